@@ -1,0 +1,1 @@
+"""Pre-registered statistical evaluation of game-playing agents."""

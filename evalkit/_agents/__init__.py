@@ -1,0 +1,1 @@
+"""Policies, named players and the interface that trainers implement."""

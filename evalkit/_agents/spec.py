@@ -1,0 +1,15 @@
+"""A player as a plan or the command line names it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class PlayerSpec:
+    """Plain data, so that it can be locked and sent to a worker."""
+
+    #: What logs and reports call the player.
+    name: str
+    #: A built-in name, ``module:function``, or the path of a policy file.
+    source: str
+    settings: dict[str, Any] = field(default_factory=dict)

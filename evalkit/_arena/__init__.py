@@ -1,0 +1,1 @@
+"""Playing games, logging them, and what a log says."""

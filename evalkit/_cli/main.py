@@ -1,0 +1,39 @@
+"""The ``evalkit`` command."""
+
+import importlib
+from pathlib import Path
+
+import click
+
+from evalkit._version import VERSION
+
+#: Each command and the module that defines it, in the order that a study meets them.
+_COMMANDS = {
+    "compare": "compare",
+    "power": "power",
+    "arena": "arena",
+    "report": "report",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return getattr(importlib.import_module(f"evalkit._cli.{_COMMANDS[cmd_name]}"), cmd_name)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(VERSION, prog_name="evalkit")
+@click.option("--workspace", type=click.Path(file_okay=False, path_type=Path), hidden=True)
+@click.option("--json", "as_json", is_flag=True, hidden=True)
+def main(workspace: Path | None, as_json: bool) -> None:
+    """Pre-registered evaluation of game-playing agents.
+
+    A study goes: init, check, register, run, report. `evalkit demo` does all of it once.
+
+    Exit status: 0 done, 1 the guard refused or a check failed, 2 bad usage or input.
+    """

@@ -1,0 +1,55 @@
+"""The flags and the output that all commands share."""
+
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit._errors import EvalkitError, InputError
+
+
+def command(function: Callable[..., Any]) -> click.Command:
+    """Make a command that takes ``--workspace`` and ``--json``, and prints what it returns.
+
+    `function` is given `workspace`. Its result prints with `str`, or with its `to_dict` under
+    ``--json``; if the result has a false `ok`, the exit status is 1.
+    """
+
+    @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+    @click.option(
+        "--workspace",
+        type=click.Path(file_okay=False, path_type=Path),
+        help="The folder with prereg/, results/ and reports/.  [default: the current one]",
+    )
+    @functools.wraps(function)
+    def wrapper(workspace: Path | None, as_json: bool, **arguments: Any) -> None:
+        context = click.get_current_context()
+        shared = context.find_root().params
+        as_json = as_json or shared.get("as_json", False)
+        try:
+            result = function(workspace=workspace or shared.get("workspace") or Path(), **arguments)
+        except (EvalkitError, OSError) as error:
+            context.exit(_complain(error, as_json))
+        click.echo(_as_json(result.to_dict()) if as_json else str(result))
+        context.exit(0 if getattr(result, "ok", True) else 1)
+
+    return click.command(function.__name__.rstrip("_"))(wrapper)
+
+
+def _as_json(document: Any) -> str:
+    return json.dumps(document, indent=2, allow_nan=False)
+
+
+def _complain(error: EvalkitError | OSError, as_json: bool) -> int:
+    if isinstance(error, OSError):
+        place = f"{error.filename}: " if error.filename else ""
+        error = InputError(
+            f"{place}{error.strerror or error}. Put that right and run the command again."
+        )
+    click.echo(str(error), err=True)
+    if as_json:
+        click.echo(_as_json({"ok": False, "error": str(error), **getattr(error, "details", {})}))
+    return error.exit_status

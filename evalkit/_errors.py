@@ -1,0 +1,39 @@
+"""The errors that users see. Each message names the file, the place and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class EvalkitError(Exception):
+    """Something that the user can put right. The command line prints it without a traceback."""
+
+    exit_status = 1
+
+
+class InputError(EvalkitError, ValueError):
+    """Bad usage or bad input."""
+
+    exit_status = 2
+
+
+class GuardError(EvalkitError):
+    """The guard refused: going on would depart from the registered plan."""
+
+
+def quoted(names: Iterable[object], last: str = "and") -> str:
+    """Names for a message: ``"a", "b" and "c"``."""
+    items = [f'"{name}"' for name in names]
+    if len(items) < 2:
+        return "".join(items) or "none"
+    return f"{', '.join(items[:-1])} {last} {items[-1]}"
+
+
+def choices(wrong: object, valid: Iterable[str], plural: str) -> str:
+    """The sentences that follow an unknown name: the nearest valid one, then all of them."""
+    names = list(valid)
+    if not names:
+        return f"There are no {plural}."
+    folded = {name.lower(): name for name in names}
+    near = difflib.get_close_matches(str(wrong).lower(), folded, n=1)
+    guess = f'Did you mean "{folded[near[0]]}"? ' if near else ""
+    return f"{guess}The {plural} are {quoted(names)}."

@@ -1,0 +1,89 @@
+"""What every two-player game provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._random import Keys
+
+#: A batch of games, one along each index of the first axis. Rows are plain data, so indexing a
+#: state selects games, assigning to it restarts them, and a checkpoint can store it.
+State = NDArray[Any]
+
+#: From `Game.to_move` once a game is over, and from `Game.winner` when it is drawn.
+NOBODY = -1
+
+
+class Game(ABC):
+    """Rules as pure functions of a batch.
+
+    Chance depends on the deal key alone: a key and the actions replay a game, and two players
+    swap seats by playing the same key again. `legal`, `observe`, `conceal` and `step` are given
+    unfinished games only, and `step` only legal actions.
+
+    What only some games have is a subclass to mix in, such as `Redealable`.
+    """
+
+    name: str
+    #: Changes when, and only when, the same key and actions would give another game.
+    version: int
+    #: Of a payoff, such as "big blinds".
+    units: str
+    action_names: Sequence[str]
+    observation_shape: tuple[int, ...]
+    #: The lowest and highest payoff; a forfeit is paid at these.
+    payoff_range: tuple[float, float]
+    zero_sum: bool = True
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.action_names)
+
+    @abstractmethod
+    def start(self, deals: Keys) -> State:
+        """One new game for each deal key."""
+
+    @abstractmethod
+    def to_move(self, state: State) -> NDArray[np.int8]:
+        """The seat that acts next: 0, 1 or `NOBODY`."""
+
+    @abstractmethod
+    def legal(self, state: State) -> NDArray[np.bool_]:
+        """Games × actions."""
+
+    @abstractmethod
+    def observe(self, state: State) -> NDArray[np.float32]:
+        """Games × `observation_shape`, for the seat to move."""
+
+    @abstractmethod
+    def step(self, state: State, actions: NDArray[np.integer]) -> State:
+        """The games after one action each. `state` is left as it was."""
+
+    @abstractmethod
+    def payoffs(self, state: State) -> NDArray[np.float64]:
+        """Finished games × seats."""
+
+    def conceal(self, state: State) -> State:
+        """All that the seat to move knows, history included, and nothing else."""
+        return self.observe(state)
+
+    def winner(self, state: State) -> NDArray[np.int8]:
+        """The seat that won each finished game, or `NOBODY`."""
+        payoffs = self.payoffs(state)
+        lead = payoffs[:, 0] - payoffs[:, 1]
+        return np.where(lead == 0, NOBODY, lead < 0).astype(np.int8)
+
+    def describe(self, state: State) -> str:
+        """A batch of one game as text, hidden cards included, for replays."""
+        return ""
+
+
+class Redealable(Game):
+    """A game that search can play."""
+
+    @abstractmethod
+    def redeal(self, known: State, keys: Keys) -> State:
+        """Whole games that agree with `known` (from `conceal`), the rest drawn from `keys`."""

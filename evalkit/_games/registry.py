@@ -1,0 +1,29 @@
+"""The games by name."""
+
+from collections.abc import Callable
+from functools import cache
+
+from evalkit._games.game import Game
+from evalkit._registry import Registry
+
+GAMES: Registry[Callable[..., Game]] = Registry(
+    "game",
+    "games",
+    {
+        "leduc": "evalkit._games.leduc:Leduc",
+        "leduc-textbook": "evalkit._games.leduc:TextbookLeduc",
+        # A name that ends in a colon is a family: the rest of the name is its argument.
+        "rlcard:": "evalkit._games.adapters.rlcard:RLCardGame",
+        "pettingzoo:": "evalkit._games.adapters.pettingzoo:PettingZooGame",
+        "openspiel:": "evalkit._games.adapters.openspiel:OpenSpielGame",
+    },
+)
+
+
+@cache
+def get_game(name: str) -> Game:
+    """The game called `name`, such as ``"leduc"`` or ``"openspiel:tic_tac_toe"``."""
+    family, colon, member = name.partition(":")
+    if colon and family + colon in GAMES:
+        return GAMES[family + colon](member)
+    return GAMES[name]()

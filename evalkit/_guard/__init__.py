@@ -1,0 +1,1 @@
+"""Registration, the seed registry and the audit."""

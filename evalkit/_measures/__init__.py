@@ -1,0 +1,1 @@
+"""Measures: from a checkpoint to raw rows, and from raw rows to a number."""

@@ -1,0 +1,81 @@
+"""What every measure provides, and the measures by name."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evalkit._agents.policy import Policy
+from evalkit._games.game import Game
+from evalkit._registry import Registry
+from evalkit._settings import Settings
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """One checkpoint of one run, about to be measured."""
+
+    game: Game
+    policy: Policy
+    #: Deals follow from the seed and the purpose, so they differ by seed and are shared by arms.
+    seed: int
+    #: "score", or "choose" for the separate games on which a best checkpoint is chosen.
+    purpose: str
+    step: int
+    #: For raw rows: the arm's name and the study's digest.
+    arm: str
+    study: str
+    #: Builds a player that the plan defines or that is built in, from its name.
+    player: Callable[[str], Policy]
+
+
+class Measure(ABC):
+    """Collects raw rows from a checkpoint, then reduces them in a pure function."""
+
+    #: Changes when the same checkpoint would give another number.
+    version: ClassVar[int]
+    #: Further keys of a ``[metrics.NAME]`` table. One called ``opponent`` names a player.
+    settings: ClassVar[type[Settings]] = Settings
+    better: ClassVar[Literal["higher", "lower"] | None] = None
+    #: An exact measure has no sampling noise: its value is its raw data, and no rows are kept.
+    exact: ClassVar[bool] = False
+    #: Measures with the same source and settings share one call of `collect`.
+    source: ClassVar[str]
+
+    @abstractmethod
+    def units(self, game: Game) -> str:
+        """Such as "big blinds a game"."""
+
+    def objection(self, game: Game, settings: Any) -> str | None:
+        """Why this cannot be measured in this game, and what could."""
+        return None
+
+    @abstractmethod
+    def collect(self, occasion: Occasion, settings: Any) -> pa.Table:
+        """The raw rows, such as one for each game played."""
+
+    @abstractmethod
+    def reduce(self, rows: pa.Table, game: Game) -> float:
+        """The value. It depends on the rows and the rules alone; NaN if they do not define it."""
+
+    def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64] | None:
+        """One value for each seat-swapped pair of games, in the order dealt, whose mean is
+        `reduce`. A measure that has these can test a claim about one frozen agent."""
+        return None
+
+
+MEASURES: Registry[type[Measure]] = Registry(
+    "measure",
+    "measures",
+    {
+        "exploitability": "evalkit._measures.exploitability:Exploitability",
+        "nash_conv": "evalkit._measures.exploitability:NashConv",
+        "win_rate": "evalkit._measures.matches:WinRate",
+        "payoff": "evalkit._measures.matches:Payoff",
+        "game_length": "evalkit._measures.matches:GameLength",
+    },
+)

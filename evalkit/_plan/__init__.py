@@ -1,0 +1,1 @@
+"""The plan: reading it, checking it and resolving its defaults."""

@@ -1,0 +1,45 @@
+"""Random streams that depend on a seed and a purpose, and on nothing else.
+
+Arms that share a seed share these streams: that is the pairing. Stored deal keys are replayed
+through the functions here, so their output must never change.
+"""
+
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+Keys = NDArray[np.uint64]
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def stream(seed: int, *purpose: str | int) -> np.random.SeedSequence:
+    """The stream for one purpose, such as ``stream(seed, "weights", seat)``."""
+    key = tuple(zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose)
+    return np.random.SeedSequence(seed, spawn_key=key)
+
+
+def generator(seed: int, *purpose: str | int) -> np.random.Generator:
+    """A generator on `stream`."""
+    return np.random.Generator(np.random.PCG64(stream(seed, *purpose)))
+
+
+def derive(keys: Keys, counter: int | NDArray[np.integer]) -> Keys:
+    """Output number `counter` of the SplitMix64 generator (Steele et al. 2014) at each key."""
+    with np.errstate(over="ignore"):
+        z = keys + (np.asarray(counter).astype(np.uint64) + np.uint64(1)) * _GOLDEN
+        z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        return z ^ (z >> np.uint64(31))
+
+
+def uniform(keys: Keys) -> NDArray[np.float64]:
+    """One number in [0, 1) for each key."""
+    return (keys >> np.uint64(11)) * 2.0**-53
+
+
+def deal_keys(seed: int, *purpose: str | int, count: int, first: int = 0) -> Keys:
+    """The keys of deals `first` to `first + count`: the same however the range is split up."""
+    base = stream(seed, "deals", *purpose).generate_state(1, np.uint64)
+    return derive(base, np.arange(first, first + count, dtype=np.uint64))

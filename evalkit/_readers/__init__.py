@@ -1,0 +1,1 @@
+"""Tables and training logs as people really save them."""

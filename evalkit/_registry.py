@@ -1,0 +1,63 @@
+"""Names for games, players, trainers and measures, imported only when they are used."""
+
+import importlib
+import sys
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from evalkit._errors import InputError, choices
+
+T = TypeVar("T")
+
+
+def import_object(path: str, root: Path | None = None) -> Any:
+    """Import ``module:name``, looking in the folder `root` too. This runs the user's code."""
+    module, _, name = path.partition(":")
+    if root is not None and str(root.resolve()) not in sys.path:
+        sys.path.insert(0, str(root.resolve()))
+    try:
+        found = importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+    except Exception as error:
+        raise InputError(f'Cannot load "{path}": {type(error).__name__}: {error}') from error
+    return found
+
+
+class Registry(Generic[T]):
+    """The built-in names, and those that installed packages add as ``evalkit.PLURAL`` entry points.
+
+    A registry never looks in a workspace, so reading someone else's study runs none of their code.
+    """
+
+    def __init__(self, singular: str, plural: str, built_in: Mapping[str, str]) -> None:
+        self._singular = singular
+        self._plural = plural
+        self._built_in = built_in
+
+    @cached_property
+    def _paths(self) -> dict[str, str]:
+        paths = dict(self._built_in)
+        for point in entry_points(group=f"evalkit.{self._plural}"):
+            if paths.setdefault(point.name, point.value) != point.value:
+                raise InputError(
+                    f'The {self._singular} "{point.name}" is defined twice, by '
+                    f"{paths[point.name]} and by {point.value}. Rename or uninstall one of them."
+                )
+        return paths
+
+    def names(self) -> list[str]:
+        return list(self._paths)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._paths
+
+    def __getitem__(self, name: str) -> T:
+        if name not in self._paths:
+            raise InputError(
+                f'There is no {self._singular} "{name}". {choices(name, self._paths, self._plural)}'
+            )
+        return import_object(self._paths[name])

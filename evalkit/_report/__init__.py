@@ -1,0 +1,1 @@
+"""Findings as a page, as figures and as tables."""

@@ -1,0 +1,1 @@
+"""Running a registered study, here or on a cluster."""

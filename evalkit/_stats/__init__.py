@@ -1,0 +1,1 @@
+"""Tests, intervals, aggregates and planning: pure functions of arrays."""

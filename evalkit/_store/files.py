@@ -1,0 +1,53 @@
+"""Atomic writes, and digests of content."""
+
+import hashlib
+import json
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch file that becomes `path` if the block ends well. A kill leaves `path` as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
+    try:
+        yield scratch
+        with scratch.open("r+b") as file:
+            os.fsync(file.fileno())
+        scratch.replace(path)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes | str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+def digest(value: Any) -> str:
+    """SHA-256 of a JSON value, whatever the order of its keys."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"), allow_nan=False)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """SHA-256 of a file. In text, CRLF counts as LF, because git converts one to the other."""
+    as_is, as_text, is_text = hashlib.sha256(), hashlib.sha256(), True
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            while block.endswith(b"\r") and (following := file.read(1)):
+                block += following
+            as_is.update(block)
+            is_text = is_text and b"\0" not in block
+            if is_text:
+                as_text.update(block.replace(b"\r\n", b"\n"))
+    return (as_text if is_text else as_is).hexdigest()

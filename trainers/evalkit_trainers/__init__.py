@@ -1,0 +1,1 @@
+"""The trainers. Importing one, to check its settings, never imports torch."""
