@@ -1,0 +1,103 @@
+"""Where work runs: processes on this machine, or the workers of a Dask scheduler."""
+
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, Future
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from evalkit._errors import InputError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+#: Sums are ordered differently on more threads, which would make results depend on --jobs.
+ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"], "1"
+)
+
+
+@dataclass(frozen=True)
+class Pool:
+    executor: Executor
+    #: How many tasks can run at once, now: a cluster grows and shrinks.
+    width: Callable[[], int]
+
+
+def local_width(jobs: int | None) -> int:
+    """`jobs`, or the cores that this process may use."""
+    import loky
+
+    if jobs is not None and jobs < 1:
+        raise InputError(f"jobs must be at least 1, not {jobs}.")
+    return jobs or loky.cpu_count()
+
+
+def die_with_parent(parent: int) -> None:
+    """Leave Ctrl-C to the process `parent`, and exit if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.1)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if os.name == "posix":
+        threading.Thread(target=watch, daemon=True).start()
+
+
+@contextmanager
+def local_pool(jobs: int | None) -> Iterator[Pool]:
+    import loky
+
+    width = local_width(jobs)
+    executor = loky.ProcessPoolExecutor(
+        width, initializer=die_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
+    )
+    try:
+        yield Pool(executor, lambda: width)
+    except BaseException:
+        executor.shutdown(kill_workers=True)
+        raise
+    executor.shutdown()
+
+
+@contextmanager
+def dask_pool(address: str) -> Iterator[Pool]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            '--scheduler needs Dask. In evalkit\'s folder, run: pip install ".[dask]"'
+        ) from None
+    try:
+        client = Client(address, timeout=10, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {address} ({error}). "
+            "Start one with `dask scheduler`, or leave --scheduler out to work on this machine."
+        ) from error
+    with client:
+        yield Pool(client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1)
+
+
+def map_tasks(
+    function: Callable[[T], R], tasks: Iterable[T], *, jobs: int | None, scheduler: str | None
+) -> Iterator[R]:
+    """`function` of each task, in order. Few results wait at a time, so memory stays flat."""
+    if scheduler is None and local_width(jobs) == 1:
+        yield from map(function, tasks)
+        return
+    with dask_pool(scheduler) if scheduler else local_pool(jobs) as pool:
+        waiting: deque[Future[R]] = deque()
+        for task in tasks:
+            waiting.append(pool.executor.submit(function, task))
+            if len(waiting) > 2 * pool.width():
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
