@@ -1,0 +1,177 @@
+"""Leduc Hold'em, by RLCard's rules and by the textbook's.
+
+Six cards: J, Q and K in two suits. Each seat gets one, and one goes on the board after the first
+of two rounds. A pair with the board wins, else the higher card. Suits never matter, so positions
+hold ranks alone. Both games have RLCard's actions and observation: the same agents play either.
+"""
+
+from collections import OrderedDict
+from itertools import permutations
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.game import NOBODY
+from evalkit._games.tree import TreeGame
+
+ACTIONS = ("call", "raise", "fold", "check")
+CALL, RAISE, FOLD, CHECK = range(4)
+RANKS, SUITS = "JQK", "SH"
+#: In chips, by round.
+RAISE_SIZES = (2, 4)
+RAISES_A_ROUND = 2
+#: The actions as they are written in the name of an information set.
+LETTERS = "crfk"
+
+
+class Rules(NamedTuple):
+    forced_bets: tuple[int, int]
+    may_always_fold: bool
+    #: Otherwise the second round is opened by the seat that did not close the first.
+    seat_0_opens: bool
+    chips_a_unit: int
+
+
+class Hand(NamedTuple):
+    """One game in progress."""
+
+    rules: Rules
+    #: Of seat 0, seat 1 and the board.
+    ranks: tuple[int, ...]
+    chips: tuple[int, ...]
+    seat: int = 0
+    #: 2 at the showdown.
+    round: int = 0
+    #: Each decision so far as (round, seat, action).
+    history: tuple[tuple[int, int, int], ...] = ()
+
+    def legal(self) -> list[int]:
+        behind = self.chips[self.seat] < max(self.chips)
+        allowed = {
+            CALL: behind,
+            RAISE: self._actions(self.round).count(RAISE) < RAISES_A_ROUND,
+            FOLD: behind or self.rules.may_always_fold,
+            CHECK: not behind,
+        }
+        return [action for action, is_legal in allowed.items() if is_legal]
+
+    def after(self, action: int) -> "Hand":
+        hand = self._replace(history=(*self.history, (self.round, self.seat, action)))
+        if action == FOLD:
+            return hand._replace(seat=NOBODY)
+        chips = list(self.chips)
+        chips[self.seat] = max(chips) + (RAISE_SIZES[self.round] if action == RAISE else 0)
+        hand = hand._replace(chips=tuple(chips), seat=1 - self.seat)
+        if action == RAISE or not self._actions(self.round):
+            return hand
+        if self.round == 1:
+            return hand._replace(round=2, seat=NOBODY)
+        return hand._replace(round=1, seat=0 if self.rules.seat_0_opens else hand.seat)
+
+    def moves(self) -> dict[int, "Hand"]:
+        return {action: self.after(action) for action in self.legal()}
+
+    def showdown(self) -> int:
+        """1 if seat 0 holds the better hand, -1 if seat 1 does, 0 if they split."""
+        first, second = ((rank == self.ranks[2], rank) for rank in self.ranks[:2])
+        return (first > second) - (first < second)
+
+    def payoffs(self) -> tuple[float, float]:
+        _, seat, action = self.history[-1]
+        sign = (1 if seat == 1 else -1) if action == FOLD else self.showdown()
+        won = sign * self.chips[1 if sign > 0 else 0]
+        return won / self.rules.chips_a_unit, -won / self.rules.chips_a_unit
+
+    def known(self) -> str:
+        """Such as ``K:rc/Q:r``: a king, raise and call, then a queen on the board and a raise."""
+        cards = (self.ranks[self.seat], self.ranks[2])
+        return "/".join(
+            f"{RANKS[cards[round_]]}:{''.join(LETTERS[a] for a in self._actions(round_))}"
+            for round_ in range(self.round + 1)
+        )
+
+    def observation(self) -> NDArray[np.float32]:
+        """One-hot: own rank (3), the board's (3), own chips (15), the opponent's (15)."""
+        observation = np.zeros(36, dtype=np.float32)
+        observation[self.ranks[self.seat]] = 1
+        observation[3 + self.ranks[2]] = self.round > 0
+        observation[6 + self.chips[self.seat]] = 1
+        observation[21 + self.chips[1 - self.seat]] = 1
+        return observation
+
+    def __str__(self) -> str:
+        first, second, board = (RANKS[rank] for rank in self.ranks)
+        return (
+            f"seat 0 holds {first} and has bet {self.chips[0]}; "
+            f"seat 1 holds {second} and has bet {self.chips[1]}; "
+            f"the board is {board}{'' if self.round else ' (face down)'}"
+        )
+
+    def _actions(self, round_: int) -> list[int]:
+        return [action for when, _, action in self.history if when == round_]
+
+
+class Leduc(TreeGame):
+    """RLCard's ``leduc-holdem``. Seat 0 is the small blind, which RLCard gives out by a coin."""
+
+    name = "leduc"
+    version = 1
+    units = "big blinds"
+    action_names = ACTIONS
+    observation_shape = (36,)
+    payoff_range = (-7.0, 7.0)
+    seats_drawn = True
+    rules = Rules(forced_bets=(1, 2), may_always_fold=True, seat_0_opens=False, chips_a_unit=2)
+
+    def deals(self) -> list[Hand]:
+        deck = [rank for rank in range(len(RANKS)) for _ in SUITS]
+        return [Hand(self.rules, ranks, self.rules.forced_bets) for ranks in permutations(deck, 3)]
+
+    def potentials(self) -> dict[str, NDArray[np.float64]]:
+        """``showdown``: what the seat to move would win on average if the cards were shown now,
+        for the chips that it has bet, against any card that it has not seen."""
+        tree = self.tree
+        nodes = np.flatnonzero(tree.infoset >= 0)
+        hands = [tree.positions[node] for node in nodes]
+        won = [hand.showdown() * (1 - 2 * hand.seat) * hand.chips[hand.seat] for hand in hands]
+        infosets, deals = tree.infoset[nodes], tree.deals[nodes]
+        mean = np.bincount(infosets, deals * np.array(won)) / np.bincount(infosets, deals)
+        return {"showdown": mean / self.rules.chips_a_unit}
+
+    def rlcard_states(self, infoset: int, player: int) -> list[dict[str, Any]]:
+        """The states that RLCard would show its `player` here: one for each choice of suits."""
+        hand: Hand = self.tree.positions[self.tree.example[infoset]]
+        own, board = ([suit + RANKS[hand.ranks[at]] for suit in SUITS] for at in (hand.seat, 2))
+        boards: list[str | None] = [*board] if hand.round else [None]
+        # RLCard's number for each seat; read the other way, the seat of each number.
+        ids = (0, 1) if player == hand.seat else (1, 0)
+        return [
+            {
+                "legal_actions": OrderedDict.fromkeys(hand.legal()),
+                "obs": hand.observation().astype(np.float64),
+                "raw_obs": {
+                    "hand": card,
+                    "public_card": public,
+                    "all_chips": [hand.chips[seat] for seat in ids],
+                    "my_chips": hand.chips[hand.seat],
+                    "legal_actions": [ACTIONS[action] for action in hand.legal()],
+                    "current_player": player,
+                },
+                "raw_legal_actions": [ACTIONS[action] for action in hand.legal()],
+                "action_record": [(ids[seat], ACTIONS[action]) for _, seat, action in hand.history],
+            }
+            for card in own
+            for public in boards
+            if public != card
+        ]
+
+
+class TextbookLeduc(Leduc):
+    """The game of Southey et al. (2005), and OpenSpiel's ``leduc_poker``."""
+
+    name = "leduc-textbook"
+    units = "chips"
+    payoff_range = (-13.0, 13.0)
+    seats_drawn = False
+    rules = Rules(forced_bets=(1, 1), may_always_fold=False, seat_0_opens=True, chips_a_unit=1)

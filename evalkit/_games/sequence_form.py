@@ -1,0 +1,77 @@
+"""Exact values in the sequence form of a tree (Koller, Megiddo and von Stengel 1996).
+
+A *table* is information sets × actions and holds the probabilities of both seats. Vectors by
+sequence are numbered as in `Tree`, so the last two entries belong to the seats as a whole.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.game import NOBODY
+from evalkit._games.tree import Tree
+
+Floats = NDArray[np.float64]
+
+
+class SequenceForm:
+    def __init__(self, tree: Tree) -> None:
+        self.tree = tree
+        self._size = tree.legal.size + 2
+
+        # Each sequence's own decisions, back to the start, where the probability is 1.
+        before = np.append(np.repeat(tree.parent, tree.legal.shape[1]), [self._size - 1] * 2)
+        steps = [np.arange(self._size)]
+        for _ in tree.levels[1:]:
+            steps.append(before[steps[-1]])
+        self._paths = np.array(steps)
+
+        # The sparse payoff matrix of both seats, weighted by chance.
+        ends = tree.seat == NOBODY
+        own, other = tree.sequences[ends].ravel(), tree.sequences[ends, ::-1].ravel()
+        payoffs = (tree.payoffs[ends] * tree.deals[ends, None]).ravel()
+        cells, cell = np.unique(own * self._size + other, return_inverse=True)
+        self._own, self._other = np.divmod(cells, self._size)
+        self._payoffs = np.bincount(cell, payoffs) / len(tree.roots)
+        self._barred = np.append(np.where(tree.legal, 0.0, -np.inf), [0.0, 0.0])
+
+    def reach(self, table: Floats) -> Floats:
+        """By sequence: the probability that its seat plays all of it, given the chance to."""
+        return np.concatenate((table.ravel(), (1.0, 1.0))).take(self._paths).prod(axis=0)
+
+    def values(self, table: Floats, opponent: Floats) -> Floats:
+        """By sequence: the counterfactual value of following `table` from there on."""
+        values = self._immediate(opponent)
+        by_action = self.by_action(values)
+        for level in reversed(self.tree.levels):
+            expected = np.einsum("ia,ia->i", by_action[level], table[level])
+            np.add.at(values, self.tree.parent[level], expected)
+        return values
+
+    def best_response(self, opponent: Floats) -> Floats:
+        """By seat: the most that any policy can expect there."""
+        values = self._immediate(opponent) + self._barred
+        by_action = self.by_action(values)
+        for level in reversed(self.tree.levels):
+            # NumPy reduces along a short last axis slowly, hence the copy.
+            best = by_action[level].T.copy().max(axis=0)
+            np.add.at(values, self.tree.parent[level], best)
+        return values[-2:]
+
+    def by_action(self, by_sequence: Floats) -> Floats:
+        """A view in the shape of a table."""
+        return by_sequence[:-2].reshape(self.tree.legal.shape)
+
+    def proportional(self, weights: Floats) -> Floats:
+        """The table in proportion to `weights`; uniform where they are all zero."""
+        totals = weights.sum(axis=1, keepdims=True)
+        return np.divide(weights, totals, out=self.tree.uniform.copy(), where=totals > 0)
+
+    def _immediate(self, opponent: Floats) -> Floats:
+        """By sequence: the payoffs of the games that end with no further decision of its seat."""
+        weighted = self._payoffs * self.reach(opponent).take(self._other)
+        return np.bincount(self._own, weighted, self._size).astype(np.float64, copy=False)
+
+
+sequence_form = cache(SequenceForm)
