@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.game import NOBODY
+from evalkit._games.game import NOBODY, RLCardCompatible, State
 from evalkit._games.tree import TreeGame
 
 ACTIONS = ("call", "raise", "fold", "check")
@@ -112,7 +112,7 @@ class Hand(NamedTuple):
         return [action for when, _, action in self.history if when == round_]
 
 
-class Leduc(TreeGame):
+class Leduc(TreeGame, RLCardCompatible):
     """RLCard's ``leduc-holdem``. Seat 0 is the small blind, which RLCard gives out by a coin."""
 
     name = "leduc"
@@ -139,7 +139,10 @@ class Leduc(TreeGame):
         mean = np.bincount(infosets, deals * np.array(won)) / np.bincount(infosets, deals)
         return {"showdown": mean / self.rules.chips_a_unit}
 
-    def rlcard_states(self, infoset: int, player: int) -> list[dict[str, Any]]:
+    def rlcard_states(self, known: State) -> list[dict[str, Any]]:
+        return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]
+
+    def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
         """The states that RLCard would show its `player` here: one for each choice of suits."""
         hand: Hand = self.tree.positions[self.tree.example[infoset]]
         own, board = ([suit + RANKS[hand.ranks[at]] for suit in SUITS] for at in (hand.seat, 2))
