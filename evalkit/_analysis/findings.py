@@ -56,6 +56,8 @@ class Finding:
     effect_size: float | None = None
     aggregate: str = "mean"
     tasks: tuple[str, ...] = ()
+    #: The seeds that it rests on, if not all.
+    seeds: tuple[int, ...] = ()
     #: The hypothesis in the author's words, and what the plan tied to this verdict.
     statement: Text | None = None
     decision: Text | None = None

@@ -1,0 +1,66 @@
+"""A worker's account of one attempt at a run. Workers write receipts, and never the ledger."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from evalkit._store.files import write_json
+from evalkit._store.rows import Row
+from evalkit._store.sealed import Damaged, read_limited, seal, unseal
+
+FORMAT = 1
+
+Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "interrupted"]
+
+#: The outcomes after which a run is never tried again.
+FINAL = ("finished", "diverged")
+
+_FileName = Annotated[str, Field(pattern=r"^(raw|weights|state)/\w[\w.-]*$")]
+
+
+class Receipt(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    #: The hash of the study's first ledger entry, and the run's key.
+    study: str
+    run: str
+    #: Random, because two clusters can both make an attempt number 1.
+    id: str
+    #: The ids of the attempts before this one in the same folder.
+    earlier: list[str] = []
+    outcome: Outcome = "running"
+    reason: str = ""
+    started: str
+    ended: str | None = None
+    #: Including the attempts that this one resumed.
+    seconds: float = 0.0
+    #: The step of the last checkpoint, and of the one that this attempt began from.
+    step: int = 0
+    resumed_from: int = 0
+    #: The digests of the raw rows, the weights and the state for resuming.
+    files: dict[_FileName, str] = {}
+    platform: dict[str, str] = {}
+    rows: list[Row] = []
+
+    def path(self, folder: Path) -> Path:
+        return folder / f"receipt.{self.number}.json"
+
+    @property
+    def number(self) -> int:
+        return len(self.earlier) + 1
+
+    def write(self, path: Path) -> None:
+        write_json(path, seal(self.model_dump(mode="json"), FORMAT))
+
+
+def read_receipt(path: Path) -> Receipt:
+    try:
+        return Receipt.model_validate(unseal(read_limited(path), FORMAT, str(path)))
+    except ValidationError:
+        raise Damaged(f"{path} is not a receipt that evalkit wrote.") from None
+
+
+def read_receipts(folder: Path) -> list[Receipt]:
+    """The attempts in one run's folder, oldest first."""
+    return sorted(map(read_receipt, folder.glob("receipt.*.json")), key=lambda r: r.number)

@@ -1,0 +1,99 @@
+"""Results: Parquet in long rows, one file a run."""
+
+import json
+from collections.abc import Iterable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalkit._store.files import digest, replacing
+from evalkit._store.sealed import Damaged, Record
+
+if TYPE_CHECKING:
+    import pandera.pandas
+
+FORMAT = 1
+
+#: A run's own part of a row: step, measure, value. None stands for a value that is not finite.
+Row = tuple[int, str, float | None]
+
+ARROW_SCHEMA = pa.schema(
+    [
+        ("arm", pa.string()),
+        ("seed", pa.int64()),
+        ("task", pa.string()),
+        ("attempt", pa.int64()),
+        ("step", pa.int64()),
+        ("measure", pa.string()),
+        ("value", pa.float64()),
+    ]
+)
+
+
+@cache
+def _schema() -> "pandera.pandas.DataFrameSchema":
+    from pandera.pandas import Check, Column, DataFrameSchema
+
+    return DataFrameSchema(
+        {
+            "arm": Column(str),
+            "seed": Column("int64", Check.ge(0)),
+            "task": Column(str),
+            "attempt": Column("int64", Check.ge(1)),
+            "step": Column("int64", Check.ge(0)),
+            "measure": Column(str),
+            "value": Column("float64", nullable=True),
+        },
+        unique=["arm", "seed", "task", "step", "measure"],
+        strict=True,
+    )
+
+
+def validated(tables: Sequence[pa.Table]) -> pd.DataFrame:
+    """The tables as one frame, checked against the schema."""
+    from pandera.errors import SchemaError
+
+    frame = pa.concat_tables([ARROW_SCHEMA.empty_table(), *tables]).to_pandas()
+    try:
+        return _schema().validate(frame) if len(frame) else frame
+    except SchemaError as error:
+        raise Damaged(f"The results break their schema: {error}") from error
+
+
+def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) -> None:
+    """Write a run's rows under its `labels` (arm, seed, task, attempt) and its study's `origin`."""
+    columns = {name: [label] * len(rows) for name, label in labels.items()}
+    for position, name in enumerate(("step", "measure", "value")):
+        columns[name] = [row[position] for row in rows]
+    table = pa.table(columns, schema=ARROW_SCHEMA)
+    validated([table])
+    metadata = {"evalkit": json.dumps({"format": FORMAT, **origin})}
+    with replacing(path) as scratch:
+        pq.write_table(table.replace_schema_metadata(metadata), scratch, compression="zstd")
+
+
+def read_rows(path: Path) -> tuple[pa.Table, Record]:
+    """A run's rows, and the origin that they were written with."""
+    try:
+        with pq.ParquetFile(path) as file:
+            if file.metadata.num_rows > 10_000_000:
+                raise ValueError("over 10 million rows")
+            table = file.read(use_threads=False)
+        origin = dict(json.loads((table.schema.metadata or {}).get(b"evalkit", "{}")))
+        return table.select(ARROW_SCHEMA.names).cast(ARROW_SCHEMA), origin
+    except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
+        raise Damaged(f"is no longer a table of results ({error})") from error
+
+
+def own_rows(table: pa.Table) -> list[Row]:
+    columns = (table[name].to_pylist() for name in ("step", "measure", "value"))
+    return list(zip(*columns, strict=True))
+
+
+def values_digest(rows: Iterable[Sequence]) -> str:
+    """Equal for two runs that gave the same numbers, whatever they are labelled."""
+    return digest(sorted(f"{step} {measure} {value!r}" for step, measure, value in rows))

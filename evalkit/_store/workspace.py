@@ -1,0 +1,123 @@
+"""Where a workspace keeps things."""
+
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from evalkit._errors import InputError, choices
+from evalkit._store.files import write_atomically
+
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_LEDGER, _LOCK = ".ledger.jsonl", ".lock.json"
+
+
+@dataclass(frozen=True)
+class StudyPaths:
+    """The files of the study `name` in the workspace `root`."""
+
+    root: Path
+    name: str
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise InputError(
+                f'"{self.name}" cannot name a study. Use up to 64 letters, digits, "-", "_" and ".".'
+            )
+
+    @property
+    def plan(self) -> Path:
+        return self.root / "prereg" / f"{self.name}.toml"
+
+    @property
+    def lock(self) -> Path:
+        return self.root / "prereg" / f"{self.name}{_LOCK}"
+
+    @property
+    def ledger(self) -> Path:
+        return self.root / "prereg" / f"{self.name}{_LEDGER}"
+
+    @property
+    def results(self) -> Path:
+        return self.root / "results" / self.name
+
+    @property
+    def head(self) -> Path:
+        return self.results / "head.json"
+
+    @property
+    def report(self) -> Path:
+        return self.root / "reports" / self.name
+
+    def rows(self, run: str) -> Path:
+        return self.results / "runs" / f"{run}.parquet"
+
+    def receipt(self, run: str) -> Path:
+        return self.results / "receipts" / f"{run}.json"
+
+    def run_file(self, run: str, name: str) -> Path:
+        """Where a receipt's file, such as ``weights/100.safetensors``, is kept."""
+        folder, _, rest = name.partition("/")
+        return self.results / folder / run / rest
+
+    def shown(self, path: Path) -> str:
+        """A path as messages give it."""
+        return path.relative_to(self.root).as_posix()
+
+
+def study_names(root: Path) -> list[str]:
+    """Every study that has left a lock, a ledger or results."""
+    names = {path.parent.name for path in root.glob("results/*/head.json")}
+    for suffix in (_LEDGER, _LOCK):
+        names |= {path.name.removesuffix(suffix) for path in root.glob(f"prereg/*{suffix}")}
+    return sorted(filter(_NAME.fullmatch, names))
+
+
+def plan_names(root: Path) -> list[str]:
+    """Every study, registered or not."""
+    drafts = filter(_NAME.fullmatch, (path.stem for path in root.glob("prereg/*.toml")))
+    return sorted({*drafts, *study_names(root)})
+
+
+def find_study(root: str | Path, name: str | Path) -> StudyPaths:
+    """The study given by its name, or by the path of its plan or results."""
+    root, wanted = Path(root), Path(name).name.removesuffix(".toml")
+    known = plan_names(root)
+    if wanted not in known:
+        advice = "" if known else " Start one with `evalkit init NAME`, or pass --workspace."
+        raise InputError(
+            f'{root / "prereg"} has no study "{wanted}". '
+            f"{choices(wanted, known, 'studies')}{advice}"
+        )
+    return StudyPaths(root, wanted)
+
+
+@contextmanager
+def exclusive(path: Path, waiting: str | None = None) -> Iterator[None]:
+    """Hold a lock that the system frees if this process is killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(path, is_singleton=True)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        if waiting:
+            print(waiting, file=sys.stderr)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def writing(root: Path, purpose: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
+    """Keep other processes from writing the workspace's ledgers, or from some other `purpose`."""
+    ignore = root / ".evalkit" / ".gitignore"
+    with exclusive(ignore.with_name(f"{purpose}.lock"), waiting):
+        if not ignore.exists():
+            write_atomically(ignore, "*\n")
+        yield
