@@ -1,0 +1,163 @@
+"""Learning curves: one number a run, and a band for their mean."""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import erf, stdtr, stdtrit
+
+from evalkit._errors import InputError
+from evalkit._stats.checks import Floats, finite, one_of, probability, warn_if_few, whole
+from evalkit._stats.claims import Better, Summary
+from evalkit._stats.evidence import ROUNDING
+from evalkit._stats.results import Band
+
+
+def auc(steps: ArrayLike, values: ArrayLike) -> float:
+    """The trapezoid area under a curve, divided by the span of its steps: its average height.
+
+    The steps may be uneven. A curve of one checkpoint has that checkpoint's value.
+
+    >>> auc([0, 10, 40], [0.0, 1.0, 1.0])
+    0.875
+    """
+    return summarise(steps, values, "auc")
+
+
+def summarise(
+    steps: ArrayLike,
+    values: ArrayLike,
+    summary: Summary,
+    *,
+    k: int | None = None,
+    step: int | None = None,
+    threshold: float | None = None,
+    better: Better | None = None,
+    chosen_on: ArrayLike | None = None,
+) -> float:
+    """One number from a run's curve.
+
+    - "final": the last checkpoint's value. "at": the value at `step`.
+    - "auc": see `auc`. "last": the mean of the last `k` checkpoints.
+    - "steps-to": the first checkpoint whose value is `threshold` or `better`. A run that never
+      gets there counts as arriving one checkpoint after the last, the earliest that it could have.
+    - "best": the value at the checkpoint where `chosen_on` is best. That curve must come from
+      other games, as the best of noisy scores is biased in its own favour.
+
+    >>> summarise([10, 20, 30], [0.1, 0.6, 0.5], "steps-to", threshold=0.5, better="higher")
+    20.0
+    """
+    x, y = finite(steps, "steps"), finite(values, "values")
+    guide = None if chosen_on is None else finite(chosen_on, "chosen_on")
+    for name, curve in (("values", y), ("chosen_on", guide)):
+        if curve is not None and len(curve) != len(x):
+            raise InputError(f"There are {len(x)} steps but {name} has {len(curve)} entries.")
+    order = np.argsort(x)
+    if (repeated := x[order][1:][np.diff(x[order]) == 0]).size:
+        raise InputError(f"The step {repeated[0]:.15g} comes twice. Give one value for each step.")
+    if guide is not None and np.array_equal(guide, y):
+        raise InputError(OWN_CHOICE)
+    result = summarise_runs(
+        x[order],
+        y[None, order],
+        summary,
+        k=k,
+        step=step,
+        threshold=threshold,
+        better=better,
+        chosen_on=None if guide is None else guide[None, order],
+    )
+    return float(result[0])
+
+
+OWN_CHOICE = (
+    'The summary "best" needs chosen_on: a second measure, from other games, that picks the '
+    "checkpoint. The best of a curve's own noisy values is biased in its favour."
+)
+
+
+def summarise_runs(
+    steps: Floats,
+    values: Floats,
+    summary: str,
+    *,
+    k: int | None = None,
+    step: int | None = None,
+    threshold: float | None = None,
+    better: Better | None = None,
+    chosen_on: Floats | None = None,
+) -> Floats:
+    """`summarise` for runs × steps, with the steps rising."""
+    one_of(summary, Summary, "summary")
+    if summary == "final" or (summary == "auc" and len(steps) == 1):
+        return values[:, -1]
+    if summary == "auc":
+        return np.trapezoid(values, steps, axis=1) / (steps[-1] - steps[0])
+    if summary == "last":
+        if (count := whole(k, 'For the summary "last", k')) > len(steps):
+            raise InputError(f"k is {k}, but there are only {len(steps)} checkpoints.")
+        return values[:, -count:].mean(axis=1)
+    if summary == "at":
+        if step is None:
+            raise InputError('The summary "at" needs step: the checkpoint to take.')
+        nearest = np.abs(steps - step).argmin()
+        if steps[nearest] != step:
+            raise InputError(
+                f"No checkpoint is at step {step}. The nearest is {steps[nearest]:.15g}."
+            )
+        return values[:, nearest]
+    if better not in ("higher", "lower"):
+        raise InputError(f'The summary "{summary}" needs better: "higher" or "lower".')
+    sign = 1 if better == "higher" else -1
+    if summary == "best":
+        if chosen_on is None:
+            raise InputError(OWN_CHOICE)
+        return values[np.arange(len(values)), (sign * chosen_on).argmax(axis=1)]
+    if threshold is None or not math.isfinite(threshold):
+        raise InputError('The summary "steps-to" needs threshold: the value to reach.')
+    reached = sign * (values - threshold) >= -ROUNDING * abs(threshold)
+    never = steps[-1] + (steps[-1] - steps[-2] if len(steps) > 1 else max(steps[-1], 1))
+    return np.where(reached.any(axis=1), steps[reached.argmax(axis=1)], never)
+
+
+def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> Band:
+    """The mean of seeds × steps, with a band that holds the whole true curve at once.
+
+    It is a t interval at each step, widened until the chance of leaving it anywhere is small
+    enough. That chance comes from how far the seeds' residuals turn from step to step: the tube
+    formula for t processes (Worsley 1994; Telschow and Schwartzman 2022). One seed gives no bound.
+
+    >>> simultaneous_band([[1, 2], [2, 4], [3, 3], [2, 2], [2, 4]]).estimate
+    array([2., 3.])
+    """
+    values = finite(curves, "curves", (2,))
+    alpha, n = 1 - probability(confidence_level, "confidence_level"), len(values)
+    warn_if_few(n)
+    mean, half = values.mean(axis=0), np.full(values.shape[1], np.inf)
+    if n > 1:
+        lengths = np.linalg.norm(values - mean, axis=0)
+        varies = lengths > ROUNDING * np.abs(mean)
+        directions = (values - mean)[:, varies] / lengths[varies]
+        turns = np.arccos(np.clip((directions[:, 1:] * directions[:, :-1]).sum(axis=0), -1, 1))
+        half = _critical(turns, n - 1, alpha) * lengths / math.sqrt(n * (n - 1))
+    return Band(
+        x=np.arange(len(mean), dtype=np.float64),
+        estimate=mean,
+        low=mean - half,
+        high=mean + half,
+        confidence_level=confidence_level,
+        method="simultaneous t",
+    )
+
+
+def _critical(turns: Floats, freedom: int, alpha: float) -> float:
+    from scipy.optimize import brentq
+
+    def excess(t: float) -> float:
+        outside = 2 * stdtr(freedom, -t)
+        exits = turns / math.pi * (1 + t * t / freedom) ** ((1 - freedom) / 2)
+        # Seen only at checkpoints, a step can leave the band once at most: erf levels it off.
+        return outside * (1 + erf(exits / outside * math.sqrt(math.pi) / 2).sum()) - alpha
+
+    pointwise, bonferroni = -stdtrit(freedom, [alpha / 2, alpha / 2 / (len(turns) + 1)])
+    return brentq(excess, 0.99 * pointwise, 1.01 * bonferroni)

@@ -1,0 +1,96 @@
+"""The form that every test takes: tail probabilities at any null, and the interval that follows."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from evalkit._stats.checks import Floats, one_of
+from evalkit._stats.results import Bounds, Significance
+
+Alternative = Literal["two-sided", "less", "greater"]
+
+UNBOUNDED = Bounds(-math.inf, math.inf)
+#: Numbers closer than this, relative to the size of the data, are tied: they differ by rounding.
+ROUNDING = 1e-13
+
+
+class Tails(NamedTuple):
+    """The one-sided p-values for "the truth is below the null" and "above it"."""
+
+    less: float
+    greater: float
+
+    @property
+    def two_sided(self) -> float:
+        return min(1.0, 2 * min(self))
+
+
+class Evidence(Protocol):
+    def tails(self, null: float) -> Tails: ...
+
+    def interval(self, alpha: float) -> Bounds:
+        """The nulls whose two-sided p is above `alpha`."""
+
+
+def tail_count(total: int, alpha: float) -> int:
+    """The most of `total` rearrangements that may lie in a tail for a two-sided p ≤ `alpha`."""
+    return math.floor(total * alpha / 2 * (1 + ROUNDING))
+
+
+@dataclass(frozen=True)
+class Crossings:
+    """A randomisation test of a mean, solved for every null at once.
+
+    Each rearrangement of the data ties with the observed one at one null, its crossing, and is
+    more extreme on one side of it. So a p-value is a count of crossings, and the interval's ends
+    are two of them (Hartigan 1969).
+    """
+
+    crossings: Floats
+    #: All rearrangements. Those without a crossing, such as the observed one, tie at every null.
+    total: int
+    tolerance: float
+
+    def tails(self, null: float) -> Tails:
+        below = int(np.count_nonzero(self.crossings < null - self.tolerance))
+        above = int(np.count_nonzero(self.crossings > null + self.tolerance))
+        return Tails((self.total - below) / self.total, (self.total - above) / self.total)
+
+    def interval(self, alpha: float) -> Bounds:
+        rank = tail_count(self.total, alpha) - (self.total - len(self.crossings))
+        if rank < 0:
+            return UNBOUNDED
+        ends = np.partition(self.crossings, [rank, -1 - rank])[[rank, -1 - rank]]
+        return Bounds(*np.where(np.abs(ends) <= self.tolerance, 0.0, ends).tolist())
+
+
+def effect_size(*samples: Floats) -> float | None:
+    """Cohen's d of one sample of differences, or of two samples with their spread pooled."""
+    squares = sum(float(np.sum((sample - sample.mean()) ** 2)) for sample in samples)
+    freedom = sum(len(sample) - 1 for sample in samples)
+    spread = math.sqrt(squares / freedom) if freedom else 0.0
+    if spread <= ROUNDING * max(np.abs(sample).max() for sample in samples):
+        return None
+    return mean_difference(*samples) / spread
+
+
+def mean_difference(first: Floats, second: Floats | None = None) -> float:
+    return float(first.mean() - (0.0 if second is None else second.mean()))
+
+
+def significance(
+    evidence: Evidence, *samples: Floats, alternative: Alternative, method: str
+) -> Significance:
+    """The public result of a test of no difference."""
+    one_of(alternative, Alternative, "alternative")
+    return Significance(
+        statistic=mean_difference(*samples),
+        pvalue=getattr(evidence.tails(0.0), alternative.replace("-", "_")),
+        alternative=alternative,
+        method=method,
+        n=min(map(len, samples)),
+        effect_size=effect_size(*samples),
+        _invert=evidence.interval,
+    )

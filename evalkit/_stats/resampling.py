@@ -1,0 +1,198 @@
+"""The bootstrap's engine: which runs are drawn together, and the intervals read from the draws."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, stdtrit
+
+from evalkit._random import generator
+from evalkit._stats.checks import ENOUGH_SEEDS, Floats
+from evalkit._stats.student import satterthwaite
+
+Method = Literal["default", "percentile"]
+#: From resamples × runs × columns to one value, or one row of values, for each resample.
+Statistic = Callable[[Floats], Floats]
+
+#: A batch this small stays in the processor's cache.
+_BATCH_VALUES = 1 << 15
+#: The most values of the statistic held at once. Beyond it, rounds' quantiles are averaged.
+_HELD_VALUES = 1 << 20
+
+
+@dataclass(frozen=True)
+class Strata:
+    """Runs × columns (a column is one arm on one task), in groups that are drawn independently.
+
+    The columns of a group share seeds, so its rows are drawn whole. They are the top `sizes[group]`
+    rows of `values`; NaN stands below them, and for a run that is missing.
+    """
+
+    values: Floats
+    groups: NDArray[np.intp]
+    sizes: NDArray[np.intp]
+
+    @classmethod
+    def of(cls, *matrices: Floats, whole_rows: bool) -> "Strata":
+        """The matrices side by side. With `whole_rows`, each one's columns that share a row are
+        drawn together; otherwise every column is drawn on its own."""
+        blocks: list[Floats] = []
+        values = np.full((max(map(len, matrices)), sum(m.shape[1] for m in matrices)), np.nan)
+        groups, first = np.empty(values.shape[1], dtype=np.intp), 0
+        for matrix in matrices:
+            present = ~np.isnan(matrix)
+            labels = _linked(present) if whole_rows else np.arange(matrix.shape[1])
+            for label in np.unique(labels):
+                columns = np.flatnonzero(labels == label)
+                block = matrix[present[:, columns].any(axis=1)][:, columns]
+                values[: len(block), first + columns] = block
+                groups[first + columns] = len(blocks)
+                blocks.append(block)
+            first += matrix.shape[1]
+        sizes = np.array([len(block) for block in blocks])
+        return cls(values[: sizes.max()], groups, sizes)
+
+    @cached_property
+    def fewest(self) -> int:
+        """The runs of the column that has fewest."""
+        return int((~np.isnan(self.values)).sum(axis=0).min())
+
+    def resamples(self, count: int, rng: np.random.Generator, share: float) -> Iterator[Floats]:
+        """Batches of resamples, each with `share` of the runs."""
+        columns, drawn = self.values.shape[1], np.ceil(self.sizes * share).astype(np.intp)
+        rows, even = drawn.max(), self.sizes.min() == self.sizes.max()
+        batch = max(1, _BATCH_VALUES // (rows * columns))
+        padding = np.arange(rows)[:, None] >= drawn[self.groups]
+        holes = ((~np.isnan(self.values)).sum(axis=0) < self.sizes[self.groups]).any()
+        offsets = np.tile(np.arange(columns), (batch, rows, 1))
+        while count > 0:
+            shape = (min(batch, count), rows, len(self.sizes))
+            if even:
+                picks = rng.integers(0, self.sizes[0], shape)
+            else:
+                picks = (rng.random(shape) * self.sizes).astype(np.intp)
+            if len(self.sizes) < columns:
+                picks = picks.take(self.groups, axis=-1)
+            picks *= columns
+            picks += offsets[: len(picks)]
+            resamples = self.values.take(picks, mode="clip")
+            if not even:
+                resamples[:, padding] = np.nan
+            if holes:  # A resample that misses a task altogether has no aggregate.
+                resamples = resamples[~np.isnan(resamples).all(axis=1).any(axis=1)]
+            if len(resamples):
+                count -= len(resamples)
+                yield resamples
+
+    def freedom(self, statistic: Statistic) -> Floats:
+        """Satterthwaite's degrees of freedom, from how far each group moves the statistic.
+
+        That is measured by overwriting each run with the next (Efron and Stein 1981), which
+        needs nothing from the statistic but its value on data of the usual shape.
+        """
+        if len(self.sizes) == 1 or self.sizes.min() > 60:
+            return np.asarray(self.fewest - 1.0)
+        observed, variances = statistic(self.values[None])[0], []
+        for group, size in enumerate(self.sizes):
+            runs, columns = np.arange(min(size, 60)), self.groups == group
+            altered = np.repeat(self.values[None], len(runs), axis=0)
+            altered[runs, runs] = np.where(
+                columns, self.values[(runs + 1) % size], self.values[runs]
+            )
+            variances.append(size * ((statistic(altered) - observed) ** 2).mean(axis=0))
+        return satterthwaite(np.stack(variances, axis=-1), self.sizes)
+
+
+def _linked(present: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """A label for each column, the same for columns that are joined by shared rows."""
+    if present.all():
+        return np.zeros(present.shape[1], dtype=np.intp)
+    from scipy.sparse.csgraph import connected_components
+
+    return connected_components(present.T @ present, directed=False)[1]
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """A statistic, and what its resamples say. Each array has the statistic's shape."""
+
+    estimate: Floats
+    #: The standard error, corrected for few runs, and its degrees of freedom.
+    error: Floats
+    freedom: Floats
+    #: The low and the high end of each interval.
+    percentile: Floats
+    default: Floats
+    #: The name of the default interval.
+    method: str
+
+
+def bootstrap(
+    strata: Strata,
+    statistic: Statistic,
+    *,
+    alpha: float,
+    resamples: int,
+    seed: int,
+    proportion: bool = False,
+    most_runs: int | None = None,
+) -> Bootstrap:
+    """Resample `strata`.
+
+    `proportion` says that the statistic lies between 0 and 1. With more than `most_runs` runs, only
+    that many are drawn, and the deviations are scaled down to match (the m-out-of-n bootstrap).
+    """
+    estimate, n = statistic(strata.values[None])[0], strata.fewest
+    method = "wilson" if proportion else "expanded-percentile"
+    if n < 2:
+        ends = np.multiply.outer([-np.inf, np.inf], np.ones_like(estimate))
+        return Bootstrap(estimate, ends[1], np.zeros_like(estimate), ends, ends, method)
+    freedom = np.broadcast_to(strata.freedom(statistic), np.shape(estimate))
+    critical, widening = -stdtrit(freedom, alpha / 2), math.sqrt(n / (n - 1))
+    plain, expanded = np.full(np.shape(estimate), alpha / 2), ndtr(-widening * critical)
+    levels = np.stack([plain, 1 - plain, expanded, 1 - expanded])
+
+    rng, share = generator(seed, "bootstrap"), min(1.0, (most_runs or n) / n)
+    rounds = math.ceil(resamples / max(10_000, _HELD_VALUES // np.size(estimate)))
+    quantiles, variance = np.zeros(levels.shape), np.zeros(np.shape(estimate))
+    for _ in range(rounds):
+        batches = strata.resamples(math.ceil(resamples / rounds), rng, share)
+        values = np.concatenate([statistic(batch) for batch in batches])
+        if share < 1:
+            values = estimate + (values - values.mean(axis=0)) * math.sqrt(share)
+        quantiles += _quantiles(values, levels) / rounds
+        variance += values.var(axis=0) / rounds
+
+    error = widening * np.sqrt(variance)
+    if proportion:
+        default = _wilson(estimate, error, critical, int(strata.sizes.sum()))
+    else:
+        default = quantiles[2:]
+        if n < ENOUGH_SEEDS:
+            # Resamples never leave the range of the runs, and so few runs span too little.
+            low, high = estimate - critical * error, estimate + critical * error
+            default = np.stack([np.minimum(default[0], low), np.maximum(default[1], high)])
+    return Bootstrap(estimate, error, freedom, quantiles[:2], default, method)
+
+
+def _quantiles(values: Floats, levels: Floats) -> Floats:
+    """Quantiles along the first axis, at levels that may differ from column to column."""
+    ordered, position = np.sort(values, axis=0), levels * (len(values) - 1)
+    below, above = (
+        np.take_along_axis(ordered, rank(position).astype(np.intp), axis=0)
+        for rank in (np.floor, np.ceil)
+    )
+    return below + (above - below) * (position % 1)
+
+
+def _wilson(share: Floats, error: Floats, critical: Floats, runs: int) -> Floats:
+    """Wilson's interval at the sample size that would give this error (Kott and Carr 1997)."""
+    binomial = share * (1 - share)
+    spread = (error > 1e-12) & (binomial > 0)
+    pull = critical**2 * np.where(spread, error**2 / np.where(spread, binomial, 1), 1 / runs)
+    half = np.sqrt(pull * binomial + pull**2 / 4)
+    return np.clip(np.stack([share + pull / 2 - half, share + pull / 2 + half]) / (1 + pull), 0, 1)
