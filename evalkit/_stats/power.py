@@ -1,0 +1,156 @@
+"""How many seeds a claim needs, by simulating its test on normal scores.
+
+A test of a mean rejects a null exactly when its one-sided confidence bound passes that null, and
+the bound moves with the true effect and scales with the spread. So one simulation of the bound, on
+noise alone, gives the power at every effect, margin and spread.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import gammaincinv, ndtri, stdtrit
+
+from evalkit._random import generator
+from evalkit._stats.checks import Floats
+from evalkit._stats.claims import Claim, smallest_p
+
+_STUDIES = 8_000
+#: Beyond this many seeds a randomisation test has the t test's power, to within a hundredth.
+_RANDOMISED_SEEDS = 20
+_MOST_SEEDS = 100_000
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The standard deviation of treatment minus control on one seed."""
+
+    sd: float
+    #: If a pilot estimated it, its degrees of freedom. Each simulated study then draws its own.
+    freedom: float = math.inf
+
+
+def power_of(claim: Claim, n: int, alpha: float, effect: float, spread: Spread) -> float:
+    """The chance of the verdict "supported" with `n` seeds an arm, if the truth is `effect`."""
+    return _power(claim, _bounds(claim, n, alpha, spread), effect)
+
+
+def detectable_effect(
+    claim: Claim, n: int, alpha: float, power: float = 0.8, *, spread: Spread | None = None
+) -> float:
+    """The least effect that `n` seeds an arm detect with this power; infinite if none.
+
+    It is in standard deviations of the paired difference, or in the units of `spread`. For
+    "equivalent" and "non-inferior" it is the narrowest margin that equal arms would pass.
+    Other aggregates are taken to be as precise as the mean.
+    """
+    low, high = _bounds(claim, n, alpha, spread or Spread(1.0))
+    if not np.isfinite(low).all():
+        return math.inf
+    needed = np.maximum(-low, high) if claim.direction == "equivalent" else -low
+    return max(0.0, float(np.quantile(needed, power)))
+
+
+def seeds_needed(
+    claim: Claim, alpha: float, effect: float, spread: Spread, power: float = 0.8
+) -> int | None:
+    """The fewest seeds an arm that reach `power`; None if 100,000 do not."""
+    return _least(lambda n: power_of(claim, n, alpha, effect, spread) >= power, 2, _MOST_SEEDS)
+
+
+def games_needed(win_rate: float, baseline: float, alpha: float, power: float = 0.8) -> int:
+    """Independent games for the two-sided exact binomial test to tell `win_rate` from `baseline`.
+
+    Power rises with the games in a saw-tooth; this is the first count after its last dip.
+    """
+    from scipy.stats import binom
+
+    if win_rate < baseline:
+        win_rate, baseline = 1 - win_rate, 1 - baseline
+    null, true = (math.sqrt(p * (1 - p)) for p in (baseline, win_rate))
+    gap = win_rate - baseline
+    rough = (max(0.0, -ndtri(alpha / 2) * null + ndtri(power) * true) / gap) ** 2
+    reach = 10 / gap + 0.01 * min(rough, 1e6) + 20
+    games = np.arange(max(1, int(rough - reach)), int(rough + reach))
+    short = binom.sf(binom.isf(alpha / 2, games, baseline), games, win_rate) < power
+    return int(games[short].max(initial=games[0] - 1)) + 1
+
+
+def _power(claim: Claim, bounds: tuple[Floats, Floats], effect: float) -> float:
+    low, high, margin = bounds[0] + effect, bounds[1] + effect, claim.smallest_effect or 0.0
+    if claim.direction == "equivalent":
+        return float(np.mean((low > -margin) & (high < margin)))
+    slack = margin if claim.direction == "non-inferior" else 0.0
+    above, below = low > -slack, high < slack
+    return float(np.mean({1: above, -1: below, 0: above | below}[claim.side]))
+
+
+def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats, Floats]:
+    """The confidence bounds of simulated studies in which there is no effect."""
+    if smallest_p(claim, n) > alpha:
+        return np.full(_STUDIES, -np.inf), np.full(_STUDIES, np.inf)
+    rng, tail = generator(0, "power"), alpha / claim.tails
+    freedom = n - 1 if claim.paired else 2 * n - 2
+    # Normal scores split into three independent parts: mean, spread, and a direction that only a
+    # randomisation test depends on. Even quantiles of the first two keep simulation error small.
+    evenly = (np.arange(_STUDIES) + 0.5) / _STUDIES
+    mean = ndtri(evenly) / math.sqrt(n)
+    error = _chi(freedom, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
+    scale = spread.sd
+    if math.isfinite(spread.freedom):
+        scale = scale / _chi(spread.freedom, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
+    below = above = -stdtrit(freedom, tail)
+    if claim.test in ("sign-flip", "permutation") and n <= _RANDOMISED_SEEDS:
+        below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail, rng))
+    elif claim.test == "welch-t":
+        share = rng.beta((n - 1) / 2, (n - 1) / 2, _STUDIES)
+        below = above = -stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
+    return scale * (mean - below * error), scale * (mean + above * error)
+
+
+def _chi(freedom: float, quantiles: Floats) -> Floats:
+    """A sample's standard deviation over the true one."""
+    return np.sqrt(2 * gammaincinv(freedom / 2, quantiles) / freedom)
+
+
+def _reach(paired: bool, n: int, tail: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """How many standard errors a randomisation test's bounds lie below and above the estimate."""
+    total = 2**n if paired else math.comb(2 * n, n)
+    listed = min(total, max(4_096, min(200_000, math.ceil(100 / tail))))
+    studies, arms = max(100, min(2_000, 4_000_000 // listed)), 1 if paired else 2
+    residuals = rng.standard_normal((studies, arms, n))
+    residuals -= residuals.mean(axis=2, keepdims=True)
+    errors = np.sqrt(residuals.var(axis=2, ddof=1).sum(axis=1) / n)
+    moved = _moves(paired, n, None if listed == total else listed, rng)
+    crossings = residuals.reshape(studies, -1) @ (moved / moved[:, :n].sum(axis=1)[:, None]).T
+    share = (math.floor(tail * total * (1 + 1e-13)) - 0.5) / (total - 1)
+    rank = max(0, math.floor(share * len(moved)))
+    ends = np.partition(crossings, [rank, -1 - rank], axis=1)
+    return -ends[:, rank] / errors, ends[:, -1 - rank] / errors
+
+
+def _moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> Floats:
+    """Rearrangements other than the observed one, all or some: 1 leaves the treatment, −1 joins."""
+    width, stays = (n, np.zeros(n)) if paired else (2 * n, np.repeat([0.0, 1.0], n))
+    if draws is None:
+        bits = (np.arange(2**width)[:, None] >> np.arange(width)) & 1
+        bits = bits if paired else bits[bits.sum(axis=1) == n]
+    elif paired:
+        bits = rng.integers(0, 2, (draws, n))
+    else:
+        bits = rng.permuted(np.tile(stays, (draws, 1)), axis=1)
+    return (bits - stays)[bits[:, :n].any(axis=1)]
+
+
+def _least(is_enough: Callable[[int], bool], low: int, most: int) -> int | None:
+    """The least whole number from `low` that is enough, if more is never worse."""
+    high = low
+    while not is_enough(high):
+        if high >= most:
+            return None
+        low, high = high + 1, min(most, 2 * high)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (low, middle) if is_enough(middle) else (middle + 1, high)
+    return high
