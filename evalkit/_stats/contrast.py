@@ -47,7 +47,7 @@ def contrast(
     )
     ours, theirs = map(float, sides(claim.aggregate, treatment, other))
     samples = [
-        _by_seed(arm) for arm in ([treatment - other] if claim.paired else [treatment, other])
+        by_seed(arm) for arm in ([treatment - other] if claim.paired else [treatment, other])
     ]
     magnitude = float(max(np.nanmax(np.abs(arm)) for arm in (treatment, other)))
     resampled = _resample(claim, treatment, other, alpha, seed)
@@ -105,7 +105,7 @@ def resample_seeds(
     )
 
 
-def _by_seed(scores: Floats) -> Floats:
+def by_seed(scores: Floats) -> Floats:
     """One value a seed, whose mean is the mean over tasks and whose spread gives its error.
 
     With no run missing, that is each seed's own mean over the tasks.

@@ -1,0 +1,108 @@
+"""``evalkit compare``."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from evalkit._cli.options import command
+from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._stats import claims
+
+_ROLES = {
+    "arm": "the arms",
+    "seed": "the seeds",
+    "task": "the tasks",
+    "step": "the steps",
+    "game": "the games that score a run, to average",
+    "measure": "the measures' names",
+    "value": "the scores",
+}
+
+
+def _one_of(literal: Any) -> click.Choice:
+    return click.Choice(get_args(literal))
+
+
+def _together(*options: Callable) -> Callable:
+    def decorate(function: Callable) -> Callable:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
+#: Left out, each is None, and the Python function's default holds.
+claim_options = _together(
+    click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
+    click.option("--test", type=_one_of(claims.Test), help="The test."),
+    click.option("--smallest-effect", type=float, help="The least difference that would matter."),
+    click.option("--one-sided", is_flag=True, default=None, help="Spend all of alpha on one side."),
+    click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
+    click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
+)
+reading_options = _together(
+    click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
+    click.option("--measure", help="The measure, if there are several."),
+    click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
+    click.option("--k", type=int, help='How many checkpoints "last" averages.'),
+    click.option("--step", type=int, help='The checkpoint for "at".'),
+    click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
+    click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
+    click.option("--every", type=int, help="Put all runs on a grid of this many steps."),
+    click.option("--rule", type=_one_of(GridRule), help="For --every.  [default: mean]"),
+    click.option("--references", type=click.Path(), help="A table of task, low and high scores."),
+    click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
+    click.option("--worst", type=float, help="The score that NaN and infinity count as."),
+    click.option("--pattern", help='How runs are named, such as "{arm}_seed{seed}".'),
+    click.option("--format", type=_one_of(LogFormat), help="The logs to read in a folder."),
+    click.option("--sheet", help="The sheet of a workbook."),
+    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    *(
+        click.option(f"--{role}-column", metavar="NAME", help=f"The column with {what}.")
+        for role, what in _ROLES.items()
+    ),
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that were set, as the Python functions take them."""
+    chosen = {
+        key: value for key, value in options.items() if value is not None and value is not False
+    }
+    named = {role: chosen.pop(f"{role}_column") for role in _ROLES if f"{role}_column" in chosen}
+    return chosen | ({"columns": named} if named else {})
+
+
+@command
+@click.argument("source", metavar="FILE", type=click.Path())
+@click.option("--control", required=True, help="The arm to compare against.")
+@click.option("--treatment", required=True, multiple=True, help="An arm to test. May be repeated.")
+@claim_options
+@click.option("--interval", type=_one_of(claims.Interval), help="The kind of interval.")
+@click.option("--correction", type=_one_of(claims.Correction), help="[default: holm]")
+@reading_options
+@click.option("--seed", type=int, help="For resampling.  [default: 0]")
+@click.option(
+    "--report",
+    metavar="DIR",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Also write a report to this folder.",
+)
+def compare(source: str, report: Path | None, workspace: Path, **options: Any) -> Any:
+    """Test arms in results of your own, with no plan.
+
+    FILE is a table (CSV, TSV, JSON Lines, Parquet, xlsx), long or with a column an arm; rliable's
+    arrays (npz, JSON); a Weights & Biases export; or a folder of logs. Runs are paired by seed.
+    The findings are exploratory.
+    """
+    from evalkit._analysis.compare import compare
+
+    findings = compare(source, workspace=workspace, **given(options))
+    if report is not None:
+        from evalkit._report.write import write_report
+
+        click.echo(write_report(findings, report), err=True)
+    return findings

@@ -1,0 +1,51 @@
+"""``evalkit power``."""
+
+import inspect
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit._cli.compare import claim_options, given, reading_options
+from evalkit._cli.options import command
+from evalkit._errors import InputError
+
+
+@command
+@click.argument("pilot", required=False)
+@click.option("--effect", type=float, help="The true difference to detect.")
+@click.option("--seeds", type=int, help="Seeds an arm: say what they can detect.")
+@click.option("--sd", type=float, help="Without a pilot: one arm's SD between seeds.")
+@click.option("--sd-difference", type=float, help="Or the SD of the paired difference.")
+@click.option("--correlation", type=float, help="Between arms on one seed.  [default: no benefit]")
+@click.option("--power", type=float, help="The chance of detecting it.  [default: 0.8]")
+@click.option("--family-size", type=int, help="How many hypotheses will share alpha.")
+@click.option("--hypothesis", multiple=True, help="Size only this one of the pilot's.")
+@click.option("--control", help="The pilot's arm to compare against.")
+@click.option("--treatment", help="The pilot's arm to test.")
+@click.option("--win-rate", type=float, help="Give the games needed for this true win rate.")
+@click.option("--baseline", type=float, help="The win rate to tell it from.  [default: 0.5]")
+@claim_options
+@reading_options
+def power(pilot: Any, workspace: Path, **options: Any) -> Any:
+    """Say how many seeds or games a study needs.
+
+    PILOT is a finished study's name, or results as `compare` reads them; the options from
+    --aggregate on are for reading those. Without a pilot, give --sd or --win-rate.
+    """
+    from evalkit._analysis.compare import compare
+    from evalkit._analysis.power import is_table, power
+
+    chosen = given(options)
+    reading = {key: chosen.pop(key) for key in chosen.keys() - inspect.signature(power).parameters}
+    if reading:
+        if (
+            pilot is None
+            or not is_table(pilot, workspace)
+            or not {"control", "treatment"} <= set(chosen)
+        ):
+            flag = "--" + min(reading).replace("_", "-").replace("columns", "…-column")
+            raise InputError(f"{flag} is for a pilot in a table, with --control and --treatment.")
+        arms = {key: chosen[key] for key in ("control", "treatment", "better") if key in chosen}
+        pilot = compare(pilot, workspace=workspace, **arms, **reading)
+    return power(pilot, workspace=workspace, **chosen)

@@ -1,0 +1,258 @@
+"""A user's results in one table: long (a row a value) or wide (a column an arm)."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from evalkit._errors import InputError, choices, quoted
+from evalkit._readers.logs import STEP_NAMES, mean_by, step_unit
+from evalkit._readers.numerals import is_number
+from evalkit._readers.tables import Table, folded
+from evalkit._text import Message, message
+
+#: What people call each column. The first name wins; two of the others together are ambiguous.
+ROLES: dict[str, tuple[str, ...]] = {
+    "arm": ("arm", "algorithm", "algo", "method", "agent", "variant", "condition", "group"),
+    "seed": ("seed", "seeds", "random_seed", "run", "run_id", "trial", "replicate"),
+    "task": ("task", "env", "environment", "env_id", "env_name"),
+    "step": STEP_NAMES,
+    "game": ("game", "deal"),
+    "measure": ("measure", "metric", "tag"),
+    "value": ("value", "score", "return", "reward", "result"),
+}
+_SUMMARY_ROW = re.compile(
+    r"((grand|overall)_)?(mean|average|avg|median|total|totals|sum|std|stdev|std\.?_?dev|sd|se|sem"
+    r"|min|max|count|iqm|overall|平均值?|均值|合计|总计|标准差):?"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Results:
+    """The runs of the arms that were asked for."""
+
+    #: Columns arm, seed, task, step, measure and value, and `place`, which says where a row is.
+    rows: pd.DataFrame
+    #: None if the data have no steps.
+    step_unit: str | None = None
+    #: False where runs are only numbered, so that a number means nothing across arms.
+    pairable: bool = True
+    #: False where the seed column holds numbers of ours.
+    real_seeds: bool = True
+    #: Episode logs, whose steps never agree from run to run.
+    irregular: bool = False
+    notes: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Wanted:
+    """What to read."""
+
+    arms: Sequence[str]
+    #: Further measures than one are needed to choose a best checkpoint. Empty: the only one.
+    measures: Sequence[str] = ()
+    #: The column that has each role, where its name does not say.
+    columns: Mapping[str, str] = field(default_factory=dict)
+    #: How a run's name gives its arm and seed.
+    pattern: str | None = None
+
+
+def match_names(wanted: Sequence[str], present: Sequence[str], what: str, source: str) -> list[str]:
+    """Each wanted name as the data spell it."""
+    found = []
+    for name in wanted:
+        same = [p for p in present if p == name] or [
+            p for p in present if folded(p) == folded(name)
+        ]
+        if len(same) != 1:
+            valid = choices(name, present[:40], f"{what}s")
+            raise InputError(f'{source}: there is no {what} "{name}". {valid}')
+        found += same
+    return found
+
+
+def keep_named(rows: pd.DataFrame, column: str, wanted: Sequence[str], source: str) -> pd.DataFrame:
+    """The rows of the wanted arms or measures, under the names that they were asked for by."""
+    present = sorted(rows[column].unique())
+    if not wanted:
+        if len(present) > 1:
+            raise InputError(f"{source} holds {quoted(present[:40])}. Name one with --{column}.")
+        return rows
+    names = dict(zip(match_names(wanted, present, column, source), wanted, strict=True))
+    kept = rows[rows[column].isin(list(names))]
+    return kept.assign(**{column: kept[column].map(names)})
+
+
+def from_table(table: Table, wanted: Wanted) -> Results:
+    roles = _roles(table, wanted)
+    table, notes = _without_summary_rows(table, roles, wanted.arms)
+    if "arm" in roles:
+        arms = table.labels(roles["arm"])
+        names = match_names(wanted.arms, sorted(set(arms)), "arm", table.source)
+        table = table.take(np.isin(arms, names))
+        values = _value_columns(table, roles, wanted)
+    else:
+        names = match_names(wanted.arms, list(table.columns), "column", table.source)
+        values = dict(zip(wanted.arms, names, strict=True))
+
+    keys = pd.DataFrame({"place": [table.where(row) for row in range(len(table.lines))]})
+    keys["task"] = table.labels(roles["task"]) if "task" in roles else ""
+    keys["step"] = table.integers(roles["step"]) if "step" in roles else 0
+    keys["measure"] = table.labels(roles["measure"]) if "measure" in roles else "value"
+    keys["arm"] = table.labels(roles["arm"]) if "arm" in roles else ""
+    real_seeds = False
+    if "seed" in roles:
+        keys["seed"], real_seeds = _seeds(table, roles["seed"])
+        notes += [] if real_seeds else [message("stats.seeds_numbered", column=roles["seed"])]
+    elif "step" in roles or "game" in roles:
+        raise InputError(
+            f"{table.source}: no column tells the runs apart. {_name_it('seed', table)}"
+        )
+    else:
+        keys["seed"] = keys.groupby(["arm", "task", "measure"]).cumcount()
+    if "game" in roles:
+        keys["game"] = table.labels(roles["game"])
+
+    parts = []
+    for name, column in values.items():
+        part = keys.assign(value=table.numbers(column), blank=table.blank(column))
+        if "arm" not in roles:
+            part["arm"] = name
+        elif "measure" not in roles:
+            part["measure"] = name
+        parts.append(part)
+    rows = keep_named(pd.concat(parts, ignore_index=True), "arm", wanted.arms, table.source)
+    if "arm" in roles or "measure" in roles:
+        rows = keep_named(rows, "measure", wanted.measures, table.source)
+    elif wanted.measures:
+        rows["measure"] = wanted.measures[0]
+    if len(blanks := rows[rows["blank"]]):
+        notes.append(message("stats.blanks", count=len(blanks), place=blanks["place"].iloc[0]))
+    rows = rows[~rows["blank"]].drop(columns="blank")
+    refuse_repeats(rows)
+    if "game" in roles:
+        runs = ["arm", "seed", "task", "step", "measure"]
+        rows = mean_by(rows, runs).merge(rows.drop_duplicates(runs)[[*runs, "place"]])
+        notes.append(message("stats.games_averaged", column=roles["game"]))
+    return Results(
+        rows=rows,
+        step_unit=step_unit(roles["step"]) if "step" in roles else None,
+        pairable="seed" in roles,
+        real_seeds=real_seeds,
+        notes=tuple(notes),
+    )
+
+
+def refuse_repeats(rows: pd.DataFrame) -> None:
+    keys = [key for key in ("arm", "seed", "task", "step", "measure", "game") if key in rows]
+    if len(repeats := rows[rows.duplicated(keys)]):
+        again = repeats.iloc[0]
+        first = rows[(rows[keys] == again[keys]).all(axis=1)].iloc[0]
+        raise InputError(
+            f'{again["place"]}: seed {again["seed"]} of "{again["arm"]}" is a duplicate: it already '
+            f"has a value at {first['place']}. Remove one or, if a column tells them apart, name it "
+            "with --task-column, --step-column or --game-column."
+        )
+
+
+def _name_it(role: str, table: Table) -> str:
+    return f"Name it with --{role}-column. The columns are {quoted(list(table.columns)[:40])}."
+
+
+def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
+    """The column for each role that the table has. A wide table has none for the arm."""
+    if odd := wanted.columns.keys() - ROLES.keys():
+        raise InputError(
+            f'No column has the role "{min(odd)}". {choices(min(odd), ROLES, "roles")}'
+        )
+    roles = {role: table.column(name) for role, name in wanted.columns.items()}
+    is_wide = "arm" not in roles and any(table.matching([arm]) for arm in wanted.arms)
+    taken = {*roles.values(), *table.matching([*wanted.arms, *wanted.measures])}
+    if not is_wide and "arm" not in roles:
+        arms = {folded(arm) for arm in wanted.arms}
+        holding = [c for c in table.columns if arms <= set(map(folded, set(table.texts(c))))]
+        if (
+            len(holding) == 1
+            and not table.matching(["arm"])
+            and not table.matching(ROLES["seed"])[:1] == holding
+        ):
+            roles["arm"] = holding[0]
+            taken.add(holding[0])
+    for role, names in ROLES.items():
+        if role in roles or (is_wide and role in ("arm", "value")):
+            continue
+        if role == "value" and wanted.measures and "measure" not in roles:
+            continue
+        found = [c for c in table.matching(names) if c not in taken]
+        found = [c for c in found if folded(c) == role] or found
+        if role == "step":  # Episodes, say, are often logged beside the steps.
+            found = sorted(found, key=lambda c: [folded(n) for n in names].index(folded(c)))[:1]
+        if len(found) > 1:
+            raise InputError(
+                f"{table.source}: {quoted(found, 'or')} could be the {role}. "
+                f"Name one with --{role}-column."
+            )
+        roles.update({role: column for column in found})
+    if "game" in roles and not ({"task", "game"} & wanted.columns.keys() or "task" in roles):
+        names = table.texts(roles["game"])
+        if not any(map(is_number, set(names))):  # Pong and Breakout, not the 1st and 2nd game.
+            roles["task"] = roles.pop("game")
+    if not is_wide and "arm" not in roles:
+        raise InputError(
+            f"{table.source}: no column is named {quoted(wanted.arms, 'or')}, and none holds "
+            f"those arms. {_name_it('arm', table)}"
+        )
+    return roles
+
+
+def _value_columns(table: Table, roles: dict[str, str], wanted: Wanted) -> dict[str, str]:
+    """Each measure of a long table, and its column."""
+    if "value" in roles:
+        named = wanted.measures[0] if wanted.measures and "measure" not in roles else roles["value"]
+        return {named: roles["value"]}
+    if wanted.measures and "measure" not in roles:
+        return {name: table.column(name) for name in wanted.measures}
+    rest = [c for c in table.columns if c not in roles.values() and table.has_numbers(c)]
+    rest = [c for c in rest if not re.fullmatch(r"column \d+|Unnamed: \d+", c)]
+    if len(rest) != 1:
+        raise InputError(f"{table.source}: which column has the scores? {_name_it('value', table)}")
+    return {rest[0]: rest[0]}
+
+
+def _without_summary_rows(
+    table: Table, roles: dict[str, str], arms: Sequence[str]
+) -> tuple[Table, list[Message]]:
+    """Spreadsheets often have rows for the mean or the total. They are not runs."""
+    labels = {
+        next(iter(table.columns)),
+        *(roles[r] for r in ("seed", "arm", "task", "step") if r in roles),
+    }
+    is_summary, words = np.zeros(len(table.lines), dtype=bool), []
+    for column in sorted(labels):
+        texts = table.texts(column)
+        found = {t for t in set(texts) if _SUMMARY_ROW.fullmatch(folded(t))}
+        if column == roles.get("arm"):
+            found -= {text for text in found if folded(text) in map(folded, arms)}
+        elif column == roles.get("measure"):
+            found = {text for text in found if (texts == text).sum() == 1}
+        is_summary |= np.isin(texts, list(found))
+        words += sorted(found)
+    if not is_summary.any():
+        return table, []
+    place = table.where(is_summary.argmax())
+    return table.take(~is_summary), [
+        message("stats.summary_rows", words=quoted(words), place=place)
+    ]
+
+
+def _seeds(table: Table, column: str) -> tuple[np.ndarray, bool]:
+    """The seeds, and whether they are the table's own. Names such as "run-a" are numbered."""
+    if table.has_numbers(column):
+        return table.integers(column), True
+    distinct, codes = np.unique(table.labels(column), return_inverse=True)
+    matches = [re.fullmatch(r"(?i)(?:seed|s)[ _=-]?(\d{1,18})", name) for name in distinct]
+    if all(matches):
+        return np.array([int(match[1]) for match in matches if match], dtype=np.int64)[codes], True
+    return codes + 1, False
