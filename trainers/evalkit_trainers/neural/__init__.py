@@ -1,0 +1,1 @@
+"""What NFSP and DQN share: their state, their definition in torch, and a kernel held to it."""

@@ -1,0 +1,68 @@
+"""The random choices of training, compiled, and shared by both backends."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+_compiled = njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+
+
+@_compiled
+def derive(key: Any, counter: int) -> Any:
+    """`evalkit._random.derive`, for one key."""
+    z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@_compiled
+def uniform(key: Any, counter: int) -> float:
+    return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@_compiled
+def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) -> int:
+    """A legal action, in proportion to `weights`, from a draw in [0, 1)."""
+    left = 0.0
+    for action in range(len(legal)):
+        if legal[action]:
+            left += weights[action]
+    left *= draw
+    chosen = 0
+    for action in range(len(legal)):
+        if legal[action]:
+            chosen = action
+            left -= weights[action]
+            if left < 0:
+                break
+    return chosen
+
+
+@_compiled
+def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: Any) -> None:
+    """Fill `picks` with different numbers below `size`, by Floyd's algorithm.
+
+    `taken` is `size` zeros or more, and is left so.
+    """
+    key = derive(key, update)
+    first = size - len(picks)
+    for i in range(len(picks)):
+        high = derive(key, i) >> np.uint64(32)
+        picks[i] = (high * np.uint64(first + i + 1)) >> np.uint64(32)
+    for i in range(len(picks)):
+        if taken[picks[i]]:
+            picks[i] = first + i
+        taken[picks[i]] = 1
+    for i in range(len(picks)):
+        taken[picks[i]] = 0
+
+
+@_compiled
+def offer(reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float) -> None:
+    """Reservoir sampling (Vitter 1985): every decision so far is equally likely to be kept."""
+    place = offered if offered < len(reservoir) else int(draw * (offered + 1))
+    if place < len(reservoir):
+        reservoir[place] = decision

@@ -1,0 +1,273 @@
+"""The compiled backend: `definition`, draw for draw, one run at a time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from evalkit._random import Keys
+from evalkit_trainers.neural.draws import choose, offer, sample, uniform
+from evalkit_trainers.neural.kernel_network import (
+    Scratch,
+    adam,
+    aligned,
+    backward,
+    forward,
+    forward_to_learn,
+    scratch_for,
+)
+from evalkit_trainers.neural.simd import LANES, copies, exp, if_less, inner, load, store
+from evalkit_trainers.neural.state import (
+    AVERAGE_UPDATES,
+    COIN,
+    DECISIONS,
+    MODE,
+    MOVES,
+    Q_UPDATES,
+    TRANSITIONS,
+    Network,
+    Singles,
+    State,
+    Task,
+)
+
+_entry = njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+
+
+class Batch(NamedTuple):
+    """Room for drawing a batch and collapsing it."""
+
+    taken: NDArray[np.uint8]
+    q_picks: NDArray[np.uint32]
+    average_picks: NDArray[np.uint32]
+    #: For each of `q_picks`: the row of its observation, and the value to learn.
+    places: NDArray[np.int64]
+    targets: NDArray[np.float64]
+    #: By observation: its row, or -1 between batches.
+    row_of: NDArray[np.int64]
+    #: By observation and action; zero between batches.
+    tally: NDArray[np.int32]
+    #: How often each row is in the batch: in all, then with each action.
+    counts: Singles
+    errors: Singles
+    #: An agent's odds of each action.
+    odds: NDArray[np.float64]
+    #: Agents × moves: this episode's sequences, and the nodes where they were chosen.
+    sequences: NDArray[np.int64]
+    nodes: NDArray[np.int64]
+    moves: NDArray[np.int64]
+
+
+def advance(
+    task: Task, states: Sequence[State], keys: Sequence[Keys], roots: Sequence[NDArray], device: str
+) -> None:
+    """Play and learn from each run's episodes, given by their keys and first nodes, in place."""
+    scratch = scratch_for(task)
+    for state, *episodes in zip(states, keys, roots, strict=True):
+        q, average = aligned(*state.q.shape), aligned(*state.average.shape)
+        q[:], average[:] = state.q, state.average
+        batch = _batch_for(task, state, scratch)
+        _advance(task, state._replace(q=q, average=average), *episodes, scratch, batch)
+        state.q[:], state.average[:] = q, average
+
+
+def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> Singles:
+    """Networks × observations × actions."""
+    tables = np.zeros((len(matrices), len(task.observations), network.actions), dtype=np.float32)
+    for matrix, norm, table in zip(matrices, norms, tables, strict=True):
+        _tabulate(network, matrix[0], norm, scratch_for(task), table)
+    return tables
+
+
+def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
+    observations, actions = len(task.observations), task.q.actions
+    return Batch(
+        taken=np.zeros(max(state.replay.shape[1], state.reservoir.shape[1]), dtype=np.uint8),
+        q_picks=np.zeros(task.q.batch_size, dtype=np.uint32),
+        average_picks=np.zeros(task.average.batch_size, dtype=np.uint32),
+        places=np.zeros(task.q.batch_size, dtype=np.int64),
+        targets=np.zeros(task.q.batch_size),
+        row_of=np.full(observations, -1),
+        tally=np.zeros(observations * actions, dtype=np.int32),
+        counts=aligned(1 + actions, scratch.outputs.shape[1]),
+        errors=aligned(1, task.q.batch_size),
+        odds=np.zeros(actions),
+        sequences=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
+        nodes=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
+        moves=np.zeros(2, dtype=np.int64),
+    )
+
+
+@_entry
+def _tabulate(network: Network, weights: Singles, norm: Singles, s: Scratch, out: Singles) -> None:
+    for i in range(len(out)):
+        s.rows[i] = i
+    forward(network, weights, norm, s, len(out))
+    for i in range(len(out)):
+        for action in range(network.actions):
+            out[i, action] = s.outputs[action, i]
+
+
+@inner
+def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
+    best = -1
+    for action in range(len(legal)):
+        if legal[action] and (best < 0 or values[action, row] > values[best, row]):
+            best = action
+    return best
+
+
+@inner
+def _place(observation: int, row_of: NDArray, rows: NDArray, count: int) -> int:
+    """Give an observation a row unless it has one, and return the number of rows."""
+    if row_of[observation] >= 0:
+        return count
+    row_of[observation], rows[count] = count, observation
+    return count + 1
+
+
+@inner
+def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None:
+    network, weights, norm = task.q, state.q[agent, 0], state.q_norm[agent]
+    replay, picks, row_of = state.replay[agent], b.q_picks, b.row_of
+    update, size = state.counts[agent, Q_UPDATES], state.counts[agent, TRANSITIONS]
+    sample(state.keys[agent, 0], update, min(size, len(replay)), b.taken, picks)
+
+    rows = np.int64(0)
+    for i in range(len(picks)):
+        following = task.infoset[replay[picks[i], 1]]
+        if following >= 0:
+            rows = _place(task.observation[following], row_of, s.rows, rows)
+    forward(network, weights, norm, s, rows)
+    for i in range(len(picks)):
+        infoset, node = replay[picks[i], 0] // network.actions, replay[picks[i], 1]
+        b.places[i] = task.observation[infoset]
+        b.targets[i] = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
+        following = task.infoset[node]
+        if following >= 0:
+            seen = task.observation[following]
+            best = _best(s.outputs, row_of[seen], task.legal[following])
+            b.targets[i] += task.discount * state.target[agent, seen, best]
+    for i in range(rows):
+        row_of[s.rows[i]] = -1
+
+    rows = np.int64(0)
+    for j in range(0, b.counts.shape[1], LANES):
+        store(b.counts, 0, j, 0.0)
+    for i in range(len(picks)):
+        rows = _place(b.places[i], row_of, s.rows, rows)
+        b.places[i] = row_of[b.places[i]]
+        b.counts[0, b.places[i]] += 1
+    forward_to_learn(network, weights, norm, s, rows, b.counts)
+    for i in range(len(picks)):
+        value = s.outputs[replay[picks[i], 0] % network.actions, b.places[i]]
+        b.errors[0, i] = (value - b.targets[i]) * (2 / len(picks))
+    for i in range(rows):
+        row_of[s.rows[i]] = -1
+        for action in range(network.actions):
+            s.outputs[action, i] = 0
+    for i in range(len(picks)):
+        s.outputs[replay[picks[i], 0] % network.actions, b.places[i]] += b.errors[0, i]
+    backward(network, weights, s, rows)
+    adam(network, state.q[agent], s.gradient, update + 1)
+
+    if update % task.target_every == 0:
+        _tabulate(network, weights, norm, s, state.target[agent])
+    state.counts[agent, Q_UPDATES] += 1
+
+
+@inner
+def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, b: Batch) -> None:
+    network, weights, reservoir = task.average, state.average[agent, 0], state.reservoir[agent]
+    picks, tally, counts, out = b.average_picks, b.tally, b.counts, s.outputs
+    update, actions = state.counts[agent, AVERAGE_UPDATES], network.actions
+    sample(state.keys[agent, 1], update, size, b.taken, picks)
+    for i in range(len(picks)):
+        tally[reservoir[picks[i]]] += 1
+    rows = np.int64(0)
+    for observation in range(len(s.rows)):
+        times = 0
+        for action in range(actions):
+            times += tally[observation * actions + action]
+            counts[1 + action, rows] = tally[observation * actions + action]
+            tally[observation * actions + action] = 0
+        counts[0, rows], s.rows[rows] = times, observation
+        rows += times > 0
+
+    forward_to_learn(network, weights, state.average_norm[agent], s, rows, counts)
+    for j in range(0, rows, LANES):
+        highest, summed = load(out, 0, j), copies(0.0)
+        for action in range(1, actions):
+            highest = if_less(highest, load(out, action, j), load(out, action, j), highest)
+        for action in range(actions):
+            logit = load(out, action, j) - highest
+            # Below this, the odds would bring subnormal numbers into the backward pass.
+            odds = if_less(logit, -40.0, 0.0, exp(if_less(logit, -40.0, -40.0, logit)))
+            store(out, action, j, odds)
+            summed = summed + odds
+        for action in range(actions):
+            expected = load(out, action, j) / summed * load(counts, 0, j)
+            store(out, action, j, (expected - load(counts, 1 + action, j)) / float(len(picks)))
+    backward(network, weights, s, rows)
+    adam(network, state.average[agent], s.gradient, update + 1)
+    state.counts[agent, AVERAGE_UPDATES] += 1
+
+
+@inner
+def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -> None:
+    swapped = task.coin and uniform(key, COIN) < 0.5
+    odds, actions, draw, one = b.odds, task.q.actions, np.int64(MOVES), np.int64(1)
+    b.moves[0] = b.moves[1] = 0
+    while task.infoset[node] >= 0:
+        infoset, agent = task.infoset[node], task.seat[node] ^ np.int64(swapped)
+        legal, s.rows[0] = task.legal[infoset], task.observation[infoset]
+        responds = agent < len(state.q) and uniform(key, MODE + agent) < task.anticipatory
+        if responds:
+            forward(task.q, state.q[agent, 0], state.q_norm[agent], s, one)
+            steps = max(task.epsilon_steps - 1, 1)
+            progress = min(state.counts[agent, TRANSITIONS], task.epsilon_steps - 1) / steps
+            epsilon = task.epsilon_start + (task.epsilon_end - task.epsilon_start) * progress
+            choices = 0
+            for action in range(actions):
+                odds[action] = epsilon
+                choices += legal[action]
+            odds[_best(s.outputs, 0, legal)] += (1 - epsilon) * choices
+        elif agent < len(state.average):
+            forward(task.average, state.average[agent, 0], state.average_norm[agent], s, one)
+            highest = s.outputs[_best(s.outputs, 0, legal), 0]
+            for action in range(actions):
+                odds[action] = np.exp(np.float64(s.outputs[action, 0] - highest))
+        else:
+            for action in range(actions):
+                odds[action] = 1
+        action = choose(odds, legal, uniform(key, draw))
+        if responds and agent < len(state.average):
+            decision = task.observation[infoset] * actions + action
+            offered = state.counts[agent, DECISIONS]
+            offer(state.reservoir[agent], offered, decision, uniform(key, draw + 1))
+            state.counts[agent, DECISIONS] += 1
+        b.sequences[agent, b.moves[agent]] = infoset * actions + action
+        b.nodes[agent, b.moves[agent]] = node
+        b.moves[agent] += 1
+        node, draw = task.children[node, action], draw + 2
+    b.nodes[0, b.moves[0]] = b.nodes[1, b.moves[1]] = node
+
+
+@_entry
+def _advance(task: Task, state: State, keys: Keys, roots: NDArray, s: Scratch, b: Batch) -> None:
+    for episode in range(len(keys)):
+        _play(task, state, keys[episode], roots[episode], s, b)
+        for agent in range(len(state.q)):
+            for move in range(b.moves[agent]):
+                fed = state.counts[agent, TRANSITIONS] + 1
+                state.counts[agent, TRANSITIONS] = fed
+                place = (fed - 1) % state.replay.shape[1]
+                state.replay[agent, place, 0] = b.sequences[agent, move]
+                state.replay[agent, place, 1] = b.nodes[agent, move + 1]
+                if fed >= task.q_from and (fed - task.q_from) % task.q_every == 0:
+                    _learn_q(task, state, agent, s, b)
+                size = min(state.counts[agent, DECISIONS], state.reservoir.shape[1])
+                if size >= task.average_from and fed % task.average_every == 0:
+                    _learn_average(task, state, agent, size, s, b)

@@ -1,0 +1,271 @@
+"""One network's forward pass, backward pass and Adam step, compiled.
+
+A batch is its distinct observations. They hold few ones and otherwise zeros, so BatchNorm folds
+into the first layer, which becomes a sum of a few rows.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit_trainers.neural.simd import (
+    BLOCK,
+    LANES,
+    copies,
+    fma,
+    if_less,
+    inner,
+    item,
+    load,
+    magnitude,
+    quick_sqrt,
+    sqrt,
+    store,
+    tanh,
+    total,
+    transpose_block,
+)
+from evalkit_trainers.neural.state import (
+    ADAM_BETA_1,
+    ADAM_BETA_2,
+    ADAM_EPSILON,
+    NORM_EPSILON,
+    NORM_MOMENTUM,
+    OUTPUT,
+    OUTPUT_BIAS,
+    ROW_MULTIPLE,
+    SCALE,
+    SHIFT,
+    Network,
+    Singles,
+    Task,
+    round_up,
+    width,
+)
+
+#: Smaller numbers count as zero. Beside Adam's epsilon they change nothing, but they would decay
+#: into subnormal ones, on which arithmetic is a hundred times slower.
+TINY = 1e-15
+
+
+class Scratch(NamedTuple):
+    """Room to work in. Nothing in it outlasts an update, `ones` apart."""
+
+    #: Where each observation has its ones; filled up with a feature that does not exist.
+    ones: NDArray[np.uint32]
+    #: The observation in each row of the batch.
+    rows: NDArray[np.uint32]
+    #: Actions × rows: the network's outputs, then the loss's gradient by them.
+    outputs: Singles
+    #: Layers × rows × units.
+    hidden: Singles
+    deltas: Singles
+    #: The batch's mean and variance, by feature.
+    moments: Singles
+    #: BatchNorm as 1 / standard deviation, slope and intercept.
+    affine: Singles
+    #: A row for each feature, a spare one, and one for all together.
+    by_feature: Singles
+    transposed: Singles
+    gradient: Singles
+
+
+def aligned(*shape: int) -> Singles:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = int(np.prod(shape))
+    room = np.zeros(size + 16, dtype=np.float32)
+    start = -room.ctypes.data % 64 // 4
+    return room[start : start + size].reshape(shape)
+
+
+def scratch_for(task: Task) -> Scratch:
+    count, features = task.observations.shape
+    rows, columns = round_up(count, ROW_MULTIPLE), width(task)
+    ones = np.sort(np.where(task.observations == 1, np.arange(features), features), axis=1)
+    return Scratch(
+        ones=ones[:, : int(task.observations.sum(axis=1).max())].astype(np.uint32, order="C"),
+        rows=np.zeros(count, dtype=np.uint32),
+        outputs=aligned(round_up(task.q.actions, 4), rows),
+        hidden=aligned(max(len(task.q.sizes), len(task.average.sizes)), rows, columns),
+        deltas=aligned(2, rows, columns),
+        moments=aligned(2, columns + ROW_MULTIPLE),
+        affine=aligned(3, columns),
+        by_feature=aligned(features + 2, columns),
+        transposed=aligned(columns, columns),
+        gradient=aligned(max(task.q.rows, task.average.rows), columns),
+    )
+
+
+@inner
+def _multiply(a: Singles, b: Singles, out: Singles, rows: int, depth: int) -> None:
+    """``out[:rows] = a[:rows, :depth] @ b[:depth]``, with `rows` rounded up to a multiple of 4."""
+    for j in range(0, out.shape[1], LANES):
+        for i in range(0, rows, 4):
+            first = second = third = fourth = copies(0.0)
+            for k in range(depth):
+                line = load(b, k, j)
+                first = fma(item(a, i, k), line, first)
+                second = fma(item(a, i + 1, k), line, second)
+                third = fma(item(a, i + 2, k), line, third)
+                fourth = fma(item(a, i + 3, k), line, fourth)
+            store(out, i, j, first)
+            store(out, i + 1, j, second)
+            store(out, i + 2, j, third)
+            store(out, i + 3, j, fourth)
+
+
+@inner
+def _dot(a: Singles, i: int, b: Singles, k: int) -> Any:
+    products = copies(0.0)
+    for j in range(0, a.shape[1], LANES):
+        products = fma(load(a, i, j), load(b, k, j), products)
+    return total(products)
+
+
+@inner
+def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, rows: int) -> None:
+    """Fill `s.outputs` for the first of `s.rows`, normalising by a mean and variance."""
+    features, columns = network.features, weights.shape[1]
+    affine, by_feature, ones = s.affine, s.by_feature, s.ones
+    for j in range(0, columns, LANES):
+        inverse = 1.0 / sqrt(load(moments, 1, j) + NORM_EPSILON)
+        slope = load(weights, SCALE, j) * inverse
+        store(affine, 0, j, inverse)
+        store(affine, 1, j, slope)
+        store(affine, 2, j, load(weights, SHIFT, j) - slope * load(moments, 0, j))
+
+    for layer in range(len(network.sizes)):
+        start, hidden = network.starts[layer], s.hidden[layer]
+        if layer > 0:
+            inputs = network.sizes[layer - 1]
+            _multiply(s.hidden[layer - 1], weights[start + 1 :], hidden, rows, inputs)
+        for j in range(0, columns, LANES):
+            bias = load(weights, start, j)
+            if layer == 0:
+                for f in range(features):
+                    line = load(weights, start + 1 + f, j)
+                    bias = fma(item(affine, 2, f), line, bias)
+                    store(by_feature, f, j, line * item(affine, 1, f))
+                store(by_feature, features, j, 0.0)
+            for i in range(rows):
+                z = bias
+                if layer == 0:
+                    for k in range(ones.shape[1]):
+                        z = z + load(by_feature, ones[s.rows[i], k], j)
+                else:
+                    z = z + load(hidden, i, j)
+                store(hidden, i, j, tanh(z) if network.tanh else if_less(z, 0.0, 0.0, z))
+
+    hidden = s.hidden[len(network.sizes) - 1]
+    for action in range(network.actions):
+        offset = item(weights, OUTPUT_BIAS, action)
+        for i in range(rows):
+            s.outputs[action, i] = _dot(hidden, i, weights, OUTPUT + action) + offset
+
+
+@inner
+def forward_to_learn(
+    network: Network, weights: Singles, norm: Singles, s: Scratch, rows: int, counts: Singles
+) -> None:
+    """`forward` by the moments of the batch, which holds row i ``counts[0, i]`` times."""
+    moments, size = s.moments, network.batch_size
+    for j in range(0, moments.shape[1], LANES):
+        store(moments, 0, j, 0.0)
+    for i in range(rows):
+        for k in range(s.ones.shape[1]):
+            moments[0, s.ones[s.rows[i], k]] += item(counts, 0, i)
+    moments[0, network.features] = 0
+    for j in range(0, norm.shape[1], LANES):
+        mean = load(moments, 0, j) / float(size)
+        variance = mean * (1.0 - mean)
+        store(moments, 0, j, mean)
+        store(moments, 1, j, variance)
+        for row, new in ((0, mean), (1, variance * (size / (size - 1)))):
+            running = fma(load(norm, row, j), 1 - NORM_MOMENTUM, new * NORM_MOMENTUM)
+            store(norm, row, j, if_less(running, TINY, 0.0, running))
+    forward(network, weights, moments, s, rows)
+
+
+@inner
+def backward(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
+    """Fill `s.gradient`, from the gradient by the outputs that is in `s.outputs`."""
+    gradient, columns, last = s.gradient, weights.shape[1], len(network.sizes) - 1
+    for action in range(network.actions):
+        by_bias = np.float32(0)
+        for i in range(rows):
+            by_bias += item(s.outputs, action, i)
+        gradient[OUTPUT_BIAS, action] = by_bias
+    _multiply(s.outputs, s.hidden[last], gradient[OUTPUT:], network.actions, rows)
+    _multiply(s.outputs.T, weights[OUTPUT:], s.deltas[last & 1], rows, network.actions)
+
+    for layer in range(last, -1, -1):
+        start, hidden, delta = network.starts[layer], s.hidden[layer], s.deltas[layer & 1]
+        for j in range(0, columns, LANES):
+            summed = copies(0.0)
+            for i in range(rows):
+                h, d = load(hidden, i, j), load(delta, i, j)
+                d = d * (1.0 - h * h) if network.tanh else if_less(0.0, h, d, 0.0)
+                store(delta, i, j, d)
+                summed = summed + d
+            store(gradient, start, j, summed)
+        if layer > 0:
+            inputs, outputs = network.sizes[layer - 1], network.sizes[layer]
+            _multiply(s.hidden[layer - 1].T, delta, gradient[start + 1 :], inputs, rows)
+            _transpose(weights[start + 1 :], inputs, s.transposed)
+            _multiply(delta, s.transposed, s.deltas[(layer - 1) & 1], rows, outputs)
+
+    start, features, delta, by_feature = (
+        network.starts[0],
+        network.features,
+        s.deltas[0],
+        s.by_feature,
+    )
+    for j in range(0, columns, LANES):
+        for f in range(features + 1):
+            store(by_feature, f, j, 0.0)
+        for i in range(rows):
+            d = load(delta, i, j)
+            for k in range(s.ones.shape[1]):
+                f = s.ones[s.rows[i], k]
+                store(by_feature, f, j, load(by_feature, f, j) + d)
+        summed = load(gradient, start, j)
+        for f in range(features):
+            centred = fma(-item(s.moments, 0, f), summed, load(by_feature, f, j))
+            store(by_feature, f, j, centred)
+            by_weights = fma(item(s.affine, 1, f), centred, summed * item(weights, SHIFT, f))
+            store(gradient, start + 1 + f, j, by_weights)
+    for f in range(features):
+        gradient[SCALE, f] = _dot(weights, start + 1 + f, by_feature, f) * item(s.affine, 0, f)
+        gradient[SHIFT, f] = _dot(weights, start + 1 + f, gradient, start)
+
+
+@inner
+def _transpose(source: Singles, rows: int, target: Singles) -> None:
+    """``target[:, :rows] = source[:rows].T``, and zeros to the right of that."""
+    whole = rows - rows % BLOCK
+    for i in range(0, whole, BLOCK):
+        for j in range(0, source.shape[1], BLOCK):
+            transpose_block(source, i, j, target)
+    for i in range(whole, target.shape[1]):
+        for j in range(len(target)):
+            target[j, i] = source[i, j] if i < rows else np.float32(0)
+
+
+@inner
+def adam(network: Network, matrices: Singles, gradient: Singles, step: int) -> None:
+    """Step number `step`, from 1."""
+    weights, first, second = matrices[0], matrices[1], matrices[2]
+    root = np.sqrt(1 - ADAM_BETA_2 ** float(step))
+    rate = np.float32(-network.learning_rate * root / (1 - ADAM_BETA_1 ** float(step)))
+    epsilon = np.float32(ADAM_EPSILON * root)
+    for i in range(network.rows):
+        for j in range(0, weights.shape[1], LANES):
+            g = load(gradient, i, j)
+            g = if_less(magnitude(g), TINY, 0.0, g)
+            m = fma(load(first, i, j), ADAM_BETA_1, g * (1 - ADAM_BETA_1))
+            m = if_less(magnitude(m), TINY**2, 0.0, m)
+            v = fma(load(second, i, j), ADAM_BETA_2, fma(g * (1 - ADAM_BETA_2), g, TINY**2))
+            store(first, i, j, m)
+            store(second, i, j, v)
+            store(weights, i, j, fma(m / (quick_sqrt(v) + epsilon), rate, load(weights, i, j)))

@@ -1,0 +1,151 @@
+"""What a backend is given: a `Task`, which never changes, and each run's `State`, which it does.
+
+There is no random state. Every draw is `derive` of a key and a counter, so both backends make
+the same draws, and arms that share a seed are dealt the same cards however their play differs.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.game import Game
+
+Singles = NDArray[np.float32]
+
+# torch's defaults, which RLCard keeps.
+NORM_MOMENTUM, NORM_EPSILON = 0.1, 1e-5
+ADAM_BETA_1, ADAM_BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
+
+# A network is one matrix, zero where nothing is needed, whose rows are whole vectors. They hold
+# the input BatchNorm's scale and shift, the output's bias, its weights (a row an action), then
+# for each hidden layer its bias and its weights (a row an input).
+SCALE, SHIFT, OUTPUT_BIAS, OUTPUT = range(4)
+ROW_MULTIPLE = 64
+
+# The columns of `State.counts`. DECISIONS are those offered to the reservoir.
+TRANSITIONS, DECISIONS, Q_UPDATES, AVERAGE_UPDATES = range(4)
+
+# The counters of an episode's draws. The deal takes 0; each agent has its own MODE; and each
+# move takes two from MOVES on, for the action and for its place in the reservoir.
+COIN, MODE, MOVES = 1, 2, 4
+
+
+class Network(NamedTuple):
+    """The shape of a network, and how it learns."""
+
+    features: int
+    actions: int
+    #: The size of each hidden layer, and the row of its bias.
+    sizes: NDArray[np.int64]
+    starts: NDArray[np.int64]
+    rows: int
+    #: Otherwise ReLU.
+    tanh: bool
+    learning_rate: float
+    batch_size: int
+
+
+class Task(NamedTuple):
+    """A game, as tables, and the settings."""
+
+    #: By node.
+    children: NDArray[np.intp]
+    seat: NDArray[np.int8]
+    infoset: NDArray[np.intp]
+    #: By information set.
+    owner: NDArray[np.int8]
+    legal: NDArray[np.bool_]
+    observation: NDArray[np.intp]
+    #: The distinct observations, which `observation` numbers.
+    observations: Singles
+    #: A transition's reward is ``arrival[next node, seat] - departure[information set]``.
+    arrival: NDArray[np.float64]
+    departure: NDArray[np.float64]
+    #: Otherwise agent 0 always has seat 0.
+    coin: bool
+
+    q: Network
+    average: Network
+    anticipatory: float
+    discount: float
+    epsilon_start: float
+    epsilon_end: float
+    epsilon_steps: int
+    q_from: int
+    q_every: int
+    target_every: int
+    average_from: int
+    average_every: int
+
+
+class State(NamedTuple):
+    """One run. The first axis is the agent; an agent that is not there plays at random."""
+
+    #: The weights, and Adam's two moments.
+    q: Singles
+    #: BatchNorm's running mean and variance.
+    q_norm: Singles
+    #: The target network, as its values for each observation.
+    target: Singles
+    #: A ring of (sequence, the node where the agent next acts or the game ends).
+    replay: NDArray[np.uint16]
+    #: As for `q`. Empty, like the reservoir, where there is no average policy.
+    average: Singles
+    average_norm: Singles
+    #: Best-response decisions, as ``observation * actions + action``.
+    reservoir: NDArray[np.uint16]
+    counts: NDArray[np.int64]
+    #: Of the batches of the Q network, and of the average policy.
+    keys: NDArray[np.uint64]
+
+
+def lay_out(
+    game: Game, sizes: Sequence[int], learning_rate: float, batch_size: int, *, tanh: bool
+) -> Network:
+    features, actions = math.prod(game.observation_shape), game.n_actions
+    # The kernel works on four rows at a time.
+    inputs = [round_up(size, 4) for size in (features, *sizes[:-1])]
+    edges = OUTPUT + round_up(actions, 4) + np.cumsum([0, *(1 + size for size in inputs)])
+    starts, rows = edges[:-1], int(edges[-1])
+    return Network(
+        features, actions, np.array(sizes), starts, rows, tanh, learning_rate, batch_size
+    )
+
+
+def parts(network: Network, matrix: Any) -> list[tuple[Any, Any]]:
+    """Views of each linear layer's weights (inputs × outputs) and bias, in NumPy or torch."""
+    layers, inputs = [], network.features
+    for start, size in zip(network.starts.tolist(), network.sizes.tolist(), strict=True):
+        rows = matrix[..., start : start + 1 + inputs, :size]
+        layers.append((rows[..., 1:, :], rows[..., :1, :]))
+        inputs = size
+    weights = matrix[..., OUTPUT : OUTPUT + network.actions, :inputs].swapaxes(-1, -2)
+    return [*layers, (weights, matrix[..., OUTPUT_BIAS : OUTPUT_BIAS + 1, : network.actions])]
+
+
+def width(task: Task) -> int:
+    """The length of a row of either network."""
+    widest = max(task.q.features, task.q.actions, *task.q.sizes, *task.average.sizes)
+    return round_up(int(widest), ROW_MULTIPLE)
+
+
+def initialise(
+    task: Task, network: Network, generators: Sequence[np.random.Generator]
+) -> tuple[Singles, Singles]:
+    """New networks and their norms: Xavier weights, and torch's default biases, as in RLCard."""
+    matrices = np.zeros((len(generators), 3, network.rows, width(task)), dtype=np.float32)
+    matrices[:, 0, SCALE, : network.features] = 1
+    for matrix, generator in zip(matrices[:, 0], generators, strict=True):
+        for weights, bias in parts(network, matrix):
+            weights[:] = generator.uniform(-1, 1, weights.shape) * np.sqrt(6 / sum(weights.shape))
+            bias[:] = generator.uniform(-1, 1, bias.shape) / np.sqrt(len(weights))
+    norms = np.zeros((len(generators), 2, width(task)), dtype=np.float32)
+    norms[:, 1, : network.features] = 1
+    return matrices, norms
+
+
+def round_up(number: int, multiple: int) -> int:
+    return -(-number // multiple) * multiple

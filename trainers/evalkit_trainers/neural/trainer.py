@@ -1,0 +1,174 @@
+"""The part of NFSP and DQN that does not depend on the backend: starting, and checkpoints."""
+
+import importlib
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from evalkit._agents.table import TablePolicy, tree_game
+from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
+from evalkit._errors import InputError
+from evalkit._games.game import Game
+from evalkit._games.tree import TreeGame
+from evalkit._random import deal_keys, generator, stream
+from evalkit._settings import Settings
+from evalkit_trainers.neural.state import (
+    AVERAGE_UPDATES,
+    Q_UPDATES,
+    Network,
+    State,
+    Task,
+    initialise,
+)
+from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
+from evalkit_trainers.settings import Count
+
+BACKENDS = {
+    "kernel": "evalkit_trainers.neural.kernel",
+    "torch": "evalkit_trainers.neural.definition",
+}
+#: Episodes in one call of a backend. The kernel cannot be interrupted in the middle of one.
+STRIDE = 5_000
+
+
+class NeuralSettings(Settings):
+    episodes: Count = 300_000
+    checkpoint_every: Count = 10_000
+    backend: Literal["kernel", "torch"] = "kernel"
+    reward: Reward = Reward()
+
+
+def make_task(game: TreeGame, reward: Reward, *, discount: float, **learning: Any) -> Task:
+    tree = game.tree
+    observations, observation = np.unique(
+        tree.observations.reshape(tree.n_infosets, -1), axis=0, return_inverse=True
+    )
+    arrival, departure = reward_tables(game, reward, discount)
+    return Task(
+        children=tree.children,
+        seat=tree.seat,
+        infoset=tree.infoset,
+        owner=tree.owner,
+        legal=tree.legal,
+        observation=observation.ravel(),
+        observations=observations,
+        arrival=arrival,
+        departure=departure,
+        discount=discount,
+        **learning,
+    )
+
+
+class NeuralTrainer(Trainer):
+    step_unit = "episodes"
+    requires = ("torch",)
+    #: How many agents learn, and how many of them have an average policy.
+    agents: int
+    averages: int
+
+    @abstractmethod
+    def task(self, game: TreeGame, settings: Any) -> Task: ...
+
+    @abstractmethod
+    def capacities(self, settings: Any) -> tuple[int, int]:
+        """Of the replay buffer and of the reservoir."""
+
+    def objection(self, game: Game, settings: Any) -> str | None:
+        if objection := tree_objection(game, settings.reward):
+            return objection
+        tree = tree_game(game).tree
+        if max(len(tree.seat), tree.legal.size) >= 2**16:
+            return f'"{game.name}" is too large: the limit is 65,535 nodes, and as many sequences.'
+        if settings.backend == "kernel" and not np.isin(tree.observations, (0, 1)).all():
+            return 'The kernel needs observations of zeros and ones. Set backend = "torch".'
+        return None
+
+    def group_size(self, settings: Any, device: str) -> int:
+        return 1 if settings.backend == "kernel" else 10 if device == "cpu" else 64
+
+    def start(self, task: Task, settings: Any, seed: int) -> State:
+        def networks(network: Network, purpose: str, count: int) -> Any:
+            return initialise(task, network, [generator(seed, purpose, i) for i in range(count)])
+
+        backend = importlib.import_module(BACKENDS[settings.backend])
+        replay, reservoir = self.capacities(settings)
+        keys = stream(seed, "batches").generate_state(2 * self.agents, np.uint64)
+        return State(
+            *networks(task.q, "q", self.agents),
+            # As in RLCard, the target starts as a network of its own.
+            backend.outputs(task, task.q, *networks(task.q, "target", self.agents)),
+            np.zeros((self.agents, replay, 2), dtype=np.uint16),
+            *networks(task.average, "average", self.averages),
+            np.zeros((self.averages, reservoir), dtype=np.uint16),
+            np.zeros((self.agents, 4), dtype=np.int64),
+            keys.reshape(self.agents, 2),
+        )
+
+    def train(
+        self, game: Game, runs: Sequence[Run], device: str
+    ) -> Iterator[Checkpoint | Diverged]:
+        game, settings = tree_game(game), runs[0].settings
+        _check_device(settings.backend, device)
+        backend = importlib.import_module(BACKENDS[settings.backend])
+        task = self.task(game, settings)
+        states = {
+            index: self.start(task, settings, run.seed)
+            if run.state is None
+            else State(*(np.array(run.state[name], order="C") for name in State._fields))
+            for index, run in enumerate(runs)
+        }
+        done = 0
+        for step in self.steps(settings):
+            going = [index for index in states if runs[index].step < step]
+            for first in range(done, step, STRIDE) if going else ():
+                count = min(STRIDE, step - first)
+                keys = [deal_keys(runs[i].seed, "train", count=count, first=first) for i in going]
+                roots = [game.start(deals) for deals in keys]
+                backend.advance(task, [states[index] for index in going], keys, roots, device)
+            done = step
+            for index in going:
+                outcome = _checkpoint(game, task, backend, states[index], index, step)
+                if isinstance(outcome, Diverged):
+                    del states[index]
+                yield outcome
+
+
+def _checkpoint(
+    game: TreeGame, task: Task, backend: Any, state: State, run: int, step: int
+) -> Checkpoint | Diverged:
+    values = backend.outputs(task, task.q, state.q, state.q_norm)
+    logits = backend.outputs(task, task.average, state.average, state.average_norm)
+    if not all(np.isfinite(array).all() for array in (state.q, state.average, values, logits)):
+        return Diverged(run, step, "a network's weights or outputs are no longer finite")
+
+    diagnostics = {
+        "q_updates": float(state.counts[:, Q_UPDATES].sum()),
+        "largest_q_value": float(abs(values).max()),
+    }
+    numbers = (logits if len(logits) else values)[:, task.observation].astype(np.float64)
+    masked = np.where(task.legal, numbers, -np.inf)
+    if len(logits):
+        odds = np.exp(masked - masked.max(axis=2, keepdims=True))
+        tables = odds / odds.sum(axis=2, keepdims=True)
+        diagnostics["average_updates"] = float(state.counts[:, AVERAGE_UPDATES].sum())
+    else:
+        tables = np.eye(game.n_actions)[masked.argmax(axis=2)]
+    return Checkpoint(run, step, TablePolicy(game, tables).stored(), state._asdict(), diagnostics)
+
+
+def _check_device(backend: str, device: str) -> None:
+    if device == "cpu":
+        return
+    if backend == "kernel":
+        raise InputError(
+            f'The kernel runs on the CPU, not on "{device}". Leave the device out, or register '
+            'a plan with backend = "torch" under [train].'
+        )
+    import torch
+
+    try:
+        torch.zeros(1, device=device)
+    except (AssertionError, RuntimeError) as error:
+        raise InputError(f'torch cannot use the device "{device}": {error}') from error

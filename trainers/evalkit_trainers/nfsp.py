@@ -1,0 +1,83 @@
+"""Neural fictitious self-play between two agents. The algorithm is in `neural.definition`."""
+
+from typing import Self
+
+from pydantic import model_validator
+
+from evalkit._games.game import Game
+from evalkit._games.tree import TreeGame
+from evalkit_trainers.neural.state import Task, lay_out
+from evalkit_trainers.neural.trainer import NeuralSettings, NeuralTrainer, make_task
+from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
+
+
+class NFSPSettings(NeuralSettings):
+    """The names and defaults of RLCard's ``NFSPAgent``, with the layers of its example."""
+
+    anticipatory_param: Share = 0.1
+
+    hidden_layers_sizes: Layers = [64, 64]  # noqa: RUF012
+    reservoir_buffer_capacity: Capacity = 20_000
+    min_buffer_size_to_learn: Count = 100
+    batch_size: BatchSize = 256
+    train_every: Count = 1
+    sl_learning_rate: Rate = 0.005
+
+    q_mlp_layers: Layers = [64, 64]  # noqa: RUF012
+    q_replay_memory_size: Capacity = 20_000
+    q_replay_memory_init_size: Count = 100
+    q_batch_size: BatchSize = 32
+    q_train_every: Count = 1
+    rl_learning_rate: Rate = 0.1
+    q_update_target_estimator_every: Count = 1_000
+    q_discount_factor: Share = 0.99
+    q_epsilon_start: Share = 0.06
+    q_epsilon_end: Share = 0.0
+    q_epsilon_decay_steps: Count = 1_000_000
+
+    @model_validator(mode="after")
+    def _buffers_hold_a_batch(self) -> Self:
+        too_small(
+            self,
+            ("reservoir_buffer_capacity", "batch_size"),
+            ("reservoir_buffer_capacity", "min_buffer_size_to_learn"),
+            ("q_replay_memory_size", "q_batch_size"),
+            ("q_replay_memory_init_size", "q_batch_size"),
+        )
+        return self
+
+
+class NFSP(NeuralTrainer):
+    """A checkpoint's policy is the pair of average policies."""
+
+    version = 1
+    settings = NFSPSettings
+    agents = averages = 2
+
+    def task(self, game: TreeGame, settings: NFSPSettings) -> Task:
+        s = settings
+        return make_task(
+            game,
+            s.reward,
+            coin=game.seats_drawn,
+            q=lay_out(game, s.q_mlp_layers, s.rl_learning_rate, s.q_batch_size, tanh=True),
+            average=lay_out(
+                game, s.hidden_layers_sizes, s.sl_learning_rate, s.batch_size, tanh=False
+            ),
+            anticipatory=s.anticipatory_param,
+            discount=s.q_discount_factor,
+            epsilon_start=s.q_epsilon_start,
+            epsilon_end=s.q_epsilon_end,
+            epsilon_steps=s.q_epsilon_decay_steps,
+            q_from=s.q_replay_memory_init_size,
+            q_every=s.q_train_every,
+            target_every=s.q_update_target_estimator_every,
+            average_from=max(s.min_buffer_size_to_learn, s.batch_size),
+            average_every=s.train_every,
+        )
+
+    def capacities(self, settings: NFSPSettings) -> tuple[int, int]:
+        return settings.q_replay_memory_size, settings.reservoir_buffer_capacity
+
+    def seconds(self, game: Game, settings: NFSPSettings) -> float:
+        return settings.episodes / (8_000 if settings.backend == "kernel" else 400)

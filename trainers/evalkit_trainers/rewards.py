@@ -1,0 +1,49 @@
+"""The rewards that an agent learns from. Measures always use the game's true payoffs."""
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from evalkit._errors import choices
+from evalkit._games.game import Game
+from evalkit._games.tree import TreeGame
+from evalkit._settings import Settings
+
+
+class Reward(Settings):
+    """The payoff at the end of a game, with optional shaping, all divided by `divide`."""
+
+    divide: float = Field(1.0, gt=0)
+    #: The name of one of the game's potentials, such as Leduc's "showdown".
+    shaping: str = "none"
+    shaping_weight: float = 1.0
+
+
+def tree_objection(game: Game, reward: Reward | None = None) -> str | None:
+    """Why a trainer that works on tables cannot train on this game, or with this reward."""
+    if not isinstance(game, TreeGame):
+        return (
+            f'This algorithm needs a game with a tree, and "{game.name}" has none. '
+            '"leduc" and "leduc-textbook" have one.'
+        )
+    if reward and reward.shaping not in (names := ["none", *game.potentials()]):
+        known = choices(reward.shaping, names, "choices")
+        return f'"{game.name}" has no shaping called "{reward.shaping}". {known}'
+    return None
+
+
+def reward_tables(
+    game: TreeGame, reward: Reward, discount: float
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """`arrival` (nodes × seats) and `departure` (by information set). From one decision to the
+    seat's next, or to the end, the reward is ``arrival[node, seat] - departure[infoset]``.
+
+    Shaping adds ``discount * potential(next) - potential(now)``, with a potential of zero at the
+    end. That telescopes, so it leaves the best policies as they were (Ng, Harada and Russell 1999).
+    """
+    tree = game.tree
+    potential = np.zeros(tree.n_infosets)
+    if reward.shaping != "none":
+        potential = reward.shaping_weight * game.potentials()[reward.shaping]
+    ahead = np.where(tree.infoset >= 0, discount * potential[tree.infoset], 0)
+    return (tree.payoffs + ahead[:, None]) / reward.divide, potential / reward.divide
