@@ -1,0 +1,60 @@
+"""Numbers as a reader sees them: enough digits to tell them apart, and no more."""
+
+import math
+from collections.abc import Callable, Iterable
+
+Format = Callable[[float], str]
+
+
+def format_for(values: Iterable[float], *, signed: bool = False, extra: int = 0) -> Format:
+    """One format for numbers that stand together.
+
+    The largest gets three significant digits and `extra` more, and their range at least two.
+    """
+    finite = [value for value in values if math.isfinite(value)]
+    size = max(map(abs, finite), default=0.0) or 1.0
+    digits = 3 + extra
+    if finite and (spread := max(finite) - min(finite)) > size * 1e-9:
+        digits = min(max(digits, _exponent(size) - _exponent(spread) + 2), 7)
+    fixed = 1e-4 <= size < 1e9
+    decimals = max(digits - 1 - _exponent(size), 0) if fixed else digits - 1
+
+    def write(value: float) -> str:
+        if math.isnan(value):
+            return "–"
+        text = "∞" if math.isinf(value) else f"{abs(value):,.{decimals}{'f' if fixed else 'e'}}"
+        if value == 0:
+            return "0"
+        # Which side of zero an interval ends on is the point of it, so nothing is rounded to zero.
+        if abs(value) > size * 1e-9 and not text.strip("0."):
+            text = f"{abs(value):.1g}"
+        return ("−" if value < 0 else "+" if signed else "") + text
+
+    return write
+
+
+def given(value: float) -> str:
+    """A number that the author chose, such as a margin, as they would write it."""
+    return f"{value:,.10g}".replace("-", "−", value < 0)
+
+
+def p_value(p: float, alpha: float) -> str:
+    """Three significant digits, or as many as keep `p` on its side of `alpha`."""
+    if math.isnan(p):
+        return "–"
+    if p == 0:
+        return "< 1e-300"
+    for digits in range(3, 17):
+        text = f"{p:.{digits}g}"
+        if (float(text) < alpha, float(text) > alpha) == (p < alpha, p > alpha):
+            break
+    return text
+
+
+def level(alpha: float) -> str:
+    """The level of an interval: ``95%``."""
+    return f"{100 * (1 - alpha):.6g}%"
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(value) + 1e-12)

@@ -1,0 +1,27 @@
+"""``evalkit report``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit._cli.options import command
+
+
+@command
+@click.argument("name")
+@click.option(
+    "--out",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="Write to this folder, and leave the workspace as it is.",
+)
+@click.option("--figures", is_flag=True, help="Also write each figure as SVG, PDF and PNG.")
+def report(name: str, out: Path | None, figures: bool, workspace: Path) -> Any:
+    """Write a study's report to reports/NAME/index.html.
+
+    The page is one file, in English and Chinese. Beside it go the findings as JSON and, for a
+    paper, the tables (LaTeX, Markdown, CSV) and a methods paragraph.
+    """
+    from evalkit._report.write import report
+
+    return report(name, workspace=workspace, out=out, figures=figures)

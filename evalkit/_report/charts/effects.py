@@ -1,0 +1,79 @@
+"""Effects with their intervals, against the smallest effect of interest."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from matplotlib.axes import Axes
+
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis.table import by_status
+from evalkit._report.canvas import COLOURS, MUTED, Canvas, height
+from evalkit._report.charts import parts
+from evalkit._report.exhibit import Chart
+from evalkit._text import message
+
+_MARK = 0.24
+
+
+def charts(findings: Findings) -> Iterator[Chart]:
+    for status, group in by_status(findings).items():
+        margins = any(finding.smallest_effect for finding in group)
+        endless = any(math.isinf(end) for finding in group for end in finding.interval)
+        yield Chart(
+            name=f"effects-{status}",
+            place=status,
+            caption=wording.sentences(
+                message(f"report.chart_effects_{status}"),
+                message("report.chart_effects_margin") if margins else None,
+                message("report.chart_effects_arrow") if endless else None,
+            ),
+            draw=partial(_draw, findings, group),
+            wide=True,
+        )
+
+
+def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None:
+    # Effects share an axis only if they are of the same quantity.
+    groups: dict[str, list[Finding]] = {}
+    for finding in chosen:
+        what = wording.quantity(findings, finding)
+        label = message("report.axis_difference", metric=what)
+        label = wording.with_units(label, wording.units(findings, finding))
+        groups.setdefault(canvas.say(label, 0.58 if canvas.is_wide else 0.92), []).append(finding)
+    rows = [
+        parts.Rows.of(
+            canvas,
+            [wording.sentences(f"{f.id} · ", wording.comparison(findings, f)) for f in group],
+            _MARK,
+        )
+        for group in groups.values()
+    ]
+    heights = [row.height for row in rows]
+    canvas.set_figheight(sum(heights) + sum(height(label) + 0.36 for label in groups))
+    grid = canvas.add_gridspec(len(rows), 1, height_ratios=heights)
+    for index, (label, group) in enumerate(groups.items()):
+        ax = canvas.add_subplot(grid[index])
+        ax.set_xlabel(label)
+        parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language)
+        rows[index].label(ax, _MARK)
+        _marks(ax, group, rows[index].middles)
+
+
+def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float]) -> None:
+    shown = [0.0]
+    for finding in group:
+        margin = finding.smallest_effect or 0
+        shown += [finding.estimate, *finding.interval, -margin, margin]
+    ax.set_xlim(parts.limits(shown, 0.25 if any(map(math.isinf, shown)) else 0.08))
+    for finding, y in zip(group, middles, strict=True):
+        top, bottom = y - 0.42 * _MARK, y + 0.42 * _MARK
+        if margin := finding.smallest_effect:
+            ax.fill_betweenx([top, bottom], -margin, margin, color=COLOURS[0], alpha=0.16, lw=0)
+        if not parts.canvas_of(ax).is_wide:
+            ax.plot([0, 0], [top, bottom], color=MUTED, lw=0.7)
+        decided = finding.verdict != "inconclusive"
+        parts.interval_mark(ax, y, finding.estimate, finding.interval, filled=decided)
+    if parts.canvas_of(ax).is_wide:
+        ax.axvline(0, color=MUTED, lw=0.7)

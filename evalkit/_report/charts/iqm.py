@@ -1,0 +1,53 @@
+"""Each arm's interquartile mean with its interval, over its seeds."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from evalkit._analysis import wording
+from evalkit._analysis.findings import ArmSummary, Findings
+from evalkit._report import samples
+from evalkit._report.canvas import Canvas, height
+from evalkit._report.charts import parts
+from evalkit._report.exhibit import Chart
+from evalkit._text import message
+
+_MARK = 0.3
+
+
+def charts(findings: Findings) -> Iterator[Chart]:
+    tasks = samples.task_count(findings)
+    for metric in samples.sampled(findings):
+        if summaries := [summary for summary in findings.summaries if summary.metric == metric]:
+            yield Chart(
+                name=f"iqm-{metric}",
+                place=f"metric {metric}",
+                caption=wording.sentences(
+                    message("report.chart_iqm", metric=wording.metric(findings, metric)),
+                    message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
+                ),
+                draw=partial(_draw, findings, metric, summaries),
+                wide=not parts.few(findings),
+            )
+
+
+def _draw(findings: Findings, metric: str, summaries: Sequence[ArmSummary], canvas: Canvas) -> None:
+    values = samples.by_seed(findings, metric)
+    mark = _MARK if canvas.is_wide else max(_MARK, min(1.3 / len(summaries), 0.55))
+    rows = parts.Rows.of(canvas, [wording.arm(findings, s.arm) for s in summaries], mark)
+    what = wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
+    label = canvas.say(what, 0.58 if canvas.is_wide else 0.92)
+    canvas.set_figheight(rows.height + height(label) + 0.32)
+    ax = canvas.add_subplot()
+    ax.set_xlabel(label)
+    ax.grid(canvas.is_wide, axis="x")
+    parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language)
+    rows.label(ax, mark)
+    ends = [end for summary in summaries for end in (summary.iqm, *summary.interval)]
+    ax.set_xlim(parts.limits([*values.to_numpy().ravel(), *ends]))
+    for summary, y in zip(summaries, rows.middles, strict=True):
+        parts.interval_mark(ax, y - 0.2 * mark, summary.iqm, summary.interval)
+        if summary.arm in values:
+            column = values[summary.arm].dropna().sort_values(kind="stable")
+            below = y + mark * (0.14 + 0.11 * parts.scatter(len(column)))
+            colour = parts.pen(findings, summary.arm)["color"]
+            parts.dots(ax, column, below, list(column.index), colour)

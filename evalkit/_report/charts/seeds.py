@@ -1,0 +1,96 @@
+"""What a finding rests on: a slope chart of paired seeds, or the nearest thing to one."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from evalkit._analysis import numerals, wording
+from evalkit._analysis.findings import Finding, Findings
+from evalkit._report import samples
+from evalkit._report.canvas import INK, MUTED, Canvas, height
+from evalkit._report.charts import parts
+from evalkit._report.exhibit import Chart
+from evalkit._text import Message, message
+
+
+def charts(findings: Findings) -> Iterator[Chart]:
+    for finding in findings.findings:
+        values = samples.behind(findings, finding)
+        if values is None:
+            continue
+        yield Chart(
+            name=f"slopes-{finding.id}",
+            place=f"finding {finding.id}",
+            caption=_caption(findings, finding, values),
+            draw=partial(_draw, findings, finding, values),
+        )
+
+
+def _caption(findings: Findings, finding: Finding, values: pd.DataFrame) -> Message:
+    tasks = samples.task_count(findings, finding)
+    kind = "value" if finding.control is None else "paired" if finding.paired else "unpaired"
+    tally = None
+    if (differences := samples.differences(finding, values)) is not None:
+        tally = message(
+            "report.chart_seeds_tally",
+            treatment=wording.quoted_arm(findings, finding.treatment),
+            higher=int((differences > 0).sum()),
+            lower=int((differences < 0).sum()),
+            seeds=wording.count(len(differences), "seed"),
+        )
+    return wording.sentences(
+        message(f"report.chart_seeds_{kind}"),
+        message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
+        tally,
+    )
+
+
+def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Canvas) -> None:
+    arms = list(values.columns)
+    names = [canvas.say(wording.arm(findings, arm), 0.8 / len(arms)) for arm in arms]
+    what = wording.metric(findings, finding.metric)
+    head = canvas.head(wording.with_units(what, findings.metrics[finding.metric].units))
+    canvas.set_figheight(2.45 + head + max(map(height, names)))
+    ax = canvas.add_subplot()
+    ax.grid(axis="y")
+    parts.ticks(ax.yaxis, 6, canvas.language)
+    ax.set_xticks(range(len(arms)), names, color=INK, size="medium")
+    ax.set_xlim(-0.5, len(arms) - 0.5)
+    reference = [finding.value or 0] if finding.control is None else []
+    ax.set_ylim(parts.limits([*values.to_numpy().ravel(), *reference]))
+
+    joined = finding.paired and len(arms) == 2
+    if joined:
+        slopes = [[(0, before), (1, after)] for before, after in values.to_numpy()]
+        lines = LineCollection(slopes, color=MUTED, lw=0.7, alpha=parts.opacity(len(values), 0.6))
+        ax.add_collection(lines)
+        canvas.seeds[lines] = list(values.index)
+    for x, arm in enumerate(arms):
+        column = values[arm].dropna().sort_values(kind="stable")
+        offsets = parts.scatter(len(column)) * (0 if joined else 0.07 * len(arms))
+        parts.dots(ax, x + offsets, column, list(column.index), parts.pen(findings, arm)["color"])
+    _means(ax, values.mean().to_numpy(), joined)
+    for value in reference:
+        ax.axhline(value, color=MUTED, lw=0.9, linestyle=(0, (4, 2)))
+        _note(ax, numerals.given(value), 0.5, value, side=-1, va="bottom", color=MUTED)
+
+
+def _means(ax: Axes, means: np.ndarray, joined: bool) -> None:
+    write = numerals.format_for(means)
+    if joined:
+        ax.plot([0, 1], means, "o-", color=INK, lw=1.8, ms=4.5, zorder=4)
+    reach = 0 if joined else 0.09 * len(means)
+    for x, mean in enumerate(means):
+        if not joined:
+            ax.plot([x - reach, x + reach], [mean, mean], color=INK, lw=1.8, zorder=4)
+        side = -1 if x < len(means) - 1 else 1
+        _note(ax, write(mean), x + side * reach, mean, side, va="center", weight="bold")
+
+
+def _note(ax: Axes, text: str, x: float, y: float, side: int, **style: str) -> None:
+    ha = "left" if side > 0 else "right"
+    ax.annotate(text, (x, y), (6 * side, 0), textcoords="offset points", ha=ha, **style)

@@ -1,0 +1,55 @@
+"""What a report holds, in order.
+
+A new figure or table is a function from `Findings` to exhibits, and a line in `_EXHIBITS`. A new
+section is ``templates/sections/NAME.html``, the message ``report.section_NAME`` and a line in
+`SECTIONS`. The page, the paper's files and `figures` all follow from these two lists.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from evalkit._analysis.findings import Findings
+from evalkit._report import sheets
+from evalkit._report.charts import cross_table, curves, effects, iqm, profiles, seeds
+from evalkit._report.exhibit import Chart, Sheet, slug
+
+#: A section whose template gives no text is left out.
+SECTIONS = (
+    "confirmatory",
+    "exploratory",
+    "follows",
+    "arms",
+    "arena",
+    "deviations",
+    "timeline",
+    "method",
+    "glossary",
+    "recompute",
+)
+
+_EXHIBITS: tuple[Callable[[Findings], Iterable[Chart | Sheet]], ...] = (
+    effects.charts,
+    sheets.of_findings,
+    seeds.charts,
+    sheets.of_seeds,
+    curves.charts,
+    iqm.charts,
+    profiles.charts,
+    sheets.of_arms,
+    cross_table.charts,
+    sheets.of_arena,
+)
+
+
+def exhibits(findings: Findings) -> list[Chart | Sheet]:
+    """Every chart and sheet, under names that differ even where case does not count."""
+    found = []
+    taken: Counter[str] = Counter()
+    for make in _EXHIBITS:
+        for exhibit in make(findings):
+            name = slug(exhibit.name)
+            taken[name.lower()] += 1
+            times = taken[name.lower()]
+            found.append(replace(exhibit, name=name if times == 1 else f"{name}.{times}"))
+    return found

@@ -1,0 +1,40 @@
+"""The two things that a report shows: charts and sheets."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import pandas as pd
+
+from evalkit._analysis.table import Table
+from evalkit._report.canvas import Canvas
+from evalkit._text import Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Chart:
+    """A figure that is yet to be drawn, in any language and at either width."""
+
+    #: Of its files.
+    name: str
+    #: Where the page's templates ask for it: a section, ``finding ID`` or ``metric NAME``.
+    place: str
+    caption: Message
+    draw: Callable[[Canvas], None]
+    #: It takes the page's whole width where there is room, and is drawn again for a phone.
+    wide: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sheet(Table):
+    """A table with a place in the report, and its numbers in full."""
+
+    name: str
+    place: str
+    #: Written as CSV.
+    frame: pd.DataFrame
+
+
+def slug(name: str) -> str:
+    """A name as it can stand in a file's name on any system, and in a LaTeX label."""
+    return re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-")[:60] or "x"

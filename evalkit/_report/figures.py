@@ -1,0 +1,64 @@
+"""The report's figures, for a paper or a notebook."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from matplotlib.figure import Figure
+
+from evalkit._analysis.findings import Findings
+from evalkit._errors import InputError, choices
+from evalkit._report import fonts
+from evalkit._report.canvas import COLUMN, PAGE, Canvas, drawn
+from evalkit._report.contents import exhibits
+from evalkit._report.exhibit import Chart
+from evalkit._text import LANGUAGES
+
+
+def figures(
+    findings: Findings, *, language: str = "en", style: Mapping[str, Any] | None = None
+) -> dict[str, Figure]:
+    """The figures of a report, by name, as matplotlib figures.
+
+    Parameters
+    ----------
+    findings
+        From `analyze`, `explore` or `compare`.
+    language
+        "en" or "zh". There is a warning if no installed font has all the characters.
+    style
+        matplotlib rcParams to draw with, such as ``{"font.family": "serif"}``.
+
+    Examples
+    --------
+    >>> figure = evalkit.figures(evalkit.analyze("scaling"))["slopes-H1"]
+    >>> figure.axes[0].set_ylim(1.0, 1.4)
+    >>> figure.savefig("slopes.pdf")
+    """
+    if not isinstance(findings, Findings):
+        raise InputError(
+            "figures takes what analyze, explore or compare returns, such as "
+            f'evalkit.analyze("NAME"), not a {type(findings).__name__}.'
+        )
+    if language not in LANGUAGES:
+        raise InputError(
+            f'There is no language "{language}". {choices(language, LANGUAGES, "languages")}'
+        )
+    found: dict[str, Figure] = {}
+    text = ""
+    for chart in exhibits(findings):
+        if isinstance(chart, Chart):
+            found[chart.name] = canvas = for_paper(chart, language, style)
+            text += canvas.characters()
+    if "font.family" not in (style or {}) and (missing := fonts.missing(text, fonts.families())):
+        warnings.warn(
+            f'No installed font has "{missing[:10]}", which a PDF or PNG would show as boxes. '
+            + fonts.ADVICE,
+            stacklevel=2,
+        )
+    return found
+
+
+def for_paper(chart: Chart, language: str, style: Mapping[str, Any] | None = None) -> Canvas:
+    style = {"font.family": fonts.families(), **(style or {})}
+    return drawn(chart.draw, language, PAGE if chart.wide else COLUMN, style)

@@ -1,0 +1,38 @@
+"""The page that lists a workspace's studies."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from evalkit._report.page import render, whole_page
+from evalkit._text import LANGUAGES, message
+
+
+def index_page(studies: Sequence[Any], reports: Path) -> str:
+    """`studies` are those of `status`; `reports` holds the pages written so far."""
+    entries = [(study, _standing(study, reports / study.name)) for study in studies]
+    articles = {
+        language: render("index.html", entries=entries, language=language) for language in LANGUAGES
+    }
+    return whole_page(message("report.index_title"), articles, {})
+
+
+def _standing(study: Any, folder: Path) -> str:
+    """A page is linked to only while the study passes its audit and is the one that it shows."""
+    if not study.ok:
+        return "failed"
+    try:
+        written = json.loads((folder / "findings.json").read_text(encoding="utf-8"))
+        digest, status, tested = written["digest"], written["status"], bool(written["findings"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return "unwritten"
+    if not (folder / "index.html").is_file():
+        return "unwritten"
+    if digest != study.digest:
+        return "stale"
+    if not tested:
+        return "untested"
+    if status != "confirmatory":
+        return "exploratory"
+    return "confirmatory" if (study.kind, study.state) == ("confirmatory", "finished") else "stale"

@@ -1,0 +1,110 @@
+"""The methods paragraph, and the glossary of the terms that a report uses."""
+
+from collections.abc import Iterator
+
+from evalkit._analysis import numerals, wording
+from evalkit._analysis.findings import Finding, Findings, StudyRecord
+from evalkit._analysis.table import by_status
+from evalkit._report import samples
+from evalkit._text import Message, catalogue, message
+
+
+def paragraph(findings: Findings) -> Message:
+    """What was done, fit to paste into a paper."""
+    study = findings.study
+    if study is None:
+        return wording.sentences(message("report.methods_no_plan"), *_analysis(findings))
+    deviations = wording.count(len(study.deviations), "deviation")
+    return wording.sentences(
+        *_design(findings, study),
+        *_analysis(findings),
+        message("report.methods_deviations", deviations=deviations) if study.deviations else None,
+        *study.deviations,
+        message("report.methods_earlier", n=len(study.earlier)) if study.earlier else None,
+        message("report.methods_digests", digest=study.digest, head=study.ledger_head),
+    )
+
+
+def duration(seconds: float) -> Message:
+    if seconds < 120:
+        return message("report.seconds", n=f"{seconds:.1f}")
+    if seconds < 7200:
+        return message("report.minutes", n=f"{seconds / 60:.1f}")
+    return message("report.hours", n=f"{seconds / 3600:,.1f}")
+
+
+def glossary(findings: Findings, exhibits: list[str]) -> list[tuple[Message, Message]]:
+    """Terms and their meanings. `exhibits` names the figures and tables that are shown."""
+    used = [name.split("-")[0] for name in exhibits]
+    for finding in findings.findings:
+        used += [finding.status, finding.verdict, finding.unit, finding.test, finding.aggregate]
+        used += ["arm", "interval", "p", findings.correction]
+        used += ["smallest_effect"] if finding.smallest_effect else []
+    for metric in findings.metrics.values():
+        used += [metric.measure, metric.summary]
+    used += ["iqm"] if findings.summaries else []
+    used += ["digest", "ledger"] if findings.study else []
+    used += ["deal"] if findings.standings else []
+    keys = {name.replace("-", "_") for name in used}
+    entries = [code.removeprefix("term_") for code in catalogue("report_glossary")]
+    return [
+        (message(f"report_glossary.term_{key}"), message(f"report_glossary.means_{key}"))
+        for key in entries
+        if key in keys
+    ]
+
+
+def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
+    yield message(
+        "report.methods_registered",
+        kind=wording.term("kind", study.kind),
+        date=study.registered[:10],
+        tool=f"evalkit {study.versions.get('evalkit', '')}".strip(),
+    )
+    if not (findings.arms and study.seeds):
+        return
+    where: list[Message] = []
+    if study.game:
+        where.append(message("report.methods_game", game=study.game))
+    if (tasks := samples.task_count(findings)) > 1:
+        where.append(message("report.methods_tasks", tasks=tasks))
+    yield message(
+        "report.methods_design",
+        arms=wording.count(len(findings.arms), "arm"),
+        names=wording.listed(wording.quoted_arm(findings, arm) for arm in findings.arms),
+        seeds=wording.count(len(study.seeds), "seed"),
+        origin=wording.term("origin", study.seed_origin),
+    )
+    yield from where
+
+
+def _analysis(findings: Findings) -> Iterator[Message]:
+    alike: dict[tuple[object, ...], list[Finding]] = {}
+    for f in findings.findings:
+        key = (test_name(f).text(), f.alpha, f.unit, f.interval_method)
+        alike.setdefault(key, []).append(f)
+    for group in alike.values():
+        yield message(
+            "report.methods_test",
+            ids=wording.listed(finding.id for finding in group),
+            test=test_name(group[0]),
+            alpha=numerals.given(group[0].alpha),
+            unit=wording.term("unit", group[0].unit),
+            level=numerals.level(group[0].alpha),
+            method=wording.term("interval", group[0].interval_method),
+        )
+    if any(finding.p_adjusted != finding.p for finding in findings.findings):
+        method = wording.term("correction", findings.correction)
+        yield message("report.methods_correction", method=method)
+    elif findings.correction == "none" and len(findings.findings) > 1:
+        yield message("report.methods_no_correction")
+    for status, group in by_status(findings).items():
+        ids = wording.listed(finding.id for finding in group)
+        yield message(f"report.methods_{status}", ids=ids)
+
+
+def test_name(finding: Finding) -> Message:
+    """``two-sided sign-flip test``."""
+    one_sided = "one_sided" if finding.one_sided else "two_sided"
+    sides = "twice_one_sided" if finding.direction == "equivalent" else one_sided
+    return message(f"report.test_{sides}", test=wording.term("test", finding.test))

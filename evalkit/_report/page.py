@@ -1,0 +1,104 @@
+"""The HTML pages. Each holds its text in every language, and shows one."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from evalkit._analysis import numerals, wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.table import by_status
+from evalkit._report import fonts, methods, samples, svg
+from evalkit._report.canvas import COLUMN, PAGE, drawn
+from evalkit._report.contents import SECTIONS
+from evalkit._report.exhibit import Chart, Sheet
+from evalkit._text import LANGUAGES, Message, message
+
+
+def report_page(findings: Findings, exhibits: Sequence[Chart | Sheet]) -> str:
+    styles: dict[str, str] = {}
+    articles = {}
+    for language in LANGUAGES:
+        context = {
+            "findings": findings,
+            "study": findings.study,
+            "groups": by_status(findings),
+            "exhibits": _Exhibits(exhibits, language, styles),
+            "glossary": methods.glossary(findings, [exhibit.name for exhibit in exhibits]),
+            "tasks": samples.task_count(findings),
+            "language": language,
+        }
+        sections = {name: render(f"sections/{name}.html", **context) for name in SECTIONS}
+        sections = {name: html for name, html in sections.items() if html.strip()}
+        articles[language] = render("report.html", sections=sections, **context)
+    return whole_page(wording.authored(findings.title), articles, styles)
+
+
+def whole_page(title: Message, articles: dict[str, Markup], styles: dict[str, str]) -> str:
+    """`styles` has the figures' classes, by their rules."""
+    page = render("page.html", title=title, articles=articles, styles=styles, language=LANGUAGES[0])
+    return str(page) + "\n"
+
+
+def render(template: str, **context: Any) -> Markup:
+    return Markup(_environment().get_template(template).render(**context))
+
+
+class _Exhibits:
+    """Hands a template the exhibits of a place, and numbers them in the order shown."""
+
+    def __init__(
+        self, exhibits: Sequence[Chart | Sheet], language: str, styles: dict[str, str]
+    ) -> None:
+        self._exhibits, self._language, self._styles = exhibits, language, styles
+        self._shown: Counter[type] = Counter()
+
+    def charts(self, place: str) -> list[Chart]:
+        return [e for e in self._exhibits if isinstance(e, Chart) and e.place == place]
+
+    def sheets(self, place: str) -> list[Sheet]:
+        return [e for e in self._exhibits if isinstance(e, Sheet) and e.place == place]
+
+    def number(self, exhibit: Chart | Sheet) -> int:
+        self._shown[type(exhibit)] += 1
+        return self._shown[type(exhibit)]
+
+    def svg(self, chart: Chart, number: int, wide: bool) -> Markup:
+        style = {"font.family": [fonts.BUNDLED]}
+        canvas = drawn(chart.draw, self._language, PAGE if wide else COLUMN, style)
+        prefix = f"{self._language}{number}{'w' if wide else 'n'}"
+        return Markup(svg.inline(canvas, chart.caption.text(self._language), prefix, self._styles))
+
+
+@jinja2.pass_context
+def _in_language(context: jinja2.runtime.Context, value: Any) -> Any:
+    """Whatever a template prints, a message comes out in the language being written."""
+    return value.text(context["language"]) if isinstance(value, Message) else value
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("evalkit._report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_in_language,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals |= {
+        "message": message,
+        "wording": wording,
+        "numerals": numerals,
+        "methods": methods,
+    }
+    environment.filters |= {
+        "shell": shlex.join,
+        "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False, default=str),
+    }
+    return environment

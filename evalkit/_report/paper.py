@@ -1,0 +1,50 @@
+"""The files for a paper: tables, the methods paragraph and figures."""
+
+from collections.abc import Sequence
+
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._report import fonts, formats, methods
+from evalkit._report.exhibit import Chart, Sheet
+from evalkit._report.figures import for_paper
+from evalkit._text import LANGUAGES
+
+
+def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
+    """Each file's content, by its path in the paper's folder."""
+    files = {f"{sheet.name}.csv": formats.csv(sheet.frame) for sheet in sheets}
+    if not findings.scores.empty:
+        files["scores.csv"] = formats.csv(findings.scores)
+    for language in LANGUAGES:
+        for sheet in sheets:
+            files[f"{language}/{sheet.name}.tex"] = formats.latex(sheet, language)
+            files[f"{language}/{sheet.name}.md"] = formats.markdown(sheet, language)
+        paragraph = methods.paragraph(findings).text(language)
+        files[f"{language}/methods.tex"] = formats.latex_text(paragraph) + "\n"
+        files[f"{language}/methods.md"] = formats.markdown_text(paragraph) + "\n"
+    return files
+
+
+def pictures(charts: Sequence[Chart]) -> tuple[dict[str, bytes], list[str]]:
+    """The figures' files, and what the user should be told about any that are left out."""
+    files: dict[str, bytes] = {}
+    missing = ""
+    left_out = 0
+    for language in LANGUAGES:
+        captions = []
+        for chart in charts:
+            canvas = for_paper(chart, language)
+            boxes = fonts.missing(canvas.characters(), fonts.families())
+            for format in ("svg",) if boxes else ("svg", "pdf", "png"):
+                files[f"{language}/{chart.name}.{format}"] = canvas.file(format)
+            missing = missing or boxes
+            left_out += bool(boxes)
+            caption = formats.markdown_text(wording.say(chart.caption, language))
+            captions.append(f"- `{chart.name}`: {caption}\n")
+        files[f"{language}/captions.md"] = "".join(captions).encode()
+    if not left_out:
+        return files, []
+    return files, [
+        f"{left_out} of the figures are written as SVG only: no installed font has "
+        f'"{missing[:10]}", which a PDF or PNG would show as boxes. {fonts.ADVICE}'
+    ]

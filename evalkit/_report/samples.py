@@ -1,0 +1,53 @@
+"""The rows of `Findings.scores` that a figure or a table shows."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from evalkit._analysis.findings import Finding, Findings
+
+
+def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:
+    """Seeds × arms, each value a mean over tasks. NaN where an arm lacks the seed."""
+    if findings.scores.empty:
+        return pd.DataFrame()
+    rows = findings.scores[findings.scores["metric"] == metric]
+    if tasks:
+        rows = rows[rows["task"].isin(tasks)]
+    means = rows.groupby(["seed", "arm"], observed=True)["value"].mean().unstack("arm")
+    return means[[arm for arm in findings.arms if arm in means]].dropna(axis=1, how="all")
+
+
+def behind(findings: Findings, finding: Finding) -> pd.DataFrame | None:
+    """Seeds × control, treatment; None unless they are what the finding rests on."""
+    arms = [arm for arm in (finding.control, finding.treatment) if arm is not None]
+    values = by_seed(findings, finding.metric, finding.tasks)
+    if finding.unit != "seed" or not set(arms) <= set(values.columns):
+        return None
+    if finding.seeds:
+        values = values[values.index.isin(finding.seeds)]
+    values = values[arms].dropna(how="any" if finding.paired else "all")
+    return values if values[finding.treatment].count() == finding.n else None
+
+
+def differences(finding: Finding, values: pd.DataFrame) -> pd.Series | None:
+    """Each seed's own difference; None if the arms are not paired."""
+    if finding.control is None:
+        return values[finding.treatment] - (finding.value or 0)
+    return values[finding.treatment] - values[finding.control] if finding.paired else None
+
+
+def task_count(findings: Findings, finding: Finding | None = None) -> int:
+    if finding and finding.tasks:
+        return len(finding.tasks)
+    return 0 if findings.scores.empty else findings.scores["task"].nunique()
+
+
+def sampled(findings: Findings) -> list[str]:
+    """The metrics on which some arm has several seeds, so that there is a spread to draw."""
+    return [name for name in findings.metrics if by_seed(findings, name).count().max() > 1]
+
+
+def alpha(findings: Findings) -> float:
+    """Bands are at the level of the findings' intervals."""
+    return findings.findings[0].alpha if findings.findings else 0.05

@@ -1,0 +1,187 @@
+"""The report's tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from evalkit._analysis import numerals, wording
+from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis.table import Cell, by_status, findings_table
+from evalkit._arena.standings import Standings
+from evalkit._report import samples
+from evalkit._report.exhibit import Sheet
+from evalkit._text import Message, message
+
+_FINDING_COLUMNS = [
+    *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
+    *("n_control", "estimate", "low", "high", "alpha", "test", "p", "p_adjusted", "verdict"),
+]
+
+
+def of_findings(findings: Findings) -> Iterator[Sheet]:
+    for status, group in by_status(findings).items():
+        frame = replace(findings, findings=tuple(group)).to_frame()
+        frame[["low", "high"]] = [finding.interval for finding in group]
+        yield Sheet(
+            **vars(findings_table(findings, group)),
+            name=f"findings-{status}",
+            place=status,
+            frame=frame[_FINDING_COLUMNS],
+        )
+
+
+def of_seeds(findings: Findings) -> Iterator[Sheet]:
+    """The seeds behind each finding."""
+    for finding in findings.findings:
+        values = samples.behind(findings, finding)
+        if values is not None:
+            yield _seed_sheet(findings, finding.metric, values, finding)
+
+
+def of_arms(findings: Findings) -> Iterator[Sheet]:
+    """For each metric, every arm's summary and, unless a finding shows them, its seeds."""
+    for metric in findings.metrics:
+        values = samples.by_seed(findings, metric)
+        if summaries := [summary for summary in findings.summaries if summary.metric == metric]:
+            write = numerals.format_for(x for s in summaries for x in (s.mean, s.iqm, *s.interval))
+            yield Sheet(
+                name=f"arms-{metric}",
+                place=f"metric {metric}",
+                caption=message("report.table_arms", metric=_titled(findings, metric)),
+                head=_heads("arm", "seeds", "mean", "iqm", "iqm_interval"),
+                rows=[
+                    [
+                        wording.arm(findings, s.arm),
+                        f"{s.n:,}",
+                        write(s.mean),
+                        write(s.iqm),
+                        wording.span(s.interval, write) if s.n > 1 else "–",
+                    ]
+                    for s in summaries
+                ],
+                align="lrrrr",
+                frame=pd.DataFrame(
+                    [(s.arm, s.n, s.mean, s.iqm, *s.interval) for s in summaries],
+                    columns=["arm", "n", "mean", "iqm", "low", "high"],
+                ),
+            )
+        shown = (samples.behind(findings, f) for f in findings.findings if f.metric == metric)
+        if len(values) and not any(s is not None and s.shape == values.shape for s in shown):
+            yield _seed_sheet(findings, metric, values)
+
+
+def of_arena(findings: Findings) -> Iterator[Sheet]:
+    if (standings := findings.standings) and standings.pairings:
+        yield _pairings(findings, standings)
+        if standings.ratings:
+            yield _ratings(findings, standings)
+
+
+def _seed_sheet(
+    findings: Findings, metric: str, values: pd.DataFrame, finding: Finding | None = None
+) -> Sheet:
+    write = numerals.format_for([*values.to_numpy().ravel(), *values.mean()], extra=1)
+    head: list[Cell] = [*_heads("seed"), *(wording.arm(findings, arm) for arm in values)]
+    rows = [
+        [str(seed), *map(write, row)]
+        for seed, row in zip(values.index, values.to_numpy(), strict=True)
+    ]
+    frame = values.reset_index(allow_duplicates=True)
+    if finding and (differences := samples.differences(finding, values)) is not None:
+        head += _heads("difference")
+        frame.insert(frame.shape[1], "difference", differences.to_numpy(), allow_duplicates=True)
+        for row, difference in zip(rows, differences, strict=True):
+            row.append(("+" if difference > 0 else "") + write(difference))
+    tasks = samples.task_count(findings, finding)
+    return Sheet(
+        name=f"seeds-{finding.id if finding else metric}",
+        place=f"finding {finding.id}" if finding else f"metric {metric}",
+        caption=wording.sentences(
+            message("report.table_seeds", metric=_titled(findings, metric)),
+            message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
+        ),
+        head=head,
+        rows=rows,
+        align="l" + "r" * (len(head) - 1),
+        of_seeds=True,
+        frame=frame,
+    )
+
+
+def _pairings(findings: Findings, standings: Standings) -> Sheet:
+    pairings = standings.pairings
+    write = numerals.format_for((x for p in pairings for x in p.interval), signed=True)
+    exact = any(pairing.exact is not None for pairing in pairings)
+    head = [
+        *_heads("player", "opponent", "games", "payoff"),
+        message("report.head_interval", level=numerals.level(standings.alpha)),
+        *(_heads("exact") if exact else ()),
+        *_heads("outcomes", "adjusted"),
+    ]
+    rows: list[Sequence[Cell]] = [
+        [
+            wording.arm(findings, p.a),
+            wording.arm(findings, p.b),
+            f"{p.games:,}",
+            write(p.payoff),
+            wording.span(p.interval, write),
+            *(["–" if p.exact is None else write(p.exact)] if exact else ()),
+            " / ".join(f"{100 * rate:.1f}" for rate in (p.win_rate, p.draw_rate, p.loss_rate)),
+            numerals.p_value(p.p_adjusted, standings.alpha),
+        ]
+        for p in pairings
+    ]
+    payoff = wording.with_units(wording.term("measure", "payoff"), standings.units)
+    return Sheet(
+        name="pairings",
+        place="arena",
+        caption=message(f"report.table_pairings_{standings.unit}", payoff=payoff),
+        head=head,
+        rows=rows,
+        align="ll" + "r" * (len(head) - 2),
+        frame=standings.to_frame(),
+    )
+
+
+def _ratings(findings: Findings, standings: Standings) -> Sheet:
+    frame = pd.DataFrame(
+        [
+            (r.player, r.rating, *r.interval, r.nash_weight, r.nash_average)
+            for r in standings.ratings
+        ],
+        columns=["player", "rating", "low", "high", "nash_weight", "nash_average"],
+    )
+    frame["exploitability"] = frame["player"].map(standings.exploitability)
+    further = frame.iloc[:, 4:].astype(float).dropna(axis=1, how="all")
+    formats = {name: numerals.format_for(further[name]) for name in further}
+    write = numerals.format_for(frame[["low", "high"]].to_numpy().ravel(), signed=True)
+    return Sheet(
+        name="ratings",
+        place="arena",
+        caption=message("report.table_ratings"),
+        head=[
+            *_heads("player", "rating"),
+            message("report.head_interval", level=numerals.level(standings.alpha)),
+            *_heads(*further),
+        ],
+        rows=[
+            [
+                wording.arm(findings, rating.player),
+                write(rating.rating),
+                wording.span(rating.interval, write),
+                *(formats[name](round(further[name][index], 6)) for name in further),
+            ]
+            for index, rating in enumerate(standings.ratings)
+        ],
+        align="l" + "r" * (2 + len(formats)),
+        frame=frame,
+    )
+
+
+def _titled(findings: Findings, metric: str) -> Message:
+    return wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
+
+
+def _heads(*names: str) -> list[Cell]:
+    return [message(f"report.head_{name}") for name in names]
