@@ -232,8 +232,8 @@ def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> p
         lacking = min(set(rows["arm"]) - set(having["arm"]))
         more = f" ({len(runs)} runs have none)" if len(runs) > 1 else ""
         raise InputError(
-            f'{first["place"]}: {describe_run(first)} has no pair in "{lacking}"{more}. Add what is '
-            "missing, leave such seeds out with --drop-unpaired, or use --test permutation."
+            f'{first["place"]}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
+            "leave such seeds out with --drop-unpaired, or use --test permutation."
         )
     seeds = ", ".join(map(str, runs["seed"].unique()))
     notes.append(message("stats.unpaired_dropped", count=len(runs), seeds=seeds))

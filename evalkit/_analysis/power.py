@@ -261,7 +261,7 @@ def _stated_spread(
     spread = Spread(sd * math.sqrt(2 * (1 - shared)))
     return (
         spread,
-        f"The arms have SD {sd:.3g} and correlate {shared:g}: the difference has SD {spread.sd:.3g}.",
+        f"Arms of SD {sd:.3g} that correlate {shared:g} differ with SD {spread.sd:.3g}.",
     )
 
 

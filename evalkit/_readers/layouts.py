@@ -151,8 +151,8 @@ def refuse_repeats(rows: pd.DataFrame) -> None:
         again = repeats.iloc[0]
         first = rows[(rows[keys] == again[keys]).all(axis=1)].iloc[0]
         raise InputError(
-            f'{again["place"]}: seed {again["seed"]} of "{again["arm"]}" is a duplicate: it already '
-            f"has a value at {first['place']}. Remove one or, if a column tells them apart, name it "
+            f'{again["place"]}: seed {again["seed"]} of "{again["arm"]}" is a duplicate. It '
+            f"has a value at {first['place']}. Remove one, or name what tells them apart "
             "with --task-column, --step-column or --game-column."
         )
 
@@ -176,7 +176,7 @@ def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
         if (
             len(holding) == 1
             and not table.matching(["arm"])
-            and not table.matching(ROLES["seed"])[:1] == holding
+            and holding != table.matching(ROLES["seed"])
         ):
             roles["arm"] = holding[0]
             taken.add(holding[0])
@@ -194,7 +194,8 @@ def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
                 f"{table.source}: {quoted(found, 'or')} could be the {role}. "
                 f"Name one with --{role}-column."
             )
-        roles.update({role: column for column in found})
+        if found:
+            roles[role] = found[0]
     if "game" in roles and not ({"task", "game"} & wanted.columns.keys() or "task" in roles):
         names = table.texts(roles["game"])
         if not any(map(is_number, set(names))):  # Pong and Breakout, not the 1st and 2nd game.

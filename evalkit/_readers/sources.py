@@ -32,7 +32,8 @@ Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 
 #: ARM/SEED, ARM/TASK/SEED or ARM_SEED, where the seed may be written 3, s3, seed3 or seed=3.
 _USUAL_NAME = re.compile(
-    r"(?i)(?P<arm>[^/]+?)(?:/(?P<task>[^/]+?))??[/_ ,-]+(?:(?:seed|run|s)[_ =-]?)?(?P<seed>\d+)(?:/\D*)?"
+    r"(?i)(?P<arm>[^/]+?)(?:/(?P<task>[^/]+?))??"
+    r"[/_ ,-]+(?:(?:seed|run|s)[_ =-]?)?(?P<seed>\d+)(?:/\D*)?"
 )
 _FIELDS = {"arm": "[^/]+?", "task": "[^/]+?", "seed": r"\d+"}
 

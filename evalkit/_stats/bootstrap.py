@@ -1,6 +1,7 @@
 """Stratified bootstrap intervals: of aggregates, performance profiles and learning curves."""
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -19,8 +20,9 @@ from evalkit._stats.checks import (
     warn_if_few,
     whole,
 )
-from evalkit._stats.resampling import Method, Statistic, Strata, bootstrap
+from evalkit._stats.resampling import Method, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Band, Estimate
+from evalkit._text import message
 
 _BATCHED: dict[Callable[..., Any], Callable[..., Floats]] = {
     aggregates.iqm: aggregates.batch_iqm,
@@ -49,10 +51,10 @@ def stratified_bootstrap(
     If a row is one seed on all tasks, set `shared_seeds`, and rows are resampled whole. If it is
     the same seed in both arms, set `paired`.
 
-    The default interval is the percentile interval expanded for few runs (Hesterberg 2015), or
-    Wilson's for a probability. ``method="percentile"`` is rliable's, which is too narrow then.
+    The default interval is the percentile interval expanded for few runs, with forms of its own
+    for a probability and a gap. ``method="percentile"`` is rliable's, which is too narrow then.
 
-    >>> stratified_bootstrap([[1, 4], [2, 5], [3, 6], [2, 4], [1, 6]], statistic=iqm).estimate
+    >>> stratified_bootstrap([[1, 4], [2, 5], [3, 6], [2, 4], [1, 6]]).estimate
     3.3333333333333335
     """
     proportion = statistic is aggregates.probability_of_improvement
@@ -60,11 +62,11 @@ def stratified_bootstrap(
         if proportion or paired:
             raise InputError("That compares two arms. Give the other one as control=.")
         strata = Strata.of(score_matrix(scores), whole_rows=shared_seeds)
-        batched = _batched(statistic, scores)
+        batched, scale = _batched(statistic, scores), _scale(statistic)
     else:
         first, second = aggregates.same_tasks(scores, control)
         strata, tasks = _two_arms(first, second, paired, shared_seeds), first.shape[1]
-        of_arm = _batched(statistic, scores)
+        of_arm, scale = _batched(statistic, scores), "proportion" if proportion else "unbounded"
 
         def batched(both: Floats) -> Floats:
             ours, theirs = both[..., : len(first), :tasks], both[..., : len(second), tasks:]
@@ -74,10 +76,12 @@ def stratified_bootstrap(
 
     warn_if_few(strata.fewest)
     estimate, low, high, name = _interval(
-        strata, batched, method, confidence_level, n_resamples, seed, proportion=proportion
+        strata, batched, method, confidence_level, n_resamples, seed, scale
     )
     if np.ndim(estimate):
         raise InputError("statistic must return one number. Call this once for each of several.")
+    if low == high:
+        warnings.warn(str(message("stats.no_spread")), stacklevel=2)
     return Estimate(
         estimate=float(estimate),
         low=float(low),
@@ -124,7 +128,7 @@ def performance_profile(
 
     warn_if_few(strata.fewest)
     estimate, low, high, name = _interval(
-        strata, profile, method, confidence_level, n_resamples, seed, proportion=True
+        strata, profile, method, confidence_level, n_resamples, seed, "proportion"
     )
     return Band(
         x=bars,
@@ -164,7 +168,9 @@ def sample_efficiency_curve(
     for step in range(len(x)):
         strata = Strata.of(score_matrix(curves[..., step]), whole_rows=shared_seeds)
         batched = _batched(statistic, curves[..., step])
-        *point, name = _interval(strata, batched, method, confidence_level, n_resamples, seed)
+        *point, name = _interval(
+            strata, batched, method, confidence_level, n_resamples, seed, _scale(statistic)
+        )
         points.append(point)
     warn_if_few(strata.fewest)
     estimate, low, high = np.array(points).T
@@ -182,6 +188,11 @@ def _two_arms(first: Floats, second: Floats, paired: bool, shared_seeds: bool) -
         return Strata.of(np.hstack([first, second]), whole_rows=True)
     ours, theirs = (Strata.of(arm, whole_rows=False) for arm in (first, second))
     return Strata(np.hstack([ours.values, theirs.values]), np.tile(ours.groups, 2), ours.sizes)
+
+
+def _scale(statistic: Callable[..., float]) -> Scale:
+    is_gap = getattr(statistic, "func", statistic) is aggregates.optimality_gap
+    return "positive" if is_gap else "unbounded"
 
 
 def _batched(statistic: Callable[..., float], like: Scores) -> Statistic:
@@ -211,8 +222,7 @@ def _interval(
     confidence_level: float,
     n_resamples: int,
     seed: int,
-    *,
-    proportion: bool = False,
+    scale: Scale,
 ) -> tuple[Floats, Floats, Floats, str]:
     one_of(method, Method, "method")
     result = bootstrap(
@@ -221,7 +231,7 @@ def _interval(
         alpha=1 - probability(confidence_level, "confidence_level"),
         resamples=whole(n_resamples, "n_resamples", 2),
         seed=whole(seed, "seed", 0),
-        proportion=proportion,
+        scale=scale,
     )
     if method == "percentile":
         return result.estimate, result.percentile[0], result.percentile[1], "percentile"

@@ -12,7 +12,7 @@ from evalkit._stats.claims import Claim
 from evalkit._stats.evidence import Evidence, Tails, effect_size
 from evalkit._stats.permutation import splits
 from evalkit._stats.rearrangement import Rearrangements
-from evalkit._stats.resampling import Bootstrap, Statistic, Strata, bootstrap
+from evalkit._stats.resampling import Bootstrap, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Bounds
 from evalkit._stats.sign_flip import sign_flips
 from evalkit._stats.student import Student, student
@@ -90,7 +90,7 @@ def contrast(
 
 
 def resample_seeds(
-    strata: Strata, statistic: Statistic, *, alpha: float, seed: int, proportion: bool = False
+    strata: Strata, statistic: Statistic, *, alpha: float, seed: int, scale: Scale = "unbounded"
 ) -> Bootstrap:
     """The bootstrap as findings use it: 50,000 resamples, or down to 2,000 of large data."""
     values = min(len(strata.values), _MOST_RUNS) * strata.values.shape[1]
@@ -100,7 +100,7 @@ def resample_seeds(
         alpha=alpha,
         resamples=min(50_000, max(2_000, 10_000_000 // values)),
         seed=seed,
-        proportion=proportion,
+        scale=scale,
         most_runs=_MOST_RUNS,
     )
 
@@ -130,7 +130,8 @@ def _resample(
         return ours if proportion else ours - theirs
 
     strata = Strata.of(*arms, whole_rows=True)
-    return resample_seeds(strata, statistic, alpha=alpha, seed=seed, proportion=proportion)
+    scale: Scale = "proportion" if proportion else "unbounded"
+    return resample_seeds(strata, statistic, alpha=alpha, seed=seed, scale=scale)
 
 
 def _tails_of_aggregate(

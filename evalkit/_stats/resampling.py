@@ -8,16 +8,19 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
+from scipy.special import ndtri, stdtrit
 
 from evalkit._random import generator
-from evalkit._stats.checks import ENOUGH_SEEDS, Floats
+from evalkit._stats.checks import Floats
 from evalkit._stats.student import satterthwaite
 
 Method = Literal["default", "percentile"]
+#: The values that a statistic can take, which decide its default interval.
+Scale = Literal["unbounded", "positive", "proportion"]
 #: From resamples × runs × columns to one value, or one row of values, for each resample.
 Statistic = Callable[[Floats], Floats]
 
+_DEFAULTS = {"unbounded": "expanded-percentile", "positive": "log-t", "proportion": "wilson"}
 #: A batch this small stays in the processor's cache.
 _BATCH_VALUES = 1 << 15
 #: The most values of the statistic held at once. Beyond it, rounds' quantiles are averaged.
@@ -121,8 +124,7 @@ class Bootstrap:
     """A statistic, and what its resamples say. Each array has the statistic's shape."""
 
     estimate: Floats
-    #: The standard error, corrected for few runs, and its degrees of freedom.
-    error: Floats
+    #: Of its spread.
     freedom: Floats
     #: The low and the high end of each interval.
     percentile: Floats
@@ -138,61 +140,55 @@ def bootstrap(
     alpha: float,
     resamples: int,
     seed: int,
-    proportion: bool = False,
+    scale: Scale = "unbounded",
     most_runs: int | None = None,
 ) -> Bootstrap:
     """Resample `strata`.
 
-    `proportion` says that the statistic lies between 0 and 1. With more than `most_runs` runs, only
-    that many are drawn, and the deviations are scaled down to match (the m-out-of-n bootstrap).
+    With more than `most_runs` runs, only that many are drawn, and the deviations are scaled down
+    to match (the m-out-of-n bootstrap).
     """
-    estimate, n = statistic(strata.values[None])[0], strata.fewest
-    method = "wilson" if proportion else "expanded-percentile"
+    estimate, n, method = statistic(strata.values[None])[0], strata.fewest, _DEFAULTS[scale]
     if n < 2:
         ends = np.multiply.outer([-np.inf, np.inf], np.ones_like(estimate))
-        return Bootstrap(estimate, ends[1], np.zeros_like(estimate), ends, ends, method)
-    freedom = np.broadcast_to(strata.freedom(statistic), np.shape(estimate))
-    critical, widening = -stdtrit(freedom, alpha / 2), math.sqrt(n / (n - 1))
-    plain, expanded = np.full(np.shape(estimate), alpha / 2), ndtr(-widening * critical)
-    levels = np.stack([plain, 1 - plain, expanded, 1 - expanded])
+        return Bootstrap(estimate, np.zeros_like(estimate), ends, ends, method)
 
     rng, share = generator(seed, "bootstrap"), min(1.0, (most_runs or n) / n)
     rounds = math.ceil(resamples / max(10_000, _HELD_VALUES // np.size(estimate)))
-    quantiles, variance = np.zeros(levels.shape), np.zeros(np.shape(estimate))
+    quantiles, variance = np.zeros((3, *np.shape(estimate))), np.zeros(np.shape(estimate))
     for _ in range(rounds):
         batches = strata.resamples(math.ceil(resamples / rounds), rng, share)
         values = np.concatenate([statistic(batch) for batch in batches])
         if share < 1:
             values = estimate + (values - values.mean(axis=0)) * math.sqrt(share)
-        quantiles += _quantiles(values, levels) / rounds
+        quantiles += np.quantile(values, [alpha / 2, 1 - alpha / 2, 0.5], axis=0) / rounds
         variance += values.var(axis=0) / rounds
 
-    error = widening * np.sqrt(variance)
-    if proportion:
-        default = _wilson(estimate, error, critical, int(strata.sizes.sum()))
+    # The percentile interval is too narrow twice over (Hesterberg 2015): resamples vary less than
+    # samples, by sqrt((n − 1) / n), and it takes the spread as known, where t does not.
+    freedom, z = strata.freedom(statistic), float(-ndtri(alpha / 2))
+    critical = -stdtrit(freedom, alpha / 2) * math.sqrt(n / (n - 1))
+    reach = critical * np.sqrt(variance)
+    if scale == "proportion":
+        default = _wilson(estimate, reach, z * z / n, z * z / strata.sizes.sum())
+    elif scale == "positive":
+        ratio = np.exp(np.minimum(reach / np.where(estimate > 0, estimate, 1), 100))
+        default = np.stack([estimate / ratio, estimate * ratio])
     else:
-        default = quantiles[2:]
-        if n < ENOUGH_SEEDS:
-            # Resamples never leave the range of the runs, and so few runs span too little.
-            low, high = estimate - critical * error, estimate + critical * error
-            default = np.stack([np.minimum(default[0], low), np.maximum(default[1], high)])
-    return Bootstrap(estimate, error, freedom, quantiles[:2], default, method)
+        default = estimate + (quantiles[:2] - quantiles[2]) * critical / z
+    return Bootstrap(estimate, freedom, quantiles[:2], default, method)
 
 
-def _quantiles(values: Floats, levels: Floats) -> Floats:
-    """Quantiles along the first axis, at levels that may differ from column to column."""
-    ordered, position = np.sort(values, axis=0), levels * (len(values) - 1)
-    below, above = (
-        np.take_along_axis(ordered, rank(position).astype(np.intp), axis=0)
-        for rank in (np.floor, np.ceil)
-    )
-    return below + (above - below) * (position % 1)
+def _wilson(share: Floats, reach: Floats, most: float, if_no_spread: float) -> Floats:
+    """Wilson's interval, at the sample size that would give this reach (Kott and Carr 1997).
 
-
-def _wilson(share: Floats, error: Floats, critical: Floats, runs: int) -> Floats:
-    """Wilson's interval at the sample size that would give this error (Kott and Carr 1997)."""
+    `pull` is z² over that size, which is never below the seeds: a share varies most when each seed
+    is all or nothing.
+    """
     binomial = share * (1 - share)
-    spread = (error > 1e-12) & (binomial > 0)
-    pull = critical**2 * np.where(spread, error**2 / np.where(spread, binomial, 1), 1 / runs)
+    spread = (reach > 1e-12) & (binomial > 0)
+    pull = np.minimum(
+        np.where(spread, reach**2 / np.where(spread, binomial, 1), if_no_spread), most
+    )
     half = np.sqrt(pull * binomial + pull**2 / 4)
     return np.clip(np.stack([share + pull / 2 - half, share + pull / 2 + half]) / (1 + pull), 0, 1)
