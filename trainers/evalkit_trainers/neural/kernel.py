@@ -17,6 +17,7 @@ from evalkit_trainers.neural.kernel_network import (
     forward,
     forward_to_learn,
     scratch_for,
+    with_mirrors,
 )
 from evalkit_trainers.neural.simd import LANES, copies, exp, if_less, inner, load, store
 from evalkit_trainers.neural.state import (
@@ -66,17 +67,16 @@ def advance(
     """Play and learn from each run's episodes, given by their keys and first nodes, in place."""
     scratch = scratch_for(task)
     for state, *episodes in zip(states, keys, roots, strict=True):
-        q, average = aligned(*state.q.shape), aligned(*state.average.shape)
-        q[:], average[:] = state.q, state.average
+        q, average = with_mirrors(task.q, state.q), with_mirrors(task.average, state.average)
         batch = _batch_for(task, state, scratch)
         _advance(task, state._replace(q=q, average=average), *episodes, scratch, batch)
-        state.q[:], state.average[:] = q, average
+        state.q[:], state.average[:] = q[:, :, : task.q.rows], average[:, :, : task.average.rows]
 
 
 def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> Singles:
     """Networks × observations × actions."""
     tables = np.zeros((len(matrices), len(task.observations), network.actions), dtype=np.float32)
-    for matrix, norm, table in zip(matrices, norms, tables, strict=True):
+    for matrix, norm, table in zip(with_mirrors(network, matrices), norms, tables, strict=True):
         _tabulate(network, matrix[0], norm, scratch_for(task), table)
     return tables
 
@@ -171,7 +171,7 @@ def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None
     for i in range(len(picks)):
         s.outputs[replay[picks[i], 0] % network.actions, b.places[i]] += b.errors[0, i]
     backward(network, weights, s, rows)
-    adam(network, state.q[agent], s.gradient, update + 1)
+    adam(network, state.q[agent], s, update + 1)
 
     if update % task.target_every == 0:
         _tabulate(network, weights, norm, s, state.target[agent])
@@ -211,7 +211,7 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
             expected = load(out, action, j) / summed * load(counts, 0, j)
             store(out, action, j, (expected - load(counts, 1 + action, j)) / float(len(picks)))
     backward(network, weights, s, rows)
-    adam(network, state.average[agent], s.gradient, update + 1)
+    adam(network, state.average[agent], s, update + 1)
     state.counts[agent, AVERAGE_UPDATES] += 1
 
 

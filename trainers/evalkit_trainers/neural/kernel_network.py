@@ -1,7 +1,8 @@
 """One network's forward pass, backward pass and Adam step, compiled.
 
 A batch is its distinct observations. They hold few ones and otherwise zeros, so BatchNorm folds
-into the first layer, which becomes a sum of a few rows.
+into the first layer, which becomes a sum of a few rows. At RLCard's learning rates most ReLUs die
+and most tanh units saturate; terms that are exactly zero are skipped, which changes no result.
 """
 
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from evalkit_trainers.neural.simd import (
     BLOCK,
     LANES,
+    any_less,
     copies,
     fma,
     if_less,
@@ -40,6 +42,7 @@ from evalkit_trainers.neural.state import (
     Network,
     Singles,
     Task,
+    parts,
     round_up,
     width,
 )
@@ -50,7 +53,7 @@ TINY = 1e-15
 
 
 class Scratch(NamedTuple):
-    """Room to work in. Nothing in it outlasts an update, `ones` apart."""
+    """Room to work in. Nothing in it outlasts an update, `ones` and `every` apart."""
 
     #: Where each observation has its ones; filled up with a feature that does not exist.
     ones: NDArray[np.uint32]
@@ -67,8 +70,14 @@ class Scratch(NamedTuple):
     affine: Singles
     #: A row for each feature, a spare one, and one for all together.
     by_feature: Singles
-    transposed: Singles
     gradient: Singles
+    #: By row of a network: whether `gradient` holds anything; after `adam`, whether it moved.
+    touched: NDArray[np.bool_]
+    #: 0, 1, 2, ...
+    every: NDArray[np.uint32]
+    #: By unit: its summed magnitude over the batch; and the units where that is not zero.
+    activity: Singles
+    live: NDArray[np.uint32]
 
 
 def aligned(*shape: int) -> Singles:
@@ -79,6 +88,16 @@ def aligned(*shape: int) -> Singles:
     return room[start : start + size].reshape(shape)
 
 
+def with_mirrors(network: Network, matrices: Singles) -> Singles:
+    """A copy with further rows: each later layer transposed, which is how `forward` reads it."""
+    count, _, rows, columns = matrices.shape
+    copy = aligned(count, 3, rows + (len(network.sizes) - 1) * columns, columns)
+    copy[:, :, :rows] = matrices
+    for layer, (weights, _) in enumerate(parts(network, matrices[:, 0])[1:-1]):
+        copy[:, 0, rows + layer * columns :][:, : weights.shape[1], : weights.shape[2]] = weights
+    return copy
+
+
 def scratch_for(task: Task) -> Scratch:
     count, features = task.observations.shape
     rows, columns = round_up(count, ROW_MULTIPLE), width(task)
@@ -86,33 +105,49 @@ def scratch_for(task: Task) -> Scratch:
     return Scratch(
         ones=ones[:, : int(task.observations.sum(axis=1).max())].astype(np.uint32, order="C"),
         rows=np.zeros(count, dtype=np.uint32),
-        outputs=aligned(round_up(task.q.actions, 4), rows),
+        outputs=aligned(task.q.actions, rows),
         hidden=aligned(max(len(task.q.sizes), len(task.average.sizes)), rows, columns),
         deltas=aligned(2, rows, columns),
         moments=aligned(2, columns + ROW_MULTIPLE),
         affine=aligned(3, columns),
         by_feature=aligned(features + 2, columns),
-        transposed=aligned(columns, columns),
+        touched=np.zeros(max(task.q.rows, task.average.rows), dtype=np.bool_),
+        every=np.arange(max(rows, columns), dtype=np.uint32),
+        activity=aligned(1, columns),
+        live=np.zeros(columns, dtype=np.uint32),
         gradient=aligned(max(task.q.rows, task.average.rows), columns),
     )
 
 
 @inner
-def _multiply(a: Singles, b: Singles, out: Singles, rows: int, depth: int) -> None:
-    """``out[:rows] = a[:rows, :depth] @ b[:depth]``, with `rows` rounded up to a multiple of 4."""
+def _multiply(a: Singles, b: Singles, out: Singles, rows: NDArray, terms: NDArray) -> None:
+    """``out[rows] = a[rows][:, terms] @ b[terms]``, four rows at a time."""
+    last = len(rows) - 1
     for j in range(0, out.shape[1], LANES):
-        for i in range(0, rows, 4):
+        for i in range(0, len(rows), 4):
+            p, q = rows[i], rows[min(i + 1, last)]
+            r, t = rows[min(i + 2, last)], rows[min(i + 3, last)]
             first = second = third = fourth = copies(0.0)
-            for k in range(depth):
+            for term in range(len(terms)):
+                k = terms[np.uint64(term)]
                 line = load(b, k, j)
-                first = fma(item(a, i, k), line, first)
-                second = fma(item(a, i + 1, k), line, second)
-                third = fma(item(a, i + 2, k), line, third)
-                fourth = fma(item(a, i + 3, k), line, fourth)
-            store(out, i, j, first)
-            store(out, i + 1, j, second)
-            store(out, i + 2, j, third)
-            store(out, i + 3, j, fourth)
+                first = fma(item(a, p, k), line, first)
+                second = fma(item(a, q, k), line, second)
+                third = fma(item(a, r, k), line, third)
+                fourth = fma(item(a, t, k), line, fourth)
+            store(out, p, j, first)
+            store(out, q, j, second)
+            store(out, r, j, third)
+            store(out, t, j, fourth)
+
+
+@inner
+def _count_live(activity: Singles, units: int, live: NDArray[np.uint32]) -> int:
+    count = 0
+    for unit in range(units):
+        live[np.uint64(count)] = unit
+        count += item(activity, 0, unit) != 0
+    return count
 
 
 @inner
@@ -138,10 +173,11 @@ def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, ro
     for layer in range(len(network.sizes)):
         start, hidden = network.starts[layer], s.hidden[layer]
         if layer > 0:
-            inputs = network.sizes[layer - 1]
-            _multiply(s.hidden[layer - 1], weights[start + 1 :], hidden, rows, inputs)
+            live = s.live[: _count_live(s.activity, network.sizes[layer - 1], s.live)]
+            mirror = weights[network.rows + (layer - 1) * columns :]
+            _multiply(s.hidden[layer - 1], mirror, hidden, s.every[:rows], live)
         for j in range(0, columns, LANES):
-            bias = load(weights, start, j)
+            bias, activity = load(weights, start, j), copies(0.0)
             if layer == 0:
                 for f in range(features):
                     line = load(weights, start + 1 + f, j)
@@ -155,7 +191,10 @@ def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, ro
                         z = z + load(by_feature, ones[s.rows[i], k], j)
                 else:
                     z = z + load(hidden, i, j)
-                store(hidden, i, j, tanh(z) if network.tanh else if_less(z, 0.0, 0.0, z))
+                z = tanh(z) if network.tanh else if_less(z, 0.0, 0.0, z)
+                store(hidden, i, j, z)
+                activity = activity + magnitude(z)
+            store(s.activity, 0, j, activity)
 
     hidden = s.hidden[len(network.sizes) - 1]
     for action in range(network.actions):
@@ -196,31 +235,40 @@ def backward(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
         for i in range(rows):
             by_bias += item(s.outputs, action, i)
         gradient[OUTPUT_BIAS, action] = by_bias
-    _multiply(s.outputs, s.hidden[last], gradient[OUTPUT:], network.actions, rows)
-    _multiply(s.outputs.T, weights[OUTPUT:], s.deltas[last & 1], rows, network.actions)
+    batch, actions, touched = s.every[:rows], s.every[: network.actions], s.touched
+    _multiply(s.outputs, s.hidden[last], gradient[OUTPUT:], actions, batch)
+    _multiply(s.outputs.T, weights[OUTPUT:], s.deltas[last & 1], batch, actions)
+    for i in range(network.rows):
+        touched[i] = OUTPUT_BIAS <= i < OUTPUT + network.actions
 
     for layer in range(last, -1, -1):
         start, hidden, delta = network.starts[layer], s.hidden[layer], s.deltas[layer & 1]
         for j in range(0, columns, LANES):
-            summed = copies(0.0)
+            summed = activity = copies(0.0)
             for i in range(rows):
                 h, d = load(hidden, i, j), load(delta, i, j)
                 d = d * (1.0 - h * h) if network.tanh else if_less(0.0, h, d, 0.0)
                 store(delta, i, j, d)
-                summed = summed + d
+                summed, activity = summed + d, activity + magnitude(d)
             store(gradient, start, j, summed)
+            store(s.activity, 0, j, activity)
+        live = s.live[: _count_live(s.activity, network.sizes[layer], s.live)]
+        if len(live) == 0:
+            return
+        touched[start] = True
         if layer > 0:
-            inputs, outputs = network.sizes[layer - 1], network.sizes[layer]
-            _multiply(s.hidden[layer - 1].T, delta, gradient[start + 1 :], inputs, rows)
-            _transpose(weights[start + 1 :], inputs, s.transposed)
-            _multiply(delta, s.transposed, s.deltas[(layer - 1) & 1], rows, outputs)
+            _multiply(delta.T, s.hidden[layer - 1], gradient[start + 1 :], live, batch)
+            _multiply(delta, weights[start + 1 :], s.deltas[(layer - 1) & 1], batch, live)
+            for i in range(len(live)):
+                touched[start + 1 + live[i]] = True
+    _into_inputs(network, weights, s, rows)
 
-    start, features, delta, by_feature = (
-        network.starts[0],
-        network.features,
-        s.deltas[0],
-        s.by_feature,
-    )
+
+@inner
+def _into_inputs(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
+    """The gradient by the first layer's weights, and by BatchNorm's scale and shift."""
+    start, features, columns = network.starts[0], network.features, weights.shape[1]
+    gradient, delta, by_feature = s.gradient, s.deltas[0], s.by_feature
     for j in range(0, columns, LANES):
         for f in range(features + 1):
             store(by_feature, f, j, 0.0)
@@ -238,34 +286,41 @@ def backward(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
     for f in range(features):
         gradient[SCALE, f] = _dot(weights, start + 1 + f, by_feature, f) * item(s.affine, 0, f)
         gradient[SHIFT, f] = _dot(weights, start + 1 + f, gradient, start)
+        s.touched[start + 1 + f] = True
+    s.touched[SCALE] = s.touched[SHIFT] = True
 
 
 @inner
-def _transpose(source: Singles, rows: int, target: Singles) -> None:
-    """``target[:, :rows] = source[:rows].T``, and zeros to the right of that."""
-    whole = rows - rows % BLOCK
-    for i in range(0, whole, BLOCK):
-        for j in range(0, source.shape[1], BLOCK):
-            transpose_block(source, i, j, target)
-    for i in range(whole, target.shape[1]):
-        for j in range(len(target)):
-            target[j, i] = source[i, j] if i < rows else np.float32(0)
-
-
-@inner
-def adam(network: Network, matrices: Singles, gradient: Singles, step: int) -> None:
+def adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
     """Step number `step`, from 1."""
     weights, first, second = matrices[0], matrices[1], matrices[2]
     root = np.sqrt(1 - ADAM_BETA_2 ** float(step))
     rate = np.float32(-network.learning_rate * root / (1 - ADAM_BETA_1 ** float(step)))
     epsilon = np.float32(ADAM_EPSILON * root)
+    gradient, touched, columns = s.gradient, s.touched, weights.shape[1]
     for i in range(network.rows):
-        for j in range(0, weights.shape[1], LANES):
-            g = load(gradient, i, j)
-            g = if_less(magnitude(g), TINY, 0.0, g)
+        has_gradient = touched[i]
+        for j in range(0, columns, LANES):
+            g = copies(0.0)
+            if has_gradient:
+                g = load(gradient, i, j)
+                g = if_less(magnitude(g), TINY, 0.0, g)
+            elif not any_less(0.0, magnitude(load(first, i, j))):
+                store(second, i, j, fma(load(second, i, j), ADAM_BETA_2, TINY**2))
+                continue
+            touched[i] = True
             m = fma(load(first, i, j), ADAM_BETA_1, g * (1 - ADAM_BETA_1))
             m = if_less(magnitude(m), TINY**2, 0.0, m)
             v = fma(load(second, i, j), ADAM_BETA_2, fma(g * (1 - ADAM_BETA_2), g, TINY**2))
             store(first, i, j, m)
             store(second, i, j, v)
             store(weights, i, j, fma(m / (quick_sqrt(v) + epsilon), rate, load(weights, i, j)))
+
+    for layer in range(1, len(network.sizes)):
+        start, mirror = network.starts[layer] + 1, weights[network.rows + (layer - 1) * columns :]
+        for i in range(0, network.sizes[layer], BLOCK):
+            moved = False
+            for row in range(start + i, start + i + BLOCK):
+                moved |= touched[row]
+            for j in range(0, columns if moved else 0, BLOCK):
+                transpose_block(weights[start:], i, j, mirror)

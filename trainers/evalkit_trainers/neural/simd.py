@@ -167,6 +167,17 @@ def if_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def any_less(_: Any, a: Any, b: Any) -> Any:
+    """Whether ``a < b`` in any lane, or either is NaN."""
+
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        bits = builder.bitcast(builder.fcmp_unordered("<", a, b), ir.IntType(LANES))
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
+
+    return _lanewise(emit, a, b, result=types.boolean)
+
+
+@intrinsic
 def total(_: Any, x: Any) -> Any:
     """The sum of the lanes, by halves."""
 
@@ -231,6 +242,8 @@ def exp(x: Any) -> Any:
 def tanh(x: Any) -> Any:
     """In this form it reaches ±1 where torch's does, which is where a gradient stops."""
     size = magnitude(x)
+    if not any_less(size, 10.0):
+        return copysign(1.0, x)
     return copysign(1.0 - 2.0 / (exp(if_less(10.0, size, 10.0, size) * 2.0) + 1.0), x)
 
 

@@ -21,7 +21,7 @@ ADAM_BETA_1, ADAM_BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
 # A network is one matrix, zero where nothing is needed, whose rows are whole vectors. They hold
 # the input BatchNorm's scale and shift, the output's bias, its weights (a row an action), then
-# for each hidden layer its bias and its weights (a row an input).
+# for each hidden layer its bias and its weights (a row an input in the first, then a row a unit).
 SCALE, SHIFT, OUTPUT_BIAS, OUTPUT = range(4)
 ROW_MULTIPLE = 64
 
@@ -106,9 +106,9 @@ def lay_out(
     game: Game, sizes: Sequence[int], learning_rate: float, batch_size: int, *, tanh: bool
 ) -> Network:
     features, actions = math.prod(game.observation_shape), game.n_actions
-    # The kernel works on four rows at a time.
-    inputs = [round_up(size, 4) for size in (features, *sizes[:-1])]
-    edges = OUTPUT + round_up(actions, 4) + np.cumsum([0, *(1 + size for size in inputs)])
+    # The kernel transposes the later layers in blocks of 16.
+    heights = [features, *(round_up(size, 16) for size in sizes[1:])]
+    edges = OUTPUT + actions + np.cumsum([0, *(1 + height for height in heights)])
     starts, rows = edges[:-1], int(edges[-1])
     return Network(
         features, actions, np.array(sizes), starts, rows, tanh, learning_rate, batch_size
@@ -119,10 +119,11 @@ def parts(network: Network, matrix: Any) -> list[tuple[Any, Any]]:
     """Views of each linear layer's weights (inputs × outputs) and bias, in NumPy or torch."""
     layers, inputs = [], network.features
     for start, size in zip(network.starts.tolist(), network.sizes.tolist(), strict=True):
-        rows = matrix[..., start : start + 1 + inputs, :size]
-        layers.append((rows[..., 1:, :], rows[..., :1, :]))
+        below = matrix[..., start + 1 :, :]
+        weights = below[..., :size, :inputs].mT if layers else below[..., :inputs, :size]
+        layers.append((weights, matrix[..., start : start + 1, :size]))
         inputs = size
-    weights = matrix[..., OUTPUT : OUTPUT + network.actions, :inputs].swapaxes(-1, -2)
+    weights = matrix[..., OUTPUT : OUTPUT + network.actions, :inputs].mT
     return [*layers, (weights, matrix[..., OUTPUT_BIAS : OUTPUT_BIAS + 1, : network.actions])]
 
 
