@@ -89,6 +89,8 @@ class Pairing(Record):
     faults: tuple[Faults, Faults] = (Faults(), Faults())
     #: The mean number of moves in a game, both players' together; None if the log has no actions.
     moves: float | None = None
+    #: Of `a` and of `b`, if it is a slow player: the mean over games of its seconds a move.
+    seconds: tuple[float | None, float | None] = (None, None)
 
     def reversed(self) -> "Pairing":
         # Exact values and AIVAT exist for zero-sum games only.
@@ -104,6 +106,7 @@ class Pairing(Record):
             exact=None if self.exact is None else -self.exact,
             aivat=aivat,
             faults=self.faults[::-1],
+            seconds=self.seconds[::-1],
         )
 
 
@@ -143,7 +146,7 @@ class Standings:
     alpha: float = 0.05
     #: By player, where known; the mean over the seeds if there are several.
     exploitability: Mapping[str, float] = field(default_factory=dict)
-    #: Trios in which each beats the next and the last the first, all with `p_adjusted` < alpha.
+    #: Players of whom each beats the next and the last the first, with `p_adjusted` < alpha.
     cycles: tuple[tuple[str, ...], ...] = ()
     notes: tuple[Message, ...] = ()
 

@@ -37,6 +37,8 @@ class Game(ABC):
     #: The lowest and highest payoff; a forfeit is paid at these.
     payoff_range: tuple[float, float]
     zero_sum: bool = True
+    #: How many games are best played at once. The arena's shards are no larger.
+    batch_size: int = 4096
 
     @property
     def n_actions(self) -> int:
@@ -87,3 +89,11 @@ class Redealable(Game):
     @abstractmethod
     def redeal(self, known: State, keys: Keys) -> State:
         """Whole games that agree with `known` (from `conceal`), the rest drawn from `keys`."""
+
+
+class RLCardCompatible(Game):
+    """A game that RLCard's agents can play."""
+
+    @abstractmethod
+    def rlcard_states(self, known: State) -> list[dict[str, Any]]:
+        """What RLCard would hand to an agent, for each row of `conceal`."""

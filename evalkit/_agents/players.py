@@ -1,0 +1,143 @@
+"""Players by name: built in, the user's own code, or a policy file."""
+
+import ast
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from evalkit._agents.policy import BuiltInPlayer, Policy
+from evalkit._agents.spec import PlayerSpec
+from evalkit._errors import InputError, choices
+from evalkit._games.game import Game
+from evalkit._registry import Registry, import_object
+from evalkit._text import message
+
+PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
+    "player",
+    "players",
+    {
+        # A key such as "gin-rummy/expert" is a player of that game only.
+        "random": "evalkit._agents.simple:Random",
+        "always-call": "evalkit._agents.simple:AlwaysCall",
+        "always-raise": "evalkit._agents.simple:AlwaysRaise",
+        "cfr": "evalkit._agents.solved:Solved",
+    },
+)
+
+#: Goes wherever a result against the player "random" is shown.
+RANDOM_CAUTION = message("arena.random_caution")
+
+_CODE = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
+_NAMED = re.compile(r"(?P<name>[^=()]+)=(?P<rest>.+)", re.DOTALL)
+_CALLED = re.compile(r"(?P<source>[^\s()]+)\((?P<settings>.*)\)", re.DOTALL)
+_WORDS = {"true": True, "false": False}
+
+
+def parse_player(text: str) -> PlayerSpec:
+    """``SOURCE``, ``NAME=SOURCE`` or ``NAME=SOURCE(key=value, ...)``, as on the command line."""
+    name = source = text.strip()
+    if named := _NAMED.fullmatch(source):
+        name, source = named["name"].strip(), named["rest"].strip()
+    if not (called := _CALLED.fullmatch(source)):
+        return PlayerSpec(name, source)
+    try:
+        call = ast.parse(f"player({called['settings']})", mode="eval").body
+        if not isinstance(call, ast.Call) or call.args or not all(k.arg for k in call.keywords):
+            raise ValueError(source)
+        settings = {str(keyword.arg): _value(keyword.value) for keyword in call.keywords}
+    except (SyntaxError, ValueError):
+        raise InputError(
+            f'Cannot read the settings in "{text}". Write them like cfr(iterations=100), with '
+            "quotes around any text that is more than one word."
+        ) from None
+    return PlayerSpec(name, called["source"], settings)
+
+
+def _value(node: ast.expr) -> Any:
+    return _WORDS.get(node.id, node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
+
+
+def built_in(source: str, game: Game) -> type[BuiltInPlayer] | None:
+    """The built-in player of this game that is called `source`."""
+    key = next((key for key in (f"{game.name}/{source}", source) if key in PLAYERS), None)
+    return None if key is None or "/" in source else PLAYERS[key]
+
+
+def is_code(source: str) -> bool:
+    """Whether `source` is ``module:function`` or ``path/to/file.py:function``."""
+    return _CODE.fullmatch(source) is not None
+
+
+def resolve_player(spec: PlayerSpec, game: Game) -> tuple[PlayerSpec, int | None]:
+    """The spec with every default filled in, and a built-in player's version.
+
+    It runs none of the user's code and opens no file.
+    """
+    if (player := built_in(spec.source, game)) is not None:
+        settings = _settings(player, spec, game).model_dump(mode="json")
+        return replace(spec, settings=settings), player.version
+    if is_code(spec.source):
+        return spec, None
+    if not re.search(r"[./\\]", spec.source):
+        names = [key.removeprefix(f"{game.name}/") for key in PLAYERS.names()]
+        valid = choices(spec.source, [n for n in names if "/" not in n], "built-in players")
+        raise InputError(
+            f'{game.name} has no player "{spec.source}". {valid}'
+            " Your own is MODULE:FUNCTION, a policy file, or a checkpoint STUDY/ARM/SEED."
+        )
+    if spec.settings:
+        raise InputError(f"The policy file {spec.source} takes no settings. Leave them out.")
+    return spec, None
+
+
+def _settings(player: type[BuiltInPlayer], spec: PlayerSpec, game: Game) -> Any:
+    known = player.settings.model_fields
+    if unknown := [key for key in spec.settings if key not in known]:
+        raise InputError(
+            f'The player "{spec.source}" has no setting "{unknown[0]}". '
+            + choices(unknown[0], known, "settings")
+        )
+    try:
+        settings = player.settings.model_validate(spec.settings)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = ".".join(map(str, first["loc"])) or "settings"
+        raise InputError(f'The player "{spec.source}", {key}: {first["msg"]}.') from None
+    if objection := player.objection(game, settings):
+        raise InputError(f'The player "{spec.source}" cannot play {game.name}: {objection}.')
+    return settings
+
+
+def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
+    """A new policy. Paths and modules are looked for in `root`. This runs the user's code."""
+    from evalkit._agents.foreign import as_policy
+    from evalkit._agents.stored import load_policy
+
+    resolve_player(spec, game)
+    if (player := built_in(spec.source, game)) is not None:
+        return player(game, _settings(player, spec, game))
+    if is_code(spec.source):
+        return as_policy(load_code(spec.source, root), game, spec.source, spec.settings)
+    return load_policy(policy_path(spec, root), game)
+
+
+def load_code(source: str, root: Path) -> Any:
+    """The object that ``module:function`` or ``path/to/file.py:function`` names."""
+    place, _, name = source.rpartition(":")
+    if place.endswith(".py"):
+        file = root / place
+        return import_object(f"{file.stem}:{name}", file.parent)
+    return import_object(source, root)
+
+
+def policy_path(spec: PlayerSpec, root: Path) -> Path:
+    """Where the policy file of `spec` is."""
+    if not (path := root / spec.source).is_file():
+        raise InputError(
+            f'There is no policy file {path} for the player "{spec.name}". A player is a built-in '
+            "name, MODULE:FUNCTION, a policy file, or a checkpoint STUDY/ARM/SEED."
+        )
+    return path

@@ -1,0 +1,265 @@
+"""Everybody plays everybody, in shards, into one log."""
+
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+from pydantic import Field
+
+from evalkit._agents.exact import exploitability, head_to_head
+from evalkit._agents.spec import PlayerSpec
+from evalkit._arena.aivat import aivat_values
+from evalkit._arena.entrant import Entrant, LivePlayer, enter
+from evalkit._arena.log import PURPOSE, SCHEMA, Match, read_header, writing_log
+from evalkit._arena.match import MatchLength, play_match
+from evalkit._arena.pairing_up import MOST_PLAYERS
+from evalkit._arena.recompute import standings_from_logs
+from evalkit._arena.scoring import Pair, standings, tournament
+from evalkit._arena.standings import Standings
+from evalkit._arena.tally import Tally, results
+from evalkit._errors import InputError, quoted
+from evalkit._games.game import Game
+from evalkit._games.leduc import Leduc
+from evalkit._games.registry import get_game
+from evalkit._games.sequence_form import Floats
+from evalkit._store.files import digest, replacing
+from evalkit._store.workers import map_tasks
+
+__all__ = ["ArenaSettings", "play_round_robin", "standings_from_logs"]
+
+# Deals in a shard: between tables, where a player takes its moves singly, and where it is slow.
+_TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
+# From this many games a pairing, the compiled walk repays the time that it takes to load.
+_WALK_FROM = 100_000
+
+
+class ArenaSettings(MatchLength):
+    """A plan's ``[arena]`` table."""
+
+    #: For each pairing.
+    games: int = Field(default=20_000, ge=2, le=10**10)
+
+
+@dataclass(frozen=True)
+class Shard:
+    """All that a worker needs to play some deals of one pairing."""
+
+    match: Match
+    a: Entrant
+    b: Entrant
+    settings: ArenaSettings
+    #: From `aivat_values`.
+    aivat: Floats | None
+    #: Its place among the round robin's shards.
+    number: int
+
+    @property
+    def tabulated(self) -> bool:
+        return self.a.tabulated and self.b.tabulated
+
+
+def play_round_robin(
+    game: str,
+    players: Sequence[PlayerSpec | LivePlayer],
+    path: Path,
+    *,
+    seed: int,
+    settings: ArenaSettings,
+    study: str | None = None,
+    root: Path = Path(),
+    alpha: float = 0.05,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Standings:
+    """Play every pairing into the log `path`, going on from where an earlier call was stopped.
+
+    The rows carry `study`, or without one the digest of this design. `progress` is told the games
+    done and the games in all. A different file at `path` is replaced only with `overwrite`.
+    """
+    rules = get_game(game)
+    _check_names([player.name for player in players])
+    entrants = [enter(player, rules, root, settings) for player in players]
+    design = {
+        "game": game,
+        "game_version": rules.version,
+        "seed": seed,
+        "players": [entrant.identity for entrant in entrants],
+        **settings.model_dump(mode="json"),
+    }
+    study = study or digest(design)
+    header = {"design": design, "study": study, "units": rules.units, **_exact(rules, entrants)}
+    stamps = [entrant.stamp for entrant in entrants]
+    if path.exists() and not overwrite:
+        _check_replaceable(path, header)
+    if scheduler is None and all(entrant.tabulated for entrant in entrants):
+        jobs = 1  # Their games take less time to play than to send between processes.
+
+    def shards() -> Iterator[Shard]:
+        return _shards(rules, entrants, design, study, settings)
+
+    tallies: dict[Pair, Tally] = {}
+    done, total = 0, settings.games * len(entrants) * (len(entrants) - 1) // 2
+    with (
+        _unfinished(path, None if None in stamps else digest([study, design, stamps])) as saved,
+        writing_log(path) as log,
+        closing(_rows(shards, saved, jobs, scheduler)) as played,
+        ThreadPoolExecutor(1) as scribe,
+    ):
+        written = None
+        for match, rows in played:
+            # Parquet is encoded without the interpreter's lock, while the next shard is played.
+            if written:
+                written.result()
+            written = scribe.submit(log.write, rows)
+            tallies.setdefault((match.a, match.b), Tally()).add_deals(results(rows))
+            done += len(rows)
+            if progress:
+                progress(done, total)
+        found = standings([tournament(header, tallies)], alpha)
+        if written:
+            written.result()
+        log.finish({**header, "reported": found.to_dict()})
+    return found
+
+
+def play_shard(shard: Shard) -> pa.Table:
+    """The shard's log rows. Its players are built anew, so no other shard can affect them."""
+    game: Any = get_game(shard.match.game)
+    a: Any = shard.a.build(game)
+    b: Any = shard.b.build(game)
+    if shard.tabulated and shard.settings.games >= _WALK_FROM:
+        from evalkit._arena.walk import walk_match
+
+        rows, final = walk_match(shard.match, game, a, b)
+    else:
+        rows, played = play_match(shard.match, game, (a, b), shard.settings)
+        final = played.final
+    if shard.aivat is None:
+        return rows
+    values = np.empty(len(final))
+    for seat in (0, 1):
+        values[seat::2] = shard.aivat[seat].take(final[seat::2])
+    faulty = (
+        None if rows["faults"].null_count == len(rows) else rows["faults"].is_valid().to_numpy()
+    )
+    column = SCHEMA.get_field_index("aivat_a")
+    return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
+
+
+def _check_names(names: Sequence[str]) -> None:
+    if not 2 <= len(names) <= MOST_PLAYERS:
+        raise InputError(f"A round robin takes 2 to {MOST_PLAYERS} players, not {len(names)}.")
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise InputError(f"Two players are called {quoted(twice)}. Name them apart: NAME=PLAYER.")
+
+
+def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
+    """Only the log of this same round robin, whole or cut short, is replaced without asking."""
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file, such as {path / 'games.parquet'}.")
+    try:
+        with pq.ParquetFile(path) as file:
+            earlier = read_header(file, path) or {}
+    except pa.ArrowException:
+        earlier = {}
+    if path.stat().st_size and earlier.get("study") != header["study"]:
+        raise InputError(
+            f"{path} exists, and is not the log of this round robin. Choose another name, or "
+            "replace it with --overwrite."
+        )
+
+
+def _exact(game: Game, entrants: Sequence[Entrant]) -> dict[str, Any]:
+    known = {e.name: e.table for e in entrants if e.table is not None and game.zero_sum}
+    return {
+        "exact": [
+            [a, b, head_to_head(game, known[a], known[b])] for a, b in combinations(known, 2)
+        ],
+        "exploitability": {name: exploitability(game, table) for name, table in known.items()},
+    }
+
+
+def _shards(
+    game: Game,
+    entrants: Sequence[Entrant],
+    design: dict[str, Any],
+    study: str,
+    settings: ArenaSettings,
+) -> Iterator[Shard]:
+    deals, number = settings.games // 2, 0
+    for a, b in combinations(entrants, 2):
+        step = max(game.batch_size // 2, 1)
+        if a.learns or b.learns:
+            step = deals
+        elif a.tabulated and b.tabulated:
+            step = _TABLE_DEALS
+        elif a.slow or b.slow:
+            step = min(step, _SLOW_DEALS)
+        elif a.one_at_a_time or b.one_at_a_time:
+            step = min(step, _SINGLY_DEALS)
+        # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
+        blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
+        aivat = None
+        if isinstance(game, Leduc) and blind and not (a.table is None and b.table is None):
+            aivat = aivat_values(game, a.table, b.table)
+        for first in range(0, deals, step):
+            size = min(step, deals - first)
+            match = Match(
+                study, design["game"], design["seed"], PURPOSE, a.name, b.name, first, size
+            )
+            yield Shard(match, a, b, settings, aivat, number)
+            number += 1
+
+
+@contextmanager
+def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
+    """The folder for this round robin's shards. It goes once the log is whole."""
+    folder = path.with_name(f".{path.name}.unfinished")
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / "lock", timeout=0).acquire()
+    except Timeout:
+        raise InputError(f"Another process is writing {path}. Wait for it to end.") from None
+    with lock:
+        for scratch in path.parent.iterdir():  # what a killed run had written of the log
+            if scratch.name.startswith(f".{path.name}.") and scratch.suffix == ".tmp":
+                scratch.unlink()
+        saved = folder / (stamp or "live")
+        if stamp is None:
+            shutil.rmtree(saved, ignore_errors=True)
+        yield saved
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def _rows(
+    shards: Callable[[], Iterator[Shard]], saved: Path, jobs: int | None, scheduler: str | None
+) -> Iterator[tuple[Match, pa.Table]]:
+    """Each shard's rows in order: read back if an earlier call saved them, otherwise played."""
+    have = {int(file.stem) for file in saved.glob("[0-9]*.arrow")}
+    missing = (shard for shard in shards() if shard.number not in have)
+    fresh: Any = map_tasks(play_shard, missing, jobs=jobs, scheduler=scheduler)
+    with closing(fresh):
+        for shard in shards():
+            file = saved / f"{shard.number}.arrow"
+            if shard.number in have:
+                with pa.OSFile(str(file)) as source:
+                    yield shard.match, pa.ipc.open_file(source).read_all()
+                continue
+            rows = next(fresh)
+            # Games between tables are played again in less time than they could be saved.
+            if not shard.tabulated:
+                with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:
+                    writer.write_table(rows)
+            yield shard.match, rows
+        next(fresh, None)  # Lets the workers end in good order.

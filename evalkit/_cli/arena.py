@@ -1,0 +1,47 @@
+"""``evalkit arena``."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from evalkit._cli.options import command
+
+
+@command
+@click.option("--game", required=True, help="Such as leduc, rlcard:uno or openspiel:kuhn_poker.")
+@click.option(
+    "--agent", "agents", multiple=True, required=True, metavar="[NAME=]PLAYER", help="Two or more."
+)
+@click.option("--games", default=20_000, show_default=True, help="For each pairing.")
+@click.option("--seed", default=0, show_default=True, help="Decides the deals.")
+@click.option(
+    "--out", type=click.Path(path_type=Path), help="The Parquet log, with one row for each game."
+)
+@click.option(
+    "--on-fault",
+    type=click.Choice(["forfeit", "random"]),
+    default="forfeit",
+    show_default=True,
+    help="After an illegal move, a crash or a time-out: lose the game, or move at random.",
+)
+@click.option("--move-seconds", type=float, help="The longest that a move may take.")
+@click.option("--alpha", default=0.05, show_default=True, help="Intervals are at level 1 - alpha.")
+@click.option("--jobs", type=int, help="Processes.  [default: one for each core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Play on a Dask scheduler's workers.")
+@click.option("--overwrite", is_flag=True, help="Replace --out even if it holds something else.")
+def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
+    """Play a round robin, each deal once from either seat.
+
+    \b
+    A PLAYER is one of:
+      random, cfr, cfr(iterations=10)   a built-in player, with any settings
+      STUDY/ARM/SEED[@STEP]             a study's checkpoint
+      MODULE:FUNCTION                   your own, such as an RLCard agent
+      FILE.safetensors                  a policy file
+
+    Run the same command again to go on after an interruption.
+    """
+    from evalkit._runner.arena import arena
+
+    return arena(workspace=workspace, out=out and workspace / out, **options)

@@ -1,0 +1,94 @@
+"""Measures from games against a fixed opponent. Their raw rows are game-log rows."""
+
+from abc import abstractmethod
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evalkit._arena.log import Match, count_actions, split_actions
+from evalkit._arena.match import MatchLength, play_match
+from evalkit._games.game import Game
+from evalkit._measures.measure import Measure, Occasion
+
+
+class MatchSettings(MatchLength):
+    #: A built-in player, or one that the plan defines.
+    opponent: str
+
+
+class MatchMeasure(Measure):
+    """The mean of one number a game, for the policy being measured, which is a in the rows.
+
+    To see how the games ended or any position in them, use `evalkit._arena.match.retrace_rows`.
+    """
+
+    version = 1
+    settings = MatchSettings
+    source = "games"
+
+    @abstractmethod
+    def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.floating]:
+        """One value for each row."""
+
+    def collect(self, occasion: Occasion, settings: MatchSettings) -> pa.Table:
+        game, deals = occasion.game, settings.games // 2
+        players = occasion.policy, occasion.player(settings.opponent)
+        step = max(game.batch_size // 2, 1)
+        matches = (
+            Match(
+                study=occasion.study,
+                game=game.name,
+                seed=occasion.seed,
+                purpose=occasion.purpose,
+                a=occasion.arm,
+                b=settings.opponent,
+                first=first,
+                deals=min(step, deals - first),
+            )
+            for first in range(0, deals, step)
+        )
+        tables = [play_match(match, game, players, settings)[0] for match in matches]
+        return pa.concat_tables(tables).combine_chunks()
+
+    def reduce(self, rows: pa.Table, game: Game) -> float:
+        return float(self.by_game(rows, game).mean()) if len(rows) else float("nan")
+
+    def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
+        _, deal = np.unique(rows["deal"].to_numpy(), return_inverse=True)
+        return np.bincount(deal, self.by_game(rows, game)) / np.bincount(deal)
+
+
+class WinRate(MatchMeasure):
+    """The share of games won. A draw is not a win."""
+
+    better = "higher"
+
+    def units(self, game: Game) -> str:
+        return "share of games"
+
+    def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
+        return (rows["outcome"].to_numpy() == 1).astype(np.float64)
+
+
+class Payoff(MatchMeasure):
+    """The mean payoff of a game."""
+
+    better = "higher"
+
+    def units(self, game: Game) -> str:
+        return f"{game.units} a game"
+
+    def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
+        return rows["payoff_a"].to_numpy()
+
+
+class GameLength(MatchMeasure):
+    """The mean number of moves in a game, both players' together."""
+
+    def units(self, game: Game) -> str:
+        return "moves a game"
+
+    def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
+        lists, which = split_actions(rows["actions"])
+        return count_actions(lists)[which].astype(np.float64)
