@@ -18,6 +18,7 @@ class Chart:
     #: Of its files.
     name: str
     #: Where the page's templates ask for it: a section, ``finding ID`` or ``metric NAME``.
+    #: Empty for the paper's files alone.
     place: str
     caption: Message
     draw: Callable[[Canvas], None]

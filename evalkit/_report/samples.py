@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis.findings import ArmSummary, Finding, Findings
 
 
 def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:
@@ -46,6 +46,12 @@ def task_count(findings: Findings, finding: Finding | None = None) -> int:
 def sampled(findings: Findings) -> list[str]:
     """The metrics on which some arm has several seeds, so that there is a spread to draw."""
     return [name for name in findings.metrics if by_seed(findings, name).count().max() > 1]
+
+
+def summaries(findings: Findings, metric: str) -> list[ArmSummary]:
+    """In the plan's order of arms."""
+    by_arm = {summary.arm: summary for summary in findings.summaries if summary.metric == metric}
+    return [by_arm[arm] for arm in findings.arms if arm in by_arm]
 
 
 def alpha(findings: Findings) -> float:

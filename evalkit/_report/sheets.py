@@ -26,7 +26,8 @@ def of_findings(findings: Findings) -> Iterator[Sheet]:
         yield Sheet(
             **vars(findings_table(findings, group)),
             name=f"findings-{status}",
-            place=status,
+            # On the page, a table of one row would only repeat the sentence below it.
+            place=status if len(group) > 1 else "",
             frame=frame[_FINDING_COLUMNS],
         )
 
@@ -43,8 +44,10 @@ def of_arms(findings: Findings) -> Iterator[Sheet]:
     """For each metric, every arm's summary and, unless a finding shows them, its seeds."""
     for metric in findings.metrics:
         values = samples.by_seed(findings, metric)
-        if summaries := [summary for summary in findings.summaries if summary.metric == metric]:
-            write = numerals.format_for(x for s in summaries for x in (s.mean, s.iqm, *s.interval))
+        if summaries := samples.summaries(findings, metric):
+            write = numerals.format_for(
+                [x for s in summaries for x in (s.mean, s.iqm, *s.interval)], extra=1
+            )
             yield Sheet(
                 name=f"arms-{metric}",
                 place=f"metric {metric}",

@@ -75,7 +75,6 @@ def _prune(parent: Element) -> None:
         elif child.tag not in ("metadata", "style"):
             kept.append(child)
     parent[:] = kept
-    parent.text = None
 
 
 def _restyle(element: Element, ids: dict[str, str], styles: dict[str, str]) -> None:

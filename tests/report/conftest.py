@@ -34,7 +34,8 @@ def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, ask
     )
     curves = index.to_frame(index=False)
     drift = rng.normal(0, 0.009, (len(index) // 30, 30)).cumsum(axis=1).ravel()
-    floor = 1.15 + 0.12 * index.codes[0] ** 0.7 * (-1) ** (index.codes[0] // 2)
+    rank = curves["arm"].map(list(arms).index)
+    floor = 1.15 + 0.12 * rank**0.7 * (-1) ** (rank // 2)
     curves["measure"] = "exploitability"
     curves["value"] = floor + (2.3 - floor) * np.exp(-curves["step"] / 80_000) + drift
     used = dict(list(METRICS.items())[:metrics])

@@ -114,7 +114,7 @@ def _curves(findings: Findings, table: pd.DataFrame, most: int, alpha: float) ->
 def _draw_arms(
     findings: Findings, curves: Mapping[str, _Curve], head: Message, canvas: Canvas
 ) -> None:
-    foot = wording.term("units", findings.step_unit)
+    foot = message("report.axis_steps", unit=wording.term("units", findings.step_unit))
     axes = parts.by_arm(canvas, findings, list(curves), head, foot)
     ends = _frame(next(iter(axes.values())), curves)
     for arm, ax in axes.items():
@@ -127,7 +127,7 @@ def _draw_arms(
 def _draw_tasks(
     findings: Findings, tasks: Mapping[str, Mapping[str, _Curve]], head: Message, canvas: Canvas
 ) -> None:
-    foot = wording.term("units", findings.step_unit)
+    foot = message("report.axis_steps", unit=wording.term("units", findings.step_unit))
     axes = parts.panels(canvas, list(map(wording.authored, tasks)), head, foot, shared=False)
     for ax, curves in zip(axes, tasks.values(), strict=True):
         ends = _frame(ax, curves)

@@ -17,7 +17,7 @@ _MARK = 0.3
 def charts(findings: Findings) -> Iterator[Chart]:
     tasks = samples.task_count(findings)
     for metric in samples.sampled(findings):
-        if summaries := [summary for summary in findings.summaries if summary.metric == metric]:
+        if summaries := samples.summaries(findings, metric):
             yield Chart(
                 name=f"iqm-{metric}",
                 place=f"metric {metric}",
@@ -32,7 +32,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
 
 def _draw(findings: Findings, metric: str, summaries: Sequence[ArmSummary], canvas: Canvas) -> None:
     values = samples.by_seed(findings, metric)
-    mark = _MARK if canvas.is_wide else max(_MARK, min(1.3 / len(summaries), 0.55))
+    mark = _MARK if canvas.is_wide else max(_MARK, min(1.8 / len(summaries), 0.7))
     rows = parts.Rows.of(canvas, [wording.arm(findings, s.arm) for s in summaries], mark)
     what = wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
     label = canvas.say(what, 0.58 if canvas.is_wide else 0.92)
@@ -45,9 +45,9 @@ def _draw(findings: Findings, metric: str, summaries: Sequence[ArmSummary], canv
     ends = [end for summary in summaries for end in (summary.iqm, *summary.interval)]
     ax.set_xlim(parts.limits([*values.to_numpy().ravel(), *ends]))
     for summary, y in zip(summaries, rows.middles, strict=True):
-        parts.interval_mark(ax, y - 0.2 * mark, summary.iqm, summary.interval)
+        parts.interval_mark(ax, y - 0.25 * mark, summary.iqm, summary.interval)
         if summary.arm in values:
             column = values[summary.arm].dropna().sort_values(kind="stable")
-            below = y + mark * (0.14 + 0.11 * parts.scatter(len(column)))
+            below = y + mark * (0.06 + 0.12 * parts.scatter(len(column)))
             colour = parts.pen(findings, summary.arm)["color"]
             parts.dots(ax, column, below, list(column.index), colour)

@@ -80,7 +80,7 @@ def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Ca
 
 
 def _means(ax: Axes, means: np.ndarray, joined: bool) -> None:
-    write = numerals.format_for(means)
+    write = numerals.format_for(means, extra=1)
     if joined:
         ax.plot([0, 1], means, "o-", color=INK, lw=1.8, ms=4.5, zorder=4)
     reach = 0 if joined else 0.09 * len(means)
