@@ -9,10 +9,28 @@ from evalkit._version import VERSION
 
 #: Each command and the module that defines it, in the order that a study meets them.
 _COMMANDS = {
-    "compare": "compare",
+    "demo": "running",
+    "init": "planning",
+    "check": "planning",
     "power": "power",
-    "arena": "arena",
+    "register": "planning",
+    "run": "running",
+    "status": "running",
+    "analyze": "analysing",
     "report": "report",
+    "verify": "checking",
+    "explore": "analysing",
+    "amend": "planning",
+    "abandon": "planning",
+    "seeds": "planning",
+    "jobs": "running",
+    "ingest": "running",
+    "timestamp": "checking",
+    "export": "checking",
+    "recompute": "checking",
+    "compare": "compare",
+    "arena": "arena",
+    "replay": "replay",
 }
 
 

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,23 @@ from typing import Any
 import click
 
 from evalkit._errors import EvalkitError, InputError
+
+
+class Seeds(click.ParamType):
+    """Seeds and ranges of them, such as ``0-9,42``."""
+
+    name = "seeds"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> list[int]:
+        seeds: list[int] = []
+        for part in str(value).replace(",", " ").split() or [""]:
+            if not (span := re.fullmatch(r"([0-9]{1,19})(?:-([0-9]{1,19}))?", part)):
+                self.fail(f'"{part}" is not a seed. Write seeds like 0-9,42.')
+            first, last = int(span[1]), int(span[2] or span[1])
+            if not first <= last < first + 100_000:
+                self.fail(f'"{part}" must rise, and by less than 100,000.')
+            seeds += range(first, last + 1)
+        return seeds
 
 
 def command(function: Callable[..., Any]) -> click.Command:
@@ -33,6 +51,9 @@ def command(function: Callable[..., Any]) -> click.Command:
             result = function(workspace=workspace or shared.get("workspace") or Path(), **arguments)
         except (EvalkitError, OSError) as error:
             context.exit(_complain(error, as_json))
+        except KeyboardInterrupt:
+            click.echo("Stopped. Nothing is lost: the same command goes on from here.", err=True)
+            context.exit(130)
         click.echo(_as_json(result.to_dict()) if as_json else str(result))
         context.exit(0 if getattr(result, "ok", True) else 1)
 

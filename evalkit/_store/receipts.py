@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from evalkit._store.files import write_json
+from evalkit._store.files import digest, write_json
 from evalkit._store.rows import Row
 from evalkit._store.sealed import Damaged, read_limited, seal, unseal
 
@@ -25,6 +25,8 @@ class Receipt(BaseModel):
     #: The hash of the study's first ledger entry, and the run's key.
     study: str
     run: str
+    #: How many amendments the plan had when the attempt began.
+    amendments: int
     #: Random, because two clusters can both make an attempt number 1.
     id: str
     #: The ids of the attempts before this one in the same folder.
@@ -52,6 +54,24 @@ class Receipt(BaseModel):
 
     def write(self, path: Path) -> None:
         write_json(path, seal(self.model_dump(mode="json"), FORMAT))
+
+
+def weights_name(step: int) -> str:
+    return f"weights/{step}.safetensors"
+
+
+def state_name(step: int) -> str:
+    return f"state/{step}.safetensors"
+
+
+def raw_name(step: int, source: str, settings: object) -> str:
+    """The raw rows that the measures with this source and these settings share."""
+    return f"raw/{step}-{digest([source, settings])[:8]}.parquet"
+
+
+def deals_name(series: str) -> str:
+    """A fixed player's value on each deal."""
+    return f"raw/deals-{digest(series)[:8]}.parquet"
 
 
 def read_receipt(path: Path) -> Receipt:

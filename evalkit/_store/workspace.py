@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,6 +50,11 @@ class StudyPaths:
         return self.results / "head.json"
 
     @property
+    def incoming(self) -> Path:
+        """Where a cluster's workers leave their receipts, unless told otherwise."""
+        return self.results / "incoming"
+
+    @property
     def report(self) -> Path:
         return self.root / "reports" / self.name
 
@@ -58,6 +63,9 @@ class StudyPaths:
 
     def receipt(self, run: str) -> Path:
         return self.results / "receipts" / f"{run}.json"
+
+    def log(self, run: str, attempt: int) -> Path:
+        return self.results / "logs" / f"{run}.{attempt}.txt"
 
     def run_file(self, run: str, name: str) -> Path:
         """Where a receipt's file, such as ``weights/100.safetensors``, is kept."""
@@ -114,10 +122,16 @@ def exclusive(path: Path, waiting: str | None = None) -> Iterator[None]:
 
 
 @contextmanager
-def writing(root: Path, purpose: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
-    """Keep other processes from writing the workspace's ledgers, or from some other `purpose`."""
+def writing(root: Path, lock: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
+    """Keep other processes from writing the workspace's ledgers."""
     ignore = root / ".evalkit" / ".gitignore"
-    with exclusive(ignore.with_name(f"{purpose}.lock"), waiting):
+    with exclusive(ignore.with_name(f"{lock}.lock"), waiting):
         if not ignore.exists():
             write_atomically(ignore, "*\n")
         yield
+
+
+def running(paths: StudyPaths) -> AbstractContextManager[None]:
+    """Keep other processes from running, or amending, one study."""
+    waiting = f"Waiting for another process that is running {paths.name}."
+    return writing(paths.root, f"run-{paths.name}", waiting)

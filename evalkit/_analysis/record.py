@@ -1,0 +1,113 @@
+"""A study's history, for its report."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import tomlkit
+
+from evalkit._analysis.findings import EarlierStudy, Moment, StudyRecord
+from evalkit._analysis.standing import earlier_studies, look_command
+from evalkit._guard.audit import Audit
+from evalkit._guard.problems import DATA_INTACT
+from evalkit._guard.study import Study
+from evalkit._store.printing import listed
+from evalkit._store.receipts import FINAL, read_receipt
+from evalkit._text import Message, message
+
+
+def study_record(audited: Audit) -> StudyRecord:
+    study = audited.passed(DATA_INTACT)
+    lock, plan, sample = study.lock, study.plan, study.sample()
+    counted = [entry for job in sample.jobs if (entry := study.counted(job.key))]
+    platform = read_receipt(study.paths.receipt(counted[0]["run"])).platform if counted else {}
+    earlier = {o.name: o for h in plan.hypotheses for o in earlier_studies(audited, study, h)}
+    if plan.follows in audited.others:
+        earlier[str(plan.follows)] = audited.others[str(plan.follows)]
+    git = study.frozen.git or {}
+    return StudyRecord(
+        name=study.name,
+        kind=plan.kind,
+        game=plan.game,
+        digest=lock.digest,
+        ledger_head=study.ledger.head["entry"],
+        registered=study.registered,
+        plan=tomlkit.dumps(lock.plan),
+        resolved=lock.resolved,
+        seeds=tuple(sample.seeds),
+        seed_origin=lock.seed_origin,
+        runs=len(counted),
+        seconds=sum(entry["seconds"] for entry in counted),
+        versions={name: str(version) for name, version in (lock.versions | platform).items()},
+        git_commit=git.get("commit"),
+        git_dirty=git.get("dirty"),
+        scope=plan.scope,  # type: ignore[arg-type]
+        notes=plan.notes,  # type: ignore[arg-type]
+        deviations=tuple(_deviations(study)),
+        timeline=tuple(sorted(_timeline(study), key=lambda moment: moment.time)),
+        earlier=tuple(
+            EarlierStudy(
+                name=other.name,
+                kind=other.plan.kind,
+                state=other.state,
+                digest=other.lock.digest,
+                registered=other.registered,
+            )
+            for other in sorted(earlier.values(), key=lambda other: other.registered)
+        ),
+        # A report says the same whether or not this copy has the weights.
+        not_checked=tuple(
+            item for item in audited.verification.not_checked if item.code != "guard.weights_absent"
+        ),
+    )
+
+
+def _deviations(study: Study) -> Iterator[Message]:
+    for entry, touched in study.amendments:
+        values = {"reason": entry["reason"], "changes": "; ".join(entry["changes"])}
+        if touched is None:
+            yield message("study.amendment_before", **values)
+        elif touched:
+            yield message("study.amendment_after", **values, touched=", ".join(touched))
+        else:
+            yield message("study.amendment_harmless", **values)
+    sample, rule = study.sample(), study.plan.failures.diverged
+    for job in sample.diverged:
+        entry = study.counted(job.key) or study.attempts[job.key][-1].ended or {}
+        run = " / ".join(filter(None, (job.arm, job.task, str(job.seed))))
+        yield message(f"study.diverged_{rule}", run=run, reason=entry.get("reason", ""))
+    by_outcome: dict[str, Counter[str]] = {}
+    for job in sample.jobs:
+        for attempt in study.attempts.get(job.key, ()):
+            if attempt.ended and attempt.ended is not study.counted(job.key):
+                outcome = "duplicate" if attempt.outcome in FINAL else attempt.outcome
+                by_outcome.setdefault(outcome, Counter())[f"{job.arm} / {job.seed}"] += 1
+    for outcome, runs in sorted(by_outcome.items()):
+        names = [name if times == 1 else f"{name} (×{times})" for name, times in runs.items()]
+        yield message(f"study.attempts_{outcome}", count=runs.total(), runs=listed(names, 12))
+    if any(study.interims().values()):
+        yield message("study.early_stop", seeds=study.target(), planned=study.plan.seeds.size)
+
+
+def _timeline(study: Study) -> Iterator[Moment]:
+    if starts := study.events("started"):
+        yield Moment(min(entry["started"] for entry in starts), message("study.at_first_run"))
+    if ends := [entry["ended"] for entry in study.events("ended") if "rows" in entry]:
+        yield Moment(max(ends), message("study.at_last_run", runs=len(ends)))
+    if played := study.events("played"):
+        yield Moment(played[-1]["time"], message("study.at_played"))
+    for entry in study.ledger.entries:
+        match entry["event"]:
+            case "registered":
+                what = message("study.at_registered", seeds=len(entry["lock"]["seeds"]))
+            case "amended" | "abandoned" as event:
+                what = message(f"study.at_{event}", reason=entry["reason"])
+            case "interim":
+                code = "study.at_stop" if entry["stop"] else "study.at_interim"
+                what = message(code, seeds=entry["seeds"])
+            case "look":
+                what = message("study.at_look", command=look_command(study, entry))
+            case "stamped":
+                what = message("study.at_stamped")
+            case _:
+                continue
+        yield Moment(entry["time"], what)

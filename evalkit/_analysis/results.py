@@ -1,0 +1,160 @@
+"""A study's audited rows under one of its locks, and hypotheses tested on them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from evalkit._analysis import findings
+from evalkit._analysis.findings import Finding
+from evalkit._analysis.scores import Question, answer, normalise, score_runs
+from evalkit._guard.lock import Job, Lock
+from evalkit._guard.study import Study
+from evalkit._plan.fairness import levels
+from evalkit._plan.schema import Analysis, Hypothesis, Metric
+from evalkit._store.receipts import deals_name
+from evalkit._store.rows import validated
+from evalkit._text import message
+
+SCORE_COLUMNS = ["arm", "seed", "task", "metric", "value"]
+
+
+def describe(name: str, metric: Metric, lock: Lock) -> findings.Metric:
+    series = lock.design.series.get(metric.measure)
+    is_scaled = series is not None and any(task.reference for task in lock.design.tasks.values())
+    return findings.Metric(
+        name=name,
+        measure=metric.measure,
+        summary=metric.summary,
+        summary_settings=metric.summary_settings,
+        units="" if is_scaled else metric.units,
+        better=metric.better,
+        label=metric.label,  # type: ignore[arg-type]
+        opponent=series.opponent if series else None,
+    )
+
+
+class Results:
+    def __init__(self, study: Study, lock: Lock, tables: Mapping[str, pa.Table]) -> None:
+        self.study, self.lock, self.plan, self._tables = study, lock, lock.design, tables
+        self.sample = study.sample(lock=lock)
+        self._finished = [j for j in self.sample.jobs if study.outcome(j.key, lock) == "finished"]
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The finished runs' rows. The plan's measures are scaled by the tasks' reference scores."""
+        rows = validated([self._tables[job.key] for job in self._finished]).drop(columns="attempt")
+        tasks = self.plan.tasks.items()
+        references = {name: (t.reference.low, t.reference.high) for name, t in tasks if t.reference}
+        planned = rows["measure"].isin(list(self.plan.series))
+        rows = pd.concat([normalise(rows[planned], references), rows[~planned]])
+        return rows.sort_values(["arm", "seed", "task", "measure", "step"], ignore_index=True)
+
+    def scores(self, name: str, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
+        """One number a run. A diverged run counts as the metric's worst value, if it has one."""
+        shown = describe(name, metric, self.lock)
+        rows = self.curves[self.curves["seed"].isin(seeds)]
+        rows = rows[rows["measure"].isin([metric.measure, metric.chosen_on])]
+        if metric.chosen_on == metric.measure:
+            # An exact measure has no luck to be chosen for, so it may choose its own best.
+            rows = pd.concat([rows, rows.assign(measure="")])
+            shown = replace(shown, summary_settings={"chosen_on": ""})
+        parts = []
+        for arm, own in rows.groupby("arm"):
+            is_fixed = any(recipe.player for recipe in self.plan.recipes[str(arm)].values())
+            final = replace(shown, summary="final", summary_settings={})
+            parts.append(score_runs(own, final if is_fixed else shown))
+        worst = [
+            (job.arm, job.seed, job.task, name, metric.worst)
+            for job in self.sample.diverged
+            if job.seed in seeds and metric.worst is not None
+        ]
+        if worst or not parts:
+            parts.append(pd.DataFrame(worst, columns=SCORE_COLUMNS))
+        return pd.concat(parts, ignore_index=True)
+
+    def registered(self) -> list[Finding]:
+        """The lock's hypotheses as planned. One whose runs were superseded counts as p = 1."""
+        unfinished = {(job.arm, job.task) for job in self.sample.pending}
+        testable = {
+            name: h
+            for name, h in self.plan.hypotheses.items()
+            if not any(
+                (a, t) in unfinished for a in h.arms for t in h.tasks or self.plan.task_names
+            )
+        }
+        alpha = levels(self.plan)[self.study.target(self.lock)]
+        rules = self.plan.analysis.model_copy(update={"alpha": alpha})
+
+        def on(seeds: Sequence[int]) -> list[Finding]:
+            return self.test(testable, self.plan.metrics, rules, seeds, len(self.plan.hypotheses))
+
+        planned = self.lock.seeds[: len(self.sample.seeds)]
+        if self.sample.seeds == planned:
+            return on(planned)
+        # Replacing failures can flatter an arm, so the verdict must survive counting them as worst.
+        return list(map(_surviving, on(self.sample.seeds), on(planned)))
+
+    def test(
+        self,
+        hypotheses: Mapping[str, Hypothesis],
+        metrics: Mapping[str, Metric],
+        rules: Analysis,
+        seeds: Sequence[int],
+        family_size: int | None = None,
+    ) -> list[Finding]:
+        if not hypotheses:
+            return []
+        questions, tables = [], {}
+        for name, h in hypotheses.items():
+            metric, key = metrics[h.metric], f"{h.unit} {h.metric}"
+            if key not in tables:
+                by_deal = h.unit == "deal"
+                table = (
+                    self._deals(metric, seeds) if by_deal else self.scores(h.metric, metric, seeds)
+                )
+                tables[key] = table.assign(metric=key)
+            claim, tasks = h.claim(metric), tuple(h.tasks)
+            questions.append(
+                Question(name, key, h.treatment, h.control, h.value, claim, tasks, h.unit)
+            )
+        answers = answer(
+            questions,
+            pd.concat(tables.values(), ignore_index=True),
+            alpha=rules.alpha,
+            correction=rules.correction,
+            family_size=family_size,
+        )
+        return [replace(found, metric=hypotheses[found.id].metric) for found in answers]
+
+    def _deals(self, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
+        """The fixed players' values on each deal, numbered alike in every arm."""
+        order = {seed: place for place, seed in enumerate(sorted(seeds))}
+
+        def deals(job: Job) -> pd.DataFrame:
+            file = self.study.paths.run_file(job.key, deals_name(metric.measure))
+            values = pq.read_table(file).to_pandas()
+            numbers = values.index + order[job.seed] * len(values)
+            return values.assign(arm=job.arm, seed=numbers, task=job.task)
+
+        fixed = (job for job in self._finished if self.lock.recipe(job).player)
+        return pd.concat(deals(job) for job in fixed if job.seed in order)
+
+
+def _surviving(with_spares: Finding, as_worst: Finding) -> Finding:
+    survives = with_spares.verdict == as_worst.verdict and (
+        with_spares.verdict != "supported"
+        or with_spares.direction != "different"
+        or with_spares.estimate * as_worst.estimate > 0
+    )
+    code = "study.spare_survives" if survives else "study.spare_overturned"
+    note = message(code, estimate=f"{as_worst.estimate:.3g}", p=f"{as_worst.p_adjusted:.3g}")
+    return replace(
+        with_spares,
+        verdict=with_spares.verdict if survives else "inconclusive",
+        p_adjusted=max(with_spares.p_adjusted, as_worst.p_adjusted),
+        notes=(*with_spares.notes, note),
+    )

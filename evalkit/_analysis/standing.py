@@ -1,0 +1,174 @@
+"""Whether a finding is confirmatory, why, and what its reader must know besides."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from evalkit._agents.players import RANDOM_CAUTION
+from evalkit._analysis.findings import Finding
+from evalkit._analysis.results import Results
+from evalkit._guard.audit import Audit
+from evalkit._guard.seeds import held, read_declarations
+from evalkit._guard.study import Study
+from evalkit._plan.pinned import method_versions
+from evalkit._store.printing import listed
+from evalkit._store.sealed import Record
+from evalkit._text import Message, message
+
+
+def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding], list[Message]]:
+    """The current plan's findings, and notes on the study as a whole."""
+    study = results.study
+    current = original = {finding.id: finding for finding in results.registered()}
+    if study.frozen is not study.lock:
+        # What an amendment left alone is corrected within the family as it was registered.
+        frozen = Results(study, study.frozen, audited.tables)
+        original = {} if frozen.sample.failed else {f.id: f for f in frozen.registered()}
+    touched = {name: e for e, names in reversed(study.amendments) for name in names or ()}
+    findings = []
+    for name, hypothesis in study.plan.hypotheses.items():
+        doubts = list(_design_doubts(audited, study))
+        if name in touched:
+            doubts.append(message("study.amended", reason=touched[name]["reason"]))
+        elif name not in original:
+            doubts.append(message("study.rescued"))
+        found = current[name] if name in touched else original.get(name, current[name])
+        attempts = [
+            other
+            for other in earlier_studies(audited, study, name)
+            if other.frozen.design.kind == "confirmatory"
+        ]
+        findings.append(
+            replace(
+                found,
+                status="exploratory" if doubts else "confirmatory",
+                reasons=tuple(doubts or _grounds(study)),
+                notes=(*found.notes, *_notes(results, found)),
+                statement=hypothesis.statement,  # type: ignore[arg-type]
+                decision=hypothesis.decisions.get(found.verdict),  # type: ignore[arg-type]
+                attempt=len(attempts) + 1,
+            )
+        )
+    notes = [
+        message(
+            "study.as_registered",
+            id=name,
+            verdict=message(f"study.verdict_{was.verdict}"),
+            estimate=f"{was.estimate:.3g}",
+            p=f"{was.p_adjusted:.3g}",
+        )
+        for name, was in original.items()
+        if name in touched
+    ]
+    notes += (
+        message("study.method_changed", method=name, then=study.lock.versions.get(name), now=now)
+        for name, now in method_versions(study.plan).items()
+        if study.lock.versions.get(name) != now
+    )
+    return findings, notes
+
+
+def explored(
+    audited: Audit, results: Results, tested: list[Finding], entry: Record, seeds: Sequence[int]
+) -> list[Finding]:
+    """The findings of the look that the ledger's `entry` describes."""
+    reasons = [message("study.explored", command=look_command(results.study, entry))]
+    if entry["reason"]:
+        reasons.append(message("study.look_reason", reason=entry["reason"]))
+    if codes := sorted({problem.code for problem in audited.verification.problems}):
+        reasons.append(message("study.unverified", codes=", ".join(codes)))
+    left_out = [seed for seed in results.sample.seeds if seed not in seeds]
+    notes = [message("study.left_out", seeds=listed(left_out))] if left_out else []
+    return [
+        replace(
+            found,
+            reasons=tuple(reasons),
+            notes=(*found.notes, *notes, *_notes(results, found, entry)),
+            seeds=tuple(seeds) if left_out else (),
+        )
+        for found in tested
+    ]
+
+
+def look_command(study: Study, entry: Record) -> str:
+    return shlex.join(["evalkit", "explore", study.name, *entry["flags"]])
+
+
+def ending(study: Study) -> Message:
+    """Why a study that is over has no registered findings."""
+    if abandoned := study.events("abandoned"):
+        return message("study.abandoned", reason=abandoned[0]["reason"])
+    runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
+    spared = study.plan.failures.diverged == "spare"
+    return message("study.out_of_spares" if spared else "study.failed", runs=runs)
+
+
+def earlier_studies(audited: Audit, study: Study, hypothesis: str) -> list[Study]:
+    """Those that asked the same question first, on this branch or on another."""
+    question = study.lock.question(hypothesis)
+    return [
+        other
+        for other in audited.others.values()
+        if study.came_after(other)
+        or (not other.came_after(study) and other.registered < study.registered)
+        if any(lock.question(h) == question for lock in other.locks for h in lock.design.hypotheses)
+    ]
+
+
+def _grounds(study: Study) -> Iterator[Message]:
+    yield message("study.registered_first", date=study.registered[:10])
+    yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
+    yield message("study.verified")
+
+
+def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
+    kind = study.frozen.design.kind
+    if kind == study.plan.kind == "confirmatory":
+        return
+    yield message(
+        "study.kind_pilot" if "pilot" in (kind, study.plan.kind) else "study.kind_exploratory"
+    )
+    if study.plan.follows:
+        yield message("study.follows", name=study.plan.follows)
+    earlier = {name: set(held(o)) for name, o in audited.others.items() if study.came_after(o)}
+    for key, record in read_declarations(study.paths.root).items():
+        if key in study.lock.declarations:
+            earlier[record["reason"]] = set(record["seeds"])
+    for by, seeds in earlier.items():
+        if shared := seeds & set(study.lock.seeds):
+            yield message("study.seeds_seen", count=len(shared), by=by)
+
+
+def _notes(results: Results, found: Finding, look: Record | None = None) -> Iterator[Message]:
+    plan, arms = results.plan, {found.treatment, found.control} - {None}
+    diverged = [job for job in results.sample.diverged if job.arm in arms]
+    if diverged and plan.failures.diverged == "worst" and not look:
+        worst = f"{plan.metrics[found.metric].worst:g}"
+        yield message("study.counted_as_worst", count=len(diverged), worst=worst)
+    if plan.sequential and not look:
+        is_early = results.study.target() < plan.seeds.size
+        code = "study.stopped_early" if is_early else "study.sequential"
+        yield message(code, level=f"{found.alpha:.3g}", alpha=f"{plan.analysis.alpha:g}")
+    recipes = [plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))]
+    lengths = [(recipe.length, recipe.step_unit) for recipe in recipes if recipe.player is None]
+    if len(set(lengths)) > 1:
+        shown = " / ".join(f"{length or '?'} {unit}" for length, unit in lengths)
+        yield message("study.different_lengths", lengths=shown)
+    measure = (
+        look["look"]["metrics"][found.metric]["measure"]
+        if look
+        else plan.metrics[found.metric].measure
+    )
+    opponent = plan.series[measure].opponent if measure in plan.series else None
+    if opponent and plan.players[opponent].player == "random":
+        yield RANDOM_CAUTION
+        yield from _exploitabilities(results, sorted(map(str, arms)))
+
+
+def _exploitabilities(results: Results, arms: list[str]) -> Iterator[Message]:
+    rows = results.curves
+    rows = rows[(rows["measure"] == "exploitability") & rows["seed"].isin(results.sample.seeds)]
+    for arm in arms:
+        if len(own := rows[rows["arm"] == arm]):
+            final = own.loc[own["step"] == own["step"].max(), "value"].mean()
+            yield message("study.exploitability", arm=arm, value=f"{final:.3g}")

@@ -1,0 +1,174 @@
+"""`analyze` and `explore`: findings from a registered study, each with its standing."""
+
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Unpack
+
+import pandas as pd
+
+from evalkit._analysis import standing
+from evalkit._analysis.changes import Changes, Look, as_flags, given, plan_look
+from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis.record import study_record
+from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
+from evalkit._analysis.scores import summarise_arms
+from evalkit._arena.standings import Standings
+from evalkit._errors import GuardError
+from evalkit._guard.audit import Audit, audit
+from evalkit._guard.problems import DATA_INTACT
+from evalkit._guard.study import Study
+from evalkit._plan.schema import Metric
+from evalkit._store.sealed import Record
+from evalkit._text import Message, message
+
+
+def analyze(
+    name: str | Path, *, workspace: str | Path = ".", **changes: Unpack[Changes]
+) -> Findings:
+    """The registered analysis of a finished study that verifies. It writes nothing.
+
+    Any of `explore`'s changes, such as ``alpha=0.1``, raises `GuardError`.
+    """
+    audited = audit(workspace, name)
+    study = audited.passed()
+    if asked := _departures(study, given(changes)):
+        raise GuardError(
+            f"That is not the analysis that {study.name} registered. To see it, labelled "
+            f"exploratory and logged: {shlex.join(['evalkit', 'explore', study.name, *as_flags(asked)])}"
+        )
+    _require_over(study)
+    if study.state != "finished":
+        raise GuardError(
+            f"{standing.ending(study)} Its finished runs can be explored: evalkit explore {study.name}"
+        )
+    return _findings(audited, registered=True, looks=[])
+
+
+def report_findings(name: str | Path, *, workspace: Path) -> Findings:
+    """The registered findings, then those of every logged exploration."""
+    audited = audit(workspace, name)
+    _require_over(study := audited.passed())
+    return _findings(audited, registered=True, looks=study.events("look"))
+
+
+def explore(
+    name: str | Path, *, workspace: str | Path = ".", reason: str = "", **changes: Unpack[Changes]
+) -> Findings:
+    """Any other analysis of a study's results. It is exploratory, and the ledger logs the look.
+
+    The changes apply to every registered hypothesis, or to the one named by ``hypothesis=``.
+
+    >>> evalkit.explore("scaling", summary="auc", alpha=0.1)  # doctest: +SKIP
+    """
+    audited = audit(workspace, name)
+    _require_over(study := audited.passed(DATA_INTACT))
+    asked = given(changes)
+    look = plan_look(Results(study, study.lock, audited.tables), asked)
+    before = sum(len(entry["look"]["hypotheses"]) for entry in study.events("look"))
+    look.hypotheses = {f"E{n}": h for n, h in enumerate(look.hypotheses.values(), before + 1)}
+    event = {
+        "event": "look",
+        "reason": reason,
+        "flags": as_flags(asked),
+        "amendments": len(study.locks) - 1,
+        "look": look.model_dump(mode="json"),
+    }
+    found = _findings(audited, registered=False, looks=[event])
+    try:
+        study.append(event)
+    except OSError:
+        found = replace(found, notes=(*found.notes, message("study.look_not_logged")))
+    return replace(found, command=("evalkit", "explore", study.name, *event["flags"]))
+
+
+def _departures(study: Study, asked: Record) -> Record:
+    """`asked`, unless it only repeats the plan."""
+    plan = study.plan
+    for name, hypothesis in plan.hypotheses.items():
+        metric = plan.metrics[hypothesis.metric].model_dump()
+        planned = metric | hypothesis.model_dump() | plan.analysis.model_dump()
+        planned |= {"hypothesis": name, "checkpoint": metric["step"], "seeds": study.sample().seeds}
+        if any(planned[key] != value for key, value in asked.items()):
+            return asked
+    return {} if plan.hypotheses else asked
+
+
+def _require_over(study: Study) -> None:
+    if study.state in ("registered", "running"):
+        sample = study.sample()
+        raise GuardError(
+            f"{study.name} is unfinished: {len(sample.jobs) - len(sample.pending)} of "
+            f"{len(sample.jobs)} runs are done, and outcomes are shown only at the end. To go on: "
+            f"evalkit run {study.name}\nTo give it up and explore what there is: "
+            f'evalkit abandon {study.name} --reason "..."'
+        )
+
+
+def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findings:
+    study = audited.passed(DATA_INTACT)
+    plan, results = study.plan, Results(study, study.lock, audited.tables)
+    findings: list[Finding] = []
+    notes: list[Message] = [] if study.state == "finished" else [standing.ending(study)]
+    metrics: dict[str, Metric] = {}
+    if registered and study.state == "finished":
+        findings, notes = standing.registered_findings(audited, results)
+        metrics |= plan.metrics
+    for entry in looks:
+        look = Look.model_validate(entry["look"])
+        # After an amendment that changed the runs, an earlier look is only on the timeline.
+        lock = study.locks[entry["amendments"]]
+        if [job.key for job in lock.jobs] != [job.key for job in study.lock.jobs] or any(
+            metrics.get(key, metric) != metric for key, metric in look.metrics.items()
+        ):
+            continue
+        tested = results.test(look.hypotheses, look.metrics, look.rules, look.seeds)
+        findings += standing.explored(audited, results, tested, entry, look.seeds)
+        metrics |= look.metrics
+    seeds = results.sample.seeds
+    tables = [results.scores(key, metric, seeds) for key, metric in metrics.items()]
+    scores = pd.concat(tables or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)[
+        SCORE_COLUMNS
+    ]
+    curves = results.curves
+    is_shown = curves["seed"].isin(seeds) & curves["measure"].isin(
+        [m.measure for m in metrics.values()]
+    )
+    units = {recipe.step_unit for recipe in plan.all_recipes if recipe.player is None}
+    return Findings(
+        status="confirmatory"
+        if any(f.status == "confirmatory" for f in findings)
+        else "exploratory",
+        findings=tuple(findings),
+        title=plan.title,  # type: ignore[arg-type]
+        arms=tuple(plan.arms),
+        labels={name: arm.label for name, arm in plan.arms.items() if arm.label},  # type: ignore[misc]
+        metrics={key: describe(key, metric, study.lock) for key, metric in metrics.items()},
+        scores=scores,
+        curves=curves[is_shown].reset_index(drop=True),
+        summaries=summarise_arms(scores, alpha=plan.analysis.alpha),
+        step_unit=units.pop() if len(units) == 1 else "steps",
+        correction=plan.analysis.correction
+        if registered
+        else looks[0]["look"]["rules"]["correction"],
+        notes=tuple(notes),
+        study=study_record(audited),
+        command=("evalkit", "recompute", study.name),
+        standings=_standings(study) if registered and study.state == "finished" else None,
+    )
+
+
+def arena_logs(study: Study) -> list[Path]:
+    played = {entry["file"] for entry in study.events("played")}
+    names = (
+        (study.lock.arena_file(seed) for seed in study.sample().seeds) if study.plan.arena else ()
+    )
+    return [study.paths.results / name for name in names if name in played]
+
+
+def _standings(study: Study) -> Standings | None:
+    if not (logs := arena_logs(study)):
+        return None
+    from evalkit._arena.recompute import standings_from_logs
+
+    return standings_from_logs(logs, alpha=study.plan.analysis.alpha)

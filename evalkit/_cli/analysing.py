@@ -1,0 +1,61 @@
+"""The commands that analyse a study."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+import evalkit
+from evalkit._cli.options import Seeds, command
+
+_CHANGES: dict[str, tuple[Any, str]] = {
+    "hypothesis": (str, "Start from this hypothesis only."),
+    "metric": (str, "Another of the plan's metrics."),
+    "measure": (str, "Another measure in the results."),
+    "summary": (str, "final, auc, last, at or steps-to."),
+    "checkpoint": (int, "The value at this step."),
+    "k": (int, "The mean of the last k checkpoints."),
+    "threshold": (float, "Steps to reach this value."),
+    "better": (str, "higher or lower."),
+    "treatment": (str, "Another arm."),
+    "control": (str, "Another arm."),
+    "value": (float, "A number in place of the control."),
+    "direction": (str, "different, higher, lower, equivalent or non-inferior."),
+    "test": (str, "sign-flip, permutation, paired-t or welch-t."),
+    "smallest-effect": (float, "The smallest effect that would matter."),
+    "aggregate": (str, "mean, iqm, median, optimality-gap or probability-of-improvement."),
+    "interval": (str, "default, t or percentile."),
+    "tasks": (lambda text: text.split(","), "Only these tasks, with commas between."),
+    "seeds": (Seeds(), "Only these seeds, with commas between."),
+    "alpha": (float, "Another level."),
+    "correction": (str, "holm, benjamini-hochberg or none."),
+}
+
+
+def _changes(hidden: bool) -> Callable[[Any], Any]:
+    def decorate(function: Any) -> Any:
+        for name, (kind, text) in reversed(_CHANGES.items()):
+            metavar = "LIST" if name == "tasks" else None
+            option = click.option(f"--{name}", type=kind, help=text, hidden=hidden, metavar=metavar)
+            function = option(function)
+        return function
+
+    return decorate
+
+
+@command
+@click.argument("name")
+@_changes(hidden=True)
+def analyze(workspace: Path, name: str, **changes: Any) -> object:
+    """Give the registered analysis, and no other."""
+    return evalkit.analyze(name, workspace=workspace, **changes)
+
+
+@command
+@click.argument("name")
+@_changes(hidden=False)
+@click.option("--reason", default="", help="Why you are looking. The report will show it.")
+def explore(workspace: Path, name: str, reason: str, **changes: Any) -> object:
+    """Give any other analysis, logged as exploratory."""
+    return evalkit.explore(name, workspace=workspace, reason=reason, **changes)

@@ -1,0 +1,86 @@
+"""The commands that give a third party evidence, or check it."""
+
+from pathlib import Path
+
+import click
+
+import evalkit
+from evalkit._cli.options import command
+from evalkit._errors import InputError
+
+
+@command
+@click.argument("name", metavar="NAME-or-ARCHIVE")
+@click.option("--replay", is_flag=True, help="Retrain a sample of runs. Executes the plan's code.")
+@click.option(
+    "--sample",
+    default=2,
+    show_default=True,
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many runs --replay retrains.",
+)
+@click.option("--expect-digest", metavar="D", help="The plan digest or ledger head in a paper.")
+@click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
+def verify(
+    workspace: Path,
+    name: str,
+    replay: bool,
+    sample: int,
+    expect_digest: str | None,
+    authority: str | None,
+) -> object:
+    """Audit a study against its lock."""
+    return evalkit.verify(
+        name,
+        workspace=workspace,
+        replay=sample if replay else 0,
+        expect_digest=expect_digest,
+        authority=authority,
+    )
+
+
+@command
+@click.argument("source", metavar="NAME-or-PARQUET")
+@click.option(
+    "--column",
+    "columns",
+    multiple=True,
+    metavar="OURS=THEIRS",
+    help="For a game log from elsewhere, such as payoff_a=score. Repeat for each column.",
+)
+@click.option("--game", help="The game of a log from elsewhere, to check its payoffs.")
+@click.option(
+    "--tolerance",
+    default=1e-9,
+    show_default=True,
+    type=click.FloatRange(0, 1),
+    help="Relative and absolute.",
+)
+def recompute(
+    workspace: Path, source: str, columns: tuple[str, ...], game: str | None, tolerance: float
+) -> object:
+    """Rebuild every figure from the raw rows."""
+    if odd := [column for column in columns if "=" not in column]:
+        raise InputError(f'--column takes OURS=THEIRS, such as payoff_a=score, not "{odd[0]}".')
+    mapping = dict(column.split("=", 1) for column in columns)
+    return evalkit.recompute(
+        source, workspace=workspace, columns=mapping or None, game=game, tolerance=tolerance
+    )
+
+
+@command
+@click.argument("name")
+@click.option("--out", metavar="FILE.zip", help="[default: NAME.zip in the workspace]")
+@click.option("--weights", is_flag=True, help="Include the trained policies.")
+def export(workspace: Path, name: str, out: str | None, weights: bool) -> object:
+    """Write an archive that verifies elsewhere."""
+    return evalkit.export(name, workspace=workspace, out=out, weights=weights)
+
+
+@command
+@click.argument("name")
+@click.argument("authority", metavar="URL")
+def timestamp(workspace: Path, name: str, authority: str) -> object:
+    """Have an RFC 3161 authority sign the ledger."""
+    return evalkit.timestamp(name, authority, workspace=workspace)

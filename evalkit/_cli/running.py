@@ -1,0 +1,79 @@
+"""The commands that run a study."""
+
+from pathlib import Path
+
+import click
+
+import evalkit
+from evalkit._cli.options import command
+from evalkit._errors import InputError
+
+_JOBS = click.option(
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Runs at a time.  [default: one a core; for your own trainer, 1]",
+)
+
+
+@command
+@click.argument("folder", metavar="[DIR]", required=False)
+@_JOBS
+def demo(workspace: Path, folder: str | None, jobs: int | None) -> object:
+    """Train a whole small study, to its report.
+
+    It goes in DIR, by default ./evalkit-demo.
+    """
+    default = workspace if workspace != Path() else Path("evalkit-demo")
+    return evalkit.demo(workspace / folder if folder else default, jobs=jobs)
+
+
+@command
+@click.argument("name")
+@_JOBS
+@click.option("--scheduler", metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
+@click.option("--device", default="cpu", show_default=True, help='Or "cuda", for torch trainers.')
+@click.option("--index", type=int, metavar="I", help="Do only job I, leaving a receipt to ingest.")
+@click.option("--out", metavar="DIR", help="For --index.  [default: results/NAME/incoming]")
+def run(
+    workspace: Path,
+    name: str,
+    jobs: int | None,
+    scheduler: str | None,
+    device: str,
+    index: int | None,
+    out: str | None,
+) -> object:
+    """Train and measure into results/NAME/; resumes.
+
+    If the plan has a command or a function, this executes it: read a plan before you run it.
+    """
+    if index is None and out:
+        raise InputError("--out goes with --index. A whole study runs into results/NAME/.")
+    if index is None:
+        return evalkit.run(name, workspace=workspace, jobs=jobs, scheduler=scheduler, device=device)
+    if scheduler:
+        raise InputError("--index runs one job here. Leave out --index or --scheduler.")
+    return evalkit.run_job(name, index, workspace=workspace, out=out, device=device)
+
+
+@command
+@click.argument("name")
+def jobs(workspace: Path, name: str) -> object:
+    """List a study's runs by index, for a cluster."""
+    return evalkit.jobs(name, workspace=workspace)
+
+
+@command
+@click.argument("name")
+@click.argument("folder", metavar="[DIR]", required=False)
+def ingest(workspace: Path, name: str, folder: str | None) -> object:
+    """Record the runs that `run --index` left in DIR."""
+    return evalkit.ingest(name, folder, workspace=workspace)
+
+
+@command
+@click.argument("name", required=False)
+def status(workspace: Path, name: str | None) -> object:
+    """Show how far each study is."""
+    return evalkit.status(name, workspace=workspace)

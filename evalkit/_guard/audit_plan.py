@@ -1,0 +1,68 @@
+"""Are the plan, the lock and the pinned files what the ledger registered?"""
+
+import json
+from collections.abc import Iterator
+
+from evalkit._errors import InputError
+from evalkit._guard.lock import DIGESTED
+from evalkit._guard.problems import Problem
+from evalkit._guard.study import Study
+from evalkit._plan.difference import differences
+from evalkit._plan.pinned import changed_files
+from evalkit._plan.source import read_source
+from evalkit._store.files import digest
+from evalkit._store.sealed import Record, read_limited
+
+
+def plan_problems(study: Study) -> Iterator[Problem]:
+    paths, ledger = study.paths, study.paths.shown(study.paths.ledger)
+    entries = study.events("registered", "amended")
+    for entry, lock in zip(entries, study.locks, strict=True):
+        if digest({key: entry["lock"][key] for key in DIGESTED}) != lock.digest:
+            yield Problem("ledger-edited", f"{ledger} holds a plan that does not give its digest.")
+        if lock.name != study.name:
+            yield Problem(
+                "results-foreign",
+                f'{ledger} is the ledger of "{lock.name}". A study keeps its registered name.',
+            )
+    yield from _plan_file(study)
+    if changes := lock_changes(study):
+        yield Problem(
+            "lock-edited", "\n".join([f"{paths.shown(paths.lock)} {changes[0]}", *changes[1:]])
+        )
+    for change in changed_files(paths.root, study.lock.files):
+        yield Problem("file-changed", f"The pinned file {change}.")
+
+
+def _plan_file(study: Study) -> Iterator[Problem]:
+    name = study.paths.shown(study.paths.plan)
+    if not study.paths.plan.exists():
+        yield Problem("plan-edited", f"{name} is missing.")
+        return
+    try:
+        source = read_source(study.paths.plan, name)
+    except InputError as error:
+        yield Problem("plan-edited", str(error))
+        return
+    if digest(source.data) != digest(study.lock.plan):
+        changes = differences(study.lock.plan, source.data)
+        lines = [f"{name}:{source.line(place)}: {text}" for place, text in changes.items()]
+        yield Problem("plan-edited", "\n".join([f"{name} no longer matches its lock.", *lines]))
+
+
+def registered_lock(study: Study) -> Record:
+    """The lock file's content, as the ledger holds it."""
+    return study.events("registered", "amended")[-1]["lock"]
+
+
+def lock_changes(study: Study) -> list[str]:
+    try:
+        found = json.loads(read_limited(study.paths.lock))
+        if digest(found) == digest(registered_lock(study)):
+            return []
+        changes = list(differences(registered_lock(study), dict(found)).values())
+    except FileNotFoundError:
+        return ["is missing."]
+    except (ValueError, TypeError, RecursionError):
+        return ["is no longer a lock."]
+    return ["is not the lock that the ledger registered.", *changes[:20]]

@@ -1,0 +1,160 @@
+"""`check`: whether a plan can be registered, what it can detect and what it will cost."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit._agents.trainer import TRAINERS
+from evalkit._errors import GuardError, InputError, choices
+from evalkit._games.registry import get_game
+from evalkit._guard.seeds import read_declarations, seed_uses
+from evalkit._guard.study import Study, read_studies
+from evalkit._plan.fairness import cautions, corrected, levels, objections
+from evalkit._plan.faults import Faults
+from evalkit._plan.pinned import pin
+from evalkit._plan.resolve import resolve
+from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.source import Source, read_source, walk
+from evalkit._stats.power import detectable_effect
+from evalkit._store.printing import Printed, duration, listed
+
+
+@dataclass(frozen=True, repr=False)
+class PlanCheck(Printed):
+    """A plan that can be registered."""
+
+    plan: str
+    kind: str
+    arms: int
+    seeds: int
+    tasks: int
+    runs: int
+    #: On one core; None if the trainer does not say.
+    seconds: float | None
+    #: By hypothesis: the effect found four times in five, in standard deviations of a seed's
+    #: difference, if it is the only real one.
+    detectable: dict[str, float | None]
+    warnings: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, object]:
+        return {"ok": True, **super().to_dict()}
+
+    def __str__(self) -> str:
+        tasks = f" × {self.tasks} tasks" if self.tasks > 1 else ""
+        cost = f"about {duration(self.seconds)} on one core" if self.seconds else "time unknown"
+        lines = [
+            f"{self.plan} is a valid {self.kind} plan.",
+            f"Cost: {self.arms} arms × {self.seeds} seeds{tasks} = {self.runs} runs, {cost}.",
+        ]
+        for name, effect in self.detectable.items():
+            size = f"{effect:.2f} standard deviations of a seed's difference" if effect else None
+            lines.append(
+                f"{name} has 80% power for an effect of {size}."
+                if size
+                else f"{name} cannot reach 80% power."
+            )
+        return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
+
+
+def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
+    """Validate a plan without registering it.
+
+    Raises `InputError` with every fault in the file, or `GuardError` if the plan cannot come out
+    both ways or its seeds are not fresh.
+    """
+    root = Path(workspace)
+    path = locate(root, plan)
+    source = read_source(path, shown(root, path))
+    design = resolve(source)
+    others = read_studies(root, without=path.stem)
+    admit(
+        design, source, root, {k: study for k, study in others.items() if isinstance(study, Study)}
+    )
+    costs = [_seconds(design, recipe) for recipe in design.all_recipes]
+    level = corrected(design, levels(design)[design.seeds.size])
+    effects = {
+        name: detectable_effect(h.claim(design.metrics[h.metric]), design.seeds.size, level)
+        for name, h in design.hypotheses.items()
+        if h.unit == "seed"
+    }
+    return PlanCheck(
+        plan=source.name,
+        kind=design.kind,
+        arms=len(design.arms),
+        seeds=design.seeds.size,
+        tasks=len(design.task_names),
+        runs=design.seeds.size * len(costs),
+        seconds=None if None in costs else design.seeds.size * sum(filter(None, costs)),
+        detectable={name: size if size < float("inf") else None for name, size in effects.items()},
+        warnings=tuple(cautions(design, source, root)),
+    )
+
+
+def _seconds(plan: Plan, recipe: Recipe) -> float | None:
+    if recipe.algorithm is None or plan.game is None:
+        return 0.0 if recipe.player else None
+    trainer = TRAINERS[recipe.algorithm]()
+    return trainer.seconds(get_game(plan.game), trainer.settings.model_validate(recipe.settings))
+
+
+def locate(root: Path, plan: str | Path) -> Path:
+    """A plan given by its path, from the workspace or from here, or by its study's name."""
+    named = root / "prereg" / f"{Path(plan).name.removesuffix('.toml')}.toml"
+    places = [root / plan, Path(plan), *([named] if Path(plan).parent == Path() else [])]
+    return next((path for path in places if path.is_file()), places[-1])
+
+
+def shown(root: Path, path: Path) -> str:
+    inside = path.resolve().is_relative_to(root.resolve())
+    return path.resolve().relative_to(root.resolve()).as_posix() if inside else str(path)
+
+
+def admit(
+    plan: Plan,
+    source: Source,
+    root: Path,
+    others: dict[str, Study],
+    kept: frozenset[int] = frozenset(),
+) -> None:
+    """Raise unless the plan may be registered. The seeds in `kept` already are."""
+    missing = Faults(source)
+    for pattern, files in pin(root, plan.pinned).items():
+        if not files:
+            missing.add(
+                _place_of(source, pattern), f'No file in the workspace matches "{pattern}".'
+            )
+    if plan.follows is not None and plan.follows not in others:
+        known = choices(plan.follows, others, "registered studies")
+        missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
+    missing.raise_any(InputError)
+    refusals = objections(plan, source)
+    wanted = set(plan.seeds.list or ()) - kept
+    taken: dict[str, list[int]] = {}
+    for use in seed_uses(others, read_declarations(root)) if wanted else ():
+        is_promised = use.kind == "confirmatory" and others[use.by].state in (
+            "registered",
+            "running",
+        )
+        if use.seed in wanted and (plan.kind == "confirmatory" or is_promised):
+            who = use.by if use.kind not in ("declared", "compared") else f'"{use.by}"'
+            taken.setdefault(f"{use.state} by {who}", []).append(use.seed)
+    for how, seeds in taken.items():
+        need = (
+            "A confirmatory plan needs fresh ones"
+            if plan.kind == "confirmatory"
+            else "That confirmatory study needs them unseen"
+        )
+        refusals.add(
+            ("seeds", "list"),
+            f"The seeds {listed(seeds)} were {how}. {need}: write count = {plan.seeds.size} in "
+            "place of the list.",
+        )
+    refusals.raise_any(GuardError)
+
+
+def _place_of(source: Source, pattern: str) -> tuple[str, ...]:
+    places = (
+        p
+        for p, v in walk(source.data)
+        if v == pattern or (isinstance(v, list) and pattern in v and p[-1] == "files")
+    )
+    return next(places, ())

@@ -1,0 +1,53 @@
+"""Finding a study's trained policies."""
+
+import re
+from pathlib import Path
+
+from evalkit._errors import GuardError, InputError, choices
+from evalkit._guard.audit import audit
+from evalkit._guard.lock import Job
+from evalkit._guard.problems import DATA_INTACT
+from evalkit._guard.study import Study
+from evalkit._store.printing import listed
+from evalkit._store.receipts import weights_name
+from evalkit._store.workspace import study_names
+
+_NAME = re.compile(r"(?P<study>[^/]+)/(?P<arm>.+)/(?P<seed>\d+)(@(?P<step>\d+))?")
+
+
+def policy_file(workspace: Path, name: str) -> Path | None:
+    """The checked file of ``STUDY/ARM/SEED`` or ``STUDY/ARM/SEED@STEP``; None for other names."""
+    if name.partition("/")[0] not in study_names(workspace) or (workspace / name).is_file():
+        return None
+    if not (parts := _NAME.fullmatch(name)):
+        raise InputError(f'"{name}" names no checkpoint. Write STUDY/ARM/SEED, or add @STEP.')
+    study = audit(workspace, parts["study"]).passed(DATA_INTACT - {"weights-edited"})
+    if study.state in ("registered", "running"):
+        raise GuardError(f"{study.name} is unfinished, and playing its agents would show outcomes.")
+    arm, seed = parts["arm"], int(parts["seed"])
+    if arm not in study.plan.arms:
+        raise InputError(
+            f'{study.name} has no arm "{arm}". {choices(arm, study.plan.arms, "arms")}'
+        )
+    jobs = [job for job in study.lock.jobs if (job.arm, job.seed) == (arm, seed)]
+    if not jobs:
+        raise InputError(f"{study.name} has no seed {seed}. It has {listed(study.lock.seeds)}.")
+    if len(jobs) > 1 or study.lock.recipe(jobs[0]).algorithm is None:
+        raise InputError(
+            f"\"{name}\" is not one built-in trainer's run. Give a policy file's path."
+        )
+    return trained_policy(study, jobs[0], int(parts["step"]) if parts["step"] else None)
+
+
+def trained_policy(study: Study, job: Job, step: int | None = None) -> Path:
+    """The policy file of a run in an audited study; by default its last."""
+    grid = study.lock.recipe(job).grid or []
+    if step is not None and step not in grid:
+        raise InputError(f"Step {step} is no checkpoint. The checkpoints are {listed(grid)}.")
+    path = study.paths.run_file(job.key, weights_name(grid[-1] if step is None else step))
+    if study.outcome(job.key) != "finished" or not path.is_file():
+        raise InputError(
+            f"{study.paths.shown(path)} is missing: the run of {job} did not finish, or this "
+            "copy of the study has no weights."
+        )
+    return path

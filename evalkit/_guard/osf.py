@@ -1,0 +1,137 @@
+"""A registered plan as Markdown, under the headings of OSF's preregistration form."""
+
+import json
+import re
+from collections.abc import Iterator
+
+import tomlkit
+
+from evalkit._guard.study import Study
+from evalkit._plan.schema import Hypothesis, Plan, Recipe
+from evalkit._text import in_language
+
+_CLAIMS = {
+    "different": "differs from",
+    "higher": "is higher than",
+    "lower": "is lower than",
+    "equivalent": "is equivalent to",
+    "non-inferior": "is not inferior to",
+}
+_DIVERGED = {
+    "fail": "A run that diverges fails the study.",
+    "worst": "A run that diverges counts as the metric's stated worst value.",
+    "spare": "If a run diverges, a spare seed replaces that seed in every arm, and a verdict "
+    "stands only if it survives counting the run as the metric's stated worst value.",
+}
+
+
+def preregistration(study: Study) -> str:
+    lock, plan = study.lock, study.plan
+    looks = "The study ends when every run has."
+    if plan.sequential:
+        looks = (
+            f"Looks after {plan.looks} seeds, with {plan.sequential.spending} alpha spending. "
+            "The study stops at the first look that decides every hypothesis."
+        )
+    amendments = [
+        f"Amended on {entry['time'][:10]}, {'before any run' if touched is None else 'after runs had begun'}: "
+        f"{entry['reason']} ({'; '.join(entry['changes'])})"
+        for entry, touched in study.amendments
+    ]
+    about = [in_language(text) for text in (plan.notes, plan.scope) if text]  # type: ignore[arg-type]
+    margins = {name: h.smallest_effect for name, h in plan.hypotheses.items() if h.smallest_effect}
+    sections = {
+        "Study Information": {
+            "Title": [in_language(plan.title)],  # type: ignore[arg-type]
+            "Description": [*about, f"Kind: {plan.kind}. Registered {study.registered}."],
+            "Hypotheses": [_claim(name, h) for name, h in plan.hypotheses.items()],
+        },
+        "Design Plan": {
+            "Study type": ["Experiment, by computer simulation."],
+            "Blinding": ["evalkit shows no outcome until the study is over."],
+            "Study design": [
+                f"{len(plan.arms)} arms on {len(plan.task_names)} task(s), all on the same seeds."
+                + (f" The game is {plan.game}." if plan.game else "")
+            ],
+            "Randomization": [f"Seeds ({lock.seed_origin}): {lock.seeds}. Spares: {lock.spares}."],
+        },
+        "Sampling Plan": {
+            "Existing data": [
+                "The plan was amended after runs had begun: see Other."
+                if study.frozen is not lock
+                else "Registration prior to creation of data."
+            ],
+            "Explanation of existing data": [f"It follows {plan.follows}."] if plan.follows else [],
+            "Data collection procedures": ["Each arm is run once on each seed and task."],
+            "Sample size": [f"{len(lock.seeds)} seeds an arm."],
+            "Sample size rationale": [f"Smallest effects of interest: {margins}."]
+            if margins
+            else [],
+            "Stopping rule": [looks],
+        },
+        "Variables": {
+            "Manipulated variables": list(_arms(plan)),
+            "Measured variables": [f"{key}: {_json(s.settings)}" for key, s in plan.series.items()],
+            "Indices": [
+                f"{name}: {m.summary} of {m.measure} {_json(m.summary_settings)} {m.units}"
+                for name, m in plan.metrics.items()
+            ],
+        },
+        "Analysis Plan": {
+            "Statistical models": [
+                f"{name}: {'one-sided ' * h.one_sided}{h.test} test of the {h.aggregate}; the "
+                f"{h.unit} is the unit."
+                for name, h in plan.hypotheses.items()
+            ],
+            "Transformations": [
+                f"{name}: scaled so that {t.reference.low} is 0 and {t.reference.high} is 1."
+                for name, t in plan.tasks.items()
+                if t.reference
+            ],
+            "Inference criteria": [
+                f"Alpha {plan.analysis.alpha}; correction across hypotheses: {plan.analysis.correction}."
+            ],
+            "Data exclusion": ["No run is dropped. The first attempt to finish counts."],
+            "Missing data": [_DIVERGED[plan.failures.diverged]],
+            "Exploratory analysis": ["Any other analysis is logged and labelled exploratory."],
+        },
+        "Other": {"Other": [f"Plan digest (SHA-256): {lock.digest}", *amendments]},
+    }
+    lines = ["# Preregistration"]
+    for section, fields in sections.items():
+        lines.append(f"## {section}")
+        for heading, items in fields.items():
+            lines += [f"### {heading}", *map(_escaped, items or ["None stated."])]
+    text = tomlkit.dumps(lock.plan)
+    fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text + "`")))
+    return "\n\n".join([*lines, "### The plan as written", f"{fence}toml\n{text}{fence}\n"])
+
+
+def _claim(name: str, h: Hypothesis) -> str:
+    other = h.value if h.control is None else h.control
+    own_words = f" {in_language(h.statement)}" if h.statement else ""  # type: ignore[arg-type]
+    decisions = "".join(f" If {k}: {in_language(v)}" for k, v in h.decisions.items())  # type: ignore[arg-type]
+    return f"{name}: on {h.metric}, {h.treatment} {_CLAIMS[h.direction]} {other}.{own_words}{decisions}"
+
+
+def _arms(plan: Plan) -> Iterator[str]:
+    for arm, recipes in plan.recipes.items():
+        for task, recipe in recipes.items():
+            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(recipe)}"
+
+
+def _made_by(recipe: Recipe) -> str:
+    if recipe.own:
+        return _json(recipe.own.model_dump(exclude_defaults=True))
+    return (
+        f"{recipe.algorithm} {_json(recipe.settings)}" if recipe.algorithm else str(recipe.player)
+    )
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False) if value else ""
+
+
+def _escaped(text: str) -> str:
+    line = re.sub(r"([\\`*_\[\]<>&|~#$])", r"\\\1", " ".join(text.split()))
+    return re.sub(r"^(\d*)([-+=.)])", r"\1\\\2", line)

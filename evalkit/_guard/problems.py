@@ -1,0 +1,74 @@
+"""What an audit can find. The codes are stable: programs rely on them."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Code = Literal[
+    "not-registered",
+    "plan-edited",
+    "lock-edited",
+    "file-changed",
+    "ledger-missing",
+    "ledger-edited",
+    "ledger-reordered",
+    "ledger-cut",
+    "attempt-deleted",
+    "seed-reused",
+    "seed-unreserved",
+    "seed-dropped",
+    "seed-duplicated",
+    "seed-swapped",
+    "extra-arm",
+    "run-repeated",
+    "run-shorter",
+    "run-longer",
+    "rows-missing",
+    "grids-differ",
+    "results-edited",
+    "results-foreign",
+    "results-unlisted",
+    "weights-edited",
+    "timestamp-invalid",
+    "digest-differs",
+    "replay-differs",
+]
+
+#: Problems that leave the stored numbers and the ledger as they were written.
+DATA_INTACT = {
+    "plan-edited",
+    "lock-edited",
+    "file-changed",
+    "attempt-deleted",
+    "seed-reused",
+    "run-repeated",
+    "grids-differ",
+    "weights-edited",
+    "timestamp-invalid",
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: Code
+    message: str
+
+
+def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
+    """What the owner of a study with these problems can do."""
+    codes = {problem.code for problem in problems}
+    if codes == {"not-registered"}:
+        return [f"Register it: evalkit register prereg/{name}.toml"]
+    if not codes or codes <= {"digest-differs", "replay-differs"}:
+        return []
+    allowed = ["Restore what was changed, from version control or a backup: the study then stands."]
+    if codes <= {"seed-reused", "run-repeated", "grids-differ"}:
+        allowed = []
+    if codes <= {"plan-edited", "file-changed", "grids-differ"}:
+        allowed.append(f'Record a change of plan: evalkit amend {name} --reason "..."')
+    if "lock-edited" in codes:
+        allowed.append(f"Write the lock again from the ledger: evalkit register {name}")
+    if codes <= DATA_INTACT:
+        allowed.append(f"Analyse the results as exploratory: evalkit explore {name}")
+    else:
+        allowed.append("Analyse any table of results as exploratory: evalkit compare FILE")
+    return [*allowed, f"Ask again on fresh seeds: evalkit init NEW-NAME --from {name}"]

@@ -1,0 +1,195 @@
+"""The seed registry: which seeds the workspace has reserved, used or seen."""
+
+import hashlib
+from bisect import bisect_left, insort
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass
+from itertools import count
+from numbers import Integral
+from pathlib import Path
+from typing import Any, Literal
+
+from evalkit._errors import GuardError, InputError
+from evalkit._guard.study import Study, read_studies
+from evalkit._plan.fairness import SEED_SPACING
+from evalkit._store.files import write_json
+from evalkit._store.printing import Printed, columns, listed
+from evalkit._store.sealed import Damaged, Record, now, read_limited, seal, unseal
+from evalkit._store.workspace import writing
+
+FORMAT = 1
+MOST_DECLARED = 100_000
+
+
+@dataclass(frozen=True)
+class SeedUse:
+    seed: int
+    #: "reserved": no run has begun. "used": one has. "seen": its outcomes could be looked at.
+    state: Literal["reserved", "used", "seen"]
+    #: A study's name, or what was declared.
+    by: str
+    #: The study's kind, "declared" or "compared".
+    kind: str
+    time: str
+
+
+@dataclass(frozen=True, repr=False)
+class SeedRegistry(Printed):
+    seeds: tuple[SeedUse, ...]
+    #: Seeds that a confirmatory study needed fresh and that were not, as after a merge.
+    conflicts: tuple[str, ...]
+
+    @property
+    def ok(self) -> bool:
+        return not self.conflicts
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self)}
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [asdict(use) for use in self.seeds]
+
+    def __str__(self) -> str:
+        if not self.seeds and self.ok:
+            return "No seed is reserved, used or seen in this workspace."
+        rows = [(u.seed, u.state, u.by, u.kind, u.time[:19] + "Z") for u in self.seeds]
+        return "\n".join([columns(("seed", "state", "by", "kind", "when"), rows), *self.conflicts])
+
+
+def seeds(
+    *, workspace: str | Path = ".", declare: Iterable[int] = (), reason: str = ""
+) -> SeedRegistry:
+    """Every seed in the workspace, after adding those in `declare` as seen outside evalkit.
+
+    >>> evalkit.seeds(declare=[0, 1, 42], reason="tuning, last spring")  # doctest: +SKIP
+    """
+    root, declared = Path(workspace), list(declare)
+    if declared:
+        if not reason.strip():
+            raise InputError("Say where these seeds were used, with --reason.")
+        if not all(isinstance(seed, Integral) and seed >= 0 for seed in declared):
+            raise InputError("A seed is a whole number, 0 or more.")
+        _declare(root, declared, reason, "declared")
+    studies = read_studies(root)
+    whole = {name: study for name, study in studies.items() if isinstance(study, Study)}
+    declarations = read_declarations(root)
+    conflicts = [str(study) for study in studies.values() if isinstance(study, Damaged)]
+    for name, study in whole.items():
+        conflicts += (f"{name}: {text}" for text in reuse(study, whole, declarations))
+    return SeedRegistry(tuple(seed_uses(whole, declarations)), tuple(conflicts))
+
+
+def record_seen(workspace: Path, seeds: Iterable[int], source: str) -> None:
+    """Note that an analysis without a plan has shown these seeds' outcomes."""
+    if not (workspace / "prereg").is_dir():
+        return
+    known = {seed for record in read_declarations(workspace).values() for seed in record["seeds"]}
+    if fresh := [seed for seed in seeds if seed >= 0 and seed not in known]:
+        try:
+            _declare(workspace, fresh, source, "compared")
+        except OSError:
+            return  # someone else's workspace, opened read-only
+
+
+def _declare(root: Path, declared: list[int], reason: str, kind: str) -> None:
+    if len(declared) > MOST_DECLARED:
+        raise InputError(f"At most {MOST_DECLARED:,} seeds can be declared at a time.")
+    content = {
+        "time": now(),
+        "kind": kind,
+        "reason": reason,
+        "seeds": sorted(set(map(int, declared))),
+    }
+    record = seal(content, FORMAT)
+    # A file of its own for each declaration, so that branches merge.
+    with writing(root):
+        write_json(root / "prereg" / "seeds" / f"{record['hash'][:16]}.json", record)
+
+
+def read_declarations(root: Path) -> dict[str, Record]:
+    """By hash."""
+    try:
+        records = [
+            unseal(read_limited(path), FORMAT, path.relative_to(root).as_posix())
+            for path in sorted(root.glob("prereg/seeds/*.json"))
+        ]
+    except Damaged as damage:
+        raise GuardError(f"{damage} Restore it from version control.") from None
+    return {record["hash"]: record for record in records}
+
+
+def held(study: Study) -> dict[int, str]:
+    """Every seed that a study has ever reserved, and when."""
+    found: dict[int, str] = {}
+    for entry, lock in zip(study.events("registered", "amended"), study.locks, strict=True):
+        found = dict.fromkeys(lock.all_seeds, entry["time"]) | found
+    return found
+
+
+def seed_uses(studies: Mapping[str, Study], declarations: Mapping[str, Record]) -> list[SeedUse]:
+    uses = [
+        SeedUse(seed, "seen", record["reason"], record["kind"], record["time"])
+        for record in declarations.values()
+        for seed in record["seeds"]
+    ]
+    for name, study in studies.items():
+        began = {entry["seed"]: entry["time"] for entry in reversed(study.events("started"))}
+        is_over = study.state not in ("registered", "running")
+        for seed, reserved in held(study).items():
+            state: Any = "reserved" if seed not in began else "seen" if is_over else "used"
+            uses.append(SeedUse(seed, state, name, study.plan.kind, began.get(seed, reserved)))
+    return sorted(uses, key=lambda use: (use.time, use.by, use.seed))
+
+
+def reuse(
+    study: Study, others: Mapping[str, Study], declarations: Mapping[str, Record]
+) -> Iterator[str]:
+    """Why a confirmatory study's seeds were not fresh. Using them after it finished is no fault."""
+    if study.frozen.design.kind != "confirmatory":
+        return
+    ours = set(study.frozen.all_seeds)
+    for name, other in others.items():
+        shared = ours & held(other).keys() if name != study.name else set()
+        for lock in other.locks:
+            if shared & set(lock.all_seeds):
+                if lock.studies.get(study.name, {}).get("study") == study.id:
+                    break
+                how = "before it" if study.came_after(other) else "on another branch"
+                yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, {how}."
+                break
+    ends = study.events("ended") if study.state == "finished" else []
+    for key, record in declarations.items():
+        in_time = record["kind"] == "declared" and (not ends or record["time"] < ends[-1]["time"])
+        if (in_time or key in study.frozen.declarations) and (
+            shared := ours & set(record["seeds"])
+        ):
+            yield f'the seeds {listed(sorted(shared))} are declared seen: "{record["reason"]}".'
+
+
+def candidates(entropy: bytes) -> Iterator[int]:
+    """Seeds from `entropy`: 31 bits of SHA-256 over it and a counter, which anyone can redo.
+
+    They leave room below 2³¹ for trainers that add an environment's index to the seed.
+    """
+    for counter in count():
+        block = hashlib.sha256(entropy + counter.to_bytes(8, "big")).digest()
+        if SEED_SPACING <= (seed := int.from_bytes(block[:4], "big") >> 1) < 2**31 - SEED_SPACING:
+            yield seed
+
+
+def is_near(seed: int, ordered: list[int]) -> bool:
+    at = bisect_left(ordered, seed)
+    return any(abs(seed - other) < SEED_SPACING for other in ordered[max(at - 1, 0) : at + 1])
+
+
+def draw(entropy: bytes, number: int, taken: Iterable[int]) -> list[int]:
+    """The first `number` candidates that are far from every other seed."""
+    ordered, drawn = sorted(taken), []
+    source = candidates(entropy)
+    for _ in range(100 * number + 1_000):
+        if len(drawn) == number:
+            return drawn
+        if not is_near(seed := next(source), ordered):
+            insort(ordered, seed)
+            drawn.append(seed)
+    raise GuardError("This workspace has run out of widely spaced seeds. Start a new one.")

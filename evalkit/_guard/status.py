@@ -1,0 +1,75 @@
+"""`status`: how far each study is. It shows progress, and never an outcome."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from evalkit._guard.audit import audit
+from evalkit._store.printing import Printed, columns
+from evalkit._store.workspace import find_study, plan_names
+from evalkit._text import Text, in_language
+
+
+@dataclass(frozen=True)
+class StudyStatus:
+    name: str
+    #: "draft", "registered", "running", "finished", "failed", "abandoned" or "damaged".
+    state: str
+    #: Whether the study verifies.
+    ok: bool
+    title: Text = ""
+    kind: str = ""
+    done: int = 0
+    runs: int = 0
+    registered: str = ""
+    digest: str = ""
+
+
+@dataclass(frozen=True, repr=False)
+class Overview(Printed):
+    studies: tuple[StudyStatus, ...]
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [asdict(study) for study in self.studies]
+
+    def __str__(self) -> str:
+        if not self.studies:
+            return "There is no study here. Start one: evalkit init NAME"
+        rows = [
+            (
+                study.name,
+                study.kind,
+                study.state,
+                f"{study.done} of {study.runs}" if study.runs else "",
+                "" if study.state == "draft" else "yes" if study.ok else "NO",
+                in_language(study.title),
+            )
+            for study in self.studies
+        ]
+        return columns(("study", "kind", "state", "runs", "verifies", "title"), rows)
+
+
+def status(name: str | Path | None = None, *, workspace: str | Path = ".") -> Overview:
+    """The state of one study, or of all in the workspace."""
+    names = [find_study(workspace, name).name] if name else plan_names(Path(workspace))
+    return Overview(tuple(_status(Path(workspace), name) for name in names))
+
+
+def _status(root: Path, name: str) -> StudyStatus:
+    audited = audit(root, name)
+    study, verification = audited.study, audited.verification
+    if study is None:
+        is_draft = verification.problems[0].code == "not-registered"
+        return StudyStatus(name, "draft" if is_draft else "damaged", ok=False)
+    sample = study.sample()
+    return StudyStatus(
+        name=name,
+        state=study.state,
+        ok=verification.ok,
+        title=study.plan.title,  # type: ignore[arg-type]
+        kind=study.plan.kind,
+        done=len(sample.jobs) - len(sample.pending),
+        runs=len(sample.jobs),
+        registered=study.registered,
+        digest=study.lock.digest,
+    )

@@ -1,0 +1,230 @@
+"""A study as its ledger tells it. Nothing here is stored: all of it is derived."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from evalkit._errors import GuardError
+from evalkit._guard.lock import FORMAT, Job, Lock
+from evalkit._plan.schema import Plan
+from evalkit._store.ledger import Ledger
+from evalkit._store.receipts import FINAL
+from evalkit._store.sealed import Damaged, Record, require_known
+from evalkit._store.workspace import StudyPaths, study_names
+
+State = Literal["registered", "running", "finished", "failed", "abandoned"]
+
+
+@dataclass
+class Attempt:
+    """The ledger's entries for one attempt at a run."""
+
+    started: Record
+    ended: Record | None = None
+
+    @property
+    def outcome(self) -> str:
+        return self.ended["outcome"] if self.ended else "running"
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The seeds and runs behind one look at the results."""
+
+    #: The seeds to analyse, after spares have replaced diverged ones.
+    seeds: list[int]
+    jobs: list[Job]
+    #: Those of `jobs` that have no final outcome yet, and those that diverged.
+    pending: list[Job] = field(default_factory=list)
+    diverged: list[Job] = field(default_factory=list)
+    #: Whether divergence has failed the study, under the plan's rule.
+    failed: bool = False
+
+
+class Study:
+    """Raises `Damaged` if the ledger is missing or is not a whole chain."""
+
+    def __init__(self, paths: StudyPaths) -> None:
+        self.paths = paths
+        self.ledger = Ledger(paths)
+        #: The registered lock, then one for each amendment.
+        self.locks: list[Lock] = []
+        self.attempts: dict[str, list[Attempt]] = {}
+        self._read = 0
+        if not self.ledger.entries:
+            raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
+        self._catch_up()
+
+    @property
+    def name(self) -> str:
+        return self.paths.name
+
+    @property
+    def id(self) -> str:
+        """Tells this study from any other, even from one with the same plan."""
+        return self.ledger.entries[0]["hash"]
+
+    @property
+    def registered(self) -> str:
+        return self.ledger.entries[0]["time"]
+
+    @property
+    def lock(self) -> Lock:
+        return self.locks[-1]
+
+    @property
+    def frozen(self) -> Lock:
+        """The lock that stood when the first run began: its hypotheses are the Holm family."""
+        return self.locks[self._amended_in_time]
+
+    @property
+    def _amended_in_time(self) -> int:
+        # A cluster's run reaches the ledger late, so each run says which lock it began under.
+        began = (a.started["amendments"] for attempts in self.attempts.values() for a in attempts)
+        return min(began, default=len(self.locks) - 1)
+
+    @property
+    def plan(self) -> Plan:
+        return self.lock.design
+
+    def events(self, *kinds: str) -> list[Record]:
+        return [entry for entry in self.ledger.entries if entry["event"] in kinds]
+
+    def append(self, *events: Record) -> None:
+        if events:
+            self.ledger.append(events)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        for entry in self.ledger.entries[self._read :]:
+            try:
+                self._take(entry)
+            except (LookupError, TypeError, ValidationError) as error:
+                place = f"{self.paths.shown(self.paths.ledger)}:{entry['index'] + 1}"
+                raise Damaged(f"{place} is not an entry that evalkit would write here.") from error
+            self._read += 1
+
+    def _take(self, entry: Record) -> None:
+        if (entry["event"] == "registered") != (entry["index"] == 0):
+            raise KeyError("registered")
+        if entry["event"] in ("registered", "amended"):
+            require_known(entry["lock"]["format"], FORMAT, f"The lock of {self.name}")
+            self.locks.append(Lock.model_validate(entry["lock"]))
+            self.locks[-1].jobs  # noqa: B018  (raises here if the lock is not whole)
+        elif entry["event"] == "started":
+            if not 0 <= entry["amendments"] < len(self.locks):
+                raise KeyError("amendments")
+            self.attempts.setdefault(entry["run"], []).append(Attempt(entry))
+        elif entry["event"] == "ended":
+            attempt = self.attempts[entry["run"]][entry["attempt"] - 1]
+            if attempt.ended:
+                raise KeyError("ended")
+            attempt.ended = entry
+
+    def counted(self, run: str) -> Record | None:
+        """The entry that ended the first attempt to finish or diverge: the one that counts."""
+        ends = [a.ended for a in self.attempts.get(run, ()) if a.ended and a.outcome in FINAL]
+        return min(ends, key=lambda entry: entry["index"], default=None)
+
+    def outcome(self, run: str, lock: Lock | None = None) -> str | None:
+        """ "finished", "diverged", or None while the run is still to be done."""
+        if entry := self.counted(run):
+            return entry["outcome"]
+        limit = (lock or self.lock).design.failures.give_up_after
+        failures = sum(a.outcome in ("crashed", "timeout") for a in self.attempts.get(run, ()))
+        return "diverged" if limit and failures >= limit else None
+
+    def sample(self, size: int | None = None, lock: Lock | None = None) -> Sample:
+        """The first `size` seeds; by default, as many as the study now needs."""
+        lock = lock or self.lock
+        size, rule = size or self.target(lock), lock.design.failures.diverged
+        outcomes = {job: self.outcome(job.key, lock) for job in lock.jobs}
+        spoiled = {job.seed for job, outcome in outcomes.items() if outcome == "diverged"}
+        seeds, reached = [], set()
+        for seed in lock.all_seeds:
+            if len(seeds) < size:
+                reached.add(seed)
+                if rule != "spare" or seed not in spoiled:
+                    seeds.append(seed)
+        jobs = [job for job in lock.jobs if job.seed in reached]
+        diverged = [job for job in jobs if outcomes[job] == "diverged"]
+        pending = [job for job in jobs if outcomes[job] is None]
+        failed = len(seeds) < size or (rule == "fail" and bool(diverged))
+        return Sample(seeds, jobs, pending, diverged, failed)
+
+    def interims(self, lock: Lock | None = None) -> dict[int, bool]:
+        """For each early look that was taken under this plan, whether it stopped the study."""
+        lock = lock or self.lock
+        same = {o.digest for o in self.locks if o is lock or not lock.touches(o)}
+        return {e["seeds"]: e["stop"] for e in self.events("interim") if e["digest"] in same}
+
+    def target(self, lock: Lock | None = None) -> int:
+        """How many seeds the next look needs, or the study ended with."""
+        looks = (lock or self.lock).design.looks
+        taken = self.interims(lock) if len(looks) > 1 else {}
+        return next((look for look in looks if taken.get(look, True)), looks[-1])
+
+    @property
+    def awaits_look(self) -> bool:
+        """Whether an early look has yet to say if the study goes on."""
+        return self.target() < self.plan.seeds.size and self.target() not in self.interims()
+
+    def unplayed(self, sample: Sample) -> list[int]:
+        """The seeds whose registered round robin is still to be played."""
+        if self.plan.arena is None:
+            return []
+        played = {entry["file"] for entry in self.events("played")}
+        spoiled = {job.seed for job in sample.diverged}
+        whole = [seed for seed in sample.seeds if seed not in spoiled]
+        return [seed for seed in whole if self.lock.arena_file(seed) not in played]
+
+    @property
+    def state(self) -> State:
+        sample = self.sample()
+        if self.events("abandoned"):
+            return "abandoned"
+        if sample.failed:
+            return "failed"
+        if sample.pending or self.awaits_look or self.unplayed(sample):
+            return "running" if self.attempts else "registered"
+        return "finished"
+
+    @property
+    def amendments(self) -> list[tuple[Record, list[str] | None]]:
+        """Each amendment and the hypotheses that it touched; None if no run had begun."""
+        late = self._amended_in_time
+        return [
+            (entry, self.locks[n + 1].touches(self.locks[n]) if n >= late else None)
+            for n, entry in enumerate(self.events("amended"))
+        ]
+
+    @property
+    def all_jobs(self) -> dict[str, tuple[Job, Lock]]:
+        """Every run that any of the study's locks has asked for."""
+        return {job.key: (job, lock) for lock in self.locks for job in lock.jobs}
+
+    def came_after(self, other: "Study") -> bool:
+        """Whether `other` was in the workspace when this study was registered."""
+        head = self.locks[0].studies.get(other.name)
+        return head is not None and head["study"] == other.id
+
+    def require_open(self) -> None:
+        if self.events("abandoned"):
+            raise GuardError(
+                f"{self.name} was abandoned. To ask again, with fresh seeds: "
+                f"evalkit init NEW-NAME --from {self.name}"
+            )
+
+
+def read_studies(root: Path, without: str | None = None) -> dict[str, Study | Damaged]:
+    """The workspace's studies, or for each the reason why it cannot be read."""
+    found: dict[str, Study | Damaged] = {}
+    for name in study_names(root):
+        if name != without:
+            try:
+                found[name] = Study(StudyPaths(root, name))
+            except Damaged as damage:
+                found[name] = damage
+    return found

@@ -1,0 +1,136 @@
+"""Faults that lie between a plan's tables, not in one of them.
+
+The plan may be incomplete here: a part that did not parse is None.
+"""
+
+from collections.abc import Iterator
+
+from evalkit._errors import quoted
+from evalkit._measures.measure import MEASURES, Measure
+from evalkit._plan.faults import Faults
+from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
+from evalkit._stats.claims import objection
+
+_SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
+
+
+def check_consistency(plan: Plan, faults: Faults) -> None:
+    for name, metric in plan.metrics.items():
+        for key, text in metric_faults(metric) if metric else ():
+            faults.add(("metrics", name, key), f"{name}: {text}")
+    for name, hypothesis in plan.hypotheses.items():
+        if hypothesis and (metric := plan.metrics[hypothesis.metric]):
+            for key, text in hypothesis_faults(plan, hypothesis, metric):
+                faults.add(("hypotheses", name, key), f"{name}: {text}")
+    for place, text in _design_faults(plan):
+        faults.add(place, text)
+
+
+def metric_faults(metric: Metric) -> Iterator[tuple[str, str]]:
+    for summary, key in _SUMMARY_KEYS.items():
+        given = getattr(metric, key) is not None
+        if given and metric.summary != summary:
+            yield key, f'"{key}" goes with summary = "{summary}". Remove it, or use that summary.'
+        elif not given and metric.summary == summary == "best":
+            yield (
+                "summary",
+                "a checkpoint that is chosen and scored on the same games looks better than it "
+                'is. Name in "chosen_on" a column measured on other games.',
+            )
+        elif not given and metric.summary == summary:
+            yield "summary", f'the summary "{summary}" needs the key "{key}".'
+    if metric.summary in ("best", "steps-to") and metric.better is None:
+        yield "summary", f'the summary "{metric.summary}" needs better = "higher" or "lower".'
+
+
+def hypothesis_faults(
+    plan: Plan, hypothesis: Hypothesis, metric: Metric
+) -> Iterator[tuple[str, str]]:
+    if (hypothesis.control is None) == (hypothesis.value is None):
+        yield "control", 'give either "control", an arm, or "value", a number to compare with.'
+        return
+    if hypothesis.control == hypothesis.treatment:
+        yield "control", "the control is the treatment itself. Name another arm."
+    tasks = hypothesis.tasks or plan.task_names
+    if len(set(tasks)) < len(tasks):
+        yield "tasks", "a task is listed twice."
+    against_value = hypothesis.control is None
+    if text := objection(hypothesis.claim(metric), against_value=against_value, tasks=len(tasks)):
+        yield "direction", text
+    series = plan.series[metric.measure]
+    if metric.chosen_on == metric.measure and not series.built_in:
+        yield "metric", "the best checkpoint cannot be chosen on the column that scores it."
+    for task in tasks:
+        recipes = [recipe for arm in hypothesis.arms if (recipe := plan.recipes[arm][task])]
+        yield from (("metric", text) for text in _grid_faults(recipes, metric))
+        if hypothesis.unit == "deal" and not all(recipe.player for recipe in recipes):
+            yield (
+                "unit",
+                "the deal is the unit only for fixed players. A claim about training needs "
+                'unit = "seed", because runs differ from one another.',
+            )
+    if hypothesis.unit == "deal" and (
+        not series.built_in or MEASURES[series.measure].by_deal is Measure.by_deal
+    ):
+        yield "unit", f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
+
+
+def _grid_faults(recipes: list[Recipe], metric: Metric) -> Iterator[str]:
+    trained = [recipe for recipe in recipes if recipe.player is None]
+    if metric.summary == "steps-to" and len(trained) < len(recipes):
+        yield 'a fixed player takes no steps, so the summary "steps-to" does not apply.'
+    grids = [recipe.grid for recipe in trained if recipe.grid]
+    axes = {(recipe.step_unit, recipe.length, *(recipe.grid or ())) for recipe in trained}
+    if metric.summary != "final" and len(axes) > 1:
+        yield (
+            f'the arms have different checkpoints, so their "{metric.summary}" cannot be '
+            'compared. Give them the same length and checkpoints, or use summary = "final".'
+        )
+    needed = {"auc": 2, "last": metric.k or 1}.get(metric.summary, 1)
+    for grid in grids:
+        if len(grid) < needed:
+            yield f'the summary "{metric.summary}" needs {needed} checkpoints, not {len(grid)}.'
+        if metric.step is not None and metric.step not in grid:
+            nearest = min(grid, key=lambda step: abs(step - (metric.step or 0)))
+            yield f"step {metric.step} is not a checkpoint. The nearest is {nearest}."
+
+
+def _design_faults(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
+    recipes = [recipe for recipe in plan.all_recipes if recipe]
+    own = [recipe for recipe in recipes if recipe.own]
+    if own and len(own) < len(recipes):
+        yield (
+            ("arms",),
+            "Your own trainer reports its own numbers, so it cannot share a plan with built-in "
+            "trainers or players. Run all arms by command, or save its policy as an [agents] file.",
+        )
+    if plan.arena is not None and (own or plan.tasks or len(plan.arms) < 2):
+        yield ("arena",), "A round robin needs two or more built-in arms or players, and no tasks."
+    scaled = {name: task.reference for name, task in plan.tasks.items() if task}
+    if any(scaled.values()):
+        if bare := [name for name, reference in scaled.items() if reference is None]:
+            yield ("tasks", bare[0]), f"Give reference scores for every task: {quoted(bare)} too."
+        if len({metric.measure for metric in plan.metrics.values() if metric}) > 1:
+            yield ("tasks",), "Reference scores scale one measure, but the metrics use several."
+    for name, reference in scaled.items():
+        if reference and reference.low >= reference.high:
+            yield ("tasks", name, "reference"), f'{name}: "low" must be below "high".'
+    if plan.sequential and plan.seeds:
+        looks = plan.sequential.looks
+        if looks != sorted(set(looks)) or looks[-1] > plan.seeds.size:
+            yield (
+                ("sequential", "looks"),
+                f"The looks are numbers of seeds, rising to at most {plan.seeds.size}.",
+            )
+        if not plan.hypotheses or any(h and h.unit == "deal" for h in plan.hypotheses.values()):
+            yield ("sequential",), "Stopping early needs hypotheses whose unit is the seed."
+    if failures := plan.failures:
+        if (failures.diverged == "spare") != (failures.spares > 0):
+            yield ("failures",), 'diverged = "spare" and "spares", a number of seeds, go together.'
+        for name, metric in plan.metrics.items():
+            if failures.diverged != "fail" and metric and metric.worst is None:
+                yield (
+                    ("metrics", name),
+                    f'{name} needs "worst", the value that a diverged run counts as, because '
+                    f'[failures] has diverged = "{failures.diverged}".',
+                )

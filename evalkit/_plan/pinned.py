@@ -1,0 +1,78 @@
+"""What a plan depends on besides its own text: files, and the versions of what it names."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalkit._agents.players import resolve_player
+from evalkit._agents.spec import PlayerSpec
+from evalkit._agents.trainer import TRAINERS
+from evalkit._games.registry import get_game
+from evalkit._measures.measure import MEASURES
+from evalkit._plan.recipes import is_inside
+from evalkit._plan.schema import Plan
+from evalkit._stats.claims import METHOD_VERSIONS
+from evalkit._store.files import file_digest
+
+#: For each pattern, the files that match it and their digests.
+Pins = dict[str, dict[str, str]]
+
+_WRITTEN_BY_EVALKIT = ("prereg", "results", "reports")
+
+
+def pin(root: Path, patterns: Iterable[str]) -> Pins:
+    return {
+        pattern: {name: file_digest(root / name) for name in _matching(root, pattern)}
+        for pattern in patterns
+    }
+
+
+def _matching(root: Path, pattern: str) -> list[str]:
+    if not is_inside(pattern):
+        return []
+    if (root / pattern).is_file():
+        return [Path(pattern).as_posix()]
+    if (root / pattern).is_dir() or pattern.endswith("**"):
+        pattern = pattern.rstrip("/*") + "/**/*"
+    found = (path.relative_to(root) for path in root.glob(pattern.lstrip("/")) if path.is_file())
+    return sorted(
+        path.as_posix()
+        for path in found
+        if path.parts[0] not in _WRITTEN_BY_EVALKIT
+        and not any(part.startswith(".") or part == "__pycache__" for part in path.parts)
+    )
+
+
+def changed_files(root: Path, pins: Pins) -> list[str]:
+    """How the workspace's files differ from `pins`."""
+    changes = []
+    for pattern, now in pin(root, pins).items():
+        then = pins[pattern]
+        changes += [f"{name} is missing" for name in then if name not in now]
+        changes += [
+            f"{name} was changed" for name in then if now.get(name, then[name]) != then[name]
+        ]
+        changes += [f'{name} is new, and matches "{pattern}"' for name in now if name not in then]
+    return sorted(set(changes))
+
+
+def method_versions(plan: Plan) -> dict[str, int]:
+    used = {plan.analysis.correction, *(metric.summary for metric in plan.metrics.values())}
+    names = {*used, *(name for h in plan.hypotheses.values() for name in (h.test, h.aggregate))}
+    return {f"method {name}": METHOD_VERSIONS[name] for name in sorted(names)}
+
+
+def training_versions(plan: Plan) -> dict[str, int]:
+    """Of the game, trainers, measures and players. This imports them."""
+    if plan.game is None:
+        return {}
+    game = get_game(plan.game)
+    versions = {f"game {plan.game}": game.version}
+    for name in {recipe.algorithm for recipe in plan.all_recipes if recipe.algorithm}:
+        versions[f"trainer {name}"] = TRAINERS[name].version
+    for name in {series.measure for series in plan.series.values() if series.built_in}:
+        versions[f"measure {name}"] = MEASURES[name].version
+    for name, agent in plan.players.items():
+        _, version = resolve_player(PlayerSpec(name, agent.player, agent.settings), game)
+        if version is not None:
+            versions[f"player {agent.player}"] = version
+    return dict(sorted(versions.items()))

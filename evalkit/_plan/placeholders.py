@@ -1,0 +1,34 @@
+"""The ``{seed}`` and the like in a command."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from evalkit._plan.schema import Recipe
+from evalkit._plan.source import walk
+
+_NAME = r"[A-Za-z_][\w.-]*"
+_PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
+
+
+def values_for(recipe: Recipe, arm: str, seed: int, task: str, out: str) -> dict[str, Any]:
+    assert recipe.own is not None
+    optional = {"task": task or None, "steps": recipe.length}
+    return {
+        "arm": arm,
+        "seed": seed,
+        "out": out,
+        **{name: value for name, value in optional.items() if value is not None},
+        **{".".join(place): value for place, value in walk({"params": recipe.own.params})},
+    }
+
+
+def fill(argument: str, values: Mapping[str, Any]) -> str:
+    """One argument with its placeholders replaced. ``{{name}}`` stands for a plain ``{name}``."""
+
+    def replace(match: re.Match[str]) -> str:
+        value = match[1] or values[match[2]]
+        return value if isinstance(value, str) else json.dumps(value)
+
+    return _PLACEHOLDER.sub(replace, argument)

@@ -1,0 +1,234 @@
+"""The plan's tables, and the resolved plan that a lock stores.
+
+Stored locks are read through these models for ever. A field added later needs a default that
+means what its absence meant.
+"""
+
+from __future__ import annotations
+
+import builtins
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._settings import Settings
+from evalkit._stats.claims import Aggregate, Claim, Correction, Direction, Interval, Summary, Test
+from evalkit._stats.sequential import Spending
+
+FORMAT = 1
+MOST_SEEDS = 10_000
+MOST_RUNS = 100_000
+MOST_CHECKPOINTS = 10_000
+
+Text = str | Annotated[dict[Literal["en", "zh"], str], Field(min_length=1)]
+Count = Annotated[int, Field(ge=1)]
+Step = Annotated[int, Field(ge=0, lt=2**62)]
+Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+
+
+class Header(Settings):
+    format: Literal[1] = 1
+    title: Text
+    kind: Literal["confirmatory", "pilot", "exploratory"] = "confirmatory"
+    game: str | None = None
+    #: The study that led to this one.
+    follows: str | None = None
+    scope: Text | None = None
+    notes: Text | None = None
+
+
+class Seeds(Settings):
+    count: Annotated[int, Field(ge=1, le=MOST_SEEDS)] | None = None
+    list: (
+        Annotated[
+            builtins.list[Annotated[int, Field(ge=0, lt=2**32)]],
+            Field(min_length=1, max_length=MOST_SEEDS),
+        ]
+        | None
+    ) = None
+
+    @property
+    def size(self) -> int:
+        return self.count or len(self.list or ())
+
+
+class Output(Settings):
+    format: LogFormat = "table"
+    path: str | None = None
+    #: How logged steps go onto the plan's: "exact" for a table, "last" for other logs.
+    grid: GridRule | None = None
+
+
+class OwnTrainer(Settings):
+    """``[train]`` for the user's own trainer."""
+
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
+    params: dict[str, Any] = Field(default_factory=dict)
+    files: list[str] = Field(default_factory=list)
+    steps: Step | Annotated[list[Step], Field(min_length=1)] | None = None
+    checkpoint_every: Count | None = None
+    timeout: Annotated[float, Field(gt=0)] | None = None
+    output: Output = Output()
+
+
+class Arm(Settings):
+    label: Text | None = None
+    player: str | None = None
+
+
+class Reference(Settings):
+    low: float
+    high: float
+
+
+class Task(Settings):
+    reference: Reference | None = None
+
+
+class Agent(Settings):
+    player: str
+    settings: dict[str, Any] = Field(default_factory=dict)
+    files: list[str] = Field(default_factory=list)
+
+
+class Metric(Settings):
+    measure: str
+    summary: Summary = "final"
+    k: Count | None = None
+    step: Step | None = None
+    threshold: float | None = None
+    #: The measure on which the best checkpoint is chosen.
+    chosen_on: str | None = None
+    better: Literal["higher", "lower"] | None = None
+    units: str = ""
+    label: Text | None = None
+    #: What a diverged run counts as.
+    worst: float | None = None
+
+    @property
+    def summary_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"k", "step", "threshold", "chosen_on"}, exclude_none=True)
+
+
+class Hypothesis(Settings):
+    metric: str
+    treatment: str
+    control: str | None = None
+    value: float | None = None
+    direction: Direction = "different"
+    test: Test = "sign-flip"
+    one_sided: bool = False
+    smallest_effect: Annotated[float, Field(gt=0)] | None = None
+    interval: Interval = "default"
+    aggregate: Aggregate = "mean"
+    tasks: list[str] = Field(default_factory=list)
+    unit: Literal["seed", "deal"] = "seed"
+    statement: Text | None = None
+    decisions: dict[Verdict, Text] = Field(default_factory=dict)
+
+    @property
+    def arms(self) -> list[str]:
+        return [self.treatment] + ([] if self.control is None else [self.control])
+
+    def claim(self, metric: Metric) -> Claim:
+        keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
+        # A metric's `better` is that of its curve. Fewer steps to a threshold are always better.
+        better = "lower" if metric.summary == "steps-to" else metric.better
+        return Claim(**self.model_dump(include=keys), better=better)
+
+
+class Analysis(Settings):
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    correction: Correction = "holm"
+
+
+class Failures(Settings):
+    diverged: Literal["fail", "worst", "spare"] = "fail"
+    spares: Annotated[int, Field(ge=0, le=MOST_SEEDS)] = 0
+    #: How often one `evalkit run` tries again after a crash, a time-out or a kill.
+    retries: Annotated[int, Field(ge=0, le=100)] = 2
+    #: After this many crashes and time-outs, the run counts as diverged.
+    give_up_after: Count | None = None
+
+
+class Sequential(Settings):
+    looks: Annotated[list[Count], Field(min_length=1, max_length=20)]
+    spending: Spending = "obrien-fleming"
+
+
+class Recipe(Settings):
+    """How one arm is made on one task: by a built-in trainer, by the user's, or as a player."""
+
+    algorithm: str | None = None
+    settings: dict[str, Any] = Field(default_factory=dict)
+    own: OwnTrainer | None = None
+    player: str | None = None
+    #: The checkpoints, where the plan fixes them.
+    grid: list[int] | None = None
+    step_unit: str = "steps"
+    #: Patterns of the pinned files.
+    files: list[str] = Field(default_factory=list)
+
+    @property
+    def length(self) -> int | None:
+        steps = self.grid or (self.own.steps if self.own else None)
+        return steps[-1] if isinstance(steps, list) else steps
+
+
+class Series(Settings):
+    """One value of the results' ``measure`` column."""
+
+    measure: str
+    #: False for a column that the user's own trainer writes.
+    built_in: bool
+    settings: dict[str, Any] = Field(default_factory=dict)
+    purpose: Literal["score", "choose"] = "score"
+
+    @property
+    def opponent(self) -> str | None:
+        return self.settings.get("opponent")
+
+
+class Plan(Header):
+    """A plan with every default filled in. This is what runs."""
+
+    seeds: Seeds
+    arms: dict[str, Arm]
+    tasks: dict[str, Task]
+    #: By arm, then by task; the task is "" where the plan has none.
+    recipes: dict[str, dict[str, Recipe]]
+    players: dict[str, Agent]
+    #: A metric's `measure` and `chosen_on` are keys of this.
+    series: dict[str, Series]
+    metrics: dict[str, Metric]
+    hypotheses: dict[str, Hypothesis]
+    analysis: Analysis
+    failures: Failures
+    sequential: Sequential | None
+    arena: dict[str, Any] | None
+
+    @property
+    def task_names(self) -> list[str]:
+        return list(self.tasks) or [""]
+
+    @property
+    def all_recipes(self) -> list[Recipe]:
+        return [recipe for by_task in self.recipes.values() for recipe in by_task.values()]
+
+    @property
+    def looks(self) -> list[int]:
+        """The numbers of seeds after which the study may end."""
+        early = self.sequential.looks if self.sequential else []
+        return sorted({*early, self.seeds.size})
+
+    @property
+    def pinned(self) -> list[str]:
+        parts: list[Recipe | Agent] = [*self.all_recipes, *self.players.values()]
+        return sorted({pattern for part in parts for pattern in part.files})
+
+    def players_of(self, recipe: Recipe) -> dict[str, Agent]:
+        """The players that take part in a run, or in measuring it."""
+        names = {recipe.player, *(series.opponent for series in self.series.values())}
+        return {name: agent for name, agent in self.players.items() if name in names}

@@ -1,0 +1,134 @@
+"""A run's folder while it is being worked on: one receipt for each attempt.
+
+A folder needs no ledger and no other folder, so the same code serves this machine, a cluster's
+array job and a Dask worker.
+"""
+
+import platform
+import secrets
+import time
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from evalkit._guard.lock import Job, Lock
+from evalkit._guard.study import Study
+from evalkit._store.files import file_digest
+from evalkit._store.receipts import FINAL, Outcome, Receipt, read_receipts, state_name
+from evalkit._store.sealed import Damaged, now
+from evalkit._version import VERSION
+
+
+@dataclass(frozen=True)
+class Order:
+    """Runs of one recipe, whose attempts have begun, for a worker to carry on."""
+
+    lock: Lock
+    jobs: list[Job]
+    #: The workspace, and the folder that holds the runs' folders.
+    root: Path
+    folder: Path
+    device: str = "cpu"
+    #: Return at the first checkpoint after this long, leaving the attempts running.
+    seconds: float | None = None
+
+
+class OpenAttempt:
+    """The newest receipt in a run's folder, for the worker to keep up to date."""
+
+    def __init__(self, folder: Path, device: str = "cpu") -> None:
+        self.folder = folder
+        self.receipt = read_receipts(folder)[-1]
+        self._device = device
+        self._since = time.monotonic()
+
+    @property
+    def log(self) -> Path:
+        return log_path(self.folder, self.receipt)
+
+    def update(self, *, share: float = 1.0, **changes: Any) -> None:
+        """Write the receipt. `share` is this run's part of the time since the last update."""
+        elapsed, self._since = time.monotonic() - self._since, time.monotonic()
+        changes["seconds"] = round(self.receipt.seconds + share * elapsed, 3)
+        changes["platform"] = {**this_platform(), "device": self._device}
+        self.receipt = self.receipt.model_copy(update=changes)
+        self.receipt.write(self.receipt.path(self.folder))
+
+    def end(self, outcome: Outcome, reason: str = "", **changes: Any) -> None:
+        self.update(outcome=outcome, reason=reason[:1000], ended=now(), **changes)
+
+
+def log_path(folder: Path, receipt: Receipt) -> Path:
+    return folder / f"log.{receipt.number}.txt"
+
+
+def output_path(folder: Path, receipt: Receipt) -> Path:
+    return folder / f"output.{receipt.number}"
+
+
+def settle(folder: Path) -> list[Receipt]:
+    """The folder's receipts, after ending one whose worker is known to be gone."""
+    receipts = read_receipts(folder)
+    if receipts and (last := receipts[-1]).outcome == "running":
+        gone = {"outcome": "interrupted", "reason": "it was stopped or killed", "ended": now()}
+        receipts[-1] = last.model_copy(update=gone)
+        receipts[-1].write(last.path(folder))
+    return receipts
+
+
+def begin(folder: Path, study: Study, job: Job) -> Receipt:
+    """Open the next attempt, from the last checkpoint if it is this run's and is whole.
+
+    If an attempt has finished already, its receipt is returned and nothing begins.
+    """
+    receipts = settle(folder)
+    if any((receipt.study, receipt.run) != (study.id, job.key) for receipt in receipts):
+        raise Damaged(f"{folder} holds another study's run.")
+    if done := next((receipt for receipt in receipts if receipt.outcome in FINAL), None):
+        return done
+    kept: dict[str, Any] = {}
+    if receipts:
+        last = receipts[-1]
+        kept["earlier"] = [*last.earlier, last.id]
+        if state_name(last.step) in last.files and not altered_files(folder, last):
+            kept |= last.model_dump(include={"step", "files", "rows", "seconds"})
+            kept["resumed_from"] = last.step
+    receipt = Receipt(
+        study=study.id,
+        run=job.key,
+        amendments=len(study.locks) - 1,
+        id=secrets.token_hex(8),
+        started=now(),
+        **kept,
+    )
+    receipt.write(receipt.path(folder))
+    return receipt
+
+
+def altered_files(folder: Path, receipt: Receipt) -> list[str]:
+    return [
+        name
+        for name, digest in receipt.files.items()
+        if not (folder / name).is_file() or file_digest(folder / name) != digest
+    ]
+
+
+@cache
+def this_platform() -> dict[str, str]:
+    """What decides whether a run can be repeated bit for bit. It names no machine or person."""
+    found = {
+        "evalkit": VERSION,
+        "python": platform.python_version(),
+        "system": f"{platform.system()} {platform.machine()}",
+        "processor": platform.processor(),
+    }
+    if (cpuinfo := Path("/proc/cpuinfo")).exists():
+        lines = (line.partition(":") for line in cpuinfo.read_text().splitlines())
+        facts = {key.strip(): value.strip() for key, _, value in lines}
+        found["processor"] = f"{facts.get('model name', '')}, model {facts.get('model', '?')}"
+    for package in ("numpy", "numba", "torch"):
+        for distribution in metadata.distributions(name=package):
+            found.setdefault(package, distribution.version)
+    return found

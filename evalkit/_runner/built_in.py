@@ -1,0 +1,134 @@
+"""A worker's part with a built-in trainer or a fixed player: train, measure, checkpoint."""
+
+import math
+import time
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from safetensors.numpy import load_file, save
+
+from evalkit._agents.players import make_player
+from evalkit._agents.policy import Policy
+from evalkit._agents.spec import PlayerSpec
+from evalkit._agents.stored import build_policy, save_policy
+from evalkit._agents.trainer import TRAINERS, Checkpoint, Diverged, Run
+from evalkit._games.registry import get_game
+from evalkit._guard.lock import Job
+from evalkit._measures.measure import MEASURES, Occasion
+from evalkit._runner.attempts import OpenAttempt, Order
+from evalkit._store.files import file_digest, replacing, write_atomically
+from evalkit._store.receipts import deals_name, raw_name, state_name, weights_name
+
+
+class Training:
+    """One order's runs, from where their receipts stand."""
+
+    def __init__(self, order: Order, attempts: list[OpenAttempt]) -> None:
+        self._order, self._attempts = order, attempts
+        self._plan, self._recipe = order.lock.design, order.lock.recipe(order.jobs[0])
+        self._game = get_game(str(self._plan.game))
+
+    def carry_on(self) -> None:
+        if self._recipe.algorithm is None:
+            for job, attempt in zip(self._order.jobs, self._attempts, strict=True):
+                self._record(job, attempt, None)
+            return
+        trainer, began = TRAINERS[self._recipe.algorithm](), time.monotonic()
+        settings = trainer.settings.model_validate(self._recipe.settings)
+        runs = [
+            Run(job.seed, settings, attempt.receipt.step, _state(attempt), self._order.root)
+            for job, attempt in zip(self._order.jobs, self._attempts, strict=True)
+        ]
+        for event in trainer.train(self._game, runs, self._order.device):
+            job, attempt = self._order.jobs[event.run], self._attempts[event.run]
+            if attempt.receipt.outcome != "running":
+                continue
+            if isinstance(event, Diverged):
+                attempt.end("diverged", f"at step {event.step}, {event.reason}")
+            else:
+                self._record(job, attempt, event)
+            steps = {a.receipt.step for a in self._attempts if a.receipt.outcome == "running"}
+            is_late = time.monotonic() - began > (self._order.seconds or math.inf)
+            if not steps or (is_late and len(steps) == 1):
+                return
+        raise RuntimeError(f'the trainer "{self._recipe.algorithm}" ended before its last step')
+
+    def _record(self, job: Job, attempt: OpenAttempt, checkpoint: Checkpoint | None) -> None:
+        """Write the files first and the receipt last: a kill between leaves the earlier one."""
+        step, before = checkpoint.step if checkpoint else 0, attempt.receipt
+        values, tables = self._measure(job, step, checkpoint)
+        for name, table in tables.items():
+            with replacing(attempt.folder / name) as scratch:
+                pq.write_table(table, scratch, compression="zstd")
+        written = list(tables)
+        broken = [name for name, value in values.items() if not math.isfinite(value)]
+        is_last = bool(broken) or step == self._recipe.length
+        if checkpoint:
+            values = checkpoint.diagnostics | values
+            written.append(weights_name(step))
+            save_policy(attempt.folder / weights_name(step), self._game, checkpoint.policy)
+            if not is_last:
+                written.append(state_name(step))
+                state = {name: array.copy(order="C") for name, array in checkpoint.state.items()}
+                write_atomically(attempt.folder / state_name(step), save(state))
+        files = {k: v for k, v in before.files.items() if k != state_name(before.step)}
+        files |= {name: file_digest(attempt.folder / name) for name in written}
+        rows = [
+            (step, k, float(v) if math.isfinite(v) else None) for k, v in sorted(values.items())
+        ]
+        changes: dict[str, Any] = {"step": step, "files": files, "rows": before.rows + rows}
+        changes["share"] = 1 / len(self._attempts)
+        if broken:
+            attempt.end("diverged", f'at step {step}, "{broken[0]}" is not finite', **changes)
+        elif is_last:
+            attempt.end("finished", **changes)
+        else:
+            attempt.update(**changes)
+        if state_name(before.step) not in files:
+            (attempt.folder / state_name(before.step)).unlink(missing_ok=True)
+
+    def _measure(
+        self, job: Job, step: int, checkpoint: Checkpoint | None
+    ) -> tuple[dict[str, float], dict[str, pa.Table]]:
+        """Each series' value, and the raw rows to keep."""
+        values, collected, kept = {}, {}, {}
+        for key, series in self._plan.series.items():
+            measure = MEASURES[series.measure]()
+            name = raw_name(step, measure.source, [series.settings, series.purpose])
+            if name not in collected:
+                # A new policy each time, so that one with memory starts every measure afresh.
+                occasion = Occasion(
+                    game=self._game,
+                    policy=build_policy(self._game, checkpoint.policy)
+                    if checkpoint
+                    else self._player(str(self._recipe.player)),
+                    seed=job.seed,
+                    purpose=series.purpose,
+                    step=step,
+                    arm=job.arm,
+                    study=self._order.lock.digest,
+                    player=self._player,
+                )
+                settings = measure.settings.model_validate(series.settings)
+                collected[name] = measure.collect(occasion, settings)
+            values[key] = measure.reduce(collected[name], self._game)
+            if not measure.exact:
+                kept[name] = collected[name]
+            if (
+                not checkpoint
+                and (deals := measure.by_deal(collected[name], self._game)) is not None
+            ):
+                kept[deals_name(key)] = pa.table({"value": deals})
+        return values, kept
+
+    def _player(self, name: str) -> Policy:
+        agent = self._plan.players[name]
+        spec = PlayerSpec(name, agent.player, agent.settings)
+        return make_player(spec, self._game, self._order.root)
+
+
+def _state(attempt: OpenAttempt) -> dict[str, Any] | None:
+    """`begin` has checked the file against its receipt."""
+    name = state_name(attempt.receipt.step)
+    return load_file(attempt.folder / name) if name in attempt.receipt.files else None

@@ -1,0 +1,152 @@
+"""A study as an array job: `jobs`, `run --index` and `ingest`."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from evalkit._errors import GuardError, InputError
+from evalkit._guard.audit import audit
+from evalkit._guard.study import Study
+from evalkit._runner.attempts import log_path
+from evalkit._runner.ending import play_round_robins, take_look
+from evalkit._runner.engines import attempt_once
+from evalkit._runner.progress import RunProgress, progress_of
+from evalkit._runner.recording import Recorder
+from evalkit._store.printing import Printed, columns
+from evalkit._store.receipts import FINAL, read_receipt
+from evalkit._store.sealed import Damaged
+from evalkit._store.workspace import exclusive, find_study, running
+
+
+@dataclass(frozen=True)
+class ListedJob:
+    index: int
+    arm: str
+    seed: int
+    task: str
+    #: "pending", "finished" or "diverged".
+    state: str
+
+
+@dataclass(frozen=True, repr=False)
+class JobList(Printed):
+    """The runs that a study needs now. Spares and later looks join once they are needed."""
+
+    name: str
+    jobs: tuple[ListedJob, ...]
+    #: The pending indices, as SLURM's ``--array`` takes them.
+    array: str
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [asdict(job) for job in self.jobs]
+
+    def __str__(self) -> str:
+        rows = [(job.index, job.arm, job.seed, job.task, job.state) for job in self.jobs]
+        table = columns(("index", "arm", "seed", "task", "state"), rows)
+        return f"{table}\nPending: {self.array or 'none'}"
+
+
+@dataclass(frozen=True, repr=False)
+class JobResult(Printed):
+    """How one job ended. It counts once it is ingested."""
+
+    name: str
+    index: int
+    outcome: str
+    reason: str
+    folder: str
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome in FINAL
+
+    def __str__(self) -> str:
+        why = f": {self.reason.rstrip('.')}" if self.reason else ""
+        then = f"evalkit ingest {self.name} {self.folder}"
+        return f"Job {self.index} of {self.name}: {self.outcome}{why}. To record it: {then}"
+
+
+def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
+    """List a study's runs by index, for `run_job`."""
+    study = audit(workspace, name, results=False).passed()
+    sample, spans = study.sample(), []
+    for job in sample.pending:
+        if spans and spans[-1][-1] == job.index - 1:
+            spans[-1][1:] = [job.index]
+        else:
+            spans.append([job.index])
+    listed = (
+        ListedJob(job.index, job.arm, job.seed, job.task, study.outcome(job.key) or "pending")
+        for job in sample.jobs
+    )
+    array = ",".join("-".join(map(str, span)) for span in spans)
+    return JobList(study.name, tuple(listed), array)
+
+
+def run_job(
+    name: str | Path,
+    index: int,
+    *,
+    workspace: str | Path = ".",
+    out: str | Path | None = None,
+    device: str = "cpu",
+) -> JobResult:
+    """Make one attempt at one run, into `out`. This writes a receipt, and never the ledger.
+
+    A job that was pre-empted resumes, and one that has finished is not run again.
+    """
+    study = audit(workspace, name, results=False).passed()
+    study.require_open()
+    needed = {job.index: job for job in study.sample().jobs}
+    if index not in needed:
+        raise InputError(
+            f"{study.name} needs no job {index} now. Its jobs are 0 to {max(needed)}: see "
+            f"evalkit jobs {study.name}"
+        )
+    job, folder = needed[index], Path(out) if out else study.paths.incoming
+    if outcome := study.outcome(job.key):
+        return JobResult(study.name, index, outcome, "the ledger has it already", str(folder))
+    with exclusive(folder / job.key / ".lock", f"Waiting for another process on job {index}."):
+        try:
+            receipt = attempt_once(study, job, folder, device)
+        except Damaged as damage:
+            raise GuardError(f"{damage} Give --out a folder of this study's own.") from None
+    log = log_path(folder / job.key, receipt)
+    reason = receipt.reason + (f"; see {log}" if receipt.reason and log.exists() else "")
+    return JobResult(study.name, index, receipt.outcome, reason, str(folder))
+
+
+def ingest(
+    name: str | Path, folder: str | Path | None = None, *, workspace: str | Path = "."
+) -> RunProgress:
+    """Record the receipts that `run_job` left under `folder`. Doing so again changes nothing."""
+    paths = find_study(workspace, name)
+    source = Path(folder) if folder else paths.incoming
+    if not source.exists() and (paths.root / source).exists():
+        source = paths.root / source
+    if not any(source.glob("**/receipt.*.json")):
+        raise InputError(
+            f"{source} holds no receipt. Name the folder that `evalkit run {paths.name} --index I` "
+            "wrote to."
+        )
+    with running(paths):
+        study = audit(workspace, name).passed()
+        study.require_open()
+        take_in(study, source)
+        while take_look(study):
+            pass
+        if not ((sample := study.sample()).pending or sample.failed):
+            play_round_robins(study, None, None)
+        return progress_of(study, must_finish=False)
+
+
+def take_in(study: Study, source: Path) -> None:
+    """Check every receipt under `source`, then record those of attempts that have ended."""
+    recorder = Recorder(study)
+    try:
+        found = [(path.parent, read_receipt(path)) for path in source.glob("**/receipt.*.json")]
+    except Damaged as damage:
+        raise GuardError(f"{damage} Nothing was ingested.") from None
+    for folder, receipt in found:
+        recorder.check(folder, receipt)
+    recorder.record(one for one in found if one[1].outcome != "running")

@@ -1,0 +1,51 @@
+"""What follows the runs: a sequential study's look, and the registered round robins."""
+
+from evalkit._agents.spec import PlayerSpec
+from evalkit._analysis.results import Results
+from evalkit._arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._guard.audit import audit
+from evalkit._guard.checkpoints import trained_policy
+from evalkit._guard.lock import Job
+from evalkit._guard.study import Study
+from evalkit._store.files import file_digest
+
+
+def take_look(study: Study) -> bool:
+    """Take the early look that is due, if one is. Only whether it stops the study is told."""
+    sample = study.sample()
+    if not study.awaits_look or sample.pending or sample.failed:
+        return False
+    audited = audit(study.paths.root, study.name)
+    findings = Results(audited.passed(), study.lock, audited.tables).registered()
+    stop = all(finding.verdict != "inconclusive" for finding in findings)
+    look = {"digest": study.lock.digest, "seeds": study.target(), "stop": stop}
+    study.append({"event": "interim", **look})
+    return True
+
+
+def play_round_robins(study: Study, jobs: int | None, scheduler: str | None) -> None:
+    """On each seed, the arms' last checkpoints play one another."""
+    for seed in study.unplayed(study.sample()):
+        name = study.lock.arena_file(seed)
+        play_round_robin(
+            str(study.plan.game),
+            [_player(study, job) for job in study.lock.jobs if job.seed == seed],
+            study.paths.results / name,
+            seed=seed,
+            settings=ArenaSettings.model_validate(study.plan.arena),
+            study=study.lock.digest,
+            root=study.paths.root,
+            alpha=study.plan.analysis.alpha,
+            jobs=jobs,
+            scheduler=scheduler,
+            overwrite=True,
+        )
+        digest = file_digest(study.paths.results / name)
+        study.append({"event": "played", "seed": seed, "file": name, "rows": digest})
+
+
+def _player(study: Study, job: Job) -> PlayerSpec:
+    if name := study.lock.recipe(job).player:
+        agent = study.plan.players[name]
+        return PlayerSpec(job.arm, agent.player, agent.settings)
+    return PlayerSpec(job.arm, study.paths.shown(trained_policy(study, job)))

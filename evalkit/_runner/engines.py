@@ -1,0 +1,61 @@
+"""Where a study's orders are carried out."""
+
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from evalkit._guard.lock import Job
+from evalkit._guard.study import Study
+from evalkit._runner.attempts import Order, begin, settle
+from evalkit._runner.remote import work_remotely
+from evalkit._runner.worker import require_ready, work
+from evalkit._store.receipts import Receipt
+from evalkit._store.workers import dask_pool, local_pool, local_width
+
+_MOST_AT_ONCE = 1_000
+
+
+@dataclass(frozen=True)
+class Engine:
+    submit: Callable[[Order], Future[None]]
+    #: How many orders can be carried out at once.
+    width: Callable[[], int]
+
+
+@contextmanager
+def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[Engine]:
+    """Worker processes for built-in trainers; threads where the work is in other processes.
+
+    The user's `own` trainer may want the whole machine, so by default it runs one at a time.
+    """
+    if not (own or scheduler):
+        with local_pool(jobs) as pool:
+            yield Engine(lambda order: pool.executor.submit(work, order), pool.width)
+        return
+    stop, width = threading.Event(), local_width(1 if jobs is None else jobs)
+    with ExitStack() as stack:
+        cluster = stack.enter_context(dask_pool(scheduler)) if scheduler else None
+        threads = stack.enter_context(ThreadPoolExecutor(_MOST_AT_ONCE))
+        stack.callback(stop.set)
+        if cluster is None:
+            yield Engine(lambda order: threads.submit(work, order, stop), lambda: width)
+        else:
+            yield Engine(
+                lambda order: threads.submit(work_remotely, cluster.executor, order, stop),
+                lambda: min(jobs or cluster.width(), _MOST_AT_ONCE),
+            )
+
+
+def attempt_once(study: Study, job: Job, folder: Path, device: str) -> Receipt:
+    """One attempt at one run, under `folder`, with no entry in the ledger."""
+    require_ready(study.lock, device)
+    if (receipt := begin(folder / job.key, study, job)).outcome != "running":
+        return receipt
+    order = Order(study.lock, [job], study.paths.root.resolve(), folder.resolve(), device)
+    own = study.lock.recipe(job).own is not None
+    with suppress(BrokenExecutor), engine(own=own, jobs=1, scheduler=None) as worker:
+        worker.submit(order).result()
+    return settle(folder / job.key)[-1]

@@ -1,0 +1,155 @@
+"""A worker's part with the user's own trainer: run it, then read what it wrote."""
+
+import contextlib
+import json
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+
+from evalkit._errors import InputError
+from evalkit._guard.lock import Job
+from evalkit._guard.shape import shape_faults
+from evalkit._plan.placeholders import fill, values_for
+from evalkit._plan.schema import Plan, Recipe
+from evalkit._readers.runs import onto_grid, read_run
+from evalkit._runner.attempts import OpenAttempt, Order, output_path
+from evalkit._store.receipts import Outcome
+from evalkit._store.rows import Row
+
+MOST_ROWS = 1_000_000
+
+# What a scheduler, a user or a machine short of memory sends; a shell reports it as 128 + n.
+_STOPPING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGKILL") if hasattr(signal, n)]
+_STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
+
+
+def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
+    assert recipe.own is not None
+    if recipe.own.command:
+        values = values_for(recipe, job.arm, job.seed, job.task, out)
+        return [fill(argument, values) for argument in recipe.own.command]
+    arguments = {"arm": job.arm, "seed": job.seed, "task": job.task, "out": out}
+    arguments |= {"params": recipe.own.params, "steps": recipe.length}
+    caller = [sys.executable, "-m", "evalkit._runner.call"]
+    return [*caller, str(recipe.own.function), json.dumps(arguments)]
+
+
+def run_own(
+    order: Order, job: Job, attempt: OpenAttempt, stop: threading.Event
+) -> tuple[Outcome, str, list[Row]]:
+    recipe, out = order.lock.recipe(job), output_path(attempt.folder, attempt.receipt).resolve()
+    assert recipe.own is not None
+    out.mkdir(exist_ok=True)
+    command = command_line(recipe, job, str(out))
+    if failure := _execute(command, order.root, attempt.log, recipe.own.timeout, stop):
+        return *failure, []
+    try:
+        return _read(out, order.lock.design, recipe)
+    except InputError as error:
+        return "crashed", "its output is not valid: " + str(error).replace(str(out), "{out}"), []
+
+
+def _execute(
+    command: list[str], root: Path, log: Path, timeout: float | None, stop: threading.Event
+) -> tuple[Outcome, str] | None:
+    # Last on the path, so that "python" is found even where no environment was activated.
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    with log.open("ab") as output:
+        try:
+            process = subprocess.Popen(
+                command,
+                cwd=root,
+                env={**os.environ, "PATH": path},
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+            )
+        except (OSError, ValueError) as error:
+            return "crashed", f'"{command[0]}" could not be started: {error}'
+    deadline = time.monotonic() + (timeout or math.inf)
+    try:
+        while process.poll() is None and not stop.is_set() and time.monotonic() < deadline:
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(0.1)
+    finally:
+        if (status := process.poll()) is None:
+            _kill_with_children(process)
+    if status == 0:
+        return None
+    if stop.is_set() or status in _STOPPED:
+        return "interrupted", "it was stopped or killed"
+    if status is None:
+        return "timeout", f"it ran past the plan's timeout of {timeout:g} s"
+    return "crashed", f"it exited with status {status}{_last_line(log)}"
+
+
+def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        parent = psutil.Process(process.pid)
+        for member in [parent, *parent.children(recursive=True)]:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                member.kill()
+    process.wait()
+
+
+def _last_line(log: Path) -> str:
+    with log.open("rb") as file:
+        file.seek(max(log.stat().st_size - 2000, 0))
+        lines = file.read().decode(errors="replace").strip().splitlines()
+    return f" ({''.join(filter(str.isprintable, lines[-1]))[:300]})" if lines else ""
+
+
+def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:
+    assert recipe.own is not None
+    output = recipe.own.output
+    logged = read_run(out, output.format, output.path)
+    planned = logged[logged["measure"].isin(list(plan.series))]
+    if output.grid != "exact" and recipe.length is not None:
+        planned = planned[planned["step"] <= recipe.length]
+    # Before the shape, because a trainer that diverges often stops there.
+    if len(broken := planned[~np.isfinite(planned["value"])]):
+        first = broken.sort_values("step").iloc[0]
+        reason = f'at step {first["step"]}, "{first["measure"]}" is {first["value"]}'
+        return "diverged", reason, []
+    if output.grid == "exact":
+        _require_shape(_as_rows(planned), plan, recipe)
+    parts = []
+    for measure, rows in logged.groupby("measure"):
+        try:
+            parts.append(
+                onto_grid(rows, recipe.grid, output.grid or "exact") if recipe.grid else rows
+            )
+        except InputError:
+            if measure in plan.series:
+                raise
+    found = _as_rows(pd.concat(parts)) if parts else []
+    _require_shape(found, plan, recipe)
+    if len({row[:2] for row in found}) < len(found):
+        raise InputError("a step is logged twice. Write one row a step.")
+    return "finished", "", found
+
+
+def _as_rows(frame: pd.DataFrame) -> list[Row]:
+    if len(frame) > MOST_ROWS:
+        raise InputError(f'it has over {MOST_ROWS:,} values. Thin them with "steps" in the plan.')
+    frame = frame.sort_values(["step", "measure"])
+    return [
+        (int(step), str(measure), float(value) if math.isfinite(value) else None)
+        for step, measure, value in zip(
+            frame["step"], frame["measure"], frame["value"], strict=True
+        )
+    ]
+
+
+def _require_shape(rows: list[Row], plan: Plan, recipe: Recipe) -> None:
+    for _, text in shape_faults(rows, plan, recipe):
+        raise InputError(text)

@@ -1,0 +1,79 @@
+"""How far a study is, and how long it has to go. Never an outcome."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
+
+from evalkit._guard.study import Study
+from evalkit._store.printing import Printed, duration
+
+
+@dataclass(frozen=True, repr=False)
+class RunProgress(Printed):
+    """Where a study stands after `run` or `ingest`."""
+
+    name: str
+    state: str
+    done: int
+    runs: int
+    #: False if runs failed, or the study did.
+    ok: bool
+    #: Each run that is still unfinished after its retries, or that diverged, and why.
+    failures: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        advice = {
+            "finished": f"Next: evalkit analyze {self.name}, or evalkit report {self.name}",
+            "failed": "A run diverged, and under the plan's [failures] that fails the study.",
+        }.get(self.state, f"To go on: evalkit run {self.name}")
+        lines = [f"{self.name}: {self.done} of {self.runs} runs done."]
+        return "\n".join([*lines, *(f"  {failure}" for failure in self.failures), advice])
+
+
+def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
+    sample, failures = study.sample(), []
+    for job in sample.diverged + sample.pending:
+        if ends := [a.ended for a in study.attempts.get(job.key, ()) if a.ended]:
+            last = study.counted(job.key) or ends[-1]
+            log = study.paths.log(job.key, last["attempt"])
+            where = f" See {study.paths.shown(log)}" if log.exists() else ""
+            reason = last["reason"].rstrip(".")
+            failures.append(f"{job}: {last['outcome']}: {reason}.{where}")
+    ok = study.state == "finished" if must_finish else study.state != "failed"
+    done = len(sample.jobs) - len(sample.pending)
+    return RunProgress(study.name, study.state, done, len(sample.jobs), ok, tuple(failures))
+
+
+class Meter:
+    """A bar on a terminal; elsewhere a line now and then."""
+
+    def __init__(self, name: str, bar: Progress) -> None:
+        self._name, self._bar, self._task = name, bar, bar.add_task("", total=1.0)
+        self._first: tuple[float, float] | None = None
+        self._said = (0.0, -1)
+
+    def show(self, done: int, partly: float, runs: int) -> None:
+        """`partly` is how much of the runs under way is done, in runs."""
+        now, fraction = time.monotonic(), (done + partly) / runs
+        self._first = self._first or (now, fraction)
+        text = f"{self._name}: {done} of {runs} runs"
+        if self._first[1] < fraction < 1:
+            pace = (now - self._first[0]) / (fraction - self._first[1])
+            text += f", about {duration(pace * (1 - fraction))} left"
+        self._bar.update(self._task, completed=fraction, description=text)
+        if self._bar.disable and done != self._said[1] and now - self._said[0] > 10:
+            self._said = now, done
+            self._bar.console.print(text, markup=False, highlight=False)
+
+
+@contextmanager
+def meter(name: str, visible: bool) -> Iterator[Meter]:
+    console = Console(stderr=True, quiet=not visible)
+    parts = BarColumn(), TaskProgressColumn(), TextColumn("{task.description}", markup=False)
+    is_live = console.is_terminal or console.is_jupyter
+    with Progress(*parts, console=console, transient=True, disable=not is_live) as bar:
+        yield Meter(name, bar)

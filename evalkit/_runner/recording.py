@@ -1,0 +1,129 @@
+"""From receipts to the ledger and the results. Nothing else writes a run's results."""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from evalkit._errors import GuardError
+from evalkit._guard.shape import shape_faults
+from evalkit._guard.study import Attempt, Study
+from evalkit._runner.attempts import altered_files, log_path
+from evalkit._store.files import file_digest, replacing, write_atomically
+from evalkit._store.receipts import FINAL, Receipt
+from evalkit._store.rows import values_digest, write_rows
+from evalkit._store.sealed import Record
+
+#: A receipt, and the run's folder that it lies in.
+Found = tuple[Path, Receipt]
+
+_NOT_FOR_GIT = """\
+# Large or unfinished, and not needed to verify the study.
+/incoming/
+/output/
+/weights/
+/work/
+.*.tmp
+.*.unfinished/
+"""
+
+
+class Recorder:
+    def __init__(self, study: Study) -> None:
+        self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
+
+    def check(self, folder: Path, receipt: Receipt) -> None:
+        """Raise unless the receipt is of one of this study's runs, with its files as written."""
+        place = receipt.path(folder)
+        if receipt.study != self._study.id:
+            raise GuardError(f"{place} is from another study. Nothing was ingested.")
+        if receipt.run not in self._jobs or receipt.amendments >= len(self._study.locks):
+            raise GuardError(f"{place} is of a run that {self._study.name} has not registered.")
+        if receipt.outcome not in FINAL or self._is_recorded(receipt):
+            return
+        job, lock = self._jobs[receipt.run]
+        faults = [f"{name} is missing or altered." for name in altered_files(folder, receipt)]
+        if receipt.outcome == "finished":
+            faults += (
+                text for _, text in shape_faults(receipt.rows, lock.design, lock.recipe(job))
+            )
+        if faults:
+            raise GuardError(f"{place}: {faults[0]} Copy the run's folder again.")
+
+    def record(self, found: Iterable[Found]) -> list[Receipt]:
+        """Log what the ledger lacks, first to end first. Returns the receipts newly ended."""
+        found = sorted(found, key=lambda one: (one[1].ended is None, one[1].ended, one[1].number))
+        present, ended = {receipt.id for _, receipt in found}, []
+        for folder, receipt in found:
+            for lost in receipt.earlier:
+                if lost not in present and self._attempt(receipt.run, lost) is None:
+                    self._start(receipt.model_copy(update={"id": lost, "resumed_from": 0}))
+                    self.close(receipt.run, lost, "deleted", "its receipt was deleted")
+            if self._attempt(receipt.run, receipt.id) is None:
+                self._start(receipt)
+            if receipt.outcome != "running" and not self._is_recorded(receipt):
+                self._end(folder, receipt)
+                ended.append(receipt)
+        return ended
+
+    def close(self, run: str, id: str, outcome: str, reason: str, **more: object) -> None:
+        attempt = self._attempt(run, id)
+        assert attempt is not None
+        event = {"event": "ended", "run": run, "attempt": attempt.started["attempt"]}
+        self._study.append({**event, "outcome": outcome, "reason": reason, **more})
+
+    def _attempt(self, run: str, id: str) -> Attempt | None:
+        return next((a for a in self._study.attempts.get(run, ()) if a.started["id"] == id), None)
+
+    def _is_recorded(self, receipt: Receipt) -> bool:
+        attempt = self._attempt(receipt.run, receipt.id)
+        return attempt is not None and attempt.ended is not None
+
+    def _start(self, receipt: Receipt) -> None:
+        if not (ignore := self._paths.results / ".gitignore").exists():
+            write_atomically(ignore, _NOT_FOR_GIT)
+        job, _ = self._jobs[receipt.run]
+        self._study.append(
+            {
+                "event": "started",
+                "run": job.key,
+                "arm": job.arm,
+                "seed": job.seed,
+                "task": job.task,
+                "attempt": len(self._study.attempts.get(job.key, ())) + 1,
+                **receipt.model_dump(include={"id", "amendments", "started", "resumed_from"}),
+            }
+        )
+
+    def _end(self, folder: Path, receipt: Receipt) -> None:
+        attempt = self._attempt(receipt.run, receipt.id)
+        assert attempt is not None
+        number = attempt.started["attempt"]
+        if (log := log_path(folder, receipt)).is_file() and log.stat().st_size:
+            _copy(log, self._paths.log(receipt.run, number))
+        more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}
+        if receipt.outcome in FINAL:
+            more["values"] = values_digest(receipt.rows)
+            if self._study.counted(receipt.run) is None:
+                more |= self._store(folder, receipt, number)
+        self.close(receipt.run, receipt.id, receipt.outcome, receipt.reason, **more)
+
+    def _store(self, folder: Path, receipt: Receipt, attempt: int) -> Record:
+        job, paths = self._jobs[receipt.run][0], self._paths
+        files = {k: v for k, v in receipt.files.items() if not k.startswith("state/")}
+        shutil.rmtree(paths.results / "raw" / job.key, ignore_errors=True)
+        for name in files:
+            _copy(folder / name, paths.run_file(job.key, name))
+        labels = {"arm": job.arm, "seed": job.seed, "task": job.task, "attempt": attempt}
+        digest = self._study.locks[receipt.amendments].digest
+        origin = {"study": self._study.id, "digest": digest, "run": job.key}
+        write_rows(paths.rows(job.key), receipt.rows, labels, origin)
+        receipt.model_copy(update={"rows": [], "files": files}).write(paths.receipt(job.key))
+        return {
+            "rows": file_digest(paths.rows(job.key)),
+            "receipt": file_digest(paths.receipt(job.key)),
+        }
+
+
+def _copy(source: Path, target: Path) -> None:
+    with replacing(target) as scratch:
+        shutil.copyfile(source, scratch)

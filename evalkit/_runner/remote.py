@@ -1,0 +1,125 @@
+"""An order on a Dask worker that shares no folder with the client: files go with the task."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import threading
+from concurrent.futures import Executor
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from evalkit._errors import EvalkitError, InputError
+from evalkit._guard.lock import Job, Lock
+from evalkit._runner.attempts import Order
+from evalkit._runner.worker import work
+from evalkit._store.files import write_atomically
+from evalkit._store.receipts import read_receipts
+from evalkit._store.workers import ONE_THREAD, die_with_parent
+
+#: Checkpoints come home about this often, which bounds what a lost worker costs.
+SEGMENT_SECONDS = 60.0
+MOST_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Parcel:
+    id: str
+    #: The order as JSON, and files by their paths under ``root/`` and ``runs/``.
+    order: str
+    files: dict[str, bytes]
+
+
+def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> None:
+    """Send the order out in segments until its attempts end, or a worker is lost."""
+    while not stop.is_set():
+        jobs = [
+            job
+            for job in order.jobs
+            if read_receipts(order.folder / job.key)[-1].outcome == "running"
+        ]
+        if not jobs:
+            return
+        future = executor.submit(_open_parcel, _pack(replace(order, jobs=jobs)))
+        while not future.done():
+            if stop.wait(0.02):
+                return
+        try:
+            files = future.result()
+        except EvalkitError:
+            raise
+        except Exception:
+            return  # Dask gave the task up. The attempt is logged as interrupted, and retried.
+        if not files:
+            return
+        # Receipts last, so that one never names a file that is not there yet.
+        for name in sorted(files, key=lambda name: Path(name).name.startswith("receipt.")):
+            if (order.folder / name).resolve().is_relative_to(order.folder.resolve()):
+                write_atomically(order.folder / name, files[name])
+
+
+def _pack(order: Order) -> Parcel:
+    pins = order.lock.pins(order.lock.recipe(order.jobs[0]))
+    paths = {f"root/{name}": order.root / name for files in pins.values() for name in files}
+    for job in order.jobs:
+        receipt = read_receipts(order.folder / job.key)[-1]
+        state = [name for name in receipt.files if name.startswith("state/")]
+        for name in [receipt.path(Path()).name, *state]:
+            paths[f"runs/{job.key}/{name}"] = order.folder / job.key / name
+    content = {
+        "lock": order.lock.model_dump(),
+        "jobs": [asdict(job) for job in order.jobs],
+        "device": order.device,
+        "seconds": SEGMENT_SECONDS,
+    }
+    return Parcel(secrets.token_hex(8), json.dumps(content), _read_all(paths))
+
+
+def _read_all(paths: dict[str, Path]) -> dict[str, bytes]:
+    if sum(path.stat().st_size for path in paths.values()) > MOST_BYTES:
+        raise InputError(
+            f"A run's files are over the {MOST_BYTES >> 30} GiB that can travel through Dask. "
+            "Write less to {out}, or use `evalkit jobs` and `evalkit ingest`."
+        )
+    return {name: path.read_bytes() for name, path in paths.items()}
+
+
+def _open_parcel(parcel: Parcel) -> dict[str, bytes]:
+    """On the worker: the files that the segment wrote, or none if it was tried before."""
+    from distributed import get_client
+
+    # Dask quietly gives a dead worker's task to another. Every attempt must reach the ledger.
+    client = get_client()
+    if client.get_metadata(["evalkit", parcel.id], default=False):
+        return {}
+    client.set_metadata(["evalkit", parcel.id], True)
+    with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
+        folder = Path(scratch)
+        (folder / "root").mkdir()
+        for name, content in {**parcel.files, "order.json": parcel.order.encode()}.items():
+            write_atomically(folder / name, content)
+            (folder / name).chmod(0o700)  # a pinned script may be the command
+        # A process of its own has one thread, and no module left over from another study.
+        command = [sys.executable, "-m", __name__, scratch, str(os.getpid())]
+        done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, text=True)
+        if done.returncode > 0:
+            raise InputError(f"On a worker: {done.stderr.strip()[-2000:]}")
+        runs = folder / "runs"
+        found = {p.relative_to(runs).as_posix(): p for p in runs.rglob("*") if p.is_file()}
+        return _read_all(found) if done.returncode == 0 else {}
+
+
+def _main(folder: Path, parent: int) -> None:
+    die_with_parent(parent)
+    content = json.loads((folder / "order.json").read_text(encoding="utf-8"))
+    lock, jobs = Lock.model_validate(content.pop("lock")), [Job(**j) for j in content.pop("jobs")]
+    try:
+        work(Order(lock, jobs, folder / "root", folder / "runs", **content))
+    except EvalkitError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    _main(Path(sys.argv[1]), int(sys.argv[2]))

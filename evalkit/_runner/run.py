@@ -1,0 +1,181 @@
+"""`run`: train and measure all that a registered study still lacks."""
+
+import shutil
+from collections import Counter, deque
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from pathlib import Path
+
+from evalkit._agents.trainer import TRAINERS
+from evalkit._errors import GuardError
+from evalkit._guard.audit import audit
+from evalkit._guard.lock import Job
+from evalkit._guard.study import Study
+from evalkit._runner.attempts import Order, begin, output_path, settle
+from evalkit._runner.cluster import take_in
+from evalkit._runner.ending import play_round_robins, take_look
+from evalkit._runner.engines import Engine, engine
+from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
+from evalkit._runner.recording import Recorder
+from evalkit._runner.worker import require_ready
+from evalkit._store.receipts import Receipt, read_receipts
+from evalkit._store.sealed import Damaged
+from evalkit._store.workspace import find_study, running
+
+#: If this many runs fail before one has finished, the trainer is broken and the rest can wait.
+_HOPELESS = 3
+
+
+def run(
+    name: str | Path,
+    *,
+    workspace: str | Path = ".",
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    device: str = "cpu",
+    progress: bool = True,
+) -> RunProgress:
+    """Run a registered study into ``results/NAME/``, going on from where it was stopped.
+
+    This executes the plan's command or function, if it has one. `jobs` runs are worked on at a
+    time, here or by the workers of the Dask `scheduler`; the results do not depend on that.
+    """
+    paths = find_study(workspace, name)
+    with running(paths):
+        study = audit(workspace, name).passed()
+        study.require_open()
+        if study.state in ("registered", "running"):
+            require_ready(study.lock, device)
+            with meter(study.name, progress) as bar:
+                _Session(study, bar, jobs, scheduler, device).finish()
+        return progress_of(study, must_finish=True)
+
+
+class _Session:
+    def __init__(
+        self, study: Study, bar: Meter, jobs: int | None, scheduler: str | None, device: str
+    ) -> None:
+        self._study, self._bar, self._recorder = study, bar, Recorder(study)
+        self._jobs, self._scheduler, self._device = jobs, scheduler, device
+        self._work = study.paths.results / "work"
+        self._tries: Counter[Job] = Counter()
+        self._failed: set[Job] = set()
+        self._any_finished = any(map(study.counted, study.attempts))
+
+    def finish(self) -> None:
+        study = self._study
+        self._recover()
+        own = any(recipe.own for recipe in study.plan.all_recipes)
+        while not (sample := study.sample()).failed:
+            if sample.pending:
+                todo = [
+                    job for job in sample.pending if self._tries[job] <= study.plan.failures.retries
+                ]
+                if not todo or self._is_hopeless:
+                    return
+                with engine(own=own, jobs=self._jobs, scheduler=self._scheduler) as workers:
+                    self._work_through(todo, workers, len(sample.jobs), len(sample.pending))
+                self._recover()
+            elif not take_look(study):
+                play_round_robins(study, self._jobs, self._scheduler)
+                return
+
+    @property
+    def _is_hopeless(self) -> bool:
+        gives_up = self._study.plan.failures.give_up_after is not None
+        return not (self._any_finished or gives_up) and len(self._failed) >= _HOPELESS
+
+    def _recover(self) -> None:
+        """Log what workers that are now gone left behind."""
+        for folder in sorted(self._work.glob("*/")):
+            try:
+                receipts = settle(folder)
+                for receipt in receipts:
+                    self._recorder.check(folder, receipt)
+            except (Damaged, GuardError):
+                shutil.rmtree(folder)  # not this study's checkpoints, so the run starts again
+            else:
+                self._collect(folder, receipts)
+        for run, attempts in self._study.attempts.items():
+            for attempt in attempts:
+                if attempt.ended is None:
+                    reason = "its receipt or checkpoint was lost or altered"
+                    self._recorder.close(run, attempt.started["id"], "interrupted", reason)
+        if self._study.paths.incoming.is_dir():
+            take_in(self._study, self._study.paths.incoming)
+        if self._work.is_dir() and not any(self._work.iterdir()):
+            self._work.rmdir()
+
+    def _collect(self, folder: Path, receipts: list[Receipt]) -> None:
+        self._recorder.record((folder, receipt) for receipt in receipts)
+        if not self._study.counted(folder.name):
+            return
+        self._any_finished = True
+        kept = self._study.paths.results / "output"
+        for receipt in receipts:
+            if (output := output_path(folder, receipt)).is_dir():
+                kept.mkdir(exist_ok=True)
+                shutil.rmtree(
+                    target := kept / f"{folder.name}.{receipt.number}", ignore_errors=True
+                )
+                output.rename(target)
+        shutil.rmtree(folder, ignore_errors=True)
+
+    def _work_through(self, todo: list[Job], workers: Engine, runs: int, pending: int) -> None:
+        study, queue, done = self._study, deque(todo), runs - pending
+        busy: dict[Future[None], list[Job]] = {}
+        while queue or busy:
+            try:
+                while queue and len(busy) < workers.width() and not self._is_hopeless:
+                    group = self._begin(self._next_group(queue, workers.width()))
+                    order = Order(
+                        study.lock,
+                        group,
+                        study.paths.root.resolve(),
+                        self._work.resolve(),
+                        self._device,
+                    )
+                    busy[workers.submit(order)] = group
+                if not busy:
+                    return
+                self._bar.show(done, sum(self._part(job) for g in busy.values() for job in g), runs)
+                for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
+                    future.result()
+                    for job in busy.pop(future):
+                        self._collect(self._work / job.key, settle(self._work / job.key))
+                        outcome = study.outcome(job.key)
+                        done += outcome is not None
+                        if outcome is None:
+                            self._failed.add(job)
+                        elif outcome == "diverged" and study.sample().failed:
+                            queue.clear()
+            except BrokenExecutor:
+                return  # a worker was killed: its runs are logged as interrupted, and retried
+
+    def _next_group(self, queue: deque[Job], width: int) -> list[Job]:
+        first = queue.popleft()
+        recipe = self._study.lock.recipe(first)
+        if recipe.algorithm is None:
+            return [first]
+        trainer = TRAINERS[recipe.algorithm]()
+        size = trainer.group_size(trainer.settings.model_validate(recipe.settings), self._device)
+        # A run that was tried before may resume from a step of its own.
+        fresh = [job for job in queue if job.key not in self._study.attempts] if size > 1 else []
+        alike = [job for job in fresh if (job.arm, job.task) == (first.arm, first.task)]
+        size = 1 if first.key in self._study.attempts else min(size, len(queue) // width + 1)
+        for job in (others := alike[: size - 1]):
+            queue.remove(job)
+        return [first, *others]
+
+    def _begin(self, group: list[Job]) -> list[Job]:
+        for job in group:
+            self._tries[job] += 1
+            folder = self._work / job.key
+            begin(folder, self._study, job)
+            self._recorder.record((folder, receipt) for receipt in read_receipts(folder))
+        return group
+
+    def _part(self, job: Job) -> float:
+        recipe = self._study.lock.recipe(job)
+        if not (recipe.algorithm and recipe.length):
+            return 0.0
+        return read_receipts(self._work / job.key)[-1].step / recipe.length
