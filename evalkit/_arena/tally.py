@@ -12,7 +12,6 @@ from scipy.special import stdtr, stdtrit
 from evalkit._arena.faults import KINDS
 from evalkit._arena.log import count_actions, decode_faults, split_actions
 from evalkit._arena.standings import Aivat, Faults, Interval, Pairing, Record
-from evalkit._stats.resampling import _wilson
 
 Floats = NDArray[np.float64]
 #: What the figures need to know of each game, as arrays of one length: "deal", "payoff_a",
@@ -151,12 +150,16 @@ class Tally:
         return mean - half, mean + half
 
     def _rate(self, mean: float, error: float, alpha: float) -> tuple[float, Interval]:
+        """With Wilson's interval at the number of independent games that would give this error."""
         rate = 0.0 if mean < 1e-13 else 1.0 if mean > 1 - 1e-13 else mean
         if self.units < 2:
             return rate, (0.0, 1.0)
-        share, spread, critical = map(np.array, (rate, error, self._critical(alpha)))
-        low, high = _wilson(share, spread, critical, self.units).tolist()
-        return rate, (min(low, rate), max(high, rate))
+        binomial = rate * (1 - rate)
+        size = max(binomial / error**2, self.units) if error else self.units
+        pull = self._critical(alpha) ** 2 / size
+        centre, half = rate + pull / 2, math.sqrt(pull * binomial + pull**2 / 4)
+        low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
+        return rate, (min(max(low, 0.0), rate), max(min(high, 1.0), rate))
 
     def _p(self, mean: float, error: float) -> float:
         if error == 0:
