@@ -13,8 +13,9 @@ from evalkit import _random
 from evalkit._agents.trainer import Diverged, Run
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
+from evalkit_trainers import draws
 from evalkit_trainers.dqn import DQN
-from evalkit_trainers.neural import definition, draws, kernel
+from evalkit_trainers.neural import definition, kernel
 from evalkit_trainers.neural.state import SCALE, SHIFT, State, parts
 from evalkit_trainers.nfsp import NFSP, NFSPSettings
 

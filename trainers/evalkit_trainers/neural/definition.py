@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evalkit._random import Keys
-from evalkit_trainers.neural.draws import choose, offer, sample, uniform
+from evalkit_trainers.draws import choose, offer, sample, uniform
 from evalkit_trainers.neural.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,

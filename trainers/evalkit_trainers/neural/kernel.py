@@ -8,7 +8,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._random import Keys
-from evalkit_trainers.neural.draws import choose, offer, sample, uniform
+from evalkit_trainers.draws import choose, offer, sample, uniform
 from evalkit_trainers.neural.kernel_network import (
     Scratch,
     adam,
@@ -43,16 +43,16 @@ class Batch(NamedTuple):
     taken: NDArray[np.uint8]
     q_picks: NDArray[np.uint32]
     average_picks: NDArray[np.uint32]
-    #: For each of `q_picks`: the row of its observation, and the value to learn.
-    places: NDArray[np.int64]
+    #: For each of `q_picks`: five numbers that describe it, the value to learn, and the error.
+    lists: NDArray[np.uint32]
     targets: NDArray[np.float64]
-    #: By observation: its row, or -1 between batches.
-    row_of: NDArray[np.int64]
+    errors: Singles
+    #: By observation.
+    row_of: NDArray[np.uint32]
     #: By observation and action; zero between batches.
     tally: NDArray[np.int32]
     #: How often each row is in the batch: in all, then with each action.
     counts: Singles
-    errors: Singles
     #: An agent's odds of each action.
     odds: NDArray[np.float64]
     #: Agents × moves: this episode's sequences, and the nodes where they were chosen.
@@ -87,12 +87,12 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
         taken=np.zeros(max(state.replay.shape[1], state.reservoir.shape[1]), dtype=np.uint8),
         q_picks=np.zeros(task.q.batch_size, dtype=np.uint32),
         average_picks=np.zeros(task.average.batch_size, dtype=np.uint32),
-        places=np.zeros(task.q.batch_size, dtype=np.int64),
+        lists=np.zeros((5, task.q.batch_size), dtype=np.uint32),
         targets=np.zeros(task.q.batch_size),
-        row_of=np.full(observations, -1),
+        row_of=np.zeros(observations, dtype=np.uint32),
         tally=np.zeros(observations * actions, dtype=np.int32),
         counts=aligned(1 + actions, scratch.outputs.shape[1]),
-        errors=aligned(1, task.q.batch_size),
+        errors=aligned(task.q.batch_size),
         odds=np.zeros(actions),
         sequences=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
         nodes=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
@@ -120,56 +120,55 @@ def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
 
 
 @inner
-def _place(observation: int, row_of: NDArray, rows: NDArray, count: int) -> int:
-    """Give an observation a row unless it has one, and return the number of rows."""
-    if row_of[observation] >= 0:
-        return count
-    row_of[observation], rows[count] = count, observation
-    return count + 1
+def _collapse(observations: NDArray, s: Scratch, b: Batch) -> int:
+    """Give each distinct observation a row and a count, and return the number of rows."""
+    rows, row_of, counts = np.int64(0), b.row_of, b.counts
+    for j in range(0, counts.shape[1], LANES):
+        store(counts, 0, j, 0.0)
+    for i in range(len(observations)):
+        # What `row_of` holds from earlier batches fails this test, so it is never cleared.
+        row = row_of[observations[i]]
+        is_new = (row >= rows) | (s.rows[row] != observations[i])
+        row = np.uint32(rows) if is_new else row
+        row_of[observations[i]], s.rows[row] = row, observations[i]
+        counts[0, row] += np.float32(1)
+        rows += is_new
+    return rows
 
 
 @inner
 def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None:
     network, weights, norm = task.q, state.q[agent, 0], state.q_norm[agent]
-    replay, picks, row_of = state.replay[agent], b.q_picks, b.row_of
+    replay, picks, row_of, out = state.replay[agent], b.q_picks, b.row_of, s.outputs
     update, size = state.counts[agent, Q_UPDATES], state.counts[agent, TRANSITIONS]
     sample(state.keys[agent, 0], update, min(size, len(replay)), b.taken, picks)
 
-    rows = np.int64(0)
+    seen, actions = b.lists[0], b.lists[1]
+    unfinished, following, seen_next = b.lists[2], b.lists[3], b.lists[4]
+    count, targets = np.uint32(0), b.targets
     for i in range(len(picks)):
-        following = task.infoset[replay[picks[i], 1]]
-        if following >= 0:
-            rows = _place(task.observation[following], row_of, s.rows, rows)
-    forward(network, weights, norm, s, rows)
-    for i in range(len(picks)):
-        infoset, node = replay[picks[i], 0] // network.actions, replay[picks[i], 1]
-        b.places[i] = task.observation[infoset]
-        b.targets[i] = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
-        following = task.infoset[node]
-        if following >= 0:
-            seen = task.observation[following]
-            best = _best(s.outputs, row_of[seen], task.legal[following])
-            b.targets[i] += task.discount * state.target[agent, seen, best]
-    for i in range(rows):
-        row_of[s.rows[i]] = -1
+        sequence, node = np.uint32(replay[picks[i], 0]), replay[picks[i], 1]
+        infoset = np.uint32(sequence // np.uint32(network.actions))
+        seen[i], actions[i] = task.observation[infoset], sequence - infoset * network.actions
+        targets[i] = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
+        # Written for every transition and kept for some: a branch here cannot be predicted.
+        unfinished[count], following[count] = i, task.infoset[node]
+        seen_next[count] = task.observation[task.infoset[node]]
+        count = np.uint32(count + (task.infoset[node] >= 0))
+    forward(network, weights, norm, s, _collapse(seen_next[:count], s, b))
+    for i in range(count):
+        best = _best(out, np.int64(row_of[seen_next[i]]), task.legal[following[i]])
+        targets[unfinished[i]] += task.discount * state.target[agent, seen_next[i], best]
 
-    rows = np.int64(0)
-    for j in range(0, b.counts.shape[1], LANES):
-        store(b.counts, 0, j, 0.0)
-    for i in range(len(picks)):
-        rows = _place(b.places[i], row_of, s.rows, rows)
-        b.places[i] = row_of[b.places[i]]
-        b.counts[0, b.places[i]] += 1
+    rows = _collapse(seen, s, b)
     forward_to_learn(network, weights, norm, s, rows, b.counts)
     for i in range(len(picks)):
-        value = s.outputs[replay[picks[i], 0] % network.actions, b.places[i]]
-        b.errors[0, i] = (value - b.targets[i]) * (2 / len(picks))
-    for i in range(rows):
-        row_of[s.rows[i]] = -1
-        for action in range(network.actions):
-            s.outputs[action, i] = 0
+        b.errors[i] = (out[actions[i], row_of[seen[i]]] - targets[i]) * (2 / len(picks))
+    for action in range(network.actions):
+        for j in range(0, rows, LANES):
+            store(out, action, j, 0.0)
     for i in range(len(picks)):
-        s.outputs[replay[picks[i], 0] % network.actions, b.places[i]] += b.errors[0, i]
+        out[actions[i], row_of[seen[i]]] += b.errors[i]
     backward(network, weights, s, rows)
     adam(network, state.q[agent], s, update + 1)
 

@@ -1,4 +1,4 @@
-"""The random choices of training, compiled, and shared by both backends."""
+"""The random choices of training, compiled, so that kernels and plain Python make the same."""
 
 from typing import Any
 
