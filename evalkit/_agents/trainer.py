@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -77,6 +78,10 @@ class Trainer(ABC):
         """The steps at which `train` yields a checkpoint."""
         length, every = getattr(settings, self.step_unit), settings.checkpoint_every
         return [*range(every, length, every), length]
+
+    def stretches(self, run: Run) -> list[tuple[int, int]]:
+        """What is left of a run, as pairs of the step before a checkpoint and its own."""
+        return list(pairwise([run.step, *(s for s in self.steps(run.settings) if s > run.step)]))
 
     def pinned(self, settings: Any) -> list[str]:
         """Workspace files that `train` reads, which the lock then hashes."""

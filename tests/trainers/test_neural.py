@@ -1,11 +1,13 @@
 """RLCard holds the torch definition, and the definition holds the kernel."""
 
+import inspect
+
 import numpy as np
 import pytest
 import rlcard
 import torch
 from pydantic import ValidationError
-from rlcard.agents import NFSPAgent
+from rlcard.agents import DQNAgent, NFSPAgent
 from rlcard.utils import reorganize
 from scipy import stats
 
@@ -70,10 +72,6 @@ def rlcard_twin(task, state, **settings):
 
 
 def test_defaults_are_rlcards():
-    import inspect
-
-    from rlcard.agents import DQNAgent
-
     for trainer, agent in ((NFSP, NFSPAgent), (DQN, DQNAgent)):
         ours = trainer.settings().model_dump()
         for name, parameter in inspect.signature(agent).parameters.items():
