@@ -119,7 +119,27 @@ def quantity(findings: Findings, finding: Finding) -> Message:
 
 def units(findings: Findings, finding: Finding) -> str:
     """Of a finding's estimate."""
-    return "" if "improvement" in finding.aggregate else findings.metrics[finding.metric].units
+    return "" if "improvement" in finding.aggregate else _scale(findings, finding.metric)[0]
+
+
+def titled(findings: Findings, name: str) -> Message:
+    """A metric with its units."""
+    return with_units(metric(findings, name), _scale(findings, name)[0])
+
+
+def better(findings: Findings, name: str) -> str | None:
+    """Whether "higher" or "lower" scores on a metric are better, if that is known."""
+    return _scale(findings, name)[1]
+
+
+def _scale(findings: Findings, name: str) -> tuple[str, str | None]:
+    # A metric's own units and `better` are its curve's, and steps to a threshold are not.
+    about = findings.metrics[name]
+    return (
+        (findings.step_unit, "lower")
+        if about.summary == "steps-to"
+        else (about.units, about.better)
+    )
 
 
 def comparison(findings: Findings, finding: Finding) -> Message:
@@ -222,10 +242,10 @@ def _parts(findings: Findings, finding: Finding) -> dict[str, Any]:
     if finding.control is not None:
         control = quoted_arm(findings, finding.control)
     way = "higher" if finding.estimate > 0 else "lower"
-    better = findings.metrics[finding.metric].better
+    good = better(findings, finding.metric)
     worth: Message | str = ""
-    if better and "gap" not in finding.aggregate:
-        worth = message("report.so_better" if way == better else "report.so_worse")
+    if good and "gap" not in finding.aggregate:
+        worth = message("report.so_better" if way == good else "report.so_worse")
     what = quantity(findings, finding)
     if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
         what = message("report.on_tasks", metric=what, tasks=listed(finding.tasks))

@@ -31,9 +31,9 @@ def figures(
 
     Examples
     --------
-    >>> figure = evalkit.figures(evalkit.analyze("scaling"))["slopes-H1"]
-    >>> figure.axes[0].set_ylim(1.0, 1.4)
-    >>> figure.savefig("slopes.pdf")
+    >>> figure = evalkit.figures(evalkit.analyze("scaling"))["slopes-H1"]  # doctest: +SKIP
+    >>> figure.axes[0].set_ylim(1.0, 1.4)  # doctest: +SKIP
+    >>> figure.savefig("slopes.pdf")  # doctest: +SKIP
     """
     if not isinstance(findings, Findings):
         raise InputError(

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
+from evalkit._guard.status import StudyStatus
 from evalkit._report.page import render, whole_page
 from evalkit._text import LANGUAGES, message
 
 
-def index_page(studies: Sequence[Any], reports: Path) -> str:
-    """`studies` are those of `status`; `reports` holds the pages written so far."""
+def index_page(studies: Sequence[StudyStatus], reports: Path) -> str:
+    """`reports` holds the pages written so far."""
     entries = [(study, _standing(study, reports / study.name)) for study in studies]
     articles = {
         language: render("index.html", entries=entries, language=language) for language in LANGUAGES
@@ -18,8 +18,10 @@ def index_page(studies: Sequence[Any], reports: Path) -> str:
     return whole_page(message("report.index_title"), articles, {})
 
 
-def _standing(study: Any, folder: Path) -> str:
+def _standing(study: StudyStatus, folder: Path) -> str:
     """A page is linked to only while the study passes its audit and is the one that it shows."""
+    if study.state == "draft":
+        return "unwritten"
     if not study.ok:
         return "failed"
     try:

@@ -11,7 +11,7 @@ from evalkit._analysis.table import Cell, by_status, findings_table
 from evalkit._arena.standings import Standings
 from evalkit._report import samples
 from evalkit._report.exhibit import Sheet
-from evalkit._text import Message, message
+from evalkit._text import message
 
 _FINDING_COLUMNS = [
     *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
@@ -51,7 +51,7 @@ def of_arms(findings: Findings) -> Iterator[Sheet]:
             yield Sheet(
                 name=f"arms-{metric}",
                 place=f"metric {metric}",
-                caption=message("report.table_arms", metric=_titled(findings, metric)),
+                caption=message("report.table_arms", metric=wording.titled(findings, metric)),
                 head=_heads("arm", "seeds", "mean", "iqm", "iqm_interval"),
                 rows=[
                     [
@@ -101,7 +101,7 @@ def _seed_sheet(
         name=f"seeds-{finding.id if finding else metric}",
         place=f"finding {finding.id}" if finding else f"metric {metric}",
         caption=wording.sentences(
-            message("report.table_seeds", metric=_titled(findings, metric)),
+            message("report.table_seeds", metric=wording.titled(findings, metric)),
             message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         ),
         head=head,
@@ -180,10 +180,6 @@ def _ratings(findings: Findings, standings: Standings) -> Sheet:
         align="l" + "r" * (2 + len(formats)),
         frame=frame,
     )
-
-
-def _titled(findings: Findings, metric: str) -> Message:
-    return wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
 
 
 def _heads(*names: str) -> list[Cell]:

@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._analysis.findings import Findings
+from evalkit._analysis.study import report_findings
 from evalkit._errors import InputError
+from evalkit._guard.status import status
 from evalkit._report import paper
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart, Sheet, slug
@@ -42,7 +44,7 @@ class Report:
 
 
 def report(
-    study: str | Findings,
+    study: str | Path | Findings,
     *,
     workspace: str | os.PathLike[str] = ".",
     out: str | os.PathLike[str] | None = None,
@@ -64,14 +66,11 @@ def report(
 
     Examples
     --------
-    >>> evalkit.report("scaling").page
+    >>> evalkit.report("scaling").page  # doctest: +SKIP
     PosixPath('reports/scaling/index.html')
     """
-    from evalkit._analysis.study import report_findings
-    from evalkit._guard.status import status
-
     workspace = Path(workspace)
-    if not isinstance(study, str | Findings):
+    if not isinstance(study, str | Path | Findings):
         raise InputError(
             "report takes a study's name, or what analyze, explore or compare returns, "
             f"not a {type(study).__name__}."
@@ -79,7 +78,7 @@ def report(
     if isinstance(study, Findings) and study.study and out is None:
         # reports/NAME is the whole study's, and no single exploration may take its place.
         study = study.study.name
-    findings = report_findings(study, workspace=workspace) if isinstance(study, str) else study
+    findings = study if isinstance(study, Findings) else report_findings(study, workspace=workspace)
     if out is not None:
         return write_report(findings, Path(out), figures=figures)
 

@@ -28,7 +28,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
 def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
     players = standings.players
     count = len(players)
-    names = [canvas.say(wording.arm(findings, player), 0.25) for player in players]
+    names = [canvas.say(wording.arm(findings, player), 0.3) for player in players]
     side = max(ems(line) for name in names for line in name.split("\n")) * TEXT / 72 + 0.3
     room = (canvas.get_figwidth() - side) / count * 72 / TEXT
     named = all(ems(name) < room - 0.3 and "\n" not in name for name in names)
@@ -37,7 +37,7 @@ def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
 
     ax = canvas.add_subplot(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
     numbers = [str(index + 1) for index in range(count)]
-    down = names if named else [f"{name}  {n}" for name, n in zip(names, numbers, strict=True)]
+    down = names if named else [f"{name} [{n}]" for name, n in zip(names, numbers, strict=True)]
     ax.set_xticks(range(count), names if named else numbers, color=INK, size="medium")
     ax.set_yticks(range(count), down, color=INK, size="medium")
     ax.tick_params(bottom=False, labelbottom=False, labeltop=True)

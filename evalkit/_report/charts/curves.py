@@ -51,7 +51,7 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Iterato
     alpha = samples.alpha(findings)
     tasks = {task: table.xs(task, level="task") for task in table.index.unique("task")}
     what, about = wording.measure(findings, metric), findings.metrics[metric]
-    head = wording.with_units(what, "" if about.summary == "steps-to" else about.units)
+    head = wording.with_units(what, about.units)
 
     def caption(opening: Message, curves: list[_Curve], *more: Message | None) -> Message:
         banded = any(curve.band for curve in curves)

@@ -34,7 +34,7 @@ def _draw(findings: Findings, metric: str, summaries: Sequence[ArmSummary], canv
     values = samples.by_seed(findings, metric)
     mark = _MARK if canvas.is_wide else max(_MARK, min(1.8 / len(summaries), 0.7))
     rows = parts.Rows.of(canvas, [wording.arm(findings, s.arm) for s in summaries], mark)
-    what = wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
+    what = wording.titled(findings, metric)
     label = canvas.say(what, 0.58 if canvas.is_wide else 0.92)
     canvas.set_figheight(rows.height + height(label) + 0.32)
     ax = canvas.add_subplot()

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
-from evalkit._report.canvas import COLOURS, DASHES, INK, PAPER, TEXT, Canvas, ems, height
+from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, TEXT, Canvas, ems, height
 from evalkit._text import Message
 
 
@@ -31,7 +31,7 @@ def pen(findings: Findings, arm: str) -> dict[str, Any]:
 
 def opacity(n: int, most: float = 0.75) -> float:
     """For one of `n` marks that overlap."""
-    return round(most * min(1, max((12 / max(n, 1)) ** 0.55, 0.12)), 2)
+    return round(most * min(1, max((12 / max(n, 1)) ** 0.45, 0.15)), 2)
 
 
 def scatter(n: int) -> NDArray[np.float64]:
@@ -111,7 +111,7 @@ class Rows:
         for label in labels:
             room = max(height(label) + 0.1, mark) if canvas.is_wide else height(label) + mark
             middles.append(top + room / 2 if canvas.is_wide else top + room - mark / 2)
-            top += room + 0.03
+            top += room + (0.03 if canvas.is_wide else 0.06)
         return cls(labels, middles, top)
 
     def label(self, ax: Axes, mark: float) -> None:
@@ -125,6 +125,8 @@ class Rows:
             place = ax.get_yaxis_transform()
             text = ax.text(0, middle - mark / 2, label, transform=place, va="bottom")
             text.set_in_layout(False)
+        for middle in self.middles[:-1]:
+            ax.axhline(middle + mark / 2, color=GRID, lw=0.6)
 
 
 def panels(

@@ -37,7 +37,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 profiles[arm] = performance_profile(
                     scores, thresholds, shared_seeds=True, confidence_level=1 - alpha
                 )
-        better = findings.metrics[metric].better
+        better = wording.better(findings, metric)
         yield Chart(
             name=f"profile-{metric}",
             place=f"metric {metric}",
@@ -52,7 +52,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
 
 
 def _draw(findings: Findings, metric: str, profiles: Mapping[str, Band], canvas: Canvas) -> None:
-    foot = wording.with_units(wording.metric(findings, metric), findings.metrics[metric].units)
+    foot = wording.titled(findings, metric)
     axes = parts.by_arm(canvas, findings, list(profiles), message("report.axis_share"), foot)
     for arm, ax in axes.items():
         band, pen = profiles[arm], parts.pen(findings, arm)

@@ -52,8 +52,7 @@ def _caption(findings: Findings, finding: Finding, values: pd.DataFrame) -> Mess
 def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Canvas) -> None:
     arms = list(values.columns)
     names = [canvas.say(wording.arm(findings, arm), 0.8 / len(arms)) for arm in arms]
-    what = wording.metric(findings, finding.metric)
-    head = canvas.head(wording.with_units(what, findings.metrics[finding.metric].units))
+    head = canvas.head(wording.titled(findings, finding.metric))
     canvas.set_figheight(2.45 + head + max(map(height, names)))
     ax = canvas.add_subplot()
     ax.grid(axis="y")
