@@ -14,12 +14,14 @@ from evalkit._agents.rlcard import RLCardPolicy
 from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.table import TablePolicy
 from evalkit._agents.tabulate import tabulate
-from evalkit._arena.faults import FaultRule
+from evalkit._arena.faults import FaultRule, within
 from evalkit._arena.match import contained
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats
 from evalkit._games.tree import TreeGame
 from evalkit._store.files import file_digest
+
+_TABULATING_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,7 @@ def _table(game: Game, policy: Policy) -> Floats | None:
     if not isinstance(game, TreeGame) or policy.slow or policy.learns or has_memory:
         return None
     try:
-        return tabulate(game, policy).table
+        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).table)
     except (Exception, SystemExit):
-        # It samples without saying how, or it has faults, which playing will record.
+        # It samples without saying how, is too slow to ask, or has faults that play will record.
         return None

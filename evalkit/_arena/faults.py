@@ -63,7 +63,7 @@ def decide(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int6
 def _ask(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64] | int:
     """The policy's answer, or the code of what went wrong with the call as a whole."""
     try:
-        answer = np.asarray(_within(seconds, lambda: policy.act(view)))
+        answer = np.asarray(within(seconds, lambda: policy.act(view)))
     except TimeoutError:
         return TIMED_OUT
     except EvalkitError:
@@ -84,7 +84,7 @@ def _tell(policy: Policy, error: BaseException) -> None:
         _log.warning("A player crashed, which counts as a fault: %s: %s", sort[1], error)
 
 
-def _within(seconds: float | None, call: Callable[[], Any]) -> Any:
+def within(seconds: float | None, call: Callable[[], Any]) -> Any:
     """`call()`, or TimeoutError. It uses a thread, as signals reach neither Windows nor Dask."""
     if seconds is None:
         return call()

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -106,23 +106,28 @@ class Match:
     def seating(self) -> tuple[Keys, NDArray[np.int8]]:
         """For each game, its deal key and the seat of a."""
         keys = deal_keys(self.seed, self.purpose, count=self.deals, first=self.first)
-        return keys.repeat(2), np.tile(np.array([0, 1], np.int8), self.deals)
+        return keys.repeat(2), np.frombuffer(b"\0\1" * self.deals, np.int8)
 
     def rows(self, **columns: Any) -> pa.Table:
         """Its log rows, given the columns that playing decides. Those left out are null."""
         games = 2 * self.deals
-        everywhere = pa.array(np.zeros(games, np.int32))
-        for name in ("study", "game", "a", "b"):
-            columns[name] = pa.DictionaryArray.from_arrays(
-                everywhere, [getattr(self, name)], safe=False
-            )
-        columns["seed"] = np.full(games, self.seed)
-        columns["deal"] = np.arange(2 * self.first, 2 * self.first + games) >> 1
-        arrays = [
-            pa.nulls(games, field.type) if columns.get(field.name) is None else columns[field.name]
-            for field in SCHEMA
-        ]
-        return pa.Table.from_arrays(arrays, schema=SCHEMA)
+        columns["deal"] = np.arange(2 * self.first, 2 * self.first + games)
+        columns["deal"] >>= 1
+        given = {name: column for name, column in columns.items() if column is not None}
+        columns = _constants(self.study, self.game, self.seed, self.a, self.b, games) | given
+        return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)
+
+
+@lru_cache(maxsize=1)
+def _constants(study: str, game: str, seed: int, a: str, b: str, games: int) -> dict[str, pa.Array]:
+    """The columns that a pairing's shards have alike."""
+    everywhere = pa.array(np.zeros(games, np.int32))
+    texts = {"study": study, "game": game, "a": a, "b": b}
+    return {
+        **{field.name: pa.nulls(games, field.type) for field in SCHEMA if field.nullable},
+        **{name: pa.DictionaryArray.from_arrays(everywhere, [texts[name]]) for name in texts},
+        "seed": pa.array(np.full(games, seed)),
+    }
 
 
 @cache
@@ -244,9 +249,10 @@ def writing_log(path: Path) -> Iterator[LogWriter]:
         pq.ParquetWriter(
             scratch,
             SCHEMA,
-            use_dictionary=TEXT_COLUMNS,
-            column_encoding={"deal": "DELTA_BINARY_PACKED"},
-            compression={name: "zstd" if name == "actions" else "snappy" for name in SCHEMA.names},
+            # For each column, the quickest encoding that also makes it small.
+            use_dictionary=[*TEXT_COLUMNS, "payoff_a", "payoff_b", "aivat_a"],
+            column_encoding={"deal": "DELTA_BINARY_PACKED", "outcome": "DELTA_BINARY_PACKED"},
+            compression=dict.fromkeys(("seed", "seat_a"), "snappy") | {"actions": "zstd"},
             write_statistics=False,
             write_batch_size=1 << 14,
             write_page_checksum=True,

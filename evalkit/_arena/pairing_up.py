@@ -60,6 +60,7 @@ class _Reader:
 
     def describe(self, game: Any) -> str:
         a, b = self.pairs[game["pairing"]]
+        # A larger number is the hash of a deal's name.
         deal = f", deal {game['deal']}" if abs(int(game["deal"])) < 2**48 else ""
         return (
             f"{self._log.where(game['row'])}: {a} against {b}{deal}, {a} in seat {game['seat_a']}"

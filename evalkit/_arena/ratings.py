@@ -43,11 +43,11 @@ def _fit(wins: Floats, strength: Floats) -> Floats:
     for _ in range(200):
         chance = expit(strength[:, None] - strength)
         curvature = games * chance * (1 - chance)
-        # Adding 1 throughout pins the mean, which the likelihood leaves free.
-        information = np.diag(curvature.sum(axis=1)) - curvature + 1
+        # Adding a constant throughout pins the mean, which the likelihood leaves free.
+        information = np.diag(curvature.sum(axis=1)) - curvature + curvature.mean()
         step = np.linalg.solve(information, (wins - games * chance).sum(axis=1))
         strength = strength + step / max(1, abs(step).max())
-        if abs(step).max() < 1e-11:
+        if abs(step).max() < 1e-9:
             break
     return strength - strength.mean()
 

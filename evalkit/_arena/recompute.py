@@ -95,6 +95,8 @@ def recompute_log(
             alpha if alpha is not None else (reported or {}).get("alpha", 0.05), "alpha"
         )
         found = standings([_tournament(log, rules, problems)], alpha)
+        if "seat_a" not in log.columns:
+            unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
         unchecked += filter(None, [referee(log, rules, problems)])
         if reported and reported["alpha"] == alpha:
             problems.add("figure-differs", [*differences(reported, found.to_dict(), tolerance)])

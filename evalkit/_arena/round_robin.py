@@ -1,15 +1,15 @@
 """Everybody plays everybody, in shards, into one log."""
 
 import shutil
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
@@ -40,6 +40,9 @@ __all__ = ["ArenaSettings", "play_round_robin", "standings_from_logs"]
 _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
 # From this many games a pairing, the compiled walk repays the time that it takes to load.
 _WALK_FROM = 100_000
+
+# A Dask worker may have several threads, which would share the global generators and the adapters.
+_one_shard_at_a_time = threading.Lock()
 
 
 class ArenaSettings(MatchLength):
@@ -135,24 +138,23 @@ def play_round_robin(
 
 def play_shard(shard: Shard) -> pa.Table:
     """The shard's log rows. Its players are built anew, so no other shard can affect them."""
+    with _one_shard_at_a_time:
+        return _play_shard(shard)
+
+
+def _play_shard(shard: Shard) -> pa.Table:
     game: Any = get_game(shard.match.game)
     a: Any = shard.a.build(game)
     b: Any = shard.b.build(game)
-    if shard.tabulated and shard.settings.games >= _WALK_FROM:
+    if shard.tabulated and isinstance(game, Leduc) and shard.settings.games >= _WALK_FROM:
         from evalkit._arena.walk import walk_match
 
-        rows, final = walk_match(shard.match, game, a, b)
-    else:
-        rows, played = play_match(shard.match, game, (a, b), shard.settings)
-        final = played.final
+        return walk_match(shard.match, game, a, b, shard.aivat)
+    rows, played = play_match(shard.match, game, (a, b), shard.settings)
     if shard.aivat is None:
         return rows
-    values = np.empty(len(final))
-    for seat in (0, 1):
-        values[seat::2] = shard.aivat[seat].take(final[seat::2])
-    faulty = (
-        None if rows["faults"].null_count == len(rows) else rows["faults"].is_valid().to_numpy()
-    )
+    values = shard.aivat[rows["seat_a"].to_numpy(), played.final]
+    faulty = rows["faults"].is_valid().to_numpy()
     column = SCHEMA.get_field_index("aivat_a")
     return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
 
@@ -248,6 +250,8 @@ def _rows(
     """Each shard's rows in order: read back if an earlier call saved them, otherwise played."""
     have = {int(file.stem) for file in saved.glob("[0-9]*.arrow")}
     missing = (shard for shard in shards() if shard.number not in have)
+    if len(list(islice((s for s in shards() if s.number not in have), 2))) < 2:
+        jobs = 1  # Not worth starting a process for.
     fresh: Any = map_tasks(play_shard, missing, jobs=jobs, scheduler=scheduler)
     with closing(fresh):
         for shard in shards():

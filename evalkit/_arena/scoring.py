@@ -159,7 +159,7 @@ def _doubts(pairings: Sequence[Pairing]) -> Iterator[Message]:
         if all(seat.interval[0] == seat.interval[1] for seat in each.seats):
             yield message("arena.no_variation", a=each.a, b=each.b)
         elif each.exact is not None and each.n >= 500:
-            # Three half widths of a 95% interval are six standard errors.
+            # At the usual level this is six standard errors.
             low, high = each.interval
             if abs(each.payoff - each.exact) > 1.5 * (high - low) + 1e-9:
                 yield message("arena.far_from_exact", a=each.a, b=each.b)

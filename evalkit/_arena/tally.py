@@ -25,7 +25,7 @@ BLOCKS = 256
 # A unit (a deal or a seed) is a row of these quantities: seat of a × these, flattened.
 _QUANTITIES = _PAYOFF_A, _PAYOFF_B, _WIN, _LOSS, _AIVAT = range(5)
 # Deals at a time: their quantities stay in the processor's cache.
-_CHUNK = 1 << 13
+_CHUNK = 1 << 12
 
 
 def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
@@ -37,7 +37,7 @@ def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
     }
     if "actions" in rows.column_names:
         lists, which = split_actions(rows["actions"])
-        found["moves"] = count_actions(lists).take(which)
+        found["moves"] = count_actions(lists)[which]
     if "faults" in rows.column_names and rows["faults"].null_count < len(rows):
         texts = rows["faults"].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
         counts = np.zeros((len(texts.dictionary), 2, len(KINDS)), np.int32)
@@ -91,7 +91,7 @@ class Tally:
 
     def add_seed(self, seed: "Tally") -> None:
         """Count all the deals of one training seed as a single unit."""
-        self._add_units(seed.mean[:, None].copy())
+        self._add_units(seed.mean[:, None])
         self.games += seed.games
         self.has_aivat &= seed.has_aivat
         self.faults += seed.faults
@@ -99,11 +99,12 @@ class Tally:
         self.clusters = np.vstack([self.clusters, seed.clusters.sum(axis=0)])
 
     def _add_units(self, quantities: Floats) -> None:
-        """Chan et al.'s (1979) update, from quantities × units, which it overwrites."""
+        """Chan et al.'s (1979) update, from quantities × units."""
         count, mean = quantities.shape[1], quantities.mean(axis=1)
-        quantities -= mean[:, None]
+        # Two arrays, as BLAS takes twice as long to multiply one of this shape by itself.
+        products = (quantities - mean[:, None]) @ (quantities - mean[:, None]).T
         shift, share = mean - self.mean, count / (self.units + count)
-        self.products += quantities @ quantities.T + np.outer(shift, shift) * self.units * share
+        self.products += products + np.outer(shift, shift) * self.units * share
         self.mean += shift * share
         self.units += count
 

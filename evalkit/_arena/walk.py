@@ -1,6 +1,7 @@
-"""`play_match` compiled, for two tables in a game with a tree. It gives the very same rows."""
+"""`play_match` compiled, for two tables in Leduc. It gives the very same rows."""
 
 from functools import cache
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -10,49 +11,76 @@ from numpy.typing import NDArray
 from evalkit._agents.table import TablePolicy
 from evalkit._arena.log import Match, encode_actions
 from evalkit._arena.play import CHOICE_COUNTER, NO_MOVE, settle
-from evalkit._games.game import NOBODY, State
-from evalkit._games.tree import TreeGame
+from evalkit._games.game import NOBODY
+from evalkit._games.leduc import Leduc
+from evalkit._games.sequence_form import Floats
 from evalkit._random import Keys
 
 _LANES = 512
+_OVER = 0xFFFFFFFF
+# Leduc's. Fixed, so that the choice of an action compiles without a loop.
+_ACTIONS = 4
 
 
 def walk_match(
-    match: Match, game: TreeGame, a: TablePolicy, b: TablePolicy
-) -> tuple[pa.Table, State]:
-    """The match's log rows, and the node at which each game ended."""
+    match: Match, game: Leduc, a: TablePolicy, b: TablePolicy, aivat: Floats | None
+) -> pa.Table:
+    """The match's log rows. `aivat` is from `aivat_values`."""
     tree = game.tree
     keys, seat_a = match.seating()
-    # Seat of a × information sets × actions but the last, as in `TablePolicy.act`.
+    # As in `TablePolicy.act`, but on the 53 bits of a draw before they become a fraction.
     cumulative = np.where(tree.owner[:, None] == [[[0]], [[1]]], a.table, b.table).cumsum(axis=2)
-    thresholds = cumulative[..., :-1] / cumulative[..., -1:]
-    final, ending = _walk(keys, game.start(keys[::2]), tree.infoset, tree.children, thresholds)
-    histories, payoffs, outcome = _endings(game)
-    rows = match.rows(
+    thresholds = np.ceil(cumulative / cumulative[..., -1:] * 2.0**53).astype(np.uint64)
+    places = _places(game)
+    roots = game.start(keys[::2]).astype(np.uint32)
+    end = _walk(keys, roots, places.decision, places.after, thresholds.reshape(-1, game.n_actions))
+    return match.rows(
         deal_key=keys,
         seat_a=seat_a,
         actions=pa.DictionaryArray.from_arrays(
-            histories.indices.to_numpy().take(final), histories.dictionary, safe=False
+            _take(places.history, end), places.histories, safe=False
         ),
-        payoff_a=payoffs[0].take(ending),
-        payoff_b=payoffs[1].take(ending),
-        outcome=outcome.take(ending),
+        payoff_a=_take(places.payoffs[0], end),
+        payoff_b=_take(places.payoffs[1], end),
+        outcome=_take(places.outcome, end),
+        aivat_a=None if aivat is None else _take(aivat.T.ravel(), end),
     )
-    return rows, final
+
+
+class _Places(NamedTuple):
+    """By place, which is 2 × node + seat of a."""
+
+    #: Seat of a × information set, flattened; `_OVER` at the end of a game.
+    decision: NDArray[np.uint32]
+    #: Places × actions.
+    after: NDArray[np.uint32]
+    #: Which of `histories` leads there.
+    history: NDArray[np.int32]
+    histories: pa.Array
+    payoffs: Floats
+    outcome: NDArray[np.int8]
 
 
 @cache
-def _endings(game: TreeGame) -> tuple[pa.DictionaryArray, NDArray[np.float64], NDArray[np.int8]]:
-    """The actions that lead to each node; the payoffs and outcome by 2 × node + seat of a."""
-    children = game.tree.children
-    paths: list[list[int]] = [[] for _ in children]
-    for node, action in np.argwhere(children >= 0).tolist():
-        paths[children[node, action]] = [*paths[node], action]
+def _places(game: Leduc) -> _Places:
+    tree = game.tree
+    paths: list[list[int]] = [[] for _ in tree.children]
+    for node, action in np.argwhere(tree.children >= 0).tolist():
+        paths[tree.children[node, action]] = [*paths[node], action]
     longest = max(map(len, paths))
     actions = np.array([path + [NO_MOVE] * (longest - len(path)) for path in paths])
-    nodes, seat_a = np.divmod(np.arange(2 * len(paths)), 2)
-    payoffs, outcome = settle(game, nodes, seat_a.astype(np.int8), np.full(len(nodes), NOBODY))
-    return encode_actions(game, actions).dictionary_encode(), payoffs.T.copy(), outcome
+    histories = encode_actions(game, actions).dictionary_encode()
+    node, seat_a = np.divmod(np.arange(2 * len(paths)), 2)
+    payoffs, outcome = settle(game, node, seat_a.astype(np.int8), np.full(len(node), NOBODY))
+    decision = seat_a * tree.n_infosets + tree.infoset[node]
+    return _Places(
+        decision=np.where(tree.infoset[node] < 0, _OVER, decision).astype(np.uint32),
+        after=(2 * tree.children[node] + seat_a[:, None]).astype(np.uint32),
+        history=histories.indices.to_numpy()[node],
+        histories=histories.dictionary,
+        payoffs=payoffs.T.copy(),
+        outcome=outcome,
+    )
 
 
 @numba.njit(inline="always")
@@ -67,33 +95,44 @@ def _derive(key: np.uint64, counter: int) -> np.uint64:
 @numba.njit(cache=True, nogil=True)
 def _walk(
     keys: Keys,
-    roots: State,
-    infoset: NDArray[np.intp],
-    children: NDArray[np.intp],
-    thresholds: NDArray[np.float64],
-) -> tuple[State, NDArray[np.intp]]:
-    final, ending = np.empty(len(keys), np.intp), np.empty(len(keys), np.intp)
-    luck, live = np.empty(_LANES, np.uint64), np.empty(_LANES, np.intp)
+    roots: NDArray[np.uint32],
+    decision: NDArray[np.uint32],
+    after: NDArray[np.uint32],
+    thresholds: NDArray[np.uint64],
+) -> NDArray[np.uint32]:
+    """The place at which each game ends. Indices are unsigned, which spares a test of each."""
+    end = np.empty(len(keys), np.uint32)
+    luck, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    rows, places = np.empty(_LANES, np.uint32), np.empty(_LANES, np.uint32)
     # Many games advance together, so that the processor never waits to learn where one ends.
     for first in range(0, len(keys), _LANES):
-        count = min(_LANES, len(keys) - first)
+        own_keys, own_roots = keys[first : first + _LANES], roots[first // 2 :]
+        count = len(own_keys)
         for lane in range(count):
-            final[first + lane] = roots[(first + lane) >> 1]
-            luck[lane] = _derive(keys[first + lane], CHOICE_COUNTER + (lane & 1))
-            live[lane] = lane
+            luck[lane] = _derive(own_keys[lane], CHOICE_COUNTER + (lane & 1))
+            places[lane] = 2 * own_roots[lane >> 1] + (lane & 1)
+            rows[lane] = first + lane
         move = 0
         while count:
-            left = 0
-            for lane in live[:count]:
-                node = final[first + lane]
-                draw = np.int64(_derive(luck[lane], move) >> np.uint64(11)) * 2.0**-53
-                action = 0
-                for below in range(thresholds.shape[2]):
-                    action += draw >= thresholds[lane & 1, infoset[node], below]
-                node = final[first + lane] = children[node, action]
-                live[left] = lane
-                left += infoset[node] >= 0
-            count, move = left, move + 1
-    for row in range(len(keys)):
-        ending[row] = 2 * final[row] + (row & 1)
-    return final, ending
+            for lane in range(count):
+                draws[lane] = _derive(luck[lane], move) >> np.uint64(11)
+            left = np.uint64(0)
+            for lane in range(count):
+                place, row, draw = places[lane], rows[lane], draws[lane]
+                action, at = np.uint64(0), decision[place]
+                for below in range(_ACTIONS - 1):
+                    action += np.uint64(draw >= thresholds[at, below])
+                end[row] = place = after[place, action]
+                places[left], rows[left], luck[left] = place, row, luck[lane]
+                left += np.uint64(decision[place] != _OVER)
+            count, move = np.int64(left), move + 1
+    return end
+
+
+@numba.njit(cache=True, nogil=True)
+def _take(values: NDArray[Any], indices: NDArray[np.uint32]) -> NDArray[Any]:
+    """`values.take(indices)`, without NumPy's copy of the indices and its test of each."""
+    taken = np.empty(len(indices), values.dtype)
+    for at in range(len(indices)):
+        taken[at] = values[indices[at]]
+    return taken

@@ -1,0 +1,86 @@
+"""OpenSpiel's two-player games, as ``openspiel:NAME`` or ``openspiel:NAME(key=value)``."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit._errors import InputError, choices
+from evalkit._games.adapters.batched import BatchedGame, Environment, library, need_two_players
+from evalkit._games.game import NOBODY
+from evalkit._random import derive, uniform
+
+
+class _Environment(Environment):
+    def __init__(self, game: Any) -> None:
+        self._game = game
+        self._recalls = game.get_type().provides_information_state_tensor
+        self._observes = game.get_type().provides_observation_tensor
+
+    def deal(self, key: int) -> None:
+        self._key, self._draws = np.array([key], np.uint64), 0
+        self._state = self._game.new_initial_state()
+        self._pass_chance()
+
+    def take(self, action: int) -> None:
+        self._state.apply_action(action)
+        self._pass_chance()
+
+    def _pass_chance(self) -> None:
+        while self._state.is_chance_node():
+            outcomes, chances = zip(*self._state.chance_outcomes(), strict=True)
+            cumulative = np.cumsum(chances)
+            draw = uniform(derive(self._key, self._draws))[0] * cumulative[-1]
+            self._state.apply_action(outcomes[int((cumulative[:-1] <= draw).sum())])
+            self._draws += 1
+        self.seat = NOBODY if self._state.is_terminal() else self._state.current_player()
+
+    def legal(self) -> Sequence[int]:
+        return self._state.legal_actions()
+
+    def observation(self) -> ArrayLike:
+        if self._recalls:
+            return self._state.information_state_tensor(self.seat)
+        return self._state.observation_tensor(self.seat) if self._observes else []
+
+    def payoffs(self) -> Sequence[float]:
+        return self._state.returns()
+
+    def describe(self) -> str:
+        return str(self._state).rstrip()
+
+
+class OpenSpielGame(BatchedGame):
+    """The observation is the information state where the game has one. Simultaneous moves are
+    made in turn, unseen."""
+
+    def __init__(self, member: str) -> None:
+        super().__init__()
+        self.name = f"openspiel:{member}"
+        pyspiel = library("pyspiel", "open_spiel", self.name)
+        if (short := member.partition("(")[0]) not in (known := pyspiel.registered_names()):
+            raise InputError(f'OpenSpiel has no game "{short}". {choices(short, known, "games")}')
+        try:
+            self._game = game = pyspiel.load_game_as_turn_based(member)
+        except pyspiel.SpielError as error:
+            raise InputError(f'OpenSpiel cannot load "{member}": {error}') from None
+        need_two_players(self.name, game.num_players())
+        kind = game.get_type()
+        if kind.chance_mode == pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC:
+            raise InputError(
+                f'"{self.name}" draws its chance inside OpenSpiel, so no seed can repeat a deal.'
+            )
+        # OpenSpiel's names for actions depend on the position.
+        self.action_names = [str(action) for action in range(game.num_distinct_actions())]
+        self.observation_shape = (0,)
+        if kind.provides_information_state_tensor:
+            self.observation_shape = tuple(game.information_state_tensor_shape())
+        elif kind.provides_observation_tensor:
+            self.observation_shape = tuple(game.observation_tensor_shape())
+        self.payoff_range = (game.min_utility(), game.max_utility())
+        self.zero_sum = kind.utility == pyspiel.GameType.Utility.ZERO_SUM
+        self.most_moves = min(game.max_game_length(), 20_000) + 1
+
+    def environment(self) -> Environment:
+        return _Environment(self._game)
