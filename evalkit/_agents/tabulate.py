@@ -160,7 +160,9 @@ def _certain(game: TreeGame, infoset: int, actions: set[int]) -> Floats:
 
 
 def _illegal(game: TreeGame, infoset: int, said: Any) -> InputError:
-    legal = [f"{game.action_names[a]} ({a})" for a in np.flatnonzero(game.tree.legal[infoset])]
+    legal = [
+        f"{name} ({a})" for a, name in enumerate(game.action_names) if game.tree.legal[infoset, a]
+    ]
     return InputError(
         f'In the information set "{game.tree.names[infoset]}", the agent plays {said}, which is '
         f"illegal. The legal actions are {', '.join(legal)}."
@@ -231,7 +233,7 @@ def _from_numbers(game: TreeGame, given: Any, outputs: Outputs | None) -> Floats
             f"For {len(legal)} observations the agent gave the shape {numbers.shape}. It must "
             f"give {legal.shape}: a number for each action."
         )
-    for infoset, _ in np.argwhere(np.isnan(numbers) | (numbers == np.inf))[:1]:
+    for infoset, _ in np.argwhere(np.isnan(numbers) | (numbers == np.inf))[:1].tolist():
         raise InputError(
             f'In the information set "{game.tree.names[infoset]}", the agent gives '
             f"{numbers[infoset]}, which holds a NaN or an infinity."

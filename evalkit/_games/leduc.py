@@ -133,7 +133,7 @@ class Leduc(TreeGame, RLCardCompatible):
         for the chips that it has bet, against any card that it has not seen."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
-        hands = [tree.positions[node] for node in nodes]
+        hands = [tree.positions[node] for node in nodes.tolist()]
         won = [hand.showdown() * (1 - 2 * hand.seat) * hand.chips[hand.seat] for hand in hands]
         infosets, deals = tree.infoset[nodes], tree.deals[nodes]
         mean = np.bincount(infosets, deals * np.array(won)) / np.bincount(infosets, deals)

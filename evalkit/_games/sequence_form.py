@@ -14,6 +14,8 @@ from evalkit._games.tree import Tree
 
 Floats = NDArray[np.float64]
 
+_START = np.ones(2)
+
 
 class SequenceForm:
     def __init__(self, tree: Tree) -> None:
@@ -34,11 +36,16 @@ class SequenceForm:
         cells, cell = np.unique(own * self._size + other, return_inverse=True)
         self._own, self._other = np.divmod(cells, self._size)
         self._payoffs = np.bincount(cell, payoffs) / len(tree.roots)
-        self._barred = np.append(np.where(tree.legal, 0.0, -np.inf), [0.0, 0.0])
+
+        # Deepest first: each level's parents, and its sequences as actions × information sets,
+        # because NumPy reduces a short last axis slowly. A legal action stands in for illegal ones.
+        own = np.arange(tree.legal.size).reshape(tree.legal.shape)
+        own = np.where(tree.legal, own, own[:, :1] + tree.legal.argmax(axis=1, keepdims=True))
+        self._choices = [(tree.parent[at], own[at].T.copy()) for at in reversed(tree.levels)]
 
     def reach(self, table: Floats) -> Floats:
         """By sequence: the probability that its seat plays all of it, given the chance to."""
-        return np.concatenate((table.ravel(), (1.0, 1.0))).take(self._paths).prod(axis=0)
+        return np.multiply.reduce(np.concatenate((table.ravel(), _START)).take(self._paths))
 
     def values(self, table: Floats, opponent: Floats) -> Floats:
         """By sequence: the counterfactual value of following `table` from there on."""
@@ -51,12 +58,9 @@ class SequenceForm:
 
     def best_response(self, opponent: Floats) -> Floats:
         """By seat: the most that any policy can expect there."""
-        values = self._immediate(opponent) + self._barred
-        by_action = self.by_action(values)
-        for level in reversed(self.tree.levels):
-            # NumPy reduces along a short last axis slowly, hence the copy.
-            best = by_action[level].T.copy().max(axis=0)
-            np.add.at(values, self.tree.parent[level], best)
+        values = self._immediate(opponent)
+        for parents, choices in self._choices:
+            np.add.at(values, parents, np.maximum.reduce(values.take(choices)))
         return values[-2:]
 
     def by_action(self, by_sequence: Floats) -> Floats:

@@ -92,7 +92,8 @@ def grow(deals: Sequence[Position], n_actions: int) -> Tree:
     positions, weights = list(first), np.bincount(roots).tolist()
     # Each seat's decisions on the way to a node, as (name of the set, action).
     paths: list[list[tuple[tuple[str, int], ...]]] = [[(), ()] for _ in positions]
-    children, known, example = [], [], {}
+    children, known = [], []
+    example: dict[str, int] = {}
     for node, position in enumerate(positions):  # grows as it is read: breadth first
         children.append([-1] * n_actions)
         known.append(None if position.seat == NOBODY else position.known())

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-_compiled = njit(cache=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
+from evalkit_trainers.compiling import cached
 
 
-@_compiled
+@cached
 def derive(key: Any, counter: int) -> Any:
     """`evalkit._random.derive`, for one key."""
     z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
@@ -18,12 +17,12 @@ def derive(key: Any, counter: int) -> Any:
     return z ^ (z >> np.uint64(31))
 
 
-@_compiled
+@cached
 def uniform(key: Any, counter: int) -> float:
     return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
-@_compiled
+@cached
 def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) -> int:
     """A legal action, in proportion to `weights`, from a draw in [0, 1)."""
     left = 0.0
@@ -41,7 +40,7 @@ def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) 
     return chosen
 
 
-@_compiled
+@cached
 def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: Any) -> None:
     """Fill `picks` with different numbers below `size`, by Floyd's algorithm.
 
@@ -60,7 +59,7 @@ def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: An
         taken[picks[i]] = 0
 
 
-@_compiled
+@cached
 def offer(reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float) -> None:
     """Reservoir sampling (Vitter 1985): every decision so far is equally likely to be kept."""
     place = offered if offered < len(reservoir) else int(draw * (offered + 1))

@@ -26,7 +26,7 @@ class QLearningSettings(Settings):
     checkpoint_every: Count = 50_000
     #: In self-play one table learns both seats at once; against "random", the seats alternate.
     opponent: Literal["self", "random"] = "self"
-    learning_rate: float = Field(0.01, gt=0, le=1)
+    learning_rate: float = Field(default=0.01, gt=0, le=1)
     discount: Share = 1.0
     #: The share of moves made at random; it goes from start to end in a straight line.
     epsilon_start: Share = 1.0

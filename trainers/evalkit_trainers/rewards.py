@@ -13,7 +13,7 @@ from evalkit._settings import Settings
 class Reward(Settings):
     """The payoff at the end of a game, with optional shaping, all divided by `divide`."""
 
-    divide: float = Field(1.0, gt=0)
+    divide: float = Field(default=1.0, gt=0)
     #: The name of one of the game's potentials, such as Leduc's "showdown".
     shaping: str = "none"
     shaping_weight: float = 1.0

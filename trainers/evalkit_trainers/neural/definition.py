@@ -122,7 +122,7 @@ def advance(
 
     for episode in range(max(map(len, keys))):
         values, logits = q.outputs(), average.outputs()
-        transitions = {}
+        transitions: dict[int, list[Transition]] = {}
         for run in range(len(states)):
             if episode < len(keys[run]):
                 numbers = range(run * agents, (run + 1) * agents)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._random import Keys
+from evalkit_trainers.compiling import cached, inner
 from evalkit_trainers.draws import choose, offer, sample, uniform
 from evalkit_trainers.neural.kernel_network import (
     Scratch,
@@ -19,7 +19,7 @@ from evalkit_trainers.neural.kernel_network import (
     scratch_for,
     with_mirrors,
 )
-from evalkit_trainers.neural.simd import LANES, copies, exp, if_less, inner, load, store
+from evalkit_trainers.neural.simd import LANES, copies, exp, if_less, load, store
 from evalkit_trainers.neural.state import (
     AVERAGE_UPDATES,
     COIN,
@@ -33,8 +33,6 @@ from evalkit_trainers.neural.state import (
     State,
     Task,
 )
-
-_entry = njit(cache=True, nogil=True, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 
 
 class Batch(NamedTuple):
@@ -100,7 +98,7 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
     )
 
 
-@_entry
+@cached
 def _tabulate(network: Network, weights: Singles, norm: Singles, s: Scratch, out: Singles) -> None:
     for i in range(len(out)):
         s.rows[i] = i
@@ -120,7 +118,7 @@ def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
 
 
 @inner
-def _collapse(observations: NDArray, s: Scratch, b: Batch) -> int:
+def _collapse(observations: NDArray, s: Scratch, b: Batch) -> np.int64:
     """Give each distinct observation a row and a count, and return the number of rows."""
     rows, row_of, counts = np.int64(0), b.row_of, b.counts
     for j in range(0, counts.shape[1], LANES):
@@ -254,7 +252,7 @@ def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -
     b.nodes[0, b.moves[0]] = b.nodes[1, b.moves[1]] = node
 
 
-@_entry
+@cached
 def _advance(task: Task, state: State, keys: Keys, roots: NDArray, s: Scratch, b: Batch) -> None:
     for episode in range(len(keys)):
         _play(task, state, keys[episode], roots[episode], s, b)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit_trainers.compiling import inner
 from evalkit_trainers.neural.simd import (
     BLOCK,
     LANES,
@@ -17,7 +18,6 @@ from evalkit_trainers.neural.simd import (
     copies,
     fma,
     if_less,
-    inner,
     item,
     load,
     magnitude,

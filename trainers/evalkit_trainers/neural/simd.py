@@ -9,19 +9,21 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
-from numba import njit, types
-from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils, codegen, config
+from numba.extending import models, overload, register_model
 
+from evalkit_trainers.compiling import INNER_OPTIONS, inner
+
+_FEATURES = getattr(config, "CPU_FEATURES", None) or codegen.get_host_cpu_features()
 #: Four vectors, and what feeds them, must fit in the registers.
-LANES = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+LANES = 64 if "+avx512f" in _FEATURES else 16
 #: The side of the square that `transpose_block` turns.
 BLOCK = 16
 
-#: For functions that only other compiled functions call. They allocate nothing, so they can do
-#: without reference counts, which would cost an atomic operation for each slice.
-inner = njit(_nrt=False, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# numba's own annotation takes the typing context for an argument of each call.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _I32 = ir.IntType(32)
 _FLOATS, _INTEGERS = ir.VectorType(ir.FloatType(), LANES), ir.VectorType(_I32, LANES)
@@ -81,8 +83,8 @@ def _address(context: Any, builder: Any, signature: Any, values: Any, target: An
 def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """``matrix[row, column : column + LANES]``."""
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, _FLOATS), align=4)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, _FLOATS), align=4)
 
     return _VECTOR(matrix, row, column), generate
 
@@ -91,8 +93,8 @@ def load(_: Any, matrix: Any, row: Any, column: Any) -> Any:
 def item(_: Any, matrix: Any, row: Any, column: Any) -> Any:
     """``matrix[row, column]``, without the test for a negative index."""
 
-    def generate(context: Any, builder: Any, *call: Any) -> Any:
-        return builder.load(_address(context, builder, *call, ir.FloatType()))
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address(context, builder, signature, values, ir.FloatType()))
 
     return types.float32(matrix, row, column), generate
 
@@ -214,7 +216,7 @@ def _define(operation: Any, instruction: str) -> None:
     def apply(_: Any, a: Any, b: Any) -> Any:
         return _lanewise(getattr(ir.IRBuilder, instruction), a, b)
 
-    @overload(operation, jit_options={"no_cpython_wrapper": True, "no_cfunc_wrapper": True})
+    @overload(operation, jit_options=INNER_OPTIONS)
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba compares the two signatures
         return (lambda a, b: apply(a, b)) if _VECTOR in (a, b) else None
 

@@ -117,7 +117,8 @@ def lay_out(
 
 def parts(network: Network, matrix: Any) -> list[tuple[Any, Any]]:
     """Views of each linear layer's weights (inputs × outputs) and bias, in NumPy or torch."""
-    layers, inputs = [], network.features
+    layers: list[tuple[Any, Any]] = []
+    inputs = network.features
     for start, size in zip(network.starts.tolist(), network.sizes.tolist(), strict=True):
         below = matrix[..., start + 1 :, :]
         weights = below[..., :size, :inputs].mT if layers else below[..., :inputs, :size]

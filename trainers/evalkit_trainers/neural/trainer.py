@@ -94,16 +94,20 @@ class NeuralTrainer(Trainer):
 
         backend = importlib.import_module(BACKENDS[settings.backend])
         replay, reservoir = self.capacities(settings)
-        keys = stream(seed, "batches").generate_state(2 * self.agents, np.uint64)
+        keys: Any = stream(seed, "batches").generate_state(2 * self.agents, np.uint64)
+        q, q_norm = networks(task.q, "q", self.agents)
+        average, average_norm = networks(task.average, "average", self.averages)
         return State(
-            *networks(task.q, "q", self.agents),
+            q=q,
+            q_norm=q_norm,
             # As in RLCard, the target starts as a network of its own.
-            backend.outputs(task, task.q, *networks(task.q, "target", self.agents)),
-            np.zeros((self.agents, replay, 2), dtype=np.uint16),
-            *networks(task.average, "average", self.averages),
-            np.zeros((self.averages, reservoir), dtype=np.uint16),
-            np.zeros((self.agents, 4), dtype=np.int64),
-            keys.reshape(self.agents, 2),
+            target=backend.outputs(task, task.q, *networks(task.q, "target", self.agents)),
+            replay=np.zeros((self.agents, replay, 2), dtype=np.uint16),
+            average=average,
+            average_norm=average_norm,
+            reservoir=np.zeros((self.averages, reservoir), dtype=np.uint16),
+            counts=np.zeros((self.agents, 4), dtype=np.int64),
+            keys=keys.reshape(self.agents, 2),
         )
 
     def train(

@@ -1,0 +1,91 @@
+"""Two-agent NFSP on Leduc at RLCard's default settings, beside RLCard, on two cores each.
+
+Ours is a study of 20 runs, of 10,000 timed episodes each at the usual size, checkpoints included.
+RLCard does one run a core, of 300. Neither is timed over a run's first 2,000 episodes, in which
+the average policy does not learn yet. Both then update both networks for every transition.
+"""
+
+import contextlib
+import io
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from joblib import Parallel, delayed
+
+UNIT = "episodes"
+CORES, RUNS, UNTIMED = 2, 20, 2_000
+
+
+def rlcard_run(seed: int, every: int) -> Iterator[list[Any]]:
+    """Train as RLCard's example does, and yield the two agents after `every` episodes, for ever."""
+    import numpy as np
+    import rlcard
+    import torch
+    from rlcard.agents import NFSPAgent
+    from rlcard.utils import reorganize
+
+    torch.set_num_threads(1)
+    for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+        set_seed(seed)
+    env = rlcard.make("leduc-holdem", config={"seed": seed})
+    agents = [
+        NFSPAgent(4, [36], [64, 64], q_mlp_layers=[64, 64], device=torch.device("cpu"))
+        for _ in range(2)
+    ]
+    env.set_agents(agents)
+    while True:
+        with contextlib.redirect_stdout(io.StringIO()):
+            for _ in range(every):
+                for agent in agents:
+                    agent.sample_episode_policy()
+                transitions = reorganize(*env.run(is_training=True))
+                for agent, own in zip(agents, transitions, strict=True):
+                    for transition in own:
+                        agent.feed(transition)
+        yield agents
+
+
+def our_runs(seeds: range, **settings: Any) -> Iterator[Any]:
+    """The checkpoints of runs that are trained as one group."""
+    from evalkit._agents.trainer import Run
+    from evalkit._games.registry import get_game
+    from evalkit_trainers.nfsp import NFSP, NFSPSettings
+
+    runs = [Run(seed, NFSPSettings(**settings)) for seed in seeds]
+    return NFSP().train(get_game("leduc"), runs, "cpu")
+
+
+def time_ours(core: int, episodes: int, backend: str = "kernel") -> tuple[int, float]:
+    seeds = range(core, RUNS, CORES)
+    settings = {"episodes": UNTIMED + episodes, "checkpoint_every": UNTIMED, "backend": backend}
+    checkpoints = our_runs(seeds, **settings)
+    for _ in seeds:
+        next(checkpoints)
+    start = time.perf_counter()
+    finished = sum(checkpoint.step == UNTIMED + episodes for checkpoint in checkpoints)
+    return finished * episodes, time.perf_counter() - start
+
+
+def _time_rlcard(core: int, episodes: int) -> tuple[int, float]:
+    run = rlcard_run(core, every=100)
+    for _ in range(UNTIMED // 100):
+        next(run)
+    start = time.perf_counter()
+    for _ in range(episodes // 100):
+        next(run)
+    return episodes, time.perf_counter() - start
+
+
+def on_each_core(work: Callable[..., tuple[int, float]], *arguments: Any) -> tuple[int, float]:
+    results = Parallel(CORES)(delayed(work)(core, *arguments) for core in range(CORES))
+    return sum(count for count, _ in results), max(seconds for _, seconds in results)
+
+
+def ours(scale: int) -> tuple[int, float]:
+    return on_each_core(time_ours, 10_000 * scale)
+
+
+def peer(scale: int) -> tuple[int, float]:
+    return on_each_core(_time_rlcard, 300 * scale)
