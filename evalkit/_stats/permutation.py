@@ -51,7 +51,7 @@ def splits(first: Floats, second: Floats, *, draws: int | None = None, seed: int
     A split trades k values of the first sample for k of the second. It ties with the observed one
     when the null is the difference between the means of the two groups traded.
     """
-    pooled = np.concatenate([np.sort(first), np.sort(second)])
+    pooled = np.concatenate([first, second])
     magnitude, n = float(np.abs(pooled).max()), len(first)
     pooled -= pooled.mean()
     tolerance = ROUNDING * float(np.abs(pooled).mean()) + 4 * math.ulp(magnitude)

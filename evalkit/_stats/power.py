@@ -8,6 +8,7 @@ noise alone, gives the power at every effect, margin and spread.
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy.special import gammaincinv, ndtri, stdtrit
@@ -86,6 +87,7 @@ def _power(claim: Claim, bounds: tuple[Floats, Floats], effect: float) -> float:
     return float(np.mean({1: above, -1: below, 0: above | below}[claim.side]))
 
 
+@lru_cache(maxsize=32)
 def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats, Floats]:
     """The confidence bounds of simulated studies in which there is no effect."""
     if smallest_p(claim, n) > alpha:
@@ -102,7 +104,7 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
         scale = scale / _chi(spread.freedom, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
     below = above = -stdtrit(freedom, tail)
     if claim.test in ("sign-flip", "permutation") and n <= _RANDOMISED_SEEDS:
-        below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail, rng))
+        below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
     elif claim.test == "welch-t":
         share = rng.beta((n - 1) / 2, (n - 1) / 2, _STUDIES)
         below = above = -stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
@@ -114,9 +116,10 @@ def _chi(freedom: float, quantiles: Floats) -> Floats:
     return np.sqrt(2 * gammaincinv(freedom / 2, quantiles) / freedom)
 
 
-def _reach(paired: bool, n: int, tail: float, rng: np.random.Generator) -> tuple[Floats, Floats]:
+@lru_cache(maxsize=128)
+def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
     """How many standard errors a randomisation test's bounds lie below and above the estimate."""
-    total = 2**n if paired else math.comb(2 * n, n)
+    rng, total = generator(0, "power", "residuals"), 2**n if paired else math.comb(2 * n, n)
     listed = min(total, max(4_096, min(200_000, math.ceil(100 / tail))))
     studies, arms = max(100, min(2_000, 4_000_000 // listed)), 1 if paired else 2
     residuals = rng.standard_normal((studies, arms, n))

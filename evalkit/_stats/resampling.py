@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from evalkit._random import generator
+from evalkit._stats import counted_iqm
+from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import Floats
 from evalkit._stats.student import satterthwaite
 
@@ -64,8 +66,26 @@ class Strata:
         """The runs of the column that has fewest."""
         return int((~np.isnan(self.values)).sum(axis=0).min())
 
-    def resamples(self, count: int, rng: np.random.Generator, share: float) -> Iterator[Floats]:
-        """Batches of resamples, each with `share` of the runs."""
+    def replicate(
+        self, statistic: Statistic, count: int, rng: np.random.Generator, share: float = 1.0
+    ) -> Floats:
+        """The statistic of `count` resamples, each with `share` of the runs."""
+        runs, groups = len(self.values), len(self.sizes)
+        is_small = runs <= counted_iqm.MOST_RUNS and not np.isnan(self.values).any()
+        if statistic is not batch_iqm or not is_small or share < 1:
+            return np.concatenate(
+                [statistic(batch) for batch in self._resamples(count, rng, share)]
+            )
+        batch = max(1_024, min(8_192, _HELD_VALUES // groups))
+        batches = (
+            counted_iqm.draw_counts(runs, groups, min(batch, count - done), rng)
+            for done in range(0, count, batch)
+        )
+        return np.concatenate(
+            [counted_iqm.counted_iqms(self.values, self.groups, c) for c in batches]
+        )
+
+    def _resamples(self, count: int, rng: np.random.Generator, share: float) -> Iterator[Floats]:
         columns, drawn = self.values.shape[1], np.ceil(self.sizes * share).astype(np.intp)
         rows, even = drawn.max(), self.sizes.min() == self.sizes.max()
         batch = max(1, _BATCH_VALUES // (rows * columns))
@@ -74,10 +94,7 @@ class Strata:
         offsets = np.tile(np.arange(columns), (batch, rows, 1))
         while count > 0:
             shape = (min(batch, count), rows, len(self.sizes))
-            if even:
-                picks = rng.integers(0, self.sizes[0], shape)
-            else:
-                picks = (rng.random(shape) * self.sizes).astype(np.intp)
+            picks = (rng.random(shape) * self.sizes).astype(np.intp)
             if len(self.sizes) < columns:
                 picks = picks.take(self.groups, axis=-1)
             picks *= columns
@@ -157,8 +174,7 @@ def bootstrap(
     rounds = math.ceil(resamples / max(10_000, _HELD_VALUES // np.size(estimate)))
     quantiles, variance = np.zeros((3, *np.shape(estimate))), np.zeros(np.shape(estimate))
     for _ in range(rounds):
-        batches = strata.resamples(math.ceil(resamples / rounds), rng, share)
-        values = np.concatenate([statistic(batch) for batch in batches])
+        values = strata.replicate(statistic, math.ceil(resamples / rounds), rng, share)
         if share < 1:
             values = estimate + (values - values.mean(axis=0)) * math.sqrt(share)
         quantiles += np.quantile(values, [alpha / 2, 1 - alpha / 2, 0.5], axis=0) / rounds
@@ -191,4 +207,5 @@ def _wilson(share: Floats, reach: Floats, most: float, if_no_spread: float) -> F
         np.where(spread, reach**2 / np.where(spread, binomial, 1), if_no_spread), most
     )
     half = np.sqrt(pull * binomial + pull**2 / 4)
-    return np.clip(np.stack([share + pull / 2 - half, share + pull / 2 + half]) / (1 + pull), 0, 1)
+    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
+    return np.stack([np.clip(low, 0, share), np.clip(high, share, 1)])

@@ -9,9 +9,10 @@ from evalkit._errors import InputError
 
 Spending = Literal["obrien-fleming", "pocock"]
 
-#: Estimating the spread costs a t test about this many seeds' worth of information (z² / 2, Hodges
-#: and Lehmann 1970). That makes early looks less like later ones than a known spread would.
-_SEEDS_LOST = 3.0
+#: With an estimated spread, early looks agree less with later ones than the normal theory has it,
+#: and its levels give up to 5.5% false positives. So n seeds count as n² / (n + this), a value
+#: found by simulating the t test with 2 to 11 looks and 3 to 60 seeds.
+_DISCOUNT = 40.0
 _GRID = 601
 
 
@@ -39,6 +40,7 @@ def thresholds(
     share = probability(alpha, "alpha") / whole(family_size, "family_size")
     if len(seeds) == 1:
         return [alpha]
+    whole(seeds[0], "The first look", 3)
 
     def spent(fraction: float) -> float:
         if spending == "pocock":
@@ -51,7 +53,7 @@ def thresholds(
     # The paths that have not stopped, as masses on a grid of running sums (Armitage et al. 1969).
     sums, mass, known, used, levels = np.zeros(1), np.ones(1), 0.0, 0.0, []
     for n in seeds:
-        information = n * n / (n + _SEEDS_LOST)
+        information = n * n / (n + _DISCOUNT)
         root, step = math.sqrt(information), math.sqrt(information - known)
         budget = max(spent(n / seeds[-1]) - used, 1e-200)
         z = brentq(excess, 0.0, 40.0, args=(root, step, budget))

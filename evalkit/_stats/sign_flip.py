@@ -63,16 +63,16 @@ def sign_flips(
     differences: Floats, *, draws: int | None = None, seed: int = 0, magnitude: float = 0.0
 ) -> Evidence:
     """The test at every null. `magnitude` is the size of the scores that were subtracted."""
-    ordered, n = np.sort(differences), len(differences)
+    n = len(differences)
     # Subtracting two large scores leaves an error of their size, however small the difference.
-    tolerance = ROUNDING * float(np.abs(ordered).mean()) + 4 * math.ulp(magnitude)
+    tolerance = ROUNDING * float(np.abs(differences).mean()) + 4 * math.ulp(magnitude)
     if draws is None and n <= _LISTED_PAIRS:
-        means = subset_sums(ordered)[1:] / subset_sums(np.ones(n))[1:]
+        means = subset_sums(differences)[1:] / subset_sums(np.ones(n))[1:]
         return Crossings(means, 2**n, tolerance)
     if draws is None and n <= EXACT_PAIRS:
-        return _Halves(ordered, tolerance)
+        return _Halves(differences, tolerance)
     draws = draws or random_draws(n)
-    return Crossings(_drawn_means(ordered, draws, seed), draws + 1, tolerance)
+    return Crossings(_drawn_means(differences, draws, seed), draws + 1, tolerance)
 
 
 def subset_sums(values: Floats) -> Floats:
