@@ -95,7 +95,6 @@ def _columns(table: Table) -> list[str]:
     # The sentences below the table name the arms and the metric, which would make it too wide.
     kept = [0, *range(3, len(table.head))]
     rows = [[_plain(row[column]) for column in kept] for row in (table.head, *table.rows)]
-    rows[0][0] = ""
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])
 

@@ -75,7 +75,10 @@ def quoted_arm(findings: Findings, name: str) -> Message:
 def measure(findings: Findings, metric: str) -> Message:
     """What is measured at a checkpoint: ``win rate against “random”``."""
     about = findings.metrics[metric]
-    words = term("measure", about.measure)
+    # The rows of a built-in measure carry its settings: win_rate(games=200, opponent=random).
+    bare = about.measure.partition("(")[0]
+    built_in = about.opponent is not None or known(f"measure_{bare}")
+    words = term("measure", bare if built_in else about.measure)
     if about.opponent is None:
         return words
     return message("report.against", measure=words, opponent=about.opponent)

@@ -122,7 +122,7 @@ def drawn(
     draw: Callable[[Canvas], None], language: str, width: float, style: Mapping[str, Any]
 ) -> Canvas:
     """A new canvas, drawn on in our style with `style` on top."""
-    with _settings({**_STYLE, **style}):
+    with _settings(style):
         canvas = Canvas(language, width)
         draw(canvas)
     return canvas
@@ -143,7 +143,8 @@ def _settings(style: Mapping[str, Any]) -> Iterator[None]:
     """The user's matplotlibrc neither changes a report nor is changed by it."""
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update({**_STYLE, **style})
+        settings: dict[Any, Any] = {**_STYLE, **style}
+        mpl.rcParams.update(settings)
         # An SVG's reader brings the fonts; for other formats `fonts.missing` is asked first.
         warnings.filterwarnings("ignore", "Glyph .* missing")
         yield

@@ -109,6 +109,10 @@ def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> 
     page = report_page(findings, shown)
 
     files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
+    # Nor may a PDF or PNG that no font here can draw again.
+    for drawing in (folder / "paper" / name for name in pictures if name.endswith(".svg")):
+        for stale in {drawing.with_suffix(".pdf"), drawing.with_suffix(".png")} - set(files):
+            stale.unlink(missing_ok=True)
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
     return Report(page=files[0], files=tuple(files), notes=tuple(notes))

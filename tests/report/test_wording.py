@@ -80,6 +80,13 @@ def test_a_value_an_attempt_and_an_aggregate_are_named(findings):
     assert "attempt 3" in text
 
 
+def test_a_measure_is_named_without_its_settings(findings):
+    series = {"measure": "win_rate(games=200, opponent=cfr)", "opponent": "cfr"}
+    against = replace(findings, metrics={"final": replace(findings.metrics["final"], **series)})
+    assert "final win rate against “cfr” than" in said(against)
+    assert "对阵“cfr”的胜率" in said(against, "zh")
+
+
 def test_steps_to_a_threshold_are_in_steps_and_fewer_is_better(findings):
     reaching = {"summary": "steps-to", "summary_settings": {"threshold": 0.6}, "better": "higher"}
     metric = replace(findings.metrics["final"], measure="win_rate", **reaching)

@@ -11,7 +11,7 @@ from evalkit._analysis.study import explore
 from evalkit._cli.main import main
 from evalkit._errors import GuardError
 from evalkit._guard.register import register
-from evalkit._report import write
+from evalkit._report import fonts, write
 from evalkit._report.write import report
 from evalkit._runner.run import run
 
@@ -83,12 +83,14 @@ def test_a_study_that_fails_its_audit_gets_no_page_and_loses_its_listing(workspa
     assert "mark confirmatory" not in index and "main/index.html" not in index
 
 
-def test_out_leaves_the_workspace_alone_and_figures_are_kept_up_to_date(workspace, tmp_path):
+def test_out_leaves_the_workspace_alone_and_no_figure_goes_stale(workspace, tmp_path, monkeypatch):
     before = sorted(workspace.rglob("*"))
     report("main", workspace=workspace, out=tmp_path / "out", figures=True)
     assert sorted(workspace.rglob("*")) == before
+    monkeypatch.setattr(fonts, "families", lambda: [fonts.BUNDLED])
     again = report("main", workspace=workspace, out=tmp_path / "out")
     assert tmp_path / "out/paper/en/slopes-H1.pdf" in again.files
+    assert not (tmp_path / "out/paper/zh/slopes-H1.pdf").exists()
 
 
 def test_a_read_only_workspace_is_reported_elsewhere(workspace, tmp_path, monkeypatch):

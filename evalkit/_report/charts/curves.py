@@ -37,9 +37,11 @@ def charts(findings: Findings) -> Iterator[Chart]:
     if findings.curves.empty:
         return
     # Two metrics of one measure, such as its final value and its AUC, share a figure.
-    first = {metric.measure: name for name, metric in reversed(findings.metrics.items())}
-    for metric in (name for name in findings.metrics if name in first.values()):
-        rows = findings.curves[findings.curves["measure"] == findings.metrics[metric].measure]
+    first: dict[str, str] = {}
+    for name, about in findings.metrics.items():
+        first.setdefault(about.measure, name)
+    for measure, metric in first.items():
+        rows = findings.curves[findings.curves["measure"] == measure]
         rows = rows[np.isfinite(rows["value"])]
         table = rows.pivot_table("value", ["arm", "task", "seed"], "step", observed=True)
         if len(table) and table.count(axis=1).max() > 1:
@@ -147,9 +149,7 @@ def _frame(ax: Axes, curves: Mapping[str, _Curve]) -> tuple[float, float]:
 def _draw(ax: Axes, findings: Findings, arm: str, curve: _Curve, ends: tuple[float, float]) -> None:
     pen = parts.pen(findings, arm)
     threads = [_points(run.dropna(), ends) for _, run in curve.runs.iterrows()]
-    lines = LineCollection(
-        threads, color=pen["color"], lw=0.45, alpha=parts.opacity(len(threads), 0.3)
-    )
+    lines = LineCollection(threads, lw=0.45, alpha=parts.opacity(len(threads), 0.35), **pen)
     ax.add_collection(lines, autolim=False)
     parts.canvas_of(ax).seeds[lines] = list(curve.runs.index)
     steps, mean = _points(curve.mean, ends).T

@@ -20,12 +20,14 @@ _MARK = 0.24
 def charts(findings: Findings) -> Iterator[Chart]:
     for status, group in by_status(findings).items():
         margins = any(finding.smallest_effect for finding in group)
+        undecided = any(finding.verdict == "inconclusive" for finding in group)
         endless = any(math.isinf(end) for finding in group for end in finding.interval)
         yield Chart(
             name=f"effects-{status}",
             place=status,
             caption=wording.sentences(
                 message(f"report.chart_effects_{status}"),
+                message("report.chart_effects_open") if undecided else None,
                 message("report.chart_effects_margin") if margins else None,
                 message("report.chart_effects_arrow") if endless else None,
             ),
@@ -38,10 +40,9 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
     # Effects share an axis only if they are of the same quantity.
     groups: dict[str, list[Finding]] = {}
     for finding in chosen:
-        what = wording.quantity(findings, finding)
-        label = message("report.axis_difference", metric=what)
-        label = wording.with_units(label, wording.units(findings, finding))
-        groups.setdefault(canvas.say(label, 0.58 if canvas.is_wide else 0.92), []).append(finding)
+        what = message("report.axis_difference", metric=wording.quantity(findings, finding))
+        what = wording.with_units(what, wording.units(findings, finding))
+        groups.setdefault(canvas.say(what, 0.58 if canvas.is_wide else 0.92), []).append(finding)
     rows = [
         parts.Rows.of(
             canvas,
@@ -51,8 +52,8 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
         for group in groups.values()
     ]
     heights = [row.height for row in rows]
-    canvas.set_figheight(sum(heights) + sum(height(label) + 0.36 for label in groups))
-    grid = canvas.add_gridspec(len(rows), 1, height_ratios=heights)
+    canvas.set_figheight(sum(heights) + sum(height(label) + 0.42 for label in groups))
+    grid = canvas.add_gridspec(len(rows), 1, height_ratios=heights, hspace=0.12)
     for index, (label, group) in enumerate(groups.items()):
         ax = canvas.add_subplot(grid[index])
         ax.set_xlabel(label)
@@ -69,7 +70,7 @@ def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float]) -> None
     ax.set_xlim(parts.limits(shown, 0.25 if any(map(math.isinf, shown)) else 0.08))
     for finding, y in zip(group, middles, strict=True):
         top, bottom = y - 0.42 * _MARK, y + 0.42 * _MARK
-        if margin := finding.smallest_effect:
+        if margin := finding.smallest_effect or 0:
             ax.fill_betweenx([top, bottom], -margin, margin, color=COLOURS[0], alpha=0.16, lw=0)
         if not parts.canvas_of(ax).is_wide:
             ax.plot([0, 0], [top, bottom], color=MUTED, lw=0.7)

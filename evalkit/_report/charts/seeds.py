@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -90,6 +91,6 @@ def _means(ax: Axes, means: np.ndarray, joined: bool) -> None:
         _note(ax, write(mean), x + side * reach, mean, side, va="center", weight="bold")
 
 
-def _note(ax: Axes, text: str, x: float, y: float, side: int, **style: str) -> None:
+def _note(ax: Axes, text: str, x: float, y: float, side: int, **style: Any) -> None:
     ha = "left" if side > 0 else "right"
     ax.annotate(text, (x, y), (6 * side, 0), textcoords="offset points", ha=ha, **style)
