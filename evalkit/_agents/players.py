@@ -24,6 +24,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "always-call": "evalkit._agents.simple:AlwaysCall",
         "always-raise": "evalkit._agents.simple:AlwaysRaise",
         "cfr": "evalkit._agents.solved:Solved",
+        "gin-rummy/expert": "evalkit._agents.gin_expert:GinExpert",
     },
 )
 

@@ -64,7 +64,7 @@ def _self_play(game: Leduc, table: Floats) -> Floats:
 
 
 @cache
-def _generations(game: Leduc) -> list[tuple[NDArray[np.intp], ...]]:
+def _generations(game: Leduc) -> Sequence[tuple[NDArray[np.intp], ...]]:
     """The tree's edges as (parents, actions, children), by depth."""
     children = game.tree.children
     generations, nodes = [], np.unique(game.tree.roots)

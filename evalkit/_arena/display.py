@@ -1,6 +1,7 @@
 """Standings in a terminal and in a notebook."""
 
 import math
+import re
 import textwrap
 from collections.abc import Iterator, Sequence
 from html import escape
@@ -20,8 +21,12 @@ def as_text(standings: Standings) -> str:
     parts += [
         textwrap.fill(f"Note: {note}", 100, subsequent_indent="  ") for note in standings.notes
     ]
-    # A name from someone else's log must not steer the terminal.
-    return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n\n".join(parts))
+    return printable("\n\n".join(parts))
+
+
+def printable(text: str) -> str:
+    """A name from someone else's log must not steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def as_html(standings: Standings) -> str:

@@ -72,6 +72,7 @@ class Entrant:
 def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule) -> Entrant:
     """Build the player once, to refuse it before any game if it cannot play, and to know it."""
     stamp: str | None = ""
+    identity: dict[str, Any]
     content = None
     with contained():
         if isinstance(player, LivePlayer):

@@ -15,7 +15,8 @@ from evalkit._agents.policy import CRASHED, ILLEGAL, TIMED_OUT, Policy, View
 from evalkit._errors import EvalkitError
 from evalkit._settings import Settings
 
-KINDS = {ILLEGAL: "illegal", CRASHED: "crash", TIMED_OUT: "timeout"}
+Kind = Literal["illegal", "crash", "timeout"]
+KINDS: dict[int, Kind] = {ILLEGAL: "illegal", CRASHED: "crash", TIMED_OUT: "timeout"}
 
 _log = logging.getLogger("evalkit")
 _told: set[tuple[str, str]] = set()
@@ -37,10 +38,8 @@ class Fault:
 
     #: How many moves the game had seen before.
     move: int
-    #: "a" or "b".
-    player: str
-    #: One of `KINDS`.
-    kind: str
+    player: Literal["a", "b"]
+    kind: Kind
     #: Whether it ended the game.
     forfeit: bool
 

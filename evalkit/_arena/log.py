@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
 
-from evalkit._arena.faults import Fault
+from evalkit._arena.faults import Fault, FaultRule
 from evalkit._arena.play import NO_MOVE
 from evalkit._errors import InputError
 from evalkit._games.game import Game
@@ -54,6 +55,7 @@ SCHEMA = pa.schema(
 )
 TEXT_COLUMNS = [field.name for field in SCHEMA if field.type == _TEXT]
 
+_FAULTS = TypeAdapter(list[Fault])
 _METADATA_KEY = "evalkit"
 _GROUP_ROWS = 1 << 17
 _GROUP_BYTES = 32 << 20
@@ -205,11 +207,11 @@ def encode_faults(faults: Mapping[int, Sequence[Fault]], games: int) -> pa.Array
 
 def decode_faults(text: str | None) -> list[Fault]:
     try:
-        return [Fault(**fault) for fault in json.loads(text or "[]")]
-    except (ValueError, TypeError):
+        return _FAULTS.validate_json(text or "[]")
+    except ValidationError:
         raise InputError(
             f"{text!r} is not a list of faults as evalkit writes them. If the column faults holds "
-            "something else, rename it."
+            "something else, hide it with --column faults="
         ) from None
 
 
@@ -263,6 +265,36 @@ def writing_log(path: Path) -> Iterator[LogWriter]:
         yield LogWriter(writer)
 
 
+class _Player(BaseModel):
+    name: str
+    source: str
+
+
+class _Design(FaultRule):
+    model_config = ConfigDict(extra="ignore")
+
+    game: str
+    game_version: int
+    seed: NonNegativeInt
+    games: int
+    players: list[_Player]
+
+
+class _Reported(BaseModel):
+    alpha: float
+
+
+class _Header(BaseModel):
+    """What readers of a log rely on."""
+
+    design: _Design
+    study: str
+    units: str
+    exact: list[tuple[str, str, float]]
+    exploitability: dict[str, float]
+    reported: _Reported
+
+
 def read_header(file: pq.ParquetFile, path: Path) -> dict[str, Any] | None:
     """What evalkit noted in a log that it wrote: the design, and the figures that it reported."""
     text = (file.metadata.metadata or {}).get(_METADATA_KEY.encode())
@@ -277,4 +309,9 @@ def read_header(file: pq.ParquetFile, path: Path) -> dict[str, Any] | None:
             f"{path} is a game log of format {header.get('format')}, and this evalkit reads "
             f"format {FORMAT}. Upgrade evalkit."
         )
+    try:
+        _Header.model_validate_json(text or "", strict=True)
+    except ValidationError as error:
+        place = ".".join(map(str, error.errors()[0]["loc"]))
+        raise InputError(f"{path}: its metadata is damaged at {place}. Copy it again.") from None
     return header

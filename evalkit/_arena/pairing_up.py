@@ -49,7 +49,7 @@ class _Reader:
     def __init__(self, log: LogFile) -> None:
         self._log = log
         self._first_seed: NDArray[np.uint64] | None = None
-        self.players: dict[str, int] = {}
+        self.players: dict[str, None] = {}
         self.pairs: list[Pair] = []
         self._numbers: dict[Pair, int] = {}
         if log.header:  # Its order stands even if the rows were shuffled.
@@ -87,7 +87,8 @@ class _Reader:
                 yield self._games(rows.filter(~bad) if bad.any() else rows, numbers[~bad])
 
     def _games(self, rows: pa.Table, numbers: NDArray[np.int64]) -> Games:
-        games = results(rows) | {"row": numbers, "seat_a": np.zeros(len(rows), np.int8)}
+        games = results(rows)
+        games["row"], games["seat_a"] = numbers, np.zeros(len(rows), np.int8)
         if "seat_a" in rows.column_names:
             games["seat_a"] = rows["seat_a"].to_numpy()
         games.setdefault("payoff_b", -games["payoff_a"])
@@ -116,7 +117,7 @@ class _Reader:
         if (a, b) not in self._numbers:
             self._numbers[a, b] = self._numbers[b, a] = len(self.pairs)
             self.pairs.append((a, b))
-            self.players |= dict.fromkeys((a, b), 0)
+            self.players |= dict.fromkeys((a, b))
             if len(self.players) > MOST_PLAYERS:
                 raise InputError(
                     f"{self._log.path} names more than {MOST_PLAYERS} players, which is the "

@@ -87,8 +87,9 @@ def _side_by_side(
     for move in itertools.count():
         seat = game.to_move(state)
         if (over := seat == NOBODY).any():
-            final[slots[over]] = state[over]
-            state, slots, seat = state[~over], slots[~over], seat[~over]
+            ended, going = np.flatnonzero(over), np.flatnonzero(~over)
+            final[slots[ended]] = _rows(state, ended)
+            state, slots, seat = _rows(state, going), slots[going], seat[going]
         if not len(slots):
             break
 
@@ -98,7 +99,7 @@ def _side_by_side(
             if not len(mine := np.flatnonzero(mover == who)):
                 continue
             own = slots[mine]
-            view = View(game, state[mine], derive(luck[own], move), own, player.sees_hidden)
+            view = View(game, _rows(state, mine), derive(luck[own], move), own, player.sees_hidden)
             started = time.perf_counter()
             chosen = decide(player, view, rule.move_seconds)
             if player.slow:
@@ -107,7 +108,7 @@ def _side_by_side(
             if len(bad := np.flatnonzero(chosen < 0)):
                 forfeit = rule.on_fault == "forfeit"
                 for slot, code in zip(own[bad].tolist(), chosen[bad].tolist(), strict=True):
-                    faults[slot].append(Fault(move, "ab"[who], KINDS[code], forfeit))
+                    faults[slot].append(Fault(move, "b" if who else "a", KINDS[code], forfeit))
                 if forfeit:
                     offender[own[bad]] = who
                 else:
@@ -132,6 +133,11 @@ def _side_by_side(
     payoffs, outcome = settle(game, final, seat_a, offender)
     pace = np.divide(seconds, turns, out=np.full_like(seconds, np.nan), where=turns > 0)
     return Played(taken, payoffs, outcome, final, offender != NOBODY, pace, dict(faults))
+
+
+def _rows(state: State, rows: NDArray[np.intp]) -> State:
+    """`state[rows]`, which is several times slower where a state is a record."""
+    return state.take(rows, axis=0)
 
 
 def settle(

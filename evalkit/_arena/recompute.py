@@ -7,6 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+from evalkit._arena.display import printable
 from evalkit._arena.pairing_up import pair_up
 from evalkit._arena.problems import LogProblem, Problems
 from evalkit._arena.reading import LogFile, TruncatedError
@@ -58,9 +59,7 @@ class RecomputedLog(Printed):
         lines += [f"[{problem.code}] {problem.message}" for problem in self.problems]
         lines += [f"Not checked. {what}" for what in self.not_checked]
         figures = [f"{self.standings}\n"] if self.standings and self.standings.pairings else []
-        return "".join(
-            c if c.isprintable() or c == "\n" else "?" for c in "\n".join(figures + lines)
-        )
+        return printable("\n".join(figures + lines))
 
 
 def recompute_log(
@@ -86,7 +85,8 @@ def recompute_log(
     """
     if not tolerance >= 0 or math.isinf(tolerance):
         raise InputError(f"The tolerance must be a number from 0 up, not {tolerance}.")
-    problems, unchecked, found, rows = Problems(), [], None, 0
+    problems, found, rows = Problems(), None, 0
+    unchecked: list[str] = []
     try:
         log = LogFile(Path(path), columns, game)
         rows, reported = log.rows, (log.header or {}).get("reported")
@@ -199,8 +199,8 @@ def differences(reported: Any, found: Any, tolerance: float, place: str = "") ->
         if not math.isclose(reported, found, rel_tol=tolerance, abs_tol=tolerance):
             yield f"{place.strip()}: reported {reported:.10g}, recomputed {found:.10g}"
     elif reported != found:
-        before, now = ("figures" if isinstance(x, dict) else x for x in (reported, found))
-        yield f"{place.strip()}: reported {before}, recomputed {now}"
+        shown = ["figures" if isinstance(side, dict) else side for side in (reported, found)]
+        yield f"{place.strip()}: reported {shown[0]}, recomputed {shown[1]}"
 
 
 def _labelled(items: Sequence[Any]) -> dict[str, Any]:

@@ -80,7 +80,7 @@ def _check_origin(log: LogFile, rows: pa.Table, first: int, problems: Problems) 
 
 def _deal_base(seed: int) -> Keys:
     """The key from which `deal_keys` derives a round robin's."""
-    return stream(seed, "deals", PURPOSE).generate_state(1, np.uint64)
+    return stream(seed, "deals", PURPOSE).generate_state(1, np.uint64).view(np.uint64)
 
 
 def _seats(rows: pa.Table) -> NDArray[np.int8]:

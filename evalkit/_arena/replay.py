@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from evalkit._arena.display import printable
 from evalkit._arena.faults import Fault
 from evalkit._arena.log import SCHEMA, decode_actions, decode_faults
 from evalkit._arena.match import retrace_rows
@@ -64,7 +65,7 @@ class Replay(Printed):
         lines.append(f"{ending}: {first} {self.payoffs[0]:+g}, {second} {self.payoffs[1]:+g}.")
         if not self.ok:
             lines.append("The row says otherwise: its actions or its payoffs are wrong.")
-        return "".join(c if c.isprintable() or c == "\n" else "?" for c in "\n".join(lines))
+        return printable("\n".join(lines))
 
 
 def replay(

@@ -2,7 +2,7 @@
 
 import shutil
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -22,7 +22,6 @@ from evalkit._arena.entrant import Entrant, LivePlayer, enter
 from evalkit._arena.log import PURPOSE, SCHEMA, Match, read_header, writing_log
 from evalkit._arena.match import MatchLength, play_match
 from evalkit._arena.pairing_up import MOST_PLAYERS
-from evalkit._arena.recompute import standings_from_logs
 from evalkit._arena.scoring import Pair, standings, tournament
 from evalkit._arena.standings import Standings
 from evalkit._arena.tally import Tally, results
@@ -33,8 +32,6 @@ from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats
 from evalkit._store.files import digest, replacing
 from evalkit._store.workers import map_tasks
-
-__all__ = ["ArenaSettings", "play_round_robin", "standings_from_logs"]
 
 # Deals in a shard: between tables, where a player takes its moves singly, and where it is slow.
 _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
@@ -246,7 +243,7 @@ def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
 
 def _rows(
     shards: Callable[[], Iterator[Shard]], saved: Path, jobs: int | None, scheduler: str | None
-) -> Iterator[tuple[Match, pa.Table]]:
+) -> Generator[tuple[Match, pa.Table], None, None]:
     """Each shard's rows in order: read back if an earlier call saved them, otherwise played."""
     have = {int(file.stem) for file in saved.glob("[0-9]*.arrow")}
     missing = (shard for shard in shards() if shard.number not in have)

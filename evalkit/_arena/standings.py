@@ -164,7 +164,7 @@ class Standings:
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded end is None."""
-        document = {"format": 1} | asdict(replace(self, notes=()))
+        document: dict[str, Any] = {"format": 1} | asdict(replace(self, notes=()))
         document["pairings"] = [{"a": p["a"], "b": p["b"]} | p for p in document["pairings"]]
         return _finite(document | {"notes": [str(note) for note in self.notes]})
 

@@ -113,7 +113,9 @@ class Tally:
         both = np.array([0.5, 0.5])
         moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
         p = self._p(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1}))
-        first, second = (Faults(**dict(zip(KINDS.values(), row))) for row in self.faults.tolist())  # noqa: B905
+        first, second = (
+            Faults(**dict(zip(KINDS.values(), row, strict=True))) for row in self.faults.tolist()
+        )
         return Pairing(
             **vars(self._record(both, self.games, alpha)),
             a=a,

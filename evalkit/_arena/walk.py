@@ -65,8 +65,8 @@ class _Places(NamedTuple):
 def _places(game: Leduc) -> _Places:
     tree = game.tree
     paths: list[list[int]] = [[] for _ in tree.children]
-    for node, action in np.argwhere(tree.children >= 0).tolist():
-        paths[tree.children[node, action]] = [*paths[node], action]
+    for parent, action in np.argwhere(tree.children >= 0).tolist():
+        paths[tree.children[parent, action]] = [*paths[parent], action]
     longest = max(map(len, paths))
     actions = np.array([path + [NO_MOVE] * (longest - len(path)) for path in paths])
     histories = encode_actions(game, actions).dictionary_encode()
@@ -125,7 +125,7 @@ def _walk(
                 end[row] = place = after[place, action]
                 places[left], rows[left], luck[left] = place, row, luck[lane]
                 left += np.uint64(decision[place] != _OVER)
-            count, move = np.int64(left), move + 1
+            count, move = int(left), move + 1
     return end
 
 

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -97,3 +98,38 @@ class RLCardCompatible(Game):
     @abstractmethod
     def rlcard_states(self, known: State) -> list[dict[str, Any]]:
         """What RLCard would hand to an agent, for each row of `conceal`."""
+
+
+class Rewarding(Game):
+    """A game that names what happens in a step, so that a plan can reward it."""
+
+    reward_terms: Sequence[str]
+
+    @abstractmethod
+    def terms(self, before: State, after: State) -> NDArray[np.float64]:
+        """Games × seats × `reward_terms`, for the step from `before` to `after`."""
+
+    def phase(self, state: State) -> NDArray[np.integer]:
+        """The part of the game that the next step belongs to, as a number from 0 that no other
+        part of that game has. A shared reward is spread over a seat's decisions in one part."""
+        return np.zeros(len(state), np.int64)
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An observation as planes over cards: interchangeable rows (suits) × ordered columns."""
+
+    rows: int
+    columns: int
+    #: The planes that mark the cells which matter most, such as the hand, and the most cells that
+    #: they ever mark together. Every cell that a legal action names is marked.
+    focus: tuple[int, ...]
+    most: int
+    #: The first action of each block that has one action for every cell, in the cells' order.
+    cell_actions: tuple[int, ...] = ()
+
+
+class Gridded(Game):
+    """A game in which a network can share its weights across suits and ranks."""
+
+    grid: Grid

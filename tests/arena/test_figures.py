@@ -19,7 +19,8 @@ from evalkit._agents.tabulate import tabulate
 from evalkit._arena.aivat import aivat_values
 from evalkit._arena.log import Match
 from evalkit._arena.ratings import ELO, bradley_terry, cycles, nash_mixture
-from evalkit._arena.round_robin import ArenaSettings, play_round_robin, standings_from_logs
+from evalkit._arena.recompute import standings_from_logs
+from evalkit._arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._arena.scoring import Tournament, standings
 from evalkit._arena.tally import Tally, results
 from evalkit._arena.walk import walk_match

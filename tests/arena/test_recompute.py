@@ -120,6 +120,13 @@ def test_a_newer_format_is_refused(edited):
         recompute_log(edited(lambda rows: rows, lambda t: t.replace('"format": 1', '"format": 2')))
 
 
+def test_damaged_metadata_and_faults_are_refused(edited):
+    with pytest.raises(InputError, match=r"damaged at design\.games"):
+        recompute_log(edited(lambda rows: rows, lambda t: t.replace('"games"', '"gone"')))
+    with pytest.raises(InputError, match="not a list of faults"):
+        recompute_log(edited(setting(0, faults='[{"move":0,"player":"c"}]')))
+
+
 def test_a_replay_shows_that_a_row_is_wrong(edited):
     path = edited(setting(5, payoff_a=6.5))
     assert (replay(path, 4).ok, replay(path, 5).ok) == (True, False)

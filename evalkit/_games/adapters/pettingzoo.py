@@ -62,7 +62,7 @@ class _Environment(Environment):
         seen, space = self._look(), self._env.observation_space(self._env.agent_selection)
         if isinstance(seen, Mapping) and "observation" in seen:
             seen, space = seen["observation"], space["observation"]
-        return seen if isinstance(space, spaces.Box) else spaces.flatten(space, seen)
+        return np.asarray(seen if isinstance(space, spaces.Box) else spaces.flatten(space, seen))
 
     def payoffs(self) -> Sequence[float]:
         return list(self._returns.values())
