@@ -1,7 +1,15 @@
+import functools
+import json
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+import evalkit
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -14,3 +22,146 @@ def reference():
     if not folder.is_dir():
         pytest.skip("../shared/reference is absent")
     return folder
+
+
+# A trainer that takes no time: its score is its arm's `gain`, plus noise from the seed.
+# A file `sabotage.json` (which is not pinned) makes chosen runs misbehave.
+TRAINER = """\
+import json, os, pathlib, random, signal, sys, time
+
+arm, seed, gain, out = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), pathlib.Path(sys.argv[4])
+orders = pathlib.Path("sabotage.json")
+fate = json.loads(orders.read_text()).get(f"{arm} {seed}", "") if orders.exists() else ""
+if fate.endswith(" once"):
+    marker = pathlib.Path(f"{arm}-{seed}.tried")
+    fate = "" if marker.exists() else fate.removesuffix(" once")
+    marker.touch()
+print("training", arm, seed)
+if fate == "crash":
+    sys.exit("no such environment")
+if fate == "kill":
+    os.kill(os.getpid(), signal.SIGKILL)
+if fate == "hang":
+    time.sleep(600)
+noise = random.Random(None if fate == "unseeded" else f"{arm} {seed}")
+steps = {"short": [10, 20], "long": [10, 20, 30, 40]}.get(fate, [10, 20, 30])
+lines = [f"{step},{gain * step / 30 + noise.gauss(0, 0.1)},{noise.random()}" for step in steps]
+if fate == "nan":
+    lines[1:] = ["20,nan,1"]
+(out / "metrics.csv").write_text("\\n".join(["step,score,loss", *lines]) + "\\n")
+"""
+
+PLAN = """\
+title = "Does the new set-up score higher?"
+
+[seeds]
+count = 7
+
+[train]
+command = [PYTHON, "-S", "train.py", "{arm}", "{seed}", "{params.gain}", "{out}"]
+files = ["train.py"]
+steps = [10, 20, 30]
+
+[arms.old]
+params = { gain = 1 }
+
+[arms.new]
+params = { gain = 2 }
+
+[metrics.final]
+measure = "score"
+better = "higher"
+worst = -5
+
+[metrics.area]
+measure = "score"
+summary = "auc"
+worst = -5
+
+[hypotheses.H1]
+metric = "final"
+treatment = "new"
+control = "old"
+direction = "higher"
+decisions = { supported = "Keep it.", inconclusive = "Wait." }
+
+[hypotheses.H2]
+metric = "area"
+treatment = "new"
+control = "old"
+""".replace("PYTHON", json.dumps(sys.executable))
+
+
+class Lab:
+    """A workspace with the toy trainer in it."""
+
+    def __init__(self, root):
+        self.root = root
+        (root / "prereg").mkdir(parents=True, exist_ok=True)
+        (root / "train.py").write_text(TRAINER)
+
+    def __getattr__(self, name):
+        return functools.partial(getattr(evalkit, name), workspace=self.root)
+
+    def write(self, *edits, name="toy", plan=PLAN, add=""):
+        (self.root / "prereg" / f"{name}.toml").write_text(plan + add, encoding="utf-8")
+        self.edit(f"prereg/{name}.toml", *edits)
+        return name
+
+    def edit(self, path, *edits):
+        text = (self.root / path).read_text(encoding="utf-8")
+        for old, new in zip(edits[::2], edits[1::2], strict=True):
+            assert old in text
+            text = text.replace(old, new)
+        (self.root / path).write_text(text, encoding="utf-8")
+
+    def sabotage(self, fates):
+        (self.root / "sabotage.json").write_text(json.dumps(fates))
+
+    def ledger(self, name="toy"):
+        lines = (self.root / "prereg" / f"{name}.ledger.jsonl").read_text(encoding="utf-8")
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def rows(self, name="toy"):
+        import pandas as pd
+
+        rows = pd.read_parquet(self.root / "results" / name / "runs")
+        return rows.sort_values(["arm", "seed", "task", "step", "measure"], ignore_index=True)
+
+    def codes(self, name="toy", **options):
+        return {problem.code for problem in self.verify(name, **options).problems}
+
+    def cli(self, *arguments):
+        from evalkit._cli.main import main
+
+        arguments = [*map(str, arguments), "--workspace", str(self.root)]
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    def start(self, *arguments, **options):
+        """The command line in a process of its own."""
+        command = [sys.executable, "-m", "evalkit", *map(str, arguments)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen(command, cwd=self.root, **pipes, **options)
+
+    def copy(self, target):
+        shutil.copytree(self.root, target, dirs_exist_ok=True)
+        return Lab(target)
+
+
+@pytest.fixture
+def lab(tmp_path):
+    return Lab(tmp_path / "lab")
+
+
+@pytest.fixture(scope="session")
+def finished_original(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("finished"))
+    lab.register(lab.write())
+    assert lab.run("toy", jobs=2).ok
+    return lab
+
+
+@pytest.fixture
+def finished(finished_original, tmp_path):
+    """A copy of the toy study, run to its end."""
+    return finished_original.copy(tmp_path / "finished")

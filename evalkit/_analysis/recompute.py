@@ -106,7 +106,7 @@ def _against_report(path: Path, findings: Findings, tolerance: float) -> Iterato
         yield f"{path} cannot be read. Write it again with `evalkit report`."
         return
     # A look that was logged after the report was written is not in it, which is no fault.
-    registered = findings.study.resolved["hypotheses"] if findings.study else {}
+    registered = set(findings.study.resolved["hypotheses"] if findings.study else ())
     yield from (
         f"The report leaves out {id}." for id in registered & again.keys() - reported.keys()
     )

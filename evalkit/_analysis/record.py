@@ -40,8 +40,8 @@ def study_record(audited: Audit) -> StudyRecord:
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
         git_commit=git.get("commit"),
         git_dirty=git.get("dirty"),
-        scope=plan.scope,  # type: ignore[arg-type]
-        notes=plan.notes,  # type: ignore[arg-type]
+        scope=plan.scope,
+        notes=plan.notes,
         deviations=tuple(_deviations(study)),
         timeline=tuple(sorted(_timeline(study), key=lambda moment: moment.time)),
         earlier=tuple(

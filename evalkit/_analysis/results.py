@@ -32,7 +32,7 @@ def describe(name: str, metric: Metric, lock: Lock) -> findings.Metric:
         summary_settings=metric.summary_settings,
         units="" if is_scaled else metric.units,
         better=metric.better,
-        label=metric.label,  # type: ignore[arg-type]
+        label=metric.label,
         opponent=series.opponent if series else None,
     )
 
@@ -45,7 +45,7 @@ class Results:
 
     @cached_property
     def curves(self) -> pd.DataFrame:
-        """The finished runs' rows. The plan's measures are scaled by the tasks' reference scores."""
+        """The finished runs' rows, the plan's measures scaled by the tasks' reference scores."""
         rows = validated([self._tables[job.key] for job in self._finished]).drop(columns="attempt")
         tasks = self.plan.tasks.items()
         references = {name: (t.reference.low, t.reference.high) for name, t in tasks if t.reference}

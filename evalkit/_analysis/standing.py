@@ -44,8 +44,8 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
                 status="exploratory" if doubts else "confirmatory",
                 reasons=tuple(doubts or _grounds(study)),
                 notes=(*found.notes, *_notes(results, found)),
-                statement=hypothesis.statement,  # type: ignore[arg-type]
-                decision=hypothesis.decisions.get(found.verdict),  # type: ignore[arg-type]
+                statement=hypothesis.statement,
+                decision=hypothesis.decisions.get(found.verdict),
                 attempt=len(attempts) + 1,
             )
         )

@@ -33,14 +33,15 @@ def analyze(
     audited = audit(workspace, name)
     study = audited.passed()
     if asked := _departures(study, given(changes)):
+        command = shlex.join(["evalkit", "explore", study.name, *as_flags(asked)])
         raise GuardError(
             f"That is not the analysis that {study.name} registered. To see it, labelled "
-            f"exploratory and logged: {shlex.join(['evalkit', 'explore', study.name, *as_flags(asked)])}"
+            f"exploratory and logged: {command}"
         )
     _require_over(study)
     if study.state != "finished":
         raise GuardError(
-            f"{standing.ending(study)} Its finished runs can be explored: evalkit explore {study.name}"
+            f"{standing.ending(study)} To see its finished runs: evalkit explore {study.name}"
         )
     return _findings(audited, registered=True, looks=[])
 
@@ -79,7 +80,7 @@ def explore(
         study.append(event)
     except OSError:
         found = replace(found, notes=(*found.notes, message("study.look_not_logged")))
-    return replace(found, command=("evalkit", "explore", study.name, *event["flags"]))
+    return replace(found, command=("evalkit", "explore", study.name, *as_flags(asked)))
 
 
 def _departures(study: Study, asked: Record) -> Record:
@@ -140,9 +141,9 @@ def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findi
         if any(f.status == "confirmatory" for f in findings)
         else "exploratory",
         findings=tuple(findings),
-        title=plan.title,  # type: ignore[arg-type]
+        title=plan.title,
         arms=tuple(plan.arms),
-        labels={name: arm.label for name, arm in plan.arms.items() if arm.label},  # type: ignore[misc]
+        labels={name: arm.label for name, arm in plan.arms.items() if arm.label},
         metrics={key: describe(key, metric, study.lock) for key, metric in metrics.items()},
         scores=scores,
         curves=curves[is_shown].reset_index(drop=True),

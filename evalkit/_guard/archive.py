@@ -117,8 +117,8 @@ def _unpack(path: Path, folder: Path) -> str:
             entries = archive.infolist()
             if len(entries) > MOST_FILES or sum(e.file_size for e in entries) > MOST_BYTES:
                 raise InputError(
-                    f"{path} unpacks to over {MOST_BYTES >> 30} GiB or {MOST_FILES:,} files. If you "
-                    "trust it, unzip it and pass the folder as --workspace."
+                    f"{path} unpacks to over {MOST_BYTES >> 30} GiB or {MOST_FILES:,} files. "
+                    "If you trust it, unzip it and pass the folder as --workspace."
                 )
             if len({entry.filename for entry in entries}) < len(entries):
                 raise zipfile.BadZipFile("it holds two files of one name")

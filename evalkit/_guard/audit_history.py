@@ -101,13 +101,13 @@ def stamp_problems(
             yield Problem("timestamp-invalid", f"{what} has a time-stamp, but {damage}")
             continue
         evidence.append(f"{what} was time-stamped at {stamp.time} by {stamp.signer}.")
-        if reply == first.timestamp and not _seeds_follow(study, stamp.token, found):
+        if reply == first.timestamp and not _seeds_follow(study, stamp.signature, found):
             yield Problem("seed-unreserved", "The seeds are not those that the time-stamp gives.")
     if not authority:
         unchecked.append(message("guard.authority_unknown"))
 
 
-def _seeds_follow(study: Study, token: bytes, found: Found) -> bool:
+def _seeds_follow(study: Study, signature: bytes, found: Found) -> bool:
     """Whether each drawn seed is the next candidate, passing over only those near a taken seed."""
     first = study.locks[0]
     drawn = first.all_seeds if first.seed_origin == "time-stamp" else first.spares
@@ -117,7 +117,7 @@ def _seeds_follow(study: Study, token: bytes, found: Found) -> bool:
             taken |= held(other).keys()
     for key, record in read_declarations(study.paths.root).items():
         taken |= set(record["seeds"] if key in first.declarations else ())
-    source, ordered = candidates(token), sorted(taken)
+    source, ordered = candidates(signature), sorted(taken)
     for seed in drawn:
         while (candidate := next(source)) != seed:
             if not is_near(candidate, ordered):

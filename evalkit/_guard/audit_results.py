@@ -69,13 +69,13 @@ class ResultsAudit:
             for end in (attempt.ended for attempt in attempts if attempt.ended):
                 if end["outcome"] == "deleted":
                     yield Problem("attempt-deleted", f"An attempt at {job} lost its receipt.")
-                elif counted and "values" in end and end["values"] != counted["values"]:
-                    if end["ended"] < counted["ended"]:
-                        yield Problem(
-                            "run-repeated",
-                            f"The run of {job} had finished with other numbers before the attempt "
-                            "that was ingested.",
-                        )
+                elif (
+                    counted
+                    and end.get("values", counted["values"]) != counted["values"]
+                    and end["ended"] < counted["ended"]
+                ):
+                    text = "had finished with other numbers before the attempt that was ingested."
+                    yield Problem("run-repeated", f"The run of {job} {text}")
 
     def _run(self, run: str) -> Iterator[Problem]:
         (job, lock), entry, path = self._jobs[run], self._counted[run], self._paths.rows(run)
@@ -192,7 +192,7 @@ class ResultsAudit:
                 continue
             if named := list(self._origin(name, table, origin, None)):
                 yield from named
-            elif (run := origin.get("run")) in self._counted:
+            elif (run := str(origin.get("run"))) in self._counted:
                 is_copy = values_digest(own_rows(table)) == self._counted[run]["values"]
                 code: Code = "seed-duplicated" if is_copy else "run-repeated"
                 yield Problem(code, f"{name} is a second result for {self._jobs[run][0]}.")

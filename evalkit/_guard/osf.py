@@ -34,15 +34,15 @@ def preregistration(study: Study) -> str:
             "The study stops at the first look that decides every hypothesis."
         )
     amendments = [
-        f"Amended on {entry['time'][:10]}, {'before any run' if touched is None else 'after runs had begun'}: "
+        f"Amended on {entry['time'][:10]}, {'before' if touched is None else 'after'} runs began: "
         f"{entry['reason']} ({'; '.join(entry['changes'])})"
         for entry, touched in study.amendments
     ]
-    about = [in_language(text) for text in (plan.notes, plan.scope) if text]  # type: ignore[arg-type]
+    about = [in_language(text) for text in (plan.notes, plan.scope) if text]
     margins = {name: h.smallest_effect for name, h in plan.hypotheses.items() if h.smallest_effect}
     sections = {
         "Study Information": {
-            "Title": [in_language(plan.title)],  # type: ignore[arg-type]
+            "Title": [in_language(plan.title)],
             "Description": [*about, f"Kind: {plan.kind}. Registered {study.registered}."],
             "Hypotheses": [_claim(name, h) for name, h in plan.hypotheses.items()],
         },
@@ -89,7 +89,7 @@ def preregistration(study: Study) -> str:
                 if t.reference
             ],
             "Inference criteria": [
-                f"Alpha {plan.analysis.alpha}; correction across hypotheses: {plan.analysis.correction}."
+                f"Alpha {plan.analysis.alpha}, with the correction: {plan.analysis.correction}."
             ],
             "Data exclusion": ["No run is dropped. The first attempt to finish counts."],
             "Missing data": [_DIVERGED[plan.failures.diverged]],
@@ -109,9 +109,10 @@ def preregistration(study: Study) -> str:
 
 def _claim(name: str, h: Hypothesis) -> str:
     other = h.value if h.control is None else h.control
-    own_words = f" {in_language(h.statement)}" if h.statement else ""  # type: ignore[arg-type]
-    decisions = "".join(f" If {k}: {in_language(v)}" for k, v in h.decisions.items())  # type: ignore[arg-type]
-    return f"{name}: on {h.metric}, {h.treatment} {_CLAIMS[h.direction]} {other}.{own_words}{decisions}"
+    own_words = f" {in_language(h.statement)}" if h.statement else ""
+    decisions = "".join(f" If {k}: {in_language(v)}" for k, v in h.decisions.items())
+    claim = f"{h.treatment} {_CLAIMS[h.direction]} {other}"
+    return f"{name}: on {h.metric}, {claim}.{own_words}{decisions}"
 
 
 def _arms(plan: Plan) -> Iterator[str]:

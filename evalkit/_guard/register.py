@@ -146,7 +146,7 @@ def _lock(
         from evalkit._guard import timestamps
 
         reply = timestamps.request(authority, digest(content))
-        entropy = timestamps.check(reply, digest(content)).token
+        entropy = timestamps.check(reply, digest(content)).signature
     declarations = read_declarations(paths.root)
     taken = {seed for record in declarations.values() for seed in record["seeds"]}
     taken |= {seed for other in others.values() for seed in held(other)}

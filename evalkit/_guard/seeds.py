@@ -122,7 +122,8 @@ def held(study: Study) -> dict[int, str]:
     """Every seed that a study has ever reserved, and when."""
     found: dict[int, str] = {}
     for entry, lock in zip(study.events("registered", "amended"), study.locks, strict=True):
-        found = dict.fromkeys(lock.all_seeds, entry["time"]) | found
+        for seed in lock.all_seeds:
+            found.setdefault(seed, entry["time"])
     return found
 
 
@@ -184,8 +185,8 @@ def is_near(seed: int, ordered: list[int]) -> bool:
 
 def draw(entropy: bytes, number: int, taken: Iterable[int]) -> list[int]:
     """The first `number` candidates that are far from every other seed."""
-    ordered, drawn = sorted(taken), []
-    source = candidates(entropy)
+    ordered, source = sorted(taken), candidates(entropy)
+    drawn: list[int] = []
     for _ in range(100 * number + 1_000):
         if len(drawn) == number:
             return drawn

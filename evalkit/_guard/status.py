@@ -66,7 +66,7 @@ def _status(root: Path, name: str) -> StudyStatus:
         name=name,
         state=study.state,
         ok=verification.ok,
-        title=study.plan.title,  # type: ignore[arg-type]
+        title=study.plan.title,
         kind=study.plan.kind,
         done=len(sample.jobs) - len(sample.pending),
         runs=len(sample.jobs),

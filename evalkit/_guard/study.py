@@ -142,7 +142,8 @@ class Study:
         size, rule = size or self.target(lock), lock.design.failures.diverged
         outcomes = {job: self.outcome(job.key, lock) for job in lock.jobs}
         spoiled = {job.seed for job, outcome in outcomes.items() if outcome == "diverged"}
-        seeds, reached = [], set()
+        seeds: list[int] = []
+        reached = set()
         for seed in lock.all_seeds:
             if len(seeds) < size:
                 reached.add(seed)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
 
+from asn1crypto import tsp
 from cryptography import x509
 from rfc3161_client import (
     HashAlgorithm,
@@ -26,8 +27,8 @@ _LARGEST = 1 << 20
 class Stamp:
     time: str
     signer: str
-    #: The signed token, which fresh seeds derive from.
-    token: bytes
+    #: The token's signature, which nobody but the authority could foresee: seeds derive from it.
+    signature: bytes
 
 
 def request(url: str, digest: str) -> str:
@@ -62,14 +63,18 @@ def check(
 ) -> Stamp:
     """Verify a reply offline. With no `roots`, this shows that it is whole, not who signed it."""
     try:
-        response = decode_timestamp_response(base64.b64decode(reply))
+        parsed = tsp.TimeStampResp.load(base64.b64decode(reply))
+        signed = parsed["time_stamp_token"]["content"]
+        # Authorities list their certificates in any order, and the verifier wants DER's.
+        signed["certificates"] = sorted(signed["certificates"], key=lambda one: one.dump())
+        response = decode_timestamp_response(parsed.dump())
         carried = list(map(x509.load_der_x509_certificate, response.signed_data.certificates))
         verifier = VerifierBuilder(roots=roots or carried, nonce=nonce).build()
         verifier.verify_message(response, digest.encode())
-    except (VerificationError, ValueError) as error:
+    except (VerificationError, ValueError, TypeError) as error:
         raise Damaged(f"it does not verify: {error}") from error
     time = response.tst_info.gen_time.strftime("%Y-%m-%dT%H:%M:%SZ")
-    return Stamp(time, _signer(response, carried), response.time_stamp_token())
+    return Stamp(time, _signer(response, carried), signed["signer_infos"][0]["signature"].native)
 
 
 def _signer(response: TimeStampResponse, carried: list[x509.Certificate]) -> str:

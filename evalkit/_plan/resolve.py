@@ -135,7 +135,7 @@ class _Resolver:
 
     def _with_overrides(self, key: str, model: type[M]) -> dict[str, tuple[M | None, Layer]]:
         """Arms and tasks: their own keys, and the training settings that they override."""
-        found = {}
+        found: dict[str, tuple[M | None, Layer]] = {}
         for name, table in self._entries(key).items():
             own, overrides = _split(table, model)
             found[name] = self.faults.parse(model, own, (key, name)), ((key, name), overrides)

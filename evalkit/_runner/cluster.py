@@ -69,7 +69,8 @@ class JobResult(Printed):
 def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
     """List a study's runs by index, for `run_job`."""
     study = audit(workspace, name, results=False).passed()
-    sample, spans = study.sample(), []
+    sample = study.sample()
+    spans: list[list[int]] = []
     for job in sample.pending:
         if spans and spans[-1][-1] == job.index - 1:
             spans[-1][1:] = [job.index]

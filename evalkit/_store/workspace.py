@@ -26,7 +26,7 @@ class StudyPaths:
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
             raise InputError(
-                f'"{self.name}" cannot name a study. Use up to 64 letters, digits, "-", "_" and ".".'
+                f'"{self.name}" cannot name a study. Use up to 64 letters, digits, "-" and "_".'
             )
 
     @property

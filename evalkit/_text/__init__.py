@@ -14,7 +14,7 @@ from typing import Any
 LANGUAGES = ("en", "zh")
 
 #: The author's own words: one text for all languages, or one for each.
-Text = str | Mapping[str, str]
+Text = str | Mapping[Any, str]
 
 
 @cache
