@@ -42,9 +42,9 @@ class Entrant:
     stamp: str | None = ""
     #: A policy file's bytes.
     content: bytes | None = None
-    #: Its probabilities, where they are known.
-    table: Floats | None = None
-    #: Whether it is played from `table`. The user's own code never is, so that its faults show.
+    #: `TablePolicy.tables`, where its probabilities are known.
+    tables: Floats | None = None
+    #: Whether it is played from those. The user's own code never is, so that its faults show.
     tabulated: bool = False
     slow: bool = False
     learns: bool = False
@@ -55,9 +55,12 @@ class Entrant:
     def name(self) -> str:
         return self.player.name
 
+    def table(self, game: Game) -> Floats | None:
+        return None if self.tables is None else TablePolicy(game, self.tables).table
+
     def build(self, game: Game) -> Policy:
-        if self.tabulated and self.table is not None:
-            return TablePolicy(game, self.table)
+        if self.tabulated and self.tables is not None:
+            return TablePolicy(game, self.tables)
         with contained():
             if isinstance(self.player, LivePlayer):
                 return as_policy(self.player.agent, game, self.name, {})
@@ -90,15 +93,15 @@ def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRu
                 identity = {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}
         ours = stamp == "" or type(policy) is TablePolicy
         # Under a time limit the user's code might hang here, where no rule applies.
-        table = _table(game, policy) if ours or rule.move_seconds is None else None
+        tables = _tables(game, policy) if ours or rule.move_seconds is None else None
     return Entrant(
         player=player,
         root=root.resolve(),
         identity={"name": player.name, **identity},
         stamp=stamp,
-        content=content if table is None else None,
-        table=table,
-        tabulated=ours and table is not None,
+        content=content if tables is None else None,
+        tables=tables,
+        tabulated=ours and tables is not None,
         slow=policy.slow,
         learns=policy.learns,
         sees_hidden=policy.sees_hidden,
@@ -113,12 +116,12 @@ def _code_stamp(source: str, root: Path) -> str:
     return file_digest(Path(file)) if file else source
 
 
-def _table(game: Game, policy: Policy) -> Floats | None:
+def _tables(game: Game, policy: Policy) -> Floats | None:
     has_memory = type(policy).begin is not Policy.begin and not isinstance(policy, RLCardPolicy)
     if not isinstance(game, TreeGame) or policy.slow or policy.learns or has_memory:
         return None
     try:
-        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).table)
+        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)
     except (Exception, SystemExit):
         # It samples without saying how, is too slow to ask, or has faults that play will record.
         return None

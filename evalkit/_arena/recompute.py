@@ -20,7 +20,7 @@ from evalkit._stats.checks import probability
 from evalkit._store.printing import Printed
 
 #: How far a figure may be from the reported one: absolutely, or as a share of one above 1.
-TOLERANCE = 1e-6
+TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

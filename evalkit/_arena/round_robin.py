@@ -180,7 +180,7 @@ def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
 
 
 def _exact(game: Game, entrants: Sequence[Entrant]) -> dict[str, Any]:
-    known = {e.name: e.table for e in entrants if e.table is not None and game.zero_sum}
+    known = {e.name: e.tables for e in entrants if e.tables is not None and game.zero_sum}
     return {
         "exact": [
             [a, b, head_to_head(game, known[a], known[b])] for a, b in combinations(known, 2)
@@ -210,8 +210,8 @@ def _shards(
         # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
         blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
         aivat = None
-        if isinstance(game, Leduc) and blind and not (a.table is None and b.table is None):
-            aivat = aivat_values(game, a.table, b.table)
+        if isinstance(game, Leduc) and blind and not (a.tables is None and b.tables is None):
+            aivat = aivat_values(game, a.table(game), b.table(game))
         for first in range(0, deals, step):
             size = min(step, deals - first)
             match = Match(

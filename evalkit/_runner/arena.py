@@ -63,6 +63,8 @@ def arena(
     >>> pairing.interval[0] < pairing.exact < pairing.interval[1]
     True
     """
+    if not isinstance(game, str):
+        raise InputError(f'game must be a name such as "leduc", not {game!r}.')
     try:
         settings = ArenaSettings(
             games=whole(games, "games", 2), on_fault=on_fault, move_seconds=move_seconds

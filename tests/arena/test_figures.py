@@ -12,7 +12,7 @@ from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
 from evalkit._agents.cfr import solve
-from evalkit._agents.exact import head_to_head
+from evalkit._agents.exact import exploitability, head_to_head
 from evalkit._agents.players import RANDOM_CAUTION
 from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.tabulate import tabulate
@@ -66,6 +66,13 @@ def test_exact_values_and_the_caution_stand_beside_results_against_random(played
     assert "1.1333" in str(found)
     assert RANDOM_CAUTION not in arena("leduc", ["cfr", "always-call"], games=10).notes
     assert all(note.text("zh") != note.text("en") for note in found.notes)
+
+
+def test_a_pair_of_agents_has_the_exploitability_that_a_study_measures():
+    pair = tabulate("leduc", [solve("leduc", iterations=2), solve("leduc", iterations=30)])
+    found = arena("leduc", {"pair": pair, "random": "random"}, games=10)
+    assert found.exploitability["pair"] == pytest.approx(exploitability("leduc", pair))
+    assert found["pair", "random"].exact == pytest.approx(head_to_head("leduc", pair, "uniform"))
 
 
 def test_intervals_cover_the_exact_value():
