@@ -12,6 +12,7 @@ GAMES: Registry[Callable[..., Game]] = Registry(
     {
         "leduc": "evalkit._games.leduc:Leduc",
         "leduc-textbook": "evalkit._games.leduc:TextbookLeduc",
+        "gin-rummy": "evalkit._games.gin_rummy.game:GinRummy",
         # A name that ends in a colon is a family: the rest of the name is its argument.
         "rlcard:": "evalkit._games.adapters.rlcard:RLCardGame",
         "pettingzoo:": "evalkit._games.adapters.pettingzoo:PettingZooGame",

@@ -77,5 +77,8 @@ MEASURES: Registry[type[Measure]] = Registry(
         "win_rate": "evalkit._measures.matches:WinRate",
         "payoff": "evalkit._measures.matches:Payoff",
         "game_length": "evalkit._measures.matches:GameLength",
+        "gin_rate": "evalkit._measures.gin_rummy:GinRate",
+        "knock_rate": "evalkit._measures.gin_rummy:KnockRate",
+        "deadwood": "evalkit._measures.gin_rummy:Deadwood",
     },
 )

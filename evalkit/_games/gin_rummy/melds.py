@@ -1,0 +1,105 @@
+"""Exact minimum deadwood. A set of cards is a bit mask, and card 13 × suit + rank is that bit."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numba import njit, types
+from numba.extending import intrinsic
+
+RANKS, SUITS = "A23456789TJQK", "SHDC"
+CARD_NAMES = [rank + suit for suit in SUITS for rank in RANKS]
+DECK = (1 << 52) - 1
+POINTS = np.minimum(np.arange(52) % 13 + 1, 10)
+
+_SUIT = (1 << 13) - 1
+_ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39
+
+
+def _outside_runs() -> Any:
+    """For every holding in one suit, the points of the cards that are in no run."""
+    held = np.arange(_SUIT + 1)
+    starts = held & held >> 1 & held >> 2
+    loose = held & ~(starts | starts << 1 | starts << 2)
+    return ((loose[:, None] >> np.arange(13) & 1) @ POINTS[:13]).astype(np.int8)
+
+
+_OUTSIDE_RUNS = _outside_runs()
+
+
+def members(cards: int) -> Iterator[int]:
+    """The cards of a mask, lowest first."""
+    return (card for card in range(52) if cards >> card & 1)
+
+
+@intrinsic
+def count(context: Any, cards: Any) -> Any:
+    """How many cards a mask holds. For compiled code only."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+@njit(cache=True, nogil=True)
+def lowest(cards: int) -> int:
+    """The lowest card of a mask that is not empty."""
+    return count((cards & -cards) - 1)
+
+
+@njit(cache=True, nogil=True)
+def _runs_only(hand: int) -> int:
+    total = 0
+    for suit in range(4):
+        total += _OUTSIDE_RUNS[hand >> 13 * suit & _SUIT]
+    return total
+
+
+@njit(cache=True, nogil=True)
+def _ways(held: int) -> int:
+    return 1 if not held else 2 if count(held) == 3 else 6
+
+
+@njit(cache=True, nogil=True)
+def _as_set(held: int, way: int) -> int:
+    """Of one rank's cards: none, all, or all but the one in suit `way` − 2."""
+    if way < 2:
+        return held if way else 0
+    return held & ~(_SUIT << 13 * (way - 2))
+
+
+@njit(cache=True, nogil=True)
+def deadwood(hand: int) -> int:
+    """The fewest points left outside disjoint melds, for up to 11 cards.
+
+    Once the sets are chosen, taking every run is best. At most three ranks can make a set, so all
+    choices of sets are tried.
+    """
+    s, h, d, c = hand & _SUIT, hand >> 13 & _SUIT, hand >> 26 & _SUIT, hand >> 39
+    ranks = s & h & (d | c) | d & c & (s | h)
+    if not ranks:
+        return _runs_only(hand)
+    first = hand & _ACES * (ranks & -ranks)
+    ranks &= ranks - 1
+    second = hand & _ACES * (ranks & -ranks)
+    third = hand & _ACES * (ranks & ranks - 1)
+    best = 1000
+    for i in range(_ways(first)):
+        for j in range(_ways(second)):
+            for k in range(_ways(third)):
+                sets = _as_set(first, i) | _as_set(second, j) | _as_set(third, k)
+                best = min(best, _runs_only(hand ^ sets))
+    return best
+
+
+@njit(cache=True, nogil=True)
+def best_discard(hand: int, allowed: int) -> tuple[int, int]:
+    """The card of `allowed` that leaves the least deadwood, and that deadwood.
+
+    Ties go to the most points, then to the lowest card.
+    """
+    choice, least = 0, 1000
+    while allowed:
+        card = lowest(allowed)
+        allowed &= allowed - 1
+        left = deadwood(hand ^ 1 << card)
+        if left < least or (left == least and POINTS[card] > POINTS[choice]):
+            choice, least = card, left
+    return choice, least
