@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evalkit._arena.log import PURPOSE, decode_actions, decode_faults
+from evalkit._arena.log import PURPOSE, decode_actions, decode_faults, split_actions
 from evalkit._arena.play import NO_MOVE, Played, retrace
 from evalkit._arena.problems import Problems
 from evalkit._arena.reading import LogFile
@@ -47,6 +47,8 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
             continue
         if "seat_a" not in batch.column_names:
             batch = batch.append_column("seat_a", pa.array(np.zeros(len(batch), np.int8)))
+        if keyed and isinstance(game, TreeGame) and _distinct_games_hold(game, batch):
+            continue
         actions = decode_actions(game, batch["actions"])
         step = 1 << 14 if isinstance(game, TreeGame) else game.batch_size
         for start in range(0, len(batch), step):
@@ -85,6 +87,23 @@ def _deal_base(seed: int) -> Keys:
 
 def _seats(rows: pa.Table) -> NDArray[np.int8]:
     return rows["seat_a"].fill_null(0).to_numpy() & 1
+
+
+def _distinct_games_hold(game: TreeGame, rows: pa.Table) -> bool:
+    """Whether no row has a problem. Most rows repeat another's game, which is played only once."""
+    if "faults" in rows.column_names and rows["faults"].null_count < len(rows):
+        return False
+    roots = game.start(rows["deal_key"].fill_null(0).to_numpy())
+    _, which = split_actions(rows["actions"])
+    codes = (which.astype(np.int64) * len(game.tree.seat) + roots) * 2 + _seats(rows)
+    kind = pa.array(codes).dictionary_encode().indices.to_numpy()
+    example = np.empty(kind.max(initial=-1) + 1, np.intp)
+    example[kind] = np.arange(len(rows))
+    some = rows.take(example)
+    actions = decode_actions(game, some["actions"])
+    played = retrace(game, some["deal_key"].fill_null(0).to_numpy(), _seats(some), actions)
+    wrong = _differs(rows, played.payoffs.take(kind, axis=0), played.outcome.take(kind))
+    return not (wrong.any() or _illegal(some, actions, played).any())
 
 
 def _check_games(

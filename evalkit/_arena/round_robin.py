@@ -1,9 +1,10 @@
 """Everybody plays everybody, in shards, into one log."""
 
+import re
 import shutil
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from itertools import combinations, islice
@@ -25,7 +26,7 @@ from evalkit._arena.pairing_up import MOST_PLAYERS
 from evalkit._arena.scoring import Pair, standings, tournament
 from evalkit._arena.standings import Standings
 from evalkit._arena.tally import Tally, results
-from evalkit._errors import InputError, quoted
+from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
 from evalkit._games.leduc import Leduc
 from evalkit._games.registry import get_game
@@ -232,7 +233,7 @@ def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
         raise InputError(f"Another process is writing {path}. Wait for it to end.") from None
     with lock:
         for scratch in path.parent.iterdir():  # what a killed run had written of the log
-            if scratch.name.startswith(f".{path.name}.") and scratch.suffix == ".tmp":
+            if re.fullmatch(rf"\.{re.escape(path.name)}\.\w+\.tmp", scratch.name):
                 scratch.unlink()
         saved = folder / (stamp or "live")
         if stamp is None:
@@ -257,7 +258,14 @@ def _rows(
                 with pa.OSFile(str(file)) as source:
                     yield shard.match, pa.ipc.open_file(source).read_all()
                 continue
-            rows = next(fresh)
+            try:
+                rows = next(fresh)
+            except BrokenExecutor:
+                raise EvalkitError(
+                    f"A worker process died at about deal {shard.match.first:,} of "
+                    f"{shard.match.a} against {shard.match.b}: a player ended it, or memory ran "
+                    "out. The games before are kept. Put that right and run the command again."
+                ) from None
             # Games between tables are played again in less time than they could be saved.
             if not shard.tabulated:
                 with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:

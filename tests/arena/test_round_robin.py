@@ -1,4 +1,5 @@
 import json
+import os
 import time
 
 import pandas as pd
@@ -12,7 +13,7 @@ from evalkit._arena.log import game_log_schema
 from evalkit._arena.recompute import recompute_log
 from evalkit._cli.arena import arena as arena_command
 from evalkit._cli.replay import replay as replay_command
-from evalkit._errors import InputError
+from evalkit._errors import EvalkitError, InputError
 from evalkit._games.registry import get_game
 from evalkit._runner.arena import arena
 
@@ -69,6 +70,17 @@ def test_a_killed_round_robin_goes_on_and_jobs_change_no_byte(tmp_path, command)
     assert json.loads(resumed) == json.loads(whole)
     assert (tmp_path / "cut.parquet").read_bytes() == (tmp_path / "whole.parquet").read_bytes()
     assert not list(tmp_path.glob(".cut*"))
+
+
+def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
+    home = os.getpid()
+
+    def fatal(observation, legal):
+        return legal.argmax() if os.getpid() == home else os._exit(1)
+
+    with pytest.raises(EvalkitError, match="worker process died at about deal 0 of fatal"):
+        arena("leduc", [fatal, "random"], games=1000, jobs=2, out=tmp_path / "g", move_seconds=9)
+    assert not (tmp_path / "g").exists()
 
 
 def test_dask_workers_need_no_policy_file(tmp_path):
