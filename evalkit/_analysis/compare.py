@@ -12,6 +12,7 @@ import pandas as pd
 
 from evalkit._analysis.findings import Findings, Metric
 from evalkit._analysis.scores import (
+    DifferentGrids,
     Question,
     answer,
     describe_run,
@@ -149,7 +150,7 @@ def compare(
     try:
         scores = score_runs(curves, metric)
     except InputError as error:
-        hint = " --every N does so." if "one grid" in str(error) else ""
+        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
         raise InputError(f"{f'{where}: ' if where else ''}{error}{hint}") from None
     if results.step_unit and (checkpoints := curves["step"].nunique()) > 1:
         notes.append(message("stats.summarised", summary=summary, count=checkpoints))

@@ -289,8 +289,9 @@ def _pilot_spread(
         if (paired := float(np.std(arms[0] - arms[1], ddof=1))) >= spread.sd:
             spread = Spread(paired, finding.n - 1)
         else:
+            seen = np.corrcoef(arms[0], arms[1])[0, 1]
             notes.append(
-                f"The pilot's arms correlate {np.corrcoef(*arms)[0, 1]:.2f}. That benefit is not "
+                f"The pilot's arms correlate {seen:.2f}. That benefit is not "
                 "assumed; --correlation would assume it."
             )
     if claim.aggregate != "mean":

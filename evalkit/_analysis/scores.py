@@ -22,6 +22,10 @@ from evalkit._text import Message, message
 _RUN = ["arm", "seed", "task"]
 
 
+class DifferentGrids(InputError):
+    """Runs that were measured at different steps."""
+
+
 @dataclass(frozen=True)
 class Question:
     """A claim about one metric: `treatment` against the arm `control`, or against `value`."""
@@ -234,7 +238,7 @@ def _on_one_grid(rows: pd.DataFrame) -> pd.DataFrame:
         step = partial.index[-1]
         having = rows[rows["step"] == step]
         lacking = pd.concat([runs, having]).drop_duplicates(_RUN, keep=False)
-        raise InputError(
+        raise DifferentGrids(
             f"The runs have different checkpoints: {describe_run(having.iloc[0])} has step {step} "
             f"and {describe_run(lacking.iloc[0])} does not. Put them on one grid of steps."
         )

@@ -29,6 +29,9 @@ _SUMMARY_ROW = re.compile(
 )
 
 
+_AVERAGES = ("mean", "average", "avg", "overall", "total")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Results:
     """The runs of the arms that were asked for."""
@@ -170,14 +173,11 @@ def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
     roles = {role: table.column(name) for role, name in wanted.columns.items()}
     is_wide = "arm" not in roles and any(table.matching([arm]) for arm in wanted.arms)
     taken = {*roles.values(), *table.matching([*wanted.arms, *wanted.measures])}
-    if not is_wide and "arm" not in roles:
+    if not is_wide and "arm" not in roles and not table.matching(["arm"]):
         arms = {folded(arm) for arm in wanted.arms}
-        holding = [c for c in table.columns if arms <= set(map(folded, set(table.texts(c))))]
-        if (
-            len(holding) == 1
-            and not table.matching(["arm"])
-            and holding != table.matching(ROLES["seed"])
-        ):
+        named = [c for c in table.columns if any(map(is_number, arms)) or not table.has_numbers(c)]
+        holding = [c for c in named if arms <= set(map(folded, set(table.texts(c))))]
+        if len(holding) == 1 and holding != table.matching(ROLES["seed"]):
             roles["arm"] = holding[0]
             taken.add(holding[0])
     for role, names in ROLES.items():
@@ -197,8 +197,8 @@ def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
         if found:
             roles[role] = found[0]
     if "game" in roles and not ({"task", "game"} & wanted.columns.keys() or "task" in roles):
-        names = table.texts(roles["game"])
-        if not any(map(is_number, set(names))):  # Pong and Breakout, not the 1st and 2nd game.
+        games = set(table.texts(roles["game"]))
+        if not any(map(is_number, games)):  # Pong and Breakout, not the 1st and 2nd game.
             roles["task"] = roles.pop("game")
     if not is_wide and "arm" not in roles:
         raise InputError(
@@ -236,8 +236,10 @@ def _without_summary_rows(
         found = {t for t in set(texts) if _SUMMARY_ROW.fullmatch(folded(t))}
         if column == roles.get("arm"):
             found -= {text for text in found if folded(text) in map(folded, arms)}
-        elif column == roles.get("measure"):
-            found = {text for text in found if (texts == text).sum() == 1}
+        elif column not in (roles.get("seed"), roles.get("step")):
+            # A task or a setting may well be called "max", but then it has more rows than one.
+            averages = _AVERAGES if column == roles.get("task") else ()
+            found = {t for t in found if (texts == t).sum() == 1 or folded(t) in averages}
         is_summary |= np.isin(texts, list(found))
         words += sorted(found)
     if not is_summary.any():

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ from evalkit._readers.runs import log_files
 from evalkit._readers.tables import Table, from_frame, open_table, parse_json, sniff
 from evalkit._text import message
 
-Source = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
+Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
 
 #: ARM/SEED, ARM/TASK/SEED or ARM_SEED, where the seed may be written 3, s3, seed3 or seed=3.
 _USUAL_NAME = re.compile(
@@ -105,6 +105,8 @@ def _from_arrays(arrays: Mapping[str, Any], wanted: Wanted, source: str) -> Resu
 
 
 def _by_task(scores: Any) -> dict[str, np.ma.MaskedArray]:
+    tasks: dict[str, np.ma.MaskedArray]
+    array: np.ma.MaskedArray
     if isinstance(scores, Mapping | pd.DataFrame):
         tasks = {str(task): np.ma.asarray(runs, dtype=float) for task, runs in scores.items()}
     elif (array := np.ma.asarray(scores, dtype=float)).ndim < 2:

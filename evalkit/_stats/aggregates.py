@@ -4,7 +4,8 @@ Every task has the same weight, however many runs it has. The `batch_` forms tak
 and NaN for a run that a task lacks.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -64,8 +65,7 @@ def probability_of_improvement(treatment: Scores, control: Scores) -> float:
 
 def same_tasks(treatment: Scores, control: Scores) -> tuple[Floats, Floats]:
     """Two arms' matrices, with their tasks matched by name where both have names."""
-    if hasattr(treatment, "items") and hasattr(control, "items") and np.ndim(treatment) != 1:
-        ours, theirs = dict(treatment.items()), dict(control.items())
+    if (ours := _named_tasks(treatment)) and (theirs := _named_tasks(control)):
         if odd := ours.keys() ^ theirs.keys():
             raise InputError(f'Only one of the two arms has the task "{min(map(str, odd))}".')
         treatment, control = ours, {task: theirs[task] for task in ours}
@@ -76,6 +76,11 @@ def same_tasks(treatment: Scores, control: Scores) -> tuple[Floats, Floats]:
             "Give both as runs × tasks, with the same tasks in the same order."
         )
     return first, second
+
+
+def _named_tasks(scores: Any) -> dict:
+    """The runs by task of a mapping or a DataFrame; empty for an array."""
+    return dict(scores) if isinstance(scores, Mapping) or hasattr(scores, "columns") else {}
 
 
 def task_means(scores: Floats) -> Floats:

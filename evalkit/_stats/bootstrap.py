@@ -159,7 +159,8 @@ def sample_efficiency_curve(
     >>> sample_efficiency_curve([10, 20], [[1, 2], [2, 3], [3, 4], [4, 5], [5, 6]]).estimate
     array([3., 4.])
     """
-    x, curves = finite(steps, "steps"), np.ma.asarray(scores)
+    x = finite(steps, "steps")
+    curves: np.ma.MaskedArray = np.ma.asarray(scores)
     if curves.ndim not in (2, 3) or curves.shape[-1] != len(x):
         raise InputError(
             f"scores has the shape {curves.shape}. It must be runs × tasks × {len(x)} steps."

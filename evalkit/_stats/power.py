@@ -99,7 +99,7 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     evenly = (np.arange(_STUDIES) + 0.5) / _STUDIES
     mean = ndtri(evenly) / math.sqrt(n)
     error = _chi(freedom, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
-    scale = spread.sd
+    scale = np.full(_STUDIES, spread.sd)
     if math.isfinite(spread.freedom):
         scale = scale / _chi(spread.freedom, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
     below = above = -stdtrit(freedom, tail)
@@ -111,7 +111,7 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     return scale * (mean - below * error), scale * (mean + above * error)
 
 
-def _chi(freedom: float, quantiles: Floats) -> Floats:
+def _chi(freedom: float, quantiles: np.ndarray) -> Floats:
     """A sample's standard deviation over the true one."""
     return np.sqrt(2 * gammaincinv(freedom / 2, quantiles) / freedom)
 

@@ -103,7 +103,7 @@ class Strata:
             if not even:
                 resamples[:, padding] = np.nan
             if holes:  # A resample that misses a task altogether has no aggregate.
-                resamples = resamples[~np.isnan(resamples).all(axis=1).any(axis=1)]
+                resamples = resamples[~np.any(np.isnan(resamples).all(axis=1), axis=1)]
             if len(resamples):
                 count -= len(resamples)
                 yield resamples

@@ -75,6 +75,12 @@ def test_summary_rows_are_left_out_and_named():
     assert '"Mean" and "Std dev"' in notes(found)
 
 
+def test_a_task_or_a_setting_named_max_is_not_a_summary():
+    tasks = pd.concat([LONG.assign(task=task) for task in ("max", "sum", "Average")])
+    tasks.insert(0, "pooling", "mean")
+    assert run(tasks)["H1"].tasks == ("max", "sum")
+
+
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
