@@ -21,6 +21,7 @@ POLICY_KINDS: Registry[Callable[[Game, StoredPolicy], Policy]] = Registry(
     "policies",
     {
         "table": "evalkit._agents.table:load_table",
+        "network": "evalkit_trainers.deep.player:load_network",
     },
 )
 

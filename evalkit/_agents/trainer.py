@@ -111,5 +111,8 @@ TRAINERS: Registry[type[Trainer]] = Registry(
         "cfr": "evalkit_trainers.cfr:CFR",
         "cfr+": "evalkit_trainers.cfr:CFRPlus",
         "q-learning": "evalkit_trainers.q_learning:QLearning",
+        "ppo": "evalkit_trainers.deep.trainers:PPO",
+        "trpo": "evalkit_trainers.deep.trainers:TRPO",
+        "dagger": "evalkit_trainers.deep.trainers:DAgger",
     },
 )

@@ -1,0 +1,1 @@
+"""Trainers of a policy network on any game: PPO, TRPO and DAgger."""

@@ -1,0 +1,94 @@
+"""The critic and the advantages, which PPO and TRPO share."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evalkit._agents.trainer import Arrays, Run
+from evalkit._random import generator
+from evalkit_trainers.deep.learner import Batch, Descent, Learner, entropy, nested, part_of
+from evalkit_trainers.deep.networks import MLP, Network, make_network
+from evalkit_trainers.deep.rollout import Floats, Rollout
+
+
+@njit(cache=True, nogil=True)
+def discounted(values: Floats, first: NDArray[np.bool_], factor: float) -> Floats:
+    """Each value plus `factor` times the next such sum in its episode."""
+    sums = values.copy()
+    for t in range(len(sums) - 2, -1, -1):
+        if not first[t + 1]:
+            sums[t] += factor * sums[t + 1]
+    return sums
+
+
+def advantages(
+    r_t: Floats, v_t: Floats, first: NDArray[np.bool_], discount: float, gae_lambda: float
+) -> Floats:
+    """Generalised advantage estimates (Schulman et al. 2016) of episodes that are all finished."""
+    v_next = np.append(v_t[1:] * ~first[1:], 0)
+    return discounted(r_t + discount * v_next - v_t, first, discount * gae_lambda)
+
+
+class ActorCritic(Learner):
+    """The critic is a network of its own, of the actor's kind and size."""
+
+    def __init__(self, actor: Network, run: Run) -> None:
+        super().__init__(actor, run)
+        seed = int(generator(run.seed, "critic").integers(2**63))
+        self.critic = make_network(actor.game, actor.settings, seed, critic=True)
+        self.critic.to(actor.head.weight.device)
+        if isinstance(actor, MLP) and actor.embedding is not None:
+            self.critic.embedding = actor.embedding
+        self._critic_descent = Descent(self.critic, run.settings)
+        #: The count, sum and sum of squares of all returns so far.
+        self._moments = np.zeros(3)
+
+    @abstractmethod
+    def improve(
+        self, batch: Batch, old: Tensor, gains: Tensor, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Move the actor, given its log-probabilities so far and the standardised advantages."""
+
+    def update(
+        self, rollout: Rollout, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        s, own, first = self.settings, rollout.decisions, rollout.first
+        batch = Batch.of(self.actor, rollout.states[own], rollout.actions[own], first)
+        rewards = rollout.rewards(s.reward, s.discount, progress)
+        diagnostics = {"episode_reward": rewards.sum() / first.sum()}
+        if s.reward.normalise:
+            returns = discounted(rewards, first, s.discount)
+            self._moments += len(returns), returns.sum(), (returns**2).sum()
+            _, mean, square = self._moments / self._moments[0]
+            rewards = rewards / np.sqrt(max(square - mean**2, 1e-8))
+
+        values = batch.without_gradient(self._values).cpu().numpy().astype(np.float64)
+        gains = advantages(rewards, values, first, s.discount, s.gae_lambda)
+        targets = self.actor.tensor(values + gains)
+        standard = self.actor.tensor((gains - gains.mean()) / (gains.std() + 1e-8))
+        old = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
+
+        diagnostics |= self.improve(batch, old, standard, progress, rng)
+        for rows, part in self._critic_descent.minibatches(batch, rng):
+            self._critic_descent.step(
+                (self._values(part) - targets[rows]).square().mean(), progress
+            )
+        return diagnostics | {
+            "entropy": float(entropy(old).mean()),
+            "explained_variance": 1 - gains.var() / max((values + gains).var(), 1e-12),
+        }
+
+    def _values(self, batch: Batch) -> Tensor:
+        return self.critic(batch.inputs, batch.first)[:, 0]
+
+    def save(self) -> Arrays:
+        critic = nested(critic=self._critic_descent.save())
+        return super().save() | critic | {"moments": self._moments.copy()}
+
+    def load(self, state: Arrays) -> None:
+        super().load(state)
+        self._critic_descent.load(part_of(state, "critic"))
+        self._moments = np.array(state["moments"])

@@ -1,0 +1,98 @@
+"""DAgger's update: the teacher labels the learner's decisions, and all labels so far are fitted."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._agents.players import make_player, parse_player
+from evalkit._agents.policy import Policy, View
+from evalkit._agents.trainer import Arrays, Run
+from evalkit._errors import InputError
+from evalkit._random import derive, uniform
+from evalkit_trainers.deep.learner import Batch, Learner, split
+from evalkit_trainers.deep.networks import Network
+from evalkit_trainers.deep.opponents import ask
+from evalkit_trainers.deep.player import NetworkPolicy
+from evalkit_trainers.deep.rollout import Rollout
+
+
+class Guided(Policy):
+    """The learner's move, or with the chance `share` the teacher's. Both see every decision."""
+
+    def __init__(self, learner: Policy, teacher: Policy, share: float) -> None:
+        self._learner, self._teacher, self._share = learner, teacher, share
+        self.sees_hidden = teacher.sees_hidden  # a network reads the observation only
+        self._labels: list[tuple[NDArray[np.intp], NDArray[np.integer]]] = []
+
+    def begin(self, games: int) -> None:
+        self._learner.begin(games)
+        self._teacher.begin(games)
+
+    def act(self, view: View) -> NDArray[np.integer]:
+        taught, chosen = ask(self._teacher, view), view.legal.sum(axis=1) > 1
+        self._labels.append((view.slots[chosen], taught[chosen]))
+        obeys = uniform(derive(view.keys, 0)) < self._share
+        return np.where(obeys, taught, self._learner.act(view))
+
+    def labels(self, seats: NDArray[np.int8]) -> NDArray[np.int64]:
+        """The teacher's choices by seat, then by game: the order of a rollout's decisions."""
+        slots, labels = (np.concatenate(column) for column in zip(*self._labels, strict=True))
+        return labels[np.lexsort((slots, seats[slots]))].astype(np.int64)
+
+
+class Imitation(Learner):
+    """An update draws `epochs` times `rollout_steps` of the kept labels."""
+
+    def __init__(self, actor: Network, run: Run) -> None:
+        super().__init__(actor, run)
+        self._teacher = make_player(parse_player(run.settings.teacher), actor.game, run.root)
+        self._states = actor.game.start(np.zeros(1, np.uint64))[:0]
+        self._labels, self._first = np.zeros(0, np.int64), np.zeros(0, np.bool_)
+
+    def behaviour(self, progress: float) -> Policy:
+        until = self.settings.teacher_until
+        share = max(1 - progress / until, 0) if until else 0
+        self._guided = Guided(NetworkPolicy(self.actor), self._teacher, share)
+        return self._guided
+
+    def update(
+        self, rollout: Rollout, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        s, own = self.settings, rollout.decisions
+        labels = self._guided.labels(rollout.seat_a)
+        if labels.min() < 0 or not rollout.legal[own, labels].all():
+            raise InputError(f'The teacher "{s.teacher}" chose an illegal move.')
+        fresh = Batch.of(self.actor, rollout.states[own], labels, rollout.first)
+        logs = fresh.without_gradient(lambda part: part.log_probabilities(self.actor))
+        self._keep(rollout.states[own], labels, rollout.first)
+
+        bounds = self._first if fresh.whole else np.ones_like(self._first)
+        for _ in range(s.epochs):
+            for rows in split(bounds, s.batch_size, rng)[: -(-s.rollout_steps // s.batch_size)]:
+                part = Batch.of(self.actor, self._states[rows], self._labels[rows], bounds[rows])
+                self.descent.step(-part.taken(part.log_probabilities(self.actor)).mean(), progress)
+        # Both are of the new labels, before they were learned from.
+        return {
+            "loss": float(-fresh.taken(logs).mean()),
+            "agreement": float((logs.argmax(1) == fresh.actions).float().mean()),
+        }
+
+    def _keep(self, states: np.ndarray, labels: np.ndarray, first: NDArray[np.bool_]) -> None:
+        first = np.concatenate([self._first, first])
+        starts = np.flatnonzero(first)
+        oldest = starts[
+            min(np.searchsorted(starts, len(first) - self.settings.capacity), len(starts) - 1)
+        ]
+        self._states = np.concatenate([self._states, states])[oldest:]
+        self._labels = np.concatenate([self._labels, labels])[oldest:]
+        self._first = first[oldest:]
+
+    def save(self) -> Arrays:
+        # As bytes, because a state's rows may be records, which a checkpoint has no type for.
+        states = np.frombuffer(self._states.tobytes(), np.uint8)
+        return super().save() | {"states": states, "labels": self._labels, "first": self._first}
+
+    def load(self, state: Arrays) -> None:
+        super().load(state)
+        states = np.frombuffer(state["states"].tobytes(), self._states.dtype)
+        self._states = states.reshape(-1, *self._states.shape[1:])
+        self._labels, self._first = state["labels"], state["first"]

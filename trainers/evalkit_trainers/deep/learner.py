@@ -1,0 +1,158 @@
+"""What turns rollouts into a better actor, and the parts that all such learners share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from evalkit._agents.policy import Policy
+from evalkit._agents.trainer import Arrays, Run
+from evalkit._games.game import State
+from evalkit_trainers.deep.networks import (
+    Inputs,
+    Network,
+    Recurrent,
+    log_probabilities,
+    set_weights,
+    weights_of,
+)
+from evalkit_trainers.deep.player import NetworkPolicy
+from evalkit_trainers.deep.rollout import Rollout
+
+#: Decisions in one pass of a network, so that its activations stay in the cache.
+CHUNK = 1024
+
+Rows = NDArray[np.intp]
+
+
+def nested(**parts: Arrays) -> Arrays:
+    return {f"{part}/{name}": a for part, arrays in parts.items() for name, a in arrays.items()}
+
+
+def part_of(state: Arrays, part: str) -> Arrays:
+    """The inverse of `nested`."""
+    prefix = f"{part}/"
+    return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Decisions as the networks read them, episode after episode."""
+
+    inputs: Inputs
+    legal: Tensor
+    actions: Tensor
+    first: NDArray[np.bool_]
+    #: Whether episodes must stay whole, for a network with memory.
+    whole: bool
+
+    @classmethod
+    def of(
+        cls, actor: Network, states: State, actions: NDArray[np.int64], first: NDArray[np.bool_]
+    ) -> "Batch":
+        inputs, legal = actor.read(actor.game.observe(states)), actor.game.legal(states)
+        whole = isinstance(actor, Recurrent)
+        return cls(inputs, actor.tensor(legal), actor.tensor(actions), first, whole)
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+    def __getitem__(self, rows: Rows) -> "Batch":
+        at = torch.as_tensor(rows, device=self.legal.device)
+        legal, actions, *inputs = (
+            tensor.index_select(0, at) for tensor in (self.legal, self.actions, *self.inputs)
+        )
+        return Batch(inputs, legal, actions, self.first[rows], self.whole)
+
+    def split(self, size: int, rng: np.random.Generator | None = None) -> list[Rows]:
+        """Parts of about `size` decisions: shuffled by `rng`, or else in order."""
+        return split(self.first if self.whole else np.ones(len(self), np.bool_), size, rng)
+
+    def log_probabilities(self, actor: Network) -> Tensor:
+        return log_probabilities(actor(self.inputs, self.first), self.legal)
+
+    def taken(self, by_action: Tensor) -> Tensor:
+        return by_action.gather(1, self.actions[:, None])[:, 0]
+
+    def without_gradient(self, function: Callable[["Batch"], Tensor]) -> Tensor:
+        with torch.no_grad():
+            return torch.cat([function(self[rows]) for rows in self.split(CHUNK)])
+
+
+def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) -> list[Rows]:
+    """Rows in parts of about `size`, which part no row from the one before unless it is `first`."""
+    rows = np.arange(len(first))
+    if rng is not None:
+        rows = np.argsort(rng.permutation(int(first.sum()))[first.cumsum() - 1], kind="stable")
+    starts = np.flatnonzero(first[rows])
+    wanted = np.linspace(0, len(rows), max(round(len(rows) / size), 1), endpoint=False)
+    return np.split(rows, np.unique(starts[np.searchsorted(starts, wanted, side="right") - 1])[1:])
+
+
+def entropy(logs: Tensor) -> Tensor:
+    return -(logs.exp() * logs).sum(1)
+
+
+class Descent:
+    """Adam on one network, with the plan's minibatches, annealing and clipping."""
+
+    def __init__(self, network: nn.Module, settings: Any) -> None:
+        self._network, self._settings = network, settings
+        self._parameters = [p for p in network.parameters() if p.requires_grad]
+        self._adam = torch.optim.Adam(self._parameters, eps=1e-5, fused=True)
+
+    def minibatches(self, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[Rows, Batch]]:
+        for _ in range(self._settings.epochs):
+            for rows in batch.split(self._settings.batch_size, rng):
+                yield rows, batch[rows]
+
+    def step(self, loss: Tensor, progress: float) -> None:
+        s = self._settings
+        self._adam.param_groups[0]["lr"] = s.learning_rate * (1 - progress if s.anneal else 1)
+        self._adam.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_(self._parameters, s.max_grad_norm, foreach=True)
+        self._adam.step()
+
+    def save(self) -> Arrays:
+        moments = {
+            f"{number}/{name}": tensor.cpu().numpy().copy()
+            for number, held in self._adam.state_dict()["state"].items()
+            for name, tensor in held.items()
+        }
+        return nested(weights=weights_of(self._network), adam=moments)
+
+    def load(self, state: Arrays) -> None:
+        set_weights(self._network, part_of(state, "weights"))
+        held: dict[int, dict[str, Tensor]] = {}
+        for key, array in part_of(state, "adam").items():
+            number, name = key.split("/")
+            held.setdefault(int(number), {})[name] = torch.tensor(array)
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": held})
+
+
+class Learner(ABC):
+    def __init__(self, actor: Network, run: Run) -> None:
+        self.actor, self.settings = actor, run.settings
+        self.descent = Descent(actor, run.settings)
+
+    def behaviour(self, progress: float) -> Policy:
+        """Who plays the learner's seat. `progress` is the share of the run that is done."""
+        return NetworkPolicy(self.actor)
+
+    @abstractmethod
+    def update(
+        self, rollout: Rollout, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        """Learn from one rollout, and give diagnostics."""
+
+    def save(self) -> Arrays:
+        return nested(actor=self.descent.save())
+
+    def load(self, state: Arrays) -> None:
+        self.descent.load(part_of(state, "actor"))

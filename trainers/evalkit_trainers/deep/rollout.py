@@ -1,0 +1,131 @@
+"""Whole games from the arena's loop, cut into the learner's decisions and their rewards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._agents.policy import Policy
+from evalkit._arena.faults import FaultRule
+from evalkit._arena.play import Played, play
+from evalkit._errors import InputError
+from evalkit._games.game import Game, Rewarding, State
+from evalkit._games.tree import TreeGame
+from evalkit._random import Keys
+from evalkit_trainers.deep.settings import StepReward
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """An episode is one seat's decisions in one game."""
+
+    game: Game
+    #: By game: how it went for player a, who learns; a's seat; and whether b learns too.
+    played: Played
+    seat_a: NDArray[np.int8]
+    both: NDArray[np.bool_]
+    #: By move, game after game: the game's number, the state before the move, and the action.
+    slots: NDArray[np.intp]
+    states: State
+    actions: NDArray[np.int64]
+
+    @cached_property
+    def legal(self) -> NDArray[np.bool_]:
+        return self.game.legal(self.states)
+
+    @cached_property
+    def by_seat(self) -> list[NDArray[np.intp]]:
+        """For each seat, the moves that were a learner's decisions."""
+        mover = self.game.to_move(self.states)
+        learns = self.both[self.slots] | (mover == self.seat_a[self.slots])
+        chosen = learns & (self.legal.sum(axis=1) > 1)
+        return [np.flatnonzero(chosen & (mover == seat)) for seat in (0, 1)]
+
+    @cached_property
+    def decisions(self) -> NDArray[np.intp]:
+        """Episode after episode."""
+        return np.concatenate(self.by_seat)
+
+    @cached_property
+    def first(self) -> NDArray[np.bool_]:
+        """Whether each decision begins an episode."""
+        return np.concatenate([np.diff(self.slots[own], prepend=-1) != 0 for own in self.by_seat])
+
+    def rewards(self, reward: StepReward, discount: float, progress: float) -> Floats:
+        """What each decision earned until its seat's next, or until the end."""
+        immediate, shared, phases = self._terms(reward, progress)
+        last = np.diff(self.slots, append=-1) != 0
+        ended, rewards = self.slots[last], []
+        for seat, own in enumerate(self.by_seat):
+            player = (self.seat_a[ended] != seat).astype(np.intp)
+            outcome = self.played.outcome[ended] * (1 - 2 * player)
+            earned = immediate[:, seat].copy()
+            earned[last] += reward.payoff * self.played.payoffs[ended, player]
+            earned[last] += reward.win * (outcome > 0) + reward.loss * (outcome < 0)
+            earned[own] += reward.decision
+
+            sharers = np.bincount(phases[own], minlength=phases.max() + 1)
+            earned[own] += np.bincount(phases, shared[:, seat])[phases[own]] / sharers[phases[own]]
+            # A phase in which the seat had no choice is put down to its latest decision.
+            earned += shared[:, seat] * (sharers[phases] == 0)
+
+            latest = np.searchsorted(own, np.arange(len(earned)), side="right") - 1
+            caused = np.append(self.slots[own], -1)[latest] == self.slots
+            rewards.append(np.bincount(latest[caused], earned[caused], minlength=len(own)))
+        return (np.concatenate(rewards) + self._shaping(reward, discount)) / reward.divide
+
+    def _terms(self, reward: StepReward, progress: float) -> tuple[Floats, Floats, NDArray[Any]]:
+        """Moves × seats, paid at once and to be shared; and a number for each move's phase."""
+        game = self.game
+        if not isinstance(game, Rewarding) or not (reward.terms or reward.shared or reward.fading):
+            nothing = np.zeros((len(self.slots), 2))
+            return nothing, nothing, self.slots
+
+        def weights(named: dict[str, float]) -> Floats:
+            return np.array([named.get(name, 0.0) for name in game.reward_terms])
+
+        terms = game.terms(self.states, game.step(self.states, self.actions))
+        left = max(1 - progress / reward.fade_until, 0)
+        phase = game.phase(self.states).astype(np.int64)
+        return (
+            (terms * (weights(reward.terms) + left * weights(reward.fading))).sum(axis=2),
+            (terms * weights(reward.shared)).sum(axis=2),
+            np.unique(phase * len(self.seat_a) + self.slots, return_inverse=True)[1],
+        )
+
+    def _shaping(self, reward: StepReward, discount: float) -> Floats | float:
+        if reward.shaping == "none" or not isinstance(self.game, TreeGame):
+            return 0.0
+        infosets = self.game.conceal(self.states[self.decisions])
+        now = reward.shaping_weight * self.game.potentials()[reward.shaping][infosets]
+        return discount * np.append(now[1:] * ~self.first[1:], 0) - now
+
+
+def play_cleanly(
+    game: Game, players: Sequence[Policy], deals: Keys, seat_a: NDArray[np.int8], watch: Any = None
+) -> Played:
+    """In the arena a fault loses one game. In training it would be learned from, so it stops."""
+    played = play(game, players, deals, seat_a, FaultRule(), watch)
+    for faults in played.faults.values():
+        who = "The learner or its teacher" if faults[0].player == "a" else "An opponent"
+        raise InputError(f'{who} made a fault ("{faults[0].kind}") in training.')
+    return played
+
+
+def roll_out(
+    game: Game,
+    players: Sequence[Policy],
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    both: NDArray[np.bool_],
+) -> Rollout:
+    moves: list[tuple[Any, ...]] = []
+    played = play_cleanly(game, players, deals, seat_a, lambda _, *move: moves.append(move))
+    slots, states, actions = (np.concatenate(column) for column in zip(*moves, strict=True))
+    order = np.argsort(slots, kind="stable")
+    return Rollout(game, played, seat_a, both, slots[order], states[order], actions[order])

@@ -1,0 +1,155 @@
+"""What a plan can set for PPO, TRPO and DAgger. Nothing here needs torch."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field, field_validator, model_validator
+
+from evalkit._settings import Settings
+from evalkit_trainers.rewards import Reward
+from evalkit_trainers.settings import Count, Layers, Rate, Share
+
+Weight = Annotated[float, Field(ge=0)]
+Size = Annotated[int, Field(ge=2, le=10**6)]
+Passes = Annotated[int, Field(ge=1, le=1000)]
+
+#: Networks that read an observation cell by cell, with the same weights for every cell.
+CELLWISE = ("conv", "set", "attention")
+
+
+class NetworkSettings(Settings):
+    kind: Literal["mlp", "recurrent", "conv", "set", "attention"] = "mlp"
+    layers: Layers = Field(default_factory=lambda: [256, 128])
+    activation: Literal["tanh", "relu"] = "tanh"
+    #: An embedding is learned first, by an autoencoder on random play, and then frozen.
+    input: Literal["raw", "embedding"] = "raw"
+    embedding_size: int = Field(64, ge=1, le=2048)
+
+    @model_validator(mode="after")
+    def _fits(self) -> "NetworkSettings":
+        if self.kind in CELLWISE and self.input == "embedding":
+            raise ValueError(f'"{self.kind}" reads cells, which an embedding lacks: use "mlp"')
+        if self.kind in ("set", "attention") and len(self.layers) < 2:
+            raise ValueError(f'"{self.kind}" needs two layers for its cells to see one another')
+        return self
+
+
+class StepReward(Reward):
+    """A weighted sum, earned from each of a seat's decisions to its next."""
+
+    payoff: float = 1.0
+    win: float = 0.0
+    loss: float = 0.0
+    #: Paid for every decision; negative for a charge.
+    decision: float = 0.0
+    #: Weights of the game's own `reward_terms`, paid as they happen.
+    terms: dict[str, float] = Field(default_factory=dict)
+    #: The same, but summed over a phase and shared equally among the seat's decisions in it.
+    shared: dict[str, float] = Field(default_factory=dict)
+    #: As `terms`, with weights that fall in a line to zero at the share `fade_until` of the run.
+    fading: dict[str, float] = Field(default_factory=dict)
+    fade_until: float = Field(0.5, gt=0, le=1)
+    #: Divide by the standard deviation of all the discounted returns so far.
+    normalise: bool = False
+
+
+class Pool(Settings):
+    """The learner's past selves."""
+
+    every: Count = 100_000
+    size: int = Field(20, ge=1, le=200)
+    #: Prioritised fictitious self-play meets a member in proportion to (1 − score against it)².
+    sampling: Literal["uniform", "pfsp"] = "uniform"
+
+
+class KeepBest(Settings):
+    """Checkpoints hold the best network so far, judged on deals that nothing else uses."""
+
+    every: Count = 200_000
+    deals: int = Field(500, ge=1, le=10**5)
+    #: A player, or "best" for a contest with the network kept so far.
+    opponent: str = "best"
+
+
+class DeepSettings(Settings):
+    #: The learner's decisions. A move with no alternative is not one.
+    steps: Count = 2_000_000
+    checkpoint_every: Count = 500_000
+    #: About how many steps are played, in whole games, between updates.
+    rollout_steps: Size = 16_384
+    network: NetworkSettings = NetworkSettings()
+    #: "self", "pool" or a player; or stages, each with a weight for some of those and, but for
+    #: the last, with the share of the run that it lasts ``until``.
+    opponents: str | Annotated[list[dict[str, Weight]], Field(min_length=1)] = "random"
+    pool: Pool = Pool()
+    #: A policy file whose network is the starting point.
+    warm_start: str | None = None
+    keep_best: KeepBest | None = None
+    #: How a checkpoint plays. In training, actions are always sampled.
+    play: Literal["sample", "greedy"] = "sample"
+    learning_rate: Rate = 3e-4
+    #: Whether the learning rate falls in a line to zero over the run.
+    anneal: bool = False
+    batch_size: Size = 512
+    epochs: Passes = 4
+    max_grad_norm: Rate = 0.5
+
+    @field_validator("opponents")
+    @classmethod
+    def _in_order(cls, stages: str | list[dict[str, float]]) -> str | list[dict[str, float]]:
+        if isinstance(stages, str):
+            return stages
+        ends = [0.0, *(stage.get("until", 1.0) for stage in stages)]
+        if ends != sorted(set(ends)) or ends[-1] != 1:
+            raise ValueError('"until" must rise between 0 and 1; leave it out of the last stage')
+        if not all(any(v for k, v in stage.items() if k != "until") for stage in stages):
+            raise ValueError("every stage needs an opponent with a weight above 0")
+        return stages
+
+    @property
+    def stages(self) -> list[dict[str, float]]:
+        return [{self.opponents: 1.0}] if isinstance(self.opponents, str) else self.opponents
+
+    @property
+    def fixed_opponents(self) -> list[str]:
+        return sorted({name for stage in self.stages for name in stage} - {"until", "self", "pool"})
+
+    @property
+    def players(self) -> list[str]:
+        """Every fixed player that takes part."""
+        judge = self.keep_best.opponent if self.keep_best else "best"
+        return self.fixed_opponents + ([] if judge == "best" else [judge])
+
+
+class ActorCriticSettings(DeepSettings):
+    reward: StepReward = StepReward()
+    discount: Share = 0.99
+    gae_lambda: Share = 0.95
+    entropy: Weight = 0.0
+
+
+class PPOSettings(ActorCriticSettings):
+    clip: Rate = 0.2
+
+
+class TRPOSettings(ActorCriticSettings):
+    """`learning_rate`, `batch_size` and `epochs` are the critic's."""
+
+    learning_rate: Rate = 1e-3
+    max_kl: Rate = 0.01
+    cg_steps: Passes = 15
+    cg_damping: Rate = 0.1
+    #: The share of a rollout on which the Fisher matrix is estimated.
+    fisher_share: float = Field(0.1, gt=0, le=1)
+
+
+class DAggerSettings(DeepSettings):
+    teacher: str = "expert"
+    #: The teacher's share of the moves falls in a line from 1 to 0 at this share of the run.
+    teacher_until: Share = 0.3
+    #: How many of the latest labelled decisions are kept.
+    capacity: Size = 200_000
+    learning_rate: Rate = 1e-3
+
+    @property
+    def players(self) -> list[str]:
+        return [*super().players, self.teacher]

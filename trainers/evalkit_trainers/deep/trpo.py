@@ -1,0 +1,93 @@
+"""TRPO's update: one step along the natural gradient, as long as the bound on KL allows."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evalkit_trainers.deep.actor_critic import ActorCritic
+from evalkit_trainers.deep.learner import CHUNK, Batch, entropy
+
+#: The line search, as in sb3-contrib.
+SHRINK, TRIES = 0.8, 10
+
+
+def conjugate_gradient(times: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
+    """About the x with ``times(x) = target``, for a symmetric positive definite `times`."""
+    x, residual, direction = torch.zeros_like(target), target, target
+    error = first = residual @ residual
+    for _ in range(steps):
+        if error <= 1e-10 * first:
+            break
+        image = times(direction)
+        length = error / (direction @ image)
+        x, residual = x + length * direction, residual - length * image
+        error, before = residual @ residual, error
+        direction = residual + error / before * direction
+    return x
+
+
+def _flat(tensors: Sequence[Tensor]) -> Tensor:
+    return torch.cat([tensor.reshape(-1) for tensor in tensors])
+
+
+class TrustRegion(ActorCritic):
+    def improve(
+        self, batch: Batch, old: Tensor, gains: Tensor, progress: float, rng: np.random.Generator
+    ) -> dict[str, float]:
+        s, before = self.settings, batch.taken(old)
+
+        def objective(logs: Tensor, part: Batch, rows: np.ndarray | slice) -> Tensor:
+            total = ((part.taken(logs) - before[rows]).exp() * gains[rows]).sum()
+            return (total + s.entropy * entropy(logs).sum() if s.entropy else total) / len(batch)
+
+        start = _flat(self._parameters).detach()
+        gradient = torch.zeros_like(start)
+        for rows in batch.split(CHUNK):
+            part = batch[rows]
+            gain = objective(part.log_probabilities(self.actor), part, rows)
+            gradient += _flat(torch.autograd.grad(gain, self._parameters))
+
+        sample = batch.split(math.ceil(s.fisher_share * len(batch)), rng)[0]
+        fisher = self.fisher(batch[sample])
+        direction = conjugate_gradient(fisher, gradient, s.cg_steps)
+        curvature = float(direction @ fisher(direction))
+        baseline = objective(old, batch, slice(None))
+        for attempt in range(TRIES if curvature > 0 else 0):
+            self._set(start + SHRINK**attempt * math.sqrt(2 * s.max_kl / curvature) * direction)
+            logs = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
+            kl = float((old.exp() * (old - logs)).sum(1).mean())
+            if kl <= s.max_kl and objective(logs, batch, slice(None)) > baseline:
+                return {"kl": kl, "backtracks": attempt}
+        self._set(start)
+        return {"kl": 0.0, "backtracks": TRIES}
+
+    def fisher(self, batch: Batch) -> Callable[[Tensor], Tensor]:
+        """The damped product with the Hessian of the mean KL from the present policy.
+
+        That Hessian is Jᵀ diag(p) J, where J is the Jacobian of the log-probabilities. J v is the
+        derivative of Jᵀ u by u, which costs less than a second derivative of the KL.
+        """
+        logs, parameters = batch.log_probabilities(self.actor), self._parameters
+        weights = logs.detach().exp() / len(batch)
+        probe = torch.zeros_like(logs, requires_grad=True)
+        pulled = _flat(torch.autograd.grad(logs, parameters, probe, create_graph=True))
+
+        def times(vector: Tensor) -> Tensor:
+            (pushed,) = torch.autograd.grad(pulled, probe, vector, retain_graph=True)
+            product = torch.autograd.grad(logs, parameters, weights * pushed, retain_graph=True)
+            return _flat(product) + self.settings.cg_damping * vector
+
+        return times
+
+    @property
+    def _parameters(self) -> list[Tensor]:
+        return [p for p in self.actor.parameters() if p.requires_grad]
+
+    def _set(self, flat: Tensor) -> None:
+        pieces = flat.split([p.numel() for p in self._parameters])
+        with torch.no_grad():
+            for parameter, piece in zip(self._parameters, pieces, strict=True):
+                parameter.copy_(piece.view_as(parameter))
