@@ -9,7 +9,7 @@ import contextlib
 import io
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from joblib import Parallel, delayed
@@ -47,23 +47,24 @@ def rlcard_run(seed: int, every: int) -> Iterator[list[Any]]:
         yield agents
 
 
-def our_runs(seeds: range, **settings: Any) -> Iterator[Any]:
-    """The checkpoints of runs that are trained as one group."""
+def our_runs(seeds: range, resume: Sequence[Any] = (), **settings: Any) -> Iterator[Any]:
+    """The checkpoints of runs that are trained as one group, from those in `resume` if given."""
     from evalkit._agents.trainer import Run
     from evalkit._games.registry import get_game
     from evalkit_trainers.nfsp import NFSP, NFSPSettings
 
-    runs = [Run(seed, NFSPSettings(**settings)) for seed in seeds]
+    starts = [(checkpoint.step, checkpoint.state) for checkpoint in resume] or [()] * len(seeds)
+    runs = [Run(s, NFSPSettings(**settings), *at) for s, at in zip(seeds, starts, strict=True)]
     return NFSP().train(get_game("leduc"), runs, "cpu")
 
 
 def time_ours(core: int, episodes: int, backend: str = "kernel") -> tuple[int, float]:
     seeds = range(core, RUNS, CORES)
-    settings = {"episodes": UNTIMED + episodes, "checkpoint_every": UNTIMED, "backend": backend}
-    checkpoints = our_runs(seeds, **settings)
-    for _ in seeds:
-        next(checkpoints)
+    # The backends share their state, so the quicker one can do the untimed part for both.
+    warm = list(our_runs(seeds, episodes=UNTIMED))
+    list(our_runs(seeds, episodes=1, backend=backend))
     start = time.perf_counter()
+    checkpoints = our_runs(seeds, warm, episodes=UNTIMED + episodes, backend=backend)
     finished = sum(checkpoint.step == UNTIMED + episodes for checkpoint in checkpoints)
     return finished * episodes, time.perf_counter() - start
 
