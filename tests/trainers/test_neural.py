@@ -261,3 +261,13 @@ def test_settings_that_could_never_learn_are_refused():
 def test_a_device_that_cannot_be_used_is_named(backend):
     with pytest.raises(InputError, match="cuda:99"):
         next(NFSP().train(GAME, [Run(0, NFSPSettings(backend=backend))], "cuda:99"))
+
+
+def test_torch_flushes_subnormals_only_while_it_trains(train):
+    settings = SMALL | {"episodes": 60, "checkpoint_every": 40, "backend": "torch"}
+    state = train(NFSP, [0], **settings)[0][0].state
+    # Adam's first moment, for a weight that never has a gradient.
+    state["q"][:, 1, SCALE, -1] = 1e-37
+    (resumed,) = train(NFSP, [(0, 40, state)], **settings)
+    assert not resumed[-1].state["q"][:, 1, SCALE, -1].any()
+    assert np.float32(1e-30) * np.float32(1e-10) > 0

@@ -67,4 +67,4 @@ class DQN(NeuralTrainer):
         return settings.replay_memory_size, 0
 
     def seconds(self, game: Game, settings: DQNSettings) -> float:
-        return settings.episodes / (50_000 if settings.backend == "kernel" else 1_500)
+        return settings.episodes / (50_000 if settings.backend == "kernel" else 700)

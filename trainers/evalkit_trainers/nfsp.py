@@ -80,4 +80,4 @@ class NFSP(NeuralTrainer):
         return settings.q_replay_memory_size, settings.reservoir_buffer_capacity
 
     def seconds(self, game: Game, settings: NFSPSettings) -> float:
-        return settings.episodes / (10_000 if settings.backend == "kernel" else 400)
+        return settings.episodes / (10_000 if settings.backend == "kernel" else 150)

@@ -11,7 +11,7 @@ from evalkit._random import derive, uniform
 from evalkit_trainers.deep.learner import Batch, Learner, split
 from evalkit_trainers.deep.networks import Network
 from evalkit_trainers.deep.opponents import ask
-from evalkit_trainers.deep.player import NetworkPolicy
+from evalkit_trainers.deep.player import NetworkPolicy, has_choice
 from evalkit_trainers.deep.rollout import Rollout
 
 
@@ -28,7 +28,7 @@ class Guided(Policy):
         self._teacher.begin(games)
 
     def act(self, view: View) -> NDArray[np.integer]:
-        taught, chosen = ask(self._teacher, view), view.legal.sum(axis=1) > 1
+        taught, chosen = ask(self._teacher, view), has_choice(view.legal)
         self._labels.append((view.slots[chosen], taught[chosen]))
         obeys = uniform(derive(view.keys, 0)) < self._share
         return np.where(obeys, taught, self._learner.act(view))

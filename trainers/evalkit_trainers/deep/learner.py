@@ -62,16 +62,21 @@ class Batch:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, rows: Rows) -> "Batch":
-        at = torch.as_tensor(rows, device=self.legal.device)
+    def __getitem__(self, rows: Rows | slice) -> "Batch":
         legal, actions, *inputs = (
-            tensor.index_select(0, at) for tensor in (self.legal, self.actions, *self.inputs)
+            tensor[rows]
+            if isinstance(rows, slice)
+            else tensor.index_select(0, torch.as_tensor(rows, device=tensor.device))
+            for tensor in (self.legal, self.actions, *self.inputs)
         )
         return Batch(inputs, legal, actions, self.first[rows], self.whole)
 
     def split(self, size: int, rng: np.random.Generator | None = None) -> list[Rows]:
         """Parts of about `size` decisions: shuffled by `rng`, or else in order."""
         return split(self.first if self.whole else np.ones(len(self), np.bool_), size, rng)
+
+    def chunks(self) -> list[slice]:
+        return [slice(rows[0], rows[-1] + 1) for rows in self.split(CHUNK)]
 
     def log_probabilities(self, actor: Network) -> Tensor:
         return log_probabilities(actor(self.inputs, self.first), self.legal)
@@ -81,7 +86,7 @@ class Batch:
 
     def without_gradient(self, function: Callable[["Batch"], Tensor]) -> Tensor:
         with torch.no_grad():
-            return torch.cat([function(self[rows]) for rows in self.split(CHUNK)])
+            return torch.cat([function(self[rows]) for rows in self.chunks()])
 
 
 def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) -> list[Rows]:
@@ -94,8 +99,13 @@ def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) 
     return np.split(rows, np.unique(starts[np.searchsorted(starts, wanted, side="right") - 1])[1:])
 
 
+def probabilities(logs: Tensor) -> Tensor:
+    """As ``logs.exp()``, which is many times slower where it underflows, as masked logs do."""
+    return logs.softmax(1)
+
+
 def entropy(logs: Tensor) -> Tensor:
-    return -(logs.exp() * logs).sum(1)
+    return -(probabilities(logs) * logs).sum(1)
 
 
 class Descent:

@@ -2,8 +2,10 @@
 
 import numpy as np
 import torch
+from numba import njit
 from numpy.typing import NDArray
 from pydantic import ValidationError
+from scipy.special import softmax
 
 from evalkit._agents.policy import Policy, StoredPolicy, View
 from evalkit._agents.table import TablePolicy
@@ -27,32 +29,66 @@ class NetworkPolicy(Policy):
             self._memory = self._network.tensor(np.zeros((games, self._network.cell.hidden_size)))
 
     def act(self, view: View) -> NDArray[np.intp]:
-        sums = self._odds(view, remember=True).cumsum(axis=1)
-        return (sums > (uniform(view.keys) * sums[:, -1])[:, None]).argmax(axis=1)
+        logits = self._logits(view, remember=True)
+        return _draw(logits, view.legal, self._greedy, uniform(view.keys))
 
     def probabilities(self, view: View) -> NDArray[np.float64]:
-        return self._odds(view, remember=False)
+        logits = np.where(view.legal, self._logits(view, remember=False), -np.inf)
+        if self._greedy:
+            return np.eye(logits.shape[1])[logits.argmax(axis=1)]
+        return softmax(logits.astype(np.float64), axis=1)
 
-    def _odds(self, view: View, remember: bool) -> NDArray[np.float64]:
-        odds, network = view.legal.astype(np.float64), self._network
-        if not len(rows := np.flatnonzero(odds.sum(axis=1) > 1)):
-            return odds
+    def _logits(self, view: View, remember: bool) -> NDArray[np.floating]:
+        network, legal = self._network, view.legal
+        if not len(rows := np.flatnonzero(has_choice(legal))):
+            return np.zeros(legal.shape, np.float32)
+        asked = view if len(rows) == len(view) else view[rows]
         with torch.inference_mode():
-            inputs = network.read(view.observation[rows])
+            inputs = network.read(asked.observation)
             if isinstance(network, Recurrent):
-                slots = network.tensor(view.slots[rows])
-                logits, memory = network.step(inputs, self._memory[slots])
+                slots = network.tensor(asked.slots)
+                outputs, memory = network.step(inputs, self._memory[slots])
                 if remember:
                     self._memory[slots] = memory
             else:
-                logits = network(inputs)
-            logits = torch.where(network.tensor(view.legal[rows]), logits, -torch.inf)
-            if self._greedy:
-                odds[rows] = 0
-                odds[rows, logits.argmax(1).cpu().numpy()] = 1
-            else:
-                odds[rows] = logits.softmax(1).cpu().numpy()
-        return odds
+                outputs = network(inputs)
+        found = outputs.cpu().numpy()
+        logits = np.zeros(legal.shape, found.dtype)
+        logits[rows] = found
+        return logits
+
+
+def has_choice(legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    return legal.sum(axis=1, dtype=np.int32) > 1
+
+
+@njit(cache=True, nogil=True)
+def _draw(
+    logits: NDArray[np.floating], legal: NDArray[np.bool_], greedy: bool, luck: NDArray[np.float64]
+) -> NDArray[np.intp]:
+    """From the softmax over the legal actions, which are few of all in a card game."""
+    actions = np.empty(len(legal), np.intp)
+    options, sums = np.empty(legal.shape[1], np.intp), np.empty(legal.shape[1])
+    for row in range(len(legal)):
+        count = best = 0
+        for action in range(legal.shape[1]):
+            if legal[row, action]:
+                if count == 0 or logits[row, action] > logits[row, best]:
+                    best = action
+                options[count] = action
+                count += 1
+        actions[row] = best
+        if greedy:
+            continue
+        total = 0.0
+        for option in range(count):
+            total += np.exp(np.float64(logits[row, options[option]] - logits[row, best]))
+            sums[option] = total
+        for option in range(count):
+            if sums[option] > luck[row] * total:
+                actions[row] = options[option]
+                break
+    return actions
 
 
 def store_network(

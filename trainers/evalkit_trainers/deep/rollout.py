@@ -15,6 +15,7 @@ from evalkit._errors import InputError
 from evalkit._games.game import Game, Rewarding, State
 from evalkit._games.tree import TreeGame
 from evalkit._random import Keys
+from evalkit_trainers.deep.player import has_choice
 from evalkit_trainers.deep.settings import StepReward
 
 Floats = NDArray[np.float64]
@@ -43,7 +44,7 @@ class Rollout:
         """For each seat, the moves that were a learner's decisions."""
         mover = self.game.to_move(self.states)
         learns = self.both[self.slots] | (mover == self.seat_a[self.slots])
-        chosen = learns & (self.legal.sum(axis=1) > 1)
+        chosen = learns & has_choice(self.legal)
         return [np.flatnonzero(chosen & (mover == seat)) for seat in (0, 1)]
 
     @cached_property

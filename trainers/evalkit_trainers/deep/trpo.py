@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evalkit_trainers.deep.actor_critic import ActorCritic
-from evalkit_trainers.deep.learner import CHUNK, Batch, entropy
+from evalkit_trainers.deep.learner import Batch, entropy, probabilities
 
 #: The line search, as in sb3-contrib.
 SHRINK, TRIES = 0.8, 10
@@ -39,13 +39,13 @@ class TrustRegion(ActorCritic):
     ) -> dict[str, float]:
         s, before = self.settings, batch.taken(old)
 
-        def objective(logs: Tensor, part: Batch, rows: np.ndarray | slice) -> Tensor:
+        def objective(logs: Tensor, part: Batch, rows: slice) -> Tensor:
             total = ((part.taken(logs) - before[rows]).exp() * gains[rows]).sum()
             return (total + s.entropy * entropy(logs).sum() if s.entropy else total) / len(batch)
 
         start = _flat(self._parameters).detach()
         gradient = torch.zeros_like(start)
-        for rows in batch.split(CHUNK):
+        for rows in batch.chunks():
             part = batch[rows]
             gain = objective(part.log_probabilities(self.actor), part, rows)
             gradient += _flat(torch.autograd.grad(gain, self._parameters))
@@ -58,7 +58,7 @@ class TrustRegion(ActorCritic):
         for attempt in range(TRIES if curvature > 0 else 0):
             self._set(start + SHRINK**attempt * math.sqrt(2 * s.max_kl / curvature) * direction)
             logs = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
-            kl = float((old.exp() * (old - logs)).sum(1).mean())
+            kl = float((probabilities(old) * (old - logs)).sum(1).mean())
             if kl <= s.max_kl and objective(logs, batch, slice(None)) > baseline:
                 return {"kl": kl, "backtracks": attempt}
         self._set(start)
@@ -71,7 +71,7 @@ class TrustRegion(ActorCritic):
         derivative of Jᵀ u by u, which costs less than a second derivative of the KL.
         """
         logs, parameters = batch.log_probabilities(self.actor), self._parameters
-        weights = logs.detach().exp() / len(batch)
+        weights = probabilities(logs.detach()) / len(batch)
         probe = torch.zeros_like(logs, requires_grad=True)
         pulled = _flat(torch.autograd.grad(logs, parameters, probe, create_graph=True))
 

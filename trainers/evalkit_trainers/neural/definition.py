@@ -5,7 +5,8 @@ stacked and stepped together. A batch is collapsed to a count for each observati
 the gradient is the same, and no shape depends on what was drawn or on the other runs.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import zip_longest
 
 import numpy as np
@@ -110,6 +111,18 @@ def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> 
     return Stack(task, network, matrices, norms, "cpu").outputs()
 
 
+@contextmanager
+def _without_subnormals() -> Iterator[None]:
+    """The moments of idle weights decay into subnormal numbers, which are very slow on a CPU."""
+    was_flushing = (torch.tensor(1e-30) * 1e-10).item() == 0
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(was_flushing)
+
+
+@_without_subnormals()
 def advance(
     task: Task, states: Sequence[State], keys: Sequence[Keys], roots: Sequence[NDArray], device: str
 ) -> None:
