@@ -5,6 +5,7 @@
 
 import argparse
 import functools
+import itertools
 import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -221,7 +222,7 @@ def sequential(
 
 def _markdown(title: str, header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in itertools.chain([header, ["---"] * len(header)], rows):
         print("| " + " | ".join(map(str, row)) + " |", flush=True)
 
 
@@ -271,7 +272,7 @@ def _sequential_rows(studies: int) -> Iterator[list[str]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2_000, help="simulated studies a cell")
+    parser.add_argument("--studies", type=int, default=2_000, help="a cell, for a test of a mean")
     parser.add_argument("--only", choices=["tests", "intervals", "looks"])
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "Too few seeds")
@@ -283,7 +284,7 @@ def main() -> None:
     if options.only in (None, "intervals"):
         misses: list[str] = []
         header = ["interval", "scores", *(f"{n} seeds" for n in SEEDS)]
-        _markdown("Intervals", header, _interval_rows(studies, misses))
+        _markdown("Intervals", header, _interval_rows(studies // 2, misses))
         print("\nCells that miss the target:\n", *(f"- {m}" for m in misses or ["none"]), sep="\n")
     if options.only in (None, "looks"):
         header = ["looks", "design", "sign-flip errs", "t errs", "power", "seeds used (saved)"]

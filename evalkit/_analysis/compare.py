@@ -43,6 +43,7 @@ DecimalMark = Literal["point", "comma"]
 
 _CURVE = ["arm", "seed", "task", "step", "measure", "value"]
 _RUN = ["arm", "seed", "task"]
+_SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
 
 
 def compare(
@@ -128,6 +129,9 @@ def compare(
         rows = _pairs(rows, len(arms), drop_unpaired, notes)
         notes += [] if results.pairable else [message("stats.paired_by_position")]
     settings = {"k": k, "step": step, "threshold": threshold, "chosen_on": chosen_on}
+    for key, owner in _SUMMARY_OF.items():
+        if settings[key] is not None and summary != owner:
+            raise InputError(f"--{key.replace('_', '-')} goes with --summary {owner}. Add that.")
     name = measure or rows["measure"].iloc[0]
     metric = Metric(
         name=name,

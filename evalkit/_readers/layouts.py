@@ -103,7 +103,7 @@ def from_table(table: Table, wanted: Wanted) -> Results:
     keys = pd.DataFrame({"place": [table.where(row) for row in range(len(table.lines))]})
     keys["task"] = table.labels(roles["task"]) if "task" in roles else ""
     keys["step"] = table.integers(roles["step"]) if "step" in roles else 0
-    keys["measure"] = table.labels(roles["measure"]) if "measure" in roles else "value"
+    keys["measure"] = table.labels(roles["measure"]) if "measure" in roles else "score"
     keys["arm"] = table.labels(roles["arm"]) if "arm" in roles else ""
     real_seeds = False
     if "seed" in roles:
@@ -242,6 +242,8 @@ def _without_summary_rows(
             found = {t for t in found if (texts == t).sum() == 1 or folded(t) in averages}
         is_summary |= np.isin(texts, list(found))
         words += sorted(found)
+    if is_summary.all():
+        raise InputError(f"{table.source}: every row is a summary. Give one row for each run.")
     if not is_summary.any():
         return table, []
     place = table.where(is_summary.argmax())

@@ -144,6 +144,11 @@ def test_different_checkpoints_are_never_compared_silently():
     assert found["H1"].estimate == -5 and "every 20 steps" in notes(found)
 
 
+def test_a_setting_of_another_summary_is_not_ignored():
+    with pytest.raises(InputError, match="--summary at"):
+        run(WIDE.assign(step=5), step=5)
+
+
 def chart(**runs):
     columns = {"Step": [1, 2]}
     for name, (values, least, most) in runs.items():
