@@ -25,6 +25,8 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "always-raise": "evalkit._agents.simple:AlwaysRaise",
         "cfr": "evalkit._agents.solved:Solved",
         "gin-rummy/expert": "evalkit._agents.gin_expert:GinExpert",
+        "ismcts": "evalkit._agents.search.players:Ismcts",
+        "ismcts-oracle": "evalkit._agents.search.players:IsmctsOracle",
     },
 )
 

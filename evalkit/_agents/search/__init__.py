@@ -1,0 +1,1 @@
+"""Information-set Monte Carlo search: the players, two searches, and the playouts they use."""
