@@ -27,6 +27,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "gin-rummy/expert": "evalkit._agents.gin_expert:GinExpert",
         "ismcts": "evalkit._agents.search.players:Ismcts",
         "ismcts-oracle": "evalkit._agents.search.players:IsmctsOracle",
+        "language-model": "evalkit._agents.language.player:LanguageModel",
     },
 )
 

@@ -53,6 +53,10 @@ class View:
         return self.game.observe(self._state)
 
     @cached_property
+    def in_words(self) -> list[str]:
+        return [self.game.in_words(self._state[row : row + 1]) for row in range(len(self))]
+
+    @cached_property
     def known(self) -> State:
         """`Game.conceal` of the state; the state itself for a policy that `sees_hidden`."""
         return self._state if self._sees_hidden else self.game.conceal(self._state)

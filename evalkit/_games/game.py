@@ -40,6 +40,8 @@ class Game(ABC):
     zero_sum: bool = True
     #: How many games are best played at once. The arena's shards are no larger.
     batch_size: int = 4096
+    #: A few sentences for a player that reads, such as a language model.
+    rules_in_words: str = ""
 
     @property
     def n_actions(self) -> int:
@@ -82,6 +84,15 @@ class Game(ABC):
     def describe(self, state: State) -> str:
         """A batch of one game as text, hidden cards included, for replays."""
         return ""
+
+    def in_words(self, state: State) -> str:
+        """A batch of one game as the seat to move may see it, for a player that reads."""
+        seen = self.observe(state)[0]
+        entries = [f"{at.tolist()} = {seen[tuple(at)]:g}" for at in np.argwhere(seen)]
+        return (
+            f"Your observation is an array of shape {list(seen.shape)}. "
+            f"Its entries other than 0: {', '.join(entries) or 'none'}."
+        )
 
 
 class Redealable(Game):

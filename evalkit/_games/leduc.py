@@ -123,6 +123,12 @@ class Leduc(TreeGame, RLCardCompatible):
     payoff_range = (-7.0, 7.0)
     seats_drawn = True
     rules = Rules(forced_bets=(1, 2), may_always_fold=True, seat_0_opens=False, chips_a_unit=2)
+    rules_in_words = (
+        "This is poker with six cards: two each of J, Q and K. Each player holds one. There are "
+        "two rounds of betting, and one board card is shown before the second. A raise is 2 chips "
+        "in the first round and 4 in the second, with at most two raises a round. A pair with the "
+        "board wins the pot, otherwise the higher card. Win as many chips as you can."
+    )
 
     def deals(self) -> list[Hand]:
         deck = [rank for rank in range(len(RANKS)) for _ in SUITS]
@@ -138,6 +144,19 @@ class Leduc(TreeGame, RLCardCompatible):
         infosets, deals = tree.infoset[nodes], tree.deals[nodes]
         mean = np.bincount(infosets, deals * np.array(won)) / np.bincount(infosets, deals)
         return {"showdown": mean / self.rules.chips_a_unit}
+
+    def in_words(self, state: State) -> str:
+        hand: Hand = self.tree.positions[state[0]]
+        moves = [
+            f"{'you' if seat == hand.seat else 'opponent'} {ACTIONS[action]} (round {round_ + 1})"
+            for round_, seat, action in hand.history
+        ]
+        return (
+            f"Round {hand.round + 1}. Your card: {RANKS[hand.ranks[hand.seat]]}. "
+            f"Board card: {RANKS[hand.ranks[2]] if hand.round else 'not yet shown'}.\n"
+            f"Chips bet: you {hand.chips[hand.seat]}, opponent {hand.chips[1 - hand.seat]}.\n"
+            f"Moves so far: {', '.join(moves) or 'none'}."
+        )
 
     def rlcard_states(self, known: State) -> list[dict[str, Any]]:
         return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]

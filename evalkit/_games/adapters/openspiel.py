@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from evalkit._errors import InputError, choices
 from evalkit._games.adapters.batched import BatchedGame, Environment, library, need_two_players
-from evalkit._games.game import NOBODY
+from evalkit._games.game import NOBODY, State
 from evalkit._random import derive, uniform
 
 
@@ -50,6 +50,18 @@ class _Environment(Environment):
     def describe(self) -> str:
         return str(self._state).rstrip()
 
+    def in_words(self) -> str | None:
+        state, kind = self._state, self._game.get_type()
+        is_open = kind.information == type(kind.information).PERFECT_INFORMATION
+        if kind.provides_information_state_string and not is_open:
+            seen = state.information_state_string(self.seat)
+        elif kind.provides_observation_string:
+            seen = state.observation_string(self.seat)
+        else:
+            return None
+        meanings = [f"{a} is {state.action_to_string(self.seat, a)}" for a in self.legal()]
+        return f"You are player {self.seat}. You see:\n{seen}\nAction {', '.join(meanings)}."
+
 
 class OpenSpielGame(BatchedGame):
     """The observation is the information state where the game has one. Simultaneous moves are
@@ -84,3 +96,6 @@ class OpenSpielGame(BatchedGame):
 
     def environment(self) -> Environment:
         return _Environment(self._game)
+
+    def in_words(self, state: State) -> str:
+        return self.at(state[0]).in_words() or super().in_words(state)

@@ -88,5 +88,10 @@ class RLCardGame(BatchedGame, RLCardCompatible):
             shown["raw_legal_actions"] = list(dict.fromkeys(shown["raw_legal_actions"]))
         return known
 
+    def in_words(self, state: State) -> str:
+        if not isinstance(seen := self.at(state[0]).state["raw_obs"], dict):
+            return super().in_words(state)
+        return "\n".join(f"{name}: {fact}" for name, fact in seen.items() if "legal" not in name)
+
     def rlcard_states(self, known: State) -> list[dict[str, Any]]:
         return list(known)

@@ -62,6 +62,13 @@ class GinRummy(Redealable, Rewarding, Gridded):
     #: the limit for knocking; and the deadwood of a seat that did not go out. At every step: how
     #: far the mover's deadwood fell, counting 11 cards by their best 10.
     reward_terms = ("knock", "gin", "deadwood_bonus", "deadwood_left", "deadwood_drop")
+    rules_in_words = (
+        "You hold 10 cards. A card is its rank (A, 2 to 9, T, J, Q, K) and its suit (S, H, D, C). "
+        "A meld is three or more cards of one rank, or in a row in one suit, with aces low. Your "
+        "deadwood is the points of your cards outside melds: 1 for an ace, 10 for a face card. In "
+        "each turn, draw from the stock or pick up the top discard, and then discard. If that "
+        "leaves at most 10 deadwood you may knock with the card instead. Whoever knocks first wins."
+    )
 
     def start(self, deals: Keys) -> State:
         return _start(deals.astype(np.int64))
@@ -112,6 +119,16 @@ class GinRummy(Redealable, Rewarding, Gridded):
             how = "went gin" if row[ENDING] == GIN else "knocked"
             lines.append("dead hand" if row[WINNER] == NOBODY else f"seat {row[WINNER]} {how}")
         return "\n".join(lines)
+
+    def in_words(self, state: State) -> str:
+        row = state[0].tolist()
+        seat = row[SEAT]
+        return (
+            f"Your hand: {_names(row[HAND + seat])} (deadwood {deadwood(row[HAND + seat])}).\n"
+            f"Top discard: {_names(row[TOP])}. Other discards: {_names(row[PILE] ^ row[TOP])}.\n"
+            f"The opponent picked up and still holds: {_names(row[KNOWN + 1 - seat])}.\n"
+            f"Cards in the stock: {row[STOCK].bit_count()}."
+        )
 
 
 def _names(cards: int) -> str:
