@@ -1,9 +1,11 @@
+from ._agents.cfr import solve as solve
 from ._agents.exact import best_response_values as best_response_values
 from ._agents.exact import exploitability as exploitability
 from ._agents.exact import head_to_head as head_to_head
 from ._agents.exact import nash_conv as nash_conv
 from ._agents.policy import Policy as Policy
 from ._agents.policy import View as View
+from ._agents.tabulate import tabulate as tabulate
 from ._analysis.compare import compare as compare
 from ._analysis.findings import Finding as Finding
 from ._analysis.findings import Findings as Findings

@@ -1,16 +1,19 @@
 """Whether a finding is confirmatory, why, and what its reader must know besides."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evalkit._agents.players import RANDOM_CAUTION
+from evalkit._analysis.changes import Look
 from evalkit._analysis.findings import Finding
 from evalkit._analysis.results import Results
 from evalkit._guard.audit import Audit
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
+from evalkit._measures.measure import faults_series
 from evalkit._plan.pinned import method_versions
+from evalkit._plan.schema import Metric
 from evalkit._store.printing import listed
 from evalkit._store.sealed import Record
 from evalkit._text import Message, message
@@ -154,18 +157,24 @@ def _notes(results: Results, found: Finding, look: Record | None = None) -> Iter
     if len(set(lengths)) > 1:
         shown = " / ".join(f"{length or '?'} {unit}" for length, unit in lengths)
         yield message("study.different_lengths", lengths=shown)
-    measure = (
-        look["look"]["metrics"][found.metric]["measure"]
-        if look
-        else plan.metrics[found.metric].measure
-    )
-    opponent = plan.series[measure].opponent if measure in plan.series else None
-    if opponent and plan.players[opponent].player == "random":
-        yield RANDOM_CAUTION
-        yield from _exploitabilities(results, sorted(map(str, arms)))
+    metrics = Look.model_validate(look["look"]).metrics if look else plan.metrics
+    rows = results.curves
+    rows = rows[rows["measure"] == faults_series(metrics[found.metric].measure)]
+    for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():
+        rule = plan.series[metrics[found.metric].measure].settings.get("on_fault", "forfeit")
+        yield message(f"study.faults_{rule}", arm=arm, games=int(games))
+    yield from against_random(results, [metrics[found.metric]], sorted(map(str, arms)))
 
 
-def _exploitabilities(results: Results, arms: list[str]) -> Iterator[Message]:
+def against_random(
+    results: Results, metrics: Iterable[Metric], arms: Iterable[str]
+) -> Iterator[Message]:
+    """If a metric is of games against Random: the caution, and each known exploitability."""
+    plan = results.plan
+    opponents = (plan.series[m.measure].opponent for m in metrics if m.measure in plan.series)
+    if not any(name and plan.players[name].player == "random" for name in opponents):
+        return
+    yield RANDOM_CAUTION
     rows = results.curves
     rows = rows[(rows["measure"] == "exploitability") & rows["seed"].isin(results.sample.seeds)]
     for arm in arms:

@@ -126,6 +126,8 @@ def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findi
         tested = results.test(look.hypotheses, look.metrics, look.rules, look.seeds)
         findings += standing.explored(audited, results, tested, entry, look.seeds)
         metrics |= look.metrics
+    untested = metrics.keys() - {finding.metric for finding in findings}
+    notes += standing.against_random(results, (metrics[key] for key in untested), plan.arms)
     seeds = results.sample.seeds
     tables = [results.scores(key, metric, seeds) for key, metric in metrics.items()]
     scores = pd.concat(tables or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)[

@@ -54,6 +54,9 @@ class MatchMeasure(Measure):
     def reduce(self, rows: pa.Table, game: Game) -> float:
         return float(self.by_game(rows, game).mean()) if len(rows) else float("nan")
 
+    def faults(self, rows: pa.Table) -> int:
+        return len(rows) - rows["faults"].null_count
+
     def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         _, deal = np.unique(rows["deal"].to_numpy(), return_inverse=True)
         return np.bincount(deal, self.by_game(rows, game)) / np.bincount(deal)

@@ -62,10 +62,19 @@ class Measure(ABC):
     def reduce(self, rows: pa.Table, game: Game) -> float:
         """The value. It depends on the rows and the rules alone; NaN if they do not define it."""
 
+    def faults(self, rows: pa.Table) -> int:
+        """How many of the games had an illegal move, a crash or a time-out. Findings say so."""
+        return 0
+
     def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64] | None:
         """One value for each seat-swapped pair of games, in the order dealt, whose mean is
         `reduce`. A measure that has these can test a claim about one frozen agent."""
         return None
+
+
+def faults_series(series: str) -> str:
+    """The results' name for `Measure.faults`, which is stored only where it is not zero."""
+    return f"games with a fault in {series}"
 
 
 MEASURES: Registry[type[Measure]] = Registry(

@@ -15,7 +15,7 @@ from evalkit._agents.stored import build_policy, save_policy
 from evalkit._agents.trainer import TRAINERS, Checkpoint, Diverged, Run
 from evalkit._games.registry import get_game
 from evalkit._guard.lock import Job
-from evalkit._measures.measure import MEASURES, Occasion
+from evalkit._measures.measure import MEASURES, Occasion, faults_series
 from evalkit._runner.attempts import OpenAttempt, Order
 from evalkit._store.files import file_digest, replacing, write_atomically
 from evalkit._store.receipts import deals_name, raw_name, state_name, weights_name
@@ -113,6 +113,8 @@ class Training:
                 settings = measure.settings.model_validate(series.settings)
                 collected[name] = measure.collect(occasion, settings)
             values[key] = measure.reduce(collected[name], self._game)
+            if faults := measure.faults(collected[name]):
+                values[faults_series(key)] = faults
             if not measure.exact:
                 kept[name] = collected[name]
             if (

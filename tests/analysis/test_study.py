@@ -197,3 +197,16 @@ def test_deals_differ_by_seed_and_purpose_are_shared_by_arms_and_weights_are_opt
     assert lab.codes() == {"weights-edited"}
     shutil.rmtree(lab.root / "results/toy/weights")
     assert lab.analyze("toy").to_dict() == findings.to_dict()
+
+
+def test_games_that_were_forfeited_count_and_the_finding_says_so(lab):
+    (lab.root / "cheat.py").write_text("def act(observation, legal):\n    return 99\n")
+    edits = '"always-raise"', '"cheat:act"\nagents.mine.files = ["cheat.py"]', "4000", "10"
+    edits += "arena.games = 1000", "", 'metrics.exploitable = { measure = "exploitability" }', ""
+    lab.register(lab.write(*edits, plan=PLAYERS))
+    assert lab.run("toy", jobs=1).ok
+    games = pd.read_parquet(next(lab.root.glob("results/toy/raw/mine-*/0-*")))
+    finding = lab.analyze("toy")["H1"]
+    assert finding.estimate == pytest.approx(games["payoff_a"].mean())
+    forfeits = (games["payoff_a"] == -7).sum()
+    assert f"In {forfeits} of the games that measured “mine”" in " ".join(map(str, finding.notes))

@@ -1,0 +1,45 @@
+"""The manual names only what exists."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import evalkit
+from evalkit._cli.main import main
+
+CHECKOUT = Path(__file__).parents[1]
+PAGES = [CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))]
+
+
+def text_of(page):
+    return page.read_text(encoding="utf-8")
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_names_commands_and_plans(page, lab):
+    text = text_of(page)
+    for path, anchor in re.findall(r"\]\((?!http)([^)#\s]*)#?([^)\s]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        assert not anchor or anchor in anchors(target), anchor
+    code = "\n".join(re.findall(r"```.*?```|`[^`]+`", text, re.DOTALL))
+    assert set(re.findall(r"(?<![\w./\"'])evalkit\.([A-Za-z]\w*)", code)) <= set(evalkit.__all__)
+    for name, rest in re.findall(
+        r"(?:^|`|\$ |&& )evalkit ([a-z]+)([^\n`#|&]*)", code, re.MULTILINE
+    ):
+        flags = {flag for option in main.get_command(None, name).params for flag in option.opts}
+        assert set(re.findall(r" (--[\w-]+)", rest)) <= {*flags, "--help"}, name
+    for plan in re.findall(r"```toml\n(title\b.*?)```", text, re.DOTALL):
+        assert lab.check(lab.write(plan=plan)).runs
+
+
+def test_the_readme_lists_every_page_and_a_page_lists_every_public_name():
+    assert all(f"(docs/{page.name})" in text_of(PAGES[0]) for page in PAGES[1:])
+    listed = re.findall(r"`(\w+)`", text_of(CHECKOUT / "docs/python.md"))
+    assert set(evalkit.__all__) <= set(listed)

@@ -1,0 +1,28 @@
+"""The committed studies verify, and their reports follow from their raw rows. None is retrained."""
+
+from pathlib import Path
+
+import pytest
+
+import evalkit
+
+CHECKOUT = Path(__file__).parents[1]
+STUDIES = sorted(path.name.split(".")[0] for path in CHECKOUT.glob("prereg/*.ledger.jsonl"))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_a_committed_study_verifies_and_recomputes(name):
+    again = evalkit.recompute(name, workspace=CHECKOUT)
+    assert (again.has_report, again.differences) == (True, ())
+
+
+def test_no_confirmatory_study_shares_a_seed():
+    assert evalkit.seeds(workspace=CHECKOUT).conflicts == ()
+
+
+def test_the_extension_is_exploratory_and_the_confirmation_is_a_first_attempt():
+    extension = evalkit.analyze("extension", workspace=CHECKOUT)
+    assert extension.status == "exploratory"
+    assert {"study.follows", "study.seeds_seen"} <= {why.code for why in extension["H1"].reasons}
+    confirmation = evalkit.analyze("confirmation", workspace=CHECKOUT)
+    assert {(f.status, f.attempt) for f in confirmation.findings} == {("confirmatory", 1)}
