@@ -13,6 +13,9 @@ GAMES: Registry[Callable[..., Game]] = Registry(
         "leduc": "evalkit._games.leduc:Leduc",
         "leduc-textbook": "evalkit._games.leduc:TextbookLeduc",
         "gin-rummy": "evalkit._games.gin_rummy.game:GinRummy",
+        "cribbage": "evalkit._games.cribbage.game:Cribbage",
+        "cribbage-throw": "evalkit._games.cribbage.game:Throwing",
+        "cribbage-pegging": "evalkit._games.cribbage.game:Pegging",
         # A name that ends in a colon is a family: the rest of the name is its argument.
         "rlcard:": "evalkit._games.adapters.rlcard:RLCardGame",
         "pettingzoo:": "evalkit._games.adapters.pettingzoo:PettingZooGame",

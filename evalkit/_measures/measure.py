@@ -89,5 +89,9 @@ MEASURES: Registry[type[Measure]] = Registry(
         "gin_rate": "evalkit._measures.gin_rummy:GinRate",
         "knock_rate": "evalkit._measures.gin_rummy:KnockRate",
         "deadwood": "evalkit._measures.gin_rummy:Deadwood",
+        "pegging_points": "evalkit._measures.cribbage:PeggingPoints",
+        "hand_points": "evalkit._measures.cribbage:HandPoints",
+        "crib_points": "evalkit._measures.cribbage:CribPoints",
+        "throw_loss": "evalkit._measures.cribbage:ThrowLoss",
     },
 )

@@ -1,0 +1,1 @@
+"""Fixed players of cribbage, and a thrower and a pegger as one player."""

@@ -1,0 +1,1 @@
+"""Two-player cribbage: the full game, and the throw and the pegging by themselves."""
