@@ -26,9 +26,8 @@ class Ismcts(BuiltInPlayer):
 
     def __init__(self, game: Any, settings: Any) -> None:
         self._settings = settings
-        self._playouts = (PLAYOUTS[game.name] if game.name in PLAYOUTS else Playouts)(
-            game, settings
-        )
+        has_its_own = game.name in PLAYOUTS
+        self._playouts = (PLAYOUTS[game.name] if has_its_own else Playouts)(game, settings)
 
     @classmethod
     def objection(cls, game: Game, settings: Any) -> str | None:
@@ -49,7 +48,8 @@ class Ismcts(BuiltInPlayer):
         return actions
 
     def _guess(self, known: State, keys: Keys) -> State:
-        return self._playouts.redeal(known, keys, self._settings.redeal)
+        remembered = known if self._settings.known_cards else self._playouts.forget(known)
+        return self._playouts.game.redeal(remembered, keys)
 
     def _see(self, state: State) -> State:
         return self._playouts.game.conceal(state)

@@ -1,4 +1,4 @@
-"""What a search asks of a game: guesses at the hidden cards, and games played to their end."""
+"""What a search asks of a game: the actions worth trying, and games played to their end."""
 
 from typing import Literal
 
@@ -29,10 +29,8 @@ class SearchSettings(Settings):
 
 
 class FairSettings(SearchSettings):
-    #: The opponent's hand is dealt afresh ("blind"), or keeps the cards that it was seen to take
-    #: ("known"), or is also as good as its play so far suggests ("likely"). All are "known" in a
-    #: game without `Playouts` of its own.
-    redeal: Literal["likely", "known", "blind"] = "likely"
+    #: Whether the opponent keeps the cards that it was seen to take. The paper's search forgets.
+    known_cards: bool = True
 
 
 class Playouts:
@@ -41,9 +39,9 @@ class Playouts:
     def __init__(self, game: Redealable, settings: SearchSettings) -> None:
         self.game, self.settings = game, settings
 
-    def redeal(self, known: State, keys: Keys, how: str) -> State:
-        """`Redealable.redeal`, in the manner of `FairSettings.redeal`."""
-        return self.game.redeal(known, keys)
+    def forget(self, known: State) -> State:
+        """`known` without the opponent's cards that were shown, in a game that shows any."""
+        return known
 
     def head_starts(self, state: State) -> NDArray[np.float64]:
         """Games × actions: what is added to the sum of an action's rollouts, or −inf to leave it
