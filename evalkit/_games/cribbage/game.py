@@ -19,8 +19,9 @@ from evalkit._games.game import NOBODY, Redealable, Rewarding, State
 from evalkit._games.gin_rummy.melds import CARD_NAMES, RANKS
 from evalkit._random import Keys
 
-_THROW_NAMES = tuple(f"throw cards {a} and {b}" for a, b in combinations(range(1, 7), 2))
-_PLAY_NAMES = tuple(f"play the {n}lowest rank" for n in ("", "second ", "third ", "fourth "))
+_PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th")
+_THROW_NAMES = tuple(f"throw {a}+{b}" for a, b in combinations(_PLACES, 2))
+_PLAY_NAMES = tuple(f"play {place}" for place in _PLACES[:4])
 
 #: A bound on a seat's pegging in a hand: four cards, each of at most 12 + 2 + 1 points.
 _MOST_PEGGED = 60.0
