@@ -22,6 +22,7 @@ POLICY_KINDS: Registry[Callable[[Game, StoredPolicy], Policy]] = Registry(
     {
         "table": "evalkit._agents.table:load_table",
         "network": "evalkit_trainers.deep.player:load_network",
+        "thrower-and-pegger": "evalkit._agents.cribbage.combined:load_combined",
     },
 )
 

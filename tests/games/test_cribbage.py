@@ -1,14 +1,16 @@
 """Cribbage against published counts, and against plain Python that shares nothing with it."""
 
 from collections import Counter
-from itertools import combinations, permutations
+from itertools import combinations, pairwise, permutations
 
 import numpy as np
 import pytest
 
 from evalkit._agents.cribbage.look_ahead import look_ahead_totals
 from evalkit._agents.simple import random_actions
+from evalkit._errors import InputError
 from evalkit._games.cribbage import rules
+from evalkit._games.cribbage.by_name import cribbage_score, cribbage_throws
 from evalkit._games.cribbage.game import lined_up
 from evalkit._games.cribbage.scoring import score_distribution, score_hands
 from evalkit._games.cribbage.throws import OUTCOMES, throw_totals, throw_values
@@ -172,6 +174,50 @@ def test_whole_games_follow_the_rules_and_end_the_moment_a_seat_has_121(played):
             assert (terms[part] == own - own[::-1]).all()
             assert (terms.get(f"own_{part}", own) == own).all()
     assert endings >= {rules.PEGGING, rules.FIRST_SHOW, rules.DEALER_SHOW, rules.CRIB_SHOW}
+
+
+def test_openspiel_scores_the_same_hands_alike(played):
+    peer = pytest.importorskip("pyspiel").load_game("cribbage")
+
+    def take(state, *cards):
+        while not state.is_chance_node() and state.legal_actions() == [52 * 53]:
+            state.apply_action(52 * 53)  # its go
+        numbers = sorted("CDHS".index(card[1]) * 13 + rank(card) - 1 for card in cards)
+        if numbers:
+            action = numbers[0] if len(cards) == 1 else 52 + 52 * numbers[0] + numbers[1]
+            assert action in state.legal_actions()
+            state.apply_action(action)
+
+    for moves in played[0]:
+        rows, state = [row for row, _ in moves[:11]], peer.new_initial_state()
+        # There seat 0 deals first, and is the first to be dealt cards and to throw.
+        for card in cards_of(rows[0][rules.HAND + 1]) + cards_of(rows[0][rules.HAND]):
+            take(state, card)
+        for column in (rules.THROWN + 1, rules.THROWN, rules.STARTER):
+            take(state, *cards_of(rows[2][column]))
+        held = [row[0] | row[1] for row in rows[2:10]] + [0]
+        for before, after in pairwise(held):
+            take(state, *cards_of(before ^ after))
+        take(state)
+        assert state.returns()[::-1] == rows[10][rules.SCORE :].tolist()
+
+
+def test_cards_are_read_as_people_write_them():
+    assert cribbage_score("5h, 5d, 5c, j♠", "5S") == 29
+    assert cribbage_score(["2H", "4H", "6H", "10H"], "QS") == 4
+    assert cribbage_score("2H 4H 6H TH", "QS", crib=True) == 0
+    best = cribbage_throws("5H 5D 6C 7S KH KD", dealer=True).iloc[0]
+    unseen = [card for card in DECK if card not in "5H 5D 6C 7S KH KD"]
+    assert best.hand == pytest.approx(np.mean([show(best.keep.split(), card) for card in unseen]))
+    assert (best.value, best.loss) == (pytest.approx(best.hand + best.crib), 0)
+    for hand, fault in {
+        "5H 5D 5C": "has 3 cards",
+        "5H 5H 5C 2D": "5H twice",
+        "5H 5D 5C 1S": '"1S" is not a card',
+        "5H 5D 5C 5S": "in the hand too",
+    }.items():
+        with pytest.raises(InputError, match=fault):
+            cribbage_score(hand, "5S")
 
 
 def test_his_heels_can_end_the_game():

@@ -1,0 +1,67 @@
+"""Our games for other libraries' trainers. PettingZoo is imported only when one is asked for."""
+
+import math
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+from evalkit._errors import InputError, choices
+from evalkit._games.adapters.batched import library
+from evalkit._games.game import Game, Rewarding
+from evalkit._games.registry import get_game
+
+
+def pettingzoo_env(
+    game: str | Game,
+    *,
+    payoff: float = 1.0,
+    terms: Mapping[str, float] | None = None,
+    shared: Mapping[str, float] | None = None,
+    skip_forced: bool = False,
+    render_mode: str | None = None,
+) -> Any:
+    """Any of evalkit's games as a PettingZoo AEC environment.
+
+    The agents are ``player_0`` and ``player_1``. An observation is a dict of ``observation`` and
+    ``action_mask``. An agent that is not to move sees what it last saw, with an empty mask.
+
+    Parameters
+    ----------
+    payoff, terms, shared
+        Weights, as in a plan's ``reward``: of the payoff at the end, of the game's reward terms as
+        they happen, and of those terms summed over a phase. A phase's sum is known, and paid, only
+        when it ends. ``infos[agent]["shared"]`` then has grown by one equal share for each of the
+        agent's decisions in it, which are its moves with two or more legal actions.
+    skip_forced
+        After a step, also take the moves that have no alternative.
+    render_mode
+        "ansi" to have `render` return the game as text, hidden cards included.
+
+    Examples
+    --------
+    >>> env = evalkit.pettingzoo_env("cribbage-pegging", payoff=0, terms={"pegging": 1})
+    >>> env.reset(seed=0)
+    >>> env.agent_selection
+    'player_0'
+    """
+    rules = game if isinstance(game, Game) else get_game(str(game))
+    terms, shared = dict(terms or {}), dict(shared or {})
+    known = rules.reward_terms if isinstance(rules, Rewarding) else ()
+    for name in (*terms, *shared):
+        if name not in known:
+            raise InputError(
+                f'"{rules.name}" has no reward term "{name}". {choices(name, known, "terms")}'
+            )
+    for name, weight in (("payoff", payoff), *terms.items(), *shared.items()):
+        if not isinstance(weight, Real) or not math.isfinite(weight):
+            raise InputError(f'The weight of "{name}" must be a finite number, not {weight!r}.')
+    if render_mode not in (None, "ansi"):
+        raise InputError(f'render_mode must be None or "ansi", not {render_mode!r}.')
+
+    library("pettingzoo", "pettingzoo", "pettingzoo_env")
+    from pettingzoo.utils.wrappers import OrderEnforcingWrapper
+
+    from evalkit._games.adapters.aec import GameEnv
+
+    weights = [[named.get(name, 0.0) for named in (terms, shared)] for name in known]
+    return OrderEnforcingWrapper(GameEnv(rules, payoff, weights, skip_forced, render_mode))

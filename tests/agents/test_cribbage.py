@@ -1,0 +1,113 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from evalkit._agents.players import make_player, parse_player
+from evalkit._agents.policy import Policy
+from evalkit._agents.stored import load_policy, read_policy, save_policy
+from evalkit._agents.trainer import TRAINERS, Run
+from evalkit._arena.faults import FaultRule
+from evalkit._arena.play import play
+from evalkit._cli.combine import combine as command
+from evalkit._errors import InputError
+from evalkit._games.registry import get_game
+from evalkit._random import deal_keys
+from evalkit._runner.combine import combine
+
+FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))
+
+
+def match(game, a, b, deals=500):
+    players = [
+        make_player(parse_player(p), game, Path()) if isinstance(p, str) else p for p in (a, b)
+    ]
+    seats = np.tile(np.array([0, 1], np.int8), deals)
+    return play(game, players, deal_keys(0, count=deals).repeat(2), seats, FaultRule())
+
+
+def lead(game, a, b, deals=500):
+    """The mean lead in payoff, less three standard errors."""
+    played = match(game, a, b, deals)
+    assert not played.faults
+    leads = (played.payoffs[:, 0] - played.payoffs[:, 1]).reshape(-1, 2).mean(axis=1)
+    return leads.mean() - 3 * leads.std() / np.sqrt(deals)
+
+
+def test_the_yardsticks_are_in_order():
+    assert lead(PEG, "expert", "greedy") > 0
+    assert lead(PEG, "greedy", "random") > 0
+    assert lead(THROW, "expert", "random") > 0
+    assert lead(FULL, "expert", "greedy") > 0
+
+
+def test_swapping_seats_swaps_the_first_deal_and_the_cards():
+    outcome = match(FULL, "expert", "expert", deals=1000).outcome.reshape(-1, 2)
+    assert not outcome.sum(axis=1).any()
+    assert 0.52 < (outcome[:, 1] == 1).mean() < 0.6
+
+
+def test_parts_play_as_the_whole_does_live_and_from_a_file(tmp_path):
+    arguments = ["--throw", "expert", "--peg", "greedy", "--out", "both.safetensors"]
+    arguments += ["--workspace", str(tmp_path)]
+    assert CliRunner().invoke(command, arguments).exit_code == 0
+    whole = match(FULL, "greedy", "random", deals=20).actions
+    stored = load_policy(tmp_path / "both.safetensors", FULL)
+    for player in (combine(throw="expert", peg="greedy"), stored):
+        assert np.array_equal(match(FULL, player, "random", deals=20).actions, whole)
+    again = CliRunner().invoke(command, arguments)
+    assert (again.exit_code, "--overwrite" in again.output) == (2, True)
+
+
+class Remembering(Policy):
+    def begin(self, games):
+        self.moves = np.zeros(games, int)
+
+    def act(self, view):
+        assert view.observation.shape[1:] == PEG.observation_shape
+        self.moves[view.slots] += 1
+        return view.legal.argmax(axis=1)
+
+
+def test_a_part_with_memory_starts_each_hand_afresh():
+    pegger = Remembering()
+    assert not match(FULL, combine(throw="random", peg=pegger), "random", deals=5).faults
+    assert pegger.moves.max() == 4
+
+
+@pytest.mark.parametrize("action", [-1, 4, 0.5])
+def test_a_fault_of_a_part_is_a_fault_of_the_whole(action):
+    player = combine(throw="expert", peg=lambda observation, legal: action)
+    assert match(FULL, player, "random", deals=1).forfeited.all()
+
+
+def test_a_combined_file_holds_no_code_and_notices_a_changed_player(tmp_path):
+    path = tmp_path / "both.safetensors"
+    with pytest.raises(InputError, match="is code"):
+        combine(throw=lambda observation, legal: 0, peg="expert", out=path)
+    combine(throw="expert", peg="expert", out=path)
+    with pytest.raises(InputError, match='cannot play "cribbage-throw"'):
+        combine(throw=path, peg="expert")
+    stored = read_policy(path, FULL)
+    for change in ({"player": "math:sqrt"}, {"version": 0}):
+        config = stored.config | {"peg": stored.config["peg"] | change}
+        save_policy(path, FULL, replace(stored, config=config))
+        with pytest.raises(InputError, match="Combine the parts again"):
+            load_policy(path, FULL)
+
+
+def test_a_thrower_and_a_pegger_are_learned_and_beat_random_together(tmp_path):
+    pytest.importorskip("torch")
+    trainer, files = TRAINERS["ppo"](), {}
+    small = {"network": {"layers": [32], "activation": "relu"}, "epochs": 2, "play": "greedy"}
+    small |= {"steps": 40_000, "checkpoint_every": 40_000, "rollout_steps": 4096}
+    settings = trainer.settings.model_validate(small | {"learning_rate": 0.01, "opponents": "self"})
+    for role, game in {"throw": THROW, "peg": PEG}.items():
+        *_, last = trainer.train(game, [Run(0, settings, 0, None, tmp_path)], "cpu")
+        save_policy(files.setdefault(role, tmp_path / f"{role}.safetensors"), game, last.policy)
+        assert lead(game, load_policy(files[role], game), "random", deals=1000) > 0
+    combine(**files, out=tmp_path / "both.safetensors")
+    both = load_policy(tmp_path / "both.safetensors", FULL)
+    assert lead(FULL, both, "random", deals=100) > 0
