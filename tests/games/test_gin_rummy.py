@@ -15,9 +15,10 @@ from rlcard.games.gin_rummy.utils import utils
 from scipy.stats import chisquare
 
 from evalkit._agents.gin_expert import expert_action
+from evalkit._games.cards import CARD_NAMES, DECK, POINTS, members, pick
 from evalkit._games.game import NOBODY
 from evalkit._games.gin_rummy import rules
-from evalkit._games.gin_rummy.melds import CARD_NAMES, DECK, POINTS, deadwood, members
+from evalkit._games.gin_rummy.melds import deadwood
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
 
@@ -81,7 +82,7 @@ def expert_by_the_book(observation, legal):
 def rlcard_with_the_same_deal(row, monkeypatch):
     first, stock, draws = int(row[rules.SEAT]), int(row[rules.STOCK]), []
     while stock:
-        card = rules.pick(stock, row[rules.KEY], stock.bit_count())
+        card = pick(stock, row[rules.KEY], stock.bit_count())
         stock ^= card
         draws += members(card)
     order = [*members(row[rules.HAND + first]), *members(row[rules.HAND + 1 - first]), *draws]

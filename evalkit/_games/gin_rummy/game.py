@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import CARD_NAMES, count, lowest, names
 from evalkit._games.game import NOBODY, Grid, Gridded, Redealable, Rewarding, State
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.melds import (
@@ -107,12 +108,12 @@ class GinRummy(Redealable, Rewarding, Gridded):
     def describe(self, state: State) -> str:
         row = state[0].tolist()
         lines = [
-            f"seat {seat}: {_names(row[HAND + seat])} (deadwood {points}; "
-            f"picked up: {_names(row[KNOWN + seat])})"
+            f"seat {seat}: {names(row[HAND + seat])} (deadwood {points}; "
+            f"picked up: {names(row[KNOWN + seat])})"
             for seat, points in enumerate(self.deadwood(state)[0])
         ]
         lines.append(
-            f"top discard: {_names(row[TOP])}; other discards: {_names(row[PILE] ^ row[TOP])}; "
+            f"top discard: {names(row[TOP])}; other discards: {names(row[PILE] ^ row[TOP])}; "
             f"{row[STOCK].bit_count()} cards in the stock"
         )
         if row[ENDING]:
@@ -124,15 +125,11 @@ class GinRummy(Redealable, Rewarding, Gridded):
         row = state[0].tolist()
         seat = row[SEAT]
         return (
-            f"Your hand: {_names(row[HAND + seat])} (deadwood {deadwood(row[HAND + seat])}).\n"
-            f"Top discard: {_names(row[TOP])}. Other discards: {_names(row[PILE] ^ row[TOP])}.\n"
-            f"The opponent picked up and still holds: {_names(row[KNOWN + 1 - seat])}.\n"
+            f"Your hand: {names(row[HAND + seat])} (deadwood {deadwood(row[HAND + seat])}).\n"
+            f"Top discard: {names(row[TOP])}. Other discards: {names(row[PILE] ^ row[TOP])}.\n"
+            f"The opponent picked up and still holds: {names(row[KNOWN + 1 - seat])}.\n"
             f"Cards in the stock: {row[STOCK].bit_count()}."
         )
-
-
-def _names(cards: int) -> str:
-    return " ".join(CARD_NAMES[card] for card in members(cards)) or "none"
 
 
 @njit(cache=True, nogil=True)

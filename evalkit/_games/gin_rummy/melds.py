@@ -1,16 +1,11 @@
-"""Exact minimum deadwood. A set of cards is a bit mask, and card 13 × suit + rank is that bit."""
+"""Exact minimum deadwood, of cards as bit masks."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
-RANKS, SUITS = "A23456789TJQK", "SHDC"
-CARD_NAMES = [rank + suit for suit in SUITS for rank in RANKS]
-DECK = (1 << 52) - 1
-POINTS = np.minimum(np.arange(52) % 13 + 1, 10)
+from evalkit._games.cards import CARD_NAMES, DECK, POINTS, RANKS, count, lowest, members  # noqa: F401
 
 _SUIT = (1 << 13) - 1
 _ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39
@@ -25,23 +20,6 @@ def _outside_runs() -> Any:
 
 
 _OUTSIDE_RUNS = _outside_runs()
-
-
-def members(cards: int) -> Iterator[int]:
-    """The cards of a mask, lowest first."""
-    return (card for card in range(52) if cards >> card & 1)
-
-
-@intrinsic
-def count(context: Any, cards: Any) -> Any:
-    """How many cards a mask holds. For compiled code only."""
-    return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
-
-
-@njit(cache=True, nogil=True)
-def lowest(cards: int) -> int:
-    """The lowest card of a mask that is not empty."""
-    return count((cards & -cards) - 1)
 
 
 @njit(cache=True, nogil=True)

@@ -8,8 +8,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import DECK, count, lowest, pick
 from evalkit._games.game import NOBODY
-from evalkit._games.gin_rummy.melds import DECK, best_discard, count, deadwood, lowest
+from evalkit._games.gin_rummy.melds import best_discard, deadwood
 
 Row = NDArray[np.int64]
 
@@ -35,17 +36,6 @@ KNOCK_LIMIT = 10
 DEAD_STOCK = 2
 #: RLCard's limit of 200 counts the deal as a move.
 MOST_MOVES = 199
-
-
-@njit(cache=True, nogil=True)
-def pick(cards: int, key: int, counter: int) -> int:
-    """One card of `cards` as a mask, all equally likely. It follows `evalkit._random.derive`."""
-    z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    for _ in range(np.int64((z ^ z >> np.uint64(31)) >> np.uint64(20)) * count(cards) >> 44):
-        cards &= cards - 1
-    return cards & -cards
 
 
 @njit(cache=True, nogil=True)
