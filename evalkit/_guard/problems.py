@@ -63,7 +63,7 @@ def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
     allowed = ["Restore what was changed, from version control or a backup: the study then stands."]
     if codes <= {"seed-reused", "run-repeated", "grids-differ"}:
         allowed = []
-    if codes <= {"plan-edited", "file-changed", "grids-differ"}:
+    if codes <= {"plan-edited", "file-changed", "grids-differ", "seed-reused"}:
         allowed.append(f'Record a change of plan: evalkit amend {name} --reason "..."')
     if "lock-edited" in codes:
         allowed.append(f"Write the lock again from the ledger: evalkit register {name}")

@@ -111,7 +111,7 @@ def read_declarations(root: Path) -> dict[str, Record]:
     try:
         records = [
             unseal(read_limited(path), FORMAT, path.relative_to(root).as_posix())
-            for path in sorted(root.glob("prereg/seeds/*.json"))
+            for path in sorted(root.glob("prereg/seeds/[!.]*.json"))
         ]
     except Damaged as damage:
         raise GuardError(f"{damage} Restore it from version control.") from None
@@ -150,7 +150,10 @@ def reuse(
         return
     ours = set(study.frozen.all_seeds)
     for name, other in others.items():
-        shared = ours & held(other).keys() if name != study.name else set()
+        # A seed that the other study gave up without running it has shown nothing.
+        theirs = {entry["seed"] for entry in other.events("started")}
+        theirs |= set() if other.events("abandoned") else set(other.lock.all_seeds)
+        shared = ours & theirs if name != study.name else set()
         for lock in other.locks:
             if shared & set(lock.all_seeds):
                 if lock.studies.get(study.name, {}).get("study") == study.id:

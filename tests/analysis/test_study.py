@@ -36,7 +36,8 @@ def test_the_published_study_through_a_plan(lab, reference):
         "import csv, sys\n"
         "row = next(r for r in csv.DictReader(open('xin_final.csv')) if r['seed'] == sys.argv[2])\n"
         "value = row[{'old': 'terminal', 'new': 'scaled'}[sys.argv[1]]]\n"
-        "open(sys.argv[4] + '/metrics.csv', 'w').write(f'step,score\\n10,0\\n20,0\\n30,{value}\\n')\n"
+        "text = f'step,score\\n10,0\\n20,0\\n30,{value}\\n'\n"
+        "open(sys.argv[4] + '/metrics.csv', 'w').write(text)\n"
     )
     seeds = pd.read_csv(reference / "xin_final.csv")["seed"].tolist()
     lab.register(lab.write("count = 7", f"list = {seeds}"))

@@ -67,7 +67,10 @@ def test_declared_seeds_are_refused_and_the_declaration_cannot_vanish(lab):
     with pytest.raises(evalkit.GuardError, match='42 were seen by "tuning"'):
         lab.register(lab.write(*listing(range(42, 49))))
     lab.register(lab.write())
-    next(lab.root.glob("prereg/seeds/*")).unlink()
+    declaration = next(lab.root.glob("prereg/seeds/*"))
+    declaration.with_name(f"._{declaration.name}").write_bytes(b"\0 macOS leaves these")
+    assert lab.verify("toy").ok
+    declaration.unlink()
     assert lab.codes() == {"attempt-deleted"}
 
 
@@ -103,6 +106,10 @@ def test_branches_merge_and_a_seed_reserved_on_both_shows(lab, clash):
     assert lab.codes("ada") == lab.codes("bo") == ({"seed-reused"} if clash else set())
     result = lab.cli("seeds")
     assert (result.exit_code, "on another branch" in result.stdout) == (int(clash), clash)
+    if clash:  # Nothing has run, so one of them can still move to fresh seeds.
+        lab.write(name="bo")
+        lab.amend("bo", reason="ada has these seeds")
+        assert lab.codes("ada") == lab.codes("bo") == set()
 
 
 def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
