@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the file, the place and the fix."""
 
 import difflib
+import re
 from collections.abc import Iterable
 
 
@@ -8,6 +9,10 @@ class EvalkitError(Exception):
     """Something that the user can put right. The command line prints it without a traceback."""
 
     exit_status = 1
+
+    def __str__(self) -> str:
+        # Messages quote what the user typed, which may be an address with a password in it.
+        return re.sub(r"(?<=://)[^\s/]*@", "***@", super().__str__())
 
 
 class InputError(EvalkitError, ValueError):

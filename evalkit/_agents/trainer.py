@@ -58,7 +58,7 @@ class Trainer(ABC):
     """Turns runs into checkpoints, and writes no file.
 
     A run's checkpoints depend on its seed and settings alone: not on its group, and not on
-    whether it was resumed. Only `train` may import torch.
+    whether it was resumed. Only `train` and `require_device` may import torch.
     """
 
     #: Changes when the same seed and settings would give other results.
@@ -86,6 +86,9 @@ class Trainer(ABC):
     def pinned(self, settings: Any) -> list[str]:
         """Workspace files that `train` reads, which the lock then hashes."""
         return []
+
+    def require_device(self, settings: Any, device: str) -> None:  # noqa: B027
+        """Raise `InputError` if a device other than the CPU is asked for and cannot be used."""
 
     def group_size(self, settings: Any, device: str) -> int:
         """How many runs of one arm are best trained together."""

@@ -44,7 +44,7 @@ def run(
         study = audit(workspace, name).passed()
         study.require_open()
         if study.state in ("registered", "running"):
-            require_ready(study.lock, device)
+            require_ready(study.lock, "cpu" if scheduler else device)
             with meter(study.name, progress) as bar:
                 _Session(study, bar, jobs, scheduler, device).finish()
         return progress_of(study, must_finish=True)

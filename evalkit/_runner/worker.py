@@ -20,6 +20,11 @@ def require_ready(lock: Lock, device: str) -> None:
         raise InputError(f'There is no device "{device}". Use "cpu", "cuda" or "cuda:N".')
     for name in {recipe.algorithm for recipe in lock.design.all_recipes if recipe.algorithm}:
         require_installed(name)
+    # Before any attempt begins, because after that an amendment costs the study its standing.
+    for recipe in lock.design.all_recipes if device != "cpu" else ():
+        if recipe.algorithm:
+            trainer = TRAINERS[recipe.algorithm]()
+            trainer.require_device(trainer.settings.model_validate(recipe.settings), device)
     for part, version in training_versions(lock.design).items():
         if lock.versions.get(part) != version:
             raise GuardError(

@@ -148,3 +148,8 @@ def test_lines_are_found_past_text_that_looks_like_keys():
         6,
         9,
     ]
+
+
+def test_a_password_in_an_address_is_not_repeated(lab):
+    text = faults(lab, "count = 7", "count = http://me:hunter2@localhost/v1")
+    assert "http://***@localhost" in text

@@ -12,7 +12,7 @@ from rlcard.utils import reorganize
 from scipy import stats
 
 from evalkit import _random
-from evalkit._agents.trainer import Diverged, Run
+from evalkit._agents.trainer import Diverged
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 from evalkit_trainers import draws
@@ -258,9 +258,13 @@ def test_settings_that_could_never_learn_are_refused():
 
 
 @pytest.mark.parametrize("backend", ["kernel", "torch"])
-def test_a_device_that_cannot_be_used_is_named(backend):
+def test_a_device_that_cannot_be_used_is_refused_before_any_attempt(lab, backend):
+    lab.init("toy")
+    lab.edit("prereg/toy.toml", "[train]", f'[train]\nbackend = "{backend}"')
+    lab.register("toy")
     with pytest.raises(InputError, match="cuda:99"):
-        next(NFSP().train(GAME, [Run(0, NFSPSettings(backend=backend))], "cuda:99"))
+        lab.run("toy", device="cuda:99")
+    assert len(lab.ledger()) == 1
 
 
 def test_torch_flushes_subnormals_only_while_it_trains(train):

@@ -110,11 +110,20 @@ class NeuralTrainer(Trainer):
             keys=keys.reshape(self.agents, 2),
         )
 
+    def require_device(self, settings: Any, device: str) -> None:
+        if settings.backend == "kernel":
+            raise InputError(
+                f'The kernel runs on the CPU, not on "{device}". Leave the device out, or give the '
+                'plan backend = "torch" under [train].'
+            )
+        from evalkit_trainers.devices import check_device
+
+        check_device(device)
+
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
         game, settings = tree_game(game), runs[0].settings
-        _check_device(settings.backend, device)
         backend = importlib.import_module(BACKENDS[settings.backend])
         task = self.task(game, settings)
         states = {
@@ -160,19 +169,3 @@ def _checkpoint(
     else:
         tables = np.eye(game.n_actions)[masked.argmax(axis=2)]
     return Checkpoint(run, step, TablePolicy(game, tables).stored(), state._asdict(), diagnostics)
-
-
-def _check_device(backend: str, device: str) -> None:
-    if device == "cpu":
-        return
-    if backend == "kernel":
-        raise InputError(
-            f'The kernel runs on the CPU, not on "{device}". Leave the device out, or register '
-            'a plan with backend = "torch" under [train].'
-        )
-    import torch
-
-    try:
-        torch.zeros(1, device=device)
-    except (AssertionError, RuntimeError) as error:
-        raise InputError(f'torch cannot use the device "{device}": {error}') from error
