@@ -9,14 +9,7 @@ from numpy.typing import NDArray
 from evalkit._games.cards import CARD_NAMES, count, lowest, names
 from evalkit._games.game import NOBODY, Grid, Gridded, Redealable, Rewarding, State
 from evalkit._games.gin_rummy import rules
-from evalkit._games.gin_rummy.melds import (
-    CARD_NAMES,
-    best_discard,
-    count,
-    deadwood,
-    lowest,
-    members,
-)
+from evalkit._games.gin_rummy.melds import best_discard, deadwood
 from evalkit._games.gin_rummy.rules import (
     ENDING,
     GIN,
