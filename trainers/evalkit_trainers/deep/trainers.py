@@ -56,13 +56,16 @@ class DeepTrainer(Trainer):
     def seconds(self, game: Game, settings: DeepSettings) -> float:
         return settings.steps * (1 + settings.epochs) / 80_000
 
+    def require_device(self, settings: DeepSettings, device: str) -> None:
+        from evalkit_trainers.devices import check_device
+
+        check_device(device)
+
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
         from evalkit_trainers.deep.training import Training, one_thread
-        from evalkit_trainers.devices import check_device
 
-        check_device(device)
         for index, run in enumerate(runs):
             with one_thread():
                 training = Training(game, run, import_object(self.learner), device)
