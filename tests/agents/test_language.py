@@ -299,3 +299,10 @@ def test_a_missing_or_broken_key(server, monkeypatch, value):
     with pytest.raises(InputError, match="MODEL_KEY must hold the key") as caught:
         match(model(server.url, key_variable="MODEL_KEY"))
     assert KEY not in str(caught.value) and not server.seen
+
+
+def test_a_password_in_settings_that_cannot_be_read_is_not_repeated(server):
+    address = server.url.replace("//", f"//me:{KEY}@")
+    with pytest.raises(InputError, match="Cannot read the settings") as caught:
+        match(f"language-model(url={address})")
+    assert KEY not in str(caught.value)

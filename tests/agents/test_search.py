@@ -12,9 +12,9 @@ from evalkit._agents.search.playouts import FairSettings, Playouts
 from evalkit._arena.faults import FaultRule
 from evalkit._arena.play import play
 from evalkit._errors import InputError
+from evalkit._games.cards import CARD_NAMES, members
 from evalkit._games.game import NOBODY
 from evalkit._games.gin_rummy import rules
-from evalkit._games.gin_rummy.melds import CARD_NAMES, members
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
 

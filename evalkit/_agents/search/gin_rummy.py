@@ -9,9 +9,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._agents.search.playouts import Playouts
+from evalkit._games.cards import DECK, POINTS, count, lowest, pick
 from evalkit._games.game import State
 from evalkit._games.gin_rummy import rules
-from evalkit._games.gin_rummy.melds import DECK, POINTS, best_discard, count, deadwood, lowest
+from evalkit._games.gin_rummy.melds import best_discard, deadwood
 from evalkit._games.gin_rummy.rules import (
     DISCARD,
     HAND,
@@ -21,7 +22,6 @@ from evalkit._games.gin_rummy.rules import (
     PICK_UP,
     SEAT,
     Row,
-    pick,
 )
 from evalkit._random import Keys
 
