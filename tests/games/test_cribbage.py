@@ -182,7 +182,8 @@ def test_openspiel_scores_the_same_hands_alike(played):
     def take(state, *cards):
         while not state.is_chance_node() and state.legal_actions() == [52 * 53]:
             state.apply_action(52 * 53)  # its go
-        numbers = sorted("CDHS".index(card[1]) * 13 + rank(card) - 1 for card in cards)
+        cards = sorted(cards, key=lambda card: (rank(card), card[1]))
+        numbers = ["CDHS".index(card[1]) * 13 + rank(card) - 1 for card in cards]
         if numbers:
             action = numbers[0] if len(cards) == 1 else 52 + 52 * numbers[0] + numbers[1]
             assert action in state.legal_actions()
@@ -199,7 +200,11 @@ def test_openspiel_scores_the_same_hands_alike(played):
         for before, after in pairwise(held):
             take(state, *cards_of(before ^ after))
         take(state)
-        assert state.returns()[::-1] == rows[10][rules.SCORE :].tolist()
+        # OpenSpiel 2.0.2 gives the crib 4 for a flush without the starter, against the rules.
+        crib = cards_of(rows[2][rules.THROWN] | rows[2][rules.THROWN + 1])
+        (starter,) = cards_of(rows[2][rules.STARTER])
+        flush = show(crib, starter) - show(crib, starter, crib=True)
+        assert (state.returns()[::-1] - rows[10][rules.SCORE :]).tolist() in ([0, 0], [0, flush])
 
 
 def test_cards_are_read_as_people_write_them():

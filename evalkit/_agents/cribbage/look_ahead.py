@@ -6,10 +6,10 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import POINTS, count, lowest
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.scoring import LIMIT, RANK, laid, peg_points
 from evalkit._games.game import State
-from evalkit._games.gin_rummy.melds import POINTS, count, lowest
 
 _CHOOSE = np.array([[comb(cards, held) for held in range(5)] for cards in range(53)])
 _ILLEGAL = -(1 << 62)

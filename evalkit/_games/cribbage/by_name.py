@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError
+from evalkit._games.cards import CARD_NAMES
 from evalkit._games.cribbage.game import lined_up
 from evalkit._games.cribbage.scoring import show_points
 from evalkit._games.cribbage.throws import KEEPS, OUTCOMES, THROWS, throw_totals, throw_values
-from evalkit._games.gin_rummy.melds import CARD_NAMES
 
 Cards = str | Iterable[str]
 

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit._games.cards import CARD_NAMES, RANKS
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.observations import (
     PEGGING_SIZE,
@@ -16,7 +17,6 @@ from evalkit._games.cribbage.observations import (
 from evalkit._games.cribbage.rules import CRIBBED, HEELS, PEGGED, PHASE, PLAY, SCORE, SEAT, SHOWN
 from evalkit._games.cribbage.throws import card_at, lineup, throw_values
 from evalkit._games.game import NOBODY, Redealable, Rewarding, State
-from evalkit._games.gin_rummy.melds import CARD_NAMES, RANKS
 from evalkit._random import Keys
 
 _PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th")

@@ -4,11 +4,11 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import count
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.scoring import LIMIT, RANK
 from evalkit._games.cribbage.throws import card_at, lineup, suit_place
 from evalkit._games.game import State
-from evalkit._games.gin_rummy.melds import count
 
 # For each card of the lineup, its rank (13) and its suit's place (4); then whether the seat deals.
 _CARD = 13 + 4

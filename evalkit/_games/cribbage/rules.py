@@ -8,6 +8,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import DECK, POINTS, count, lowest, pick
 from evalkit._games.cribbage.scoring import (
     JACK,
     LIMIT,
@@ -19,8 +20,8 @@ from evalkit._games.cribbage.scoring import (
 )
 from evalkit._games.cribbage.throws import THROWS, card_at, lineup
 from evalkit._games.game import NOBODY, State
-from evalkit._games.gin_rummy.melds import DECK, POINTS, count, lowest
-from evalkit._games.gin_rummy.rules import Row, pick
+
+Row = NDArray[np.int64]
 
 GOAL = 121
 

@@ -1,4 +1,4 @@
-"""What cards are worth, in the show and in pegging. Sets of cards are masks, as in Gin Rummy."""
+"""What cards are worth, in the show and in pegging. Sets of cards are masks."""
 
 from itertools import combinations
 
@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.gin_rummy.melds import POINTS, count, lowest
+from evalkit._games.cards import POINTS, count, lowest
 
 JACK = 10
 #: Shift by 13 × suit, or by the rank, for the cards of that suit or rank.

@@ -8,8 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._games.cards import DECK, count
 from evalkit._games.cribbage.scoring import JACK, RANK, SUIT, rank_points
-from evalkit._games.gin_rummy.melds import DECK, count
 
 #: For each throw, the places in the `lineup` of the two cards thrown, and of the four kept.
 THROWS = np.array(list(combinations(range(6), 2)))
