@@ -8,6 +8,7 @@ from evalkit._agents.players import RANDOM_CAUTION
 from evalkit._analysis.changes import Look
 from evalkit._analysis.findings import Finding
 from evalkit._analysis.results import Results
+from evalkit._analysis.wording import term
 from evalkit._guard.audit import Audit
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
@@ -177,7 +178,10 @@ def against_random(
     yield RANDOM_CAUTION
     rows = results.curves
     rows = rows[(rows["measure"] == "exploitability") & rows["seed"].isin(results.sample.seeds)]
+    units = next((m.units for m in plan.metrics.values() if m.measure == "exploitability"), "")
     for arm in arms:
         if len(own := rows[rows["arm"] == arm]):
             final = own.loc[own["step"] == own["step"].max(), "value"].mean()
-            yield message("study.exploitability", arm=arm, value=f"{final:.3g}")
+            yield message(
+                "study.exploitability", arm=arm, value=f"{final:.3g}", units=term("units", units)
+            )

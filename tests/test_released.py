@@ -1,0 +1,42 @@
+"""What an earlier release stored still opens and verifies. Never edit tests/released/."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import evalkit
+
+WORKSPACES = sorted((Path(__file__).parent / "released").iterdir())
+
+
+@pytest.fixture(params=WORKSPACES, ids=lambda path: path.name)
+def stored(request, lab):
+    shutil.copytree(request.param, lab.root, dirs_exist_ok=True)
+    return lab
+
+
+@pytest.mark.parametrize(
+    ("name", "statuses"), [("own", ["confirmatory", "exploratory"]), ("built-in", ["exploratory"])]
+)
+def test_a_study_verifies_and_gives_the_findings_that_it_gave(stored, name, statuses):
+    again = stored.recompute(name)
+    assert (again.has_report, again.differences) == (True, ())
+    assert [finding.status for finding in again.findings.findings] == statuses
+
+
+def test_an_archive_and_a_policy_file_open(stored):
+    assert stored.verify("own.zip", expect_digest=stored.ledger("own")[-1]["hash"]).ok
+    rows = stored.rows("built-in").query("arm == 'learner' and measure == 'exploitability'")
+    for run in rows.itertuples():
+        policy = next(stored.root.glob(f"results/built-in/weights/learner-{run.seed}-*/*"))
+        assert evalkit.exploitability("leduc", policy) == pytest.approx(run.value)
+
+
+def test_a_stopped_run_resumes_from_its_checkpoint(stored):
+    assert stored.run_job("stopped", 0).outcome == "finished"
+    stored.ingest("stopped")
+    assert [e["resumed_from"] for e in stored.ledger("stopped") if "resumed_from" in e] == [0, 10]
+    final = stored.rows("stopped").query("step == 20 and measure == 'exploitability'")["value"]
+    expected = evalkit.exploitability("leduc", evalkit.solve("leduc", iterations=20))
+    assert final.item() == pytest.approx(expected)
