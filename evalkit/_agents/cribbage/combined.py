@@ -73,7 +73,7 @@ class Combined(Policy):
 def store_combined(parts: Sequence[PlayerSpec | StoredPolicy]) -> StoredPolicy:
     """From a thrower and a pegger, each a built-in player or a stored policy."""
     config: dict[str, Any] = {}
-    arrays = {}
+    arrays: dict[str, NDArray[Any]] = {}
     for (role, game), part in zip(PARTS.items(), parts, strict=True):
         config[role] = {"game_version": game.version}
         if isinstance(part, StoredPolicy):

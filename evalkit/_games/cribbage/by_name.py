@@ -41,7 +41,7 @@ def cribbage_throws(hand: Cards, *, dealer: bool) -> pd.DataFrame:
     Examples
     --------
     >>> evalkit.cribbage_throws("5H 5D 6C 7S KH KD", dealer=True).iloc[0]["throw"]
-    'KH KD'
+    '6C 7S'
     """
     six = np.array([_mask(hand, 6, "hand")])
     names, (kept, crib) = np.array(lined_up(int(six[0]))), throw_totals(six)[:, 0] / OUTCOMES
