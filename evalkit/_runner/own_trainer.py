@@ -112,6 +112,10 @@ def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row
     assert recipe.own is not None
     output = recipe.own.output
     logged = read_run(out, output.format, output.path)
+    written = set(logged["measure"])
+    for name in plan.series.keys() - written:
+        if len(alike := [other for other in written if other.casefold() == name.casefold()]) == 1:
+            logged["measure"] = logged["measure"].replace(alike[0], name)
     planned = logged[logged["measure"].isin(list(plan.series))]
     if output.grid != "exact" and recipe.length is not None:
         planned = planned[planned["step"] <= recipe.length]

@@ -89,3 +89,11 @@ def test_names_reach_a_command_as_single_arguments_and_never_a_shell(lab):
     assert set(lab.rows()["arm"]) == {"old", name}
     assert not (lab.root / "owned").exists()
     assert any(name in log.read_text() for log in lab.root.glob("results/toy/logs/*"))
+
+
+def test_the_case_of_a_column_does_not_matter(lab):
+    lab.edit("train.py", "step,score,loss", "STEP,Score,loss")
+    lab.register(lab.write())
+    lab.run_job("toy", 0)
+    lab.ingest("toy")
+    assert set(lab.rows()["measure"]) == {"score", "loss"}
