@@ -19,6 +19,9 @@ from ._arena.standings import Standings as Standings
 from ._errors import EvalkitError as EvalkitError
 from ._errors import GuardError as GuardError
 from ._errors import InputError as InputError
+from ._games.adapters.offering import pettingzoo_env as pettingzoo_env
+from ._games.cribbage.by_name import cribbage_score as cribbage_score
+from ._games.cribbage.by_name import cribbage_throws as cribbage_throws
 from ._guard.archive import export as export
 from ._guard.check import check as check
 from ._guard.register import abandon as abandon
@@ -35,6 +38,7 @@ from ._runner.arena import arena as arena
 from ._runner.cluster import ingest as ingest
 from ._runner.cluster import jobs as jobs
 from ._runner.cluster import run_job as run_job
+from ._runner.combine import combine as combine
 from ._runner.run import run as run
 from ._runner.verify import verify as verify
 from ._stats.aggregates import iqm as iqm

@@ -31,6 +31,7 @@ _COMMANDS = {
     "compare": "compare",
     "arena": "arena",
     "replay": "replay",
+    "combine": "combine",
 }
 
 

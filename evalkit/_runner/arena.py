@@ -98,10 +98,12 @@ def _players(
     agents: Sequence[Any] | Mapping[str, Any], workspace: Path
 ) -> list[PlayerSpec | LivePlayer]:
     if isinstance(agents, Mapping):
-        return [replace(_player(one, workspace), name=str(name)) for name, one in agents.items()]
+        return [
+            replace(named_player(one, workspace), name=str(name)) for name, one in agents.items()
+        ]
     if not isinstance(agents, list | tuple):
         raise InputError('agents must be a list such as ["cfr", "random"], or a dict by name.')
-    players = [_player(agent, workspace) for agent in agents]
+    players = [named_player(agent, workspace) for agent in agents]
     names = [player.name for player in players]
     return [
         replace(player, name=f"{player.name} ({earlier + 1})") if earlier else player
@@ -110,7 +112,7 @@ def _players(
     ]
 
 
-def _player(agent: Any, workspace: Path) -> PlayerSpec | LivePlayer:
+def named_player(agent: Any, workspace: Path) -> PlayerSpec | LivePlayer:
     if isinstance(agent, PathLike):
         return PlayerSpec(Path(agent).stem, str(Path(agent).resolve()))
     if not isinstance(agent, str):

@@ -15,7 +15,7 @@ from evalkit._arena.entrant import LivePlayer
 from evalkit._errors import InputError
 from evalkit._games.cribbage.game import Cribbage
 from evalkit._games.game import Game
-from evalkit._runner.arena import _player
+from evalkit._runner.arena import named_player
 from evalkit._store.printing import Printed
 
 
@@ -56,7 +56,7 @@ def combine(
     'expert'
     """
     root = Path(workspace)
-    parts = [(_player(throw, root), PARTS["throw"]), (_player(peg, root), PARTS["peg"])]
+    parts = [(named_player(throw, root), PARTS["throw"]), (named_player(peg, root), PARTS["peg"])]
     player = Combined(*(_built(part, game, root) for part, game in parts))
     if out is not None:
         path = root / out
