@@ -41,5 +41,5 @@ def uniform(keys: Keys) -> NDArray[np.float64]:
 
 def deal_keys(seed: int, *purpose: str | int, count: int, first: int = 0) -> Keys:
     """The keys of deals `first` to `first + count`: the same however the range is split up."""
-    base = stream(seed, "deals", *purpose).generate_state(1, np.uint64)
+    base = stream(seed, "deals", *purpose).generate_state(1, np.uint64).astype(np.uint64)
     return derive(base, np.arange(first, first + count, dtype=np.uint64))

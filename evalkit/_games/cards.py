@@ -1,6 +1,6 @@
 """Playing cards. A set of them is a bit mask, and card 13 × suit + rank is that bit."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,12 @@ def names(cards: int) -> str:
     return " ".join(CARD_NAMES[card] for card in members(cards)) or "none"
 
 
-@intrinsic
-def count(context: Any, cards: Any) -> Any:
-    """How many cards a mask holds. For compiled code only."""
+def _population(context: Any, cards: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
+
+
+#: How many cards a mask holds. For compiled code only.
+count: Callable[[int], int] = intrinsic(_population)
 
 
 @njit(cache=True, nogil=True)

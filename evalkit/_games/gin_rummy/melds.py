@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from evalkit._games.cards import CARD_NAMES, DECK, POINTS, RANKS, count, lowest, members  # noqa: F401
+from evalkit._games.cards import POINTS, count, lowest
 
 _SUIT = (1 << 13) - 1
 _ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39
