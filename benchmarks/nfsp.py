@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from joblib import Parallel, delayed
+from loky import get_reusable_executor
 
 UNIT = "episodes"
 CORES, RUNS, UNTIMED = 2, 20, 2_000
@@ -80,7 +80,8 @@ def _time_rlcard(core: int, episodes: int) -> tuple[int, float]:
 
 
 def on_each_core(work: Callable[..., tuple[int, float]], *arguments: Any) -> tuple[int, float]:
-    results = Parallel(CORES)(delayed(work)(core, *arguments) for core in range(CORES))
+    pool = get_reusable_executor(CORES)
+    results = [job.result() for job in [pool.submit(work, c, *arguments) for c in range(CORES)]]
     return sum(count for count, _ in results), max(seconds for _, seconds in results)
 
 

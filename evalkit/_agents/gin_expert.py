@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._agents.policy import BuiltInPlayer, View
-from evalkit._games.cards import lowest
+from evalkit._games.bits import lowest
 from evalkit._games.game import State
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.melds import best_discard, deadwood

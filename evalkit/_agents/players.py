@@ -21,6 +21,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
     {
         # A key such as "gin-rummy/expert" is a player of that game only.
         "random": "evalkit._agents.simple:Random",
+        "greedy": "evalkit._agents.simple:Greedy",
         "always-call": "evalkit._agents.simple:AlwaysCall",
         "always-raise": "evalkit._agents.simple:AlwaysRaise",
         "cfr": "evalkit._agents.solved:Solved",
@@ -32,6 +33,9 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "cribbage-pegging/greedy": "evalkit._agents.cribbage.fixed:Greedy",
         "ismcts": "evalkit._agents.search.players:Ismcts",
         "ismcts-oracle": "evalkit._agents.search.players:IsmctsOracle",
+        "search": "evalkit._agents.boards:Search",
+        "simulated-learner": "evalkit._agents.boards:SimulatedLearner",
+        "person": "evalkit._agents.person.player:Person",
         "language-model": "evalkit._agents.language.player:LanguageModel",
     },
 )
@@ -75,6 +79,12 @@ def built_in(source: str, game: Game) -> type[BuiltInPlayer] | None:
     return None if key is None or "/" in source else PLAYERS[key]
 
 
+def player_names(game: Game) -> list[str]:
+    """What `built_in` knows for this game."""
+    names = dict.fromkeys(key.removeprefix(f"{game.name}/") for key in PLAYERS.names())
+    return [name for name in names if "/" not in name]
+
+
 def is_code(source: str) -> bool:
     """Whether `source` is ``module:function`` or ``path/to/file.py:function``."""
     return _CODE.fullmatch(source) is not None
@@ -91,8 +101,7 @@ def resolve_player(spec: PlayerSpec, game: Game) -> tuple[PlayerSpec, int | None
     if is_code(spec.source):
         return spec, None
     if not re.search(r"[./\\]", spec.source):
-        names = [key.removeprefix(f"{game.name}/") for key in PLAYERS.names()]
-        valid = choices(spec.source, [n for n in names if "/" not in n], "built-in players")
+        valid = choices(spec.source, player_names(game), "built-in players")
         raise InputError(
             f'{game.name} has no player "{spec.source}". {valid}'
             " Your own is MODULE:FUNCTION, a policy file, or a checkpoint STUDY/ARM/SEED."

@@ -73,6 +73,8 @@ class Experience:
     payoff: float
     #: 1 for a win, 0 for a draw, −1 for a loss.
     outcome: int
+    #: How many more games follow in this series.
+    games_left: int = 0
 
 
 class Policy(ABC):

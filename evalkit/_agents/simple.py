@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._agents.policy import BuiltInPlayer, View
-from evalkit._games.game import Game
+from evalkit._games.game import Game, Valued
 from evalkit._random import Keys, uniform
 
 
@@ -26,6 +26,27 @@ class Random(BuiltInPlayer):
 
     def probabilities(self, view: View) -> NDArray[np.float64]:
         return view.legal / view.legal.sum(axis=1, keepdims=True)
+
+
+class Greedy(BuiltInPlayer):
+    """The game's greedy baseline."""
+
+    version = 1
+
+    def __init__(self, game: Any, settings: Any) -> None:
+        self._game: Valued = game
+
+    @classmethod
+    def objection(cls, game: Game, settings: Any) -> str | None:
+        if isinstance(game, Valued):
+            return None
+        return "it needs a game with a greedy baseline, such as Leduc or a board game"
+
+    def act(self, view: View) -> NDArray[np.integer]:
+        return self._game.greedy(view.known)
+
+    def probabilities(self, view: View) -> NDArray[np.float64]:
+        return np.eye(view.game.n_actions)[self.act(view)]
 
 
 class AlwaysCall(BuiltInPlayer):

@@ -9,10 +9,13 @@ from html import escape
 
 from rich.cells import cell_len
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import Findings
+from evalkit._analysis import trajectory_tables, wording
+from evalkit._analysis.findings import Findings, Trajectories
 from evalkit._analysis.table import Cell, Table, by_status, findings_table
 from evalkit._text import Message, message
+
+#: More than these are listed in the report alone.
+_MOST_PLAYERS = 40
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,9 @@ def as_html(findings: Findings) -> str:
 
 def _blocks(findings: Findings) -> Iterator[_Paragraph | Table]:
     yield _Paragraph(wording.authored(findings.title), heading=True)
+    if findings.trajectories and findings.study is None:
+        yield from _trajectory_blocks(findings.trajectories)
+        return
     if not findings.findings:
         yield _Paragraph(message("report.nothing_tested"))
     for status, group in by_status(findings).items():
@@ -91,9 +97,23 @@ def _blocks(findings: Findings) -> Iterator[_Paragraph | Table]:
     yield _Paragraph(message("report.digest_is", digest=study.digest))
 
 
+def _trajectory_blocks(found: Trajectories) -> Iterator[_Paragraph | Table]:
+    yield _Paragraph(message("report.mark_exploratory"), heading=True)
+    yield _Paragraph(message("stats.no_plan"), detail=True)
+    yield _Paragraph(trajectory_tables.method(found))
+    tables = []
+    if len((players := trajectory_tables.players_table(found)).rows) <= _MOST_PLAYERS:
+        tables.append(players)
+    tables += [table for _, table in trajectory_tables.change_tables(found)]
+    if any(change.gain for change in found.sensitivity):
+        tables.append(trajectory_tables.sensitivity_table(found))
+    for table in tables:
+        yield from (_Paragraph(table.caption), table)
+    yield from map(_Paragraph, found.notes)
+
+
 def _columns(table: Table) -> list[str]:
-    # The sentences below the table name the arms and the metric, which would make it too wide.
-    kept = [0, *range(3, len(table.head))]
+    kept = [column for column in range(len(table.head)) if column not in table.spare]
     rows = [[_plain(row[column]) for column in kept] for row in (table.head, *table.rows)]
     widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
     rows.insert(1, ["-" * width for width in widths])

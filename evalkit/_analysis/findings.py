@@ -49,7 +49,7 @@ class Finding:
     n_control: int
     paired: bool = True
     one_sided: bool = False
-    unit: Literal["seed", "deal"] = "seed"
+    unit: Literal["seed", "deal", "player"] = "seed"
     value: float | None = None
     smallest_effect: float | None = None
     #: The standardised difference; None where there is no spread.
@@ -83,6 +83,8 @@ class Metric:
     better: Literal["higher", "lower"] | None = None
     label: Text | None = None
     opponent: str | None = None
+    #: Of a move-level measure: "all", "early", "mid", "final", "gain" or "drift".
+    phase: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,6 +97,76 @@ class ArmSummary:
     mean: float
     iqm: float
     interval: tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One move-level measure of the players of one group against one opponent."""
+
+    group: str
+    opponent: str
+    measure: str
+    baseline: str
+    #: The players who have both an Early and a Final value, and their means.
+    n: int
+    early: float
+    mid: float
+    final: float
+    #: How many of them were higher in Final than in Early.
+    improved: int
+    #: Final minus Early, tested; None with fewer than two players.
+    gain: Finding | None
+    #: "holds", "drifts back", "mid only", "declines" or "not shown".
+    course: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trap:
+    """A decision at which the greedy move was substantially worse, and was not avoided."""
+
+    group: str
+    opponent: str
+    player: str
+    game: int
+    turn: int
+    position: str
+    #: The greedy, the played and the best.
+    moves: tuple[str, ...]
+    values: tuple[float, ...]
+    #: Of the search; None where the values are exact.
+    depth: int | None
+    #: For drawing the board.
+    state: Any = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trajectories:
+    """Move-level measures over each player's games in order. Always exploratory."""
+
+    game: str
+    window: int
+    baseline: str
+    depth: int
+    margin: float
+    alpha: float
+    #: By measure.
+    units: Mapping[str, str]
+    changes: tuple[Change, ...]
+    #: The measures that depend on the baseline, with each baseline and each opponent.
+    sensitivity: tuple[Change, ...]
+    traps: tuple[Trap, ...]
+    #: These three begin with the columns group, opponent and player. One row for each measure,
+    #: with the columns games, measure, all, early, mid and final.
+    players: pd.DataFrame = field(repr=False)
+    #: One row for each measure and five-game bin: measure, games (played by its end) and value.
+    bins: pd.DataFrame = field(repr=False)
+    #: One row for each decision: its values, the depth, and a column for each measure.
+    moves: pd.DataFrame = field(repr=False)
+    notes: tuple[Message, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but `bins` and `moves`."""
+        return _plain(self) | {"players": _plain(self.players.to_dict("records"))}
 
 
 @dataclass(frozen=True)
@@ -179,6 +251,8 @@ class Findings:
     command: tuple[str, ...] = ()
     #: The registered round robin, if the plan has one.
     standings: "Standings | None" = None
+    #: From `moves`, and in the report of a study with move-level measures.
+    trajectories: Trajectories | None = None
 
     def __getitem__(self, id: str) -> Finding:
         """The finding with this id."""
@@ -203,6 +277,8 @@ class Findings:
             document |= {key: getattr(self.study, key) for key in _STUDY_KEYS}
         if self.standings:
             document["arena"] = self.standings.to_dict()
+        if self.trajectories:
+            document["trajectories"] = self.trajectories.to_dict()
         return _plain(document)
 
     def __repr__(self) -> str:
@@ -223,7 +299,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Message):
         return str(value)
     if is_dataclass(value):
-        return {part.name: _plain(getattr(value, part.name)) for part in fields(value)}
+        return {part.name: _plain(getattr(value, part.name)) for part in fields(value) if part.repr}
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

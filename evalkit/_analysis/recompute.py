@@ -1,6 +1,7 @@
 """`recompute`: every figure again from the raw rows, with no torch and no checkpoints."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +16,9 @@ from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 from evalkit._guard.archive import opened
 from evalkit._guard.audit import Audit, audit
-from evalkit._measures.measure import MEASURES
+from evalkit._measures.measure import MEASURES, raw_file
 from evalkit._store.printing import Printed
-from evalkit._store.receipts import deals_name, raw_name
+from evalkit._store.receipts import deals_name
 from evalkit._store.rows import own_rows
 from evalkit._store.sealed import read_limited
 
@@ -87,12 +88,16 @@ def _against_raw_rows(audited: Audit, tolerance: float) -> Iterator[str]:
     measures = {key: MEASURES[series.measure]() for key, series in built_in.items()}
     for job in (job for job in study.lock.jobs if job.key in audited.tables):
         for step, key, value in own_rows(audited.tables[job.key]):
-            if key not in measures or measures[key].exact or value is None:
+            if key not in measures or measures[key].exact:
                 continue
             measure, series, game = measures[key], built_in[key], get_game(str(study.plan.game))
-            name = raw_name(step, measure.source, [series.settings, series.purpose])
+            name = raw_file(measure, step, series.settings, series.purpose)
             rows, place = pq.read_table(study.paths.run_file(job.key, name)), f"{job}, {key}"
-            yield from differences(value, measure.reduce(rows, game), tolerance, f"{place}@{step}")
+            reduced = measure.reduce(rows, game, measure.settings.model_validate(series.settings))
+            if math.isfinite(reduced) != (value is not None):
+                yield f"{place}@{step}: {value} is stored, and the rows give {reduced}."
+            elif value is not None:
+                yield from differences(value, reduced, tolerance, f"{place}@{step}")
             if (deals := study.paths.run_file(job.key, deals_name(key))).exists():
                 stored, again = pq.read_table(deals)["value"], measure.by_deal(rows, game)
                 by_deal = [] if again is None else again.tolist()
@@ -121,6 +126,8 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
     return {
         "status": document["status"],
         "round robin": document.get("arena"),
+        "trajectories": (document.get("trajectories") or {}).get("changes"),
+        "sensitivity": (document.get("trajectories") or {}).get("sensitivity"),
         **{one["id"]: {**one, "reasons": None} for one in document["findings"]},
         **{f"{one['arm']} on {one['metric']}": one for one in document["summaries"]},
     }

@@ -15,11 +15,13 @@ from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._plan.fairness import levels
 from evalkit._plan.schema import Analysis, Hypothesis, Metric
+from evalkit._store.printing import listed
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._text import message
 
 SCORE_COLUMNS = ["arm", "seed", "task", "metric", "value"]
+_RUN = SCORE_COLUMNS[:3]
 
 
 def describe(name: str, metric: Metric, lock: Lock) -> findings.Metric:
@@ -34,6 +36,7 @@ def describe(name: str, metric: Metric, lock: Lock) -> findings.Metric:
         better=metric.better,
         label=metric.label,
         opponent=series.opponent if series else None,
+        phase=series.settings.get("phase") if series else None,
     )
 
 
@@ -41,23 +44,32 @@ class Results:
     def __init__(self, study: Study, lock: Lock, tables: Mapping[str, pa.Table]) -> None:
         self.study, self.lock, self.plan, self._tables = study, lock, lock.design, tables
         self.sample = study.sample(lock=lock)
-        self._finished = [j for j in self.sample.jobs if study.outcome(j.key, lock) == "finished"]
+        self.finished = [j for j in self.sample.jobs if study.outcome(j.key, lock) == "finished"]
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """The finished runs' rows, the plan's measures scaled by the tasks' reference scores."""
-        rows = validated([self._tables[job.key] for job in self._finished]).drop(columns="attempt")
+        rows = validated([self._tables[job.key] for job in self.finished]).drop(columns="attempt")
         tasks = self.plan.tasks.items()
         references = {name: (t.reference.low, t.reference.high) for name, t in tasks if t.reference}
         planned = rows["measure"].isin(list(self.plan.series))
         rows = pd.concat([normalise(rows[planned], references), rows[~planned]])
         return rows.sort_values(["arm", "seed", "task", "measure", "step"], ignore_index=True)
 
+    def missing(self, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
+        """Finished runs that never had an occasion for a built-in measure: arm, seed and task."""
+        rows, series = self.curves, self.plan.series.get(metric.measure)
+        rows = rows[rows["measure"].isin([metric.measure, metric.chosen_on]) & rows["value"].isna()]
+        runs = rows.loc[rows["seed"].isin(seeds), _RUN].drop_duplicates()
+        return runs if series and series.built_in else runs.iloc[:0]
+
     def scores(self, name: str, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
         """One number a run. A diverged run counts as the metric's worst value, if it has one."""
         shown = describe(name, metric, self.lock)
         rows = self.curves[self.curves["seed"].isin(seeds)]
         rows = rows[rows["measure"].isin([metric.measure, metric.chosen_on])]
+        if len(missing := self.missing(metric, seeds)):
+            rows = rows[~rows.set_index(_RUN).index.isin(missing.set_index(_RUN).index)]
         if metric.chosen_on == metric.measure:
             # An exact measure has no luck to be chosen for, so it may choose its own best.
             rows = pd.concat([rows, rows.assign(measure="")])
@@ -96,7 +108,8 @@ class Results:
         if self.sample.seeds == planned:
             return on(planned)
         # Replacing failures can flatter an arm, so the verdict must survive counting them as worst.
-        return list(map(_surviving, on(self.sample.seeds), on(planned)))
+        as_worst = {found.id: found for found in on(planned)}
+        return [_surviving(f, as_worst[f.id]) for f in on(self.sample.seeds) if f.id in as_worst]
 
     def test(
         self,
@@ -106,29 +119,35 @@ class Results:
         seeds: Sequence[int],
         family_size: int | None = None,
     ) -> list[Finding]:
-        if not hypotheses:
-            return []
-        questions, tables = [], {}
+        """A seed on which an arm's value is missing is left out, and a hypothesis with fewer than
+        two seeds left counts as p = 1."""
+        questions, tables, kept = [], {}, {}
         for name, h in hypotheses.items():
-            metric, key = metrics[h.metric], f"{h.unit} {h.metric}"
+            metric, missing = metrics[h.metric], self.missing(metrics[h.metric], seeds)
+            lacking = set(missing.loc[missing["arm"].isin(h.arms), "seed"])
+            kept[name] = own = [seed for seed in seeds if seed not in lacking]
+            if lacking and len(own) < 2:
+                continue
+            key = f"{h.unit} {h.metric} {sorted(lacking)}"
             if key not in tables:
                 by_deal = h.unit == "deal"
-                table = (
-                    self._deals(metric, seeds) if by_deal else self.scores(h.metric, metric, seeds)
-                )
+                table = self._deals(metric, own) if by_deal else self.scores(h.metric, metric, own)
                 tables[key] = table.assign(metric=key)
             claim, tasks = h.claim(metric), tuple(h.tasks)
             questions.append(
                 Question(name, key, h.treatment, h.control, h.value, claim, tasks, h.unit)
             )
+        if not questions:
+            return []
         answers = answer(
             questions,
             pd.concat(tables.values(), ignore_index=True),
             alpha=rules.alpha,
             correction=rules.correction,
-            family_size=family_size,
+            family_size=family_size or len(hypotheses),
         )
-        return [replace(found, metric=hypotheses[found.id].metric) for found in answers]
+        named = (replace(found, metric=hypotheses[found.id].metric) for found in answers)
+        return [_on_seeds(found, kept[found.id], seeds) for found in named]
 
     def _deals(self, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
         """The fixed players' values on each deal, numbered alike in every arm."""
@@ -140,8 +159,15 @@ class Results:
             numbers = values.index + order[job.seed] * len(values)
             return values.assign(arm=job.arm, seed=numbers, task=job.task)
 
-        fixed = (job for job in self._finished if self.lock.recipe(job).player)
+        fixed = (job for job in self.finished if self.lock.recipe(job).player)
         return pd.concat(deals(job) for job in fixed if job.seed in order)
+
+
+def _on_seeds(found: Finding, kept: Sequence[int], seeds: Sequence[int]) -> Finding:
+    if len(kept) == len(seeds):
+        return found
+    note = message("moves.seeds_missing", seeds=listed([s for s in seeds if s not in kept]))
+    return replace(found, seeds=tuple(kept), notes=(*found.notes, note))
 
 
 def _surviving(with_spares: Finding, as_worst: Finding) -> Finding:

@@ -31,6 +31,8 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
     touched = {name: e for e, names in reversed(study.amendments) for name in names or ()}
     findings = []
     for name, hypothesis in study.plan.hypotheses.items():
+        if name not in current:
+            continue
         doubts = list(_design_doubts(audited, study))
         if name in touched:
             doubts.append(message("study.amended", reason=touched[name]["reason"]))
@@ -64,6 +66,7 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
         for name, was in original.items()
         if name in touched
     ]
+    notes += (message("moves.untested", id=id) for id in study.plan.hypotheses if id not in current)
     notes += (
         message("study.method_changed", method=name, then=study.lock.versions.get(name), now=now)
         for name, now in method_versions(study.plan).items()
@@ -88,7 +91,7 @@ def explored(
             found,
             reasons=tuple(reasons),
             notes=(*found.notes, *notes, *_notes(results, found, entry)),
-            seeds=tuple(seeds) if left_out else (),
+            seeds=found.seeds or (tuple(seeds) if left_out else ()),
         )
         for found in tested
     ]

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from evalkit._analysis import standing
+from evalkit._analysis import moves, standing
 from evalkit._analysis.changes import Changes, Look, as_flags, given, plan_look
 from evalkit._analysis.findings import Finding, Findings
 from evalkit._analysis.record import study_record
@@ -50,7 +50,10 @@ def report_findings(name: str | Path, *, workspace: Path) -> Findings:
     """The registered findings, then those of every logged exploration."""
     audited = audit(workspace, name)
     _require_over(study := audited.passed())
-    return _findings(audited, registered=True, looks=study.events("look"))
+    found = _findings(audited, registered=True, looks=study.events("look"))
+    if study.state != "finished":
+        return found
+    return replace(found, trajectories=moves.of_study(Results(study, study.lock, audited.tables)))
 
 
 def explore(
@@ -125,6 +128,8 @@ def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findi
             continue
         tested = results.test(look.hypotheses, look.metrics, look.rules, look.seeds)
         findings += standing.explored(audited, results, tested, entry, look.seeds)
+        lacking = look.hypotheses.keys() - {finding.id for finding in tested}
+        notes += [message("moves.untested", id=id) for id in sorted(lacking)]
         metrics |= look.metrics
     untested = metrics.keys() - {finding.metric for finding in findings}
     notes += standing.against_random(results, (metrics[key] for key in untested), plan.arms)

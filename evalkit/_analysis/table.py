@@ -21,6 +21,8 @@ class Table:
     align: str
     #: The rows are seeds, which a reader of the page can choose.
     of_seeds: bool = False
+    #: Columns that a terminal has no room for.
+    spare: tuple[int, ...] = ()
 
 
 def findings_table(findings: Findings, chosen: Sequence[Finding]) -> Table:
@@ -42,6 +44,8 @@ def findings_table(findings: Findings, chosen: Sequence[Finding]) -> Table:
         head=head,
         rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
         align="lllrrrrrl",
+        # The sentences below the table name the arms and the metric.
+        spare=(1, 2),
     )
 
 

@@ -79,6 +79,8 @@ def measure(findings: Findings, metric: str) -> Message:
     bare = about.measure.partition("(")[0]
     built_in = about.opponent is not None or known(f"measure_{bare}")
     words = term("measure", bare if built_in else about.measure)
+    if about.phase not in (None, "all"):
+        words = term("phase", str(about.phase), measure=words)
     if about.opponent is None:
         return words
     return message("report.against", measure=words, opponent=about.opponent)

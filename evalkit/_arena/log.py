@@ -93,7 +93,7 @@ def game_log_schema() -> "pandera.pandas.DataFrameSchema":
 
 @dataclass(frozen=True)
 class Match:
-    """Some deals between two players, each to be played once from either seat."""
+    """Some deals between two players, each to be played once from either seat, or just once."""
 
     study: str
     game: str
@@ -104,17 +104,22 @@ class Match:
     b: str
     first: int
     deals: int
+    #: With these, each deal is played once, and a takes them in turn.
+    seats: tuple[int, ...] = ()
 
     def seating(self) -> tuple[Keys, NDArray[np.int8]]:
         """For each game, its deal key and the seat of a."""
         keys = deal_keys(self.seed, self.purpose, count=self.deals, first=self.first)
+        if self.seats:
+            return keys, np.resize(np.array(self.seats, np.int8), self.deals)
         return keys.repeat(2), np.frombuffer(b"\0\1" * self.deals, np.int8)
 
     def rows(self, **columns: Any) -> pa.Table:
         """Its log rows, given the columns that playing decides. Those left out are null."""
-        games = 2 * self.deals
-        columns["deal"] = np.arange(2 * self.first, 2 * self.first + games)
-        columns["deal"] >>= 1
+        doubled = int(not self.seats)
+        columns["deal"] = np.arange(self.first << doubled, (self.first + self.deals) << doubled)
+        columns["deal"] >>= doubled
+        games = len(columns["deal"])
         given = {name: column for name, column in columns.items() if column is not None}
         columns = _constants(self.study, self.game, self.seed, self.a, self.b, games) | given
         return pa.Table.from_arrays([columns[name] for name in SCHEMA.names], schema=SCHEMA)

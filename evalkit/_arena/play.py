@@ -175,8 +175,8 @@ def _with_lesson(
     for who, player in enumerate(players):
         if player.learns:
             seat, outcome = int(seat_a[row]) ^ who, int(one.outcome[0]) * (1 - 2 * who)
-            payoff = float(one.payoffs[0, who])
-            player.learn(Experience(seat, one.actions[0].tolist(), movers, payoff, outcome))
+            payoff, left = float(one.payoffs[0, who]), len(deals) - row - 1
+            player.learn(Experience(seat, one.actions[0].tolist(), movers, payoff, outcome, left))
     return one
 
 

@@ -5,8 +5,7 @@ from pathlib import Path
 import click
 
 import evalkit
-from evalkit._cli.options import command
-from evalkit._errors import InputError
+from evalkit._cli.options import column_names, command
 
 
 @command
@@ -61,9 +60,7 @@ def recompute(
     workspace: Path, source: str, columns: tuple[str, ...], game: str | None, tolerance: float
 ) -> object:
     """Rebuild every figure from the raw rows."""
-    if odd := [column for column in columns if "=" not in column]:
-        raise InputError(f'--column takes OURS=THEIRS, such as payoff_a=score, not "{odd[0]}".')
-    mapping = dict(column.split("=", 1) for column in columns)
+    mapping = column_names(columns)
     return evalkit.recompute(
         source, workspace=workspace, columns=mapping or None, game=game, tolerance=tolerance
     )

@@ -32,6 +32,9 @@ _COMMANDS = {
     "arena": "arena",
     "replay": "replay",
     "combine": "combine",
+    "play": "moves",
+    "moves": "moves",
+    "probe": "moves",
 }
 
 

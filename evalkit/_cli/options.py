@@ -29,6 +29,13 @@ class Seeds(click.ParamType):
         return seeds
 
 
+def column_names(pairs: tuple[str, ...]) -> dict[str, str]:
+    """From the flags ``--column OURS=THEIRS``."""
+    if odd := [pair for pair in pairs if "=" not in pair]:
+        raise InputError(f'--column takes OURS=THEIRS, with "=" between, not "{odd[0]}".')
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
 def command(function: Callable[..., Any]) -> click.Command:
     """Make a command that takes ``--workspace`` and ``--json``, and prints what it returns.
 

@@ -127,6 +127,50 @@ class Rewarding(Game):
 
 
 @dataclass(frozen=True)
+class MoveValues:
+    """What each legal action is worth to the seat that takes it."""
+
+    #: Decisions × actions. NaN where the action is illegal, or the decision is not valued.
+    values: NDArray[np.float64]
+    #: By decision, how many moves ahead the search looked; 0 where all its values are exact.
+    depth: NDArray[np.integer]
+
+
+class Valued(Game):
+    """A game with a value for every move and a greedy baseline, and so with move-level measures.
+
+    `known` is from `conceal`, so that no move is judged by a card that its player could not see.
+    """
+
+    #: A move that is worth this much less than the best is substantially worse.
+    trap_margin: float
+    #: The depths that `move_values` takes, and the usual one. Exact values need none.
+    depths: range = range(0)
+    usual_depth: int = 0
+    baselines: tuple[str, ...] = ("greedy", "random")
+    #: The seats whose moves are measured.
+    measured_seats: tuple[int, ...] = (0, 1)
+
+    @property
+    def value_units(self) -> str:
+        return self.units
+
+    @abstractmethod
+    def move_values(self, known: State, depth: int) -> MoveValues:
+        """The value of every legal move."""
+
+    @abstractmethod
+    def greedy(self, known: State) -> NDArray[np.integer]:
+        """The move with the largest immediate gain. A tie always goes the same way."""
+
+    def baseline(self, name: str, known: State, legal: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """Decisions × actions: how often one of `baselines` makes each move."""
+        if name == "random":
+            return legal / legal.sum(axis=1, keepdims=True)
+        return np.eye(self.n_actions)[self.greedy(known)]
+
+
+@dataclass(frozen=True)
 class Grid:
     """An observation as planes over cards: interchangeable rows (suits) × ordered columns."""
 

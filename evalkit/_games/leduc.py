@@ -6,13 +6,17 @@ hold ranks alone. Both games have RLCard's actions and observation: the same age
 """
 
 from collections import OrderedDict
+from collections.abc import Callable
+from functools import cached_property, partial
 from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.game import NOBODY, RLCardCompatible, State
+from evalkit._games.cfr import average_policy
+from evalkit._games.game import NOBODY, MoveValues, RLCardCompatible, State, Valued
+from evalkit._games.sequence_form import sequence_form
 from evalkit._games.tree import TreeGame
 
 ACTIONS = ("call", "raise", "fold", "check")
@@ -77,6 +81,10 @@ class Hand(NamedTuple):
         first, second = ((rank == self.ranks[2], rank) for rank in self.ranks[:2])
         return (first > second) - (first < second)
 
+    def lead(self) -> int:
+        """`showdown`, for the seat to move."""
+        return self.showdown() * (1 - 2 * self.seat)
+
     def payoffs(self) -> tuple[float, float]:
         _, seat, action = self.history[-1]
         sign = (1 if seat == 1 else -1) if action == FOLD else self.showdown()
@@ -112,7 +120,7 @@ class Hand(NamedTuple):
         return [action for when, _, action in self.history if when == round_]
 
 
-class Leduc(TreeGame, RLCardCompatible):
+class Leduc(TreeGame, RLCardCompatible, Valued):
     """RLCard's ``leduc-holdem``. Seat 0 is the small blind, which RLCard gives out by a coin."""
 
     name = "leduc"
@@ -122,6 +130,7 @@ class Leduc(TreeGame, RLCardCompatible):
     observation_shape = (36,)
     payoff_range = (-7.0, 7.0)
     seats_drawn = True
+    trap_margin = 0.25
     rules = Rules(forced_bets=(1, 2), may_always_fold=True, seat_0_opens=False, chips_a_unit=2)
     rules_in_words = (
         "This is poker with six cards: two each of J, Q and K. Each player holds one. There are "
@@ -137,13 +146,40 @@ class Leduc(TreeGame, RLCardCompatible):
     def potentials(self) -> dict[str, NDArray[np.float64]]:
         """``showdown``: what the seat to move would win on average if the cards were shown now,
         for the chips that it has bet, against any card that it has not seen."""
+        won = self._by_infoset(lambda hand: hand.lead() * hand.chips[hand.seat])
+        return {"showdown": won / self.rules.chips_a_unit}
+
+    def move_values(self, known: State, depth: int) -> MoveValues:
+        """Expected payoffs against 1,000 iterations of CFR+, with best play afterwards."""
+        return MoveValues(self._action_values[known], np.zeros(len(known), np.int64))
+
+    def greedy(self, known: State) -> NDArray[np.intp]:
+        """What pays most if the opponent then only matches the bet, holding any unseen card."""
+        return self._greedy[known]
+
+    @cached_property
+    def _action_values(self) -> NDArray[np.float64]:
+        form = sequence_form(self.tree)
+        return form.action_values(average_policy(form, 1000, plus=True))
+
+    @cached_property
+    def _greedy(self) -> NDArray[np.intp]:
+        def gain(action: int, hand: Hand) -> int:
+            if action == FOLD:
+                return -hand.chips[hand.seat]
+            return hand.lead() * (max(hand.chips) + RAISE_SIZES[hand.round] * (action == RAISE))
+
+        order = np.array([CHECK, CALL, RAISE, FOLD])  # Ties go to the first.
+        gains = np.column_stack([self._by_infoset(partial(gain, action)) for action in order])
+        return order[np.where(self.tree.legal[:, order], gains, -np.inf).argmax(axis=1)]
+
+    def _by_infoset(self, number: Callable[[Hand], int]) -> NDArray[np.float64]:
+        """Its mean over the deals that each information set leaves possible."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
-        hands = [tree.positions[node] for node in nodes.tolist()]
-        won = [hand.showdown() * (1 - 2 * hand.seat) * hand.chips[hand.seat] for hand in hands]
+        numbers = np.array([number(tree.positions[node]) for node in nodes.tolist()])
         infosets, deals = tree.infoset[nodes], tree.deals[nodes]
-        mean = np.bincount(infosets, deals * np.array(won)) / np.bincount(infosets, deals)
-        return {"showdown": mean / self.rules.chips_a_unit}
+        return np.bincount(infosets, deals * numbers) / np.bincount(infosets, deals)
 
     def in_words(self, state: State) -> str:
         hand: Hand = self.tree.positions[state[0]]
@@ -196,4 +232,5 @@ class TextbookLeduc(Leduc):
     units = "chips"
     payoff_range = (-13.0, 13.0)
     seats_drawn = False
+    trap_margin = 0.5
     rules = Rules(forced_bets=(1, 1), may_always_fold=False, seat_0_opens=True, chips_a_unit=1)

@@ -16,6 +16,9 @@ GAMES: Registry[Callable[..., Game]] = Registry(
         "cribbage": "evalkit._games.cribbage.game:Cribbage",
         "cribbage-throw": "evalkit._games.cribbage.game:Throwing",
         "cribbage-pegging": "evalkit._games.cribbage.game:Pegging",
+        "four-in-a-row": "evalkit._games.boards.four_in_a_row:FourInARow",
+        "othello6": "evalkit._games.boards.othello:Othello",
+        "circle-cat": "evalkit._games.boards.circle_cat:CircleCat",
         # A name that ends in a colon is a family: the rest of the name is its argument.
         "rlcard:": "evalkit._games.adapters.rlcard:RLCardGame",
         "pettingzoo:": "evalkit._games.adapters.pettingzoo:PettingZooGame",

@@ -58,10 +58,24 @@ class SequenceForm:
 
     def best_response(self, opponent: Floats) -> Floats:
         """By seat: the most that any policy can expect there."""
+        return self._best_values(opponent)[-2:]
+
+    def action_values(self, opponent: Floats) -> Floats:
+        """A table of what each action can be expected to pay in its information set, with best
+        play afterwards. NaN where it is illegal, or where `opponent` never lets the set arise."""
+        tree = self.tree
+        nodes = np.flatnonzero(tree.infoset >= 0)
+        theirs = self.reach(opponent)[tree.sequences[nodes, 1 - tree.seat[nodes]]]
+        chance = np.bincount(tree.infoset[nodes], theirs * tree.deals[nodes])[:, None]
+        values = self.by_action(self._best_values(opponent)) * len(tree.roots)
+        unknown = np.full_like(values, np.nan)
+        return np.divide(values, chance, out=unknown, where=tree.legal & (chance > 0))
+
+    def _best_values(self, opponent: Floats) -> Floats:
         values = self._immediate(opponent)
         for parents, choices in self._choices:
             np.add.at(values, parents, np.maximum.reduce(values.take(choices)))
-        return values[-2:]
+        return values
 
     def by_action(self, by_sequence: Floats) -> Floats:
         """A view in the shape of a table."""

@@ -81,7 +81,13 @@ def _entry(name: str, mode: int) -> zipfile.ZipInfo:
 
 def _contents(study: Study, others: dict[str, Study], weights: bool) -> set[Path]:
     paths, root = study.paths, study.paths.root
-    files = {paths.plan, paths.lock, paths.ledger, paths.head, *root.glob("prereg/seeds/[!.]*.json")}
+    files = {
+        paths.plan,
+        paths.lock,
+        paths.ledger,
+        paths.head,
+        *root.glob("prereg/seeds/[!.]*.json"),
+    }
     files |= {root / name for pinned in study.lock.files.values() for name in pinned}
     files |= {
         other.paths.ledger

@@ -1,6 +1,7 @@
 """Measures from games against a fixed opponent. Their raw rows are game-log rows."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,14 @@ class MatchSettings(MatchLength):
     opponent: str
 
 
-class MatchMeasure(Measure):
+class PlayedMeasure(Measure):
+    """Its raw rows are a game log's."""
+
+    def faults(self, rows: pa.Table) -> int:
+        return len(rows) - rows["faults"].null_count
+
+
+class MatchMeasure(PlayedMeasure):
     """The mean of one number a game, for the policy being measured, which is a in the rows.
 
     To see how the games ended or any position in them, use `evalkit._arena.match.retrace_rows`.
@@ -51,11 +59,8 @@ class MatchMeasure(Measure):
         tables = [play_match(match, game, players, settings)[0] for match in matches]
         return pa.concat_tables(tables).combine_chunks()
 
-    def reduce(self, rows: pa.Table, game: Game) -> float:
+    def reduce(self, rows: pa.Table, game: Game, settings: Any) -> float:
         return float(self.by_game(rows, game).mean()) if len(rows) else float("nan")
-
-    def faults(self, rows: pa.Table) -> int:
-        return len(rows) - rows["faults"].null_count
 
     def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         _, deal = np.unique(rows["deal"].to_numpy(), return_inverse=True)

@@ -13,6 +13,7 @@ from evalkit._agents.policy import Policy
 from evalkit._games.game import Game
 from evalkit._registry import Registry
 from evalkit._settings import Settings
+from evalkit._store.files import digest
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,10 @@ class Measure(ABC):
     exact: ClassVar[bool] = False
     #: Measures with the same source and settings share one call of `collect`.
     source: ClassVar[str]
+    #: Settings that only `reduce` reads, so that metrics which differ in them share their rows.
+    reducing: ClassVar[tuple[str, ...]] = ()
+    #: NaN from `reduce` means that the occasion for it never arose. Otherwise the run diverged.
+    may_be_missing: ClassVar[bool] = False
 
     @abstractmethod
     def units(self, game: Game) -> str:
@@ -59,8 +64,8 @@ class Measure(ABC):
         """The raw rows, such as one for each game played."""
 
     @abstractmethod
-    def reduce(self, rows: pa.Table, game: Game) -> float:
-        """The value. It depends on the rows and the rules alone; NaN if they do not define it."""
+    def reduce(self, rows: pa.Table, game: Game, settings: Any) -> float:
+        """The value, from these arguments alone; NaN if they do not define it."""
 
     def faults(self, rows: pa.Table) -> int:
         """How many of the games had an illegal move, a crash or a time-out. Findings say so."""
@@ -70,6 +75,12 @@ class Measure(ABC):
         """One value for each seat-swapped pair of games, in the order dealt, whose mean is
         `reduce`. A measure that has these can test a claim about one frozen agent."""
         return None
+
+
+def raw_file(measure: Measure, step: int, settings: dict[str, Any], purpose: str) -> str:
+    """The name of the raw rows, which all measures that would collect the same ones share."""
+    deciding = {key: value for key, value in settings.items() if key not in measure.reducing}
+    return f"raw/{step}-{digest([measure.source, [deciding, purpose]])[:8]}.parquet"
 
 
 def faults_series(series: str) -> str:
@@ -93,5 +104,15 @@ MEASURES: Registry[type[Measure]] = Registry(
         "hand_points": "evalkit._measures.cribbage:HandPoints",
         "crib_points": "evalkit._measures.cribbage:CribPoints",
         "throw_loss": "evalkit._measures.cribbage:ThrowLoss",
+        "gvd": "evalkit._measures.moves.shared:GreedyValueDifference",
+        "gta": "evalkit._measures.moves.shared:GreedyTrapAvoidance",
+        "cpq": "evalkit._measures.moves.boards:CriticalPositionQuality",
+        "ear": "evalkit._measures.moves.boards:ErrorAvoidanceRate",
+        "oci": "evalkit._measures.moves.boards:OpenConnectionIndex",
+        "mci": "evalkit._measures.moves.boards:MobilityControlIndex",
+        "epd": "evalkit._measures.moves.boards:EscapePathDelay",
+        "epc": "evalkit._measures.moves.boards:EscapePathCut",
+        "car": "evalkit._measures.moves.boards:ContainmentAreaReduction",
+        "trajectory_win_rate": "evalkit._measures.moves.shared:TrajectoryWinRate",
     },
 )

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from evalkit._agents.players import PLAYERS, resolve_player
+from evalkit._agents.players import player_names, resolve_player
 from evalkit._agents.spec import PlayerSpec
 from evalkit._arena.round_robin import ArenaSettings
 from evalkit._errors import InputError
@@ -184,9 +184,7 @@ class _Resolver:
         if "game" not in self.data:
             self.faults.add(place, 'A player needs a game. Add one, such as game = "leduc".')
         elif self.game:
-            prefix = f"{self.game.name}/"
-            built_in = [key.removeprefix(prefix) for key in PLAYERS.names()]
-            valid = [*defined, *(key for key in built_in if "/" not in key)]
+            valid = [*defined, *player_names(self.game)]
             if self.faults.names(place, name, valid, "player"):
                 self._add_player(name, Agent(player=name), place)
 

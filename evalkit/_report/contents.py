@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from evalkit._analysis.findings import Findings
 from evalkit._report import sheets
-from evalkit._report.charts import cross_table, curves, effects, iqm, profiles, seeds
+from evalkit._report.charts import cross_table, curves, effects, iqm, profiles, seeds, trajectories
 from evalkit._report.exhibit import Chart, Sheet, slug
 
 #: A section whose template gives no text is left out.
@@ -19,6 +19,7 @@ SECTIONS = (
     "confirmatory",
     "exploratory",
     "follows",
+    "trajectories",
     "arms",
     "arena",
     "deviations",
@@ -39,6 +40,8 @@ _EXHIBITS: tuple[Callable[[Findings], Iterable[Chart | Sheet]], ...] = (
     sheets.of_arms,
     cross_table.charts,
     sheets.of_arena,
+    trajectories.charts,
+    sheets.of_trajectories,
 )
 
 

@@ -41,9 +41,10 @@ def glossary(findings: Findings, exhibits: list[str]) -> list[tuple[Message, Mes
         used += ["arm", "interval", "p", findings.correction]
         used += ["smallest_effect"] if finding.smallest_effect else []
     for metric in findings.metrics.values():
-        used += [metric.measure, metric.summary]
+        used += [metric.measure.partition("(")[0], metric.summary]
     used += ["iqm"] if findings.summaries else []
     used += ["digest", "ledger"] if findings.study else []
+    used += list(findings.trajectories.units) if findings.trajectories else []
     used += ["deal"] if findings.standings else []
     keys = {name.replace("-", "_") for name in used}
     entries = [code.removeprefix("term_") for code in catalogue("report_glossary")]

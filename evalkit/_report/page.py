@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from evalkit._analysis import numerals, wording
+from evalkit._analysis import numerals, trajectory_tables, wording
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.table import by_status
 from evalkit._report import fonts, methods, samples, svg
@@ -96,6 +96,7 @@ def _environment() -> jinja2.Environment:
         "wording": wording,
         "numerals": numerals,
         "methods": methods,
+        "trajectory_method": trajectory_tables.method,
     }
     environment.filters |= {
         "shell": shlex.join,

@@ -5,10 +5,12 @@ from dataclasses import replace
 
 import pandas as pd
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis import numerals, trajectory_tables, wording
+from evalkit._analysis.findings import Change, Finding, Findings
 from evalkit._analysis.table import Cell, by_status, findings_table
 from evalkit._arena.standings import Standings
+from evalkit._games.boards.board import Board
+from evalkit._games.registry import get_game
 from evalkit._report import samples
 from evalkit._report.exhibit import Sheet
 from evalkit._text import message
@@ -79,6 +81,30 @@ def of_arena(findings: Findings) -> Iterator[Sheet]:
         yield _pairings(findings, standings)
         if standings.ratings:
             yield _ratings(findings, standings)
+
+
+def of_trajectories(findings: Findings) -> Iterator[Sheet]:
+    if (found := findings.trajectories) is None:
+        return
+    for changes, table in trajectory_tables.change_tables(found):
+        name = f"changes-{changes[0].group}-{changes[0].opponent}"
+        yield Sheet(**vars(table), name=name, place="trajectories", frame=_changes(changes))
+    if found.sensitivity:
+        table, frame = trajectory_tables.sensitivity_table(found), _changes(found.sensitivity)
+        yield Sheet(**vars(table), name="sensitivity", place="sensitivity", frame=frame)
+    if found.traps:
+        table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
+        frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")
+        yield Sheet(**vars(table), name="traps-listed", place="traps", frame=frame)
+    table = trajectory_tables.players_table(found)
+    yield Sheet(**vars(table), name="players", place="players", frame=found.players)
+
+
+def _changes(changes: Sequence[Change]) -> pd.DataFrame:
+    tests = [(g.estimate, *g.interval, g.p, g.p_adjusted) if (g := c.gain) else () for c in changes]
+    names = ["gain", "low", "high", "p", "p_adjusted"]
+    numbers = pd.DataFrame([dict(zip(names, test, strict=False)) for test in tests], columns=names)
+    return pd.DataFrame(map(vars, changes)).drop(columns="gain").join(numbers)
 
 
 def _seed_sheet(

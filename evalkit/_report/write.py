@@ -8,16 +8,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.study import report_findings
 from evalkit._errors import InputError
 from evalkit._guard.status import status
-from evalkit._report import paper
+from evalkit._report import formats, paper
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart, Sheet, slug
 from evalkit._report.index import index_page
 from evalkit._report.page import report_page
-from evalkit._store.files import write_atomically, write_json
+from evalkit._store.files import replacing, write_atomically, write_json
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,6 +118,15 @@ def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> 
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
     return Report(page=files[0], files=tuple(files), notes=tuple(notes))
+
+
+def write_frame(frame: pd.DataFrame, path: Path) -> None:
+    """As Parquet, or as CSV if the name says so."""
+    if path.suffix.lower() == ".csv":
+        write_atomically(path, formats.csv(frame))
+        return
+    with replacing(path) as scratch:
+        frame.to_parquet(scratch, index=False)
 
 
 def _update(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:

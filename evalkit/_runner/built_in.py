@@ -15,10 +15,10 @@ from evalkit._agents.stored import build_policy, save_policy
 from evalkit._agents.trainer import TRAINERS, Checkpoint, Diverged, Run
 from evalkit._games.registry import get_game
 from evalkit._guard.lock import Job
-from evalkit._measures.measure import MEASURES, Occasion, faults_series
+from evalkit._measures.measure import MEASURES, Occasion, faults_series, raw_file
 from evalkit._runner.attempts import OpenAttempt, Order
 from evalkit._store.files import file_digest, replacing, write_atomically
-from evalkit._store.receipts import deals_name, raw_name, state_name, weights_name
+from evalkit._store.receipts import deals_name, state_name, weights_name
 
 
 class Training:
@@ -62,7 +62,7 @@ class Training:
             with replacing(attempt.folder / name) as scratch:
                 pq.write_table(table, scratch, compression="zstd")
         written = list(tables)
-        broken = [name for name, value in values.items() if not math.isfinite(value)]
+        broken = [name for name, value in values.items() if self._is_broken(name, value)]
         is_last = bool(broken) or step == self._recipe.length
         if checkpoint:
             values = checkpoint.diagnostics | values
@@ -95,7 +95,8 @@ class Training:
         values, collected, kept = {}, {}, {}
         for key, series in self._plan.series.items():
             measure = MEASURES[series.measure]()
-            name = raw_name(step, measure.source, [series.settings, series.purpose])
+            name = raw_file(measure, step, series.settings, series.purpose)
+            settings = measure.settings.model_validate(series.settings)
             if name not in collected:
                 # A new policy each time, so that one with memory starts every measure afresh.
                 occasion = Occasion(
@@ -110,9 +111,8 @@ class Training:
                     study=self._order.lock.digest,
                     player=self._player,
                 )
-                settings = measure.settings.model_validate(series.settings)
                 collected[name] = measure.collect(occasion, settings)
-            values[key] = measure.reduce(collected[name], self._game)
+            values[key] = measure.reduce(collected[name], self._game, settings)
             if faults := measure.faults(collected[name]):
                 values[faults_series(key)] = faults
             if not measure.exact:
@@ -123,6 +123,11 @@ class Training:
             ):
                 kept[deals_name(key)] = pa.table({"value": deals})
         return values, kept
+
+    def _is_broken(self, series: str, value: float) -> bool:
+        if math.isnan(value):
+            return not MEASURES[self._plan.series[series].measure].may_be_missing
+        return math.isinf(value)
 
     def _player(self, name: str) -> Policy:
         agent = self._plan.players[name]

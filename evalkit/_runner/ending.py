@@ -17,7 +17,7 @@ def take_look(study: Study) -> bool:
         return False
     audited = audit(study.paths.root, study.name)
     findings = Results(audited.passed(), study.lock, audited.tables).registered()
-    stop = all(finding.verdict != "inconclusive" for finding in findings)
+    stop = sum(f.verdict != "inconclusive" for f in findings) == len(study.plan.hypotheses)
     look = {"digest": study.lock.digest, "seeds": study.target(), "stop": stop}
     study.append({"event": "interim", **look})
     return True

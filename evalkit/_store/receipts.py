@@ -64,11 +64,6 @@ def state_name(step: int) -> str:
     return f"state/{step}.safetensors"
 
 
-def raw_name(step: int, source: str, settings: object) -> str:
-    """The raw rows that the measures with this source and these settings share."""
-    return f"raw/{step}-{digest([source, settings])[:8]}.parquet"
-
-
 def deals_name(series: str) -> str:
     """A fixed player's value on each deal."""
     return f"raw/deals-{digest(series)[:8]}.parquet"

@@ -15,7 +15,8 @@ from rlcard.games.gin_rummy.utils import utils
 from scipy.stats import chisquare
 
 from evalkit._agents.gin_expert import expert_action
-from evalkit._games.cards import CARD_NAMES, DECK, POINTS, members, pick
+from evalkit._games.bits import pick
+from evalkit._games.cards import CARD_NAMES, DECK, POINTS, members
 from evalkit._games.game import NOBODY
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.melds import deadwood

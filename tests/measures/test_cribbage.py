@@ -25,8 +25,8 @@ def collect(game, arm, games):
 
 def test_random_throws_score_the_published_means():
     rows = collect(THROW, "random", 40_000)
-    assert MEASURES["hand_points"]().reduce(rows, THROW) == pytest.approx(4.76915, abs=0.05)
-    assert MEASURES["crib_points"]().reduce(rows, THROW) == pytest.approx(4.73482, abs=0.07)
+    assert MEASURES["hand_points"]().reduce(rows, THROW, None) == pytest.approx(4.76915, abs=0.05)
+    assert MEASURES["crib_points"]().reduce(rows, THROW, None) == pytest.approx(4.73482, abs=0.07)
 
 
 def test_points_are_divided_by_the_phases_that_were_reached():
@@ -51,7 +51,7 @@ def test_points_are_divided_by_the_phases_that_were_reached():
     retrace_rows(FULL, rows, watch)
     for name, (points, times) in zip(("pegging", "hand", "crib"), totals, strict=True):
         measure = MEASURES[f"{name}_points"]()
-        assert measure.reduce(rows, FULL) == pytest.approx(points / times)
+        assert measure.reduce(rows, FULL, None) == pytest.approx(points / times)
         assert measure.by_deal(rows, FULL).mean() == pytest.approx(points / times)
 
 
@@ -68,8 +68,8 @@ def test_throw_loss_is_the_mean_gap_to_the_best_throw():
                 gaps.append(table.loss[action])
 
     retrace_rows(FULL, rows, watch)
-    assert measure.reduce(rows, FULL) == pytest.approx(np.mean(gaps))
-    assert measure.reduce(collect(FULL, "expert", 20), FULL) == 0
+    assert measure.reduce(rows, FULL, None) == pytest.approx(np.mean(gaps))
+    assert measure.reduce(collect(FULL, "expert", 20), FULL, None) == 0
 
 
 def test_a_measure_refuses_a_game_without_its_phase():

@@ -40,8 +40,8 @@ def test_the_measures_agree_with_the_logged_payoffs():
 
 def test_the_expert_beats_random_play_as_published():
     rows = games_of(GinExpert, Random)
-    assert MEASURES["win_rate"]().reduce(rows, GAME) == pytest.approx(0.995, abs=0.005)
-    assert MEASURES["gin_rate"]().reduce(rows, GAME) == pytest.approx(0.017, abs=0.009)
+    assert MEASURES["win_rate"]().reduce(rows, GAME, None) == pytest.approx(0.995, abs=0.005)
+    assert MEASURES["gin_rate"]().reduce(rows, GAME, None) == pytest.approx(0.017, abs=0.009)
 
 
 def test_version_1_of_the_game_and_the_expert_play_these_very_games():

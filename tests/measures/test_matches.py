@@ -46,7 +46,7 @@ def test_values_follow_from_the_stored_rows(tmp_path):
         "win_rate": frame.payoff_a > 0,
         "game_length": frame.actions.str.split().str.len(),
     }.items():
-        assert MEASURES[name]().reduce(rows, LEDUC) == pytest.approx(values.mean())
+        assert MEASURES[name]().reduce(rows, LEDUC, None) == pytest.approx(values.mean())
         by_deal = values.groupby(frame.deal).mean().tolist()
         assert MEASURES[name]().by_deal(rows, LEDUC) == pytest.approx(by_deal)
     assert retrace_rows(LEDUC, rows).payoffs[:, 0].tolist() == frame.payoff_a.tolist()

@@ -5,9 +5,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from evalkit._agents.cfr import iterate
 from evalkit._agents.table import TablePolicy, tree_game
 from evalkit._agents.trainer import Checkpoint, Run, Trainer
+from evalkit._games.cfr import iterate
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import sequence_form
 from evalkit._settings import Settings

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import POINTS, count, lowest
+from evalkit._games.bits import count, lowest
+from evalkit._games.cards import POINTS
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.scoring import LIMIT, RANK, laid, peg_points
 from evalkit._games.game import State

@@ -1,5 +1,6 @@
 """The player ``language-model``: what it is told, and how its reply is read."""
 
+import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit._agents.language.endpoint import Endpoint, EndpointSettings
-from evalkit._agents.policy import ILLEGAL, BuiltInPlayer, View
+from evalkit._agents.language.memory import MEMORIES, Episode, Kind
+from evalkit._agents.policy import ILLEGAL, BuiltInPlayer, Experience, View
 from evalkit._games.game import Game
 
 
@@ -20,6 +22,10 @@ class LanguageModelSettings(EndpointSettings):
     constrain: bool = False
     #: Added to the system message, after the rules.
     instructions: str = ""
+    #: What it carries from game to game.
+    memory: Kind = "none"
+    #: For each reply that goes into the memory.
+    memory_tokens: int = Field(default=200, ge=1)
 
 
 class LanguageModel(BuiltInPlayer):
@@ -34,6 +40,9 @@ class LanguageModel(BuiltInPlayer):
     def __init__(self, game: Game, settings: LanguageModelSettings) -> None:
         self._game, self._settings = game, settings
         self._endpoint = Endpoint(settings)
+        self._memory = MEMORIES[settings.memory](self._reflect)
+        self.learns = settings.memory != "none"
+        self._moves: list[tuple[str, str]] = []
 
     @classmethod
     def objection(cls, game: Game, settings: LanguageModelSettings) -> str | None:
@@ -42,32 +51,53 @@ class LanguageModel(BuiltInPlayer):
     def act(self, view: View) -> NDArray[np.int64]:
         return np.array([self._decide(view[row : row + 1]) for row in range(len(view))])
 
-    def briefing(self) -> str:
-        """The system message: all that stays the same from move to move."""
-        opening = f"You are playing the two-player game {self._game.name}. Play to win."
-        parts = opening, self._game.rules_in_words, self._settings.instructions
-        return "\n\n".join(filter(None, parts))
+    def begin(self, games: int) -> None:
+        self._moves = []
 
-    def _decide(self, view: View) -> int:
+    def learn(self, experience: Experience) -> None:
+        try:
+            self._memory.learn(Episode(self._moves, experience.outcome, experience.payoff))
+        except TimeoutError:
+            logging.getLogger("evalkit").warning("The model timed out on a game's lesson.")
+
+    def choose(self, question: str, answers: Mapping[str, int], key: int, notes: str = "") -> int:
+        """The value of the answer that the model gives, or `ILLEGAL`."""
         settings = self._settings
-        legal = {self._game.action_names[at]: at for at in np.flatnonzero(view.legal[0]).tolist()}
-        if len(legal) == 1:
-            return legal.popitem()[1]
         options: dict[str, Any] = {
             "temperature": settings.temperature,
             "max_tokens": settings.max_tokens,
             # At temperature 0 the same position makes the same request, which the cache can answer.
-            "seed": int(view.keys[0]) >> 33 if settings.temperature else 0,
+            "seed": key >> 33 if settings.temperature else 0,
         }
         form = "exactly one of the legal actions, and nothing else"
         if settings.constrain:
-            form, options["response_format"] = 'JSON: {"action": "..."}', _schema(list(legal))
-        question = f"{view.in_words[0]}\n\nLegal actions: {', '.join(legal)}.\nReply with {form}."
+            form, options["response_format"] = 'JSON: {"action": "..."}', _schema(list(answers))
+        question += f"\n\nLegal actions: {', '.join(answers)}.\nReply with {form}."
+        return read_action(self._chat(question, notes, options), answers)
+
+    def _decide(self, view: View) -> int:
+        names = self._game.action_names
+        legal = {names[at]: at for at in np.flatnonzero(view.legal[0]).tolist()}
+        if len(legal) == 1:
+            return legal.popitem()[1]
+        position = view.in_words[0]
+        action = self.choose(position, legal, int(view.keys[0]), self._memory.recall(position))
+        if self.learns:
+            self._moves.append((position, "an illegal move" if action < 0 else names[action]))
+        return action
+
+    def _reflect(self, request: str) -> str:
+        options = {"temperature": 0.0, "max_tokens": self._settings.memory_tokens, "seed": 0}
+        return _without_thoughts(self._chat(request, "", options)).strip()
+
+    def _chat(self, question: str, notes: str, options: dict[str, Any]) -> str:
+        opening = f"You are playing the two-player game {self._game.name}. Play to win."
+        parts = opening, self._game.rules_in_words, self._settings.instructions, notes
         messages = [
-            {"role": "system", "content": self.briefing()},
+            {"role": "system", "content": "\n\n".join(filter(None, parts))},
             {"role": "user", "content": question},
         ]
-        return read_action(self._endpoint.chat(messages, **options), legal)
+        return self._endpoint.chat(messages, **options)
 
 
 def _schema(names: list[str]) -> dict[str, Any]:
@@ -89,10 +119,14 @@ def read_action(reply: str, legal: Mapping[str, int]) -> int:
     Its last line must be the name alone, or end in ``action: NAME``. Case, punctuation and Markdown
     do not matter. A name inside a sentence is not taken: "I will not fold" is no fold.
     """
-    answer = re.sub(r"(?s)<think>.*", "", reply.rpartition("</think>")[2])
+    answer = _without_thoughts(reply)
     last = next((line for line in reversed(answer.splitlines()) if _bare(line)), "")
     named = _bare(re.split(r"(?i)\baction[\"'*\s]*:", last)[-1])
     return next((action for name, action in legal.items() if _bare(name) == named), ILLEGAL)
+
+
+def _without_thoughts(reply: str) -> str:
+    return re.sub(r"(?s)<think>.*", "", reply.rpartition("</think>")[2])
 
 
 def _bare(text: str) -> str:

@@ -9,7 +9,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._agents.search.playouts import Playouts
-from evalkit._games.cards import DECK, POINTS, count, lowest, pick
+from evalkit._games.bits import count, lowest, pick
+from evalkit._games.cards import DECK, POINTS
 from evalkit._games.game import State
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.melds import best_discard, deadwood

@@ -15,8 +15,8 @@ from evalkit._games.cribbage.observations import (
     mark_throws,
 )
 from evalkit._games.cribbage.rules import CRIBBED, HEELS, PEGGED, PHASE, PLAY, SCORE, SEAT, SHOWN
-from evalkit._games.cribbage.throws import card_at, lineup, throw_values
-from evalkit._games.game import NOBODY, Redealable, Rewarding, State
+from evalkit._games.cribbage.throws import card_at, lineup, points_in_hand, throw_values
+from evalkit._games.game import NOBODY, MoveValues, Redealable, Rewarding, State, Valued
 from evalkit._random import Keys
 
 _PLACES = ("1st", "2nd", "3rd", "4th", "5th", "6th")
@@ -38,8 +38,11 @@ def dealers(state: State) -> NDArray[np.int64]:
 
 def values_of_throws(state: State) -> NDArray[np.float64]:
     """Games × 15: `throw_values` for the seat that is about to throw, concealed or not."""
-    seat = state[:, SEAT]
-    return throw_values(state[np.arange(len(state)), rules.HAND + seat], seat == dealers(state))
+    return throw_values(_own_hand(state), state[:, SEAT] == dealers(state))
+
+
+def _own_hand(state: State) -> NDArray[np.int64]:
+    return state[np.arange(len(state)), rules.HAND + state[:, SEAT]]
 
 
 class CribbageRules(Redealable, Rewarding):
@@ -99,6 +102,26 @@ class CribbageRules(Redealable, Rewarding):
         return "\n".join(line.rstrip(":") for line in lines)
 
 
+class WithThrows(CribbageRules, Valued):
+    """Throws have exact values. Pegging has none, so move-level measures pass over it."""
+
+    trap_margin = 1.0
+    value_units = "points"
+
+    def move_values(self, known: State, depth: int) -> MoveValues:
+        values = np.full((len(known), self.n_actions), np.nan)
+        throws = known[:, PHASE] == rules.THROWING
+        values[throws, :PLAY] = values_of_throws(known[throws])
+        return MoveValues(values, np.zeros(len(known), np.int64))
+
+    def greedy(self, known: State) -> NDArray[np.int64]:
+        """Keeps the four cards that score most as they are, and pegs the most at once."""
+        throws, actions = known[:, PHASE] == rules.THROWING, np.empty(len(known), np.int64)
+        actions[throws] = points_in_hand(_own_hand(known[throws])).argmax(axis=1)
+        actions[~throws] = PLAY + rules.best_play(rules.play_points(known[~throws]))
+        return actions
+
+
 def lined_up(cards: int) -> list[str]:
     """The names of a mask's cards, in the order that throws count them."""
     return [CARD_NAMES[card_at(lineup(cards), place)] for place in range(cards.bit_count())]
@@ -108,7 +131,7 @@ def _names(cards: int) -> str:
     return " ".join(lined_up(cards)) or "none"
 
 
-class Cribbage(CribbageRules):
+class Cribbage(WithThrows):
     """To 121. A win pays 1 and a loss −1.
 
     The observation is that of `Throwing`, that of `Pegging` (one of the two is all zeros), and the
@@ -140,7 +163,7 @@ class Cribbage(CribbageRules):
         return np.where(by_seat(state, SCORE) >= rules.GOAL, 1.0, -1.0)
 
 
-class Throwing(CribbageRules):
+class Throwing(WithThrows):
     """One hand, in which each seat only throws, and both then peg greedily.
 
     A seat is paid its pegging and its hand, plus the crib if it deals and less the crib if not.

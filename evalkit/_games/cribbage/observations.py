@@ -4,7 +4,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import count
+from evalkit._games.bits import count
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.scoring import LIMIT, RANK
 from evalkit._games.cribbage.throws import card_at, lineup, suit_place

@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import DECK, POINTS, count, lowest, pick
+from evalkit._games.bits import count, lowest, pick
+from evalkit._games.cards import DECK, POINTS
 from evalkit._games.cribbage.scoring import (
     JACK,
     LIMIT,

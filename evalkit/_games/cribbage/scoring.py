@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import POINTS, count, lowest
+from evalkit._games.bits import count, lowest
+from evalkit._games.cards import POINTS
 
 JACK = 10
 #: Shift by 13 × suit, or by the rank, for the cards of that suit or rank.

@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import DECK, count
+from evalkit._games.bits import count
+from evalkit._games.cards import DECK
 from evalkit._games.cribbage.scoring import JACK, RANK, SUIT, rank_points
 
 #: For each throw, the places in the `lineup` of the two cards thrown, and of the four kept.
@@ -62,6 +63,21 @@ def throw_values(hands: NDArray[np.int64], deals: NDArray[np.bool_]) -> NDArray[
     """
     kept, crib = throw_totals(hands)
     return (kept + np.where(deals, 1, -1)[:, None] * crib) / OUTCOMES
+
+
+@njit(cache=True, nogil=True)
+def points_in_hand(hands: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Hands × 15: the fifteens, pairs, runs and flush of the four kept, before any starter."""
+    points = np.zeros((len(hands), 15), np.int64)
+    for hand in range(len(hands)):
+        cards = lineup(hands[hand])
+        for throw in range(15):
+            tally = suits = 0
+            for place in KEEPS[throw]:
+                suit, rank = divmod(card_at(cards, place), 13)
+                tally, suits = tally + (1 << 4 * rank), suits | 1 << suit
+            points[hand, throw] = rank_points(tally) + 4 * (count(suits) == 1)
+    return points
 
 
 def throw_totals(hands: NDArray[np.int64]) -> NDArray[np.int64]:

@@ -6,7 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import CARD_NAMES, count, lowest, names
+from evalkit._games.bits import count, lowest
+from evalkit._games.cards import CARD_NAMES, names
 from evalkit._games.game import NOBODY, Grid, Gridded, Redealable, Rewarding, State
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.melds import best_discard, deadwood

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from evalkit._games.cards import POINTS, count, lowest
+from evalkit._games.bits import count, lowest
+from evalkit._games.cards import POINTS
 
 _SUIT = (1 << 13) - 1
 _ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39

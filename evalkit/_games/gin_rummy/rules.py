@@ -8,7 +8,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from evalkit._games.cards import DECK, count, lowest, pick
+from evalkit._games.bits import count, lowest, pick
+from evalkit._games.cards import DECK
 from evalkit._games.game import NOBODY
 from evalkit._games.gin_rummy.melds import best_discard, deadwood
 

@@ -174,14 +174,18 @@ def by_arm(
     return dict.fromkeys(arms, ax)
 
 
-def legend(canvas: Canvas, findings: Findings, arms: Sequence[str]) -> None:
+def legend(
+    canvas: Canvas, findings: Findings, arms: Sequence[str], pens: Sequence[dict[str, Any]] = ()
+) -> None:
     """The arms' names under the figure, side by side if they fit."""
     names = [canvas.say(wording.arm(findings, arm), 0.72) for arm in arms]
     widest = max(ems(line) for name in names for line in name.split("\n")) + 4.2
     fitting = int(0.86 * canvas.get_figwidth() * 72 / TEXT // widest)
     rows = math.ceil(len(arms) / max(fitting, 1))
     columns = math.ceil(len(arms) / rows)
-    lines = [Line2D([], [], **pen(findings, arm)) for arm in arms]
+    lines = [
+        Line2D([], [], **each) for each in pens[: len(arms)] or [pen(findings, a) for a in arms]
+    ]
     # Labels are set afterwards, as matplotlib hides one that starts with an underscore.
     key = canvas.legend(lines, ["x"] * len(arms), loc="outside lower center", ncols=columns)
     for text, name in zip(key.get_texts(), names, strict=True):

@@ -22,7 +22,7 @@ class NetworkSettings(Settings):
     activation: Literal["tanh", "relu"] = "tanh"
     #: An embedding is learned first, by an autoencoder on random play, and then frozen.
     input: Literal["raw", "embedding"] = "raw"
-    embedding_size: int = Field(64, ge=1, le=2048)
+    embedding_size: int = Field(default=64, ge=1, le=2048)
 
     @model_validator(mode="after")
     def _fits(self) -> "NetworkSettings":
@@ -47,7 +47,7 @@ class StepReward(Reward):
     shared: dict[str, float] = Field(default_factory=dict)
     #: As `terms`, with weights that fall in a line to zero at the share `fade_until` of the run.
     fading: dict[str, float] = Field(default_factory=dict)
-    fade_until: float = Field(0.5, gt=0, le=1)
+    fade_until: float = Field(default=0.5, gt=0, le=1)
     #: Divide by the standard deviation of all the discounted returns so far.
     normalise: bool = False
 
@@ -56,7 +56,7 @@ class Pool(Settings):
     """The learner's past selves."""
 
     every: Count = 100_000
-    size: int = Field(20, ge=1, le=200)
+    size: int = Field(default=20, ge=1, le=200)
     #: Prioritised fictitious self-play meets a member in proportion to (1 − score against it)².
     sampling: Literal["uniform", "pfsp"] = "uniform"
 
@@ -65,7 +65,7 @@ class KeepBest(Settings):
     """Checkpoints hold the best network so far, judged on deals that nothing else uses."""
 
     every: Count = 200_000
-    deals: int = Field(500, ge=1, le=10**5)
+    deals: int = Field(default=500, ge=1, le=10**5)
     #: A player, or "best" for a contest with the network kept so far.
     opponent: str = "best"
 
@@ -139,7 +139,7 @@ class TRPOSettings(ActorCriticSettings):
     cg_steps: Passes = 15
     cg_damping: Rate = 0.1
     #: The share of a rollout on which the Fisher matrix is estimated.
-    fisher_share: float = Field(0.1, gt=0, le=1)
+    fisher_share: float = Field(default=0.1, gt=0, le=1)
 
 
 class DAggerSettings(DeepSettings):

@@ -89,7 +89,7 @@ class Training:
             # A user's player may draw from the global generators.
             with contained(int(rng.integers(2**32))):
                 self._update(rng)
-                sizes = [p.detach().square().sum() for p in self._actor.parameters()]
+                sizes = [float(p.detach().square().sum()) for p in self._actor.parameters()]
                 if not all(map(math.isfinite, [*sizes, *tally.diagnostics.values()])):
                     return False
                 if tally.steps // s.pool.every > before // s.pool.every:

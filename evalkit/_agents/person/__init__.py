@@ -1,0 +1,1 @@
+"""A person as a player, through a page on this machine."""

@@ -1,0 +1,224 @@
+"""How players' moves changed from their first games to their last. The player is the unit."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from evalkit._analysis.findings import Change, Finding, Trajectories, Trap
+from evalkit._analysis.scores import Question, answer
+from evalkit._arena.careers import Career
+from evalkit._games.game import Valued
+from evalkit._measures.moves.decisions import Decisions, Yardstick, judge
+from evalkit._measures.moves.measure import MoveMeasure, TrajectoryMeasure, measures_of
+from evalkit._measures.moves.phases import Tally, fewest_games
+from evalkit._stats.claims import Claim, Correction
+from evalkit._store.printing import listed
+from evalkit._text import Message, message
+
+PHASES = ("early", "mid", "final")
+#: The measures that depend on the baseline.
+RELATIVE = ("gvd", "gta")
+_TRAPS = 6
+
+
+@dataclass(frozen=True, eq=False)
+class _Sample:
+    """One measure of the players who share a group and an opponent."""
+
+    group: str
+    opponent: str
+    measure: str
+    baseline: str
+    tallies: Sequence[Tally]
+
+    def phases(self, window: int) -> pd.DataFrame:
+        rows = [[tally.phase(phase, window) for phase in PHASES] for tally in self.tallies]
+        return pd.DataFrame(rows, columns=list(PHASES))
+
+
+def trajectories(
+    game: Valued,
+    careers: Sequence[Career],
+    yardstick: Yardstick,
+    *,
+    window: int,
+    alpha: float,
+    notes: Sequence[Message] = (),
+) -> Trajectories:
+    measures, least = measures_of(game), fewest_games(window)
+    judged = {career: judge(game, career.games, yardstick) for career in careers}
+    tallies = {c: {name: m.tally(judged[c]) for name, m in measures.items()} for c in careers}
+    cohorts: dict[tuple[str, str], list[Career]] = {}
+    for career in careers:
+        if len(career.games) >= least:
+            cohorts.setdefault((career.group, career.opponent), []).append(career)
+
+    def samples(names: Sequence[str], baseline: str) -> Iterator[_Sample]:
+        for cohort, members in cohorts.items():
+            if baseline == yardstick.baseline:
+                each = [tallies[career] for career in members]
+            else:
+                others = (judged[career].against(baseline, yardstick.margin) for career in members)
+                each = [{name: measures[name].tally(d) for name in names} for d in others]
+            yield from (_Sample(*cohort, name, baseline, [t[name] for t in each]) for name in names)
+
+    varied = [sample for name in game.baselines for sample in samples(RELATIVE, name)]
+    if short := [career.player for career in careers if len(career.games) < least]:
+        notes = [*notes, message("moves.too_few_games", least=least, players=listed(short))]
+    if any(len(members) == 1 for members in cohorts.values()):
+        notes = [*notes, message("moves.alone")]
+    return Trajectories(
+        game=game.name,
+        window=window,
+        baseline=yardstick.baseline,
+        depth=yardstick.depth,
+        margin=yardstick.margin,
+        alpha=alpha,
+        units={name: measure.units(game) for name, measure in measures.items()},
+        changes=_changes([*samples(list(measures), yardstick.baseline)], window, alpha, "holm"),
+        sensitivity=_changes(varied, window, alpha, "none"),
+        traps=_worst_traps(judged),
+        players=pd.DataFrame(
+            {**_labels(career), "games": len(career.games), "measure": name}
+            | {phase: tally.phase(phase, window) for phase in _phases(career, least)}
+            for career in careers
+            for name, tally in tallies[career].items()
+        ).reindex(columns=[*_LABELS, "games", "measure", "all", *PHASES]),
+        bins=pd.DataFrame(
+            [
+                (*_labels(career).values(), name, end, value)
+                for members in cohorts.values()
+                for career in members
+                for name, tally in tallies[career].items()
+                for end, value in tally.bins().items()
+            ],
+            columns=[*_LABELS, "measure", "games", "value"],
+        ),
+        moves=pd.concat([_moves(c, judged[c], measures) for c in careers], ignore_index=True),
+        notes=tuple(notes),
+    )
+
+
+_LABELS = ("group", "opponent", "player")
+
+
+def _labels(career: Career) -> dict[str, str]:
+    return {key: getattr(career, key) for key in _LABELS}
+
+
+def _phases(career: Career, least: int) -> tuple[str, ...]:
+    return ("all", *PHASES) if len(career.games) >= least else ("all",)
+
+
+def _changes(
+    samples: Sequence[_Sample], window: int, alpha: float, correction: Correction
+) -> tuple[Change, ...]:
+    """Each of the three differences between phases is one family of tests."""
+    tables = [sample.phases(window) for sample in samples]
+    gains = _tested(tables, "final", "early", alpha, correction)
+    rises = _tested(tables, "mid", "early", alpha, correction)
+    drifts = _tested(tables, "final", "mid", alpha, correction)
+    changes = []
+    for number, (sample, table) in enumerate(zip(samples, tables, strict=True)):
+        both = table.dropna(subset=["early", "final"])
+        gain, rise, drift = (_sign(found.get(number)) for found in (gains, rises, drifts))
+        if drift < 0 < max(gain, rise):
+            course = "drifts back"
+        else:
+            course = {1: "holds", -1: "declines"}.get(gain, "mid only" if rise > 0 else "not shown")
+        changes.append(
+            Change(
+                group=sample.group,
+                opponent=sample.opponent,
+                measure=sample.measure,
+                baseline=sample.baseline,
+                n=len(both),
+                **{phase: float(both[phase].mean()) for phase in PHASES},
+                improved=int((both["final"] - both["early"] > 1e-12).sum()),
+                gain=gains.get(number),
+                course=course,
+            )
+        )
+    return tuple(changes)
+
+
+def _tested(
+    tables: Sequence[pd.DataFrame], later: str, earlier: str, alpha: float, correction: Correction
+) -> dict[int, Finding]:
+    """By position in `tables`, for those in which two players or more have both phases."""
+    pairs = {str(at): table[[later, earlier]].dropna() for at, table in enumerate(tables)}
+    pairs = {key: pair for key, pair in pairs.items() if len(pair) > 1}
+    if not pairs:
+        return {}
+    scores = pd.concat(
+        pair.reset_index(names="seed").melt("seed", var_name="arm").assign(task="", metric=key)
+        for key, pair in pairs.items()
+    )
+    claim = Claim(direction="different", better="higher")
+    questions = [Question(key, key, later, earlier, None, claim) for key in pairs]
+    found = answer(questions, scores, alpha=alpha, correction=correction)
+    # The other notes speak of seeds and trainers.
+    return {
+        int(one.id): replace(
+            one, unit="player", notes=tuple(n for n in one.notes if n.code in _APT_NOTES)
+        )
+        for one in found
+    }
+
+
+_APT_NOTES = ("stats.cannot_reject", "stats.lost_to_correction", "stats.test_decides")
+
+
+def _sign(finding: Finding | None) -> int:
+    return int(np.sign(finding.estimate)) if finding and finding.verdict == "supported" else 0
+
+
+def _moves(
+    career: Career, decisions: Decisions, measures: Mapping[str, TrajectoryMeasure]
+) -> pd.DataFrame:
+    names = np.array(decisions.game.action_names, dtype=object)
+    by_move = {n: m.by_move(decisions) for n, m in measures.items() if isinstance(m, MoveMeasure)}
+    columns = {
+        "game": career.games.numbers[decisions.row],
+        "turn": decisions.turn,
+        "move": names[decisions.played],
+        "best_move": names[np.nan_to_num(decisions.values, nan=-np.inf).argmax(axis=1)],
+        "value": decisions.value,
+        "baseline_value": decisions.baseline,
+        "best_value": decisions.best,
+        "exact": decisions.depth == 0,
+        "depth": np.where(decisions.depth == 0, np.nan, decisions.depth),
+    }
+    return pd.DataFrame({**_labels(career), **columns, **by_move})
+
+
+def _worst_traps(judged: Mapping[Career, Decisions]) -> tuple[Trap, ...]:
+    """Those that were not avoided, by what the move played lost; each position once. Among equals
+    the players take turns, and exact values and later games come first."""
+    candidates = []
+    for career, decisions in judged.items():
+        found = decisions.against("greedy", decisions.margin)
+        fallen = np.flatnonzero(found.is_trap & ~found.avoided)
+        loss = (found.best - found.value)[fallen].round(9)
+        order = np.lexsort((-found.row[fallen], found.depth[fallen], -loss))[:_TRAPS]
+        candidates += [(-loss[i], n, career, found, fallen[i]) for n, i in enumerate(order)]
+    traps: dict[str, Trap] = {}
+    for *_, career, found, at in sorted(candidates, key=lambda candidate: candidate[:2]):
+        game, state, values = found.game, found.state[at : at + 1], found.values[at]
+        actions = int(game.greedy(game.conceal(state))[0]), found.played[at], np.nanargmax(values)
+        trap = Trap(
+            **_labels(career),
+            game=int(career.games.numbers[found.row[at]]),
+            turn=int(found.turn[at]),
+            position=game.describe(state),
+            moves=tuple(game.action_names[int(action)] for action in actions),
+            values=tuple(float(values[action]) for action in actions),
+            depth=int(found.depth[at]) or None,
+            state=state,
+        )
+        traps.setdefault(trap.position, trap)
+        if len(traps) == _TRAPS:
+            break
+    return tuple(traps.values())
