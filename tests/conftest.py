@@ -165,3 +165,12 @@ def finished_original(tmp_path_factory):
 def finished(finished_original, tmp_path):
     """A copy of the toy study, run to its end."""
     return finished_original.copy(tmp_path / "finished")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not on PATH")
+    playwright = pytest.importorskip("playwright.sync_api")
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])

@@ -105,8 +105,7 @@ def _trajectory_blocks(found: Trajectories) -> Iterator[_Paragraph | Table]:
     if len((players := trajectory_tables.players_table(found)).rows) <= _MOST_PLAYERS:
         tables.append(players)
     tables += [table for _, table in trajectory_tables.change_tables(found)]
-    if any(change.gain for change in found.sensitivity):
-        tables.append(trajectory_tables.sensitivity_table(found))
+    tables += [table for _, table in trajectory_tables.sensitivity_tables(found)]
     for table in tables:
         yield from (_Paragraph(table.caption), table)
     yield from map(_Paragraph, found.notes)

@@ -107,12 +107,13 @@ class Change:
     opponent: str
     measure: str
     baseline: str
+    better: Literal["higher", "lower"]
     #: The players who have both an Early and a Final value, and their means.
     n: int
     early: float
     mid: float
     final: float
-    #: How many of them were higher in Final than in Early.
+    #: How many of them were better in Final than in Early.
     improved: int
     #: Final minus Early, tested; None with fewer than two players.
     gain: Finding | None

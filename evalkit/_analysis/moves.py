@@ -122,7 +122,7 @@ def _findings(found: Trajectories) -> Findings:
             name=name,
             measure=change.measure,
             units=found.units[change.measure],
-            better="higher",
+            better=change.better,
             label=_in_all_languages(label),
         )
         number, reasons = len(findings) + 1, (message("stats.no_plan"),)

@@ -126,8 +126,18 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
     return {
         "status": document["status"],
         "round robin": document.get("arena"),
-        "trajectories": (document.get("trajectories") or {}).get("changes"),
-        "sensitivity": (document.get("trajectories") or {}).get("sensitivity"),
+        "trajectories": _trajectory_figures(document.get("trajectories") or {}),
         **{one["id"]: {**one, "reasons": None} for one in document["findings"]},
         **{f"{one['arm']} on {one['metric']}": one for one in document["summaries"]},
+    }
+
+
+def _trajectory_figures(trajectories: dict[str, Any]) -> dict[str, Any]:
+    """Without what depends on the family of tests, which grows when a measure is installed."""
+    return {
+        ", ".join(one[key] for key in ("group", "opponent", "measure", "baseline")): {
+            **{key: one[key] for key in ("n", "early", "mid", "final", "improved")},
+            **{key: one["gain"][key] for key in ("estimate", "interval", "p") if one["gain"]},
+        }
+        for one in [*trajectories.get("changes", ()), *trajectories.get("sensitivity", ())]
     }

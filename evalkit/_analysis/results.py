@@ -21,6 +21,7 @@ from evalkit._store.rows import validated
 from evalkit._text import message
 
 SCORE_COLUMNS = ["arm", "seed", "task", "metric", "value"]
+_NUMBERS = {"seed": "int64", "value": "float64"}
 _RUN = SCORE_COLUMNS[:3]
 
 
@@ -85,7 +86,7 @@ class Results:
             if job.seed in seeds and metric.worst is not None
         ]
         if worst or not parts:
-            parts.append(pd.DataFrame(worst, columns=SCORE_COLUMNS))
+            parts.append(pd.DataFrame(worst, columns=SCORE_COLUMNS).astype(_NUMBERS))
         return pd.concat(parts, ignore_index=True)
 
     def registered(self) -> list[Finding]:

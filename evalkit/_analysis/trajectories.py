@@ -13,7 +13,7 @@ from evalkit._games.game import Valued
 from evalkit._measures.moves.decisions import Decisions, Yardstick, judge
 from evalkit._measures.moves.measure import MoveMeasure, TrajectoryMeasure, measures_of
 from evalkit._measures.moves.phases import Tally, fewest_games
-from evalkit._stats.claims import Claim, Correction
+from evalkit._stats.claims import Better, Claim, Correction
 from evalkit._store.printing import listed
 from evalkit._text import Message, message
 
@@ -31,6 +31,7 @@ class _Sample:
     opponent: str
     measure: str
     baseline: str
+    better: Better
     tallies: Sequence[Tally]
 
     def phases(self, window: int) -> pd.DataFrame:
@@ -62,7 +63,9 @@ def trajectories(
             else:
                 others = (judged[career].against(baseline, yardstick.margin) for career in members)
                 each = [{name: measures[name].tally(d) for name in names} for d in others]
-            yield from (_Sample(*cohort, name, baseline, [t[name] for t in each]) for name in names)
+            for name in names:
+                better = measures[name].better or "higher"
+                yield _Sample(*cohort, name, baseline, better, [t[name] for t in each])
 
     varied = [sample for name in game.baselines for sample in samples(RELATIVE, name)]
     if short := [career.player for career in careers if len(career.games) < least]:
@@ -123,7 +126,8 @@ def _changes(
     changes = []
     for number, (sample, table) in enumerate(zip(samples, tables, strict=True)):
         both = table.dropna(subset=["early", "final"])
-        gain, rise, drift = (_sign(found.get(number)) for found in (gains, rises, drifts))
+        up = 1 if sample.better == "higher" else -1
+        gain, rise, drift = (up * _sign(found.get(number)) for found in (gains, rises, drifts))
         if drift < 0 < max(gain, rise):
             course = "drifts back"
         else:
@@ -134,9 +138,10 @@ def _changes(
                 opponent=sample.opponent,
                 measure=sample.measure,
                 baseline=sample.baseline,
+                better=sample.better,
                 n=len(both),
                 **{phase: float(both[phase].mean()) for phase in PHASES},
-                improved=int((both["final"] - both["early"] > 1e-12).sum()),
+                improved=int((up * (both["final"] - both["early"]) > 1e-12).sum()),
                 gain=gains.get(number),
                 course=course,
             )
@@ -156,7 +161,7 @@ def _tested(
         pair.reset_index(names="seed").melt("seed", var_name="arm").assign(task="", metric=key)
         for key, pair in pairs.items()
     )
-    claim = Claim(direction="different", better="higher")
+    claim = Claim(direction="different")
     questions = [Question(key, key, later, earlier, None, claim) for key in pairs]
     found = answer(questions, scores, alpha=alpha, correction=correction)
     # The other notes speak of seeds and trainers.

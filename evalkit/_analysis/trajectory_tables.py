@@ -47,30 +47,30 @@ def change_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:
         )
 
 
-def sensitivity_table(found: Trajectories) -> Table:
+def sensitivity_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:
+    """One for each group in which a gain could be tested."""
     wins = {(c.group, c.opponent): c.final for c in found.changes if c.measure == WINS}
-    changes = sorted(found.sensitivity, key=lambda c: (c.group, c.measure != "gvd", c.opponent))
-    alone = len({change.opponent for change in changes}) < 2
-    labels = [key for key in ("group", "opponent") if any(getattr(c, key) for c in changes)]
-    return Table(
-        caption=wording.sentences(
-            message("moves.table_sensitivity"), message("moves.one_opponent") if alone else None
-        ),
-        head=[
-            *_heads(*labels, "measure", "baseline", "wins", "improved", "gain"),
-            *(_interval(found), "p", *_heads("course")),
-        ],
-        rows=[
+    for group in dict.fromkeys(change.group for change in found.sensitivity if change.gain):
+        changes = [change for change in found.sensitivity if change.group == group]
+        opponents = list(dict.fromkeys(change.opponent for change in changes))
+        changes.sort(key=lambda c: (c.measure != "gvd", opponents.index(c.opponent)))
+        rows = [
             [
-                *(getattr(c, key) for key in labels),
-                *(short(c.measure), wording.term("baseline", c.baseline)),
-                f"{wins[c.group, c.opponent]:.0%}",
-                *(*_gain(c, adjusted=False), _course(c)),
+                short(c.measure),
+                f"{c.opponent} ({wins[group, c.opponent]:.0%})".lstrip(),
+                wording.term("baseline", c.baseline),
+                *_gain(c, adjusted=False),
+                _course(c),
             ]
             for c in changes
-        ],
-        align="l" * len(labels) + "llrrrrrl",
-    )
+        ]
+        caption = wording.sentences(
+            message("moves.table_sensitivity", cohort=cohort(group, "")),
+            message("moves.one_opponent") if len(opponents) == 1 else None,
+        )
+        head = _heads("measure", "opponent", "baseline", "improved", "gain")
+        head += [_interval(found), "p", *_heads("course")]
+        yield changes, Table(caption=caption, head=head, rows=rows, align="lllrrrrl")
 
 
 def players_table(found: Trajectories) -> Table:

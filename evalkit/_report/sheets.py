@@ -89,9 +89,9 @@ def of_trajectories(findings: Findings) -> Iterator[Sheet]:
     for changes, table in trajectory_tables.change_tables(found):
         name = f"changes-{changes[0].group}-{changes[0].opponent}"
         yield Sheet(**vars(table), name=name, place="trajectories", frame=_changes(changes))
-    if found.sensitivity:
-        table, frame = trajectory_tables.sensitivity_table(found), _changes(found.sensitivity)
-        yield Sheet(**vars(table), name="sensitivity", place="sensitivity", frame=frame)
+    for changes, table in trajectory_tables.sensitivity_tables(found):
+        name = f"sensitivity-{changes[0].group}"
+        yield Sheet(**vars(table), name=name, place="sensitivity", frame=_changes(changes))
     if found.traps:
         table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
         frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")

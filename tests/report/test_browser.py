@@ -2,26 +2,16 @@
 
 import math
 import re
-import shutil
 from dataclasses import replace
 
 import pytest
 
 from evalkit._report.write import write_report
 
-playwright = pytest.importorskip("playwright.sync_api")
 axe = pytest.importorskip("axe_playwright_python.sync_playwright")
 
 PHONE = {"viewport": {"width": 375, "height": 667}, "has_touch": True}
 MARKUP = '</title></text><script>window.ran = 1</script><img src="x.png"> $a$ {b}'
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """A player's decisions, with the value of every move that it could have made."""
 
 import hashlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -68,6 +68,7 @@ class Decisions:
     #: What the baseline's move is worth, on average if it draws.
     baseline: Floats
     margin: float
+    _by_baseline: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     @property
     def value(self) -> Floats:
@@ -92,13 +93,11 @@ class Decisions:
         return self.avoiding[np.arange(len(self.played)), self.played]
 
     def against(self, baseline: str, margin: float) -> "Decisions":
-        if not len(self.state):
-            return replace(self, margin=margin)
-        odds = self.game.baseline(
-            baseline, self.game.conceal(self.state), self.game.legal(self.state)
-        )
-        worth = (odds * np.nan_to_num(self.values)).sum(axis=1)
-        return replace(self, baseline=worth, margin=margin)
+        game, state = self.game, self.state
+        if len(state) and baseline not in self._by_baseline:
+            odds = game.baseline(baseline, game.conceal(state), game.legal(state))
+            self._by_baseline[baseline] = (odds * np.nan_to_num(self.values)).sum(axis=1)
+        return replace(self, baseline=self._by_baseline.get(baseline, np.empty(0)), margin=margin)
 
 
 def judge(game: Valued, games: Games, yardstick: Yardstick) -> Decisions:

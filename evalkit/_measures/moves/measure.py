@@ -1,7 +1,7 @@
 """Measures of games that are played one after another, and of the moves in them."""
 
 from abc import abstractmethod
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -51,7 +51,7 @@ class TrajectoryMeasure(PlayedMeasure):
     source = "trajectory"
     reducing = ("phase", "window", "baseline", "depth", "margin")
     may_be_missing = True
-    better = "higher"
+    better: ClassVar[Literal["higher", "lower"] | None] = "higher"
 
     def applies(self, game: Valued) -> bool:
         """Whether it is defined for this game."""
