@@ -7,12 +7,12 @@ import pytest
 
 import evalkit
 
-WORKSPACES = sorted((Path(__file__).parent / "released").iterdir())
+RELEASED = Path(__file__).parent / "released"
 
 
-@pytest.fixture(params=WORKSPACES, ids=lambda path: path.name)
-def stored(request, lab):
-    shutil.copytree(request.param, lab.root, dirs_exist_ok=True)
+@pytest.fixture
+def stored(lab):
+    shutil.copytree(RELEASED / "format-1", lab.root, dirs_exist_ok=True)
     return lab
 
 
@@ -40,3 +40,22 @@ def test_a_stopped_run_resumes_from_its_checkpoint(stored):
     final = stored.rows("stopped").query("step == 20 and measure == 'exploitability'")["value"]
     expected = evalkit.exploitability("leduc", evalkit.solve("leduc", iterations=20))
     assert final.item() == pytest.approx(expected)
+
+
+def test_a_study_of_moves_recomputes(lab):
+    shutil.copytree(RELEASED / "format-1-moves", lab.root, dirs_exist_ok=True)
+    found = lab.recompute("series")
+    assert (found.has_report, found.differences) == (True, ())
+
+
+@pytest.mark.parametrize(
+    ("game", "gvd"),
+    [("four-in-a-row", -0.148654383), ("othello6", -0.004731776), ("circle-cat", 0.002802836)],
+)
+def test_a_move_log_scores_as_it_did_and_its_sitting_goes_on(lab, game, gvd):
+    shutil.copytree(RELEASED / "format-1-moves/moves", lab.root / "moves")
+    found = evalkit.moves(lab.root / f"moves/{game}-scripted.csv")
+    assert found.trajectories.moves["gvd"].mean() == pytest.approx(gvd)
+    with lab.play(game, games=2, opponent="search(depth=2)") as playing:
+        shown = playing._server.reply({"pseudonym": "scripted"})
+    assert (shown["game"], shown["status"]) == (2, "turn")

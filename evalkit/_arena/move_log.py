@@ -137,6 +137,9 @@ def _moves(table: Table, given: Mapping[str, str]) -> pd.DataFrame:
             moves[role] = table.labels(found[0])
         else:
             moves[role] = table.texts(found[0]) if found else ""
+        if role == "opponent" and found:
+            # It may be blank, but two spellings of one name would split a player's games.
+            table.take(moves[role].to_numpy() != "").labels(found[0])
     return moves.sort_values(["player", "game", "turn"], kind="stable")
 
 

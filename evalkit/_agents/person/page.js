@@ -84,7 +84,7 @@ async function load() {
   byId("board").style.aspectRatio = width / height;
   cells = board.cells.map(({ name, x, y }) => {
     const cell = document.createElement("button");
-    cell.dataset.cell = name;
+    cell.title = cell.dataset.cell = name;
     cell.style.width = `${100 / width}%`;
     cell.style.left = `${(100 * x) / width}%`;
     cell.style.top = `${(100 * y) / height}%`;

@@ -183,9 +183,9 @@ class CircleCat(Board):
     action_names = tuple(cell.name for cell in cells)
     observation_shape = (2, SIZE, SIZE)
     rules_in_words = (
-        "A cat (C) stands among walls (#) on hexagons in 9 columns, a to i, and 9 rows. Each turn "
-        "the waller walls one empty cell, such as d4, and the cat steps to one of its six "
-        "neighbours. The cat wins on reaching the rim. The waller wins once it has no way there."
+        "A cat stands among walls, on 9 rows of 9 cells. Each turn the waller walls one empty "
+        "cell, and the cat steps to one of the six cells around it. The cat wins on reaching the "
+        "rim. The waller wins once the cat has no way there."
     )
     greedy_in_words = (
         "Lengthen the cat's shortest way to the rim as much as you can. If no wall does, cut as "
@@ -212,6 +212,9 @@ class CircleCat(Board):
             return -steps - 1 / (ways + 1)
         delay, cut, _ = wall_effects(position, action)
         return delay + cut
+
+    def in_words(self, state: State) -> str:
+        return f"{super().in_words(state)} # is a wall, and C is the cat."
 
     def layout(self, state: State) -> str:
         return " ".join(self.action_names[c] for c in np.flatnonzero(self.pieces(state)[0] == 0))
