@@ -151,7 +151,7 @@ def of_study(results: Results) -> Trajectories | None:
     series = [
         (measure, one)
         for one in plan.series.values()
-        if one.built_in and one.purpose == "score"
+        if one.built_in and one.purpose == "score" and one.measure in MEASURES
         if isinstance(measure := MEASURES[one.measure](), TrajectoryMeasure)
     ]
     if not series or not results.finished:

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import pandas as pd
 
-from evalkit._analysis import moves, standing
+from evalkit._analysis import standing
 from evalkit._analysis.changes import Changes, Look, as_flags, given, plan_look
 from evalkit._analysis.findings import Finding, Findings
 from evalkit._analysis.record import study_record
@@ -53,7 +53,9 @@ def report_findings(name: str | Path, *, workspace: Path) -> Findings:
     found = _findings(audited, registered=True, looks=study.events("look"))
     if study.state != "finished":
         return found
-    return replace(found, trajectories=moves.of_study(Results(study, study.lock, audited.tables)))
+    from evalkit._analysis.moves import of_study  # Loads the compiler, which `analyze` can spare.
+
+    return replace(found, trajectories=of_study(Results(study, study.lock, audited.tables)))
 
 
 def explore(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,11 @@ def trajectories(
         notes = [*notes, message("moves.too_few_games", least=least, players=listed(short))]
     if any(len(members) == 1 for members in cohorts.values()):
         notes = [*notes, message("moves.alone")]
+    seatings = (
+        Tally(c.games.seat.astype(float), np.ones(len(c.games))) for c in chain(*cohorts.values())
+    )
+    if any(seats.phase("gain", window) for seats in seatings):
+        notes = [*notes, message("moves.seats_differ")]
     return Trajectories(
         game=game.name,
         window=window,

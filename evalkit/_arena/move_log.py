@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from evalkit._agents.person.journal import FORMAT
 from evalkit._arena.careers import Career, Games
 from evalkit._arena.log import TEXT_COLUMNS, read_header
 from evalkit._arena.play import NO_MOVE
@@ -75,6 +76,8 @@ def read_log(path: Path, reading: Reading) -> Log:
     table = open_table(path, expect=[*names, *reading.columns.values()])
     if len(table.lines) > MOST_MOVES:
         raise InputError(f"{path}: the limit is {MOST_MOVES:,} moves. Split it by player.")
+    if {"series", "format"} <= table.columns.keys() and table.integers("format").max() > FORMAT:
+        raise InputError(f"{path} is a move log of a newer format than {FORMAT}. Upgrade evalkit.")
     moves = _moves(table, reading.columns)
     game = _agreed(path, reading.game, set(moves["rules"]) - {""})
     if moves.groupby(["player", "game"]).ngroups > MOST_GAMES:

@@ -147,6 +147,7 @@ def test_numbered_moves_need_their_first_number(tmp_path):
         ("four-in-a-row", "a b", {"mover": ["red", "yellow"]}, 'the mover is "red"'),
         ("four-in-a-row", "a b", {"rules": "othello6"}, "one game is scored at a time"),
         ("four-in-a-row", "a b", {"opponent": ["bot", "Bot"]}, "Spell them alike"),
+        ("four-in-a-row", "a b", {"series": "x", "format": 2}, "Upgrade evalkit"),
         ("four-in-a-row", "a b", {}, "no game was played to its end"),
         ("othello6", "c2 f6", {}, 'turn 2: the move "f6" is illegal. The legal moves are "b2", '),
         ("circle-cat", "a1", {}, "the start must list the first walls"),
@@ -190,7 +191,9 @@ def test_an_arenas_log_is_scored_for_both_players(tmp_path):
     overall = found.trajectories.players.set_index(["group", "measure"])["all"]
     assert overall["greedy", "gvd"] == overall["greedy", "gta"] == 0
     assert overall["cfr", "gvd"] > 0 and overall["cfr", "gta"] > 0.99
-    assert "holds" in evalkit.report(found, out=tmp_path / "out").page.read_text()
+    assert "mix of seats" in str(found)
+    assert "mix of seats" not in str(evalkit.moves(tmp_path / "games.parquet", window=4))
+    assert "Trap" in evalkit.report(found, out=tmp_path / "out").page.read_text()
 
 
 PLAN = """\
@@ -252,6 +255,7 @@ def test_a_hypothesis_with_no_occasion_is_said_to_be_untested(lab):
 @pytest.mark.parametrize(
     ("old", "new", "said"),
     [
+        ("margin =", 'seat = "alternate"\nmargin =', "use an even window"),
         ("games = 12", "games = 10", "at least 11 games"),
         ('"cpq", opp', '"car", opp', "not a measure of"),
         ("depth = 2\nmargin", "depth = 99\nmargin", "from 1 to 12"),

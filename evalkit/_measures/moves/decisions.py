@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -132,6 +133,6 @@ def _valued(game: Valued, games: Games, depth: int) -> Decisions:
     order = np.argsort(row, kind="stable")
     order = order[~np.isnan(values[order]).all(axis=1)]
     parted = {"row": row, "turn": turns, "state": state, "played": played, "depth": reach}
-    chosen = {name: array[order] for name, array in parted.items()}
+    chosen: dict[str, Any] = {name: array[order] for name, array in parted.items()}
     unset = np.full(len(order), np.nan)
     return Decisions(game, games, values=values[order], baseline=unset, margin=np.nan, **chosen)

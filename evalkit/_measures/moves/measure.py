@@ -68,6 +68,8 @@ class TrajectoryMeasure(PlayedMeasure):
             return f'This is not a measure of "{game.name}", whose move-level measures are {names}.'
         if settings.phase != "all" and settings.games < (least := fewest_games(settings.window)):
             return f"With a window of {settings.window}, phases need at least {least} games."
+        if settings.phase != "all" and settings.seat == "alternate" and settings.window % 2:
+            return "With alternate seats, use an even window, so that all phases have both alike."
         return seat_objection(game, settings.seat) or settings.yardstick(game).objection(game)
 
     def collect(self, occasion: Occasion, settings: TrajectorySettings) -> pa.Table:
