@@ -36,7 +36,11 @@ def test_a_run_is_the_same_resumed_grouped_or_checkpointed_less(train, name):
     assert len(resumed) == 1
     assert save(stored) == save(whole[1].state)
     ((once,),) = train(trainer, [3], **settings | {"checkpoint_every": 10**6})
-    for checkpoint in (resumed[-1], fresh[-1], once):
+    # From a step that is no checkpoint of these settings, as the benchmarks do.
+    ((between,),) = train(
+        trainer, [(3, whole[1].step, stored)], **settings | {"checkpoint_every": 10**6}
+    )
+    for checkpoint in (resumed[-1], fresh[-1], once, between):
         assert_same(checkpoint, whole[-1])
     assert (save(other[-1].state) == save(whole[-1].state)) == name.startswith("cfr")
 

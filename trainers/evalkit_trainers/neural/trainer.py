@@ -132,15 +132,13 @@ class NeuralTrainer(Trainer):
             else State(*(np.array(run.state[name], order="C") for name in State._fields))
             for index, run in enumerate(runs)
         }
-        done = 0
-        for step in self.steps(settings):
+        for done, step in self.stretches(min(runs, key=lambda run: run.step)):
             going = [index for index in states if runs[index].step < step]
             for first in range(done, step, STRIDE) if going else ():
                 count = min(STRIDE, step - first)
                 keys = [deal_keys(runs[i].seed, "train", count=count, first=first) for i in going]
                 roots = [game.start(deals) for deals in keys]
                 backend.advance(task, [states[index] for index in going], keys, roots, device)
-            done = step
             for index in going:
                 outcome = _checkpoint(game, task, backend, states[index], index, step)
                 if isinstance(outcome, Diverged):
