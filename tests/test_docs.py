@@ -35,7 +35,7 @@ def test_links_names_commands_and_plans(page, lab):
     ):
         flags = {flag for option in main.get_command(None, name).params for flag in option.opts}
         assert set(re.findall(r" (--[\w-]+)", rest)) <= {*flags, "--help"}, name
-    for plan in re.findall(r"```toml\n(title\b.*?)```", text, re.DOTALL):
+    for plan in re.findall(r"```toml\n(title\b[^\n]*\n[^`]+)```", text):
         assert lab.check(lab.write(plan=plan)).runs
 
 

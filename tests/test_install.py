@@ -15,7 +15,12 @@ CHECKOUT = Path(__file__).parents[1]
 LAUNCHER = """\
 import os, sys
 if os.environ.get("WITHOUT_TORCH"):
-    sys.modules["torch"] = None
+    from importlib.machinery import PathFinder
+    class Finder(PathFinder):
+        @classmethod
+        def find_spec(cls, name, *rest):
+            return None if name == "torch" else super().find_spec(name, *rest)
+    sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 import evalkit, evalkit_trainers
 assert all(os.environ["PYTHONPATH"] in module.__file__ for module in (evalkit, evalkit_trainers))
 from evalkit._cli.main import main

@@ -24,7 +24,7 @@ _opponent = click.option(
 @click.option("--out", default="moves", show_default=True, help="The folder for the move logs.")
 @click.option("--port", default=0, help="[default: any free one]")
 def play(game: str, **options: Any) -> Any:
-    """Serve a page on this machine where people play a board game.
+    """Serve a local page where people play a board game.
 
     GAME is four-in-a-row, othello6 or circle-cat. Every move is logged at once, and a participant
     who gives the same pseudonym goes on from there. `evalkit moves` scores the logs.
@@ -67,7 +67,7 @@ def moves(
     report: Path | None,
     **options: Any,
 ) -> Any:
-    """Score every move in some logs, and test whether the players improved.
+    """Score the moves in logs, and test for improvement.
 
     Each of LOGS is a move log with the columns player, game, turn, mover and move; a game log from
     `evalkit arena`; or a folder of them. The findings are exploratory.
