@@ -15,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    # RLCard unzips data when this is first imported. Workers that did so at once would collide.
+    import rlcard.games.doudizhu  # noqa: F401
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of published figures beside the checkout. Tests that need it skip without it."""
