@@ -15,6 +15,8 @@ from evalkit._measures.moves.decisions import Decisions, Yardstick, judge
 from evalkit._measures.moves.measure import MoveMeasure, TrajectoryMeasure, measures_of
 from evalkit._measures.moves.phases import Tally, fewest_games
 from evalkit._stats.claims import Better, Claim, Correction
+from evalkit._stats.sign_flip import sign_flip_test
+from evalkit._stats.verdicts import adjust
 from evalkit._store.printing import listed
 from evalkit._text import Message, message
 
@@ -22,6 +24,8 @@ PHASES = ("early", "mid", "final")
 #: The measures that depend on the baseline.
 RELATIVE = ("gvd", "gta")
 _TRAPS = 6
+_APT_NOTES = ("stats.cannot_reject", "stats.lost_to_correction", "stats.test_decides")
+_LABELS = ("group", "opponent", "player")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,9 +114,6 @@ def trajectories(
     )
 
 
-_LABELS = ("group", "opponent", "player")
-
-
 def _labels(career: Career) -> dict[str, str]:
     return {key: getattr(career, key) for key in _LABELS}
 
@@ -126,14 +127,17 @@ def _changes(
 ) -> tuple[Change, ...]:
     """Each of the three differences between phases is one family of tests."""
     tables = [sample.phases(window) for sample in samples]
-    gains = _tested(tables, "final", "early", alpha, correction)
-    rises = _tested(tables, "mid", "early", alpha, correction)
-    drifts = _tested(tables, "final", "mid", alpha, correction)
+    gains = _gains(tables, alpha, correction)
+    signs = [
+        {at: np.sign(one.estimate) for at, one in gains.items() if one.verdict == "supported"},
+        _significant(_pairs(tables, "mid", "early"), alpha, correction),
+        _significant(_pairs(tables, "final", "mid"), alpha, correction),
+    ]
     changes = []
     for number, (sample, table) in enumerate(zip(samples, tables, strict=True)):
         both = table.dropna(subset=["early", "final"])
         up = 1 if sample.better == "higher" else -1
-        gain, rise, drift = (up * _sign(found.get(number)) for found in (gains, rises, drifts))
+        gain, rise, drift = (up * found.get(number, 0) for found in signs)
         if drift < 0 < max(gain, rise):
             course = "drifts back"
         else:
@@ -155,12 +159,30 @@ def _changes(
     return tuple(changes)
 
 
-def _tested(
-    tables: Sequence[pd.DataFrame], later: str, earlier: str, alpha: float, correction: Correction
-) -> dict[int, Finding]:
+def _pairs(tables: Sequence[pd.DataFrame], later: str, earlier: str) -> dict[int, pd.DataFrame]:
     """By position in `tables`, for those in which two players or more have both phases."""
-    pairs = {str(at): table[[later, earlier]].dropna() for at, table in enumerate(tables)}
-    pairs = {key: pair for key, pair in pairs.items() if len(pair) > 1}
+    pairs = (table[[later, earlier]].dropna() for table in tables)
+    return {at: pair for at, pair in enumerate(pairs) if len(pair) > 1}
+
+
+def _significant(
+    pairs: Mapping[int, pd.DataFrame], alpha: float, correction: Correction
+) -> dict[int, int]:
+    """The sign of each significant difference. Unlike a finding, it needs no costly interval."""
+    differences = {at: pair.iloc[:, 0] - pair.iloc[:, 1] for at, pair in pairs.items()}
+    raw = [sign_flip_test(each).pvalue for each in differences.values()]
+    adjusted = adjust(raw, correction, len(raw)) if raw else []
+    return {
+        at: int(np.sign(each.mean()))
+        for (at, each), p in zip(differences.items(), adjusted, strict=True)
+        if p <= alpha
+    }
+
+
+def _gains(
+    tables: Sequence[pd.DataFrame], alpha: float, correction: Correction
+) -> dict[int, Finding]:
+    pairs = {str(at): pair for at, pair in _pairs(tables, "final", "early").items()}
     if not pairs:
         return {}
     scores = pd.concat(
@@ -168,7 +190,7 @@ def _tested(
         for key, pair in pairs.items()
     )
     claim = Claim(direction="different")
-    questions = [Question(key, key, later, earlier, None, claim) for key in pairs]
+    questions = [Question(key, key, "final", "early", None, claim) for key in pairs]
     found = answer(questions, scores, alpha=alpha, correction=correction)
     # The other notes speak of seeds and trainers.
     return {
@@ -177,13 +199,6 @@ def _tested(
         )
         for one in found
     }
-
-
-_APT_NOTES = ("stats.cannot_reject", "stats.lost_to_correction", "stats.test_decides")
-
-
-def _sign(finding: Finding | None) -> int:
-    return int(np.sign(finding.estimate)) if finding and finding.verdict == "supported" else 0
 
 
 def _moves(
