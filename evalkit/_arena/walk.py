@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evalkit._agents.table import TablePolicy
 from evalkit._arena.log import Match, encode_actions
 from evalkit._arena.play import CHOICE_COUNTER, NO_MOVE, settle
+from evalkit._compiled_random import derive
 from evalkit._games.game import NOBODY
 from evalkit._games.leduc import Leduc
 from evalkit._games.sequence_form import Floats
@@ -83,15 +84,6 @@ def _places(game: Leduc) -> _Places:
     )
 
 
-@numba.njit(inline="always")
-def _derive(key: np.uint64, counter: int) -> np.uint64:
-    """`evalkit._random.derive` for one key."""
-    z = key + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return z ^ (z >> np.uint64(31))
-
-
 @numba.njit(cache=True, nogil=True)
 def _walk(
     keys: Keys,
@@ -109,13 +101,13 @@ def _walk(
         own_keys, own_roots = keys[first : first + _LANES], roots[first // 2 :]
         count = len(own_keys)
         for lane in range(count):
-            luck[lane] = _derive(own_keys[lane], CHOICE_COUNTER + (lane & 1))
+            luck[lane] = derive(own_keys[lane], CHOICE_COUNTER + (lane & 1))
             places[lane] = 2 * own_roots[lane >> 1] + (lane & 1)
             rows[lane] = first + lane
         move = 0
         while count:
             for lane in range(count):
-                draws[lane] = _derive(luck[lane], move) >> np.uint64(11)
+                draws[lane] = derive(luck[lane], move) >> np.uint64(11)
             left = np.uint64(0)
             for lane in range(count):
                 place, row, draw = places[lane], rows[lane], draws[lane]

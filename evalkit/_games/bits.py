@@ -6,6 +6,8 @@ import numpy as np
 from numba import njit, types
 from numba.extending import intrinsic
 
+from evalkit._compiled_random import derive
+
 
 def _population(context: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, args: builder.ctpop(args[0])
@@ -23,10 +25,7 @@ def lowest(mask: int) -> int:
 
 @njit(cache=True, nogil=True)
 def pick(mask: int, key: int, counter: int) -> int:
-    """One bit of `mask` as a mask, all equally likely. It follows `evalkit._random.derive`."""
-    z = np.uint64(key) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
-    z = (z ^ z >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
-    z = (z ^ z >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    for _ in range(np.int64((z ^ z >> np.uint64(31)) >> np.uint64(20)) * count(mask) >> 44):
+    """One bit of `mask` as a mask, all equally likely."""
+    for _ in range(np.int64(derive(key, counter) >> np.uint64(20)) * count(mask) >> 44):
         mask &= mask - 1
     return mask & -mask
