@@ -11,8 +11,8 @@ from evalkit._analysis.findings import Change, Finding, Trajectories, Trap
 from evalkit._analysis.scores import Question, answer
 from evalkit._arena.careers import Career
 from evalkit._games.game import Valued
-from evalkit._measures.moves.decisions import Decisions, Yardstick, judge
-from evalkit._measures.moves.measure import MoveMeasure, TrajectoryMeasure, measures_of
+from evalkit._measures.moves.decisions import Decisions, Floats, Yardstick, judge
+from evalkit._measures.moves.measure import MoveMeasure, measures_of, tally_moves
 from evalkit._measures.moves.phases import Tally, fewest_games
 from evalkit._stats.claims import Better, Claim, Correction
 from evalkit._stats.sign_flip import sign_flip_test
@@ -55,7 +55,19 @@ def trajectories(
 ) -> Trajectories:
     measures, least = measures_of(game), fewest_games(window)
     judged = {career: judge(game, career.games, yardstick) for career in careers}
-    tallies = {c: {name: m.tally(judged[c]) for name, m in measures.items()} for c in careers}
+    by_move = {
+        career: {n: m.by_move(found) for n, m in measures.items() if isinstance(m, MoveMeasure)}
+        for career, found in judged.items()
+    }
+    tallies = {
+        career: {
+            name: tally_moves(found, by_move[career][name])
+            if name in by_move[career]
+            else measure.tally(found)
+            for name, measure in measures.items()
+        }
+        for career, found in judged.items()
+    }
     cohorts: dict[tuple[str, str], list[Career]] = {}
     for career in careers:
         if len(career.games) >= least:
@@ -109,7 +121,7 @@ def trajectories(
             ],
             columns=[*_LABELS, "measure", "games", "value"],
         ),
-        moves=pd.concat([_moves(c, judged[c], measures) for c in careers], ignore_index=True),
+        moves=pd.concat([_moves(c, judged[c], by_move[c]) for c in careers], ignore_index=True),
         notes=tuple(notes),
     )
 
@@ -201,11 +213,8 @@ def _gains(
     }
 
 
-def _moves(
-    career: Career, decisions: Decisions, measures: Mapping[str, TrajectoryMeasure]
-) -> pd.DataFrame:
+def _moves(career: Career, decisions: Decisions, by_move: Mapping[str, Floats]) -> pd.DataFrame:
     names = np.array(decisions.game.action_names, dtype=object)
-    by_move = {n: m.by_move(decisions) for n, m in measures.items() if isinstance(m, MoveMeasure)}
     columns = {
         "game": career.games.numbers[decisions.row],
         "turn": decisions.turn,

@@ -70,7 +70,7 @@ class Board(Redealable, Valued):
     #: What each seat's pieces are called, and their letters in a text.
     piece_names: tuple[str, str]
     marks: str = "XO"
-    #: What `gains` counts, as an instruction to a player that reads.
+    #: What `gain` counts, as an instruction to a player that reads.
     greedy_in_words: str
     #: An estimate of this size is worth half the most that one can be.
     estimate_scale: float

@@ -100,11 +100,15 @@ class MoveMeasure(TrajectoryMeasure):
         """One value for each decision; NaN where there was no occasion for it."""
 
     def tally(self, decisions: Decisions) -> Tally:
-        values, games = self.by_move(decisions), len(decisions.games)
-        counted = ~np.isnan(values)
-        rows = decisions.row[counted]
-        sums, counts = np.bincount(rows, values[counted], games), np.bincount(rows, minlength=games)
-        return Tally(sums.astype(np.float64), counts.astype(np.float64))
+        return tally_moves(decisions, self.by_move(decisions))
+
+
+def tally_moves(decisions: Decisions, values: Floats) -> Tally:
+    """By game, from a `MoveMeasure.by_move`."""
+    counted, games = ~np.isnan(values), len(decisions.games)
+    rows = decisions.row[counted]
+    sums, counts = np.bincount(rows, values[counted], games), np.bincount(rows, minlength=games)
+    return Tally(sums.astype(np.float64), counts.astype(np.float64))
 
 
 def measures_of(game: Valued) -> dict[str, TrajectoryMeasure]:
