@@ -1,11 +1,10 @@
 """Names for games, players, trainers and measures, imported only when they are used."""
 
 import importlib
-import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from importlib.metadata import entry_points
-from pathlib import Path
+from types import ModuleType
 from typing import Any, Generic, TypeVar
 
 from evalkit._errors import InputError, choices
@@ -13,13 +12,11 @@ from evalkit._errors import InputError, choices
 T = TypeVar("T")
 
 
-def import_object(path: str, root: Path | None = None) -> Any:
-    """Import ``module:name``, looking in the folder `root` too. This runs the user's code."""
-    module, _, name = path.partition(":")
-    if root is not None and str(root.resolve()) not in sys.path:
-        sys.path.insert(0, str(root.resolve()))
+def import_object(path: str, load: Callable[[str], ModuleType] = importlib.import_module) -> Any:
+    """The object that ``module:name`` names. `load` imports the module."""
+    module, _, name = path.rpartition(":")
     try:
-        found = importlib.import_module(module)
+        found = load(module)
         for part in name.split("."):
             found = getattr(found, part)
     except Exception as error:

@@ -2,7 +2,11 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +18,7 @@ from evalkit._errors import InputError, choices
 from evalkit._games.game import Game
 from evalkit._registry import Registry, import_object
 from evalkit._text import message
+from evalkit._user_code import call_from, import_file, importing_from
 
 PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
     "player",
@@ -138,17 +143,24 @@ def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
     if (player := built_in(spec.source, game)) is not None:
         return player(game, _settings(player, spec, game))
     if is_code(spec.source):
-        return as_policy(load_code(spec.source, root), game, spec.source, spec.settings)
+        with loaded(spec.source, root) as (code, folder):
+            policy = as_policy(code, game, spec.source, spec.settings)
+        for name in ("act", "probabilities", "begin", "learn"):
+            if getattr(method := getattr(policy, name), "func", None) is not call_from:
+                vars(policy)[name] = partial(call_from, folder, method)
+        return policy
     return load_policy(policy_path(spec, root), game)
 
 
-def load_code(source: str, root: Path) -> Any:
-    """The object that ``module:function`` or ``path/to/file.py:function`` names."""
-    place, _, name = source.rpartition(":")
-    if place.endswith(".py"):
-        file = root / place
-        return import_object(f"{file.stem}:{name}", file.parent)
-    return import_object(source, root)
+@contextmanager
+def loaded(source: str, root: Path) -> Iterator[tuple[Any, Path]]:
+    """What ``module:function`` or ``path/to/file.py:function`` names, and its folder, in use."""
+    place = source.rpartition(":")[0]
+    is_file = place.endswith(".py")
+    folder = ((root / place).parent if is_file else root).resolve()
+    with importing_from(folder, renew=True):
+        load = (lambda _: import_file(root / place)) if is_file else import_module
+        yield import_object(source, load), folder
 
 
 def policy_path(spec: PlayerSpec, root: Path) -> Path:

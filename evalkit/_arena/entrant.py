@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._agents.foreign import as_policy
-from evalkit._agents.players import is_code, load_code, make_player, policy_path, resolve_player
+from evalkit._agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._agents.policy import Policy
 from evalkit._agents.rlcard import RLCardPolicy
 from evalkit._agents.spec import PlayerSpec
@@ -110,8 +110,8 @@ def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRu
 
 
 def _code_stamp(source: str, root: Path) -> str:
-    found = load_code(source, root)
-    module = inspect.getmodule(found) or inspect.getmodule(type(found))
+    with loaded(source, root) as (found, _):
+        module = inspect.getmodule(found) or inspect.getmodule(type(found))
     file = getattr(module, "__file__", None)
     return file_digest(Path(file)) if file else source
 

@@ -10,7 +10,8 @@ from evalkit._registry import import_object
 
 
 def main(name: str, arguments: str) -> None:
-    function, offered = import_object(name, Path()), json.loads(arguments)
+    sys.path.insert(0, str(Path.cwd()))
+    function, offered = import_object(name), json.loads(arguments)
     out = offered["out"] = Path(offered["out"])
     wanted = inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
