@@ -4,6 +4,8 @@ import difflib
 import re
 from collections.abc import Iterable
 
+from evalkit._display.escaping import printable
+
 
 class EvalkitError(Exception):
     """Something that the user can put right. The command line prints it without a traceback."""
@@ -12,7 +14,7 @@ class EvalkitError(Exception):
 
     def __str__(self) -> str:
         # Messages quote what the user typed, which may be an address with a password in it.
-        return re.sub(r"(?<=://)[^\s/]*@", "***@", super().__str__())
+        return re.sub(r"(?<=://)[^\s/]*@", "***@", printable(super().__str__()))
 
 
 class InputError(EvalkitError, ValueError):

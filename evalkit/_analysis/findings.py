@@ -1,7 +1,7 @@
 """What `analyze`, `explore` and `compare` find, and all that a report is made from."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -257,7 +257,21 @@ class Findings:
 
     def __getitem__(self, id: str) -> Finding:
         """The finding with this id."""
-        return {finding.id: finding for finding in self.findings}[id]
+        by_id = {finding.id: finding for finding in self.findings}
+        if id not in by_id:
+            raise KeyError(f"There is no finding {id!r}. The ids are {list(by_id)}.")
+        return by_id[id]
+
+    def __iter__(self) -> Iterator[str]:
+        """The findings' ids, as a dict gives its keys."""
+        return (finding.id for finding in self.findings)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __bool__(self) -> bool:
+        """True even with no finding, as there are still the data."""
+        return True
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each finding."""

@@ -77,7 +77,7 @@ class Power(Printed):
             {key: getattr(self, key) for key in ("win_rate", "baseline", "games_needed")}
         ]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         shared = f" shared by {self.family_size} hypotheses" if self.family_size > 1 else ""
         terms = f"{100 * self.power:g}% power at alpha {self.alpha:g}{shared}"
         if self.games_needed is not None:

@@ -43,7 +43,7 @@ class RecomputedStudy(Printed):
     def _records(self) -> Any:
         return self.findings.to_dict()["findings"]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         verdict = f"{len(self.differences)} differ" if self.differences else "all agree"
         lines = [
             f"{self.findings}\n",

@@ -53,7 +53,7 @@ class RecomputedLog(Printed):
     def _records(self) -> Sequence[dict[str, Any]]:
         return self.standings.to_frame().to_dict("records") if self.standings else []
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         verdict = "no problem found" if self.ok else "FAILED"
         lines = [f"{self.path}: {verdict} in {self.rows:,} rows (tolerance {self.tolerance:g})."]
         lines += [f"[{problem.code}] {problem.message}" for problem in self.problems]

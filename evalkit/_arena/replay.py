@@ -52,7 +52,7 @@ class Replay(Printed):
     def _records(self) -> Sequence[dict[str, Any]]:
         return [vars(move) for move in self.moves]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         first, second = self.players
         lines = [f"{self.game}, deal {self.deal}: {first} in seat 0, {second} in seat 1", ""]
         for number, move in enumerate(self.moves, start=1):

@@ -1,7 +1,7 @@
 """What a round robin found."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
@@ -157,6 +157,13 @@ class Standings:
             if (pairing.b, pairing.a) == players:
                 return pairing.reversed()
         raise KeyError(players)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """The players of each pairing, as a dict gives its keys."""
+        return ((pairing.a, pairing.b) for pairing in self.pairings)
+
+    def __contains__(self, players: object) -> bool:
+        return any(players in (pair, pair[::-1]) for pair in self)
 
     def to_frame(self) -> pd.DataFrame:
         """One row for each pairing."""

@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from evalkit._display.escaping import printable
 from evalkit._errors import EvalkitError, InputError
 
 
@@ -61,7 +62,7 @@ def command(function: Callable[..., Any]) -> click.Command:
         except KeyboardInterrupt:
             click.echo("Stopped. Nothing is lost: the same command goes on from here.", err=True)
             context.exit(130)
-        click.echo(_as_json(result.to_dict()) if as_json else str(result))
+        click.echo(_as_json(result.to_dict()) if as_json else printable(result))
         context.exit(0 if getattr(result, "ok", True) else 1)
 
     return click.command(function.__name__.rstrip("_"))(wrapper)

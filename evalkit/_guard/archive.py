@@ -32,7 +32,7 @@ class Export(Printed):
     digest: str
     ledger_head: str
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return (
             f"Wrote {self.archive} and {self.preregistration}. Print both of these in the paper:\n"
             f"  plan digest  {self.digest}\n  ledger head  {self.ledger_head}\n"

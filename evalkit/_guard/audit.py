@@ -62,7 +62,7 @@ class Verification(Printed):
             lines.append(f"  and {len(self.problems) - _MOST_SHOWN} more, which --json lists.")
         return "\n".join(lines + _section("Still allowed", still_allowed(self.problems, self.name)))
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         verified = [
             f"{self.name} verifies ({self.state}).",
             f"  plan digest  {self.digest}",

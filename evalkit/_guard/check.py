@@ -38,7 +38,7 @@ class PlanCheck(Printed):
     def to_dict(self) -> dict[str, object]:
         return {"ok": True, **super().to_dict()}
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         tasks = f" × {self.tasks} tasks" if self.tasks > 1 else ""
         cost = f"about {duration(self.seconds)} on one core" if self.seconds else "time unknown"
         lines = [

@@ -41,7 +41,7 @@ class Registration(Printed):
     summary: str
     warnings: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         lines = [self.summary, f"  digest  {self.digest}", f"  seeds   {listed(self.seeds, 12)}"]
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 

@@ -49,7 +49,7 @@ class SeedRegistry(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(use) for use in self.seeds]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         if not self.seeds and self.ok:
             return "No seed is reserved, used or seen in this workspace."
         rows = [(u.seed, u.state, u.by, u.kind, u.time[:19] + "Z") for u in self.seeds]

@@ -21,7 +21,7 @@ class Draft(Printed):
     name: str
     path: str
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return f"Wrote {self.path}. Edit it, then: evalkit check prereg/{self.name}.toml"
 
 

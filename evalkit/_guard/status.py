@@ -32,7 +32,7 @@ class Overview(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(study) for study in self.studies]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         if not self.studies:
             return "There is no study here. Start one: evalkit init NAME"
         rows = [

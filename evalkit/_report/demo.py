@@ -26,7 +26,7 @@ class Demo(Printed):
     def to_dict(self) -> dict[str, Any]:
         return {**self.findings.to_dict(), "report": self.report}
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return f"{self.findings}\n\nOpen the report: {self.report}"
 
 

@@ -1,13 +1,34 @@
 """The files for a paper: tables, the methods paragraph and figures."""
 
+import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
+from evalkit._display.escaping import latex_text, markdown_text
 from evalkit._report import fonts, formats, methods
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import for_paper
 from evalkit._text import LANGUAGES
+
+
+def written(folder: Path) -> set[str]:
+    """The paths that an earlier report may have written in `folder`, and none of the user's own.
+
+    A table is known by its CSV, LaTeX and Markdown files together, and a figure by its caption.
+    """
+    files = {"scores.csv"}
+    for language in LANGUAGES:
+        for table in folder.glob(f"{language}/*.tex"):
+            names = {f"{table.stem}.csv", *(f"{language}/{table.stem}.{e}" for e in ("tex", "md"))}
+            if all((folder / name).is_file() for name in names):
+                files |= names
+        if (captions := folder / language / "captions.md").is_file():
+            text = captions.read_text(encoding="utf-8", errors="replace")
+            for name in re.findall(r"^- `([\w.-]+)`", text, re.MULTILINE):
+                files |= {f"{language}/{name}.{format}" for format in ("svg", "pdf", "png")}
+    return files
 
 
 def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
@@ -20,8 +41,8 @@ def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
             files[f"{language}/{sheet.name}.tex"] = formats.latex(sheet, language)
             files[f"{language}/{sheet.name}.md"] = formats.markdown(sheet, language)
         paragraph = methods.paragraph(findings).text(language)
-        files[f"{language}/methods.tex"] = formats.latex_text(paragraph) + "\n"
-        files[f"{language}/methods.md"] = formats.markdown_text(paragraph) + "\n"
+        files[f"{language}/methods.tex"] = latex_text(paragraph) + "\n"
+        files[f"{language}/methods.md"] = markdown_text(paragraph) + "\n"
     return files
 
 
@@ -39,7 +60,7 @@ def pictures(charts: Sequence[Chart]) -> tuple[dict[str, bytes], list[str]]:
                 files[f"{language}/{chart.name}.{format}"] = canvas.file(format)
             missing = missing or boxes
             left_out += bool(boxes)
-            caption = formats.markdown_text(wording.say(chart.caption, language))
+            caption = markdown_text(wording.say(chart.caption, language))
             captions.append(f"- `{chart.name}`: {caption}\n")
         files[f"{language}/captions.md"] = "".join(captions).encode()
     if not left_out:

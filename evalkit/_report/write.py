@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -16,10 +17,13 @@ from evalkit._errors import InputError
 from evalkit._guard.status import status
 from evalkit._report import formats, paper
 from evalkit._report.contents import exhibits
-from evalkit._report.exhibit import Chart, Sheet, slug
+from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.index import index_page
 from evalkit._report.page import report_page
-from evalkit._store.files import replacing, write_atomically, write_json
+from evalkit._store.files import digest, replacing, write_atomically, write_json
+
+#: Holds the digest of the path that a report of `compare` or `moves` was made from.
+_SOURCE = ".source"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -85,8 +89,8 @@ def report(
         return write_report(findings, Path(out), figures=figures)
 
     reports = workspace / "reports"
-    source = slug(Path(findings.source or "table").stem)
-    folder = reports / (findings.study.name if findings.study else f"compare-{source}")
+    source = os.path.relpath(findings.source, workspace) if findings.source else ""
+    folder = reports / findings.study.name if findings.study else _folder_of(source, reports)
     if not _writable(folder):
         elsewhere = Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-"))
         written = write_report(findings, elsewhere, figures=figures)
@@ -94,9 +98,20 @@ def report(
         return replace(written, notes=(note, *written.notes))
     written = write_report(findings, folder, figures=figures)
     if findings.study is None:
+        write_atomically(folder / _SOURCE, digest(source))
         return written
     _update(reports, {"index.html": index_page(status(workspace=workspace).studies, reports)})
     return replace(written, files=(*written.files, reports / "index.html"))
+
+
+def _folder_of(source: str, reports: Path) -> Path:
+    """``compare-FILE``, with a suffix if that folder has the report of another file."""
+    name = re.sub(r"[^\w-]+", "-", Path(source or "table").stem).strip("-")[:60] or "x"
+    folder = reports / f"compare-{name}"
+    marker = folder / _SOURCE
+    if marker.is_file() and marker.read_text(encoding="utf-8") != digest(source):
+        return folder.with_name(f"{folder.name}-{digest(source)[:8]}")
+    return folder
 
 
 def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> Report:
@@ -110,11 +125,10 @@ def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> 
         pictures, notes = paper.pictures([chart for chart in shown if isinstance(chart, Chart)])
     page = report_page(findings, shown)
 
+    # Nor may any file of an exhibit that this report no longer has.
+    for stale in paper.written(folder / "paper") - {*texts, *pictures}:
+        (folder / "paper" / stale).unlink(missing_ok=True)
     files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
-    # Nor may a PDF or PNG that no font here can draw again.
-    for drawing in (folder / "paper" / name for name in pictures if name.endswith(".svg")):
-        for stale in {drawing.with_suffix(".pdf"), drawing.with_suffix(".png")} - set(files):
-            stale.unlink(missing_ok=True)
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
     return Report(page=files[0], files=tuple(files), notes=tuple(notes))

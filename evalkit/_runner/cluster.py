@@ -40,7 +40,7 @@ class JobList(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(job) for job in self.jobs]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         rows = [(job.index, job.arm, job.seed, job.task, job.state) for job in self.jobs]
         table = columns(("index", "arm", "seed", "task", "state"), rows)
         return f"{table}\nPending: {self.array or 'none'}"
@@ -60,7 +60,7 @@ class JobResult(Printed):
     def ok(self) -> bool:
         return self.outcome in FINAL
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         why = f": {self.reason.rstrip('.')}" if self.reason else ""
         then = f"evalkit ingest {self.name} {self.folder}"
         return f"Job {self.index} of {self.name}: {self.outcome}{why}. To record it: {then}"

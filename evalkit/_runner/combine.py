@@ -27,7 +27,7 @@ class Combination(Printed):
     peg: str
     file: str
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         return f"{self.file} plays cribbage: it throws as {self.throw} and pegs as {self.peg}."
 
 

@@ -52,7 +52,7 @@ class Playing(Printed):
     def to_dict(self) -> dict[str, Any]:
         return {"url": self.url, "logs": [str(path) for path in self._logs if path.exists()]}
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         logs = len(self.to_dict()["logs"])
         return f"{self._board.name} at {self.url}. Participants logged in {self.folder}: {logs}."
 

@@ -72,7 +72,7 @@ class Probes(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(level) for level in self.levels]
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         rows = [
             [
                 f"{one.level} {one.ability}",

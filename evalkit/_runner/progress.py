@@ -25,7 +25,7 @@ class RunProgress(Printed):
     #: Each run that is still unfinished after its retries, or that diverged, and why.
     failures: tuple[str, ...] = ()
 
-    def __str__(self) -> str:
+    def _text(self) -> str:
         advice = {
             "finished": f"Next: evalkit analyze {self.name}, or evalkit report {self.name}",
             "failed": "A run diverged, and under the plan's [failures] that fails the study.",

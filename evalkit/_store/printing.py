@@ -6,6 +6,8 @@ from dataclasses import asdict
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from evalkit._display.escaping import printable
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -14,7 +16,10 @@ class Printed(ABC):
     """The base of a frozen dataclass (with ``repr=False``) that a command returns."""
 
     @abstractmethod
-    def __str__(self) -> str: ...
+    def _text(self) -> str: ...
+
+    def __str__(self) -> str:
+        return printable(self._text())
 
     def __repr__(self) -> str:
         return str(self)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import zipfile
 
 import pytest
 from click.testing import CliRunner
@@ -103,3 +104,27 @@ def test_a_read_only_workspace_is_reported_elsewhere(workspace, tmp_path, monkey
     written = report("main", workspace=workspace)
     assert written.page.is_file() and not (workspace / "reports").exists()
     assert "temporary folder" in str(written)
+
+
+def test_a_report_after_an_amendment_leaves_no_confirmatory_file_behind(finished):
+    paper = finished.report("toy").page.with_name("paper")
+    (paper / "en/mine.tex").write_text("The author's own.")
+    (paper / "en/captions.md").write_text("- `effects-confirmatory`: Effects.\n")
+    (paper / "en/effects-confirmatory.pdf").write_text("An earlier figure.")
+    finished.edit("prereg/toy.toml", "[seeds]", "[analysis]\nalpha = 0.1\n\n[seeds]")
+    finished.amend("toy", reason="A looser level.")
+    finished.report("toy")
+    assert not list(paper.rglob("*confirmatory*"))
+    assert (paper / "findings-exploratory.csv").exists() and (paper / "en/mine.tex").exists()
+    with zipfile.ZipFile(finished.export("toy").archive) as archive:
+        assert not [name for name in archive.namelist() if "confirmatory" in name]
+
+
+def test_reports_of_different_files_never_share_a_folder(lab):
+    pages = []
+    for name in ["结果一.csv", "结果二.csv", "old/结果一.csv", "结果一.csv"]:
+        (file := lab.root / name).parent.mkdir(exist_ok=True)
+        file.write_text("arm,seed,score\na,1,1\na,2,2\nb,1,4\nb,2,6\n")
+        pages.append(lab.report(lab.compare(file, control="a", treatment="b")).page)
+    assert [page.parent.name for page in pages[:2]] == ["compare-结果一", "compare-结果二"]
+    assert len(set(pages[:3])) == 3 and pages[3] == pages[0]

@@ -1,0 +1,1 @@
+"""Tables, numbers and text as people read them, and escaping for each format."""
