@@ -23,6 +23,7 @@ from ._analysis.study import explore as explore
 from ._arena.log import game_log_schema as game_log_schema
 from ._arena.replay import replay as replay
 from ._arena.standings import Standings as Standings
+from ._compiled import compiled as compiled
 from ._errors import EvalkitError as EvalkitError
 from ._errors import GuardError as GuardError
 from ._errors import InputError as InputError

@@ -3,9 +3,10 @@
 from typing import Any
 
 import numpy as np
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from evalkit._compiled import compiled
 from evalkit._compiled_random import derive
 
 
@@ -17,13 +18,13 @@ def _population(context: Any, mask: Any) -> Any:
 count: Any = intrinsic(_population)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def lowest(mask: int) -> int:
     """The lowest bit of a mask that is not empty."""
     return count((mask & -mask) - 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def pick(mask: int, key: int, counter: int) -> int:
     """One bit of `mask` as a mask, all equally likely."""
     for _ in range(np.int64(derive(key, counter) >> np.uint64(20)) * count(mask) >> 44):

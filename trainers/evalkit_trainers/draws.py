@@ -6,15 +6,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._compiled_random import derive
-from evalkit_trainers.compiling import cached
+from evalkit_trainers.compiling import outer
 
 
-@cached
+@outer
 def uniform(key: Any, counter: int) -> float:
     return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
-@cached
+@outer
 def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) -> int:
     """A legal action, in proportion to `weights`, from a draw in [0, 1)."""
     left = 0.0
@@ -32,7 +32,7 @@ def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) 
     return chosen
 
 
-@cached
+@outer
 def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: Any) -> None:
     """Fill `picks` with different numbers below `size`, by Floyd's algorithm.
 
@@ -51,7 +51,7 @@ def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: An
         taken[picks[i]] = 0
 
 
-@cached
+@outer
 def offer(reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float) -> None:
     """Reservoir sampling (Vitter 1985): every decision so far is equally likely to be kept."""
     place = offered if offered < len(reservoir) else int(draw * (offered + 1))

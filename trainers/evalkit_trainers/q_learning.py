@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import Field
 
+from evalkit import compiled
 from evalkit._agents.table import TablePolicy, tree_game
 from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
 from evalkit._games.game import Game
@@ -74,7 +74,7 @@ class QLearning(Trainer):
                 yield Checkpoint(index, step, policy.stored(), {"values": values})
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _learn(
     values: NDArray[np.float64],
     rules: Any,

@@ -8,9 +8,9 @@ bits lie so that a step in each direction is one shift: by 1, 8 or 9.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._errors import InputError
 from evalkit._games.bits import count, pick
 from evalkit._games.boards.board import Board, Rules, lettered
@@ -45,7 +45,7 @@ _WEIGHTS = np.array(
 )
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _touching(cells: int) -> tuple[int, int]:
     """The inner cells that have at least one of `cells` as a neighbour, and at least two."""
     once = twice = 0
@@ -54,7 +54,7 @@ def _touching(cells: int) -> tuple[int, int]:
     return once & _INSIDE, twice & _INSIDE
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _beside_exits(rim_walls: int) -> tuple[int, int]:
     """`_touching` for the open cells of the rim."""
     once = twice = 0
@@ -64,12 +64,12 @@ def _beside_exits(rim_walls: int) -> tuple[int, int]:
     return once, twice
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _is_open(position: Position, cell: int) -> bool:
     return not position[0] & _INNER_BIT[cell] | position[1] & _RIM_BIT[cell]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def distance(position: Position) -> int:
     """The fewest steps that take a cat inside to the rim; 0 if it has no way there."""
     reached, before, steps = _beside_exits(position[1])[0] & ~position[0], 0, 1
@@ -81,7 +81,7 @@ def distance(position: Position) -> int:
     return steps
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def result(position: Position) -> int:
     if _RIM_BIT[position[2]]:
         return -1
@@ -89,7 +89,7 @@ def result(position: Position) -> int:
     return -1 if position[3] and not distance(position) else ONGOING
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def moves(position: Position, options: NDArray[np.int64]) -> int:
     found = 0
     for place in range(6 if position[3] else CELLS - 1):
@@ -100,7 +100,7 @@ def moves(position: Position, options: NDArray[np.int64]) -> int:
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def after(position: Position, cell: int) -> Position:
     inner, rim, cat, seat = position
     if seat:
@@ -108,7 +108,7 @@ def after(position: Position, cell: int) -> Position:
     return inner | _INNER_BIT[cell], rim | _RIM_BIT[cell], cat, 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def estimate(position: Position) -> int:
     """A weighted sum of counts. A *fork* is a cell with two neighbours that are exits or forks of a
     lower rank, so that one wall does not close it."""
@@ -129,12 +129,12 @@ def estimate(position: Position) -> int:
     return -lead if position[3] else lead
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scores(roots: NDArray[np.int64], depths: NDArray[np.int64]) -> Scores:
     return score_moves(roots, depths, CELLS, result, moves, after, estimate)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def escapes(position: Position) -> tuple[int, int, int]:
     """The cat's distance from the rim (0 if it has no way there, or is there), how many paths are
     that short, and the cells that it can reach, its own included. A path ends at the rim."""
@@ -158,7 +158,7 @@ def escapes(position: Position) -> tuple[int, int, int]:
     return nearest, ways, area
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def wall_effects(position: Position, cell: int) -> tuple[int, float, float]:
     """The steps that a wall adds to the cat's shortest way out, and the shares that it takes of
     the shortest paths and of the cat's area."""
@@ -168,7 +168,7 @@ def wall_effects(position: Position, cell: int) -> tuple[int, float, float]:
     return delay, 1 - new_ways / ways if ways and new_steps == steps else 1.0, 1 - new_area / area
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _scattered(key: int) -> int:
     """Walls inside, each set of them as likely as any other."""
     walls = 0

@@ -4,9 +4,9 @@ Bit 7 × column + height is a cell. The seventh bit of each column stays clear, 
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count
 from evalkit._games.boards.board import Cell, DiscBoard, Rules, positions
 from evalkit._games.boards.search import ONGOING, Position, Scores, score_moves
@@ -18,7 +18,7 @@ _DIRECTIONS = (1, 6, 7, 8)
 _CENTRE_FIRST = (3, 2, 4, 1, 5, 0, 6)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def result(position: Position) -> int:
     mine, theirs = position[:2]
     for step in _DIRECTIONS:
@@ -28,13 +28,13 @@ def result(position: Position) -> int:
     return 0 if mine | theirs == _BOARD else ONGOING
 
 
-@njit(inline="always")
+@compiled(inline="always")
 def _landing(position: Position, column: int) -> int:
     """The cell that a disc would drop to, as a mask; 0 if the column is full."""
     return ((position[0] | position[1]) + (1 << 7 * column)) & 63 << 7 * column
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def moves(position: Position, options: NDArray[np.int64]) -> int:
     found = 0
     for column in _CENTRE_FIRST:
@@ -44,12 +44,12 @@ def moves(position: Position, options: NDArray[np.int64]) -> int:
     return found
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def after(position: Position, column: int) -> Position:
     return position[1], position[0] | _landing(position, column), 0, 1 - position[3]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def open_lines(mine: int, theirs: int) -> tuple[int, int, int]:
     """Of the lines of four cells with no opposing disc, how many hold at least 1, 2 and 3 own."""
     free, ones, twos, threes = _BOARD ^ theirs, 0, 0, 0
@@ -62,19 +62,19 @@ def open_lines(mine: int, theirs: int) -> tuple[int, int, int]:
     return ones, twos, threes
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def estimate(position: Position) -> int:
     """An open line counts 1, 4 or 12 by its discs."""
     own, other = open_lines(position[0], position[1]), open_lines(position[1], position[0])
     return own[0] - other[0] + 3 * (own[1] - other[1]) + 8 * (own[2] - other[2])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scores(roots: NDArray[np.int64], depths: NDArray[np.int64]) -> Scores:
     return score_moves(roots, depths, COLUMNS, result, moves, after, estimate)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _longest_line(position: Position, column: int) -> int:
     disc, longest = _landing(position, column), 0
     for step in _DIRECTIONS:

@@ -4,9 +4,9 @@ Bit 7 × row + column is a cell. The seventh bit of each row stays clear, so no 
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest
 from evalkit._games.boards.board import DiscBoard, Rules, lettered
 from evalkit._games.boards.search import ONGOING, Position, Scores, score_moves
@@ -18,7 +18,7 @@ _DIRECTIONS = (1, 6, 7, 8)
 _CORNERS = 1 | 1 << 5 | 1 << 35 | 1 << 40
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def playable(mine: int, theirs: int) -> int:
     """The cells where a disc would turn some of the other seat's."""
     ends = 0
@@ -30,7 +30,7 @@ def playable(mine: int, theirs: int) -> int:
     return ends & _BOARD & ~(mine | theirs)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def result(position: Position) -> int:
     mine, theirs = position[:2]
     if playable(mine, theirs) or playable(theirs, mine):
@@ -38,7 +38,7 @@ def result(position: Position) -> int:
     return np.sign(count(mine) - count(theirs))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def moves(position: Position, options: NDArray[np.int64]) -> int:
     cells, found = playable(position[0], position[1]), 0
     options[0] = PASS
@@ -48,7 +48,7 @@ def moves(position: Position, options: NDArray[np.int64]) -> int:
     return max(found, 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def after(position: Position, action: int) -> Position:
     mine, theirs, _, seat = position
     disc, turned = (action != PASS) << action + action // SIZE, 0
@@ -60,13 +60,13 @@ def after(position: Position, action: int) -> Position:
     return theirs ^ turned, mine | turned | disc, 0, 1 - seat
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def mobility(position: Position) -> int:
     """The moves of the seat to move, less those that the other would have."""
     return count(playable(position[0], position[1])) - count(playable(position[1], position[0]))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def estimate(position: Position) -> int:
     """A move counts 2, a corner 12, and a disc diagonally next to an empty corner −5."""
     mine, theirs = position[:2]
@@ -76,7 +76,7 @@ def estimate(position: Position) -> int:
     return 2 * mobility(position) + 12 * corners - 5 * (count(mine & risky) - count(theirs & risky))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def scores(roots: NDArray[np.int64], depths: NDArray[np.int64]) -> Scores:
     return score_moves(roots, depths, PASS + 1, result, moves, after, estimate)
 

@@ -11,8 +11,9 @@ A game gives four compiled functions of a `Position`:
 from collections.abc import Callable
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from evalkit._compiled import compiled
 
 #: Three numbers that the game gives a meaning, and the seat to move.
 Position = tuple[int, int, int, int]
@@ -27,7 +28,7 @@ NO_SCORE = -WIN - 1
 
 
 # Inlined, because numba cannot cache a function that is handed other functions.
-@njit(inline="always")
+@compiled(inline="always")
 def score_moves(
     roots: NDArray[np.int64],
     depths: NDArray[np.int64],

@@ -1,9 +1,9 @@
 """What a learner is shown. Each encoding reads only what the seat to move can see."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.scoring import LIMIT, RANK
@@ -23,7 +23,7 @@ _REST = _GONE + 13
 PEGGING_SIZE = _REST + 3
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def mark_throws(state: State, seen: NDArray[np.float32], first: int) -> None:
     """Write the games that are at the throw into `seen`, from its column `first`."""
     for game in range(len(state)):
@@ -39,7 +39,7 @@ def mark_throws(state: State, seen: NDArray[np.float32], first: int) -> None:
         seen[game, first + THROW_SIZE - 1] = row[rules.SEAT] == rules.dealer(row)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def mark_pegging(state: State, seen: NDArray[np.float32], first: int) -> None:
     """The same for the games that are at pegging, by rank alone."""
     for game in range(len(state)):

@@ -5,9 +5,9 @@ first. A go is never a choice, so it is never an action.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest, pick
 from evalkit._games.cards import DECK, POINTS
 from evalkit._games.cribbage.scoring import (
@@ -44,24 +44,24 @@ WIDTH = 25
 THROWING, CUTTING, PEGGING, FIRST_SHOW, DEALER_SHOW, CRIB_SHOW, NEVER = range(7)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def dealer(row: Row) -> int:
     return 1 - (row[DEAL] & 1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def ranks_of(cards: int) -> int:
     """As a mask of 13 bits."""
     return (cards | cards >> 13 | cards >> 26 | cards >> 39) & SUIT
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def fitting(room: int) -> int:
     """The ranks of at most `room` pips."""
     return SUIT if room >= 10 else (1 << room) - 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def undealt(row: Row) -> int:
     """In a concealed row, these are all the cards that the seat to move has not seen."""
     cards = DECK ^ row[STARTER]
@@ -70,7 +70,7 @@ def undealt(row: Row) -> int:
     return cards
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _draw(row: Row, column: int, size: int, among: int) -> None:
     """Fill one of the row's masks up to `size` cards."""
     stock = undealt(row)
@@ -80,7 +80,7 @@ def _draw(row: Row, column: int, size: int, among: int) -> None:
         row[column] |= card
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _deal(row: Row) -> None:
     for column in range(KEY):
         row[column] = 0
@@ -89,7 +89,7 @@ def _deal(row: Row) -> None:
         _draw(row, HAND + seat, 6, DECK)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _wins(row: Row, column: int, seat: int, points: int) -> bool:
     """Score points, and say whether they end the game."""
     row[column + seat] += points
@@ -99,7 +99,7 @@ def _wins(row: Row, column: int, seat: int, points: int) -> bool:
     return row[SEAT] == NOBODY
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _throw(row: Row, throw: int) -> None:
     seat = row[SEAT]
     cards = lineup(row[HAND + seat])
@@ -114,7 +114,7 @@ def _throw(row: Row, throw: int) -> None:
             row[PHASE] = PEGGING
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _play(row: Row, place: int) -> None:
     seat = row[SEAT]
     ranks = ranks_of(row[HAND + seat])
@@ -138,7 +138,7 @@ def _play(row: Row, place: int) -> None:
         row[SEAT] = 1 - seat if row[HAND + 1 - seat] else seat
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _show(row: Row, last_phase: int) -> None:
     for phase in range(FIRST_SHOW, min(last_phase, CRIB_SHOW) + 1):
         row[PHASE] = phase
@@ -155,14 +155,14 @@ def _show(row: Row, last_phase: int) -> None:
         row[SEAT] = NOBODY
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def start(state: State) -> None:
     """Deal the first hand to rows that hold only their keys."""
     for game in range(len(state)):
         _deal(state[game])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def advance(state: State, actions: NDArray[np.int64], last_phase: int) -> None:
     """Take legal actions in place. A game ends at 121, or after `last_phase` of its first hand."""
     for game in range(len(state)):
@@ -175,7 +175,7 @@ def advance(state: State, actions: NDArray[np.int64], last_phase: int) -> None:
                 _show(row, last_phase)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def play_points(state: State) -> NDArray[np.int64]:
     """Games × 4: what each play pegs at once, without the go; −1 where it is not legal."""
     points = np.empty((len(state), 4), np.int64)
@@ -196,7 +196,7 @@ def best_play(values: NDArray[np.int64]) -> NDArray[np.intp]:
     return 3 - values[:, ::-1].argmax(axis=1)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def conceal(state: State) -> None:
     """Forget the key, and the cards that the opponent holds or threw."""
     for game in range(len(state)):
@@ -204,7 +204,7 @@ def conceal(state: State) -> None:
         state[game, KEY] = state[game, HAND + other] = state[game, THROWN + other] = 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def redeal(state: State) -> None:
     """Give the opponent cards again, in concealed rows with new keys. They agree with its goes."""
     for game in range(len(state)):

@@ -3,9 +3,9 @@
 from itertools import combinations
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest
 from evalkit._games.cards import POINTS
 
@@ -16,7 +16,7 @@ SUIT, RANK = (1 << 13) - 1, 1 | 1 << 13 | 1 << 26 | 1 << 39
 LIMIT = 31
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def rank_points(tally: int) -> int:
     """Fifteens, pairs and runs in five cards. `tally` counts each rank in four bits."""
     # Four bits for each total from 0 to 15: how many subsets have it, which is never above 10.
@@ -35,7 +35,7 @@ def rank_points(tally: int) -> int:
     return points + 2 * (subsets >> 60 & 15)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def show_points(four: int, starter: int, is_crib: bool) -> int:
     """Four cards with the starter."""
     tally, cards = 0, four | starter
@@ -50,13 +50,13 @@ def show_points(four: int, starter: int, is_crib: bool) -> int:
     return points + 4 * (is_flush and not is_crib)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def laid(pile: int, rank: int) -> int:
     """A pile is the cards of one count, as rank + 1 in four bits each, the latest lowest."""
     return pile << 4 | rank + 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def peg_points(pile: int, total: int) -> int:
     """For the latest card of a pile whose count is `total`, without the point for a go."""
     alike = 1
@@ -71,7 +71,7 @@ def peg_points(pile: int, total: int) -> int:
     return 2 * (total == 15 or total == LIMIT) + alike * (alike - 1) + run
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def score_hands(fours: NDArray[np.int64], starter: int, is_crib: bool) -> NDArray[np.int64]:
     points = np.empty(len(fours), np.int64)
     for hand in range(len(fours)):

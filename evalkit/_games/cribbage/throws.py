@@ -5,9 +5,9 @@ from itertools import combinations, combinations_with_replacement
 from math import comb
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count
 from evalkit._games.cards import DECK
 from evalkit._games.cribbage.scoring import JACK, RANK, SUIT, rank_points
@@ -22,7 +22,7 @@ OUTCOMES = 46 * comb(45, 2)
 _TRIPLES = np.array(list(combinations_with_replacement(range(13), 3)))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def suit_place(hand: int, suit: int) -> int:
     """A suit's place from 0 to 3: the longest first, and then the one with higher cards."""
     own, place = hand >> 13 * suit & SUIT, 0
@@ -32,7 +32,7 @@ def suit_place(hand: int, suit: int) -> int:
     return place
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def lineup(hand: int) -> int:
     """The cards by rank and then by `suit_place`, six bits each. Renaming the suits renames the
     cards and keeps their order, so hands that differ only in that are one position."""
@@ -48,7 +48,7 @@ def lineup(hand: int) -> int:
     return cards
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def card_at(cards: int, place: int) -> int:
     """Of a `lineup`."""
     return cards >> 6 * place & 63
@@ -65,7 +65,7 @@ def throw_values(hands: NDArray[np.int64], deals: NDArray[np.bool_]) -> NDArray[
     return (kept + np.where(deals, 1, -1)[:, None] * crib) / OUTCOMES
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def points_in_hand(hands: NDArray[np.int64]) -> NDArray[np.int64]:
     """Hands × 15: the fifteens, pairs, runs and flush of the four kept, before any starter."""
     points = np.zeros((len(hands), 15), np.int64)
@@ -92,7 +92,7 @@ def _tables() -> tuple[NDArray[np.int8], NDArray[np.int16]]:
     return by_ranks, np.ascontiguousarray(by_ranks[:, :, *_TRIPLES.T], np.int16)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _all_rank_points() -> NDArray[np.int8]:
     points = np.empty(13**5, np.int8)
     for number in range(13**5):
@@ -103,7 +103,7 @@ def _all_rank_points() -> NDArray[np.int8]:
     return points
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _totals(
     hands: NDArray[np.int64], by_ranks: NDArray[np.int8], by_triple: NDArray[np.int16]
 ) -> NDArray[np.int64]:

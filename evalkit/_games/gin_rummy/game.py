@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest
 from evalkit._games.cards import CARD_NAMES, names
 from evalkit._games.game import NOBODY, Grid, Gridded, Redealable, Rewarding, State
@@ -126,7 +126,7 @@ class GinRummy(Redealable, Rewarding, Gridded):
         )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _start(keys: NDArray[np.int64]) -> State:
     state = np.empty((len(keys), rules.WIDTH), np.int64)
     for game in range(len(keys)):
@@ -134,14 +134,14 @@ def _start(keys: NDArray[np.int64]) -> State:
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _mark(flags: NDArray[Any], game: int, first: int, mask: int) -> None:
     while mask:
         flags[game, first + lowest(mask)] = 1
         mask &= mask - 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _legal(state: State) -> NDArray[np.bool_]:
     legal = np.zeros((len(state), rules.N_ACTIONS), np.bool_)
     for game in range(len(state)):
@@ -151,7 +151,7 @@ def _legal(state: State) -> NDArray[np.bool_]:
     return legal
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _observe(state: State) -> NDArray[np.float32]:
     planes = np.zeros((len(state), 4 * 52), np.float32)
     for game in range(len(state)):
@@ -163,14 +163,14 @@ def _observe(state: State) -> NDArray[np.float32]:
     return planes.reshape(len(state), 4, 52)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _step(state: State, actions: NDArray[np.int64]) -> State:
     for game in range(len(state)):
         rules.advance(state[game], actions[game])
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _payoffs(state: State) -> NDArray[np.float64]:
     payoffs = np.empty((len(state), 2))
     for game, seat in np.ndindex(payoffs.shape):
@@ -178,26 +178,26 @@ def _payoffs(state: State) -> NDArray[np.float64]:
     return payoffs
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _conceal(state: State) -> State:
     for game in range(len(state)):
         rules.conceal(state[game])
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _redeal(state: State, keys: NDArray[np.int64]) -> State:
     for game in range(len(state)):
         rules.redeal(state[game], keys[game])
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _best_ten(hand: int) -> int:
     return best_discard(hand, hand)[1] if count(hand) > 10 else deadwood(hand)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _deadwoods(state: State) -> NDArray[np.int64]:
     points = np.empty((len(state), 2), np.int64)
     for game, seat in np.ndindex(points.shape):
@@ -205,7 +205,7 @@ def _deadwoods(state: State) -> NDArray[np.int64]:
     return points
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _terms(before: State, after: State) -> NDArray[np.float64]:
     terms = np.zeros((len(before), 2, 5))
     for game in range(len(before)):

@@ -3,8 +3,8 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest
 from evalkit._games.cards import POINTS
 
@@ -23,7 +23,7 @@ def _outside_runs() -> Any:
 _OUTSIDE_RUNS = _outside_runs()
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _runs_only(hand: int) -> int:
     total = 0
     for suit in range(4):
@@ -31,12 +31,12 @@ def _runs_only(hand: int) -> int:
     return total
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _ways(held: int) -> int:
     return 1 if not held else 2 if count(held) == 3 else 6
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _as_set(held: int, way: int) -> int:
     """Of one rank's cards: none, all, or all but the one in suit `way` − 2."""
     if way < 2:
@@ -44,7 +44,7 @@ def _as_set(held: int, way: int) -> int:
     return held & ~(_SUIT << 13 * (way - 2))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def deadwood(hand: int) -> int:
     """The fewest points left outside disjoint melds, for up to 11 cards.
 
@@ -68,7 +68,7 @@ def deadwood(hand: int) -> int:
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def best_discard(hand: int, allowed: int) -> tuple[int, int]:
     """The card of `allowed` that leaves the least deadwood, and that deadwood.
 

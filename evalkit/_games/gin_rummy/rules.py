@@ -5,9 +5,9 @@ cards comes next, so the order of the draws is fixed by the deal whatever the pl
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest, pick
 from evalkit._games.cards import DECK
 from evalkit._games.game import NOBODY
@@ -39,14 +39,14 @@ DEAD_STOCK = 2
 MOST_MOVES = 199
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _from_stock(row: Row, seat: int) -> None:
     card = pick(row[STOCK], row[KEY], count(row[STOCK]))
     row[STOCK] ^= card
     row[HAND + seat] |= card
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def deal(row: Row, key: int) -> None:
     """Start a game. A coin picks the dealer; the other seat gets 11 cards and discards first."""
     row[:] = 0
@@ -57,7 +57,7 @@ def deal(row: Row, key: int) -> None:
         _from_stock(row, first if card < 11 else 1 - first)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def conceal(row: Row) -> None:
     """Forget the key, and put the opponent's unknown cards into the stock."""
     other = 1 - row[SEAT]
@@ -65,7 +65,7 @@ def conceal(row: Row) -> None:
     row[HAND + other], row[KEY] = row[KNOWN + other], 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def redeal(row: Row, key: int) -> None:
     """Deal again all that the seat to move cannot see. The row may be concealed or whole."""
     conceal(row)
@@ -75,14 +75,14 @@ def redeal(row: Row, key: int) -> None:
         _from_stock(row, other)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def can_draw(row: Row) -> bool:
     """Right for a concealed row too, whose stock holds the opponent's unknown cards."""
     hidden = 10 - count(row[HAND + 1 - row[SEAT]])
     return count(row[STOCK]) - hidden > DEAD_STOCK
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def going_out(hand: int) -> tuple[int, int]:
     """Of 11 cards, the mask of those to knock with, and the least deadwood that any leaves."""
     # Parting with a card takes away at most its own 10 points.
@@ -99,7 +99,7 @@ def going_out(hand: int) -> tuple[int, int]:
     return knocks, least
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def moves(row: Row) -> tuple[int, int]:
     """The legal actions as two masks: of the actions below `KNOCK`, and of cards to knock with."""
     if row[PHASE] == DISCARDING:
@@ -113,7 +113,7 @@ def moves(row: Row) -> tuple[int, int]:
     return 1 << PICK_UP | 1 << (DRAW if can_draw(row) else DEAD_HAND), 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def advance(row: Row, action: int) -> None:
     """Take a legal action, in place."""
     seat = row[SEAT]
@@ -147,14 +147,14 @@ def advance(row: Row, action: int) -> None:
         row[ENDING], row[PHASE], row[SEAT] = min(action, KNOCK), SCORING, 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _part_with(row: Row, seat: int, card: int) -> None:
     row[HAND + seat] ^= card
     row[KNOWN + seat] &= ~card
     row[PICKED] = 0
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def payoff(row: Row, seat: int) -> float:
     """RLCard's: 1 for gin, 0.2 for a knock, otherwise −deadwood / 100. Final once `ENDING` is."""
     if row[WINNER] == seat:

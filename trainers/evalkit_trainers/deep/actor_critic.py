@@ -3,10 +3,10 @@
 from abc import abstractmethod
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from torch import Tensor
 
+from evalkit import compiled
 from evalkit._agents.trainer import Arrays, Run
 from evalkit._random import generator
 from evalkit_trainers.deep.learner import Batch, Descent, Learner, entropy, nested, part_of
@@ -14,7 +14,7 @@ from evalkit_trainers.deep.networks import MLP, Network, make_network
 from evalkit_trainers.deep.rollout import Floats, Rollout
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def discounted(values: Floats, first: NDArray[np.bool_], factor: float) -> Floats:
     """Each value plus `factor` times the next such sum in its episode."""
     sums = values.copy()

@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit import compiled
 from evalkit._games.game import Game, Grid, Gridded
 
 #: The convolution sees this many columns to each side, which is any run of three.
@@ -47,7 +47,7 @@ def read_cells(
     return features, pools, numbers
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _fill(
     planes: NDArray[np.float32],
     focus: NDArray[np.int64],

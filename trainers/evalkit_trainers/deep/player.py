@@ -2,11 +2,11 @@
 
 import numpy as np
 import torch
-from numba import njit
 from numpy.typing import NDArray
 from pydantic import ValidationError
 from scipy.special import softmax
 
+from evalkit import compiled
 from evalkit._agents.policy import Policy, StoredPolicy, View
 from evalkit._agents.table import TablePolicy
 from evalkit._errors import InputError
@@ -62,7 +62,7 @@ def has_choice(legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return legal.sum(axis=1, dtype=np.int32) > 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _draw(
     logits: NDArray[np.floating], legal: NDArray[np.bool_], greedy: bool, luck: NDArray[np.float64]
 ) -> NDArray[np.intp]:

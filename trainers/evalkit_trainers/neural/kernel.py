@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._random import Keys
-from evalkit_trainers.compiling import cached, inner
+from evalkit_trainers.compiling import inner, outer
 from evalkit_trainers.draws import choose, offer, sample, uniform
 from evalkit_trainers.neural.kernel_network import (
     Scratch,
@@ -98,7 +98,7 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
     )
 
 
-@cached
+@outer
 def _tabulate(network: Network, weights: Singles, norm: Singles, s: Scratch, out: Singles) -> None:
     for i in range(len(out)):
         s.rows[i] = i
@@ -252,7 +252,7 @@ def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -
     b.nodes[0, b.moves[0]] = b.nodes[1, b.moves[1]] = node
 
 
-@cached
+@outer
 def _advance(task: Task, state: State, keys: Keys, roots: NDArray, s: Scratch, b: Batch) -> None:
     for episode in range(len(keys)):
         _play(task, state, keys[episode], roots[episode], s, b)
