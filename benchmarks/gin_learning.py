@@ -9,8 +9,8 @@ import numpy as np
 from evalkit._agents.players import make_player, parse_player
 from evalkit._agents.stored import build_policy
 from evalkit._agents.trainer import TRAINERS, Checkpoint, Run
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.play import play
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import play
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
 

@@ -18,8 +18,8 @@ from evalkit._agents.rlcard import (
     seed_global_generators,
 )
 from evalkit._agents.stored import build_policy, load_policy
-from evalkit._agents.table import TablePolicy
-from evalkit._agents.tabulate import tabulate
+from evalkit._agents.tabular.table import TablePolicy
+from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
 from evalkit._games.tree import TreeGame

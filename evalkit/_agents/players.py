@@ -29,7 +29,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "greedy": "evalkit._agents.simple:Greedy",
         "always-call": "evalkit._agents.simple:AlwaysCall",
         "always-raise": "evalkit._agents.simple:AlwaysRaise",
-        "cfr": "evalkit._agents.solved:Solved",
+        "cfr": "evalkit._agents.tabular.solved:Solved",
         "gin-rummy/expert": "evalkit._agents.gin_expert:GinExpert",
         "cribbage/expert": "evalkit._agents.cribbage.fixed:Expert",
         "cribbage/greedy": "evalkit._agents.cribbage.fixed:Greedy",
@@ -40,7 +40,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
         "ismcts-oracle": "evalkit._agents.search.players:IsmctsOracle",
         "search": "evalkit._agents.boards:Search",
         "simulated-learner": "evalkit._agents.boards:SimulatedLearner",
-        "person": "evalkit._agents.person.player:Person",
+        "person": "evalkit._moves.person.player:Person",
         "language-model": "evalkit._agents.language.player:LanguageModel",
     },
 )

@@ -20,7 +20,7 @@ POLICY_KINDS: Registry[Callable[[Game, StoredPolicy], Policy]] = Registry(
     "policy kind",
     "policies",
     {
-        "table": "evalkit._agents.table:load_table",
+        "table": "evalkit._agents.tabular.table:load_table",
         "network": "evalkit_trainers.deep.player:load_network",
         "thrower-and-pegger": "evalkit._agents.cribbage.combined:load_combined",
     },

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 
 import tomlkit
 
-from evalkit._analysis.findings import EarlierStudy, Moment, StudyRecord
-from evalkit._analysis.standing import earlier_studies, look_command
+from evalkit._analysis.standing import earlier_studies, exploration_command
+from evalkit._display.printing import listed
+from evalkit._findings.findings import EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
-from evalkit._store.printing import listed
 from evalkit._store.receipts import FINAL, read_receipt
 from evalkit._text import Message, message
 
@@ -105,7 +105,7 @@ def _timeline(study: Study) -> Iterator[Moment]:
                 code = "study.at_stop" if entry["stop"] else "study.at_interim"
                 what = message(code, seeds=entry["seeds"])
             case "look":
-                what = message("study.at_look", command=look_command(study, entry))
+                what = message("study.at_exploration", command=exploration_command(study, entry))
             case "stamped":
                 what = message("study.at_stamped")
             case _:

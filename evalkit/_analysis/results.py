@@ -8,14 +8,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit._analysis import findings
-from evalkit._analysis.findings import Finding
-from evalkit._analysis.scores import Question, answer, normalise, score_runs
+from evalkit._display.printing import listed
+from evalkit._findings import findings
+from evalkit._findings.findings import Finding
+from evalkit._findings.scores import Question, answer, normalise, score_runs
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._plan.fairness import levels
 from evalkit._plan.schema import Analysis, Hypothesis, Metric
-from evalkit._store.printing import listed
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._text import message

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from evalkit._agents.players import RANDOM_CAUTION
-from evalkit._analysis.changes import Look
-from evalkit._analysis.findings import Finding
+from evalkit._analysis.exploration import Exploration
 from evalkit._analysis.results import Results
-from evalkit._analysis.wording import term
+from evalkit._display.printing import listed
+from evalkit._findings.findings import Finding
+from evalkit._findings.wording import term
 from evalkit._guard.audit import Audit
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._measures.measure import faults_series
 from evalkit._plan.pinned import method_versions
 from evalkit._plan.schema import Metric
-from evalkit._store.printing import listed
 from evalkit._store.sealed import Record
 from evalkit._text import Message, message
 
@@ -78,10 +78,10 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
 def explored(
     audited: Audit, results: Results, tested: list[Finding], entry: Record, seeds: Sequence[int]
 ) -> list[Finding]:
-    """The findings of the look that the ledger's `entry` describes."""
-    reasons = [message("study.explored", command=look_command(results.study, entry))]
+    """The findings of the exploration that the ledger's `entry` describes."""
+    reasons = [message("study.explored", command=exploration_command(results.study, entry))]
     if entry["reason"]:
-        reasons.append(message("study.look_reason", reason=entry["reason"]))
+        reasons.append(message("study.exploration_reason", reason=entry["reason"]))
     if codes := sorted({problem.code for problem in audited.verification.problems}):
         reasons.append(message("study.unverified", codes=", ".join(codes)))
     left_out = [seed for seed in results.sample.seeds if seed not in seeds]
@@ -97,7 +97,7 @@ def explored(
     ]
 
 
-def look_command(study: Study, entry: Record) -> str:
+def exploration_command(study: Study, entry: Record) -> str:
     return shlex.join(["evalkit", "explore", study.name, *entry["flags"]])
 
 
@@ -146,13 +146,15 @@ def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
             yield message("study.seeds_seen", count=len(shared), by=by)
 
 
-def _notes(results: Results, found: Finding, look: Record | None = None) -> Iterator[Message]:
+def _notes(
+    results: Results, found: Finding, exploration: Record | None = None
+) -> Iterator[Message]:
     plan, arms = results.plan, {found.treatment, found.control} - {None}
     diverged = [job for job in results.sample.diverged if job.arm in arms]
-    if diverged and plan.failures.diverged == "worst" and not look:
+    if diverged and plan.failures.diverged == "worst" and not exploration:
         worst = f"{plan.metrics[found.metric].worst:g}"
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
-    if plan.sequential and not look:
+    if plan.sequential and not exploration:
         is_early = results.study.target() < plan.seeds.size
         code = "study.stopped_early" if is_early else "study.sequential"
         yield message(code, level=f"{found.alpha:.3g}", alpha=f"{plan.analysis.alpha:g}")
@@ -161,7 +163,9 @@ def _notes(results: Results, found: Finding, look: Record | None = None) -> Iter
     if len(set(lengths)) > 1:
         shown = " / ".join(f"{length or '?'} {unit}" for length, unit in lengths)
         yield message("study.different_lengths", lengths=shown)
-    metrics = Look.model_validate(look["look"]).metrics if look else plan.metrics
+    metrics = (
+        Exploration.model_validate(exploration["look"]).metrics if exploration else plan.metrics
+    )
     rows = results.curves
     rows = rows[rows["measure"] == faults_series(metrics[found.metric].measure)]
     for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():

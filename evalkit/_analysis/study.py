@@ -8,13 +8,13 @@ from typing import Unpack
 import pandas as pd
 
 from evalkit._analysis import standing
-from evalkit._analysis.changes import Changes, Look, as_flags, given, plan_look
-from evalkit._analysis.findings import Finding, Findings
+from evalkit._analysis.exploration import Changes, Exploration, as_flags, given, plan_exploration
 from evalkit._analysis.record import study_record
 from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
-from evalkit._analysis.scores import summarise_arms
-from evalkit._arena.standings import Standings
+from evalkit._arena.standings.standings import Standings
 from evalkit._errors import GuardError
+from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.scores import summarise_arms
 from evalkit._guard.audit import Audit, audit
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
@@ -43,17 +43,17 @@ def analyze(
         raise GuardError(
             f"{standing.ending(study)} To see its finished runs: evalkit explore {study.name}"
         )
-    return _findings(audited, registered=True, looks=[])
+    return _findings(audited, registered=True, explorations=[])
 
 
 def report_findings(name: str | Path, *, workspace: Path) -> Findings:
     """The registered findings, then those of every logged exploration."""
     audited = audit(workspace, name)
     _require_over(study := audited.passed())
-    found = _findings(audited, registered=True, looks=study.events("look"))
+    found = _findings(audited, registered=True, explorations=study.events("look"))
     if study.state != "finished":
         return found
-    from evalkit._analysis.moves import of_study  # Loads the compiler, which `analyze` can spare.
+    from evalkit._analysis.move_series import of_study  # Loads the compiler.
 
     return replace(found, trajectories=of_study(Results(study, study.lock, audited.tables)))
 
@@ -61,7 +61,7 @@ def report_findings(name: str | Path, *, workspace: Path) -> Findings:
 def explore(
     name: str | Path, *, workspace: str | Path = ".", reason: str = "", **changes: Unpack[Changes]
 ) -> Findings:
-    """Any other analysis of a study's results. It is exploratory, and the ledger logs the look.
+    """Any other analysis of a study's results. It is exploratory, and the ledger logs it.
 
     The changes apply to every registered hypothesis, or to the one named by ``hypothesis=``.
 
@@ -70,21 +70,23 @@ def explore(
     audited = audit(workspace, name)
     _require_over(study := audited.passed(DATA_INTACT))
     asked = given(changes)
-    look = plan_look(Results(study, study.lock, audited.tables), asked)
+    exploration = plan_exploration(Results(study, study.lock, audited.tables), asked)
     before = sum(len(entry["look"]["hypotheses"]) for entry in study.events("look"))
-    look.hypotheses = {f"E{n}": h for n, h in enumerate(look.hypotheses.values(), before + 1)}
+    exploration.hypotheses = {
+        f"E{n}": h for n, h in enumerate(exploration.hypotheses.values(), before + 1)
+    }
     event = {
         "event": "look",
         "reason": reason,
         "flags": as_flags(asked),
         "amendments": len(study.locks) - 1,
-        "look": look.model_dump(mode="json"),
+        "look": exploration.model_dump(mode="json"),
     }
-    found = _findings(audited, registered=False, looks=[event])
+    found = _findings(audited, registered=False, explorations=[event])
     try:
         study.append(event)
     except OSError:
-        found = replace(found, notes=(*found.notes, message("study.look_not_logged")))
+        found = replace(found, notes=(*found.notes, message("study.exploration_not_logged")))
     return replace(found, command=("evalkit", "explore", study.name, *as_flags(asked)))
 
 
@@ -111,7 +113,7 @@ def _require_over(study: Study) -> None:
         )
 
 
-def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findings:
+def _findings(audited: Audit, *, registered: bool, explorations: list[Record]) -> Findings:
     study = audited.passed(DATA_INTACT)
     plan, results = study.plan, Results(study, study.lock, audited.tables)
     findings: list[Finding] = []
@@ -120,19 +122,21 @@ def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findi
     if registered and study.state == "finished":
         findings, notes = standing.registered_findings(audited, results)
         metrics |= plan.metrics
-    for entry in looks:
-        look = Look.model_validate(entry["look"])
-        # After an amendment that changed the runs, an earlier look is only on the timeline.
+    for entry in explorations:
+        exploration = Exploration.model_validate(entry["look"])
+        # After an amendment that changed the runs, an earlier exploration is only on the timeline.
         lock = study.locks[entry["amendments"]]
         if [job.key for job in lock.jobs] != [job.key for job in study.lock.jobs] or any(
-            metrics.get(key, metric) != metric for key, metric in look.metrics.items()
+            metrics.get(key, metric) != metric for key, metric in exploration.metrics.items()
         ):
             continue
-        tested = results.test(look.hypotheses, look.metrics, look.rules, look.seeds)
-        findings += standing.explored(audited, results, tested, entry, look.seeds)
-        lacking = look.hypotheses.keys() - {finding.id for finding in tested}
+        tested = results.test(
+            exploration.hypotheses, exploration.metrics, exploration.rules, exploration.seeds
+        )
+        findings += standing.explored(audited, results, tested, entry, exploration.seeds)
+        lacking = exploration.hypotheses.keys() - {finding.id for finding in tested}
         notes += [message("moves.untested", id=id) for id in sorted(lacking)]
-        metrics |= look.metrics
+        metrics |= exploration.metrics
     untested = metrics.keys() - {finding.metric for finding in findings}
     notes += standing.against_random(results, (metrics[key] for key in untested), plan.arms)
     seeds = results.sample.seeds
@@ -160,7 +164,7 @@ def _findings(audited: Audit, *, registered: bool, looks: list[Record]) -> Findi
         step_unit=units.pop() if len(units) == 1 else "steps",
         correction=plan.analysis.correction
         if registered
-        else looks[0]["look"]["rules"]["correction"],
+        else explorations[0]["look"]["rules"]["correction"],
         notes=tuple(notes),
         study=study_record(audited),
         command=("evalkit", "recompute", study.name),
@@ -179,6 +183,6 @@ def arena_logs(study: Study) -> list[Path]:
 def _standings(study: Study) -> Standings | None:
     if not (logs := arena_logs(study)):
         return None
-    from evalkit._arena.recompute import standings_from_logs
+    from evalkit._arena.standings.recompute import standings_from_logs
 
     return standings_from_logs(logs, alpha=study.plan.analysis.alpha)

@@ -16,23 +16,23 @@ import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 from pydantic import Field
 
-from evalkit._agents.exact import exploitability, head_to_head
 from evalkit._agents.spec import PlayerSpec
-from evalkit._arena.aivat import aivat_values
-from evalkit._arena.entrant import Entrant, LivePlayer, enter
-from evalkit._arena.log import PURPOSE, SCHEMA, Match, read_header, writing_log
-from evalkit._arena.match import MatchLength, play_match
-from evalkit._arena.pairing_up import MOST_PLAYERS
-from evalkit._arena.scoring import Pair, standings, tournament
-from evalkit._arena.standings import Standings
-from evalkit._arena.tally import Tally, results
+from evalkit._agents.tabular.exact import exploitability, head_to_head
+from evalkit._arena.log.format import PURPOSE, SCHEMA, Match, read_header, writing_log
+from evalkit._arena.log.match import MatchLength, play_match
+from evalkit._arena.play.aivat import aivat_values
+from evalkit._arena.play.entrant import Entrant, LivePlayer, enter
+from evalkit._arena.standings.pairing_up import MOST_PLAYERS
+from evalkit._arena.standings.scoring import Pair, standings, tournament
+from evalkit._arena.standings.standings import Standings
+from evalkit._arena.standings.tally import Tally, results
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
 from evalkit._games.leduc import Leduc
 from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats
 from evalkit._store.files import digest, replacing
-from evalkit._store.workers import map_tasks
+from evalkit._workers import map_tasks
 
 # Deals in a shard: between tables, where a player takes its moves singly, and where it is slow.
 _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
@@ -145,7 +145,7 @@ def _play_shard(shard: Shard) -> pa.Table:
     a: Any = shard.a.build(game)
     b: Any = shard.b.build(game)
     if shard.tabulated and isinstance(game, Leduc) and shard.settings.games >= _WALK_FROM:
-        from evalkit._arena.walk import walk_match
+        from evalkit._arena.log.walk import walk_match
 
         return walk_match(shard.match, game, a, b, shard.aivat)
     rows, played = play_match(shard.match, game, (a, b), shard.settings)

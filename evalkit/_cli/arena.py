@@ -42,6 +42,6 @@ def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
 
     Run the same command again to go on after an interruption.
     """
-    from evalkit._runner.arena import arena
+    from evalkit._api.arena import arena
 
     return arena(workspace=workspace, out=out and workspace / out, **options)

@@ -98,7 +98,7 @@ def compare(source: str, report: Path | None, workspace: Path, **options: Any) -
     arrays (npz, JSON); a Weights & Biases export; or a folder of logs. Runs are paired by seed.
     The findings are exploratory.
     """
-    from evalkit._analysis.compare import compare
+    from evalkit._api.compare import compare
 
     findings = compare(source, workspace=workspace, **given(options))
     if report is not None:

@@ -33,8 +33,8 @@ def power(pilot: Any, workspace: Path, **options: Any) -> Any:
     PILOT is a finished study's name, or results as `compare` reads them; the options from
     --aggregate on are for reading those. Without a pilot, give --sd or --win-rate.
     """
-    from evalkit._analysis.compare import compare
-    from evalkit._analysis.power import is_table, power
+    from evalkit._api.compare import compare
+    from evalkit._api.power import is_table, power
 
     chosen = given(options)
     reading = {key: chosen.pop(key) for key in chosen.keys() - inspect.signature(power).parameters}

@@ -9,12 +9,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from evalkit._display.printing import Printed
 from evalkit._errors import InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.osf import preregistration
 from evalkit._guard.study import Study
 from evalkit._store.files import replacing, write_atomically
-from evalkit._store.printing import Printed
 from evalkit._store.sealed import require_known
 
 FORMAT = 1

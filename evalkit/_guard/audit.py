@@ -9,6 +9,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from evalkit._display.printing import Printed
 from evalkit._errors import GuardError
 from evalkit._guard.audit_history import history_problems, stamp_problems
 from evalkit._guard.audit_plan import plan_problems
@@ -16,7 +17,6 @@ from evalkit._guard.audit_results import ResultsAudit, stored_files
 from evalkit._guard.problems import Problem, still_allowed
 from evalkit._guard.study import Study, read_studies
 from evalkit._store.ledger import read_head
-from evalkit._store.printing import Printed
 from evalkit._store.sealed import Damaged, Record
 from evalkit._store.workspace import StudyPaths, find_study, study_names
 from evalkit._text import Message, message

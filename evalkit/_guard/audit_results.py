@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.problems import Code, Problem
-from evalkit._guard.shape import shape_faults, steps_by_measure
+from evalkit._guard.shape import shape_problems, steps_by_measure
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
 from evalkit._store.receipts import read_receipt
@@ -117,7 +117,7 @@ class ResultsAudit:
         if len({row[:2] for row in rows}) < len(rows):
             yield Problem("seed-duplicated", f"{name} has more than one row for a checkpoint.")
         if entry["outcome"] == "finished":
-            for code, text in shape_faults(rows, lock.design, lock.recipe(job)):
+            for code, text in shape_problems(rows, lock.design, lock.recipe(job)):
                 yield Problem(code, f"{name}: {text}")
 
     def _origin(
@@ -168,8 +168,8 @@ class ResultsAudit:
         self._unlisted.discard(path)
         if path.is_file() and file_digest(path) == digest:
             return None
-        fault = "is not the file that was written" if path.exists() else "is missing"
-        return Problem("results-edited", f"{self._paths.shown(path)} {fault}.")
+        problem = "is not the file that was written" if path.exists() else "is missing"
+        return Problem("results-edited", f"{self._paths.shown(path)} {problem}.")
 
     def _forget(self, run: str) -> None:
         raw = self._paths.results / "raw" / run

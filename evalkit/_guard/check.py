@@ -4,18 +4,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._agents.trainer import TRAINERS
+from evalkit._display.printing import Printed, duration, listed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._games.registry import get_game
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.study import Study, read_studies
+from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, corrected, levels, objections
-from evalkit._plan.faults import Faults
 from evalkit._plan.pinned import pin
 from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._stats.power import detectable_effect
-from evalkit._store.printing import Printed, duration, listed
 
 
 @dataclass(frozen=True, repr=False)
@@ -58,7 +58,7 @@ class PlanCheck(Printed):
 def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     """Validate a plan without registering it.
 
-    Raises `InputError` with every fault in the file, or `GuardError` if the plan cannot come out
+    Raises `InputError` with every error in the file, or `GuardError` if the plan cannot come out
     both ways or its seeds are not fresh.
     """
     root = Path(workspace)
@@ -116,7 +116,7 @@ def admit(
     kept: frozenset[int] = frozenset(),
 ) -> None:
     """Raise unless the plan may be registered. The seeds in `kept` already are."""
-    missing = Faults(source)
+    missing = PlanErrors(source)
     for pattern, files in pin(root, plan.pinned).items():
         if not files:
             missing.add(

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 
+from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
-from evalkit._store.printing import listed
 from evalkit._store.receipts import weights_name
 from evalkit._store.workspace import study_names
 

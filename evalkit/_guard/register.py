@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes, registered_lock
@@ -22,7 +23,6 @@ from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source, read_source
 from evalkit._store.files import digest, write_json
 from evalkit._store.ledger import Ledger
-from evalkit._store.printing import Printed, listed
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import StudyPaths, find_study, running, study_names, writing
 from evalkit._version import VERSION

@@ -9,11 +9,11 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
+from evalkit._display.printing import Printed, columns, listed
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.study import Study, read_studies
 from evalkit._plan.fairness import SEED_SPACING
 from evalkit._store.files import write_json
-from evalkit._store.printing import Printed, columns, listed
 from evalkit._store.sealed import Damaged, Record, now, read_limited, seal, unseal
 from evalkit._store.workspace import writing
 
@@ -145,7 +145,7 @@ def seed_uses(studies: Mapping[str, Study], declarations: Mapping[str, Record]) 
 def reuse(
     study: Study, others: Mapping[str, Study], declarations: Mapping[str, Record]
 ) -> Iterator[str]:
-    """Why a confirmatory study's seeds were not fresh. Using them after it finished is no fault."""
+    """Why a confirmatory study's seeds were not fresh. Using them after it finished is allowed."""
     if study.frozen.design.kind != "confirmatory":
         return
     ours = set(study.frozen.all_seeds)

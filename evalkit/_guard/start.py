@@ -7,11 +7,11 @@ from string import Template
 
 import tomlkit
 
+from evalkit._display.printing import Printed
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.study import Study
 from evalkit._plan.source import read_source
 from evalkit._store.files import digest, write_atomically
-from evalkit._store.printing import Printed
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study, plan_names
 

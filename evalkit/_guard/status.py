@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from evalkit._display.printing import Printed, columns
 from evalkit._guard.audit import audit
-from evalkit._store.printing import Printed, columns
 from evalkit._store.workspace import find_study, plan_names
 from evalkit._text import Text, in_language
 

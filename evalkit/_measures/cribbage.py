@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalkit._arena.match import retrace_rows
+from evalkit._arena.log.match import retrace_rows
 from evalkit._errors import quoted
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.game import Cribbage, Pegging, Throwing, dealers, values_of_throws

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalkit._arena.match import retrace_rows
+from evalkit._arena.log.match import retrace_rows
 from evalkit._games.game import Game
 from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.game import GinRummy

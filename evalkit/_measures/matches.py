@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalkit._arena.log import Match, count_actions, split_actions
-from evalkit._arena.match import MatchLength, play_match
+from evalkit._arena.log.format import Match, count_actions, split_actions
+from evalkit._arena.log.match import MatchLength, play_match
 from evalkit._games.game import Game
 from evalkit._measures.measure import Measure, Occasion
 
@@ -28,7 +28,7 @@ class PlayedMeasure(Measure):
 class MatchMeasure(PlayedMeasure):
     """The mean of one number a game, for the policy being measured, which is a in the rows.
 
-    To see how the games ended or any position in them, use `evalkit._arena.match.retrace_rows`.
+    To see how the games ended or any position in them, use `evalkit._arena.log.match.retrace_rows`.
     """
 
     version = 1

@@ -1,4 +1,4 @@
-"""Faults that lie between a plan's tables, not in one of them.
+"""Errors that lie between a plan's tables, not in one of them.
 
 The plan may be incomplete here: a part that did not parse is None.
 """
@@ -7,26 +7,26 @@ from collections.abc import Iterator
 
 from evalkit._errors import quoted
 from evalkit._measures.measure import MEASURES, Measure
-from evalkit._plan.faults import Faults
+from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
 from evalkit._stats.claims import objection
 
 _SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
 
 
-def check_consistency(plan: Plan, faults: Faults) -> None:
+def check_consistency(plan: Plan, errors: PlanErrors) -> None:
     for name, metric in plan.metrics.items():
-        for key, text in metric_faults(metric) if metric else ():
-            faults.add(("metrics", name, key), f"{name}: {text}")
+        for key, text in metric_errors(metric) if metric else ():
+            errors.add(("metrics", name, key), f"{name}: {text}")
     for name, hypothesis in plan.hypotheses.items():
         if hypothesis and (metric := plan.metrics[hypothesis.metric]):
-            for key, text in hypothesis_faults(plan, hypothesis, metric):
-                faults.add(("hypotheses", name, key), f"{name}: {text}")
-    for place, text in _design_faults(plan):
-        faults.add(place, text)
+            for key, text in hypothesis_errors(plan, hypothesis, metric):
+                errors.add(("hypotheses", name, key), f"{name}: {text}")
+    for place, text in _design_errors(plan):
+        errors.add(place, text)
 
 
-def metric_faults(metric: Metric) -> Iterator[tuple[str, str]]:
+def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
     for summary, key in _SUMMARY_KEYS.items():
         given = getattr(metric, key) is not None
         if given and metric.summary != summary:
@@ -43,7 +43,7 @@ def metric_faults(metric: Metric) -> Iterator[tuple[str, str]]:
         yield "summary", f'the summary "{metric.summary}" needs better = "higher" or "lower".'
 
 
-def hypothesis_faults(
+def hypothesis_errors(
     plan: Plan, hypothesis: Hypothesis, metric: Metric
 ) -> Iterator[tuple[str, str]]:
     if (hypothesis.control is None) == (hypothesis.value is None):
@@ -62,7 +62,7 @@ def hypothesis_faults(
         yield "metric", "the best checkpoint cannot be chosen on the column that scores it."
     for task in tasks:
         recipes = [recipe for arm in hypothesis.arms if (recipe := plan.recipes[arm][task])]
-        yield from (("metric", text) for text in _grid_faults(recipes, metric))
+        yield from (("metric", text) for text in _grid_errors(recipes, metric))
         if hypothesis.unit == "deal" and not all(recipe.player for recipe in recipes):
             yield (
                 "unit",
@@ -75,7 +75,7 @@ def hypothesis_faults(
         yield "unit", f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
 
 
-def _grid_faults(recipes: list[Recipe], metric: Metric) -> Iterator[str]:
+def _grid_errors(recipes: list[Recipe], metric: Metric) -> Iterator[str]:
     trained = [recipe for recipe in recipes if recipe.player is None]
     if metric.summary == "steps-to" and len(trained) < len(recipes):
         yield 'a fixed player takes no steps, so the summary "steps-to" does not apply.'
@@ -95,7 +95,7 @@ def _grid_faults(recipes: list[Recipe], metric: Metric) -> Iterator[str]:
             yield f"step {metric.step} is not a checkpoint. The nearest is {nearest}."
 
 
-def _design_faults(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
+def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
     recipes = [recipe for recipe in plan.all_recipes if recipe]
     own = [recipe for recipe in recipes if recipe.own]
     if own and len(own) < len(recipes):

@@ -3,7 +3,7 @@
 from itertools import count, pairwise
 from pathlib import Path
 
-from evalkit._plan.faults import Faults
+from evalkit._plan.errors import PlanErrors
 from evalkit._plan.pinned import pin
 from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
 from evalkit._plan.source import Source
@@ -33,15 +33,15 @@ def _family(plan: Plan) -> int:
     return 1 if plan.analysis.correction == "none" else max(len(plan.hypotheses), 1)
 
 
-def objections(plan: Plan, source: Source) -> Faults:
+def objections(plan: Plan, source: Source) -> PlanErrors:
     """What would fix the outcome beforehand."""
-    faults = Faults(source)
+    errors = PlanErrors(source)
     for name, hypothesis in plan.hypotheses.items():
         recipes = [plan.recipes[arm] for arm in hypothesis.arms]
         tasks = hypothesis.tasks or plan.task_names
         made = [[_made_by(plan, by_task[task]) for task in tasks] for by_task in recipes]
         if len(made) == 2 and made[0] == made[1] and not recipes[0][tasks[0]].own:
-            faults.add(
+            errors.add(
                 ("arms", hypothesis.treatment),
                 f'{name} compares "{hypothesis.treatment}" with "{hypothesis.control}", which have '
                 "the same settings: on shared seeds every difference is zero. Change a setting "
@@ -59,14 +59,14 @@ def objections(plan: Plan, source: Source) -> Faults:
             shared = (
                 f" (alpha shared by {len(plan.hypotheses)} hypotheses)" if level < alpha else ""
             )
-            faults.add(
+            errors.add(
                 ("sequential", "looks") if early else ("seeds", "count"),
                 f"{name} cannot come out both ways: with {seeds} seeds the {claim.test} test's "
                 f"smallest p is {least:.3g}, and it must reach {level:.3g}{shared}. "
                 + ("Look later or less often: that level needs" if early else "Use at least")
                 + f" {enough} seeds.",
             )
-    return faults
+    return errors
 
 
 def _made_by(plan: Plan, recipe: Recipe) -> object:
@@ -79,11 +79,11 @@ def _least_p(claim: Claim, seeds: int) -> float:
 
 def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     """What is allowed, but is more often a mistake than not."""
-    faults = Faults(source)
+    errors = PlanErrors(source)
     own = [recipe.own for recipe in plan.all_recipes if recipe.own]
     listed = sorted(plan.seeds.list or ())
     if own and (close := [(a, b) for a, b in pairwise(listed) if b - a < 1_000]):
-        faults.add(
+        errors.add(
             ("seeds", "list"),
             f"The seeds {close[0][0]} and {close[0][1]} are close. Vectorised environments add "
             'their index to the seed, so such runs can share random streams. Use "count".',
@@ -94,15 +94,15 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
             continue
         command = recipe.own.command or []
         if command and not any("{seed}" in argument for argument in command):
-            faults.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
+            errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
         module = (recipe.own.function or "").partition(":")[0].replace(".", "/")
         for name in [*command, *([f"{module}.py"] if module else [])]:
             is_file = len(name) < 200 and name.isprintable() and (root / name).is_file()
             if is_file and not Path(name).is_absolute() and Path(name).as_posix() not in pinned:
-                faults.add(("train", "files"), f'"{name}" is not in "files": edits would not show.')
+                errors.add(("train", "files"), f'"{name}" is not in "files": edits would not show.')
         if recipe.length is None:
-            faults.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
+            errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
     for name, agent in plan.players.items():
         if ":" in agent.player and not agent.files:
-            faults.add(("agents", name), f'{name} has no "files": edits to it would not show.')
-    return faults.lines()
+            errors.add(("agents", name), f'{name} has no "files": edits to it would not show.')
+    return errors.lines()

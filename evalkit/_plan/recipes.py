@@ -6,7 +6,7 @@ from typing import Any
 from evalkit._agents.trainer import TRAINERS
 from evalkit._errors import choices
 from evalkit._games.game import Game
-from evalkit._plan.faults import Faults
+from evalkit._plan.errors import PlanErrors
 from evalkit._plan.placeholders import fill, values_for
 from evalkit._plan.schema import MOST_CHECKPOINTS, Arm, OwnTrainer, Recipe, Task
 from evalkit._plan.source import Place, walk
@@ -20,8 +20,8 @@ _WAYS = ("algorithm", "command", "function")
 class Recipes:
     """Resolves the arms of one plan."""
 
-    def __init__(self, faults: Faults, game: Game | None, train: dict[str, Any]) -> None:
-        self._faults, self._game, self._train = faults, game, train
+    def __init__(self, errors: PlanErrors, game: Game | None, train: dict[str, Any]) -> None:
+        self._errors, self._game, self._train = errors, game, train
         #: Keys of [train] that an arm with another trainer left aside, and those that one took.
         self._left: dict[str, list[str]] = {}
         self._taken: set[str] = set()
@@ -30,18 +30,18 @@ class Recipes:
         layers = [(("train",), self._train), task, arm]
         chooser = next((layer for layer in reversed(layers) if layer[1].keys() & _WAYS), None)
         if chooser is None:
-            self._faults.add(
+            self._errors.add(
                 ("train",) if self._train else arm[0],
                 'Nothing says how to train. Give [train] an "algorithm", a "command" or a '
                 '"function", or give the arm a "player".',
             )
             for key in self._train.keys() - OwnTrainer.model_fields.keys():
                 if (guess := choices(key, _WAYS, "keys")).startswith("Did"):
-                    self._faults.add(("train", key), f'Unknown key "{key}". {guess}')
+                    self._errors.add(("train", key), f'Unknown key "{key}". {guess}')
             return None
         way, *others = [way for way in _WAYS if way in chooser[1]]
         if others:
-            self._faults.add(chooser[0], f'Give "{way}" or "{others[0]}", not both.')
+            self._errors.add(chooser[0], f'Give "{way}" or "{others[0]}", not both.')
             return None
         if way != "algorithm":
             return self._own(way, layers, arm[0][-1], task[0][-1])
@@ -49,25 +49,25 @@ class Recipes:
 
     def finish(self) -> None:
         for key in self._left.keys() - self._taken:
-            self._faults.add(
+            self._errors.add(
                 ("train", key),
                 f'No arm has the setting "{key}". {choices(key, self._left[key], "keys")}',
             )
 
     def _built_in(self, chooser: Layer, layers: list[Layer]) -> Recipe | None:
         name, place = str(chooser[1]["algorithm"]), (*chooser[0], "algorithm")
-        if not self._faults.names(place, name, TRAINERS.names(), "trainer"):
+        if not self._errors.names(place, name, TRAINERS.names(), "trainer"):
             return None
         trainer = TRAINERS[name]()
         settings = self._parse(
             trainer.settings, layers, inherits=self._train.get("algorithm") == name
         )
-        if "game" not in self._faults.source.data:
-            self._faults.add(place, f'"{name}" needs a game. Add one, such as game = "leduc".')
+        if "game" not in self._errors.source.data:
+            self._errors.add(place, f'"{name}" needs a game. Add one, such as game = "leduc".')
         if settings is None or self._game is None:
             return None
         if objection := trainer.objection(self._game, settings):
-            self._faults.add(place, objection)
+            self._errors.add(place, objection)
             return None
         length = getattr(settings, trainer.step_unit, 0)
         if not self._few_enough(length // getattr(settings, "checkpoint_every", 1), layers):
@@ -77,7 +77,7 @@ class Recipes:
             settings=settings.model_dump(mode="json"),
             grid=trainer.steps(settings),
             step_unit=trainer.step_unit,
-            files=check_patterns(trainer.pinned(settings), place, self._faults),
+            files=check_patterns(trainer.pinned(settings), place, self._errors),
         )
 
     def _own(self, way: str, layers: list[Layer], arm: str, task: str) -> Recipe | None:
@@ -89,20 +89,20 @@ class Recipes:
         grid = self._grid(own, layers)
         rule = own.output.grid or ("exact" if own.output.format == "table" else "last")
         if grid is None and rule != "exact":
-            self._faults.add(
+            self._errors.add(
                 _find(layers, ("output",)),
                 "These logs are read onto steps fixed in the plan. Give steps = [...], or "
                 '"steps" and "checkpoint_every".',
             )
         own = own.model_copy(update={"output": own.output.model_copy(update={"grid": rule})})
-        files = check_patterns(own.files, _find(layers, ("files",)), self._faults)
+        files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
         recipe = Recipe(own=own, grid=grid, files=files)
         known = values_for(recipe, arm, 0, task, "out")
         for argument in own.command or ():
             try:
                 fill(argument, known)
             except KeyError as missing:
-                self._faults.add(
+                self._errors.add(
                     _find(layers, ("command",)),
                     f'The arm "{arm}" has no value for {{{missing.args[0]}}}. '
                     + choices(missing.args[0], known, "placeholders")
@@ -114,10 +114,10 @@ class Recipes:
         steps, every = own.steps, own.checkpoint_every
         if every and not isinstance(steps, int):
             place = _find(layers, ("checkpoint_every",))
-            self._faults.add(place, '"checkpoint_every" needs "steps", the length of a run.')
+            self._errors.add(place, '"checkpoint_every" needs "steps", the length of a run.')
         if isinstance(steps, list):
             if steps != sorted(set(steps)):
-                self._faults.add(_find(layers, ("steps",)), "The steps must rise, with no repeats.")
+                self._errors.add(_find(layers, ("steps",)), "The steps must rise, with no repeats.")
             return steps if self._few_enough(len(steps), layers) else None
         if steps is not None and every and self._few_enough(steps // every, layers):
             return [*range(every, steps, every), steps]
@@ -125,7 +125,7 @@ class Recipes:
 
     def _few_enough(self, checkpoints: int, layers: list[Layer]) -> bool:
         if checkpoints > MOST_CHECKPOINTS:
-            self._faults.add(
+            self._errors.add(
                 _find(layers, ("checkpoint_every",)),
                 f"That is {checkpoints:,} checkpoints a run, and the limit is "
                 f'{MOST_CHECKPOINTS:,}. Raise "checkpoint_every".',
@@ -143,14 +143,14 @@ class Recipes:
             merged = _merge(merged, keys)
         merged.pop("algorithm", None)
         siblings = ["algorithm", *Arm.model_fields, *Task.model_fields]
-        return self._faults.parse(model, merged, lambda keys: _find(layers, keys), siblings)
+        return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
 
 
-def check_patterns(patterns: list[str], place: Place, faults: Faults) -> list[str]:
+def check_patterns(patterns: list[str], place: Place, errors: PlanErrors) -> list[str]:
     """`verify` reads pinned files on other people's machines, so they stay in the workspace."""
     for pattern in patterns:
         if not is_inside(pattern):
-            faults.add(
+            errors.add(
                 place,
                 f'"{pattern}" is not a path inside the workspace. Write it from the workspace '
                 'down, with "/" and without "..".',

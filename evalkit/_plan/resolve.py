@@ -13,7 +13,7 @@ from evalkit._games.game import Game
 from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES
 from evalkit._plan.consistency import check_consistency
-from evalkit._plan.faults import Faults
+from evalkit._plan.errors import PlanErrors
 from evalkit._plan.recipes import Layer, Recipes, check_patterns
 from evalkit._plan.schema import (
     MOST_RUNS,
@@ -51,7 +51,7 @@ _TABLES = (
 
 
 def resolve(source: Source) -> Plan:
-    """The plan with every default filled in, or an `InputError` that lists all its faults.
+    """The plan with every default filled in, or an `InputError` that lists all its errors.
 
     Nothing that the plan names in the workspace is read or imported.
     """
@@ -61,22 +61,22 @@ def resolve(source: Source) -> Plan:
 class _Resolver:
     def __init__(self, source: Source) -> None:
         self.data = source.data
-        self.faults = Faults(source)
+        self.errors = PlanErrors(source)
         self.game: Game | None = None
         self.players: dict[str, Agent] = {}
         self.series: dict[str, Series] = {}
 
     def plan(self) -> Plan:
-        faults, data = self.faults, self.data
+        errors, data = self.errors, self.data
         written = {key: value for key, value in data.items() if key not in _TABLES}
-        header = faults.parse(Header, written, (), _TABLES)
+        header = errors.parse(Header, written, (), _TABLES)
         if isinstance(data.get("game"), str):
             try:
                 self.game = get_game(data["game"])
             except InputError as error:
-                faults.add(("game",), str(error))
+                errors.add(("game",), str(error))
         for name, table in self._entries("agents").items():
-            if agent := faults.parse(Agent, table, ("agents", name)):
+            if agent := errors.parse(Agent, table, ("agents", name)):
                 self._add_player(name, agent, ("agents", name))
         tasks = self._with_overrides("tasks", Task)
         arms = self._with_overrides("arms", Arm)
@@ -98,8 +98,8 @@ class _Resolver:
                 name: self._hypothesis(name, table)
                 for name, table in self._entries("hypotheses").items()
             },
-            "analysis": faults.parse(Analysis, data.get("analysis", {}), ("analysis",)),
-            "failures": faults.parse(Failures, data.get("failures", {}), ("failures",)),
+            "analysis": errors.parse(Analysis, data.get("analysis", {}), ("analysis",)),
+            "failures": errors.parse(Failures, data.get("failures", {}), ("failures",)),
             "sequential": self._optional("sequential", Sequential),
             "arena": (arena := self._optional("arena", ArenaSettings))
             and arena.model_dump(mode="json"),
@@ -107,12 +107,12 @@ class _Resolver:
             "series": self.series,
         }
         if not arms:
-            faults.add(("arms",), "The plan has no arms. Add a table such as [arms.baseline].")
+            errors.add(("arms",), "The plan has no arms. Add a table such as [arms.baseline].")
         if not data.get("hypotheses") and "arena" not in data:
-            faults.add(("hypotheses",), "The plan tests nothing. Add a table [hypotheses.H1].")
-        # Parts that failed are None here, and are passed over: their faults are already noted.
-        check_consistency(Plan.model_construct(**parts, game=data.get("game")), faults)
-        faults.raise_any()
+            errors.add(("hypotheses",), "The plan tests nothing. Add a table [hypotheses.H1].")
+        # Parts that failed are None here, and are passed over: their errors are already noted.
+        check_consistency(Plan.model_construct(**parts, game=data.get("game")), errors)
+        errors.raise_any()
         assert header is not None
         return Plan(**dict(header), **parts)
 
@@ -120,54 +120,54 @@ class _Resolver:
         if isinstance(table, dict):
             return table
         name = ".".join(place)
-        self.faults.add(place, f"{name} must be a table: write [{name}] on a line of its own.")
+        self.errors.add(place, f"{name} must be a table: write [{name}] on a line of its own.")
         return {}
 
     def _entries(self, key: str) -> dict[str, dict[str, Any]]:
         entries = self._table(self.data.get(key, {}), (key,))
         for name in entries:
             if not (name.strip() and name.isprintable() and len(name) <= 200):
-                self.faults.add((key, name), "A name needs 1 to 200 printable characters.")
+                self.errors.add((key, name), "A name needs 1 to 200 printable characters.")
         return {name: self._table(table, (key, name)) for name, table in entries.items()}
 
     def _optional(self, key: str, model: type[M]) -> M | None:
-        return self.faults.parse(model, self.data[key], (key,)) if key in self.data else None
+        return self.errors.parse(model, self.data[key], (key,)) if key in self.data else None
 
     def _with_overrides(self, key: str, model: type[M]) -> dict[str, tuple[M | None, Layer]]:
         """Arms and tasks: their own keys, and the training settings that they override."""
         found: dict[str, tuple[M | None, Layer]] = {}
         for name, table in self._entries(key).items():
             own, overrides = _split(table, model)
-            found[name] = self.faults.parse(model, own, (key, name)), ((key, name), overrides)
+            found[name] = self.errors.parse(model, own, (key, name)), ((key, name), overrides)
         return found
 
     def _seeds(self) -> Seeds | None:
-        seeds = self.faults.parse(Seeds, self.data.get("seeds", {}), ("seeds",))
+        seeds = self.errors.parse(Seeds, self.data.get("seeds", {}), ("seeds",))
         if seeds is None:
             return None
         if (seeds.count is None) == (seeds.list is None):
-            self.faults.add(("seeds",), '[seeds] needs either "count", for fresh seeds, or "list".')
+            self.errors.add(("seeds",), '[seeds] needs either "count", for fresh seeds, or "list".')
             return None
         if seeds.list and len(set(seeds.list)) < len(seeds.list):
             twice = next(seed for seed in seeds.list if seeds.list.count(seed) > 1)
-            self.faults.add(("seeds", "list"), f"The seed {twice} is listed twice.")
+            self.errors.add(("seeds", "list"), f"The seed {twice} is listed twice.")
         runs = seeds.size * math.prod(len(self._entries(key)) or 1 for key in ("arms", "tasks"))
         if runs > MOST_RUNS:
-            self.faults.add(("seeds",), f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}.")
+            self.errors.add(("seeds",), f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}.")
         return seeds
 
     def _recipes(
         self, arms: dict[str, tuple[Arm | None, Layer]], tasks: dict[str, tuple[Task | None, Layer]]
     ) -> dict[str, dict[str, Recipe | None]]:
         train = self._table(self.data.get("train", {}), ("train",))
-        resolver = Recipes(self.faults, self.game, train)
+        resolver = Recipes(self.errors, self.game, train)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}
         recipes: dict[str, dict[str, Recipe | None]] = {}
         for name, (arm, (place, overrides)) in arms.items():
             if arm and arm.player is not None:
                 self._use_player(arm.player, (*place, "player"))
                 for key in overrides:
-                    self.faults.add((*place, key), f'A player does not train: remove "{key}".')
+                    self.errors.add((*place, key), f'A player does not train: remove "{key}".')
                 recipes[name] = dict.fromkeys(layers, Recipe(player=arm.player, grid=[0]))
             else:
                 recipes[name] = {
@@ -182,10 +182,10 @@ class _Resolver:
         if name in defined:
             return
         if "game" not in self.data:
-            self.faults.add(place, 'A player needs a game. Add one, such as game = "leduc".')
+            self.errors.add(place, 'A player needs a game. Add one, such as game = "leduc".')
         elif self.game:
             valid = [*defined, *player_names(self.game)]
-            if self.faults.names(place, name, valid, "player"):
+            if self.errors.names(place, name, valid, "player"):
                 self._add_player(name, Agent(player=name), place)
 
     def _add_player(self, name: str, agent: Agent, place: Place) -> None:
@@ -194,32 +194,32 @@ class _Resolver:
         try:
             spec, _ = resolve_player(PlayerSpec(name, agent.player, agent.settings), self.game)
         except InputError as error:
-            self.faults.add(place, str(error))
+            self.errors.add(place, str(error))
             return
         policy_file = [agent.player] if agent.player.endswith(".safetensors") else []
-        files = check_patterns([*policy_file, *agent.files], (*place, "files"), self.faults)
+        files = check_patterns([*policy_file, *agent.files], (*place, "files"), self.errors)
         self.players[name] = Agent(player=spec.source, settings=spec.settings, files=files)
 
     def _metric(self, name: str, table: dict[str, Any], own: bool) -> Metric | None:
         place = ("metrics", name)
         keys, rest = _split(table, Metric)
-        metric = self.faults.parse(Metric, table if own else keys, place)
+        metric = self.errors.parse(Metric, table if own else keys, place)
         if metric is None:
             return None
         if own:
             for column in filter(None, (metric.measure, metric.chosen_on)):
                 self.series[column] = Series(measure=column, built_in=False)
             return metric
-        if not self.faults.names((*place, "measure"), metric.measure, MEASURES.names(), "measure"):
+        if not self.errors.names((*place, "measure"), metric.measure, MEASURES.names(), "measure"):
             return None
         measure = MEASURES[metric.measure]()
-        settings = self.faults.parse(measure.settings, rest, place, Metric.model_fields)
+        settings = self.errors.parse(measure.settings, rest, place, Metric.model_fields)
         if settings is None or self.game is None:
             return None
         if objection := measure.objection(self.game, settings):
-            self.faults.add((*place, "measure"), objection)
+            self.errors.add((*place, "measure"), objection)
         if metric.chosen_on is not None:
-            self.faults.add(
+            self.errors.add(
                 (*place, "chosen_on"),
                 '"chosen_on" is for your own trainer\'s columns. A built-in measure chooses the '
                 "best checkpoint on separate games by itself: remove the key.",
@@ -249,10 +249,10 @@ class _Resolver:
         return key
 
     def _hypothesis(self, name: str, table: dict[str, Any]) -> Hypothesis | None:
-        place, faults = ("hypotheses", name), self.faults
+        place, errors = ("hypotheses", name), self.errors
         if table.get("unit") == "deal":
             table = {"test": "paired-t", **table}
-        hypothesis = faults.parse(Hypothesis, table, place)
+        hypothesis = errors.parse(Hypothesis, table, place)
         tasks = table["tasks"] if isinstance(table.get("tasks"), list) else []
         references = [
             ("metric", table.get("metric"), "metrics", "metric"),
@@ -261,7 +261,7 @@ class _Resolver:
             *(("tasks", task, "tasks", "task") for task in tasks),
         ]
         found = [
-            faults.names((*place, key), value, list(self._entries(section)), what)
+            errors.names((*place, key), value, list(self._entries(section)), what)
             for key, value, section, what in references
         ]
         return hypothesis if all(found) else None

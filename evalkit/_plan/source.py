@@ -84,14 +84,14 @@ def parse_source(text: str, name: str) -> Source:
         raise InputError(_syntax_error(str(error), text, name)) from None
     except RecursionError:
         raise InputError(f"{name}: values are nested too deeply to be a plan.") from None
-    faults = [
+    errors = [
         f"{name}:{source.line(place)}: {'.'.join(place)} holds a date, NaN or infinity. "
         "Give a finite number, or text in quotes."
         for place, value in walk(source.data)
         if not isinstance(value, dict) and not _is_json(value)
     ]
-    if faults:
-        raise InputError("\n".join(faults))
+    if errors:
+        raise InputError("\n".join(errors))
     return source
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from evalkit._errors import InputError, choices, quoted
 from evalkit._readers.logs import STEP_NAMES, mean_by, step_unit
 from evalkit._readers.numerals import is_number
-from evalkit._readers.tables import Table, folded
+from evalkit._readers.tables import RawTable, folded
 from evalkit._text import Message, message
 
 #: What people call each column. The first name wins; two of the others together are ambiguous.
@@ -33,7 +33,7 @@ _AVERAGES = ("mean", "average", "avg", "overall", "total")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results:
+class Runs:
     """The runs of the arms that were asked for."""
 
     #: Columns arm, seed, task, step, measure and value, and `place`, which says where a row is.
@@ -88,7 +88,7 @@ def keep_named(rows: pd.DataFrame, column: str, wanted: Sequence[str], source: s
     return kept.assign(**{column: kept[column].map(names)})
 
 
-def from_table(table: Table, wanted: Wanted) -> Results:
+def from_table(table: RawTable, wanted: Wanted) -> Runs:
     roles = _roles(table, wanted)
     table, notes = _without_summary_rows(table, roles, wanted.arms)
     if "arm" in roles:
@@ -139,7 +139,7 @@ def from_table(table: Table, wanted: Wanted) -> Results:
         runs = ["arm", "seed", "task", "step", "measure"]
         rows = mean_by(rows, runs).merge(rows.drop_duplicates(runs)[[*runs, "place"]])
         notes.append(message("stats.games_averaged", column=roles["game"]))
-    return Results(
+    return Runs(
         rows=rows,
         step_unit=step_unit(roles["step"]) if "step" in roles else None,
         pairable="seed" in roles,
@@ -160,11 +160,11 @@ def refuse_repeats(rows: pd.DataFrame) -> None:
         )
 
 
-def _name_it(role: str, table: Table) -> str:
+def _name_it(role: str, table: RawTable) -> str:
     return f"Name it with --{role}-column. The columns are {quoted(list(table.columns)[:40])}."
 
 
-def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
+def _roles(table: RawTable, wanted: Wanted) -> dict[str, str]:
     """The column for each role that the table has. A wide table has none for the arm."""
     if odd := wanted.columns.keys() - ROLES.keys():
         raise InputError(
@@ -208,7 +208,7 @@ def _roles(table: Table, wanted: Wanted) -> dict[str, str]:
     return roles
 
 
-def _value_columns(table: Table, roles: dict[str, str], wanted: Wanted) -> dict[str, str]:
+def _value_columns(table: RawTable, roles: dict[str, str], wanted: Wanted) -> dict[str, str]:
     """Each measure of a long table, and its column."""
     if "value" in roles:
         named = wanted.measures[0] if wanted.measures and "measure" not in roles else roles["value"]
@@ -223,8 +223,8 @@ def _value_columns(table: Table, roles: dict[str, str], wanted: Wanted) -> dict[
 
 
 def _without_summary_rows(
-    table: Table, roles: dict[str, str], arms: Sequence[str]
-) -> tuple[Table, list[Message]]:
+    table: RawTable, roles: dict[str, str], arms: Sequence[str]
+) -> tuple[RawTable, list[Message]]:
     """Spreadsheets often have rows for the mean or the total. They are not runs."""
     labels = {
         next(iter(table.columns)),
@@ -252,7 +252,7 @@ def _without_summary_rows(
     ]
 
 
-def _seeds(table: Table, column: str) -> tuple[np.ndarray, bool]:
+def _seeds(table: RawTable, column: str) -> tuple[np.ndarray, bool]:
     """The seeds, and whether they are the table's own. Names such as "run-a" are numbered."""
     if table.has_numbers(column):
         return table.integers(column), True

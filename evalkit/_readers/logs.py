@@ -12,7 +12,7 @@ from evalkit._errors import InputError, quoted
 from evalkit._readers.arrays import read_arrays
 from evalkit._readers.delimited import read_text, split_rows
 from evalkit._readers.formats import LogFormat
-from evalkit._readers.tables import Table, from_rows, open_table, parse_json, sniff
+from evalkit._readers.tables import RawTable, from_rows, open_table, parse_json, sniff
 
 #: What people call the x axis, most usual first.
 STEP_NAMES = (
@@ -105,7 +105,7 @@ def _monitors(files: Sequence[Path]) -> Log:
     return Log(_long(merged["length"].cumsum(), dict(merged.items())))
 
 
-def _monitor(file: Path) -> tuple[float, Table]:
+def _monitor(file: Path) -> tuple[float, RawTable]:
     sniff(file)
     first, _, rest = read_text(file).partition("\n")
     header = parse_json(first[1:], file) if first.startswith("#") else None

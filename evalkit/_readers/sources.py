@@ -16,7 +16,7 @@ from evalkit._readers.delimited import read_text
 from evalkit._readers.formats import FILE_PATTERNS, LogFormat
 from evalkit._readers.layouts import (
     ROLES,
-    Results,
+    Runs,
     Wanted,
     from_table,
     keep_named,
@@ -25,7 +25,7 @@ from evalkit._readers.layouts import (
 )
 from evalkit._readers.logs import read_log, step_unit
 from evalkit._readers.runs import log_files
-from evalkit._readers.tables import Table, from_frame, open_table, parse_json, sniff
+from evalkit._readers.tables import RawTable, from_frame, open_table, parse_json, sniff
 from evalkit._text import message
 
 Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
@@ -51,7 +51,7 @@ def read_results(
     format: LogFormat | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
-) -> Results:
+) -> Runs:
     if isinstance(source, Mapping):
         return _from_arrays(source, wanted, "the arrays")
     if isinstance(source, pd.DataFrame):
@@ -81,7 +81,7 @@ def _json_arrays(path: Path) -> Mapping[str, Any] | None:
     return parse_json(text, path) if is_one_object else None
 
 
-def _from_arrays(arrays: Mapping[str, Any], wanted: Wanted, source: str) -> Results:
+def _from_arrays(arrays: Mapping[str, Any], wanted: Wanted, source: str) -> Runs:
     """rliable's form: for each arm, runs × tasks (× steps), or ``{task: runs}``."""
     by_name, parts, stepped = {str(name): value for name, value in arrays.items()}, [], False
     names = match_names(wanted.arms, list(by_name), "arm", source)
@@ -101,7 +101,7 @@ def _from_arrays(arrays: Mapping[str, Any], wanted: Wanted, source: str) -> Resu
             parts.append(pd.DataFrame(part | {"value": curves.compressed()}))
     rows = pd.concat(parts, ignore_index=True).assign(measure=next(iter(wanted.measures), "score"))
     unit = "steps" if stepped else None
-    return Results(rows=rows, step_unit=unit, pairable=False, real_seeds=False)
+    return Runs(rows=rows, step_unit=unit, pairable=False, real_seeds=False)
 
 
 def _by_task(scores: Any) -> dict[str, np.ma.MaskedArray]:
@@ -119,7 +119,7 @@ def _by_task(scores: Any) -> dict[str, np.ma.MaskedArray]:
     return tasks
 
 
-def _from_chart(table: Table, wanted: Wanted) -> Results:
+def _from_chart(table: RawTable, wanted: Wanted) -> Runs:
     """A Weights & Biases chart export: the x column, then RUN - KEY with its __MIN and __MAX."""
     lines = [c for c in table.columns if " - " in c and not c.upper().endswith(("__MIN", "__MAX"))]
     axis = wanted.columns.get("step") or next((c for c in table.columns if " - " not in c), "Step")
@@ -154,10 +154,10 @@ def _from_chart(table: Table, wanted: Wanted) -> Results:
     rows = keep_named(pd.concat(parts, ignore_index=True), "arm", wanted.arms, table.source)
     rows = keep_named(rows, "measure", wanted.measures, table.source)
     refuse_repeats(rows)
-    return Results(rows=rows, step_unit=step_unit(axis))
+    return Runs(rows=rows, step_unit=step_unit(axis))
 
 
-def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Results:
+def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Runs:
     """A folder for each run, whose path gives the arm and the seed."""
     found = {
         f: files for f in ([format] if format else FILE_PATTERNS) if (files := log_files(folder, f))
@@ -204,7 +204,7 @@ def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Resu
         )
     rows = keep_named(pd.concat(parts, ignore_index=True), "arm", wanted.arms, str(folder))
     rows = keep_named(rows, "measure", wanted.measures, str(folder))
-    return Results(
+    return Runs(
         rows=rows,
         step_unit=next(iter(units)),
         irregular=format == "sb3-monitor",
@@ -236,9 +236,9 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 
 def _unnamed(source: str, name: str, pattern: str | None) -> InputError:
-    fault = f'does not match the pattern "{pattern}"' if pattern else "does not show arm and seed"
+    problem = f'does not match the pattern "{pattern}"' if pattern else "does not show arm and seed"
     return InputError(
-        f'{source}: the name "{name}" {fault}. Say where they are, as in '
+        f'{source}: the name "{name}" {problem}. Say where they are, as in '
         '--pattern "{arm}_seed{seed}" (* stands for anything, and {task} for the task).'
     )
 

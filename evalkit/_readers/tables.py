@@ -32,7 +32,7 @@ def folded(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     source: str
     #: Each column's cells, masked where they are blank.
     columns: dict[str, np.ma.MaskedArray]
@@ -45,7 +45,7 @@ class Table:
     def where(self, row: int | np.integer) -> str:
         return f"{self.source}:{self.lines[row]}"
 
-    def take(self, rows: NDArray[np.bool_]) -> "Table":
+    def take(self, rows: NDArray[np.bool_]) -> "RawTable":
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
 
@@ -80,10 +80,10 @@ class Table:
         for text in pd.unique(texts):
             twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
             if not text or twin != text:
-                fault = f'has "{text}", and also "{twin}". Spell them alike or tell them apart.'
+                problem = f'has "{text}", and also "{twin}". Spell them alike or tell them apart.'
                 raise InputError(
                     f'{self.where(np.argmax(texts == text))}: the column "{column}" '
-                    + (fault if text else "is blank. Fill it in, or remove the row.")
+                    + (problem if text else "is blank. Fill it in, or remove the row.")
                 )
         return texts
 
@@ -186,7 +186,7 @@ def read_table(path: Path) -> pd.DataFrame:
     return pd.DataFrame(columns, index=pd.Index(table.lines, name="line"))
 
 
-def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = None) -> Table:
+def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = None) -> RawTable:
     """The table in a file. `expect` has column names that mark the header, below any title."""
     kind = sniff(path)
     if kind == "parquet":
@@ -230,7 +230,7 @@ def sniff(path: Path) -> str:
     return "zip" if is_zip else "text"
 
 
-def from_frame(frame: pd.DataFrame, source: str) -> Table:
+def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
     """A DataFrame's columns, and its index if that has a name. NaN in a float column is a value."""
     frame = frame.reset_index(drop=not set(frame.index.names) - {None, *frame.columns})
     columns = []
@@ -242,7 +242,7 @@ def from_frame(frame: pd.DataFrame, source: str) -> Table:
     return _named(list(frame.columns), columns, np.arange(1, len(frame) + 1), source)
 
 
-def from_rows(rows: list[Row], source: str, expect: Collection[str] = ()) -> Table:
+def from_rows(rows: list[Row], source: str, expect: Collection[str] = ()) -> RawTable:
     """The table among a file's rows: its header, and all below it."""
     if not rows:
         raise InputError(f"{source}: the file is empty.")
@@ -288,17 +288,17 @@ def _cells(values: list) -> np.ma.MaskedArray:
     return np.ma.MaskedArray(cells, [c is None or (isinstance(c, str) and not c) for c in cells])
 
 
-def _named(names: list, columns: list, lines: NDArray[np.int64], source: str) -> Table:
+def _named(names: list, columns: list, lines: NDArray[np.int64], source: str) -> RawTable:
     named: dict[str, np.ma.MaskedArray] = {}
     for position, (given, cells) in enumerate(zip(names, columns, strict=True), start=1):
         if (name := _clean(str(given))) in named:
             raise InputError(f'{source}: two columns are named "{name}". Rename or remove one.')
         if name or cells.count():
             named[name or f"column {position}"] = cells
-    return Table(source, named, lines)
+    return RawTable(source, named, lines)
 
 
-def _parquet(path: Path) -> Table:
+def _parquet(path: Path) -> RawTable:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -336,7 +336,7 @@ def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
         ) from None
 
 
-def _records(text: str, path: Path) -> Table:
+def _records(text: str, path: Path) -> RawTable:
     if text.lstrip().startswith("["):
         records = list(enumerate(parse_json(text, path), start=1))
     else:
@@ -357,7 +357,7 @@ def _records(text: str, path: Path) -> Table:
     return _named(names, columns, np.array([line for line, _ in records]), str(path))
 
 
-def _workbook(path: Path, expect: Collection[str], sheet: str | None) -> Table:
+def _workbook(path: Path, expect: Collection[str], sheet: str | None) -> RawTable:
     sheets = _sheets(path)
     if sheet is not None and sheet not in sheets:
         raise InputError(f'{path}: there is no sheet "{sheet}". {choices(sheet, sheets, "sheets")}')

@@ -13,7 +13,7 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from evalkit._analysis.wording import say
+from evalkit._findings.wording import say
 from evalkit._report import fonts
 
 #: Inches: a column of a two-column paper, which is also what a phone can show, and a whole page.

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from evalkit._analysis.findings import Findings
+from evalkit._findings.findings import Findings
 from evalkit._report import sheets
 from evalkit._report.charts import cross_table, curves, effects, iqm, profiles, seeds, trajectories
 from evalkit._report.exhibit import Chart, Sheet, slug

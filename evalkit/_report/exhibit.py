@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evalkit._analysis.table import Table
+from evalkit._findings.table import Table
 from evalkit._report.canvas import Canvas
 from evalkit._text import Message
 

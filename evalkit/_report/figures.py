@@ -6,8 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError, choices
+from evalkit._findings.findings import Findings
 from evalkit._report import fonts
 from evalkit._report.canvas import COLUMN, PAGE, Canvas, drawn
 from evalkit._report.contents import exhibits

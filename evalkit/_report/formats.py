@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from evalkit._analysis.table import Cell
-from evalkit._analysis.wording import say
 from evalkit._display.escaping import latex_text, markdown_text, spreadsheet_cell
+from evalkit._findings.table import Cell
+from evalkit._findings.wording import say
 from evalkit._report.exhibit import Sheet
 
 #: More rows than this do not fit on a page.

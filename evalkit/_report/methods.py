@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Finding, Findings, StudyRecord
-from evalkit._analysis.table import by_status
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Finding, Findings, StudyRecord
+from evalkit._findings.table import by_status
 from evalkit._report import samples
 from evalkit._text import Message, catalogue, message
 

@@ -10,9 +10,10 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from evalkit._analysis import numerals, trajectory_tables, wording
-from evalkit._analysis.findings import Findings
-from evalkit._analysis.table import by_status
+from evalkit._display import numerals
+from evalkit._findings import trajectory_tables, wording
+from evalkit._findings.findings import Findings
+from evalkit._findings.table import by_status
 from evalkit._report import fonts, methods, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.contents import SECTIONS

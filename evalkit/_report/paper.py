@@ -4,9 +4,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import Findings
 from evalkit._display.escaping import latex_text, markdown_text
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
 from evalkit._report import fonts, formats, methods
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import for_paper

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from evalkit._analysis.findings import ArmSummary, Finding, Findings
+from evalkit._findings.findings import ArmSummary, Finding, Findings
 
 
 def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:

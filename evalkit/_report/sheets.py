@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from evalkit._analysis import numerals, trajectory_tables, wording
-from evalkit._analysis.findings import Change, Finding, Findings
-from evalkit._analysis.table import Cell, by_status, findings_table
-from evalkit._arena.standings import Standings
+from evalkit._arena.standings.standings import Standings
+from evalkit._display import numerals
+from evalkit._findings import trajectory_tables, wording
+from evalkit._findings.findings import Change, Finding, Findings
+from evalkit._findings.table import Cell, by_status, findings_table
 from evalkit._games.boards.board import Board
 from evalkit._games.registry import get_game
 from evalkit._report import samples

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis.findings import Findings
 from evalkit._analysis.study import report_findings
 from evalkit._errors import InputError
+from evalkit._findings.findings import Findings
 from evalkit._guard.status import status
 from evalkit._report import formats, paper
 from evalkit._report.contents import exhibits

@@ -4,6 +4,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from evalkit._display.printing import Printed, columns
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.study import Study
@@ -12,7 +13,6 @@ from evalkit._runner.ending import play_round_robins, take_look
 from evalkit._runner.engines import attempt_once
 from evalkit._runner.progress import RunProgress, progress_of
 from evalkit._runner.recording import Recorder
-from evalkit._store.printing import Printed, columns
 from evalkit._store.receipts import FINAL, read_receipt
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import exclusive, find_study, running

@@ -13,7 +13,7 @@ from evalkit._runner.attempts import Order, begin, settle
 from evalkit._runner.remote import work_remotely
 from evalkit._runner.worker import require_ready, work
 from evalkit._store.receipts import Receipt
-from evalkit._store.workers import dask_pool, local_pool, local_width
+from evalkit._workers import dask_pool, local_pool, local_width
 
 _MOST_AT_ONCE = 1_000
 

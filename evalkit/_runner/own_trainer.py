@@ -17,7 +17,7 @@ import psutil
 
 from evalkit._errors import InputError
 from evalkit._guard.lock import Job
-from evalkit._guard.shape import shape_faults
+from evalkit._guard.shape import shape_problems
 from evalkit._plan.placeholders import fill, values_for
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._readers.runs import onto_grid, read_run
@@ -155,5 +155,5 @@ def _as_rows(frame: pd.DataFrame) -> list[Row]:
 
 
 def _require_shape(rows: list[Row], plan: Plan, recipe: Recipe) -> None:
-    for _, text in shape_faults(rows, plan, recipe):
+    for _, text in shape_problems(rows, plan, recipe):
         raise InputError(text)

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from evalkit._display.printing import Printed, duration
 from evalkit._guard.study import Study
-from evalkit._store.printing import Printed, duration
 
 
 @dataclass(frozen=True, repr=False)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from evalkit._errors import GuardError
-from evalkit._guard.shape import shape_faults
+from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
 from evalkit._runner.attempts import altered_files, log_path
 from evalkit._store.files import file_digest, replacing, write_atomically
@@ -41,13 +41,13 @@ class Recorder:
         if receipt.outcome not in FINAL or self._is_recorded(receipt):
             return
         job, lock = self._jobs[receipt.run]
-        faults = [f"{name} is missing or altered." for name in altered_files(folder, receipt)]
+        problems = [f"{name} is missing or altered." for name in altered_files(folder, receipt)]
         if receipt.outcome == "finished":
-            faults += (
-                text for _, text in shape_faults(receipt.rows, lock.design, lock.recipe(job))
+            problems += (
+                text for _, text in shape_problems(receipt.rows, lock.design, lock.recipe(job))
             )
-        if faults:
-            raise GuardError(f"{place}: {faults[0]} Copy the run's folder again.")
+        if problems:
+            raise GuardError(f"{place}: {problems[0]} Copy the run's folder again.")
 
     def record(self, found: Iterable[Found]) -> list[Receipt]:
         """Log what the ledger lacks, first to end first. Returns the receipts newly ended."""

@@ -17,7 +17,7 @@ from evalkit._runner.attempts import Order
 from evalkit._runner.worker import work
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
-from evalkit._store.workers import ONE_THREAD, die_with_parent
+from evalkit._workers import ONE_THREAD, die_with_parent
 
 #: Checkpoints come home about this often, which bounds what a lost worker costs.
 SEGMENT_SECONDS = 60.0
@@ -25,7 +25,7 @@ MOST_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Payload:
     id: str
     #: The order as JSON, and files by their paths under ``root/`` and ``runs/``.
     order: str
@@ -42,7 +42,7 @@ def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> No
         ]
         if not jobs:
             return
-        future = executor.submit(_open_parcel, _pack(replace(order, jobs=jobs)))
+        future = executor.submit(_open_payload, _pack(replace(order, jobs=jobs)))
         while not future.done():
             if stop.wait(0.02):
                 return
@@ -60,7 +60,7 @@ def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> No
                 write_atomically(order.folder / name, files[name])
 
 
-def _pack(order: Order) -> Parcel:
+def _pack(order: Order) -> Payload:
     pins = order.lock.pins(order.lock.recipe(order.jobs[0]))
     paths = {f"root/{name}": order.root / name for files in pins.values() for name in files}
     for job in order.jobs:
@@ -74,7 +74,7 @@ def _pack(order: Order) -> Parcel:
         "device": order.device,
         "seconds": SEGMENT_SECONDS,
     }
-    return Parcel(secrets.token_hex(8), json.dumps(content), _read_all(paths))
+    return Payload(secrets.token_hex(8), json.dumps(content), _read_all(paths))
 
 
 def _read_all(paths: dict[str, Path]) -> dict[str, bytes]:
@@ -86,19 +86,19 @@ def _read_all(paths: dict[str, Path]) -> dict[str, bytes]:
     return {name: path.read_bytes() for name, path in paths.items()}
 
 
-def _open_parcel(parcel: Parcel) -> dict[str, bytes]:
+def _open_payload(payload: Payload) -> dict[str, bytes]:
     """On the worker: the files that the segment wrote, or none if it was tried before."""
     from distributed import get_client
 
     # Dask quietly gives a dead worker's task to another. Every attempt must reach the ledger.
     client = get_client()
-    if client.get_metadata(["evalkit", parcel.id], default=False):
+    if client.get_metadata(["evalkit", payload.id], default=False):
         return {}
-    client.set_metadata(["evalkit", parcel.id], True)
+    client.set_metadata(["evalkit", payload.id], True)
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
         folder = Path(scratch)
         (folder / "root").mkdir()
-        for name, content in {**parcel.files, "order.json": parcel.order.encode()}.items():
+        for name, content in {**payload.files, "order.json": payload.order.encode()}.items():
             write_atomically(folder / name, content)
             (folder / name).chmod(0o700)  # a pinned script may be the command
         # A process of its own has one thread, and no module left over from another study.

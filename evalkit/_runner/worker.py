@@ -46,7 +46,7 @@ def require_installed(algorithm: str) -> None:
 def work(order: Order, stop: threading.Event | None = None) -> None:
     """Carry the order's attempts on. Their receipts say how it went.
 
-    An `OSError`, such as a full disk, is raised: it is no fault of the run, which can resume.
+    An `OSError`, such as a full disk, is raised: the run is not to blame, and can resume.
     """
     attempts = [OpenAttempt(order.folder / job.key, order.device) for job in order.jobs]
     _require_pinned(order)

@@ -73,7 +73,7 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
         if (given := getattr(claim, name)) not in get_args(kind):
             return f'There is no {name} "{given}". {choices(given, get_args(kind), f"{name}s")}'
     margin, is_mean = claim.smallest_effect, claim.aggregate == "mean"
-    faults = [
+    problems = [
         (
             claim.better not in (None, *get_args(Better)),
             'better must be "higher" or "lower".',
@@ -133,7 +133,7 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
             "Give a number below 0.5.",
         ),
     ]
-    return next((text for applies, text in faults if applies), None)
+    return next((text for applies, text in problems if applies), None)
 
 
 def smallest_p(claim: Claim, n: int) -> float:

@@ -144,14 +144,14 @@ def _tails_of_aggregate(
     # on the estimate's own scale, with the error that the default interval has on that side.
     estimate = float(np.subtract(*sides(claim.aggregate, treatment, control)))
     reach = np.abs(resampled.default - resampled.estimate)
-    freedom = float(resampled.freedom)
-    critical = Student(0.0, 1.0, freedom).interval(alpha).high
+    df = float(resampled.df)
+    critical = Student(0.0, 1.0, df).interval(alpha).high
 
     def tails(null: float) -> Tails:
         if null == 0:
             return shuffled.tails(0.0)
         error = float(reach[int(null > estimate)]) / critical
-        found = Student(estimate, error, freedom).tails(null)
+        found = Student(estimate, error, df).tails(null)
         return Tails(*(max(p, 1 / shuffled.count) for p in found))
 
     return tails

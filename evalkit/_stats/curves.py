@@ -150,14 +150,14 @@ def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> B
     )
 
 
-def _critical(turns: Floats, freedom: int, alpha: float) -> float:
+def _critical(turns: Floats, df: int, alpha: float) -> float:
     from scipy.optimize import brentq
 
     def excess(t: float) -> float:
-        outside = 2 * stdtr(freedom, -t)
-        exits = turns / math.pi * (1 + t * t / freedom) ** ((1 - freedom) / 2)
+        outside = 2 * stdtr(df, -t)
+        exits = turns / math.pi * (1 + t * t / df) ** ((1 - df) / 2)
         # Seen only at checkpoints, a step can leave the band once at most: erf levels it off.
         return outside * (1 + erf(exits / outside * math.sqrt(math.pi) / 2).sum()) - alpha
 
-    pointwise, bonferroni = -stdtrit(freedom, [alpha / 2, alpha / 2 / (len(turns) + 1)])
+    pointwise, bonferroni = -stdtrit(df, [alpha / 2, alpha / 2 / (len(turns) + 1)])
     return brentq(excess, 0.99 * pointwise, 1.01 * bonferroni)

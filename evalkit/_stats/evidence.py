@@ -69,8 +69,8 @@ class Crossings:
 def effect_size(*samples: Floats) -> float | None:
     """Cohen's d of one sample of differences, or of two samples with their spread pooled."""
     squares = sum(float(np.sum((sample - sample.mean()) ** 2)) for sample in samples)
-    freedom = sum(len(sample) - 1 for sample in samples)
-    spread = math.sqrt(squares / freedom) if freedom else 0.0
+    df = sum(len(sample) - 1 for sample in samples)
+    spread = math.sqrt(squares / df) if df else 0.0
     if spread <= ROUNDING * max(np.abs(sample).max() for sample in samples):
         return None
     return mean_difference(*samples) / spread

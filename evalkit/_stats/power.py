@@ -29,7 +29,7 @@ class Spread:
 
     sd: float
     #: If a pilot estimated it, its degrees of freedom. Each simulated study then draws its own.
-    freedom: float = math.inf
+    df: float = math.inf
 
 
 def power_of(claim: Claim, n: int, alpha: float, effect: float, spread: Spread) -> float:
@@ -93,16 +93,16 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     if smallest_p(claim, n) > alpha:
         return np.full(_STUDIES, -np.inf), np.full(_STUDIES, np.inf)
     rng, tail = generator(0, "power"), alpha / claim.tails
-    freedom = n - 1 if claim.paired else 2 * n - 2
+    df = n - 1 if claim.paired else 2 * n - 2
     # Normal scores split into three independent parts: mean, spread, and a direction that only a
     # randomisation test depends on. Even quantiles of the first two keep simulation error small.
     evenly = (np.arange(_STUDIES) + 0.5) / _STUDIES
     mean = ndtri(evenly) / math.sqrt(n)
-    error = _chi(freedom, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
+    error = _chi(df, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
     scale = np.full(_STUDIES, spread.sd)
-    if math.isfinite(spread.freedom):
-        scale = scale / _chi(spread.freedom, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
-    below = above = -stdtrit(freedom, tail)
+    if math.isfinite(spread.df):
+        scale = scale / _chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
+    below = above = -stdtrit(df, tail)
     if claim.test in ("sign-flip", "permutation") and n <= _RANDOMISED_SEEDS:
         below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
     elif claim.test == "welch-t":
@@ -111,9 +111,9 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     return scale * (mean - below * error), scale * (mean + above * error)
 
 
-def _chi(freedom: float, quantiles: np.ndarray) -> Floats:
+def _chi(df: float, quantiles: np.ndarray) -> Floats:
     """A sample's standard deviation over the true one."""
-    return np.sqrt(2 * gammaincinv(freedom / 2, quantiles) / freedom)
+    return np.sqrt(2 * gammaincinv(df / 2, quantiles) / df)
 
 
 @lru_cache(maxsize=128)

@@ -108,7 +108,7 @@ class Strata:
                 count -= len(resamples)
                 yield resamples
 
-    def freedom(self, statistic: Statistic) -> Floats:
+    def df(self, statistic: Statistic) -> Floats:
         """Satterthwaite's degrees of freedom, from how far each group moves the statistic.
 
         That is measured by overwriting each run with the next (Efron and Stein 1981), which
@@ -142,7 +142,7 @@ class Bootstrap:
 
     estimate: Floats
     #: Of its spread.
-    freedom: Floats
+    df: Floats
     #: The low and the high end of each interval.
     percentile: Floats
     default: Floats
@@ -182,8 +182,8 @@ def bootstrap(
 
     # The percentile interval is too narrow twice over (Hesterberg 2015): resamples vary less than
     # samples, by sqrt((n − 1) / n), and it takes the spread as known, where t does not.
-    freedom, z = strata.freedom(statistic), float(-ndtri(alpha / 2))
-    critical = -stdtrit(freedom, alpha / 2) * math.sqrt(n / (n - 1))
+    df, z = strata.df(statistic), float(-ndtri(alpha / 2))
+    critical = -stdtrit(df, alpha / 2) * math.sqrt(n / (n - 1))
     reach = critical * np.sqrt(variance)
     if scale == "proportion":
         default = _wilson(estimate, reach, z * z / n, z * z / strata.sizes.sum())
@@ -192,7 +192,7 @@ def bootstrap(
         default = np.stack([estimate / ratio, estimate * ratio])
     else:
         default = estimate + (quantiles[:2] - quantiles[2]) * critical / z
-    return Bootstrap(estimate, freedom, quantiles[:2], default, method)
+    return Bootstrap(estimate, df, quantiles[:2], default, method)
 
 
 def _wilson(share: Floats, reach: Floats, most: float, if_no_spread: float) -> Floats:

@@ -55,25 +55,25 @@ class Student:
 
     estimate: float
     error: float
-    freedom: float
+    df: float
     #: Differences up to this size are rounding.
     tolerance: float = 0.0
 
     def tails(self, null: float) -> Tails:
         gap = self.estimate - null
-        if self.freedom < 1 or max(self.error, abs(gap)) <= self.tolerance:
+        if self.df < 1 or max(self.error, abs(gap)) <= self.tolerance:
             return Tails(1.0, 1.0)
         if self.error <= self.tolerance:
             # With no spread, t is undefined. All the values lie on one side: the sign test.
-            chance = max(0.5 ** (self.freedom + 1), math.ulp(0))
+            chance = max(0.5 ** (self.df + 1), math.ulp(0))
             return Tails(1.0, chance) if gap > 0 else Tails(chance, 1.0)
         t = gap / self.error
-        return Tails(*np.maximum(stdtr(self.freedom, [t, -t]), math.ulp(0)).tolist())
+        return Tails(*np.maximum(stdtr(self.df, [t, -t]), math.ulp(0)).tolist())
 
     def interval(self, alpha: float) -> Bounds:
-        if self.freedom < 1 or self.tails(math.inf).two_sided > alpha:
+        if self.df < 1 or self.tails(math.inf).two_sided > alpha:
             return UNBOUNDED
-        half = float(-stdtrit(self.freedom, alpha / 2)) * self.error
+        half = float(-stdtrit(self.df, alpha / 2)) * self.error
         return Bounds(self.estimate - half, self.estimate + half)
 
 
@@ -85,8 +85,8 @@ def student(*samples: Floats, magnitude: float = 0.0) -> Student:
     variances = np.array([sample.var(ddof=1) / len(sample) for sample in samples])
     tolerance = ROUNDING * abs(estimate) + 4 * math.ulp(magnitude)
     error = math.sqrt(variances.sum())
-    freedom = satterthwaite(variances, np.array([len(sample) for sample in samples]))
-    return Student(estimate, error, fewest - 1 if error <= tolerance else float(freedom), tolerance)
+    df = satterthwaite(variances, np.array([len(sample) for sample in samples]))
+    return Student(estimate, error, fewest - 1 if error <= tolerance else float(df), tolerance)
 
 
 def satterthwaite(variances: Floats, sizes: np.ndarray) -> Floats:

@@ -9,13 +9,13 @@ from evalkit._agents.players import make_player, parse_player
 from evalkit._agents.policy import Policy
 from evalkit._agents.stored import load_policy, read_policy, save_policy
 from evalkit._agents.trainer import TRAINERS, Run
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.play import play
+from evalkit._api.combine import combine
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import play
 from evalkit._cli.combine import combine as command
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
-from evalkit._runner.combine import combine
 
 FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))
 

@@ -9,11 +9,16 @@ import rlcard.models
 import torch
 from rlcard.agents import DQNAgent, NFSPAgent, RandomAgent
 
-from evalkit._agents.cfr import solve
-from evalkit._agents.exact import best_response_values, exploitability, head_to_head, nash_conv
 from evalkit._agents.policy import Policy
-from evalkit._agents.table import TablePolicy
-from evalkit._agents.tabulate import tabulate
+from evalkit._agents.tabular.cfr import solve
+from evalkit._agents.tabular.exact import (
+    best_response_values,
+    exploitability,
+    head_to_head,
+    nash_conv,
+)
+from evalkit._agents.tabular.table import TablePolicy
+from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 

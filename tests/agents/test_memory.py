@@ -11,7 +11,7 @@ import evalkit
 from evalkit._agents.language.endpoint import Endpoint
 from evalkit._agents.language.memory import MEMORIES, Episode
 from evalkit._games.registry import get_game
-from evalkit._measures.moves import questions
+from evalkit._moves import questions
 
 MODEL = "language-model(url='http://127.0.0.1:9/v1', model='scripted', memory='{}')"
 

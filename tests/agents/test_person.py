@@ -74,7 +74,7 @@ def test_a_game_in_chromium(game, browser, tmp_path):
 
 
 @pytest.mark.parametrize("seat", ["first", "alternate"])
-def test_a_stopped_sitting_goes_on_as_if_never_stopped(tmp_path, seat):
+def test_a_stopped_participant_goes_on_as_if_never_stopped(tmp_path, seat):
     def serve(folder, **options):
         return evalkit.play("othello6", games=3, seat=seat, out=tmp_path / folder, **options)
 

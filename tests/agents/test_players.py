@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit._agents.exact import exploitability
 from evalkit._agents.players import make_player, parse_player, resolve_player
 from evalkit._agents.simple import random_actions
 from evalkit._agents.spec import PlayerSpec
+from evalkit._agents.tabular.exact import exploitability
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
@@ -16,7 +16,7 @@ LEDUC = get_game("leduc")
 CALLER = 0.733333333333
 
 MODULE = """
-from evalkit._agents.tabulate import tabulate
+from evalkit._agents.tabular.tabulate import tabulate
 
 class Agent:
     use_raw = True

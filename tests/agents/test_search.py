@@ -9,8 +9,8 @@ from evalkit._agents.players import make_player, parse_player
 from evalkit._agents.policy import View
 from evalkit._agents.search.gin_rummy import GinPlayouts, loose_cards, outs
 from evalkit._agents.search.playouts import FairSettings, Playouts
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.play import play
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import play
 from evalkit._errors import InputError
 from evalkit._games.cards import CARD_NAMES, members
 from evalkit._games.game import NOBODY

@@ -6,8 +6,8 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from evalkit._analysis.compare import compare
-from evalkit._analysis.power import power
+from evalkit._api.compare import compare
+from evalkit._api.power import power
 from evalkit._cli.main import main
 from evalkit._errors import InputError
 

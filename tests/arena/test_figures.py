@@ -11,21 +11,21 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from evalkit._agents.cfr import solve
-from evalkit._agents.exact import exploitability, head_to_head
 from evalkit._agents.players import RANDOM_CAUTION
 from evalkit._agents.spec import PlayerSpec
-from evalkit._agents.tabulate import tabulate
-from evalkit._arena.aivat import aivat_values
-from evalkit._arena.log import Match
-from evalkit._arena.ratings import ELO, bradley_terry, cycles, nash_mixture
-from evalkit._arena.recompute import standings_from_logs
+from evalkit._agents.tabular.cfr import solve
+from evalkit._agents.tabular.exact import exploitability, head_to_head
+from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._api.arena import arena
+from evalkit._arena.log.format import Match
+from evalkit._arena.log.walk import walk_match
+from evalkit._arena.play.aivat import aivat_values
 from evalkit._arena.round_robin import ArenaSettings, play_round_robin
-from evalkit._arena.scoring import Tournament, standings
-from evalkit._arena.tally import Tally, results
-from evalkit._arena.walk import walk_match
+from evalkit._arena.standings.recompute import standings_from_logs
+from evalkit._arena.standings.scoring import Tournament, standings
+from evalkit._arena.standings.tally import Tally, results
 from evalkit._games.registry import get_game
-from evalkit._runner.arena import arena
+from evalkit._stats.ratings import ELO, bradley_terry, cycles, nash_mixture
 
 
 def t_interval(values):

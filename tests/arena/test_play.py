@@ -5,22 +5,22 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._agents.cfr import solve
 from evalkit._agents.policy import TIMED_OUT, Policy
 from evalkit._agents.simple import Random, random_actions
-from evalkit._agents.tabulate import tabulate
-from evalkit._arena.aivat import aivat_values
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.log import Match, decode_actions, encode_actions
-from evalkit._arena.match import play_match
-from evalkit._arena.play import play
-from evalkit._arena.recompute import recompute_log
-from evalkit._arena.replay import replay
-from evalkit._arena.walk import walk_match
+from evalkit._agents.tabular.cfr import solve
+from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._api.arena import arena
+from evalkit._arena.log.format import Match, decode_actions, encode_actions
+from evalkit._arena.log.match import play_match
+from evalkit._arena.log.replay import replay
+from evalkit._arena.log.walk import walk_match
+from evalkit._arena.play.aivat import aivat_values
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import play
+from evalkit._arena.standings.recompute import recompute_log
 from evalkit._games.leduc import Leduc
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
-from evalkit._runner.arena import arena
 
 LEDUC = get_game("leduc")
 RANDOM = Random(LEDUC, None)

@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evalkit._arena import pairing_up, reading
-from evalkit._arena.recompute import differences, recompute_log, standings_from_logs
-from evalkit._arena.replay import replay
+from evalkit._arena.log import reading
+from evalkit._arena.log.replay import replay
+from evalkit._arena.standings import pairing_up
+from evalkit._arena.standings.recompute import differences, recompute_log, standings_from_logs
 from evalkit._errors import GuardError, InputError
 
 THEIRS = {"a": "first", "b": "second", "deal": "hand", "payoff_a": "reward"}

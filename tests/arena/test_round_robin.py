@@ -7,15 +7,15 @@ import pytest
 from click.testing import CliRunner
 from pandera.errors import SchemaError
 
-from evalkit._agents.cfr import solve
 from evalkit._agents.stored import save_policy
-from evalkit._arena.log import game_log_schema
-from evalkit._arena.recompute import recompute_log
+from evalkit._agents.tabular.cfr import solve
+from evalkit._api.arena import arena
+from evalkit._arena.log.format import game_log_schema
+from evalkit._arena.standings.recompute import recompute_log
 from evalkit._cli.arena import arena as arena_command
 from evalkit._cli.replay import replay as replay_command
 from evalkit._errors import EvalkitError, InputError
 from evalkit._games.registry import get_game
-from evalkit._runner.arena import arena
 
 AGENT = """
 import os, time

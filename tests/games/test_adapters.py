@@ -4,12 +4,12 @@ import pytest
 
 from evalkit._agents.policy import View
 from evalkit._agents.rlcard import RLCardPolicy
-from evalkit._arena.recompute import recompute_log
-from evalkit._arena.replay import replay
+from evalkit._api.arena import arena
+from evalkit._arena.log.replay import replay
+from evalkit._arena.standings.recompute import recompute_log
 from evalkit._errors import InputError
 from evalkit._games.registry import GAMES, get_game
 from evalkit._random import deal_keys
-from evalkit._runner.arena import arena
 
 REAL_GAMES = [
     "rlcard:leduc-holdem",

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evalkit._agents.players import make_player, parse_player
-from evalkit._arena.match import retrace_rows
+from evalkit._arena.log.match import retrace_rows
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.by_name import cribbage_throws
 from evalkit._games.cribbage.game import lined_up

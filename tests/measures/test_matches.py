@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from scipy import stats
 
 from evalkit._agents.players import make_player, parse_player
-from evalkit._arena.match import retrace_rows
+from evalkit._arena.log.match import retrace_rows
 from evalkit._games.registry import get_game
 from evalkit._measures.matches import MatchSettings
 from evalkit._measures.measure import MEASURES, Occasion

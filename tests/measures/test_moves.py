@@ -8,15 +8,15 @@ import pytest
 
 import evalkit
 from evalkit._agents.players import make_player, parse_player
-from evalkit._arena.careers import Games
 from evalkit._games.cards import CARD_NAMES
 from evalkit._games.cribbage.game import lined_up
 from evalkit._games.cribbage.throws import points_in_hand
 from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES, Occasion
-from evalkit._measures.moves.decisions import Yardstick, judge
-from evalkit._measures.moves.measure import measures_of
-from evalkit._measures.moves.phases import Tally
+from evalkit._moves.decisions import Yardstick, judge
+from evalkit._moves.histories import Games
+from evalkit._moves.measure import measures_of
+from evalkit._moves.phases import GameSums
 
 
 def decisions(name, moves, start="", seat=0, depth=None, baseline="greedy"):
@@ -219,10 +219,10 @@ def test_the_greedy_throw_keeps_the_most_points_in_hand():
 
 
 def test_phases_and_bins_pool_their_games_occasions():
-    tally = Tally(np.arange(11.0), np.ones(11))
+    tally = GameSums(np.arange(11.0), np.ones(11))
     phases = [tally.phase(phase, 3) for phase in ("early", "mid", "final", "gain", "drift", "all")]
     assert phases == [1, 5, 9, 8, 4, 5]
     assert tally.bins() == {5: 2, 10: 7}
-    assert Tally(np.arange(128.0), np.ones(128)).phase("mid", 3) == 63
-    uneven = Tally(np.array([3.0, 0, 0, *[0] * 8]), np.array([3.0, 0, 1, *[0] * 8]))
+    assert GameSums(np.arange(128.0), np.ones(128)).phase("mid", 3) == 63
+    uneven = GameSums(np.array([3.0, 0, 0, *[0] * 8]), np.array([3.0, 0, 1, *[0] * 8]))
     assert uneven.phase("early", 3) == 0.75 and np.isnan(uneven.phase("gain", 3))

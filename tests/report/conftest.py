@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._analysis.findings import Findings, Metric, Moment, StudyRecord
-from evalkit._analysis.scores import Question, answer, score_runs, summarise_arms
-from evalkit._arena.standings import Pairing, Rating, Record, Standings
+from evalkit._arena.standings.standings import Pairing, Rating, Record, Standings
+from evalkit._findings.findings import Findings, Metric, Moment, StudyRecord
+from evalkit._findings.scores import Question, answer, score_runs, summarise_arms
 from evalkit._stats.claims import Claim
 from evalkit._text import message
 

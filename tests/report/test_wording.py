@@ -7,10 +7,11 @@ from typing import get_args
 import pandas as pd
 import pytest
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.display import as_html, as_text
-from evalkit._analysis.findings import Verdict
-from evalkit._analysis.scores import Question, answer
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.display import as_html, as_text
+from evalkit._findings.findings import Verdict
+from evalkit._findings.scores import Question, answer
 from evalkit._stats import claims
 from evalkit._text import LANGUAGES
 

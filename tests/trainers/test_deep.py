@@ -6,14 +6,14 @@ import torch
 from pydantic import ValidationError
 from safetensors.numpy import load, save
 
-from evalkit._agents.exact import best_response_values, exploitability, head_to_head
 from evalkit._agents.gin_expert import GinExpert
 from evalkit._agents.policy import StoredPolicy
 from evalkit._agents.simple import Random
 from evalkit._agents.stored import build_policy, load_policy, save_policy
+from evalkit._agents.tabular.exact import best_response_values, exploitability, head_to_head
 from evalkit._agents.trainer import TRAINERS, Diverged, Run
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.play import play
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import play
 from evalkit._errors import InputError
 from evalkit._games.game import NOBODY
 from evalkit._games.gin_rummy import rules

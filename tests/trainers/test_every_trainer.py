@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from evalkit._agents.exact import best_response_values, exploitability, head_to_head
+from evalkit._agents.tabular.exact import best_response_values, exploitability, head_to_head
 from evalkit._agents.trainer import TRAINERS
 from evalkit._games.game import Game
 from evalkit._games.registry import get_game

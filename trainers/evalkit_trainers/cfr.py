@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evalkit._agents.table import TablePolicy, tree_game
+from evalkit._agents.tabular.table import TablePolicy, tree_game
 from evalkit._agents.trainer import Checkpoint, Run, Trainer
 from evalkit._games.cfr import iterate
 from evalkit._games.game import Game

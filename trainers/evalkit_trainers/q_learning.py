@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit import compiled
-from evalkit._agents.table import TablePolicy, tree_game
+from evalkit._agents.tabular.table import TablePolicy, tree_game
 from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
 from evalkit._games.game import Game
 from evalkit._random import Keys, deal_keys

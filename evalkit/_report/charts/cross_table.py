@@ -6,9 +6,10 @@ from functools import partial
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Findings
-from evalkit._arena.standings import Standings
+from evalkit._arena.standings.standings import Standings
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
 from evalkit._report.canvas import COLOURS, INK, MUTED, TEXT, Canvas, ems, height
 from evalkit._report.exhibit import Chart
 from evalkit._text import message

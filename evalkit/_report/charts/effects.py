@@ -6,9 +6,9 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import Finding, Findings
-from evalkit._analysis.table import by_status
+from evalkit._findings import wording
+from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.table import by_status
 from evalkit._report.canvas import COLOURS, MUTED, Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import ArmSummary, Findings
+from evalkit._findings import wording
+from evalkit._findings.findings import ArmSummary, Findings
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas, height
 from evalkit._report.charts import parts

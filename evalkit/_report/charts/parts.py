@@ -12,8 +12,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import Findings
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, TEXT, Canvas, ems, height
 from evalkit._text import Message
 

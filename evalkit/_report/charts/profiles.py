@@ -6,9 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Findings
-from evalkit._analysis.scores import seeds_by_tasks
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
+from evalkit._findings.scores import seeds_by_tasks
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas
 from evalkit._report.charts import parts

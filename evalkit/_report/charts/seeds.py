@@ -9,8 +9,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Finding, Findings
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Finding, Findings
 from evalkit._report import samples
 from evalkit._report.canvas import INK, MUTED, Canvas, height
 from evalkit._report.charts import parts

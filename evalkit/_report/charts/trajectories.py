@@ -11,13 +11,14 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Circle
 from scipy.special import stdtrit
 
-from evalkit._analysis import numerals, wording
-from evalkit._analysis.findings import Findings, Trajectories, Trap
-from evalkit._analysis.trajectory_tables import WINS, short
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings, Trajectories, Trap
+from evalkit._findings.trajectory_tables import WINS, short
 from evalkit._games.boards.board import Board
 from evalkit._games.game import NOBODY
 from evalkit._games.registry import get_game
-from evalkit._measures.moves.phases import BIN
+from evalkit._moves.phases import BIN
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, MUTED, PAPER, Canvas
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 from evalkit import compiled
 from evalkit._agents.policy import Policy, StoredPolicy, View
-from evalkit._agents.table import TablePolicy
+from evalkit._agents.tabular.table import TablePolicy
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.tree import TreeGame

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._agents.policy import Policy
-from evalkit._arena.faults import FaultRule
-from evalkit._arena.play import Played, play
+from evalkit._arena.play.faults import FaultRule
+from evalkit._arena.play.loop import Played, play
 from evalkit._errors import InputError
 from evalkit._games.game import Game, Rewarding, State
 from evalkit._games.tree import TreeGame

@@ -14,7 +14,7 @@ from evalkit._agents.players import make_player, parse_player
 from evalkit._agents.policy import Policy
 from evalkit._agents.stored import read_policy
 from evalkit._agents.trainer import Checkpoint, Run
-from evalkit._arena.match import contained
+from evalkit._arena.log.match import contained
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._random import deal_keys, generator

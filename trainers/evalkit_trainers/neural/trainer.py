@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evalkit._agents.table import TablePolicy, tree_game
+from evalkit._agents.tabular.table import TablePolicy, tree_game
 from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
 from evalkit._errors import InputError
 from evalkit._games.game import Game

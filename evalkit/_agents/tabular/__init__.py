@@ -1,0 +1,1 @@
+"""Policies as tables, their exact values, and CFR."""

@@ -1,0 +1,120 @@
+"""Exact values of agents in a game with a tree, in the game's units a game.
+
+Each function takes whatever `tabulate` does. The best responder knows its own cards, the public
+ones, the whole history and the opponent's policy, and nothing else.
+"""
+
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from evalkit._agents.tabular.table import TablePolicy, tree_game
+from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._errors import InputError
+from evalkit._games.game import Game
+from evalkit._games.sequence_form import Floats, sequence_form
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class BestResponseValues:
+    """What a best responder wins. The mean of either pair of numbers is the exploitability."""
+
+    #: In seat 0, which acts first (the small blind in ``leduc``), and in seat 1.
+    by_seat: tuple[float, float]
+    #: Against the first agent of a pair, and against the second. A single agent is both.
+    by_opponent: tuple[float, float]
+    exploitability: float
+    nash_conv: float
+    units: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def to_frame(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        rows = [(label, value, self.units) for label, value in self._rows().items()]
+        return pd.DataFrame(rows, columns=["quantity", "value", "units"])
+
+    def __str__(self) -> str:
+        return "\n".join(f"{label:<30}{x:10.6f} {self.units}" for label, x in self._rows().items())
+
+    def _repr_html_(self) -> str:
+        return self.to_frame().to_html(index=False)
+
+    def _rows(self) -> dict[str, float]:
+        return {
+            **{f"best response in seat {i}": x for i, x in enumerate(self.by_seat)},
+            **{f"best response against agent {i}": x for i, x in enumerate(self.by_opponent)},
+            "exploitability": self.exploitability,
+            "NashConv": self.nash_conv,
+        }
+
+
+def exploitability(game: str | Game, agent: Any) -> float:
+    """What a best responder wins from `agent` on average, over both seats: NashConv ÷ 2.
+
+    Zero at a Nash equilibrium. In big blinds a game for ``"leduc"``, and in chips a game for
+    ``"leduc-textbook"``. `agent` is an RLCard agent, a torch module, a table, or a pair of these,
+    one a seat: see `tabulate`.
+
+    >>> round(evalkit.exploitability("leduc", "uniform"), 6)
+    1.471605
+    """
+    values = _best_responses(tabulate(game, agent))
+    return float(values.sum()) / values.size
+
+
+def nash_conv(game: str | Game, agent: Any) -> float:
+    """What the two seats together would gain by best responding: twice `exploitability`.
+
+    >>> round(evalkit.nash_conv("leduc-textbook", "uniform"), 6)
+    4.747222
+    """
+    return 2 * exploitability(game, agent)
+
+
+def best_response_values(game: str | Game, agent: Any) -> BestResponseValues:
+    """What a best responder wins from `agent` in each seat, and from each agent of a pair.
+
+    >>> evalkit.best_response_values("leduc-textbook", "uniform").by_seat[0]
+    2.0875
+    """
+    policy = tabulate(game, agent)
+    values = _best_responses(policy)
+    by_opponent = values.mean(axis=1) if policy.game.seats_drawn else values[0, ::-1]
+    mean = float(values.sum()) / values.size
+    return BestResponseValues(
+        by_seat=tuple(values.mean(axis=0).tolist()),
+        by_opponent=(float(by_opponent[0]), float(by_opponent[-1])),
+        exploitability=mean,
+        nash_conv=2 * mean,
+        units=f"{policy.game.units} a game",
+    )
+
+
+def head_to_head(game: str | Game, a: Any, b: Any, *, seat: int | None = None) -> float:
+    """The exact expected payoff of `a` against `b`: over both seats, or with `a` in `seat`.
+
+    The units are those of `exploitability`. Seat 0 acts first.
+
+    >>> evalkit.head_to_head("leduc", evalkit.solve("leduc"), "uniform") > 0.5
+    True
+    """
+    if seat not in (None, 0, 1):
+        raise InputError(f"seat must be 0, 1, or None for the mean of both; it is {seat!r}.")
+    game = tree_game(game)
+    values = sequence_form(game.tree).values(tabulate(game, a).table, tabulate(game, b).table)[-2:]
+    return float(values.mean() if seat is None else values[seat])
+
+
+def _best_responses(policy: TablePolicy) -> Floats:
+    """Agents × the responder's seat."""
+    if not policy.game.zero_sum:
+        raise InputError(f'"{policy.game.name}" is not zero-sum, so it has no exploitability.')
+    form = sequence_form(policy.game.tree)
+    return np.array([form.best_response(table) for table in policy.tables])

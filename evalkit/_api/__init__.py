@@ -1,0 +1,1 @@
+"""The public calls that combine several rooms."""

@@ -1,0 +1,277 @@
+"""Statistics on the user's own results, with no plan: always exploratory."""
+
+import inspect
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from evalkit._errors import InputError
+from evalkit._findings.findings import Findings, Metric
+from evalkit._findings.scores import (
+    DifferentGrids,
+    Question,
+    answer,
+    describe_run,
+    normalise,
+    score_runs,
+    summarise_arms,
+)
+from evalkit._guard.seeds import record_seen
+from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._readers.layouts import Runs, Wanted
+from evalkit._readers.runs import onto_grid
+from evalkit._readers.sources import Source, read_references, read_results
+from evalkit._stats.checks import finite, one_of, whole
+from evalkit._stats.claims import (
+    Aggregate,
+    Better,
+    Claim,
+    Correction,
+    Direction,
+    Interval,
+    Summary,
+    Test,
+)
+from evalkit._text import LANGUAGES, Message, message
+
+DecimalMark = Literal["point", "comma"]
+
+_CURVE = ["arm", "seed", "task", "step", "measure", "value"]
+_RUN = ["arm", "seed", "task"]
+_SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
+
+
+def compare(
+    source: Source,
+    *,
+    control: str,
+    treatment: str | Sequence[str],
+    direction: Direction = "different",
+    test: Test | None = None,
+    aggregate: Aggregate = "mean",
+    interval: Interval = "default",
+    smallest_effect: float | None = None,
+    one_sided: bool = False,
+    better: Better | None = None,
+    alpha: float = 0.05,
+    correction: Correction = "holm",
+    measure: str | None = None,
+    summary: Summary = "final",
+    k: int | None = None,
+    step: int | None = None,
+    threshold: float | None = None,
+    chosen_on: str | None = None,
+    every: int | None = None,
+    rule: GridRule = "mean",
+    references: Mapping[str, tuple[float, float]] | str | os.PathLike[str] | None = None,
+    drop_unpaired: bool = False,
+    worst: float | None = None,
+    columns: Mapping[str, str] | None = None,
+    pattern: str | None = None,
+    format: LogFormat | None = None,
+    sheet: str | None = None,
+    decimal: DecimalMark | None = None,
+    seed: int = 0,
+    workspace: str | os.PathLike[str] = ".",
+) -> Findings:
+    """Test one or more arms against a control, in results that you already have.
+
+    `source` is a file (CSV, TSV, JSON Lines, Parquet, xlsx, npz, a Weights & Biases export), a
+    folder of logs, a DataFrame, or rliable's dict of runs × tasks arrays. Arms that share their
+    seeds get the paired sign-flip test, and arms that share none the permutation test. `columns`
+    names the column for a role ("arm", "seed", "task", "step", "game", "measure" or "value").
+    The other options are the flags of ``evalkit compare``.
+
+    >>> found = compare({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8]}, control="a", treatment="b")
+    >>> found["H1"].estimate, found["H1"].verdict
+    (4.0, 'supported')
+    """
+    command = _command(dict(locals()))
+    treatments = [treatment] if isinstance(treatment, str) else list(treatment)
+    arms = [control, *treatments]
+    if not treatments or len(set(arms)) < len(arms):
+        raise InputError("Name a control and at least one other arm, each of them once.")
+    if chosen_on and not measure:
+        raise InputError("With --chosen-on, name the measure that is scored too: --measure.")
+    if decimal is not None:
+        one_of(decimal, DecimalMark, "decimal")
+    whole(seed, "seed", 0)
+    measures = [name for name in (measure, chosen_on) if name]
+    results = read_results(
+        source,
+        Wanted(arms=arms, measures=measures, columns=columns or {}, pattern=pattern),
+        format=format,
+        sheet=sheet,
+        decimal={"point": ".", "comma": ","}.get(decimal or ""),
+    )
+    where = os.fspath(source) if isinstance(source, str | os.PathLike) else None
+    if absent := [arm for arm in arms if arm not in set(results.rows["arm"])]:
+        raise InputError(f'{where or "The results"}: the arm "{absent[0]}" has no values.')
+
+    notes = list(results.notes)
+    rows = _with_worst(results.rows, worst, notes)
+    test = test or _suitable_test(results, notes)
+    claim = Claim(
+        direction=direction,
+        test=test,
+        smallest_effect=smallest_effect,
+        aggregate=aggregate,
+        interval=interval,
+        one_sided=one_sided,
+        better=better,
+    )
+    if claim.paired:
+        rows = _pairs(rows, len(arms), drop_unpaired, notes)
+        notes += [] if results.pairable else [message("stats.paired_by_position")]
+    settings = {"k": k, "step": step, "threshold": threshold, "chosen_on": chosen_on}
+    for key, owner in _SUMMARY_OF.items():
+        if settings[key] is not None and summary != owner:
+            raise InputError(f"--{key.replace('_', '-')} goes with --summary {owner}. Add that.")
+    name = measure or rows["measure"].iloc[0]
+    metric = Metric(
+        name=name,
+        measure=name,
+        summary=summary,
+        summary_settings={key: value for key, value in settings.items() if value is not None},
+        better=better,
+    )
+    if results.step_unit is None and (summary != "final" or every):
+        raise InputError("These results have no steps. If a column has them, give --step-column.")
+    if references is not None:
+        by_task = (
+            references if isinstance(references, Mapping) else read_references(Path(references))
+        )
+        rows = normalise(rows, by_task)
+        notes.append(message("stats.normalised"))
+    if every is not None or results.irregular:
+        rows = _regridded(rows, every, rule, notes)
+    curves = rows[_CURVE].sort_values(_CURVE[:-1], ignore_index=True)
+    try:
+        scores = score_runs(curves, metric)
+    except InputError as error:
+        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
+        raise InputError(f"{f'{where}: ' if where else ''}{error}{hint}") from None
+    if results.step_unit and (checkpoints := curves["step"].nunique()) > 1:
+        notes.append(message("stats.summarised", summary=summary, count=checkpoints))
+
+    questions = [
+        Question(f"H{number}", name, arm, control, None, claim)
+        for number, arm in enumerate(treatments, start=1)
+    ]
+    found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
+    if results.real_seeds:
+        seen = sorted(results.rows["seed"].unique().tolist())
+        record_seen(Path(workspace), seen, Path(where).name if where else "a DataFrame")
+    title = message("stats.title", treatment=", ".join(treatments), control=control)
+    return Findings(
+        status="exploratory",
+        findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),
+        title={language: title.text(language) for language in LANGUAGES},
+        arms=tuple(arms),
+        metrics={name: metric},
+        scores=scores,
+        curves=curves if results.step_unit else curves.iloc[:0],
+        summaries=summarise_arms(scores, alpha=alpha, seed=seed),
+        step_unit=results.step_unit or "steps",
+        correction=correction,
+        notes=tuple(notes),
+        source=where,
+        command=command,
+    )
+
+
+def _command(arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The command line for these arguments; empty if some of them exist only in memory."""
+    source, columns = arguments.pop("source"), arguments.pop("columns") or {}
+    if not isinstance(source, str | os.PathLike) or isinstance(arguments["references"], Mapping):
+        return ()
+    words, defaults = (
+        ["evalkit", "compare", os.fspath(source)],
+        inspect.signature(compare).parameters,
+    )
+    for name, value in arguments.items():
+        if name != "workspace" and value != defaults[name].default:
+            for item in value if isinstance(value, list | tuple) else [value]:
+                words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
+    for role, column in columns.items():
+        words += [f"--{role}-column", column]
+    return tuple(words)
+
+
+def _with_worst(rows: pd.DataFrame, worst: float | None, notes: list[Message]) -> pd.DataFrame:
+    diverged = ~(rows["value"].abs() < math.inf)
+    if not diverged.any():
+        return rows
+    if worst is None:
+        first = rows[diverged].iloc[0]
+        raise InputError(
+            f"{first['place']}: {describe_run(first)} is "
+            f"{'NaN' if math.isnan(first['value']) else 'infinite'}. Leaving out a run that "
+            "diverged would flatter its arm: give the score that it counts as with --worst."
+        )
+    notes.append(message("stats.worst", count=int(diverged.sum()), worst=f"{worst:g}"))
+    return rows.assign(value=rows["value"].mask(diverged, float(finite(worst, "worst", (0,)))))
+
+
+def _suitable_test(results: Runs, notes: list[Message]) -> Test:
+    if results.pairable and results.rows.groupby("seed")["arm"].nunique().max() > 1:
+        return "sign-flip"
+    notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))
+    return "permutation"
+
+
+def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> pd.DataFrame:
+    """The runs whose seed every arm has on that task."""
+    alone = rows.groupby(["seed", "task"])["arm"].transform("nunique") < arms
+    if not alone.any():
+        return rows
+    runs = rows[alone].drop_duplicates(_RUN).sort_values(["seed", "task", "arm"])
+    if not drop or alone.all():
+        first = runs.iloc[0]
+        having = runs[(runs["seed"] == first["seed"]) & (runs["task"] == first["task"])]
+        lacking = min(set(rows["arm"]) - set(having["arm"]))
+        more = f" ({len(runs)} runs have none)" if len(runs) > 1 else ""
+        raise InputError(
+            f'{first["place"]}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
+            "leave such seeds out with --drop-unpaired, or use --test permutation."
+        )
+    seeds = ", ".join(map(str, runs["seed"].unique()))
+    notes.append(message("stats.unpaired_dropped", count=len(runs), seeds=seeds))
+    return rows[~alone]
+
+
+def _regridded(
+    rows: pd.DataFrame, every: int | None, rule: GridRule, notes: list[Message]
+) -> pd.DataFrame:
+    """Each task's runs on one grid, as far as its shortest run goes."""
+    parts = []
+    for _, of_task in rows.groupby("task"):
+        runs = of_task.sort_values("step").groupby(_RUN)
+        ends = runs["step"].max()
+        if every is None:
+            # Twenty windows, or fewer if a window must be wider to hold an episode of every run.
+            longest = runs["step"].diff().fillna(of_task["step"]).max()
+            width = int(ends.min() // min(20, max(1, ends.min() // max(1, longest))))
+        else:
+            width = whole(every, "every")
+        grid = range(width, max(int(ends.min()), width) + 1, width)
+        if len(grid) > len(of_task):
+            raise InputError(f"--every {width} gives more checkpoints than values. Raise it.")
+        for key, run in runs:
+            try:
+                placed = onto_grid(run, grid, rule)
+            except InputError as error:
+                raise InputError(
+                    f"{run['place'].iloc[0]}: {describe_run(run.iloc[0])}: {error}"
+                ) from None
+            parts.append(placed.assign(**dict(zip(_RUN, key, strict=True))))
+        note = message(
+            "stats.regridded", every=width, rule=rule, end=grid[-1], longest=int(ends.max())
+        )
+        notes += [] if note in notes else [note]
+    return pd.concat(parts)

@@ -1,0 +1,112 @@
+"""`play`: people against a built-in opponent, outside any plan."""
+
+import threading
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from evalkit._agents.policy import Policy
+from evalkit._api.arena import named_player
+from evalkit._arena.play import loop
+from evalkit._arena.play.entrant import Entrant, enter
+from evalkit._arena.play.faults import FaultRule
+from evalkit._display.printing import Printed
+from evalkit._errors import EvalkitError, InputError
+from evalkit._games.boards.board import Board
+from evalkit._games.registry import get_game
+from evalkit._moves.measure import SEATS, Seating, seat_objection
+from evalkit._moves.person.journal import Journal
+from evalkit._moves.person.participant import Participant
+from evalkit._moves.person.server import PageServer
+from evalkit._moves.phases import WINDOW, fewest_games
+from evalkit._random import deal_keys
+from evalkit._stats.checks import one_of, whole
+from evalkit._store.files import digest
+
+MOST_GAMES = 1_000
+
+
+class Playing(Printed):
+    """A page that is being served. Close it, or use it in a ``with`` block."""
+
+    def __init__(
+        self, board: Board, opponent: Entrant, seats: np.ndarray, seed: int, folder: Path, port: int
+    ) -> None:
+        self._board, self._opponent, self._seats, self._seed = board, opponent, seats, seed
+        self._logs: dict[Path, None] = {}
+        self.folder = folder
+        self._server = PageServer(board, port, self._admit)
+        self.url = self._server.url
+
+    def close(self) -> None:
+        self._server.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"url": self.url, "logs": [str(path) for path in self._logs if path.exists()]}
+
+    def _text(self) -> str:
+        logs = len(self.to_dict()["logs"])
+        return f"{self._board.name} at {self.url}. Participants logged in {self.folder}: {logs}."
+
+    def _admit(self, name: str) -> Participant:
+        opponent = self._opponent
+        series = digest([self._board.version, opponent.identity, self._seed])[:16]
+        journal = Journal(self.folder, name, self._board.name, opponent.name, series)
+        participant = Participant(self._board, journal)
+        self._logs[journal.path] = None
+        players = participant, opponent.build(self._board)
+        threading.Thread(target=self._play, args=(name, *players), daemon=True).start()
+        return participant
+
+    def _play(self, name: str, participant: Participant, opponent: Policy) -> None:
+        deals = deal_keys(self._seed, "play", name, count=len(self._seats))
+        try:
+            rule = FaultRule(on_fault="random")
+            loop.play(self._board, (participant, opponent), deals, self._seats, rule)
+        except EvalkitError as error:
+            participant.fail(str(error))
+        finally:
+            participant.fail("The games have ended.")
+
+
+def play(
+    game: str,
+    *,
+    opponent: Any = "search",
+    games: int = fewest_games(WINDOW),
+    seat: Seating = "first",
+    seed: int = 0,
+    out: str | PathLike[str] = "moves",
+    port: int = 0,
+    workspace: str | PathLike[str] = ".",
+) -> Playing:
+    """Serve a page on this machine where participants play a board game, each under a pseudonym.
+
+    It returns at once. Every move goes to a file for that participant in the folder `out`, which
+    `moves` reads. `opponent` is any player that `arena` takes.
+
+    >>> with evalkit.play("othello6", opponent="search(depth=2)") as page:  # doctest: +SKIP
+    ...     input(f"Play at {page.url}, then press Enter.")
+    """
+    if not isinstance(board := get_game(game), Board):
+        raise InputError(
+            f'"{game}" has no board. Play "four-in-a-row", "othello6" or "circle-cat".'
+        )
+    one_of(seat, Seating, "seat")
+    if objection := seat_objection(board, seat):
+        raise InputError(objection)
+    if whole(games, "games") > MOST_GAMES:
+        raise InputError(f"The limit is {MOST_GAMES:,} games for each participant.")
+    root = Path(workspace)
+    entrant = enter(named_player(opponent, root), board, root, FaultRule())
+    seats = np.resize(np.array(SEATS[seat], np.int8), games)
+    (root / out).mkdir(parents=True, exist_ok=True)
+    return Playing(board, entrant, seats, whole(seed, "seed", 0), root / out, port)

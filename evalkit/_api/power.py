@@ -1,0 +1,372 @@
+"""Planning a study: the seeds that an effect needs, or the effect that some seeds can detect."""
+
+import math
+import os
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from evalkit._api.compare import compare
+from evalkit._display.printing import Printed, columns
+from evalkit._errors import InputError, choices
+from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.scores import Question, answer, seeds_by_tasks
+from evalkit._readers.sources import Source
+from evalkit._stats.checks import finite, probability, whole
+from evalkit._stats.claims import Better, Claim, Direction, Test, objection
+from evalkit._stats.contrast import by_seed
+from evalkit._stats.power import Spread, detectable_effect, games_needed, power_of, seeds_needed
+from evalkit._stats.student import Student, satterthwaite
+
+_USUAL_SEEDS = (5, 8, 10, 15, 20, 30, 50)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Size:
+    """What one number of seeds an arm can do."""
+
+    seeds: int
+    #: None where the test cannot reach alpha, and where there is no effect to have power for.
+    detectable_effect: float | None
+    power: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sizing:
+    """One hypothesis, sized. The effect is treatment minus control."""
+
+    id: str
+    metric: str | None
+    direction: str
+    test: str
+    #: Of the difference on one seed.
+    sd_difference: float
+    effect: float | None
+    #: None if there is no effect to size for, or if 100,000 seeds would not do.
+    seeds_needed: int | None
+    sizes: tuple[Size, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Power(Printed):
+    """What `power` found."""
+
+    alpha: float
+    power: float
+    #: How many hypotheses share alpha.
+    family_size: int
+    #: An arm, for every hypothesis to reach the power; None unless each has a number.
+    seeds_needed: int | None = None
+    hypotheses: tuple[Sizing, ...] = ()
+    win_rate: float | None = None
+    baseline: float | None = None
+    games_needed: int | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"format": 1, **asdict(self)}
+
+    def _records(self) -> Sequence[dict[str, Any]]:
+        sizes = [{"id": h.id, **asdict(size)} for h in self.hypotheses for size in h.sizes]
+        return sizes or [
+            {key: getattr(self, key) for key in ("win_rate", "baseline", "games_needed")}
+        ]
+
+    def _text(self) -> str:
+        shared = f" shared by {self.family_size} hypotheses" if self.family_size > 1 else ""
+        terms = f"{100 * self.power:g}% power at alpha {self.alpha:g}{shared}"
+        if self.games_needed is not None:
+            return (
+                f"{self.games_needed:,} games tell a win rate of {self.win_rate:g} from "
+                f"{self.baseline:g}, with {terms}.\nThat is a claim about one fixed agent. "
+                "One about a way of training needs seeds."
+            )
+        lead = f"{self.seeds_needed:,} seeds an arm give" if self.seeds_needed else "For"
+        return "\n\n".join([f"{lead} {terms}.", *map(_paragraph, self.hypotheses)])
+
+
+def _paragraph(sizing: Sizing) -> str:
+    head = f"{sizing.id}: " + ", ".join(
+        filter(None, (sizing.metric, sizing.direction, sizing.test))
+    )
+    if sizing.effect is not None:
+        needed = f"{sizing.seeds_needed:,}" if sizing.seeds_needed else "over 100,000"
+        head += f". An effect of {sizing.effect:.3g} needs {needed} seeds."
+    has_margin = sizing.direction in ("equivalent", "non-inferior")
+    header = ["seeds", "narrowest margin" if has_margin else "detectable effect", "power"]
+    rows = [
+        [
+            f"{size.seeds:,}",
+            "too few seeds" if size.detectable_effect is None else f"{size.detectable_effect:.3g}",
+            f"{size.power or 0:.0%}",
+        ]
+        for size in sizing.sizes
+    ]
+    width = 2 if sizing.effect is None else 3
+    table = columns(header[:width], [row[:width] for row in rows])
+    notes = [textwrap.fill(note, 96) for note in sizing.notes]
+    return head + "\n" + textwrap.indent("\n".join([*notes, "", table]), "    ")
+
+
+def power(
+    pilot: Source | Findings | None = None,
+    *,
+    effect: float | None = None,
+    seeds: int | None = None,
+    sd: float | None = None,
+    sd_difference: float | None = None,
+    correlation: float | None = None,
+    hypothesis: str | Sequence[str] = (),
+    control: str | None = None,
+    treatment: str | None = None,
+    direction: Direction | None = None,
+    test: Test | None = None,
+    smallest_effect: float | None = None,
+    one_sided: bool | None = None,
+    better: Better | None = None,
+    alpha: float | None = None,
+    power: float = 0.8,
+    family_size: int | None = None,
+    win_rate: float | None = None,
+    baseline: float = 0.5,
+    workspace: str | os.PathLike[str] = ".",
+) -> Power:
+    """The seeds needed to detect `effect`, and the effect that `seeds` seeds an arm can detect.
+
+    The test is simulated on normal scores. Their spread is `sd` (of one arm, between seeds),
+    `sd_difference` (of the paired difference) or that of `pilot`: a study's name, findings, or
+    anything that `compare` reads. A pilot also gives the hypotheses and their tests, and its
+    spread counts as uncertain. Pairing is assumed not to help, unless `correlation` says so.
+
+    With `win_rate`, the result is the games needed to tell that rate from `baseline`.
+
+    >>> power(sd_difference=1.0, effect=1.0, test="paired-t").seeds_needed
+    10
+    """
+    if not 0.5 <= probability(power, "power") <= 0.999:
+        raise InputError(f"power is {power}. It must be from 0.5 to 0.999.")
+    if sum(given is not None for given in (pilot, sd, sd_difference, win_rate)) != 1:
+        raise InputError(
+            "Give one of: a pilot (a study or a table), --sd, --sd-difference or --win-rate."
+        )
+    if correlation is not None and not -1 <= correlation < 1:
+        raise InputError(f"correlation is {correlation}. It must be from −1 to below 1.")
+    if effect is not None:
+        finite(effect, "effect", (0,))
+    findings = None if pilot is None else _load(pilot, control, treatment, Path(workspace))
+    chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment)
+    alpha = probability(
+        alpha if alpha is not None else chosen[0].alpha if chosen else 0.05, "alpha"
+    )
+    if family_size is None:
+        family_size = len(chosen) if findings and findings.correction != "none" else 1
+    level = alpha / whole(family_size, "family_size")
+    result = Power(alpha=alpha, power=power, family_size=family_size)
+    if win_rate is not None:
+        if abs(probability(win_rate, "win_rate") - probability(baseline, "baseline")) < 1e-4:
+            raise InputError("win_rate and baseline must be at least 0.0001 apart.")
+        games = games_needed(win_rate, baseline, level, power)
+        return replace(result, win_rate=win_rate, baseline=baseline, games_needed=games)
+
+    options: dict[str, Any] = {
+        "direction": direction,
+        "test": test,
+        "smallest_effect": smallest_effect,
+        "one_sided": one_sided,
+        "better": better,
+    }
+    changes = {key: value for key, value in options.items() if value is not None}
+    if findings is None:
+        claim = replace(Claim(direction="different"), **changes)
+        spread, note = _stated_spread(claim, sd, sd_difference, correlation)
+        sizings = [_size(claim, spread, [note], None, effect, seeds, level, power)]
+    else:
+        sizings = []
+        for finding in chosen:
+            claim = replace(_claim(finding, findings), **changes)
+            spread, notes = _pilot_spread(claim, finding, findings.scores, correlation)
+            sizings.append(_size(claim, spread, notes, finding, effect, seeds, level, power))
+    needs = [sizing.seeds_needed or 0 for sizing in sizings]
+    return replace(
+        result, hypotheses=tuple(sizings), seeds_needed=max(needs) if all(needs) else None
+    )
+
+
+def is_table(pilot: object, workspace: Path) -> bool:
+    """Whether a pilot is results of the user's own, as opposed to the name of a study."""
+    if not isinstance(pilot, str | os.PathLike):
+        return True
+    is_study = (workspace / "prereg" / f"{os.fspath(pilot)}.lock.json").is_file()
+    return not is_study and (Path(pilot).is_dir() or Path(pilot).suffix not in ("", ".toml"))
+
+
+def _load(
+    pilot: Source | Findings, control: str | None, treatment: str | None, workspace: Path
+) -> Findings:
+    if isinstance(pilot, Findings):
+        return pilot
+    if not is_table(pilot, workspace):
+        from evalkit._analysis.study import analyze
+
+        return analyze(str(pilot), workspace=workspace)
+    if control is None or treatment is None:
+        raise InputError("For a pilot in a table, name its arms with --control and --treatment.")
+    return compare(pilot, control=control, treatment=treatment, workspace=workspace)
+
+
+def _choose(
+    findings: Findings, ids: str | Sequence[str], control: str | None, treatment: str | None
+) -> list[Finding]:
+    """The pilot's hypotheses that were asked for; if it has none on the arms, one a metric."""
+    known = [finding.id for finding in findings.findings]
+    ids = [ids] if isinstance(ids, str) else ids
+    if unknown := [id for id in ids if id not in known]:
+        valid = choices(unknown[0], known, "hypotheses")
+        raise InputError(f'The pilot has no hypothesis "{unknown[0]}". {valid}')
+    chosen = [
+        finding
+        for finding in findings.findings
+        if (not ids or finding.id in ids)
+        and control in (None, finding.control)
+        and treatment in (None, finding.treatment)
+    ]
+    if chosen:
+        return chosen
+    if control is None or treatment is None:
+        raise InputError("The pilot has no such hypothesis. Give --control and --treatment.")
+    claim = Claim(direction="different")
+    questions = [Question(name, name, treatment, control, None, claim) for name in findings.metrics]
+    return answer(questions, findings.scores, alpha=0.05, correction="none")
+
+
+def _claim(finding: Finding, findings: Findings) -> Claim:
+    names = ("direction", "test", "smallest_effect", "aggregate", "one_sided")
+    settings = {name: getattr(finding, name) for name in names}
+    return Claim(**settings, better=findings.metrics[finding.metric].better)
+
+
+def _stated_spread(
+    claim: Claim, sd: float | None, sd_difference: float | None, correlation: float | None
+) -> tuple[Spread, str]:
+    if not 0 < (stated := sd or sd_difference or 0.0) < math.inf:
+        raise InputError("The standard deviation must be a number above zero.")
+    if sd is None:
+        return Spread(stated), f"The difference on one seed has SD {stated:.3g}."
+    shared = (correlation or 0.0) if claim.paired else 0.0
+    spread = Spread(sd * math.sqrt(2 * (1 - shared)))
+    return (
+        spread,
+        f"Arms of SD {sd:.3g} that correlate {shared:g} differ with SD {spread.sd:.3g}.",
+    )
+
+
+def _pilot_spread(
+    claim: Claim, finding: Finding, scores: pd.DataFrame, correlation: float | None
+) -> tuple[Spread, list[str]]:
+    rows = scores[scores["metric"] == finding.metric]
+    rows = rows[rows["task"].isin(finding.tasks)] if finding.tasks else rows
+    arms = [
+        by_seed(seeds_by_tasks(rows[rows["arm"] == arm]).to_numpy(np.float64))
+        for arm in (finding.treatment, finding.control)
+        if arm is not None
+    ]
+    if min(map(len, arms)) < 2 or finding.effect_size is None:
+        raise InputError(
+            f"{finding.id}: the pilot shows no spread between seeds. Run more seeds, or give --sd."
+        )
+    variances = np.array([arm.var(ddof=1) for arm in arms])
+    df = float(satterthwaite(variances, np.array([len(arm) for arm in arms])))
+    spread, notes = Spread(math.sqrt(variances.sum()), df), []
+    if len(arms) == 2 and claim.paired and correlation is not None:
+        variance = variances.sum() - 2 * correlation * math.sqrt(variances.prod())
+        spread = Spread(math.sqrt(variance), df)
+    elif len(arms) == 2 and claim.paired and finding.paired and len(arms[0]) == len(arms[1]):
+        if (paired := float(np.std(arms[0] - arms[1], ddof=1))) >= spread.sd:
+            spread = Spread(paired, finding.n - 1)
+        else:
+            seen = np.corrcoef(arms[0], arms[1])[0, 1]
+            notes.append(
+                f"The pilot's arms correlate {seen:.2f}. That benefit is not "
+                "assumed; --correlation would assume it."
+            )
+    if claim.aggregate != "mean":
+        unit = Student(0.0, 1.0, finding.n - 1).interval(finding.alpha).high
+        implied = (finding.interval[1] - finding.interval[0]) / (2 * unit) * math.sqrt(finding.n)
+        is_rank = claim.aggregate == "probability-of-improvement"
+        spread = Spread(implied if is_rank else max(implied, spread.sd), finding.n - 1)
+        notes.append(f'"{claim.aggregate}" is simulated as a mean with that spread: approximate.')
+    summary = (
+        f"From {finding.n:,} pilot {finding.unit}s, the difference has SD {spread.sd:.3g}. "
+        "The figures allow for the true SD being another."
+    )
+    return spread, [summary, *notes]
+
+
+def _size(
+    claim: Claim,
+    spread: Spread,
+    notes: list[str],
+    pilot: Finding | None,
+    effect: float | None,
+    seeds: int | None,
+    alpha: float,
+    power: float,
+) -> Sizing:
+    against_value, tasks = (pilot.control is None, len(pilot.tasks)) if pilot else (False, 1)
+    if fault := objection(claim, against_value=against_value, tasks=tasks):
+        raise InputError(fault)
+    if claim.direction in ("equivalent", "non-inferior"):
+        effect = effect or 0.0
+    elif effect is not None:
+        effect = math.copysign(effect, claim.side or effect)
+    elif claim.smallest_effect:
+        effect = math.copysign(claim.smallest_effect, claim.side or 1)
+        notes.append("The effect is the smallest effect of interest.")
+    elif pilot:
+        effect = _safeguarded(claim, pilot, spread, notes)
+    needed = None if effect is None else seeds_needed(claim, alpha, effect, spread, power)
+    counts = {whole(seeds, "seeds", 2)} if seeds is not None else {*_USUAL_SEEDS, needed or 5}
+    sizes = []
+    for n in sorted(counts):
+        least = detectable_effect(claim, n, alpha, power, spread=spread)
+        reached = None if effect is None else power_of(claim, n, alpha, effect, spread)
+        sizes.append(
+            Size(seeds=n, detectable_effect=least if least < math.inf else None, power=reached)
+        )
+    return Sizing(
+        id=pilot.id if pilot else "H1",
+        metric=pilot.metric if pilot else None,
+        direction=claim.direction,
+        test=claim.test,
+        sd_difference=spread.sd,
+        effect=effect,
+        seeds_needed=needed,
+        sizes=tuple(sizes),
+        notes=tuple(notes),
+    )
+
+
+def _safeguarded(claim: Claim, pilot: Finding, spread: Spread, notes: list[str]) -> float | None:
+    """The near end of the pilot's 60% interval (Perugini, Gallucci and Costantini 2014).
+
+    Pilots that get followed up are the ones that looked good, so their estimates run high.
+    """
+    sign = claim.side or math.copysign(1, pilot.estimate)
+    error = spread.sd / math.sqrt(min(pilot.n, pilot.n_control or pilot.n))
+    size = Student(sign * pilot.estimate, error, spread.df).interval(0.4).low
+    if size <= 0:
+        notes.append(
+            f"The pilot's effect, {pilot.estimate:.3g}, is too uncertain to size a study by. "
+            "Give the smallest effect that would matter with --effect."
+        )
+        return None
+    notes.append(
+        f"The pilot's effect is {pilot.estimate:.3g}. As that may be luck, the study is sized for "
+        "the effect that the pilot exceeds with 80% confidence."
+    )
+    return sign * size

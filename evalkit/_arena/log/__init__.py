@@ -1,0 +1,1 @@
+"""The game log: writing it, reading it and holding it to the rules."""

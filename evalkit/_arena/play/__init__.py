@@ -1,0 +1,1 @@
+"""The one loop that plays games, and the players who enter it."""

@@ -1,0 +1,126 @@
+"""A player packed so that any worker can build it."""
+
+import hashlib
+import inspect
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from evalkit._agents.foreign import as_policy
+from evalkit._agents.players import is_code, loaded, make_player, policy_path, resolve_player
+from evalkit._agents.policy import Policy
+from evalkit._agents.rlcard import RLCardPolicy
+from evalkit._agents.spec import PlayerSpec
+from evalkit._agents.tabular.table import TablePolicy
+from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._arena.play.faults import FaultRule, contained, within
+from evalkit._games.game import Game
+from evalkit._games.sequence_form import Floats
+from evalkit._games.tree import TreeGame
+from evalkit._store.files import file_digest
+
+_TABULATING_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class LivePlayer:
+    """An object of the caller's, where a `PlayerSpec` would name one."""
+
+    name: str
+    agent: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entrant:
+    player: PlayerSpec | LivePlayer
+    root: Path
+    #: What the log records of it.
+    identity: dict[str, Any]
+    #: Changes when its own code does. None for a live object, which cannot be recognised again.
+    stamp: str | None = ""
+    #: A policy file's bytes.
+    content: bytes | None = None
+    #: `TablePolicy.tables`, where its probabilities are known.
+    tables: Floats | None = None
+    #: Whether it is played from those. The user's own code never is, so that its faults show.
+    tabulated: bool = False
+    slow: bool = False
+    learns: bool = False
+    sees_hidden: bool = False
+    one_at_a_time: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.player.name
+
+    def table(self, game: Game) -> Floats | None:
+        return None if self.tables is None else TablePolicy(game, self.tables).table
+
+    def build(self, game: Game) -> Policy:
+        if self.tabulated and self.tables is not None:
+            return TablePolicy(game, self.tables)
+        with contained():
+            if isinstance(self.player, LivePlayer):
+                return as_policy(self.player.agent, game, self.name, {})
+            if self.content is None:
+                return make_player(self.player, game, self.root)
+            with tempfile.TemporaryDirectory() as folder:
+                (Path(folder) / "policy.safetensors").write_bytes(self.content)
+                spec = replace(self.player, source="policy.safetensors")
+                return make_player(spec, game, Path(folder))
+
+
+def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule) -> Entrant:
+    """Build the player once, to refuse it before any game if it cannot play, and to know it."""
+    stamp: str | None = ""
+    identity: dict[str, Any]
+    content = None
+    with contained():
+        if isinstance(player, LivePlayer):
+            policy = as_policy(player.agent, game, player.name, {})
+            identity, stamp = {"source": f"<{type(player.agent).__name__}>"}, None
+        else:
+            player, version = resolve_player(player, game)
+            policy = make_player(player, game, root)
+            identity = {"source": player.source, "settings": player.settings, "version": version}
+            if version is None and is_code(player.source):
+                stamp = _code_stamp(player.source, root)
+            elif version is None:
+                # Its folder is left out, so that a moved workspace writes the same log.
+                content = policy_path(player, root).read_bytes()
+                identity = {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}
+        ours = stamp == "" or type(policy) is TablePolicy
+        # Under a time limit the user's code might hang here, where no rule applies.
+        tables = _tables(game, policy) if ours or rule.move_seconds is None else None
+    return Entrant(
+        player=player,
+        root=root.resolve(),
+        identity={"name": player.name, **identity},
+        stamp=stamp,
+        content=content if tables is None else None,
+        tables=tables,
+        tabulated=ours and tables is not None,
+        slow=policy.slow,
+        learns=policy.learns,
+        sees_hidden=policy.sees_hidden,
+        one_at_a_time=policy.one_at_a_time,
+    )
+
+
+def _code_stamp(source: str, root: Path) -> str:
+    with loaded(source, root) as (found, _):
+        module = inspect.getmodule(found) or inspect.getmodule(type(found))
+    file = getattr(module, "__file__", None)
+    return file_digest(Path(file)) if file else source
+
+
+def _tables(game: Game, policy: Policy) -> Floats | None:
+    has_memory = type(policy).begin is not Policy.begin and not isinstance(policy, RLCardPolicy)
+    if not isinstance(game, TreeGame) or policy.slow or policy.learns or has_memory:
+        return None
+    try:
+        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)
+    except (Exception, SystemExit):
+        # It samples without saying how, is too slow to ask, or has faults that play will record.
+        return None

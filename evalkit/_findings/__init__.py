@@ -1,0 +1,1 @@
+"""From scores to findings and their wording, with no plan in sight."""

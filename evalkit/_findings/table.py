@@ -1,0 +1,78 @@
+"""A table apart from its format, and the table of findings."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Finding, Findings
+from evalkit._text import Message, message
+
+Cell = Message | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    """Rounded and worded, for reading. The first cell of a row is its heading."""
+
+    caption: Message
+    head: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    #: "l" or "r" for each column.
+    align: str
+    #: The rows are seeds, which a reader of the page can choose.
+    of_seeds: bool = False
+    #: Columns that a terminal has no room for.
+    spare: tuple[int, ...] = ()
+
+
+def findings_table(findings: Findings, chosen: Sequence[Finding]) -> Table:
+    """The numbers of some findings that share a status."""
+    levels = sorted({numerals.level(finding.alpha) for finding in chosen})
+    head: list[Cell] = [
+        message("report.head_hypothesis"),
+        message("report.head_comparison"),
+        message("report.head_metric"),
+        "n",
+        message("report.head_difference"),
+        message("report.head_interval", level=" / ".join(levels)),
+        "p",
+        message("report.head_adjusted"),
+        message("report.head_verdict"),
+    ]
+    return Table(
+        caption=message(f"report.table_{chosen[0].status}"),
+        head=head,
+        rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
+        align="lllrrrrrl",
+        # The sentences below the table name the arms and the metric.
+        spare=(1, 2),
+    )
+
+
+def by_status(findings: Findings) -> dict[str, list[Finding]]:
+    """Confirmatory findings, then exploratory ones: the two never share a table or a figure."""
+    groups = {
+        status: [finding for finding in findings.findings if finding.status == status]
+        for status in ("confirmatory", "exploratory")
+    }
+    return {status: group for status, group in groups.items() if group}
+
+
+def _row(findings: Findings, finding: Finding, with_level: bool) -> list[Cell]:
+    write = wording.effect_format(finding)
+    interval = wording.span(finding.interval, write)
+    if with_level:
+        interval = message("report.aside", text=interval, aside=numerals.level(finding.alpha))
+    unequal = finding.control is not None and not finding.paired
+    return [
+        finding.id,
+        wording.comparison(findings, finding),
+        wording.quantity(findings, finding),
+        f"{finding.n:,} + {finding.n_control:,}" if unequal else f"{finding.n:,}",
+        write(finding.estimate),
+        interval,
+        numerals.p_value(finding.p, finding.alpha),
+        numerals.p_value(finding.p_adjusted, finding.alpha),
+        wording.term("verdict", finding.verdict),
+    ]

@@ -1,0 +1,80 @@
+"""One participant's move log, which is on disk after every move."""
+
+import csv
+import io
+import re
+import unicodedata
+from pathlib import Path
+
+from evalkit._errors import InputError
+from evalkit._store.files import write_atomically
+
+FORMAT = 1
+COLUMNS = (
+    *("player", "game", "turn", "mover", "move", "seconds"),
+    *("opponent", "rules", "start", "series", "format"),
+)
+#: What must come out the same when a participant's games are played again to go on from them.
+_REPEATED = ("game", "turn", "mover", "move", "start")
+
+
+def checked_pseudonym(text: str) -> str:
+    """It names a file and fills a spreadsheet's cell, so it is kept plain."""
+    name = unicodedata.normalize("NFKC", text).strip().casefold()
+    if not re.fullmatch(r"[^\W_][\w-]{0,31}", name):
+        raise InputError(
+            "A pseudonym has up to 32 letters, digits, hyphens or underscores, and starts with a "
+            "letter or a digit."
+        )
+    return name
+
+
+class Journal:
+    def __init__(self, folder: Path, player: str, rules: str, opponent: str, series: str) -> None:
+        """`series` stands for all that decides the games, apart from the participant."""
+        self.path = folder / f"{rules}-{player}.csv"
+        self._labels = {"player": player, "opponent": opponent, "rules": rules, "series": series}
+        self._saved = self._on_disk()
+        self._rows = list(csv.DictReader(io.StringIO(self._saved.decode("utf-8-sig", "replace"))))
+        self._place = 0
+        if any(row.keys() != set(COLUMNS) or row["series"] != series for row in self._rows):
+            raise InputError("That pseudonym was used for other games. Choose another.")
+        if any(row["format"] != str(FORMAT) for row in self._rows):
+            raise InputError(f"{self.path.name} is from a newer evalkit. Upgrade evalkit.")
+
+    @property
+    def next_move(self) -> str | None:
+        """From an earlier participant, until the games have caught up with it."""
+        return self._rows[self._place]["move"] if self._place < len(self._rows) else None
+
+    def note(self, **cells: object) -> None:
+        row = {**self._labels, **{key: str(cell) for key, cell in cells.items()}}
+        row["format"] = str(FORMAT)
+        if self.next_move is None:
+            self._save([*self._rows, row])
+        elif any(self._rows[self._place][key] != row[key] for key in _REPEATED):
+            raise InputError(
+                f"{self.path.name}:{self._place + 2}: the games do not go as logged, so the file "
+                "was edited or the opponent has changed. Choose another pseudonym."
+            )
+        self._place += 1
+
+    def _save(self, rows: list[dict[str, str]]) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+        if self._on_disk() != self._saved:
+            raise InputError(f"Another program changed {self.path.name}. Join again to go on.")
+        try:
+            write_atomically(self.path, content := text.getvalue().encode())
+        except OSError as error:
+            # Any other exception would count as the participant's crash.
+            raise InputError(f"Cannot write {self.path}: {error.strerror}.") from None
+        self._rows, self._saved = rows, content
+
+    def _on_disk(self) -> bytes:
+        try:
+            return self.path.read_bytes() if self.path.exists() else b""
+        except OSError as error:
+            raise InputError(f"Cannot read {self.path}: {error.strerror}.") from None
