@@ -1,3 +1,5 @@
+"""Fixtures of the tests, and of the examples in docstrings."""
+
 import functools
 import json
 import shutil
@@ -23,7 +25,7 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def reference():
     """The folder of published figures beside the checkout. Tests that need it skip without it."""
-    folder = Path(__file__).resolve().parents[2] / "shared" / "reference"
+    folder = Path(__file__).resolve().parents[1] / "shared" / "reference"
     if not folder.is_dir():
         pytest.skip("../shared/reference is absent")
     return folder
@@ -170,6 +172,24 @@ def finished_original(tmp_path_factory):
 def finished(finished_original, tmp_path):
     """A copy of the toy study, run to its end."""
     return finished_original.copy(tmp_path / "finished")
+
+
+@pytest.fixture(scope="session")
+def example_original(tmp_path_factory):
+    lab = Lab(tmp_path_factory.mktemp("example"))
+    lab.register(lab.write(name="example"))
+    assert lab.run("example", jobs=1).ok
+    lab.write("gain = 2", "gain = 3", name="draft")
+    return lab
+
+
+@pytest.fixture(autouse=True)
+def docstring_example(request, doctest_namespace):
+    """An example runs in a workspace with the finished study "example" and the plan "draft"."""
+    if isinstance(request.node, pytest.DoctestItem):
+        lab = request.getfixturevalue("example_original").copy(request.getfixturevalue("tmp_path"))
+        request.getfixturevalue("monkeypatch").chdir(lab.root)
+        doctest_namespace["evalkit"] = evalkit
 
 
 @pytest.fixture(scope="module")
