@@ -30,7 +30,10 @@ class Registry(Generic[T]):
     A registry never looks in a workspace, so reading someone else's study runs none of their code.
     """
 
-    def __init__(self, singular: str, plural: str, built_in: Mapping[str, str]) -> None:
+    def __init__(
+        self, singular: str, plural: str, built_in: Mapping[str, str], *, plug_ins: bool = True
+    ) -> None:
+        self._plug_ins = plug_ins
         self._singular = singular
         self._plural = plural
         self._built_in = built_in
@@ -38,7 +41,7 @@ class Registry(Generic[T]):
     @cached_property
     def _paths(self) -> dict[str, str]:
         paths = dict(self._built_in)
-        for point in entry_points(group=f"evalkit.{self._plural}"):
+        for point in entry_points(group=f"evalkit.{self._plural}") if self._plug_ins else ():
             if paths.setdefault(point.name, point.value) != point.value:
                 raise InputError(
                     f'The {self._singular} "{point.name}" is defined twice, by '
@@ -52,9 +55,13 @@ class Registry(Generic[T]):
     def __contains__(self, name: object) -> bool:
         return name in self._paths
 
-    def __getitem__(self, name: str) -> T:
+    def checked(self, name: str) -> str:
+        """`name`, if there is such a thing. Nothing is imported."""
         if name not in self._paths:
             raise InputError(
                 f'There is no {self._singular} "{name}". {choices(name, self._paths, self._plural)}'
             )
-        return import_object(self._paths[name])
+        return name
+
+    def __getitem__(self, name: str) -> T:
+        return import_object(self._paths[self.checked(name)])

@@ -22,12 +22,13 @@ from evalkit._findings.scores import (
     summarise_arms,
 )
 from evalkit._guard.seeds import record_seen
-from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._readers.formats import GridRule
 from evalkit._readers.layouts import Runs, Wanted
 from evalkit._readers.runs import onto_grid
 from evalkit._readers.sources import Source, read_references, read_results
 from evalkit._stats.checks import finite, one_of, whole
 from evalkit._stats.claims import (
+    TESTS,
     Aggregate,
     Better,
     Claim,
@@ -35,7 +36,6 @@ from evalkit._stats.claims import (
     Direction,
     Interval,
     Summary,
-    Test,
 )
 from evalkit._text import LANGUAGES, Message, message
 
@@ -52,7 +52,7 @@ def compare(
     control: str,
     treatment: str | Sequence[str],
     direction: Direction = "different",
-    test: Test | None = None,
+    test: str | None = None,
     aggregate: Aggregate = "mean",
     interval: Interval = "default",
     smallest_effect: float | None = None,
@@ -73,7 +73,7 @@ def compare(
     worst: float | None = None,
     columns: Mapping[str, str] | None = None,
     pattern: str | None = None,
-    format: LogFormat | None = None,
+    format: str | None = None,
     sheet: str | None = None,
     decimal: DecimalMark | None = None,
     seed: int = 0,
@@ -115,7 +115,7 @@ def compare(
 
     notes = list(results.notes)
     rows = _with_worst(results.rows, worst, notes)
-    test = test or _suitable_test(results, notes)
+    test = TESTS.checked(test or _suitable_test(results, notes))
     claim = Claim(
         direction=direction,
         test=test,
@@ -218,7 +218,7 @@ def _with_worst(rows: pd.DataFrame, worst: float | None, notes: list[Message]) -
     return rows.assign(value=rows["value"].mask(diverged, float(finite(worst, "worst", (0,)))))
 
 
-def _suitable_test(results: Runs, notes: list[Message]) -> Test:
+def _suitable_test(results: Runs, notes: list[Message]) -> str:
     if results.pairable and results.rows.groupby("seed")["arm"].nunique().max() > 1:
         return "sign-flip"
     notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))

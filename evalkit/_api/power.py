@@ -18,7 +18,7 @@ from evalkit._findings.findings import Finding, Findings
 from evalkit._findings.scores import Question, answer, seeds_by_tasks
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, probability, whole
-from evalkit._stats.claims import Better, Claim, Direction, Test, objection
+from evalkit._stats.claims import Better, Claim, Direction, objection
 from evalkit._stats.contrast import by_seed
 from evalkit._stats.power import Spread, detectable_effect, games_needed, power_of, seeds_needed
 from evalkit._stats.student import Student, satterthwaite
@@ -125,7 +125,7 @@ def power(
     control: str | None = None,
     treatment: str | None = None,
     direction: Direction | None = None,
-    test: Test | None = None,
+    test: str | None = None,
     smallest_effect: float | None = None,
     one_sided: bool | None = None,
     better: Better | None = None,

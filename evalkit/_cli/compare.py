@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from evalkit._cli.options import command
-from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._stats import claims
 
 _ROLES = {
@@ -37,7 +37,7 @@ def _together(*options: Callable) -> Callable:
 #: Left out, each is None, and the Python function's default holds.
 claim_options = _together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
-    click.option("--test", type=_one_of(claims.Test), help="The test."),
+    click.option("--test", type=click.Choice(claims.TESTS.names()), help="The test."),
     click.option("--smallest-effect", type=float, help="The least difference that would matter."),
     click.option("--one-sided", is_flag=True, default=None, help="Spend all of alpha on one side."),
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
@@ -57,7 +57,9 @@ reading_options = _together(
     click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
     click.option("--worst", type=float, help="The score that NaN and infinity count as."),
     click.option("--pattern", help='How runs are named, such as "{arm}_seed{seed}".'),
-    click.option("--format", type=_one_of(LogFormat), help="The logs to read in a folder."),
+    click.option(
+        "--format", type=click.Choice(LOG_FORMATS.names()), help="The logs to read in a folder."
+    ),
     click.option("--sheet", help="The sheet of a workbook."),
     click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
     *(

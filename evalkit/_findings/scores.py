@@ -301,7 +301,7 @@ def _notes_on_result(
     bound = -claim.side * margin if claim.direction == "non-inferior" else 0.0
     within = verdict == ("supported" if claim.direction == "equivalent" else "negligible")
     straddles = claim.direction != "equivalent" and rejected[1] and low < bound < high
-    randomised = claim.test in ("sign-flip", "permutation")
+    randomised = claim.method.randomised
     applies = {
         "t_interval": randomised and claim.interval == "default" and found.interval_method == "t",
         "percentile": found.interval_method == "percentile",

@@ -10,7 +10,7 @@ from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES
 from evalkit._plan.recipes import is_inside
 from evalkit._plan.schema import Plan
-from evalkit._stats.claims import METHOD_VERSIONS
+from evalkit._stats.claims import METHOD_VERSIONS, TESTS
 from evalkit._store.files import file_digest
 
 #: For each pattern, the files that match it and their digests.
@@ -56,9 +56,14 @@ def changed_files(root: Path, pins: Pins) -> list[str]:
 
 
 def method_versions(plan: Plan) -> dict[str, int]:
-    used = {plan.analysis.correction, *(metric.summary for metric in plan.metrics.values())}
-    names = {*used, *(name for h in plan.hypotheses.values() for name in (h.test, h.aggregate))}
-    return {f"method {name}": METHOD_VERSIONS[name] for name in sorted(names)}
+    used: set[str] = {
+        plan.analysis.correction,
+        *(metric.summary for metric in plan.metrics.values()),
+    }
+    used |= {h.aggregate for h in plan.hypotheses.values()}
+    versions = {name: METHOD_VERSIONS[name] for name in used}
+    versions |= {h.test: TESTS[h.test].version for h in plan.hypotheses.values()}
+    return {f"method {name}": versions[name] for name in sorted(versions)}
 
 
 def training_versions(plan: Plan) -> dict[str, int]:

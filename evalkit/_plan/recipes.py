@@ -10,6 +10,7 @@ from evalkit._plan.errors import PlanErrors
 from evalkit._plan.placeholders import fill, values_for
 from evalkit._plan.schema import MOST_CHECKPOINTS, Arm, OwnTrainer, Recipe, Task
 from evalkit._plan.source import Place, walk
+from evalkit._readers.formats import LOG_FORMATS
 
 #: Settings, and the table that they were written in. Later layers override earlier ones.
 Layer = tuple[Place, dict[str, Any]]
@@ -87,7 +88,7 @@ class Recipes:
         if own is None:
             return None
         grid = self._grid(own, layers)
-        rule = own.output.grid or ("exact" if own.output.format == "table" else "last")
+        rule = own.output.grid or LOG_FORMATS[own.output.format].grid
         if grid is None and rule != "exact":
             self._errors.add(
                 _find(layers, ("output",)),

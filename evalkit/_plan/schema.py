@@ -9,11 +9,11 @@ from __future__ import annotations
 import builtins
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
-from evalkit._readers.formats import GridRule, LogFormat
+from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._settings import Settings
-from evalkit._stats.claims import Aggregate, Claim, Correction, Direction, Interval, Summary, Test
+from evalkit._stats.claims import TESTS, Aggregate, Claim, Correction, Direction, Interval, Summary
 from evalkit._stats.sequential import Spending
 
 FORMAT = 1
@@ -54,7 +54,7 @@ class Seeds(Settings):
 
 
 class Output(Settings):
-    format: LogFormat = "table"
+    format: Annotated[str, AfterValidator(LOG_FORMATS.checked)] = "table"
     path: str | None = None
     #: How logged steps go onto the plan's: "exact" for a table, "last" for other logs.
     grid: GridRule | None = None
@@ -118,7 +118,7 @@ class Hypothesis(Settings):
     control: str | None = None
     value: float | None = None
     direction: Direction = "different"
-    test: Test = "sign-flip"
+    test: Annotated[str, AfterValidator(TESTS.checked)] = "sign-flip"
     one_sided: bool = False
     smallest_effect: Annotated[float, Field(gt=0)] | None = None
     interval: Interval = "default"

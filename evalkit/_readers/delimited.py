@@ -1,6 +1,5 @@
 """Text files as rows of cells, whatever their encoding, line ends and separator."""
 
-import codecs
 import csv
 import io
 import re
@@ -10,6 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from evalkit._errors import InputError
+from evalkit._readers.encodings import decoded
 
 #: A line number, and the cells that start on that line.
 Row = tuple[int, list]
@@ -21,18 +21,11 @@ SAMPLE_ROWS = 200
 
 def read_text(path: Path) -> str:
     """The file's text, with "\\n" for every line end, and Markdown's code fences blanked."""
-    raw = path.read_bytes()
-    is_wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if is_wide else ["utf-8-sig", "cp1252"]:
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if "\0" in text:
-            line = text.count("\n", 0, text.index("\0")) + 1
-            raise InputError(f"{path}:{line}: there is a NUL byte. Save the file as UTF-8 text.")
-        return re.sub(r"(?m)^```\w*$", "", text.replace("\r\n", "\n").replace("\r", "\n"))
-    raise InputError(f"{path}: this is not text in a known encoding. Save it as UTF-8.")
+    text = decoded(path.read_bytes(), str(path))
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"{path}:{line}: there is a NUL byte. Save the file as UTF-8 text.")
+    return re.sub(r"(?m)^```\w*$", "", text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 def split_rows(text: str, path: Path) -> tuple[list[Row], str]:

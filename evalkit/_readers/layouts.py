@@ -7,22 +7,28 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from evalkit._errors import InputError, choices, quoted
-from evalkit._readers.logs import STEP_NAMES, mean_by, step_unit
+from evalkit._errors import InputError, quoted
+from evalkit._readers.curves import STEP_NAMES, mean_by, step_unit
 from evalkit._readers.numerals import is_number
-from evalkit._readers.tables import RawTable, folded
+from evalkit._readers.roles import Roles, as_spelt, folded
+from evalkit._readers.tables import RawTable
 from evalkit._text import Message, message
 
-#: What people call each column. The first name wins; two of the others together are ambiguous.
-ROLES: dict[str, tuple[str, ...]] = {
-    "arm": ("arm", "algorithm", "algo", "method", "agent", "variant", "condition", "group"),
-    "seed": ("seed", "seeds", "random_seed", "run", "run_id", "trial", "replicate"),
-    "task": ("task", "env", "environment", "env_id", "env_name"),
-    "step": STEP_NAMES,
-    "game": ("game", "deal"),
-    "measure": ("measure", "metric", "tag"),
-    "value": ("value", "score", "return", "reward", "result"),
-}
+ROLES = Roles(
+    {
+        "arm": ("arm", "algorithm", "algo", "method", "agent", "variant", "condition", "group"),
+        "seed": ("seed", "seeds", "random_seed", "run", "run_id", "trial", "replicate"),
+        "task": ("task", "env", "environment", "env_id", "env_name"),
+        "step": STEP_NAMES,
+        "game": ("game", "deal"),
+        "measure": ("measure", "metric", "tag"),
+        "value": ("value", "score", "return", "reward", "result"),
+    },
+    flag="--{role}-column",
+    # Episodes, say, are often logged beside the steps.
+    ranked=("step",),
+    own_name_wins=True,
+)
 _SUMMARY_ROW = re.compile(
     r"((grand|overall)_)?(mean|average|avg|median|total|totals|sum|std|stdev|std\.?_?dev|sd|se|sem"
     r"|min|max|count|iqm|overall|平均值?|均值|合计|总计|标准差):?"
@@ -64,16 +70,7 @@ class Wanted:
 
 def match_names(wanted: Sequence[str], present: Sequence[str], what: str, source: str) -> list[str]:
     """Each wanted name as the data spell it."""
-    found = []
-    for name in wanted:
-        same = [p for p in present if p == name] or [
-            p for p in present if folded(p) == folded(name)
-        ]
-        if len(same) != 1:
-            valid = choices(name, present[:40], f"{what}s")
-            raise InputError(f'{source}: there is no {what} "{name}". {valid}')
-        found += same
-    return found
+    return [as_spelt(name, present, what, source) for name in wanted]
 
 
 def keep_named(rows: pd.DataFrame, column: str, wanted: Sequence[str], source: str) -> pd.DataFrame:
@@ -166,36 +163,21 @@ def _name_it(role: str, table: RawTable) -> str:
 
 def _roles(table: RawTable, wanted: Wanted) -> dict[str, str]:
     """The column for each role that the table has. A wide table has none for the arm."""
-    if odd := wanted.columns.keys() - ROLES.keys():
-        raise InputError(
-            f'No column has the role "{min(odd)}". {choices(min(odd), ROLES, "roles")}'
-        )
-    roles = {role: table.column(name) for role, name in wanted.columns.items()}
-    is_wide = "arm" not in roles and any(table.matching([arm]) for arm in wanted.arms)
-    taken = {*roles.values(), *table.matching([*wanted.arms, *wanted.measures])}
-    if not is_wide and "arm" not in roles and not table.matching(["arm"]):
+    given = dict(wanted.columns)
+    is_wide = "arm" not in given and bool(table.matching(wanted.arms))
+    if is_wide:
+        given = {"arm": "", "value": ""} | given
+    elif "arm" not in given and not table.matching(["arm"]):
         arms = {folded(arm) for arm in wanted.arms}
         named = [c for c in table.columns if any(map(is_number, arms)) or not table.has_numbers(c)]
         holding = [c for c in named if arms <= set(map(folded, set(table.texts(c))))]
-        if len(holding) == 1 and holding != table.matching(ROLES["seed"]):
-            roles["arm"] = holding[0]
-            taken.add(holding[0])
-    for role, names in ROLES.items():
-        if role in roles or (is_wide and role in ("arm", "value")):
-            continue
-        if role == "value" and wanted.measures and "measure" not in roles:
-            continue
-        found = [c for c in table.matching(names) if c not in taken]
-        found = [c for c in found if folded(c) == role] or found
-        if role == "step":  # Episodes, say, are often logged beside the steps.
-            found = sorted(found, key=lambda c: [folded(n) for n in names].index(folded(c)))[:1]
-        if len(found) > 1:
-            raise InputError(
-                f"{table.source}: {quoted(found, 'or')} could be the {role}. "
-                f"Name one with --{role}-column."
-            )
-        if found:
-            roles[role] = found[0]
+        if len(holding) == 1 and holding != table.matching(ROLES.names["seed"]):
+            given["arm"] = holding[0]
+    taken = table.matching([*wanted.arms, *wanted.measures])
+    roles = ROLES.assign(table.columns, {"value": ""} | given, table.source, taken=taken)
+    # Where no column names the measures, a measure that is asked for is a column of its own.
+    if "measure" in roles or not wanted.measures:
+        roles = ROLES.assign(table.columns, given, table.source, taken=taken)
     if "game" in roles and not ({"task", "game"} & wanted.columns.keys() or "task" in roles):
         games = set(table.texts(roles["game"]))
         if not any(map(is_number, games)):  # Pong and Breakout, not the 1st and 2nd game.

@@ -1,6 +1,6 @@
 """The output of a user's own trainer: finding it, and putting it on the plan's grid of steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import get_args
@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError, choices, quoted
-from evalkit._readers.formats import FILE_PATTERNS, GridRule, LogFormat
-from evalkit._readers.logs import mean_by, read_log
+from evalkit._readers.curves import mean_by
+from evalkit._readers.formats import LOG_FORMATS, GridRule, Log, LogFormat
 
 
-def read_run(folder: Path, format: LogFormat, path: str | None = None) -> pd.DataFrame:
-    """The run logged in `folder`, as rows of step, measure and value.
+def read_run(folder: Path, name: str, path: str | None = None) -> pd.DataFrame:
+    """The run logged in `folder` in the format `name`, as rows of step, measure and value.
 
     `path` is a file, a folder or a glob within `folder`. A blank cell is a step that was not
     logged and has no row; NaN and infinity are kept, as they mean that the run diverged.
@@ -22,25 +22,33 @@ def read_run(folder: Path, format: LogFormat, path: str | None = None) -> pd.Dat
     """
     if path is not None and (PurePath(path).anchor or ".." in PurePath(path).parts):
         raise InputError(f'The path "{path}" leaves the run\'s folder. Give one within it.')
-    named = folder / (path or "")
+    format, named = LOG_FORMATS[name], folder / (path or "")
     files: set[Path] = set()
     for match in [named] if named.exists() or not path else folder.glob(path):
         files.update([match] if match.is_file() else log_files(match, format, nearest=True))
     if not files:
-        wanted = f'"{path}"' if path and not named.is_dir() else quoted(FILE_PATTERNS[format], "or")
+        wanted = f'"{path}"' if path and not named.is_dir() else quoted(format.patterns, "or")
         raise InputError(f"{named if named.is_dir() else folder}: the run did not write {wanted}.")
     return read_log(sorted(files), format).rows
 
 
+def read_log(files: Sequence[Path], format: LogFormat) -> Log:
+    """The run that these files together record, sorted by measure and step."""
+    if len(files) > 1 and not format.several_files:
+        raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
+    rows, unit = format.read(files)
+    if rows.empty:
+        raise InputError(f"{files[0]}: no numbers were logged.")
+    rows = rows.astype({"step": np.int64, "measure": str, "value": np.float64})
+    return Log(rows.sort_values(["measure", "step"], ignore_index=True), unit)
+
+
 def log_files(folder: Path, format: LogFormat, *, nearest: bool = False) -> list[Path]:
     """A format's files at any depth; with `nearest`, only `folder`'s own if it has any."""
-    if format not in FILE_PATTERNS:
-        valid = choices(format, FILE_PATTERNS, "formats")
-        raise InputError(f'There is no log format "{format}". {valid}')
     files = sorted(
         file
         for file in folder.rglob("*")
-        if any(fnmatch(file.name.lower(), pattern) for pattern in FILE_PATTERNS[format])
+        if any(fnmatch(file.name.lower(), pattern) for pattern in format.patterns)
         and not any(part.startswith(".") for part in file.relative_to(folder).parts)
         and file.is_file()
     )

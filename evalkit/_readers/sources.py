@@ -12,8 +12,9 @@ import pandas as pd
 
 from evalkit._errors import InputError, quoted
 from evalkit._readers.arrays import read_arrays
+from evalkit._readers.curves import step_unit
 from evalkit._readers.delimited import read_text
-from evalkit._readers.formats import FILE_PATTERNS, LogFormat
+from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.layouts import (
     ROLES,
     Runs,
@@ -23,8 +24,8 @@ from evalkit._readers.layouts import (
     match_names,
     refuse_repeats,
 )
-from evalkit._readers.logs import read_log, step_unit
-from evalkit._readers.runs import log_files
+from evalkit._readers.roles import Roles
+from evalkit._readers.runs import log_files, read_log
 from evalkit._readers.tables import RawTable, from_frame, open_table, parse_json, sniff
 from evalkit._text import message
 
@@ -36,6 +37,15 @@ _USUAL_NAME = re.compile(
     r"[/_ ,-]+(?:(?:seed|run|s)[_ =-]?)?(?P<seed>\d+)(?:/\D*)?"
 )
 _FIELDS = {"arm": "[^/]+?", "task": "[^/]+?", "seed": r"\d+"}
+_REFERENCES = Roles(
+    {
+        "task": (*ROLES.names["task"], "game"),
+        "low": ("low", "random"),
+        "high": ("high", "human", "expert"),
+    },
+    required=("task", "low", "high"),
+    ranked=("task", "low", "high"),
+)
 
 
 class _Run(NamedTuple):
@@ -48,7 +58,7 @@ def read_results(
     source: Source,
     wanted: Wanted,
     *,
-    format: LogFormat | None = None,
+    format: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
 ) -> Runs:
@@ -65,7 +75,7 @@ def read_results(
     elif (arrays := _json_arrays(path)) is not None:
         return _from_arrays(arrays, wanted, str(path))
     else:
-        expect = [*(name for names in ROLES.values() for name in names), *wanted.columns.values()]
+        expect = [*ROLES.known, *wanted.columns.values()]
         table = open_table(path, expect=expect, sheet=sheet)
     table = replace(table, decimal=decimal)
     is_chart = any(" - " in name and name.upper().endswith("__MIN") for name in table.columns)
@@ -157,15 +167,15 @@ def _from_chart(table: RawTable, wanted: Wanted) -> Runs:
     return Runs(rows=rows, step_unit=step_unit(axis))
 
 
-def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Runs:
+def _from_folder(folder: Path, wanted: Wanted, format: str | None) -> Runs:
     """A folder for each run, whose path gives the arm and the seed."""
-    found = {
-        f: files for f in ([format] if format else FILE_PATTERNS) if (files := log_files(folder, f))
-    }
+    formats = {name: LOG_FORMATS[name] for name in ([format] if format else LOG_FORMATS.names())}
+    found = {name: files for name, one in formats.items() if (files := log_files(folder, one))}
     if not found:
-        names = [n for f in ([format] if format else FILE_PATTERNS) for n in FILE_PATTERNS[f]]
+        names = [pattern for one in formats.values() for pattern in one.patterns]
         raise InputError(f"{folder}: no file in this folder is named {quoted(names, 'or')}.")
     format = next(iter(found))
+    default = [name for name in [formats[format].default_measure] if name]
     notes = (
         [message("stats.format_chosen", format=format, formats=quoted(found))]
         if len(found) > 1
@@ -190,12 +200,9 @@ def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Runs
     for run, files in runs.items():
         if run.arm not in arms:
             continue
-        rows, unit = read_log(files, format)
+        rows, unit = read_log(files, formats[format])
         units.setdefault(unit, files[0])
-        is_reward = format.startswith("sb3") and not wanted.measures
-        rows = keep_named(
-            rows, "measure", ["reward"] if is_reward else wanted.measures, str(files[0])
-        )
+        rows = keep_named(rows, "measure", wanted.measures or default, str(files[0]))
         parts.append(rows.assign(**run._asdict(), place=str(files[0])))
     if len(units) > 1:
         raise InputError(
@@ -207,7 +214,7 @@ def _from_folder(folder: Path, wanted: Wanted, format: LogFormat | None) -> Runs
     return Runs(
         rows=rows,
         step_unit=next(iter(units)),
-        irregular=format == "sb3-monitor",
+        irregular=formats[format].irregular,
         notes=tuple(notes),
     )
 
@@ -246,14 +253,9 @@ def _unnamed(source: str, name: str, pattern: str | None) -> InputError:
 def read_references(path: Path) -> dict[str, tuple[float, float]]:
     """Each task's reference scores, from a table with the columns task, low and high."""
     table = open_table(path, expect=["task", "low", "high"])
-
-    def column(*names: str) -> str:
-        return next(iter(table.matching(names)), None) or table.column(names[0])
-
-    tasks = table.labels(column(*ROLES["task"], "game"))
+    columns = _REFERENCES.assign(table.columns, {}, table.source)
+    tasks = table.labels(columns["task"])
     if (repeated := pd.Index(tasks).duplicated()).any():
         raise InputError(f"{table.where(repeated.argmax())}: this task comes twice. Keep one row.")
-    lows, highs = (
-        table.numbers(column(*n)) for n in (("low", "random"), ("high", "human", "expert"))
-    )
+    lows, highs = table.numbers(columns["low"]), table.numbers(columns["high"])
     return dict(zip(tasks, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))

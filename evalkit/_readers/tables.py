@@ -1,7 +1,6 @@
 """A table from a file or a DataFrame. Cells stay as written until a column is asked for."""
 
 import json
-import re
 import statistics
 import unicodedata
 import warnings
@@ -20,15 +19,11 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError, choices, quoted
 from evalkit._readers.delimited import SAMPLE_ROWS, Row, read_text, split_rows
 from evalkit._readers.numerals import is_number, marks_shown, plain
+from evalkit._readers.roles import as_spelt, folded, matching
 
 #: Text and workbooks are read cell by cell, and take some ten times their size in memory.
 MOST_BYTES = 200_000_000
 MOST_CELLS = 100_000_000
-
-
-def folded(name: str) -> str:
-    """A name without what people vary freely: case, width, spaces, hyphens and a full stop."""
-    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 
 @dataclass(frozen=True)
@@ -51,16 +46,11 @@ class RawTable:
 
     def matching(self, names: Iterable[str]) -> list[str]:
         """The columns that go by any of these names."""
-        wanted = {folded(name) for name in names}
-        return [column for column in self.columns if folded(column) in wanted]
+        return matching(names, self.columns)
 
     def column(self, name: str) -> str:
         """The column with this name, in whatever case the file has it."""
-        found = [name] if name in self.columns else self.matching([name])
-        if len(found) != 1:
-            valid = choices(name, self.columns, "columns")
-            raise InputError(f'{self.source}: there is no column "{name}". {valid}')
-        return found[0]
+        return as_spelt(name, self.columns, "column", self.source)
 
     def blank(self, column: str) -> NDArray[np.bool_]:
         return np.ma.getmaskarray(self.columns[column])
@@ -163,27 +153,6 @@ class RawTable:
             f'{self.where(row)}: the column "{column}" {found}, where {wanted} belongs. '
             "Correct the cell, or remove the row if it is not data."
         )
-
-
-def read_table(path: Path) -> pd.DataFrame:
-    """A CSV, TSV, JSON Lines, Parquet or xlsx file, indexed by line (or row) for messages.
-
-    A column of numbers comes as integers or floats, and any other as it is written. Blank cells
-    are missing. To have a stray cell named, use `open_table` and ask for each column by its type.
-    """
-    table = open_table(path)
-    columns: dict[str, Any] = {}
-    for name, cells in table.columns.items():
-        written = cells.compressed().tolist() if cells.dtype == object else []
-        if written and all(map(is_number, set(map(str, written)))):
-            values = table.numbers(name)
-            is_whole = ((np.abs(values) < 2.0**63) & (values == np.floor(values))).all()
-            columns[name] = table.integers(name) if is_whole else values
-        elif written and all(isinstance(cell, str) for cell in written):
-            columns[name] = np.where(table.blank(name), None, table.texts(name))  # type: ignore[call-overload]
-        else:
-            columns[name] = pd.Series(cells.data).mask(table.blank(name)).to_numpy()
-    return pd.DataFrame(columns, index=pd.Index(table.lines, name="line"))
 
 
 def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = None) -> RawTable:

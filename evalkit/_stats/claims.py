@@ -2,34 +2,37 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 from evalkit._errors import choices
+from evalkit._registry import Registry
+
+if TYPE_CHECKING:
+    from evalkit._stats.evidence import Test
 
 Direction = Literal["different", "higher", "lower", "equivalent", "non-inferior"]
-Test = Literal["sign-flip", "permutation", "paired-t", "welch-t"]
 Aggregate = Literal["mean", "iqm", "median", "optimality-gap", "probability-of-improvement"]
 Interval = Literal["default", "t", "percentile"]
 Correction = Literal["holm", "benjamini-hochberg", "none"]
 Summary = Literal["final", "auc", "last", "at", "steps-to", "best"]
 Better = Literal["higher", "lower"]
 
-#: Locks record these. Raise one whenever the method could give another number for the same data.
+TESTS: "Registry[Test]" = Registry(
+    "test",
+    "tests",
+    {
+        "sign-flip": "evalkit._stats.sign_flip:SIGN_FLIP",
+        "permutation": "evalkit._stats.permutation:PERMUTATION",
+        "paired-t": "evalkit._stats.student:PAIRED_T",
+        "welch-t": "evalkit._stats.student:WELCH_T",
+    },
+    plug_ins=False,
+)
+
+#: Locks record these, and each test's own. Raise one if the same data could give another number.
 METHOD_VERSIONS: dict[str, int] = {
-    name: 1 for names in (Test, Aggregate, Correction, Summary) for name in get_args(names)
+    name: 1 for names in (Aggregate, Correction, Summary) for name in get_args(names)
 }
-
-#: Sign flips of a mean are counted exactly up to this many pairs.
-EXACT_PAIRS = 40
-#: Splits of two samples' means are counted exactly up to this many: ten seeds against ten.
-EXACT_SPLITS = 200_000
-#: Other aggregates are computed afresh for each rearrangement: all of them, or this many drawn.
-REARRANGEMENTS = 9_999
-
-
-def random_draws(n: int) -> int:
-    """How many rearrangements of `n` values a Monte Carlo test of a mean draws."""
-    return 99_999 if n <= 1_000 else 9_999 if n <= 30_000 else 1_999
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,7 +40,7 @@ class Claim:
     """A claim about treatment minus control, in the units of the aggregate."""
 
     direction: Direction
-    test: Test = "sign-flip"
+    test: str = "sign-flip"
     smallest_effect: float | None = None
     aggregate: Aggregate = "mean"
     interval: Interval = "default"
@@ -46,8 +49,12 @@ class Claim:
     better: Better | None = None
 
     @property
+    def method(self) -> "Test":
+        return TESTS[self.test]
+
+    @property
     def paired(self) -> bool:
-        return self.test in ("sign-flip", "paired-t")
+        return self.method.paired
 
     @property
     def side(self) -> int:
@@ -64,14 +71,14 @@ class Claim:
 
 def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
     """Why the claim cannot be tested as it stands, with the fix; None if it can."""
-    for name, kind in {
-        "direction": Direction,
-        "test": Test,
-        "aggregate": Aggregate,
-        "interval": Interval,
+    for name, valid in {
+        "direction": get_args(Direction),
+        "test": TESTS.names(),
+        "aggregate": get_args(Aggregate),
+        "interval": get_args(Interval),
     }.items():
-        if (given := getattr(claim, name)) not in get_args(kind):
-            return f'There is no {name} "{given}". {choices(given, get_args(kind), f"{name}s")}'
+        if (given := getattr(claim, name)) not in valid:
+            return f'There is no {name} "{given}". {choices(given, valid, f"{name}s")}'
     margin, is_mean = claim.smallest_effect, claim.aggregate == "mean"
     problems = [
         (
@@ -108,7 +115,7 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
             'Against a value, use "mean".',
         ),
         (
-            claim.test in ("paired-t", "welch-t") and not is_mean,
+            not claim.method.randomised and not is_mean,
             f'The test "{claim.test}" compares means. For the aggregate "{claim.aggregate}", '
             'use "sign-flip" or "permutation".',
         ),
@@ -138,13 +145,5 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
 
 def smallest_p(claim: Claim, n: int) -> float:
     """The least p that the claim's test can give with `n` seeds an arm, whatever the data."""
-    if claim.test in ("paired-t", "welch-t"):
-        return 0.0 if n > 1 else 1.0
-    # Far below 64 seeds, every test has gone over to drawing its rearrangements.
-    few = min(n, 64)
-    count = 2**few if claim.paired else math.comb(2 * few, few)
-    if claim.aggregate != "mean":
-        count = min(count, REARRANGEMENTS + 1)
-    elif count > (2**EXACT_PAIRS if claim.paired else EXACT_SPLITS):
-        count = random_draws(n if claim.paired else 2 * n) + 1
+    count = claim.method.arrangements(n, claim.aggregate == "mean")
     return min(1.0, claim.tails / count)

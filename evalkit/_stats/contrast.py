@@ -10,11 +10,9 @@ from evalkit._stats.aggregates import batch_mean, sides, task_means
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
 from evalkit._stats.evidence import Evidence, Tails, effect_size
-from evalkit._stats.permutation import splits
 from evalkit._stats.rearrangement import Rearrangements
 from evalkit._stats.resampling import Bootstrap, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Bounds
-from evalkit._stats.sign_flip import sign_flips
 from evalkit._stats.student import Student, student
 
 #: With more seeds or deals than this, the bootstrap draws this many and rescales.
@@ -62,13 +60,9 @@ def contrast(
         test: Evidence = student(*samples, magnitude=magnitude)
         default, intervals["t"], tails = "t", test.interval(alpha), test.tails
         complete = not (np.isnan(treatment).any() or np.isnan(other).any())
-        if claim.test in ("sign-flip", "permutation"):
+        if claim.method.randomised:
             if complete or not isinstance(control, np.ndarray):
-                test = (
-                    sign_flips(samples[0], seed=seed, magnitude=magnitude)
-                    if claim.paired
-                    else splits(samples[0], samples[1], seed=seed)
-                )
+                test = claim.method.evidence(*samples, seed=seed, magnitude=magnitude)
                 tails = test.tails
                 if claim.interval == "default" and math.isfinite(
                     (ends := test.interval(alpha)).low

@@ -1,6 +1,7 @@
 """The form that every test takes: tail probabilities at any null, and the interval that follows."""
 
 import math
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -14,6 +15,8 @@ Alternative = Literal["two-sided", "less", "greater"]
 UNBOUNDED = Bounds(-math.inf, math.inf)
 #: Numbers closer than this, relative to the size of the data, are tied: they differ by rounding.
 ROUNDING = 1e-13
+#: Aggregates but the mean are computed afresh for each rearrangement: all, or this many drawn.
+REARRANGEMENTS = 9_999
 
 
 class Tails(NamedTuple):
@@ -32,6 +35,30 @@ class Evidence(Protocol):
 
     def interval(self, alpha: float) -> Bounds:
         """The nulls whose two-sided p is above `alpha`."""
+
+
+class Test(ABC):
+    """A test of a claim, with a name in `claims.TESTS`."""
+
+    #: Locks record it. It changes whenever the same data could give another number.
+    version: int = 1
+    #: Whether it weighs the differences of pairs, or two separate samples.
+    paired: bool
+    #: Whether it rearranges the data, and so can test other aggregates than the mean.
+    randomised: bool = False
+
+    @abstractmethod
+    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Evidence:
+        """The test of the differences, or of two samples. `magnitude` is the scores' size."""
+
+    def arrangements(self, n: int, is_mean: bool) -> float:
+        """How many the observed one is ranked among, with `n` seeds an arm. It bounds p below."""
+        return math.inf if n > 1 else 1
+
+
+def random_draws(n: int) -> int:
+    """How many rearrangements of `n` values a Monte Carlo test of a mean draws."""
+    return 99_999 if n <= 1_000 else 9_999 if n <= 30_000 else 1_999
 
 
 def tail_count(total: int, alpha: float) -> int:

@@ -8,10 +8,19 @@ from numpy.typing import ArrayLike
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats, finite, whole
-from evalkit._stats.claims import EXACT_SPLITS, random_draws
-from evalkit._stats.evidence import ROUNDING, Alternative, Crossings, significance
+from evalkit._stats.evidence import (
+    REARRANGEMENTS,
+    ROUNDING,
+    Alternative,
+    Crossings,
+    Test,
+    random_draws,
+    significance,
+)
 from evalkit._stats.results import Significance
 
+#: Splits of two samples' means are counted exactly up to this many: ten seeds against ten.
+EXACT_SPLITS = 200_000
 _BATCH_VALUES = 1 << 17
 
 
@@ -69,6 +78,21 @@ def splits(first: Floats, second: Floats, *, draws: int | None = None, seed: int
         traded = moved[:, :n].sum(axis=1)
         trades.append((moved @ pooled)[traded > 0] / traded[traded > 0])
     return Crossings(np.concatenate(trades), draws + 1, tolerance)
+
+
+class _Permutation(Test):
+    paired, randomised = False, True
+
+    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Crossings:
+        return splits(samples[0], samples[1], seed=seed)
+
+    def arrangements(self, n: int, is_mean: bool) -> float:
+        if not is_mean:
+            return min(math.comb(2 * min(n, 64), min(n, 64)), REARRANGEMENTS + 1)
+        return math.comb(2 * n, n) if _can_list(n, n) else random_draws(2 * n) + 1
+
+
+PERMUTATION = _Permutation()
 
 
 def _can_list(n: int, m: int) -> bool:

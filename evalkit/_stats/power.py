@@ -103,9 +103,9 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     if math.isfinite(spread.df):
         scale = scale / _chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
     below = above = -stdtrit(df, tail)
-    if claim.test in ("sign-flip", "permutation") and n <= _RANDOMISED_SEEDS:
+    if claim.method.randomised and n <= _RANDOMISED_SEEDS:
         below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
-    elif claim.test == "welch-t":
+    elif not (claim.paired or claim.method.randomised):  # Welch's degrees of freedom vary.
         share = rng.beta((n - 1) / 2, (n - 1) / 2, _STUDIES)
         below = above = -stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
     return scale * (mean - below * error), scale * (mean + above * error)

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from evalkit._random import generator
 from evalkit._stats.aggregates import sides
 from evalkit._stats.checks import Floats
-from evalkit._stats.claims import REARRANGEMENTS
-from evalkit._stats.evidence import ROUNDING, Tails
+from evalkit._stats.evidence import REARRANGEMENTS, ROUNDING, Tails
 
 _BATCH_VALUES = 1 << 16
 

@@ -14,6 +14,7 @@ from evalkit._random import generator
 from evalkit._stats import counted_iqm
 from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import Floats
+from evalkit._stats.proportions import wilson
 from evalkit._stats.student import satterthwaite
 
 Method = Literal["default", "percentile"]
@@ -206,6 +207,4 @@ def _wilson(share: Floats, reach: Floats, most: float, if_no_spread: float) -> F
     pull = np.minimum(
         np.where(spread, reach**2 / np.where(spread, binomial, 1), if_no_spread), most
     )
-    half = np.sqrt(pull * binomial + pull**2 / 4)
-    low, high = ((share + pull / 2 + side * half) / (1 + pull) for side in (-1, 1))
-    return np.stack([np.clip(low, 0, share), np.clip(high, share, 1)])
+    return wilson(share, pull)

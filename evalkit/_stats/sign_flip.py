@@ -13,19 +13,23 @@ from numpy.typing import ArrayLike
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats, finite, whole
-from evalkit._stats.claims import EXACT_PAIRS, random_draws
 from evalkit._stats.evidence import (
+    REARRANGEMENTS,
     ROUNDING,
     UNBOUNDED,
     Alternative,
     Crossings,
     Evidence,
     Tails,
+    Test,
+    random_draws,
     significance,
     tail_count,
 )
 from evalkit._stats.results import Bounds, Significance
 
+#: Sign flips of a mean are counted exactly up to this many pairs.
+EXACT_PAIRS = 40
 #: Up to this many pairs, all subsets are held in memory at once.
 _LISTED_PAIRS = 20
 _BATCH_VALUES = 1 << 17
@@ -73,6 +77,21 @@ def sign_flips(
         return _Halves(differences, tolerance)
     draws = draws or random_draws(n)
     return Crossings(_drawn_means(differences, draws, seed), draws + 1, tolerance)
+
+
+class _SignFlip(Test):
+    paired = randomised = True
+
+    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Evidence:
+        return sign_flips(samples[0], seed=seed, magnitude=magnitude)
+
+    def arrangements(self, n: int, is_mean: bool) -> float:
+        if not is_mean:
+            return min(2 ** min(n, 64), REARRANGEMENTS + 1)
+        return 2**n if n <= EXACT_PAIRS else random_draws(n) + 1
+
+
+SIGN_FLIP = _SignFlip()
 
 
 def subset_sums(values: Floats) -> Floats:

@@ -14,6 +14,7 @@ from evalkit._stats.evidence import (
     UNBOUNDED,
     Alternative,
     Tails,
+    Test,
     mean_difference,
     significance,
 )
@@ -87,6 +88,17 @@ def student(*samples: Floats, magnitude: float = 0.0) -> Student:
     error = math.sqrt(variances.sum())
     df = satterthwaite(variances, np.array([len(sample) for sample in samples]))
     return Student(estimate, error, fewest - 1 if error <= tolerance else float(df), tolerance)
+
+
+class _StudentTest(Test):
+    def __init__(self, *, paired: bool) -> None:
+        self.paired = paired
+
+    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Student:
+        return student(*samples, magnitude=magnitude)
+
+
+PAIRED_T, WELCH_T = _StudentTest(paired=True), _StudentTest(paired=False)
 
 
 def satterthwaite(variances: Floats, sizes: np.ndarray) -> Floats:

@@ -101,12 +101,12 @@ def test_tensorboard_scalars(tmp_path):
             "Keep or name one",
         ),
         ({"metrics.csv": "step,x\n1,1\n1,2\n"}, None, r'csv:3: "x" has another value at step 1'),
-        ({"metrics.csv": "stpe,x\n1,1\n"}, None, 'no column "step"'),
+        ({"metrics.csv": "stpe,x\n1,1\n"}, None, 'no column for "step"; it has "stpe"'),
         ({"metrics.csv": "step,x\n1.5,1\n"}, None, "whole number"),
         ({"metrics.csv": "step,x\n1,1\n2,oops\n"}, None, r'csv:3: .*"oops"'),
     ],
 )
-def test_faults_are_named(tmp_path, files, path, words):
+def test_errors_are_named(tmp_path, files, path, words):
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=words):

@@ -4,9 +4,20 @@ import pytest
 
 from evalkit._errors import InputError
 from evalkit._readers import tables
-from evalkit._readers.tables import open_table, read_table
+from evalkit._readers.tables import open_table
 
 CLEAN = pd.DataFrame({"name": ["é", "b"], "step": [1000, 2000], "value": [1234.5, -0.25]})
+
+
+def read_table(path):
+    table = open_table(path)
+    return pd.DataFrame(
+        {
+            "name": table.texts("name"),
+            "step": table.integers("step"),
+            "value": table.numbers("value"),
+        }
+    )
 
 
 @pytest.fixture
@@ -36,7 +47,21 @@ def saved(tmp_path):
     ],
 )
 def test_files_as_people_save_them(saved, content):
-    pd.testing.assert_frame_equal(read_table(saved(content)).reset_index(drop=True), CLEAN)
+    pd.testing.assert_frame_equal(read_table(saved(content)), CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", ["São", "Über", "Größe", "élève", "Dépôt", "µ-net", "“final”", "±1"]),
+        ("gbk", ["基线", "我们的方法", "無獎勵", "基準線", "PPO基线", "奖励"]),
+        ("utf-8", ["×", "基準線", "σ", "é"]),
+    ],
+)
+def test_a_name_comes_back_as_it_was_saved(saved, encoding, names):
+    for name in names:
+        table = open_table(saved(f"name,value\n{name},1\nbase,2\n".encode(encoding)))
+        assert table.texts("name").tolist() == [name, "base"]
 
 
 def test_parquet_and_workbooks(tmp_path):
@@ -45,7 +70,7 @@ def test_parquet_and_workbooks(tmp_path):
         pd.DataFrame({"Notes": ["Read me"]}).to_excel(book, sheet_name="notes", index=False)
         CLEAN.to_excel(book, sheet_name="data", index=False, startrow=2, startcol=1)
     for name in ("t.parquet", "t.xlsx"):
-        pd.testing.assert_frame_equal(read_table(tmp_path / name).reset_index(drop=True), CLEAN)
+        pd.testing.assert_frame_equal(read_table(tmp_path / name), CLEAN)
 
 
 def test_two_sheets_of_numbers_need_a_choice(tmp_path):

@@ -2,7 +2,7 @@ import itertools
 import math
 import re
 from dataclasses import replace
-from typing import get_args
+from typing import Literal, get_args
 
 import pandas as pd
 import pytest
@@ -99,7 +99,7 @@ def test_steps_to_a_threshold_are_in_steps_and_fewer_is_better(findings):
 @pytest.mark.parametrize(
     ("kind", "names"),
     [
-        ("test", claims.Test),
+        ("test", Literal[*claims.TESTS.names()]),
         ("aggregate", claims.Aggregate),
         ("summary", claims.Summary),
         ("verdict", Verdict),

@@ -11,14 +11,23 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from evalkit._arena.log.format import SCHEMA, read_header
-from evalkit._errors import InputError, choices, quoted
+from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.registry import GAMES, get_game
-from evalkit._readers.tables import RawTable, folded, open_table, sniff
+from evalkit._readers.roles import Roles
+from evalkit._readers.tables import RawTable, open_table, sniff
 
 REQUIRED = ("a", "b", "deal", "payoff_a")
 
 _ALIASES = {"payoff": "payoff_a", "seat": "seat_a"}
+_ROLES = Roles(
+    {name: (name, *(a for a, ours in _ALIASES.items() if ours == name)) for name in SCHEMA.names},
+    flag="--column {role}=NAME",
+    required=REQUIRED,
+    ranked=SCHEMA.names,
+    needs="A game log needs the two players (a, b), what both games of a deal share (deal), and "
+    "the payoff of a (payoff_a).",
+)
 _TEXTS = ("study", "game", "a", "b", "faults")
 _BATCH_ROWS, _BATCH_BYTES = 1 << 17, 32 << 20
 
@@ -44,7 +53,7 @@ class LogFile:
         else:
             self._table = open_table(path, expect=[*REQUIRED, *given.values()])
             present, self.rows = list(self._table.columns), len(self._table.lines)
-        self.columns = _mapping(path, present, given)
+        self.columns = _ROLES.assign(present, given, str(path))
         self.game_name = game or self._named_game()
 
     def game(self) -> Game | None:
@@ -135,35 +144,6 @@ class LogFile:
         name = next((rows["game"][0].as_py() for _, rows in self.batches(["game"])), None)
         # In someone else's log this column may as well number the games.
         return name if "".join(str(name).partition(":")[:2]) in GAMES else None
-
-
-def _mapping(path: Path, present: Sequence[str], given: Mapping[str, str]) -> dict[str, str]:
-    by_fold = {folded(name): name for name in present}
-    mapping = {}
-    for ours, theirs in given.items():
-        if ours not in SCHEMA.names:
-            raise InputError(
-                f'A game log has no column "{ours}". {choices(ours, SCHEMA.names, "columns")} '
-                "Write --column OURS=THEIRS."
-            )
-        if theirs and theirs not in present and folded(theirs) not in by_fold:
-            raise InputError(
-                f'{path} has no column "{theirs}". {choices(theirs, present, "columns")}'
-            )
-        if theirs:
-            mapping[ours] = theirs if theirs in present else by_fold[folded(theirs)]
-    taken = set(mapping.values())
-    for name in [*SCHEMA.names, *_ALIASES]:
-        ours = _ALIASES.get(name, name)
-        if ours not in given and name in by_fold and by_fold[name] not in taken:
-            mapping.setdefault(ours, by_fold[name])
-    if missing := [name for name in REQUIRED if name not in mapping]:
-        raise InputError(
-            f"{path} has no column for {quoted(missing)}; it has {quoted(present)}. Say which is "
-            f"which, like --column {missing[0]}=NAME. A game log needs the two players (a, b), "
-            "what both games of a deal share (deal), and the payoff of a (payoff_a)."
-        )
-    return mapping
 
 
 def _from_cells(table: RawTable, ours: str, theirs: str) -> pa.Array:

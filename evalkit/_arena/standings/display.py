@@ -58,7 +58,7 @@ def _tables(standings: Standings) -> Iterator[Table]:
             {"": a} | {b: _cell(standings, a, b) for b in standings.players}
             for a in standings.players
         ]
-        title = f"Payoff of the row against the column (* adjusted p < {standings.alpha:g})"
+        title = f"Payoff of the row against the column (* adjusted p ≤ {standings.alpha:g})"
         yield _table(title, rows)
     if standings.ratings:
         rows = [
@@ -119,7 +119,7 @@ def _cell(standings: Standings, a: str, b: str) -> str:
         pairing = standings[a, b]
     except KeyError:
         return "."
-    return _number(pairing.payoff) + "*" * (pairing.p_adjusted < standings.alpha)
+    return _number(pairing.payoff) + "*" * (pairing.p_adjusted <= standings.alpha)
 
 
 def _number(value: float | None, form: str = "+.3f") -> str:

@@ -67,7 +67,7 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         if (i := players.index(pairing.a)) != (j := players.index(pairing.b)):
             lead[i, j] = (pairing.payoff - pairing.opponent_payoff) / 2
             lead[j, i] = -lead[i, j]
-            significant[i, j] = significant[j, i] = pairing.p_adjusted < alpha
+            significant[i, j] = significant[j, i] = pairing.p_adjusted <= alpha
             score, games = tally.clusters.T
             wins[:, i, j], wins[:, j, i] = score, games - score
     beats = significant & (lead > 0)

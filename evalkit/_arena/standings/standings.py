@@ -146,7 +146,7 @@ class Standings:
     alpha: float = 0.05
     #: By player, where known; the mean over the seeds if there are several.
     exploitability: Mapping[str, float] = field(default_factory=dict)
-    #: Players of whom each beats the next and the last the first, with `p_adjusted` < alpha.
+    #: Players of whom each beats the next and the last the first, with `p_adjusted` ≤ alpha.
     cycles: tuple[tuple[str, ...], ...] = ()
     notes: tuple[Message, ...] = ()
 

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from scipy.special import stdtr, stdtrit
 
 from evalkit._arena.log.format import count_actions, decode_faults, split_actions
 from evalkit._arena.play.faults import KINDS
 from evalkit._arena.standings.standings import Aivat, Faults, Interval, Pairing, Record
+from evalkit._stats.proportions import wilson
+from evalkit._stats.student import Student
 
 Floats = NDArray[np.float64]
 #: What the figures need to know of each game, as arrays of one length: "deal", "payoff_a",
@@ -112,7 +113,7 @@ class Tally:
         """The figures; `p_adjusted` is left equal to `p`."""
         both = np.array([0.5, 0.5])
         moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
-        p = self._p(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1}))
+        p = self._student(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1})).tails(0).two_sided
         first, second = (
             Faults(**dict(zip(KINDS.values(), row, strict=True))) for row in self.faults.tolist()
         )
@@ -145,12 +146,12 @@ class Tally:
         rounding = 1e-12 * weights**2 @ self.products.diagonal() + self.units * (1e-13 * size) ** 2
         return mean, math.sqrt(squares / (self.units - 1) / self.units) if squares > rounding else 0
 
-    def _critical(self, alpha: float) -> float:
-        return float(stdtrit(max(self.units - 1, 1), 1 - alpha / 2))
+    def _student(self, mean: float, error: float) -> Student:
+        return Student(mean, error, self.units - 1)
 
     def _interval(self, mean: float, error: float, alpha: float) -> Interval:
-        half = self._critical(alpha) * error
-        return mean - half, mean + half
+        low, high = self._student(mean, error).interval(alpha)
+        return low, high
 
     def _rate(self, mean: float, error: float, alpha: float) -> tuple[float, Interval]:
         """With Wilson's interval at the number of independent games that would give this error."""
@@ -159,16 +160,8 @@ class Tally:
             return rate, (0.0, 1.0)
         binomial = rate * (1 - rate)
         size = max(binomial / error**2, self.units) if error else self.units
-        pull = self._critical(alpha) ** 2 / size
-        centre, half = rate + pull / 2, math.sqrt(pull * binomial + pull**2 / 4)
-        low, high = (centre - half) / (1 + pull), (centre + half) / (1 + pull)
-        return rate, (min(max(low, 0.0), rate), max(min(high, 1.0), rate))
-
-    def _p(self, mean: float, error: float) -> float:
-        if error == 0:
-            # t is undefined when all units agree; this is the sign-flip test's p.
-            return 1.0 if mean == 0 else 2.0 ** (1 - self.units)
-        return float(2 * stdtr(max(self.units - 1, 1), -abs(mean) / error))
+        low, high = wilson(rate, self._student(0, 1).interval(alpha).high ** 2 / size).tolist()
+        return rate, (low, high)
 
     def _record(self, seats: Floats, games: int, alpha: float) -> Record:
         own, other = (self._estimate(seats, {side: 1}) for side in (_PAYOFF_A, _PAYOFF_B))
