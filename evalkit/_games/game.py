@@ -150,6 +150,7 @@ class Valued(Game):
     baselines: tuple[str, ...] = ("greedy", "random")
     #: The seats whose moves are measured.
     measured_seats: tuple[int, ...] = (0, 1)
+    seat_names: tuple[str, ...] = ()
 
     @property
     def value_units(self) -> str:

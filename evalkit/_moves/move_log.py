@@ -39,8 +39,8 @@ ROLES = {
     "rules": ("rules",),
 }
 _REQUIRED = ("player", "game", "turn", "mover", "move")
-_OWN_SIDE = {"player", "participant", "human", "agent", "waller"}
-_OTHER_SIDE = {"opponent", "computer", "cat"}
+_OWN_SIDE = {"player", "participant", "human", "agent"}
+_OTHER_SIDE = {"opponent", "computer"}
 
 
 @dataclass(frozen=True)
@@ -183,7 +183,7 @@ class _Referee:
         values = list(dict.fromkeys(filter(None, rows[role])))
         if len(values) > 1:
             row = rows[rows[role] == values[1]].iloc[0]
-            raise self._fault(row, f"the {role} changes from {quoted(values[:2], 'to')}. Keep one.")
+            raise self._error(row, f"the {role} changes from {quoted(values[:2], 'to')}. Keep one.")
         return values[0] if values else ""
 
     def _replay(self, rows: pd.DataFrame) -> _Game:
@@ -192,7 +192,7 @@ class _Referee:
         opponent = self._constant(rows, "opponent")
         seat = int(game.to_move(state)[0]) ^ (not self._is_own(first, opponent))
         if seat not in game.measured_seats:
-            raise self._fault(first, f"in {game.name} the player moves first. Check the mover.")
+            raise self._error(first, f"in {game.name} the player moves first. Check the mover.")
         actions = []
         for row in self._in_order(rows):
             mover = seat ^ (not self._is_own(row, opponent))
@@ -210,7 +210,7 @@ class _Referee:
         due = int(rows["turn"].iloc[0] != 0)
         for row in rows.itertuples():
             if row.turn != due:
-                raise self._fault(
+                raise self._error(
                     row,
                     f"turn {due} should come here. Number both sides' moves together, from 1, "
                     "with no turn missing or repeated.",
@@ -223,29 +223,31 @@ class _Referee:
             try:
                 return self._game.set_up(layout)
             except InputError as error:
-                raise self._fault(row, str(error)) from None
+                raise self._error(row, str(error)) from None
         if not (layout.isascii() and layout.isdecimal() and len(layout) <= 20) or int(layout) >> 64:
-            raise self._fault(row, f"in {self._game.name}, the start must be the deal's key.")
+            raise self._error(row, f"in {self._game.name}, the start must be the deal's key.")
         return self._game.start(np.array([int(layout)], np.uint64))
 
     def _is_own(self, row: pd.Series, opponent: str) -> bool:
         said = folded(row.mover)
-        is_own = said in _OWN_SIDE or said == folded(row.player)
-        if is_own == (said in _OTHER_SIDE or said == folded(opponent)) or not said:
-            raise self._fault(row, f'the mover is "{row.mover}". Write "player" or "opponent".')
-        return is_own
+        own, other = {*_OWN_SIDE, folded(row.player)}, {*_OTHER_SIDE, folded(opponent)}
+        for seat, name in enumerate(self._game.seat_names):
+            (own if seat in self._game.measured_seats else other).add(folded(name))
+        if (said in own) == (said in other) or not said:
+            raise self._error(row, f'the mover is "{row.mover}". Write "player" or "opponent".')
+        return said in own
 
     def _action(self, row: pd.Series, state: State, mover: int) -> int:
         if (due := self._game.to_move(state)[0]) == NOBODY:
-            raise self._fault(row, "the game was over before this move. Check the earlier ones.")
+            raise self._error(row, "the game was over before this move. Check the earlier ones.")
         if due != mover:
-            raise self._fault(row, f'it is not the turn of "{row.mover}". A move may be missing.')
+            raise self._error(row, f'it is not the turn of "{row.mover}". A move may be missing.')
         said = folded(row.move).removesuffix(".0")
         action = self._actions.get(said)
         if action is not None and self._game.legal(state)[0, action]:
             return action
         is_number = action is None and said.isdecimal()
-        raise self._fault(
+        raise self._error(
             row,
             f'the move "{row.move}" is illegal. The legal moves are {quoted(self._legal(state))}.'
             + (" For numbered moves, give --numbered-from 0 or 1." if is_number else ""),
@@ -254,7 +256,7 @@ class _Referee:
     def _legal(self, state: State) -> list[str]:
         return list(compress(self._game.action_names, self._game.legal(state)[0]))
 
-    def _fault(self, row: pd.Series, text: str) -> InputError:
+    def _error(self, row: pd.Series, text: str) -> InputError:
         place = f'game {row.game} of "{row.player}", turn {row.turn}'
         return InputError(f"{self._source}:{row.line}: {place}: {text}")
 

@@ -193,7 +193,7 @@ class CircleCat(Board):
     )
     rules = Rules(result, moves, after, scores)
     piece_names, marks = ("wall", "cat"), "#C"
-    measured_seats = (0,)
+    seat_names, measured_seats = ("waller", "cat"), (0,)
     depths, usual_depth = range(1, 7), 4
     estimate_scale = 30.0
 
