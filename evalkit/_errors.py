@@ -8,7 +8,18 @@ from evalkit._display.escaping import printable
 
 
 class EvalkitError(Exception):
-    """Something that the user can put right. The command line prints it without a traceback."""
+    """Something that the user can put right. The command line prints it without a traceback.
+
+    Attributes
+    ----------
+    exit_status : int
+        What the command exits with.
+
+    Examples
+    --------
+    >>> issubclass(evalkit.GuardError, evalkit.EvalkitError)
+    True
+    """
 
     exit_status = 1
 
@@ -18,13 +29,41 @@ class EvalkitError(Exception):
 
 
 class InputError(EvalkitError, ValueError):
-    """Bad usage or bad input."""
+    """Bad usage or bad input. It is a `ValueError` too.
+
+    Attributes
+    ----------
+    exit_status : int
+        2.
+
+    Examples
+    --------
+    >>> try:
+    ...     evalkit.iqm([])
+    ... except evalkit.InputError as error:
+    ...     print(error)
+    scores is empty.
+    """
 
     exit_status = 2
 
 
 class GuardError(EvalkitError):
-    """The guard refused: going on would depart from the registered plan."""
+    """The guard refused: going on would depart from the registered plan.
+
+    Attributes
+    ----------
+    exit_status : int
+        1.
+
+    Examples
+    --------
+    >>> try:
+    ...     evalkit.analyze("example", alpha=0.1)
+    ... except evalkit.GuardError as error:
+    ...     print(str(error).partition(".")[0])
+    That is not the analysis that example registered
+    """
 
 
 def quoted(names: Iterable[object], last: str = "and") -> str:

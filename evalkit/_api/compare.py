@@ -81,13 +81,78 @@ def compare(
 ) -> Findings:
     """Test one or more arms against a control, in results that you already have.
 
-    `source` is a file (CSV, TSV, JSON Lines, Parquet, xlsx, npz, a Weights & Biases export), a
-    folder of logs, a DataFrame, or rliable's dict of runs × tasks arrays. Arms that share their
-    seeds get the paired sign-flip test, and arms that share none the permutation test. `columns`
-    names the column for a role ("arm", "seed", "task", "step", "game", "measure" or "value").
-    The other options are the flags of ``evalkit compare``.
+    Parameters
+    ----------
+    source
+        A file (CSV, TSV, JSON Lines, Parquet, xlsx, npz, a Weights & Biases export), a folder of
+        logs, a DataFrame, or rliable's dict of runs × tasks arrays.
+    control
+        The arm to compare with.
+    treatment
+        One arm or several. Several share `alpha`.
+    direction
+        What is claimed of treatment minus control: ``"different"``, ``"higher"``, ``"lower"``,
+        ``"equivalent"`` or ``"non-inferior"``.
+    test
+        ``"sign-flip"``, ``"permutation"``, ``"paired-t"`` or ``"welch-t"``. By default, arms that
+        share their seeds get the first, and arms that share none the second.
+    aggregate
+        ``"mean"``, ``"iqm"``, ``"median"``, ``"optimality-gap"`` or ``"probability-of-
+        improvement"``.
+    interval
+        ``"default"``, ``"t"`` or ``"percentile"``.
+    smallest_effect
+        The smallest difference that would matter.
+    one_sided
+        Give all of `alpha` to the claimed side.
+    better
+        Whether ``"higher"`` or ``"lower"`` scores are good.
+    alpha
+        The accepted rate of false claims.
+    correction
+        ``"holm"``, ``"benjamini-hochberg"`` or ``"none"``.
+    measure
+        Which measure to test, if the data have several.
+    summary, k, step, threshold
+        How a run's curve becomes one number, as in `summarise`.
+    chosen_on
+        For the summary ``"best"``: the measure that chooses the checkpoint.
+    every
+        Put the runs on one grid, with a checkpoint every so many steps.
+    rule
+        The value of a window of that grid: its ``"mean"``, its ``"last"``, or the one at the
+        ``"exact"`` step.
+    references
+        Each task's low and high score, or a file of them. Scores are scaled from 0 to 1.
+    drop_unpaired
+        Leave out the seeds that some arm lacks.
+    worst
+        The score that a diverged run counts as.
+    columns
+        The column that has a role, as in ``{"seed": "rng"}``. The roles are arm, seed, task, step,
+        game, measure and value.
+    pattern
+        How a run's name gives its arm and seed, as in ``"{arm}_seed{seed}"``.
+    format
+        Which logs to read in a folder.
+    sheet
+        Which sheet of a workbook to read.
+    decimal
+        ``"point"`` or ``"comma"``, where the numbers do not show it.
+    seed
+        Of the resampling.
+    workspace
+        If this folder is a workspace, the data's seeds are recorded there as seen.
 
-    >>> found = compare({"a": [1, 2, 3, 4], "b": [5, 6, 7, 8]}, control="a", treatment="b")
+    Returns
+    -------
+    Findings
+        One exploratory finding for each treatment: H1, H2 and so on.
+
+    Examples
+    --------
+    >>> scores = {"a": [1, 2, 3, 4], "b": [5, 6, 7, 8]}
+    >>> found = evalkit.compare(scores, control="a", treatment="b")
     >>> found["H1"].estimate, found["H1"].verdict
     (4.0, 'supported')
     """

@@ -138,14 +138,48 @@ def power(
 ) -> Power:
     """The seeds needed to detect `effect`, and the effect that `seeds` seeds an arm can detect.
 
-    The test is simulated on normal scores. Their spread is `sd` (of one arm, between seeds),
-    `sd_difference` (of the paired difference) or that of `pilot`: a study's name, findings, or
-    anything that `compare` reads. A pilot also gives the hypotheses and their tests, and its
-    spread counts as uncertain. Pairing is assumed not to help, unless `correlation` says so.
+    The test is simulated on normal scores.
 
-    With `win_rate`, the result is the games needed to tell that rate from `baseline`.
+    Parameters
+    ----------
+    pilot
+        A study's name, findings, or anything that `compare` reads. It gives the spread, which
+        counts as uncertain, and the hypotheses with their tests.
+    effect
+        The true difference to size for.
+    seeds
+        Give the power of this many seeds an arm.
+    sd
+        Without a pilot: one arm's standard deviation between seeds.
+    sd_difference
+        Or that of the paired difference.
+    correlation
+        Between the arms on one seed. Without it, pairing is assumed not to help.
+    hypothesis
+        Which of the pilot's hypotheses to size. By default, all.
+    control, treatment
+        The arms, if the pilot is a table.
+    direction, test, smallest_effect, one_sided, better, alpha
+        The claim and its test, as in `compare`. They override the pilot's.
+    power
+        The wanted chance of success.
+    family_size
+        How many hypotheses share `alpha`.
+    win_rate
+        Count games in place of seeds: how many tell this rate from `baseline`.
+    baseline
+        The win rate to tell it from.
+    workspace
+        Where the pilot study is.
 
-    >>> power(sd_difference=1.0, effect=1.0, test="paired-t").seeds_needed
+    Returns
+    -------
+    Power
+        With `seeds_needed`, and in `to_frame()` what each number of seeds can detect.
+
+    Examples
+    --------
+    >>> evalkit.power(sd_difference=1.0, effect=1.0, test="paired-t").seeds_needed
     10
     """
     if not 0.5 <= probability(power, "power") <= 0.999:

@@ -16,10 +16,26 @@ from evalkit._stats.checks import Floats, Scores, finite, score_matrix
 def iqm(scores: Scores) -> float:
     """The interquartile mean: the mean of all runs on all tasks, less a quarter at each end.
 
-    Of n scores, ``n // 4`` are cut from each end. `scores` is runs × tasks or one axis of runs;
-    for unequal runs it is ``{task: runs}`` or a masked array, and each task has the same weight.
+    Of n scores, ``n // 4`` are cut from each end, as in rliable.
 
-    >>> iqm([0, 1, 2, 100])
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+
+    Returns
+    -------
+    float
+        The mean of the middle half.
+
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> evalkit.iqm([0, 1, 2, 100])
     1.5
     """
     return float(batch_iqm(score_matrix(scores)))
@@ -28,7 +44,20 @@ def iqm(scores: Scores) -> float:
 def task_mean(scores: Scores) -> float:
     """The mean over tasks of each task's mean over runs.
 
-    >>> task_mean({"pong": [1, 3], "go": [10]})
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+
+    Returns
+    -------
+    float
+        The mean, in the units of the scores.
+
+    Examples
+    --------
+    >>> evalkit.task_mean({"pong": [1, 3], "go": [10]})
     6.0
     """
     return float(batch_mean(score_matrix(scores)))
@@ -37,7 +66,20 @@ def task_mean(scores: Scores) -> float:
 def task_median(scores: Scores) -> float:
     """The median over tasks of each task's mean over runs.
 
-    >>> task_median([[1, 2, 30], [3, 4, 50]])
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+
+    Returns
+    -------
+    float
+        The median, in the units of the scores.
+
+    Examples
+    --------
+    >>> evalkit.task_median([[1, 2, 30], [3, 4, 50]])
     3.0
     """
     return float(batch_median(score_matrix(scores)))
@@ -46,7 +88,26 @@ def task_median(scores: Scores) -> float:
 def optimality_gap(scores: Scores, *, gamma: float = 1.0) -> float:
     """The mean shortfall from the score `gamma`. A run above it falls short by nothing.
 
-    >>> optimality_gap([0.5, 1.5])
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+    gamma
+        The score that counts as optimal.
+
+    Returns
+    -------
+    float
+        The gap. Lower is better.
+
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> evalkit.optimality_gap([0.5, 1.5])
     0.25
     """
     return float(batch_gap(score_matrix(scores), gamma=float(finite(gamma, "gamma", (0,)))))
@@ -57,7 +118,26 @@ def probability_of_improvement(treatment: Scores, control: Scores) -> float:
 
     A tie counts as half.
 
-    >>> probability_of_improvement([2, 3], [1, 2])
+    Parameters
+    ----------
+    treatment
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+    control
+        The same for the other arm, on the same tasks. The numbers of runs may differ.
+
+    Returns
+    -------
+    float
+        From 0 to 1. Equal arms give one half.
+
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> evalkit.probability_of_improvement([2, 3], [1, 2])
     0.875
     """
     return float(batch_improvement(*same_tasks(treatment, control)))

@@ -46,15 +46,42 @@ def stratified_bootstrap(
 ) -> Estimate:
     """A statistic of runs × tasks with its interval, by resampling the runs within each task.
 
-    `statistic` is any function from scores to a number. With `control`, the result is the
-    statistic of `scores` minus that of `control`, or else their `probability_of_improvement`.
-    If a row is one seed on all tasks, set `shared_seeds`, and rows are resampled whole. If it is
-    the same seed in both arms, set `paired`.
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+    statistic
+        Any function from scores to a number, such as `iqm`.
+    control
+        A second arm's scores. The result is then the statistic of `scores` minus that of `control`,
+        or their `probability_of_improvement`.
+    paired
+        Whether a row is the same seed in both arms.
+    shared_seeds
+        Whether a row is one seed on all tasks. Rows are then resampled whole.
+    method
+        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
+        interval, which is too narrow then.
+    confidence_level
+        The share of studies in which the interval should hold the truth.
+    n_resamples
+        How many resamples to draw.
+    seed
+        Of the resampling. The same seed gives the same interval.
 
-    The default interval is the percentile interval expanded for few runs, with forms of its own
-    for a probability and a gap. ``method="percentile"`` is rliable's, which is too narrow then.
+    Returns
+    -------
+    Estimate
+        With `estimate`, `low`, `high`, `confidence_level` and `method`.
 
-    >>> stratified_bootstrap([[1, 4], [2, 5], [3, 6], [2, 4], [1, 6]]).estimate
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> evalkit.stratified_bootstrap([[1, 4], [2, 5], [3, 6], [2, 4], [1, 6]]).estimate
     3.3333333333333335
     """
     proportion = statistic is aggregates.probability_of_improvement
@@ -104,10 +131,39 @@ def performance_profile(
 ) -> Band:
     """The share of runs that score above each threshold, with an interval at each.
 
-    With `average_runs` it is the share of tasks whose mean is above. The other options are those
-    of `stratified_bootstrap`.
+    Parameters
+    ----------
+    scores
+        Runs × tasks, or one axis of runs. Where tasks have unequal runs, give ``{task: runs}`` or a
+        masked array; every task keeps the same weight.
+    thresholds
+        The scores at which the profile is taken.
+    average_runs
+        Give the share of tasks whose mean is above, in place of the share of runs.
+    shared_seeds
+        Whether a row is one seed on all tasks. Rows are then resampled whole.
+    method
+        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
+        interval, which is too narrow then.
+    confidence_level
+        The share of studies in which the interval should hold the truth.
+    n_resamples
+        How many resamples to draw.
+    seed
+        Of the resampling. The same seed gives the same interval.
 
-    >>> performance_profile([0.1, 0.4, 0.6, 0.7, 0.9], [0.0, 0.5]).estimate
+    Returns
+    -------
+    Band
+        With the arrays `x`, `estimate`, `low` and `high`, and `to_frame()`.
+
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> evalkit.performance_profile([0.1, 0.4, 0.6, 0.7, 0.9], [0.0, 0.5]).estimate
     array([1. , 0.6])
     """
     bars = finite(thresholds, "thresholds")
@@ -151,12 +207,38 @@ def sample_efficiency_curve(
     n_resamples: int = 2_000,
     seed: int = 0,
 ) -> Band:
-    """A statistic at each checkpoint of runs × tasks × steps, with an interval at each.
+    """A statistic at each checkpoint, with an interval at each.
 
-    `scores` may also be runs × steps, or masked where runs are unequal. Each interval holds on its
-    own; `simultaneous_band` gives one that holds for the whole curve.
+    Each interval holds on its own. `simultaneous_band` gives one that holds for the whole curve.
 
-    >>> sample_efficiency_curve([10, 20], [[1, 2], [2, 3], [3, 4], [4, 5], [5, 6]]).estimate
+    Parameters
+    ----------
+    steps
+        The checkpoints.
+    scores
+        Runs × tasks × steps, or runs × steps. Mask the runs that a task lacks.
+    statistic
+        Any function from one checkpoint's scores to a number.
+    shared_seeds
+        Whether a row is one seed on all tasks. Rows are then resampled whole.
+    method
+        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
+        interval, which is too narrow then.
+    confidence_level
+        The share of studies in which the interval should hold the truth.
+    n_resamples
+        How many resamples to draw.
+    seed
+        Of the resampling. The same seed gives the same interval.
+
+    Returns
+    -------
+    Band
+        With the arrays `x`, `estimate`, `low` and `high`, and `to_frame()`.
+
+    Examples
+    --------
+    >>> evalkit.sample_efficiency_curve([10, 20], [[1, 2], [2, 3], [3, 4], [4, 5], [5, 6]]).estimate
     array([3., 4.])
     """
     x = finite(steps, "steps")

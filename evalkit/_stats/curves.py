@@ -18,7 +18,21 @@ def auc(steps: ArrayLike, values: ArrayLike) -> float:
 
     The steps may be uneven. A curve of one checkpoint has that checkpoint's value.
 
-    >>> auc([0, 10, 40], [0.0, 1.0, 1.0])
+    Parameters
+    ----------
+    steps
+        The checkpoints, in any order.
+    values
+        One run's value at each.
+
+    Returns
+    -------
+    float
+        In the units of `values`.
+
+    Examples
+    --------
+    >>> evalkit.auc([0, 10, 40], [0.0, 1.0, 1.0])
     0.875
     """
     return summarise(steps, values, "auc")
@@ -44,7 +58,33 @@ def summarise(
     - "best": the value at the checkpoint where `chosen_on` is best. That curve must come from
       other games, as the best of noisy scores is biased in its own favour.
 
-    >>> summarise([10, 20, 30], [0.1, 0.6, 0.5], "steps-to", threshold=0.5, better="higher")
+    Parameters
+    ----------
+    steps
+        The checkpoints, in any order.
+    values
+        One run's value at each.
+    summary
+        One of the six above.
+    k
+        For ``"last"``: how many checkpoints to average.
+    step
+        For ``"at"``: the checkpoint.
+    threshold
+        For ``"steps-to"``: the value to reach.
+    better
+        For ``"steps-to"`` and ``"best"``: whether ``"higher"`` or ``"lower"`` values are good.
+    chosen_on
+        For ``"best"``: the second curve, at the same steps.
+
+    Returns
+    -------
+    float
+        A value of the curve, or a step for ``"steps-to"``.
+
+    Examples
+    --------
+    >>> evalkit.summarise([10, 20, 30], [0.1, 0.6, 0.5], "steps-to", threshold=0.5, better="higher")
     20.0
     """
     x, y = finite(steps, "steps"), finite(values, "values")
@@ -127,7 +167,22 @@ def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> B
     enough. That chance comes from how far the seeds' residuals turn from step to step: the tube
     formula for t processes (Worsley 1994; Telschow and Schwartzman 2022). One seed gives no bound.
 
-    >>> simultaneous_band([[1, 2], [2, 4], [3, 3], [2, 2], [2, 4]]).estimate
+    Parameters
+    ----------
+    curves
+        Seeds × steps.
+    confidence_level
+        The share of studies in which the band should hold the whole curve.
+
+    Returns
+    -------
+    Band
+        With the arrays `x`, `estimate`, `low` and `high`, and `to_frame()`. `x` counts the steps
+        from 0.
+
+    Examples
+    --------
+    >>> evalkit.simultaneous_band([[1, 2], [2, 4], [3, 3], [2, 2], [2, 4]]).estimate
     array([2., 3.])
     """
     values = finite(curves, "curves", (2,))

@@ -38,7 +38,27 @@ def permutation_test(
     least as extreme; the two-sided p is twice the smaller. It is exact up to 200,000 splits.
     Beyond that, or if `n_resamples` is given, splits are drawn from `seed`.
 
-    >>> permutation_test([4, 5, 6], [1, 2, 3]).pvalue
+    Parameters
+    ----------
+    treatment
+        One score for each run.
+    control
+        The same for the other arm.
+    alternative
+        ``"two-sided"``, or the side that is claimed: ``"greater"`` or ``"less"``.
+    n_resamples
+        Draw this many splits, in place of counting all.
+    seed
+        Of the draws.
+
+    Returns
+    -------
+    Significance
+        With `statistic` (the mean difference), `pvalue`, `effect_size` and `confidence_interval()`.
+
+    Examples
+    --------
+    >>> evalkit.permutation_test([4, 5, 6], [1, 2, 3]).pvalue
     0.1
     """
     first, second = finite(treatment, "treatment"), finite(control, "control")

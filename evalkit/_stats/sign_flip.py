@@ -48,7 +48,25 @@ def sign_flip_test(
     extreme as the observed one. It is exact up to 40 pairs. Beyond that, or if `n_resamples` is
     given, signs are drawn from `seed` and the observed ones count as a draw, so p is never zero.
 
-    >>> sign_flip_test([0.1, 0.2, -0.3, 0.4]).pvalue
+    Parameters
+    ----------
+    differences
+        Treatment minus control, one for each seed.
+    alternative
+        ``"two-sided"``, or the side that is claimed: ``"greater"`` or ``"less"``.
+    n_resamples
+        Draw this many sign patterns, in place of counting all.
+    seed
+        Of the draws.
+
+    Returns
+    -------
+    Significance
+        With `statistic` (the mean difference), `pvalue`, `effect_size` and `confidence_interval()`.
+
+    Examples
+    --------
+    >>> evalkit.sign_flip_test([0.1, 0.2, -0.3, 0.4]).pvalue
     0.625
     """
     sample = finite(differences, "differences")

@@ -30,7 +30,25 @@ def t_test(
 ) -> Significance:
     """Student's t test of the paired differences, or Welch's of two independent samples.
 
-    >>> round(t_test([2, 4, 7], [1, 2, 3], paired=True).pvalue, 3)
+    Parameters
+    ----------
+    treatment
+        One score for each run.
+    control
+        The same for the other arm.
+    paired
+        Whether the two have the same seeds in the same order.
+    alternative
+        ``"two-sided"``, or the side that is claimed: ``"greater"`` or ``"less"``.
+
+    Returns
+    -------
+    Significance
+        With `statistic` (the mean difference), `pvalue`, `effect_size` and `confidence_interval()`.
+
+    Examples
+    --------
+    >>> round(evalkit.t_test([2, 4, 7], [1, 2, 3], paired=True).pvalue, 3)
     0.118
     """
     samples = [finite(treatment, "treatment"), finite(control, "control")]

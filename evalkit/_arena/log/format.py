@@ -64,9 +64,17 @@ _GROUP_BYTES = 32 << 20
 def game_log_schema() -> "pandera.pandas.DataFrameSchema":
     """The pandera schema of a game log.
 
+    Returns
+    -------
+    pandera.pandas.DataFrameSchema
+        Every column, with its type and the values that it may hold.
+
     Examples
     --------
-    >>> evalkit.game_log_schema().validate(pandas.read_parquet("games.parquet"))  # doctest: +SKIP
+    >>> import pandas as pd
+    >>> _ = evalkit.arena("leduc", ["always-call", "always-raise"], games=4, out="games.parquet")
+    >>> len(evalkit.game_log_schema().validate(pd.read_parquet("games.parquet")))
+    4
     """
     from pandera.pandas import Check, Column, DataFrameSchema
 

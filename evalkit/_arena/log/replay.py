@@ -75,9 +75,29 @@ def replay(
     columns: Mapping[str, str] | None = None,
     game: str | None = None,
 ) -> Replay:
-    """Play one game of a log again, from its deal key and its actions. Rows count from 0.
+    """Play one game of a log again, from its deal key and its actions.
 
-    >>> print(evalkit.replay("games.parquet", 17))  # doctest: +SKIP
+    Parameters
+    ----------
+    log
+        A game log.
+    row
+        The game, counted from 0.
+    columns
+        For someone else's log: the column that has each of evalkit's names.
+    game
+        The game, if the log does not name it.
+
+    Returns
+    -------
+    Replay
+        It prints each move with the position before it.
+
+    Examples
+    --------
+    >>> _ = evalkit.arena("leduc", ["always-call", "always-raise"], games=4, out="games.parquet")
+    >>> "raise" in str(evalkit.replay("games.parquet", 1))
+    True
     """
     file = LogFile(Path(log), columns, game)
     if missing := [name for name in ("deal_key", "seat_a", "actions") if name not in file.columns]:
