@@ -31,8 +31,8 @@ from ._compiled import compiled as compiled
 from ._errors import EvalkitError as EvalkitError
 from ._errors import GuardError as GuardError
 from ._errors import InputError as InputError
-from ._findings.findings import Finding as Finding
 from ._findings.findings import Findings as Findings
+from ._findings.records import Finding as Finding
 from ._games.adapters.offering import pettingzoo_env as pettingzoo_env
 from ._games.cribbage.by_name import cribbage_score as cribbage_score
 from ._games.cribbage.by_name import cribbage_throws as cribbage_throws

@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 
 from evalkit._analysis.results import Results
-from evalkit._findings.findings import Trajectories
+from evalkit._findings.records import Trajectories
 from evalkit._measures.measure import MEASURES, raw_file
 from evalkit._moves.histories import Games, History
 from evalkit._moves.measure import TrajectoryMeasure, TrajectorySettings

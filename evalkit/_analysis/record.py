@@ -7,7 +7,7 @@ import tomlkit
 
 from evalkit._analysis.standing import earlier_studies, exploration_command
 from evalkit._display.printing import listed
-from evalkit._findings.findings import EarlierStudy, Moment, StudyRecord
+from evalkit._findings.records import EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from evalkit._display.printing import listed
-from evalkit._findings import findings
-from evalkit._findings.findings import Finding
+from evalkit._findings import records
+from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, normalise, score_runs
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
@@ -25,10 +25,10 @@ _NUMBERS = {"seed": "int64", "value": "float64"}
 _RUN = SCORE_COLUMNS[:3]
 
 
-def describe(name: str, metric: Metric, lock: Lock) -> findings.Metric:
+def describe(name: str, metric: Metric, lock: Lock) -> records.Metric:
     series = lock.design.series.get(metric.measure)
     is_scaled = series is not None and any(task.reference for task in lock.design.tasks.values())
-    return findings.Metric(
+    return records.Metric(
         name=name,
         measure=metric.measure,
         summary=metric.summary,

@@ -8,8 +8,7 @@ from evalkit._agents.players import RANDOM_CAUTION
 from evalkit._analysis.exploration import Exploration
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
-from evalkit._findings.findings import Finding
-from evalkit._findings.wording import term
+from evalkit._findings.records import Finding
 from evalkit._guard.audit import Audit
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
@@ -18,6 +17,7 @@ from evalkit._plan.pinned import method_versions
 from evalkit._plan.schema import Metric
 from evalkit._store.sealed import Record
 from evalkit._text import Message, message
+from evalkit._text.phrases import term
 
 
 def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding], list[Message]]:

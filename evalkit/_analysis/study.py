@@ -13,7 +13,8 @@ from evalkit._analysis.record import study_record
 from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
 from evalkit._arena.standings.standings import Standings
 from evalkit._errors import GuardError
-from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding
 from evalkit._findings.scores import summarise_arms
 from evalkit._guard.audit import Audit, audit
 from evalkit._guard.problems import DATA_INTACT

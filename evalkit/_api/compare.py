@@ -11,7 +11,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from evalkit._errors import InputError
-from evalkit._findings.findings import Findings, Metric
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Metric
 from evalkit._findings.scores import (
     DifferentGrids,
     Question,

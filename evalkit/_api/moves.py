@@ -9,15 +9,15 @@ import pandas as pd
 
 from evalkit._analysis.results import SCORE_COLUMNS
 from evalkit._errors import InputError, quoted
-from evalkit._findings import wording
-from evalkit._findings.findings import Finding, Findings, Metric, Trajectories
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding, Metric, Trajectories
 from evalkit._findings.trajectory_tables import by_cohort, cohort
 from evalkit._moves.decisions import Yardstick
 from evalkit._moves.move_log import MOST_GAMES, Log, Reading, read_log
 from evalkit._moves.phases import WINDOW
 from evalkit._moves.trajectories import trajectories
 from evalkit._stats.checks import probability, whole
-from evalkit._text import LANGUAGES, Message, message
+from evalkit._text import LANGUAGES, Message, message, phrases
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 _Place = str | os.PathLike[str]
@@ -110,7 +110,7 @@ def _findings(found: Trajectories) -> Findings:
     findings: list[Finding] = []
     metrics = {}
     for change, gain in ((c, c.gain) for c in found.changes if c.gain):
-        name, label = change.measure, wording.term("measure", change.measure)
+        name, label = change.measure, phrases.term("measure", change.measure)
         if len(cohorts) > 1:
             name = f"{name}({change.group}, {change.opponent})"
             label = message("report.aside", text=label, aside=cohort(change.group, change.opponent))

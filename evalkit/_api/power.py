@@ -2,7 +2,6 @@
 
 import math
 import os
-import textwrap
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -12,9 +11,12 @@ import numpy as np
 import pandas as pd
 
 from evalkit._api.compare import compare
-from evalkit._display.printing import Printed, columns
+from evalkit._display import numerals
+from evalkit._display.printing import Block, Paragraph, Printed
+from evalkit._display.table import Table
 from evalkit._errors import InputError, choices
-from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, seeds_by_tasks
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, probability, whole
@@ -77,7 +79,7 @@ class Power(Printed):
             {key: getattr(self, key) for key in ("win_rate", "baseline", "games_needed")}
         ]
 
-    def _text(self) -> str:
+    def _text(self) -> str | list[Block]:
         shared = f" shared by {self.family_size} hypotheses" if self.family_size > 1 else ""
         terms = f"{100 * self.power:g}% power at alpha {self.alpha:g}{shared}"
         if self.games_needed is not None:
@@ -87,10 +89,10 @@ class Power(Printed):
                 "One about a way of training needs seeds."
             )
         lead = f"{self.seeds_needed:,} seeds an arm give" if self.seeds_needed else "For"
-        return "\n\n".join([f"{lead} {terms}.", *map(_paragraph, self.hypotheses)])
+        return [f"{lead} {terms}.", *(block for each in self.hypotheses for block in _blocks(each))]
 
 
-def _paragraph(sizing: Sizing) -> str:
+def _blocks(sizing: Sizing) -> list[Block]:
     head = f"{sizing.id}: " + ", ".join(
         filter(None, (sizing.metric, sizing.direction, sizing.test))
     )
@@ -98,19 +100,18 @@ def _paragraph(sizing: Sizing) -> str:
         needed = f"{sizing.seeds_needed:,}" if sizing.seeds_needed else "over 100,000"
         head += f". An effect of {sizing.effect:.3g} needs {needed} seeds."
     has_margin = sizing.direction in ("equivalent", "non-inferior")
-    header = ["seeds", "narrowest margin" if has_margin else "detectable effect", "power"]
+    header = ["Seeds", "Narrowest margin" if has_margin else "Detectable effect", "Power"]
     rows = [
         [
             f"{size.seeds:,}",
             "too few seeds" if size.detectable_effect is None else f"{size.detectable_effect:.3g}",
-            f"{size.power or 0:.0%}",
+            numerals.percent(size.power or 0),
         ]
         for size in sizing.sizes
     ]
     width = 2 if sizing.effect is None else 3
-    table = columns(header[:width], [row[:width] for row in rows])
-    notes = [textwrap.fill(note, 96) for note in sizing.notes]
-    return head + "\n" + textwrap.indent("\n".join([*notes, "", table]), "    ")
+    table = Table(header[:width], [row[:width] for row in rows], "r" * width)
+    return [Paragraph(head), *(Paragraph(note, detail=True) for note in sizing.notes), table]
 
 
 def power(

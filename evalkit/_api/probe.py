@@ -16,7 +16,9 @@ from evalkit._api.arena import named_player
 from evalkit._arena.play.entrant import enter
 from evalkit._arena.play.faults import FaultRule, contained, decide
 from evalkit._arena.play.loop import play
-from evalkit._display.printing import Printed, columns
+from evalkit._display import numerals
+from evalkit._display.printing import Block, Printed
+from evalkit._display.table import Cell, Table
 from evalkit._errors import InputError
 from evalkit._games.boards.board import Board
 from evalkit._games.registry import get_game
@@ -71,27 +73,27 @@ class Probes(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(level) for level in self.levels]
 
-    def _text(self) -> str:
-        rows = [
+    def _text(self) -> list[Block]:
+        rows: list[list[Cell]] = [
             [
                 f"{one.level} {one.ability}",
                 f"{one.correct} of {one.asked}",
-                "{:.0%} to {:.0%}".format(*one.interval),
-                f"{one.to_beat:.0%}",
-                f"{one.p:.3g}",
+                numerals.span(one.interval, numerals.percent),
+                numerals.percent(one.to_beat),
+                numerals.p_value(one.p, self.alpha),
                 one.faults,
                 "shown" if one.passed else "not shown",
             ]
             for one in self.levels
         ]
-        head = ["level", "correct", f"{1 - self.alpha:.0%} interval", "to beat", "p", "faults", ""]
-        return "\n".join(
-            [
-                f"{self.player} in {self.game} (exploratory)\n\n{columns(head, rows)}\n",
-                f"Half-way through the games, level 4 stood at {self.levels[-1].half_way:.0%}.",
-                "Not shown is not disproved: more --questions can show a weaker ability.",
-            ]
-        )
+        interval = f"{numerals.level(self.alpha)} interval"
+        head = ["Level", "Correct", interval, "To beat", "p", "Faults", "Verdict"]
+        half_way = numerals.percent(self.levels[-1].half_way or 0)
+        return [
+            Table(head, rows, "lrrrrrl", f"{self.player} in {self.game} (exploratory)"),
+            f"Half-way through the games, level 4 stood at {half_way}.\n"
+            "Not shown is not disproved: more --questions can show a weaker ability.",
+        ]
 
 
 def probe(

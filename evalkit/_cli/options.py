@@ -69,7 +69,9 @@ def command(function: Callable[..., Any]) -> click.Command:
 
 
 def _as_json(document: Any) -> str:
-    return json.dumps(document, indent=2, allow_nan=False)
+    from evalkit._display.printing import plain
+
+    return json.dumps(plain(document), indent=2, allow_nan=False)
 
 
 def _complain(error: EvalkitError | OSError, as_json: bool) -> int:

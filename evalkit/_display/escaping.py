@@ -57,7 +57,7 @@ def printable(text: object) -> str:
 
 def one_line(text: object) -> str:
     """`printable`, on one line and with single spaces."""
-    return re.sub("[ \n]+", " ", printable(text)).strip()
+    return re.sub("[ \n\u2028\u2029]+", " ", printable(text)).strip()
 
 
 def latex_text(text: str) -> str:

@@ -3,26 +3,36 @@
 import math
 from collections.abc import Callable, Iterable
 
+from evalkit._text import Message, message
+
 Format = Callable[[float], str]
 
 
-def format_for(values: Iterable[float], *, signed: bool = False, extra: int = 0) -> Format:
+def format_for(
+    values: Iterable[float],
+    *,
+    signed: bool = False,
+    extra: int = 0,
+    apart: Iterable[tuple[float, float]] = (),
+) -> Format:
     """One format for numbers that stand together.
 
-    The largest gets three significant digits and `extra` more, and their range at least two.
+    The largest gets three significant digits and `extra` more. Their range gets at least two,
+    as does the width of each interval in `apart`.
     """
     finite = [value for value in values if math.isfinite(value)]
     size = max(map(abs, finite), default=0.0) or 1.0
     digits = 3 + extra
-    if finite and (spread := max(finite) - min(finite)) > size * 1e-9:
-        digits = min(max(digits, _exponent(size) - _exponent(spread) + 2), 7)
-    fixed = 1e-4 <= size < 1e9
-    decimals = max(digits - 1 - _exponent(size), 0) if fixed else digits - 1
+    for low, high in [(min(finite, default=0), max(finite, default=0)), *apart]:
+        if size * 1e-9 < high - low < math.inf:
+            digits = min(max(digits, _exponent(size) - _exponent(high - low) + 2), 7)
+    is_fixed = 1e-4 <= size < 1e9
+    decimals = max(digits - 1 - _exponent(size), 0) if is_fixed else digits - 1
 
     def write(value: float) -> str:
         if math.isnan(value):
             return "–"
-        text = "∞" if math.isinf(value) else f"{abs(value):,.{decimals}{'f' if fixed else 'e'}}"
+        text = "∞" if math.isinf(value) else f"{abs(value):,.{decimals}{'f' if is_fixed else 'e'}}"
         if value == 0:
             return "0"
         # Which side of zero an interval ends on is the point of it, so nothing is rounded to zero.
@@ -54,6 +64,31 @@ def p_value(p: float, alpha: float) -> str:
 def level(alpha: float) -> str:
     """The level of an interval: ``95%``."""
     return f"{100 * (1 - alpha):.6g}%"
+
+
+def span(interval: tuple[float, float], write: Format) -> Message:
+    """An interval as a table has it."""
+    low, high = interval
+    if math.isinf(low) and math.isinf(high):
+        return message("report.unbounded")
+    return message("report.span", low=write(low), high=write(high))
+
+
+def fixed(value: float, decimals: int = 3, *, signed: bool = False) -> str:
+    """With so many decimals, whatever its size."""
+    text = f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
+    return "–" if math.isnan(value) else text
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    return f"{share:.{decimals}%}"
+
+
+def duration(seconds: float) -> Message:
+    """In the largest unit of which there are two."""
+    units = ("days", 86_400), ("hours", 3_600), ("minutes", 60)
+    unit, size = next((each for each in units if seconds >= 2 * each[1]), ("seconds", 1))
+    return message(f"report.{unit}", n=f"{seconds / size:,.{int(seconds < 9.95 * size)}f}")
 
 
 def _exponent(value: float) -> int:

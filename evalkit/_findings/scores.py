@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError, choices
-from evalkit._findings.findings import ArmSummary, Finding, Metric
+from evalkit._findings.records import ArmSummary, Finding, Metric
 from evalkit._stats.aggregates import batch_iqm, batch_mean
 from evalkit._stats.checks import ENOUGH_SEEDS, LARGEST_VALUE, one_of, probability
 from evalkit._stats.claims import Claim, Correction, objection, smallest_p

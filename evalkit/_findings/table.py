@@ -1,32 +1,15 @@
-"""A table apart from its format, and the table of findings."""
+"""The table of findings."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from evalkit._display import numerals
+from evalkit._display.table import Cell, Table
 from evalkit._findings import wording
-from evalkit._findings.findings import Finding, Findings
-from evalkit._text import Message, message
-
-Cell = Message | str
+from evalkit._findings.records import Finding, Scored
+from evalkit._text import message, phrases
 
 
-@dataclass(frozen=True, kw_only=True)
-class Table:
-    """Rounded and worded, for reading. The first cell of a row is its heading."""
-
-    caption: Message
-    head: Sequence[Cell]
-    rows: Sequence[Sequence[Cell]]
-    #: "l" or "r" for each column.
-    align: str
-    #: The rows are seeds, which a reader of the page can choose.
-    of_seeds: bool = False
-    #: Columns that a terminal has no room for.
-    spare: tuple[int, ...] = ()
-
-
-def findings_table(findings: Findings, chosen: Sequence[Finding]) -> Table:
+def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
     """The numbers of some findings that share a status."""
     levels = sorted({numerals.level(finding.alpha) for finding in chosen})
     head: list[Cell] = [
@@ -50,18 +33,18 @@ def findings_table(findings: Findings, chosen: Sequence[Finding]) -> Table:
     )
 
 
-def by_status(findings: Findings) -> dict[str, list[Finding]]:
+def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     """Confirmatory findings, then exploratory ones: the two never share a table or a figure."""
     groups = {
-        status: [finding for finding in findings.findings if finding.status == status]
+        status: [finding for finding in findings if finding.status == status]
         for status in ("confirmatory", "exploratory")
     }
     return {status: group for status, group in groups.items() if group}
 
 
-def _row(findings: Findings, finding: Finding, with_level: bool) -> list[Cell]:
+def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
     write = wording.effect_format(finding)
-    interval = wording.span(finding.interval, write)
+    interval = numerals.span(finding.interval, write)
     if with_level:
         interval = message("report.aside", text=interval, aside=numerals.level(finding.alpha))
     unequal = finding.control is not None and not finding.paired
@@ -74,5 +57,5 @@ def _row(findings: Findings, finding: Finding, with_level: bool) -> list[Cell]:
         interval,
         numerals.p_value(finding.p, finding.alpha),
         numerals.p_value(finding.p_adjusted, finding.alpha),
-        wording.term("verdict", finding.verdict),
+        phrases.term("verdict", finding.verdict),
     ]

@@ -3,17 +3,20 @@
 from collections.abc import Iterator, Sequence
 
 from evalkit._display import numerals
+from evalkit._display.printing import Block, Paragraph
+from evalkit._display.table import Cell, Table
 from evalkit._findings import wording
-from evalkit._findings.findings import Change, Trajectories
-from evalkit._findings.table import Cell, Table
-from evalkit._text import Message, message
+from evalkit._findings.records import Change, Trajectories
+from evalkit._text import Message, message, phrases
 
 WINS = "trajectory_win_rate"
+#: More than these are listed in the report alone.
+_MOST_PLAYERS = 40
 
 
 def short(measure: str) -> Message:
     """``GVD``."""
-    return wording.term("short", measure)
+    return phrases.term("short", measure)
 
 
 def cohort(group: str, opponent: str) -> Message:
@@ -29,13 +32,28 @@ def by_cohort(changes: Sequence[Change]) -> dict[tuple[str, str], list[Change]]:
     return grouped
 
 
+def blocks(found: Trajectories) -> Iterator[Block]:
+    """What a terminal and a notebook show."""
+    yield Paragraph(message("report.mark_exploratory"), heading=True)
+    yield Paragraph(message("stats.no_plan"), detail=True)
+    yield Paragraph(method(found))
+    if len((players := players_table(found)).rows) <= _MOST_PLAYERS:
+        yield players
+    yield from (table for _, table in (*change_tables(found), *sensitivity_tables(found)))
+    yield from map(Paragraph, found.notes)
+
+
 def change_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:
     heads = _heads("measure", "early", "mid", "final", "improved", "gain")
     for key, changes in by_cohort(found.changes).items():
         rows = []
         for change in changes:
             means = [change.early, change.mid, change.final]
-            cells = [short(change.measure), *map(_fixed, means), *_gain(change, adjusted=True)]
+            cells = [
+                short(change.measure),
+                *map(numerals.fixed, means),
+                *_gain(change, adjusted=True),
+            ]
             rows.append([*cells, _course(change)])
         yield (
             changes,
@@ -58,14 +76,14 @@ def sensitivity_tables(found: Trajectories) -> Iterator[tuple[list[Change], Tabl
         rows = [
             [
                 short(c.measure),
-                f"{c.opponent} ({wins[group, c.opponent]:.0%})".lstrip(),
-                wording.term("baseline", c.baseline),
+                f"{c.opponent} ({numerals.percent(wins[group, c.opponent])})".lstrip(),
+                phrases.term("baseline", c.baseline),
                 *_gain(c, adjusted=False),
                 _course(c),
             ]
             for c in changes
         ]
-        caption = wording.sentences(
+        caption = phrases.sentences(
             message("moves.table_sensitivity", cohort=cohort(group, "")),
             message("moves.one_opponent") if len(opponents) == 1 else None,
         )
@@ -80,7 +98,7 @@ def players_table(found: Trajectories) -> Table:
         caption=message("moves.table_players"),
         head=[*_heads(*labels), message("report.head_games"), *map(short, found.units)],
         rows=[
-            [*map(str, key), *map(_fixed, rows["all"])]
+            [*map(str, key), *map(numerals.fixed, rows["all"])]
             for key, rows in found.players.groupby([*labels, "games"], sort=False)
         ],
         align="l" * len(labels) + "r" * (1 + len(found.units)),
@@ -92,7 +110,7 @@ def traps_table(found: Trajectories, with_positions: bool) -> Table:
         trap = found.traps[number]
         yield from (str(number + 1), trap.player, str(trap.game), str(trap.turn))
         for move, value in zip(trap.moves, trap.values, strict=True):
-            yield message("report.aside", text=move, aside=_fixed(value, 2))
+            yield message("report.aside", text=move, aside=numerals.fixed(value, 2))
         yield str(trap.depth) if trap.depth else message("moves.exact")
         yield from [trap.position] if with_positions else []
 
@@ -107,13 +125,13 @@ def traps_table(found: Trajectories, with_positions: bool) -> Table:
 
 def method(found: Trajectories) -> Message:
     """How moves were judged, and what the phases and the courses are."""
-    share = f"{found.moves['exact'].mean():.0%}" if len(found.moves) else "0%"
-    return wording.sentences(
+    share = numerals.percent(found.moves["exact"].mean() if len(found.moves) else 0)
+    return phrases.sentences(
         message("moves.valued", n=f"{len(found.moves):,}", exact=share),
         message("moves.searched", depth=found.depth) if found.depth else None,
         message(
             "moves.method",
-            baseline=wording.term("baseline", found.baseline),
+            baseline=phrases.term("baseline", found.baseline),
             margin=numerals.given(found.margin),
             window=found.window,
             mid=found.window + 2,
@@ -124,18 +142,14 @@ def method(found: Trajectories) -> Message:
 def _gain(change: Change, adjusted: bool) -> list[Cell]:
     improved = message("moves.so_many", n=change.improved, of=change.n)
     if (gain := change.gain) is None:
-        return [improved, _fixed(change.final - change.early), "–", "–"]
+        return [improved, numerals.fixed(change.final - change.early), "–", "–"]
     write = wording.effect_format(gain)
     p = numerals.p_value(gain.p_adjusted if adjusted else gain.p, gain.alpha)
-    return [improved, write(gain.estimate), wording.span(gain.interval, write), p]
+    return [improved, write(gain.estimate), numerals.span(gain.interval, write), p]
 
 
 def _course(change: Change) -> Message:
-    return wording.term("course", change.course)
-
-
-def _fixed(value: float, decimals: int = 3) -> str:
-    return "–" if value != value else f"{value:z.{decimals}f}".replace("-", "−")
+    return phrases.term("course", change.course)
 
 
 def _interval(found: Trajectories) -> Message:

@@ -4,75 +4,25 @@ Everything here is a `Message`, so a sentence is put together once and read in e
 """
 
 import math
-import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from evalkit._display import numerals
-from evalkit._findings.findings import Finding, Findings
-from evalkit._text import Message, Text, catalogue, in_language, message
+from evalkit._findings.records import Finding, Scored
+from evalkit._text import Message, message
+from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
 
 
-class _Authored(Message):
-    def text(self, language: str = "en") -> str:
-        return in_language(self.values["text"], language)
-
-
-class _Joined(Message):
-    def text(self, language: str = "en") -> str:
-        separator = Message(self.code).text(language)
-        return separator.join(say(part, language) for part in self.values["parts"])
-
-
-def say(words: Any, language: str = "en") -> str:
-    """A message, a name or a number as text."""
-    return words.text(language) if isinstance(words, Message) else str(words)
-
-
-def authored(text: Text) -> Message:
-    """The author's own words, to stand inside a message."""
-    return _Authored("", {"text": text})
-
-
-def sentences(*parts: Message | str | None) -> Message:
-    """A paragraph of those parts that are there."""
-    return _Joined("report.between_sentences", {"parts": [part for part in parts if part]})
-
-
-def listed(items: Iterable[Message | str]) -> Message:
-    """``a, b and c``."""
-    *first, last = list(items) or [""]
-    if not first:
-        return sentences(last)
-    most = _Joined("report.between_items", {"parts": first})
-    return message("report.and", first=most, last=last)
-
-
-def term(kind: str, name: str, /, **values: Any) -> Message:
-    """Our word for a test, a unit, a measure and so on. Users' own names are left as they are."""
-    key = f"{kind}_{re.sub(r'[^a-z0-9]+', '_', name.lower())}"
-    return Message(f"report_terms.{key}", values) if known(key) else authored(name)
-
-
-def known(key: str) -> bool:
-    return key in catalogue("report_terms")
-
-
-def count(n: int, noun: str) -> Message:
-    """``1 seed``, ``2,000 deals``."""
-    return term("one" if n == 1 else "many", noun, n=f"{n:,}")
-
-
-def arm(findings: Findings, name: str) -> Message:
+def arm(findings: Scored, name: str) -> Message:
     return authored(findings.labels.get(name, name))
 
 
-def quoted_arm(findings: Findings, name: str) -> Message:
+def quoted_arm(findings: Scored, name: str) -> Message:
     return message("report.quoted", text=arm(findings, name))
 
 
-def measure(findings: Findings, metric: str) -> Message:
+def measure(findings: Scored, metric: str) -> Message:
     """What is measured at a checkpoint: ``win rate against “random”``."""
     about = findings.metrics[metric]
     # The rows of a built-in measure carry its settings: win_rate(games=200, opponent=random).
@@ -86,14 +36,14 @@ def measure(findings: Findings, metric: str) -> Message:
     return message("report.against", measure=words, opponent=about.opponent)
 
 
-def metric(findings: Findings, name: str) -> Message:
+def metric(findings: Scored, name: str) -> Message:
     """The author's label for a metric, or else what it is: ``final exploitability``."""
     words = _metric(findings, name)
     alike = sum(str(_metric(findings, other)) == str(words) for other in findings.metrics)
     return words if alike == 1 else message("report.aside", text=words, aside=name)
 
 
-def _metric(findings: Findings, name: str) -> Message:
+def _metric(findings: Scored, name: str) -> Message:
     about = findings.metrics[name]
     if about.label:
         return authored(about.label)
@@ -109,12 +59,7 @@ def _metric(findings: Findings, name: str) -> Message:
     return term("summary", about.summary, measure=measure(findings, name), x=setting, steps=unit)
 
 
-def with_units(words: Message, units: str) -> Message:
-    """An axis's or a column's title."""
-    return message("report.aside", text=words, aside=term("units", units)) if units else words
-
-
-def quantity(findings: Findings, finding: Finding) -> Message:
+def quantity(findings: Scored, finding: Finding) -> Message:
     """What a finding compares: the metric, or an aggregate of it other than the mean."""
     words = metric(findings, finding.metric)
     if finding.aggregate == "mean":
@@ -122,22 +67,22 @@ def quantity(findings: Findings, finding: Finding) -> Message:
     return message("report.of", aggregate=term("aggregate", finding.aggregate), metric=words)
 
 
-def units(findings: Findings, finding: Finding) -> str:
+def units(findings: Scored, finding: Finding) -> str:
     """Of a finding's estimate."""
     return "" if "improvement" in finding.aggregate else _scale(findings, finding.metric)[0]
 
 
-def titled(findings: Findings, name: str) -> Message:
+def titled(findings: Scored, name: str) -> Message:
     """A metric with its units."""
     return with_units(metric(findings, name), _scale(findings, name)[0])
 
 
-def better(findings: Findings, name: str) -> str | None:
+def better(findings: Scored, name: str) -> str | None:
     """Whether "higher" or "lower" scores on a metric are better, if that is known."""
     return _scale(findings, name)[1]
 
 
-def _scale(findings: Findings, name: str) -> tuple[str, str | None]:
+def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
     # A metric's own units and `better` are its curve's, and steps to a threshold are not.
     about = findings.metrics[name]
     return (
@@ -147,7 +92,7 @@ def _scale(findings: Findings, name: str) -> tuple[str, str | None]:
     )
 
 
-def comparison(findings: Findings, finding: Finding) -> Message:
+def comparison(findings: Scored, finding: Finding) -> Message:
     """``scaled − terminal``, or ``agent − 0.5``."""
     other: Message | str = numerals.given(finding.value or 0)
     if finding.control is not None:
@@ -161,22 +106,14 @@ def effect_format(finding: Finding) -> numerals.Format:
     return numerals.format_for([finding.estimate, *finding.interval], signed=True)
 
 
-def span(interval: tuple[float, float], write: numerals.Format) -> Message:
-    """An interval as a table has it."""
-    low, high = interval
-    if math.isinf(low) and math.isinf(high):
-        return message("report.unbounded")
-    return message("report.span", low=write(low), high=write(high))
-
-
-def question(findings: Findings, finding: Finding) -> Message:
+def question(findings: Scored, finding: Finding) -> Message:
     """The hypothesis: the author's statement of it, or ours."""
     if finding.statement:
         return authored(finding.statement)
     return message(f"report.asks_{_key(finding.direction)}", **_parts(findings, finding))
 
 
-def answer(findings: Findings, finding: Finding) -> Message:
+def answer(findings: Scored, finding: Finding) -> Message:
     """The verdict in one plain sentence, with the effect and its interval."""
     write, (low, high) = effect_format(finding), finding.interval
     shape = {(True, True): "both", (True, False): "low", (False, True): "high"}.get(
@@ -223,10 +160,6 @@ def tally(group: Sequence[Finding]) -> Message:
     )
 
 
-def status(findings: Findings) -> Message:
-    return message(f"report.mark_{findings.status if findings.findings else 'untested'}")
-
-
 def _claim(finding: Finding) -> str:
     """Which sentence the verdict allows."""
     direction, verdict = _key(finding.direction), finding.verdict
@@ -242,7 +175,7 @@ def _claim(finding: Finding) -> str:
     return "moved" if verdict == "supported" else "reversed"
 
 
-def _parts(findings: Findings, finding: Finding) -> dict[str, Any]:
+def _parts(findings: Scored, finding: Finding) -> dict[str, Any]:
     control = message("report.the_value", value=numerals.given(finding.value or 0))
     if finding.control is not None:
         control = quoted_arm(findings, finding.control)

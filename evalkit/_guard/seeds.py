@@ -9,7 +9,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from evalkit._display.printing import Printed, columns, listed
+from evalkit._display.printing import Block, Printed, listed
+from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.study import Study, read_studies
 from evalkit._plan.fairness import SEED_SPACING
@@ -49,11 +50,14 @@ class SeedRegistry(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(use) for use in self.seeds]
 
-    def _text(self) -> str:
+    def _text(self) -> str | list[Block]:
         if not self.seeds and self.ok:
             return "No seed is reserved, used or seen in this workspace."
         rows = [(u.seed, u.state, u.by, u.kind, u.time[:19] + "Z") for u in self.seeds]
-        return "\n".join([columns(("seed", "state", "by", "kind", "when"), rows), *self.conflicts])
+        return [
+            Table(("Seed", "State", "By", "Kind", "When"), rows, "r"),
+            "\n".join(self.conflicts),
+        ]
 
 
 def seeds(

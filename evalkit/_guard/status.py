@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit._display.printing import Printed, columns
+from evalkit._display.printing import Printed
+from evalkit._display.table import Table
 from evalkit._guard.audit import audit
 from evalkit._store.workspace import find_study, plan_names
 from evalkit._text import Text, in_language
@@ -32,7 +33,7 @@ class Overview(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(study) for study in self.studies]
 
-    def _text(self) -> str:
+    def _text(self) -> str | list[Table]:
         if not self.studies:
             return "There is no study here. Start one: evalkit init NAME"
         rows = [
@@ -46,7 +47,7 @@ class Overview(Printed):
             )
             for study in self.studies
         ]
-        return columns(("study", "kind", "state", "runs", "verifies", "title"), rows)
+        return [Table(("Study", "Kind", "State", "Runs", "Verifies", "Title"), rows)]
 
 
 def status(name: str | Path | None = None, *, workspace: str | Path = ".") -> Overview:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._display.printing import listed
-from evalkit._findings.findings import Change, Finding, Trajectories, Trap
+from evalkit._findings.records import Change, Finding, Trajectories, Trap
 from evalkit._findings.scores import Question, answer
 from evalkit._games.game import Valued
 from evalkit._moves.decisions import Decisions, Floats, Yardstick, judge

@@ -13,8 +13,9 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from evalkit._findings.wording import say
+from evalkit._display.escaping import one_line
 from evalkit._report import fonts
+from evalkit._text.phrases import say
 
 #: Inches: a column of a two-column paper, which is also what a phone can show, and a whole page.
 COLUMN, PAGE = 3.3, 6.8
@@ -161,9 +162,8 @@ _PIECE = re.compile(r"[（“]*(?:[\u2e80-\u9fff]|[^\s_/\-\u2e80-\u9fff（]+|.)[
 
 
 def _wrapped(text: str, room: float, most: int = 6) -> str:
-    text = re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()
     lines = [""]
-    for piece in _PIECE.findall(text):
+    for piece in _PIECE.findall(one_line(text)):
         for part in piece if ems(piece.rstrip()) > room else [piece]:
             if lines[-1] and ems((lines[-1] + part).rstrip()) > room:
                 lines.append("")

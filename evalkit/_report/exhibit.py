@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from evalkit._findings.table import Table
+from evalkit._display.table import Table
 from evalkit._report.canvas import Canvas
 from evalkit._text import Message
 
@@ -34,6 +34,8 @@ class Sheet(Table):
     place: str
     #: Written as CSV.
     frame: pd.DataFrame
+    #: The rows are seeds, which a reader of the page can choose.
+    of_seeds: bool = False
 
 
 def slug(name: str) -> str:

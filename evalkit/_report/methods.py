@@ -4,19 +4,20 @@ from collections.abc import Iterator
 
 from evalkit._display import numerals
 from evalkit._findings import wording
-from evalkit._findings.findings import Finding, Findings, StudyRecord
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding, StudyRecord
 from evalkit._findings.table import by_status
 from evalkit._report import samples
-from evalkit._text import Message, catalogue, message
+from evalkit._text import Message, catalogue, message, phrases
 
 
 def paragraph(findings: Findings) -> Message:
     """What was done, fit to paste into a paper."""
     study = findings.study
     if study is None:
-        return wording.sentences(message("report.methods_no_plan"), *_analysis(findings))
-    deviations = wording.count(len(study.deviations), "deviation")
-    return wording.sentences(
+        return phrases.sentences(message("report.methods_no_plan"), *_analysis(findings))
+    deviations = phrases.count(len(study.deviations), "deviation")
+    return phrases.sentences(
         *_design(findings, study),
         *_analysis(findings),
         message("report.methods_deviations", deviations=deviations) if study.deviations else None,
@@ -24,14 +25,6 @@ def paragraph(findings: Findings) -> Message:
         message("report.methods_earlier", n=len(study.earlier)) if study.earlier else None,
         message("report.methods_digests", digest=study.digest, head=study.ledger_head),
     )
-
-
-def duration(seconds: float) -> Message:
-    if seconds < 120:
-        return message("report.seconds", n=f"{seconds:.1f}")
-    if seconds < 7200:
-        return message("report.minutes", n=f"{seconds / 60:.1f}")
-    return message("report.hours", n=f"{seconds / 3600:,.1f}")
 
 
 def glossary(findings: Findings, exhibits: list[str]) -> list[tuple[Message, Message]]:
@@ -59,7 +52,7 @@ def glossary(findings: Findings, exhibits: list[str]) -> list[tuple[Message, Mes
 def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
     yield message(
         "report.methods_registered",
-        kind=wording.term("kind", study.kind),
+        kind=phrases.term("kind", study.kind),
         date=study.registered[:10],
         tool=f"evalkit {study.versions.get('evalkit', '')}".strip(),
     )
@@ -72,10 +65,10 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
         where.append(message("report.methods_tasks", tasks=tasks))
     yield message(
         "report.methods_design",
-        arms=wording.count(len(findings.arms), "arm"),
-        names=wording.listed(wording.quoted_arm(findings, arm) for arm in findings.arms),
-        seeds=wording.count(len(study.seeds), "seed"),
-        origin=wording.term("origin", study.seed_origin),
+        arms=phrases.count(len(findings.arms), "arm"),
+        names=phrases.listed(wording.quoted_arm(findings, arm) for arm in findings.arms),
+        seeds=phrases.count(len(study.seeds), "seed"),
+        origin=phrases.term("origin", study.seed_origin),
     )
     yield from where
 
@@ -88,20 +81,20 @@ def _analysis(findings: Findings) -> Iterator[Message]:
     for group in alike.values():
         yield message(
             "report.methods_test",
-            ids=wording.listed(finding.id for finding in group),
+            ids=phrases.listed(finding.id for finding in group),
             test=test_name(group[0]),
             alpha=numerals.given(group[0].alpha),
-            unit=wording.term("unit", group[0].unit),
+            unit=phrases.term("unit", group[0].unit),
             level=numerals.level(group[0].alpha),
-            method=wording.term("interval", group[0].interval_method),
+            method=phrases.term("interval", group[0].interval_method),
         )
     if any(finding.p_adjusted != finding.p for finding in findings.findings):
-        method = wording.term("correction", findings.correction)
+        method = phrases.term("correction", findings.correction)
         yield message("report.methods_correction", method=method)
     elif findings.correction == "none" and len(findings.findings) > 1:
         yield message("report.methods_no_correction")
-    for status, group in by_status(findings).items():
-        ids = wording.listed(finding.id for finding in group)
+    for status, group in by_status(findings.findings).items():
+        ids = phrases.listed(finding.id for finding in group)
         yield message(f"report.methods_{status}", ids=ids)
 
 
@@ -109,4 +102,4 @@ def test_name(finding: Finding) -> Message:
     """``two-sided sign-flip test``."""
     one_sided = "one_sided" if finding.one_sided else "two_sided"
     sides = "twice_one_sided" if finding.direction == "equivalent" else one_sided
-    return message(f"report.test_{sides}", test=wording.term("test", finding.test))
+    return message(f"report.test_{sides}", test=phrases.term("test", finding.test))

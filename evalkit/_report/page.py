@@ -18,7 +18,7 @@ from evalkit._report import fonts, methods, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.contents import SECTIONS
 from evalkit._report.exhibit import Chart, Sheet
-from evalkit._text import LANGUAGES, Message, message
+from evalkit._text import LANGUAGES, Message, message, phrases
 
 
 def report_page(findings: Findings, exhibits: Sequence[Chart | Sheet]) -> str:
@@ -28,7 +28,7 @@ def report_page(findings: Findings, exhibits: Sequence[Chart | Sheet]) -> str:
         context = {
             "findings": findings,
             "study": findings.study,
-            "groups": by_status(findings),
+            "groups": by_status(findings.findings),
             "exhibits": _Exhibits(exhibits, language, styles),
             "glossary": methods.glossary(findings, [exhibit.name for exhibit in exhibits]),
             "tasks": samples.task_count(findings),
@@ -37,7 +37,7 @@ def report_page(findings: Findings, exhibits: Sequence[Chart | Sheet]) -> str:
         sections = {name: render(f"sections/{name}.html", **context) for name in SECTIONS}
         sections = {name: html for name, html in sections.items() if html.strip()}
         articles[language] = render("report.html", sections=sections, **context)
-    return whole_page(wording.authored(findings.title), articles, styles)
+    return whole_page(phrases.authored(findings.title), articles, styles)
 
 
 def whole_page(title: Message, articles: dict[str, Markup], styles: dict[str, str]) -> str:
@@ -95,6 +95,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "message": message,
         "wording": wording,
+        "phrases": phrases,
         "numerals": numerals,
         "methods": methods,
         "trajectory_method": trajectory_tables.method,

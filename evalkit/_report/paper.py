@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalkit._display.escaping import latex_text, markdown_text
-from evalkit._findings import wording
+import pandas as pd
+
+from evalkit._display.escaping import latex_text, markdown_text, spreadsheet_cell
 from evalkit._findings.findings import Findings
-from evalkit._report import fonts, formats, methods
+from evalkit._report import fonts, methods
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import for_paper
-from evalkit._text import LANGUAGES
+from evalkit._text import LANGUAGES, phrases
 
 
 def written(folder: Path) -> set[str]:
@@ -31,15 +32,21 @@ def written(folder: Path) -> set[str]:
     return files
 
 
+def csv(frame: pd.DataFrame) -> str:
+    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
 def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
     """Each file's content, by its path in the paper's folder."""
-    files = {f"{sheet.name}.csv": formats.csv(sheet.frame) for sheet in sheets}
+    files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}
     if not findings.scores.empty:
-        files["scores.csv"] = formats.csv(findings.scores)
+        files["scores.csv"] = csv(findings.scores)
     for language in LANGUAGES:
         for sheet in sheets:
-            files[f"{language}/{sheet.name}.tex"] = formats.latex(sheet, language)
-            files[f"{language}/{sheet.name}.md"] = formats.markdown(sheet, language)
+            files[f"{language}/{sheet.name}.tex"] = sheet.latex(language, sheet.name)
+            files[f"{language}/{sheet.name}.md"] = sheet.markdown(language)
         paragraph = methods.paragraph(findings).text(language)
         files[f"{language}/methods.tex"] = latex_text(paragraph) + "\n"
         files[f"{language}/methods.md"] = markdown_text(paragraph) + "\n"
@@ -60,7 +67,7 @@ def pictures(charts: Sequence[Chart]) -> tuple[dict[str, bytes], list[str]]:
                 files[f"{language}/{chart.name}.{format}"] = canvas.file(format)
             missing = missing or boxes
             left_out += bool(boxes)
-            caption = markdown_text(wording.say(chart.caption, language))
+            caption = markdown_text(phrases.say(chart.caption, language))
             captions.append(f"- `{chart.name}`: {caption}\n")
         files[f"{language}/captions.md"] = "".join(captions).encode()
     if not left_out:

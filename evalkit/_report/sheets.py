@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
-from evalkit._arena.standings.standings import Standings
+from evalkit._arena.standings.tables import pairings_table, ratings_table
 from evalkit._display import numerals
+from evalkit._display.table import Cell
 from evalkit._findings import trajectory_tables, wording
-from evalkit._findings.findings import Change, Finding, Findings
-from evalkit._findings.table import Cell, by_status, findings_table
-from evalkit._games.boards.board import Board
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Change, Finding
+from evalkit._findings.table import by_status, findings_table
 from evalkit._games.registry import get_game
 from evalkit._report import samples
 from evalkit._report.exhibit import Sheet
-from evalkit._text import message
+from evalkit._text import message, phrases
 
+_RATING_COLUMNS = ["player", "rating", "low", "high", "nash_weight", "nash_average"]
 _FINDING_COLUMNS = [
     *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
     *("n_control", "estimate", "low", "high", "alpha", "test", "p", "p_adjusted", "verdict"),
@@ -23,7 +26,7 @@ _FINDING_COLUMNS = [
 
 
 def of_findings(findings: Findings) -> Iterator[Sheet]:
-    for status, group in by_status(findings).items():
+    for status, group in by_status(findings.findings).items():
         frame = replace(findings, findings=tuple(group)).to_frame()
         frame[["low", "high"]] = [finding.interval for finding in group]
         yield Sheet(
@@ -62,7 +65,7 @@ def of_arms(findings: Findings) -> Iterator[Sheet]:
                         f"{s.n:,}",
                         write(s.mean),
                         write(s.iqm),
-                        wording.span(s.interval, write) if s.n > 1 else "–",
+                        numerals.span(s.interval, write) if s.n > 1 else "–",
                     ]
                     for s in summaries
                 ],
@@ -78,10 +81,19 @@ def of_arms(findings: Findings) -> Iterator[Sheet]:
 
 
 def of_arena(findings: Findings) -> Iterator[Sheet]:
-    if (standings := findings.standings) and standings.pairings:
-        yield _pairings(findings, standings)
-        if standings.ratings:
-            yield _ratings(findings, standings)
+    if not (found := findings.standings) or not found.pairings:
+        return
+    label = partial(wording.arm, findings)
+    table = pairings_table(found.pairings, found.alpha, found.unit, found.units, label)
+    yield Sheet(**vars(table), name="pairings", place="arena", frame=found.to_frame())
+    if found.ratings:
+        rows = [
+            (r.player, r.rating, *r.interval, r.nash_weight, r.nash_average) for r in found.ratings
+        ]
+        frame = pd.DataFrame(rows, columns=_RATING_COLUMNS)
+        frame["exploitability"] = frame["player"].map(found.exploitability)
+        table = ratings_table(found.ratings, found.exploitability, found.alpha, label)
+        yield Sheet(**vars(table), name="ratings", place="arena", frame=frame)
 
 
 def of_trajectories(findings: Findings) -> Iterator[Sheet]:
@@ -94,6 +106,8 @@ def of_trajectories(findings: Findings) -> Iterator[Sheet]:
         name = f"sensitivity-{changes[0].group}"
         yield Sheet(**vars(table), name=name, place="sensitivity", frame=_changes(changes))
     if found.traps:
+        from evalkit._games.boards.board import Board  # Loads the compiler.
+
         table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
         frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")
         yield Sheet(**vars(table), name="traps-listed", place="traps", frame=frame)
@@ -127,7 +141,7 @@ def _seed_sheet(
     return Sheet(
         name=f"seeds-{finding.id if finding else metric}",
         place=f"finding {finding.id}" if finding else f"metric {metric}",
-        caption=wording.sentences(
+        caption=phrases.sentences(
             message("report.table_seeds", metric=wording.titled(findings, metric)),
             message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         ),
@@ -135,76 +149,6 @@ def _seed_sheet(
         rows=rows,
         align="l" + "r" * (len(head) - 1),
         of_seeds=True,
-        frame=frame,
-    )
-
-
-def _pairings(findings: Findings, standings: Standings) -> Sheet:
-    pairings = standings.pairings
-    write = numerals.format_for((x for p in pairings for x in p.interval), signed=True)
-    exact = any(pairing.exact is not None for pairing in pairings)
-    head = [
-        *_heads("player", "opponent", "games", "payoff"),
-        message("report.head_interval", level=numerals.level(standings.alpha)),
-        *(_heads("exact") if exact else ()),
-        *_heads("outcomes", "adjusted"),
-    ]
-    rows: list[Sequence[Cell]] = [
-        [
-            wording.arm(findings, p.a),
-            wording.arm(findings, p.b),
-            f"{p.games:,}",
-            write(p.payoff),
-            wording.span(p.interval, write),
-            *(["–" if p.exact is None else write(p.exact)] if exact else ()),
-            " / ".join(f"{100 * rate:.1f}" for rate in (p.win_rate, p.draw_rate, p.loss_rate)),
-            numerals.p_value(p.p_adjusted, standings.alpha),
-        ]
-        for p in pairings
-    ]
-    payoff = wording.with_units(wording.term("measure", "payoff"), standings.units)
-    return Sheet(
-        name="pairings",
-        place="arena",
-        caption=message(f"report.table_pairings_{standings.unit}", payoff=payoff),
-        head=head,
-        rows=rows,
-        align="ll" + "r" * (len(head) - 2),
-        frame=standings.to_frame(),
-    )
-
-
-def _ratings(findings: Findings, standings: Standings) -> Sheet:
-    frame = pd.DataFrame(
-        [
-            (r.player, r.rating, *r.interval, r.nash_weight, r.nash_average)
-            for r in standings.ratings
-        ],
-        columns=["player", "rating", "low", "high", "nash_weight", "nash_average"],
-    )
-    frame["exploitability"] = frame["player"].map(standings.exploitability)
-    further = frame.iloc[:, 4:].astype(float).dropna(axis=1, how="all")
-    formats = {name: numerals.format_for(further[name]) for name in further}
-    write = numerals.format_for(frame[["low", "high"]].to_numpy().ravel(), signed=True)
-    return Sheet(
-        name="ratings",
-        place="arena",
-        caption=message("report.table_ratings"),
-        head=[
-            *_heads("player", "rating"),
-            message("report.head_interval", level=numerals.level(standings.alpha)),
-            *_heads(*further),
-        ],
-        rows=[
-            [
-                wording.arm(findings, rating.player),
-                write(rating.rating),
-                wording.span(rating.interval, write),
-                *(formats[name](round(further[name][index], 6)) for name in further),
-            ]
-            for index, rating in enumerate(standings.ratings)
-        ],
-        align="l" + "r" * (2 + len(formats)),
         frame=frame,
     )
 

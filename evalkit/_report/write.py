@@ -15,7 +15,7 @@ from evalkit._analysis.study import report_findings
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
 from evalkit._guard.status import status
-from evalkit._report import formats, paper
+from evalkit._report import paper
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.index import index_page
@@ -137,7 +137,7 @@ def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
     """As Parquet, or as CSV if the name says so."""
     if path.suffix.lower() == ".csv":
-        write_atomically(path, formats.csv(frame))
+        write_atomically(path, paper.csv(frame))
         return
     with replacing(path) as scratch:
         frame.to_parquet(scratch, index=False)

@@ -4,7 +4,8 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit._display.printing import Printed, columns
+from evalkit._display.printing import Block, Printed
+from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.study import Study
@@ -40,10 +41,10 @@ class JobList(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(job) for job in self.jobs]
 
-    def _text(self) -> str:
+    def _text(self) -> list[Block]:
         rows = [(job.index, job.arm, job.seed, job.task, job.state) for job in self.jobs]
-        table = columns(("index", "arm", "seed", "task", "state"), rows)
-        return f"{table}\nPending: {self.array or 'none'}"
+        table = Table(("Index", "Arm", "Seed", "Task", "State"), rows, "rlr")
+        return [table, f"Pending: {self.array or 'none'}"]
 
 
 @dataclass(frozen=True, repr=False)

@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import psutil
 
+from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
 from evalkit._guard.lock import Job
 from evalkit._guard.shape import shape_problems
@@ -105,7 +106,7 @@ def _last_line(log: Path) -> str:
     with log.open("rb") as file:
         file.seek(max(log.stat().st_size - 2000, 0))
         lines = file.read().decode(errors="replace").strip().splitlines()
-    return f" ({''.join(filter(str.isprintable, lines[-1]))[:300]})" if lines else ""
+    return f" ({one_line(lines[-1])[:300]})" if lines else ""
 
 
 def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from evalkit._stats.claims import Claim, Correction
 from evalkit._stats.evidence import ROUNDING, Tails
 
@@ -48,11 +50,14 @@ def adjust(pvalues: Sequence[float], correction: Correction, family_size: int) -
     """Corrected p-values. The members of the family that are not given count as p = 1."""
     if correction == "none" or family_size <= 1:
         return list(pvalues)
-    from statsmodels.stats.multitest import multipletests
-
-    family = [*pvalues, *[1.0] * (family_size - len(pvalues))]
-    method = {"holm": "holm", "benjamini-hochberg": "fdr_bh"}[correction]
-    return multipletests(family, method=method)[1][: len(pvalues)].tolist()
+    family = np.array([*pvalues, *[1.0] * (family_size - len(pvalues))])
+    order, size = np.argsort(family), len(family)
+    if correction == "holm":  # Holm (1979) steps down from the smallest p.
+        family[order] = np.maximum.accumulate(family[order] * np.arange(size, 0, -1))
+    else:  # Benjamini and Hochberg (1995) step up from the largest.
+        scaled = family[order] / (np.arange(1, size + 1) / size)
+        family[order] = np.minimum.accumulate(scaled[::-1])[::-1]
+    return np.minimum(family[: len(pvalues)], 1).tolist()
 
 
 def judge(

@@ -2,9 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -12,9 +10,6 @@ import pyarrow.parquet as pq
 
 from evalkit._store.files import digest, replacing
 from evalkit._store.sealed import Damaged, Record
-
-if TYPE_CHECKING:
-    import pandera.pandas
 
 FORMAT = 1
 
@@ -34,34 +29,24 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-@cache
-def _schema() -> "pandera.pandas.DataFrameSchema":
-    from pandera.pandas import Check, Column, DataFrameSchema
-
-    return DataFrameSchema(
-        {
-            "arm": Column(str),
-            "seed": Column("int64", Check.ge(0)),
-            "task": Column(str),
-            "attempt": Column("int64", Check.ge(1)),
-            "step": Column("int64", Check.ge(0)),
-            "measure": Column(str),
-            "value": Column("float64", nullable=True),
-        },
-        unique=["arm", "seed", "task", "step", "measure"],
-        strict=True,
-    )
+#: A run has one value for each of these.
+_KEY = ["arm", "seed", "task", "step", "measure"]
+_LEAST = {"seed": 0, "attempt": 1, "step": 0}
 
 
 def validated(tables: Sequence[pa.Table]) -> pd.DataFrame:
-    """The tables as one frame, checked against the schema."""
-    from pandera.errors import SchemaError
-
+    """The tables as one frame. Arrow holds the columns to their types, and this checks the rest."""
     frame = pa.concat_tables([ARROW_SCHEMA.empty_table(), *tables]).to_pandas()
-    try:
-        return _schema().validate(frame) if len(frame) else frame
-    except SchemaError as error:
-        raise Damaged(f"The results break their schema: {error}") from error
+    wrong = {f"has no {name}": frame[name].isna() for name in (*_KEY, "attempt")}
+    wrong |= {
+        f"has its {name} below {least}": frame[name] < least for name, least in _LEAST.items()
+    }
+    wrong["repeats another's arm, seed, task, step and measure"] = frame.duplicated(_KEY)
+    for what, rows in wrong.items():
+        if rows.any():
+            row = frame[rows].to_dict("records")[0]
+            raise Damaged(f"The results break their schema: the row {row} {what}.")
+    return frame
 
 
 def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) -> None:

@@ -5,7 +5,7 @@ from scipy import stats
 from statsmodels.stats.weightstats import ttost_paired
 
 from evalkit._errors import InputError
-from evalkit._findings.findings import Metric
+from evalkit._findings.records import Metric
 from evalkit._findings.scores import Question, answer, normalise, score_runs, summarise_arms
 from evalkit._stats.aggregates import iqm, task_mean
 from evalkit._stats.claims import Claim, objection

@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._arena.standings.standings import Pairing, Rating, Record, Standings
-from evalkit._findings.findings import Findings, Metric, Moment, StudyRecord
+from evalkit._arena.standings.records import Pairing, Rating, Record
+from evalkit._arena.standings.standings import Standings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Metric, Moment, StudyRecord
 from evalkit._findings.scores import Question, answer, score_runs, summarise_arms
 from evalkit._stats.claims import Claim
 from evalkit._text import message

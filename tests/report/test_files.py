@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
 from evalkit._errors import InputError
-from evalkit._report import fonts, formats, paper
+from evalkit._report import fonts, paper
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import figures
@@ -77,7 +77,7 @@ def test_no_cell_of_a_csv_is_a_formula(awkward):
     cells = {cell for text in tables for row in csv.reader(text.splitlines()) for cell in row}
     assert {"'=1+1", AWKWARD[1]} <= cells
     assert not any(cell.startswith("=") for cell in cells)
-    assert formats.csv(pd.DataFrame({"x": [-0.5]})) == "x\n-0.5\n"
+    assert paper.csv(pd.DataFrame({"x": [-0.5]})) == "x\n-0.5\n"
 
 
 def test_markdown_reads_back_as_the_names(awkward):
@@ -99,7 +99,7 @@ def test_the_tables_compile(awkward, make, tmp_path):
     tables = [text for name, text in awkward.items() if name.startswith("en/") and ".tex" in name]
     (tmp_path / "paper.tex").write_text(
         r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
-        + "\n".join(["", *tables, formats.latex(long, "en"), r"\end{document}"]),
+        + "\n".join(["", *tables, long.latex("en", long.name), r"\end{document}"]),
         encoding="utf-8",
     )
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]

@@ -9,11 +9,10 @@ import pytest
 
 from evalkit._display import numerals
 from evalkit._findings import wording
-from evalkit._findings.display import as_html, as_text
-from evalkit._findings.findings import Verdict
+from evalkit._findings.records import Verdict
 from evalkit._findings.scores import Question, answer
 from evalkit._stats import claims
-from evalkit._text import LANGUAGES
+from evalkit._text import LANGUAGES, phrases
 
 
 def said(findings, language="en", **changes):
@@ -106,7 +105,7 @@ def test_steps_to_a_threshold_are_in_steps_and_fewer_is_better(findings):
     ],
 )
 def test_every_choice_of_the_statistics_has_a_word(kind, names):
-    assert all(wording.known(f"{kind}_{name.replace('-', '_')}") for name in get_args(names))
+    assert all(phrases.known(f"{kind}_{name.replace('-', '_')}") for name in get_args(names))
 
 
 @pytest.mark.parametrize(
@@ -129,7 +128,7 @@ def test_a_p_value_is_never_rounded_onto_alpha():
 
 def test_the_terminal_keeps_the_two_kinds_apart_within_80_columns(findings, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    text = as_text(replace(findings, standings=None))
+    text = str(replace(findings, standings=None))
     places = [text.index(word) for word in ("Confirmatory", "H1", "Exploratory", "H2")]
     assert places == sorted(places)
     assert re.search(r"H1 +10 +\+0\.\d+ .* to .* supported", text)
@@ -138,5 +137,5 @@ def test_the_terminal_keeps_the_two_kinds_apart_within_80_columns(findings, monk
 
 def test_names_stay_text_in_a_terminal_and_a_notebook(findings):
     marked = replace(findings, title="<i>x</i>", labels={"scaled": "[red]\x1b[2J<b>y"})
-    assert "\x1b" not in as_text(marked) and "[red]" in as_text(marked)
-    assert "<i>" not in as_html(marked) and "&lt;b&gt;y" in as_html(marked)
+    assert "\x1b" not in str(marked) and "[red]" in str(marked)
+    assert "<i>" not in marked._repr_html_() and "&lt;b&gt;y" in marked._repr_html_()

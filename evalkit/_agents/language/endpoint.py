@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field
 
+from evalkit._display.escaping import one_line
 from evalkit._errors import EvalkitError, InputError
 from evalkit._settings import Settings
 from evalkit._store.files import digest, write_json
@@ -174,7 +175,7 @@ class Endpoint:
         """Someone else's words, fit for a terminal and without the key."""
         if self._key:
             text = text.replace("\\/", "/").replace(self._key, "[key]")
-        return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()[:200]
+        return one_line(text)[:200]
 
     def _failure(self, trouble: str) -> EvalkitError:
         return EvalkitError(

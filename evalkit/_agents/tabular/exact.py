@@ -4,23 +4,23 @@ Each function takes whatever `tabulate` does. The best responder knows its own c
 ones, the whole history and the opponent's policy, and nothing else.
 """
 
-from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from evalkit._agents.tabular.table import TablePolicy, tree_game
 from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._display import numerals
+from evalkit._display.printing import Printed
+from evalkit._display.table import Table
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats, sequence_form
 
-if TYPE_CHECKING:
-    import pandas as pd
 
-
-@dataclass(frozen=True)
-class BestResponseValues:
+@dataclass(frozen=True, repr=False)
+class BestResponseValues(Printed):
     """What a best responder wins. The mean of either pair of numbers is the exploitability."""
 
     #: In seat 0, which acts first (the small blind in ``leduc``), and in seat 1.
@@ -31,20 +31,12 @@ class BestResponseValues:
     nash_conv: float
     units: str
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def _records(self) -> list[dict[str, Any]]:
+        return [{"quantity": k, "value": x, "units": self.units} for k, x in self._rows().items()]
 
-    def to_frame(self) -> "pd.DataFrame":
-        import pandas as pd
-
-        rows = [(label, value, self.units) for label, value in self._rows().items()]
-        return pd.DataFrame(rows, columns=["quantity", "value", "units"])
-
-    def __str__(self) -> str:
-        return "\n".join(f"{label:<30}{x:10.6f} {self.units}" for label, x in self._rows().items())
-
-    def _repr_html_(self) -> str:
-        return self.to_frame().to_html(index=False)
+    def _text(self) -> list[Table]:
+        rows = [(k, numerals.fixed(x, 6), self.units) for k, x in self._rows().items()]
+        return [Table(("Quantity", "Value", "Units"), rows, "lrl")]
 
     def _rows(self) -> dict[str, float]:
         return {

@@ -15,7 +15,6 @@ from evalkit._arena.log.match import retrace_rows
 from evalkit._arena.log.reading import LogFile
 from evalkit._arena.play.faults import Fault
 from evalkit._arena.play.loop import NO_MOVE
-from evalkit._display.escaping import printable
 from evalkit._display.printing import Printed
 from evalkit._errors import InputError, quoted
 from evalkit._games.game import State
@@ -65,7 +64,7 @@ class Replay(Printed):
         lines.append(f"{ending}: {first} {self.payoffs[0]:+g}, {second} {self.payoffs[1]:+g}.")
         if not self.ok:
             lines.append("The row says otherwise: its actions or its payoffs are wrong.")
-        return printable("\n".join(lines))
+        return "\n".join(lines)
 
 
 def replay(

@@ -10,7 +10,6 @@ from typing import Any
 from evalkit._arena.log.problems import LogProblem, Problems
 from evalkit._arena.log.reading import LogFile, TruncatedError
 from evalkit._arena.log.refereeing import referee
-from evalkit._arena.standings.display import printable
 from evalkit._arena.standings.pairing_up import pair_up
 from evalkit._arena.standings.scoring import Tournament, standings, tournament
 from evalkit._arena.standings.standings import Standings
@@ -53,13 +52,13 @@ class RecomputedLog(Printed):
     def _records(self) -> Sequence[dict[str, Any]]:
         return self.standings.to_frame().to_dict("records") if self.standings else []
 
-    def _text(self) -> str:
+    def _text(self) -> list[Printed | str]:
         verdict = "no problem found" if self.ok else "FAILED"
         lines = [f"{self.path}: {verdict} in {self.rows:,} rows (tolerance {self.tolerance:g})."]
         lines += [f"[{problem.code}] {problem.message}" for problem in self.problems]
         lines += [f"Not checked. {what}" for what in self.not_checked]
-        figures = [f"{self.standings}\n"] if self.standings and self.standings.pairings else []
-        return printable("\n".join(figures + lines))
+        figures = [self.standings] if self.standings and self.standings.pairings else []
+        return [*figures, "\n".join(lines)]
 
 
 def recompute_log(

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from evalkit._agents.players import RANDOM_CAUTION
-from evalkit._arena.standings.standings import Pairing, Rating, Standings
+from evalkit._arena.standings.records import Pairing, Rating
+from evalkit._arena.standings.standings import Standings
 from evalkit._arena.standings.tally import Tally
 from evalkit._stats.ratings import bradley_terry, cycles, is_bounded, nash_mixture
 from evalkit._stats.verdicts import adjust

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from evalkit._arena.log.format import count_actions, decode_faults, split_actions
 from evalkit._arena.play.faults import KINDS
-from evalkit._arena.standings.standings import Aivat, Faults, Interval, Pairing, Record
+from evalkit._arena.standings.records import Aivat, Faults, Interval, Pairing, Record
 from evalkit._stats.proportions import wilson
 from evalkit._stats.student import Student
 

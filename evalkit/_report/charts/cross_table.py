@@ -12,7 +12,7 @@ from evalkit._findings import wording
 from evalkit._findings.findings import Findings
 from evalkit._report.canvas import COLOURS, INK, MUTED, TEXT, Canvas, ems, height
 from evalkit._report.exhibit import Chart
-from evalkit._text import message
+from evalkit._text import message, phrases
 
 
 def charts(findings: Findings) -> Iterator[Chart]:
@@ -33,7 +33,7 @@ def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
     side = max(ems(line) for name in names for line in name.split("\n")) * TEXT / 72 + 0.3
     room = (canvas.get_figwidth() - side) / count * 72 / TEXT
     named = all(ems(name) < room - 0.3 and "\n" not in name for name in names)
-    head = canvas.head(wording.with_units(message("report.axis_cross_table"), standings.units))
+    head = canvas.head(phrases.with_units(message("report.axis_cross_table"), standings.units))
     canvas.set_figheight(head + 0.35 + count * max(0.28, max(map(height, names)) + 0.06))
 
     ax = canvas.add_subplot(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
@@ -50,7 +50,7 @@ def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
     write = numerals.format_for([largest], signed=True)
     texts = [write(pairing.payoff) for pairing in pairings]
     if max(map(ems, texts)) + 0.8 > room / 0.9:
-        texts = [f"{pairing.payoff:+.{decimals}f}".replace("-", "−") for pairing in pairings]
+        texts = [numerals.fixed(pairing.payoff, decimals, signed=True) for pairing in pairings]
     if max(map(ems, texts)) + 0.8 > room / 0.9:
         # The table of pairings has the numbers.
         texts = [text[0] for text in texts]

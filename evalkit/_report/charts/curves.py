@@ -18,7 +18,7 @@ from evalkit._report.canvas import FAINT, Canvas
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
 from evalkit._stats.curves import simultaneous_band
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 
 #: Points in one figure, which keeps a large study's page small.
 _POINTS = 24_000
@@ -54,13 +54,13 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Iterato
     alpha = samples.alpha(findings)
     tasks = {task: table.xs(task, level="task") for task in table.index.unique("task")}
     what, about = wording.measure(findings, metric), findings.metrics[metric]
-    head = wording.with_units(what, about.units)
+    head = phrases.with_units(what, about.units)
 
     def caption(opening: Message, curves: list[_Curve], *more: Message | None) -> Message:
         banded = any(curve.band for curve in curves)
         level = any(curve.runs.shape[1] == 1 for curve in curves)
         thinned = any(curve.runs.shape[1] == most for curve in curves)
-        return wording.sentences(
+        return phrases.sentences(
             opening,
             *more,
             message("report.chart_curves_band", level=numerals.level(alpha)) if banded else None,
@@ -117,7 +117,7 @@ def _curves(findings: Findings, table: pd.DataFrame, most: int, alpha: float) ->
 def _draw_arms(
     findings: Findings, curves: Mapping[str, _Curve], head: Message, canvas: Canvas
 ) -> None:
-    foot = message("report.axis_steps", unit=wording.term("units", findings.step_unit))
+    foot = message("report.axis_steps", unit=phrases.term("units", findings.step_unit))
     axes = parts.by_arm(canvas, findings, list(curves), head, foot)
     ends = _frame(next(iter(axes.values())), curves)
     for arm, ax in axes.items():
@@ -130,8 +130,8 @@ def _draw_arms(
 def _draw_tasks(
     findings: Findings, tasks: Mapping[str, Mapping[str, _Curve]], head: Message, canvas: Canvas
 ) -> None:
-    foot = message("report.axis_steps", unit=wording.term("units", findings.step_unit))
-    axes = parts.panels(canvas, list(map(wording.authored, tasks)), head, foot, shared=False)
+    foot = message("report.axis_steps", unit=phrases.term("units", findings.step_unit))
+    axes = parts.panels(canvas, list(map(phrases.authored, tasks)), head, foot, shared=False)
     for ax, curves in zip(axes, tasks.values(), strict=True):
         ends = _frame(ax, curves)
         for arm, curve in curves.items():

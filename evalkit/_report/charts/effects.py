@@ -7,25 +7,26 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from evalkit._findings import wording
-from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding
 from evalkit._findings.table import by_status
 from evalkit._report.canvas import COLOURS, MUTED, Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
-from evalkit._text import message
+from evalkit._text import message, phrases
 
 _MARK = 0.24
 
 
 def charts(findings: Findings) -> Iterator[Chart]:
-    for status, group in by_status(findings).items():
+    for status, group in by_status(findings.findings).items():
         margins = any(finding.smallest_effect for finding in group)
         undecided = any(finding.verdict == "inconclusive" for finding in group)
         endless = any(math.isinf(end) for finding in group for end in finding.interval)
         yield Chart(
             name=f"effects-{status}",
             place=status,
-            caption=wording.sentences(
+            caption=phrases.sentences(
                 message(f"report.chart_effects_{status}"),
                 message("report.chart_effects_open") if undecided else None,
                 message("report.chart_effects_margin") if margins else None,
@@ -41,12 +42,12 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
     groups: dict[str, list[Finding]] = {}
     for finding in chosen:
         what = message("report.axis_difference", metric=wording.quantity(findings, finding))
-        what = wording.with_units(what, wording.units(findings, finding))
+        what = phrases.with_units(what, wording.units(findings, finding))
         groups.setdefault(canvas.say(what, 0.58 if canvas.is_wide else 0.92), []).append(finding)
     rows = [
         parts.Rows.of(
             canvas,
-            [wording.sentences(f"{f.id} · ", wording.comparison(findings, f)) for f in group],
+            [phrases.sentences(f"{f.id} · ", wording.comparison(findings, f)) for f in group],
             _MARK,
         )
         for group in groups.values()

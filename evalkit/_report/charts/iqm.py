@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from evalkit._findings import wording
-from evalkit._findings.findings import ArmSummary, Findings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import ArmSummary
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
-from evalkit._text import message
+from evalkit._text import message, phrases
 
 _MARK = 0.3
 
@@ -21,7 +22,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
             yield Chart(
                 name=f"iqm-{metric}",
                 place=f"metric {metric}",
-                caption=wording.sentences(
+                caption=phrases.sentences(
                     message("report.chart_iqm", metric=wording.metric(findings, metric)),
                     message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
                 ),

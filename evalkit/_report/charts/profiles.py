@@ -16,7 +16,7 @@ from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
 from evalkit._stats.bootstrap import performance_profile
 from evalkit._stats.results import Band
-from evalkit._text import message
+from evalkit._text import message, phrases
 
 _THRESHOLDS = 120
 
@@ -42,7 +42,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
         yield Chart(
             name=f"profile-{metric}",
             place=f"metric {metric}",
-            caption=wording.sentences(
+            caption=phrases.sentences(
                 message("report.chart_profile", metric=wording.metric(findings, metric)),
                 message(f"report.{better}_curve_better") if better else None,
                 message("report.chart_profile_band", level=numerals.level(alpha)),

@@ -11,12 +11,13 @@ from matplotlib.collections import LineCollection
 
 from evalkit._display import numerals
 from evalkit._findings import wording
-from evalkit._findings.findings import Finding, Findings
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Finding
 from evalkit._report import samples
 from evalkit._report.canvas import INK, MUTED, Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 
 
 def charts(findings: Findings) -> Iterator[Chart]:
@@ -42,9 +43,9 @@ def _caption(findings: Findings, finding: Finding, values: pd.DataFrame) -> Mess
             treatment=wording.quoted_arm(findings, finding.treatment),
             higher=int((differences > 0).sum()),
             lower=int((differences < 0).sum()),
-            seeds=wording.count(len(differences), "seed"),
+            seeds=phrases.count(len(differences), "seed"),
         )
-    return wording.sentences(
+    return phrases.sentences(
         message(f"report.chart_seeds_{kind}"),
         message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         tally,

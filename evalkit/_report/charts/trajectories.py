@@ -12,8 +12,8 @@ from matplotlib.patches import Circle
 from scipy.special import stdtrit
 
 from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings, Trajectories, Trap
+from evalkit._findings.findings import Findings
+from evalkit._findings.records import Trajectories, Trap
 from evalkit._findings.trajectory_tables import WINS, short
 from evalkit._games.boards.board import Board
 from evalkit._games.game import NOBODY
@@ -22,7 +22,7 @@ from evalkit._moves.phases import BIN
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, MUTED, PAPER, Canvas
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
-from evalkit._text import message
+from evalkit._text import message, phrases
 
 #: The greedy, played and best moves.
 _MARKS = (("greedy", COLOURS[1]), ("played", COLOURS[0]), ("best", COLOURS[2]))
@@ -37,7 +37,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
             yield Chart(
                 name=f"trajectories-{opponent}",
                 place="trajectories",
-                caption=wording.sentences(
+                caption=phrases.sentences(
                     message("moves.chart_bins", size=BIN, level=numerals.level(found.alpha)),
                     message("moves.opponent_is", opponent=opponent) if opponent else None,
                 ),

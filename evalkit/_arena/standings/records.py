@@ -1,0 +1,119 @@
+"""The records that standings are made of."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+Interval = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Record:
+    """One player's results against another. Intervals are not adjusted for the other pairings."""
+
+    games: int
+    #: The mean of a game.
+    payoff: float
+    interval: Interval
+    #: The other player's: minus `payoff` in a zero-sum game.
+    opponent_payoff: float
+    opponent_interval: Interval
+    win_rate: float
+    win_interval: Interval
+    draw_rate: float
+    draw_interval: Interval
+    loss_rate: float
+    loss_interval: Interval
+
+    def reversed(self) -> Any:
+        """The same games from the other player's side."""
+        return replace(
+            self,
+            payoff=self.opponent_payoff,
+            interval=self.opponent_interval,
+            opponent_payoff=self.payoff,
+            opponent_interval=self.interval,
+            win_rate=self.loss_rate,
+            win_interval=self.loss_interval,
+            loss_rate=self.win_rate,
+            loss_interval=self.win_interval,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Aivat:
+    """The mean payoff again, with the luck of the cards and of known policies taken out."""
+
+    payoff: float
+    interval: Interval
+    #: How many times as many games the plain mean needs for an interval as narrow. Infinite
+    #: where no luck is left.
+    saving: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Faults:
+    """How many of one player's moves went wrong, by kind."""
+
+    illegal: int = 0
+    crash: int = 0
+    timeout: int = 0
+
+    @property
+    def total(self) -> int:
+        return self.illegal + self.crash + self.timeout
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pairing(Record):
+    """All games between two players, from `a`'s side."""
+
+    a: str
+    b: str
+    #: How many deals or seeds the intervals rest on: see `Standings.unit`.
+    n: int
+    #: Of the hypothesis that both have the same mean payoff; then by Holm, over all pairings.
+    p: float
+    p_adjusted: float
+    #: The games with `a` in seat 0, and those with `a` in seat 1.
+    seats: tuple[Record, Record]
+    #: The expected payoff, where the game's tree and both policies are known.
+    exact: float | None = None
+    aivat: Aivat | None = None
+    #: Of `a` and of `b`.
+    faults: tuple[Faults, Faults] = (Faults(), Faults())
+    #: The mean number of moves in a game, both players' together; None if the log has no actions.
+    moves: float | None = None
+    #: Of `a` and of `b`, if it is a slow player: the mean over games of its seconds a move.
+    seconds: tuple[float | None, float | None] = (None, None)
+
+    def reversed(self) -> "Pairing":
+        # Exact values and AIVAT exist for zero-sum games only.
+        aivat = self.aivat
+        if aivat is not None:
+            low, high = aivat.interval
+            aivat = replace(aivat, payoff=-aivat.payoff, interval=(-high, -low))
+        return replace(
+            super().reversed(),
+            a=self.b,
+            b=self.a,
+            seats=(self.seats[1].reversed(), self.seats[0].reversed()),
+            exact=None if self.exact is None else -self.exact,
+            aivat=aivat,
+            faults=self.faults[::-1],
+            seconds=self.seconds[::-1],
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rating:
+    """One player against the field."""
+
+    player: str
+    #: Bradley-Terry strength from wins (a draw is half of one), in Elo points around a mean of 0.
+    rating: float
+    interval: Interval
+    #: Nash averaging (Balduzzi et al. 2018) of the payoffs: the player's share of the
+    #: maximum-entropy equilibrium, and its mean lead over that mixture (0 for the best).
+    #: None unless everybody played everybody.
+    nash_weight: float | None = None
+    nash_average: float | None = None

@@ -1,0 +1,123 @@
+"""The one table, and how it is set in a terminal, a notebook, Markdown and LaTeX."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import Any, Self
+
+from rich.cells import cell_len
+
+from evalkit._display.escaping import latex_text, markdown_text, printable
+from evalkit._text import Message
+from evalkit._text.phrases import say
+
+Cell = Message | str | int
+
+#: More rows than this do not fit on a printed page.
+_LONG = 45
+#: Characters that fit across a printed page or a report.
+PAGE_WIDTH = 110
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rounded and worded, for reading. The first cell of a row is its heading."""
+
+    head: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    #: "l" or "r" for each column; "l" for those that it does not reach.
+    align: str = ""
+    caption: Message | str = ""
+    #: Columns that a terminal has no room for.
+    spare: tuple[int, ...] = ()
+    #: If not 0, a table that is too wide is cut into bands that repeat so many first columns.
+    keys: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "align", self.align.ljust(len(self.head), "l"))
+
+    @classmethod
+    def of_columns(cls, columns: Iterable[tuple[Cell, Sequence[Cell]]], **rest: Any) -> Self:
+        """From each column's head and cells, without the columns that are empty throughout."""
+        head, cells = zip(*(column for column in columns if any(column[1])), strict=True)
+        rows = [[cell or "–" for cell in row] for row in zip(*cells, strict=True)]
+        return cls(head, rows, ("l" * rest.get("keys", 1)).ljust(len(head), "r"), **rest)
+
+    def bands(self, language: str = "en", width: int = PAGE_WIDTH) -> list[Self]:
+        """Its columns, in tables of at most `width` characters."""
+        if not self.keys:
+            return [self]
+        sizes = [size + 2 for size in _widths(self._words(language))]
+        bands: list[list[int]] = []
+        for column in range(self.keys, len(sizes)):
+            if not bands or sum(sizes[each] for each in (*bands[-1], column)) > width + 2:
+                bands.append([*range(self.keys)])
+            bands[-1].append(column)
+        return [self._only(band) for band in bands]
+
+    def text(self, width: int = 100) -> str:
+        """For a terminal, without the caption."""
+        shown = self._only([at for at in range(len(self.head)) if at not in self.spare])
+        return "\n\n".join(band._aligned() for band in shown.bands(width=width))
+
+    def html(self) -> str:
+        """For a notebook, whose own style sheet sets it; without the caption."""
+        sides = [f'style="text-align: {"left" if s == "l" else "right"}"' for s in self.align]
+
+        def row(cells: Sequence[str], tag: str) -> str:
+            pairs = zip(cells, sides, strict=True)
+            return f"<tr>{''.join(f'<{tag} {s}>{escape(c)}</{tag}>' for c, s in pairs)}</tr>"
+
+        head, *body = self._words()
+        rows = "".join(row(cells, "td") for cells in body)
+        return f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
+
+    def markdown(self, language: str) -> str:
+        head, *body = (map(markdown_text, row) for row in self._words(language))
+        rule = [":--" if side == "l" else "--:" for side in self.align]
+        table = "".join(f"| {' | '.join(cells)} |\n" for cells in (head, rule, *body))
+        return f"{markdown_text(say(self.caption, language))}\n\n{table}"
+
+    def latex(self, language: str, label: str) -> str:
+        """For booktabs, and for longtable where there are many rows."""
+        caption = rf"\caption{{{latex_text(say(self.caption, language))}}}\label{{tab:{label}}}"
+        bands = self.bands(language)
+        is_long = len(self.rows) * len(bands) > _LONG
+        lines = [rf"% \usepackage{{booktabs,{'longtable' if is_long else 'graphicx'}}}"]
+        lines += [] if is_long else [r"\begin{table}", r"\centering", caption]
+        for number, band in enumerate(bands):
+            top, *body = (" & ".join(map(latex_text, r)) + r" \\" for r in band._words(language))
+            head, body = [r"\toprule", top, r"\midrule"], [*body, r"\bottomrule"]
+            if is_long:
+                lines += [rf"\begin{{longtable}}{{{band.align}}}"]
+                lines += [] if number else [caption + r" \\"]
+                lines += [*head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}"]
+            else:
+                lines += [r"\par\medskip"] if number else []
+                lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+                lines += [rf"\begin{{tabular}}{{{band.align}}}", *head, *body, r"\end{tabular}}"]
+        return "\n".join(lines if is_long else [*lines, r"\end{table}"]) + "\n"
+
+    def _words(self, language: str = "en") -> list[list[str]]:
+        return [
+            [printable(say(cell, language)).replace("\n", " ") for cell in row]
+            for row in (self.head, *self.rows)
+        ]
+
+    def _only(self, columns: Sequence[int]) -> Self:
+        head, *rows = ([row[at] for at in columns] for row in (self.head, *self.rows))
+        return replace(self, head=head, rows=rows, align="".join(self.align[at] for at in columns))
+
+    def _aligned(self) -> str:
+        widths = _widths(rows := self._words())
+        rows.insert(1, ["-" * width for width in widths])
+
+        def padded(cell: str, width: int, side: str) -> str:
+            padding = " " * (width - cell_len(cell))
+            return cell + padding if side == "l" else padding + cell
+
+        return "\n".join("  ".join(map(padded, row, widths, self.align)).rstrip() for row in rows)
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(cell_len, column)) for column in zip(*rows, strict=True)]

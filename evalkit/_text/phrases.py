@@ -1,0 +1,62 @@
+"""Messages put together from other messages and from users' own words."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from evalkit._text import Message, Text, catalogue, in_language, message
+
+
+class _Authored(Message):
+    def text(self, language: str = "en") -> str:
+        return in_language(self.values["text"], language)
+
+
+class _Joined(Message):
+    def text(self, language: str = "en") -> str:
+        separator = Message(self.code).text(language)
+        return separator.join(say(part, language) for part in self.values["parts"])
+
+
+def say(words: Any, language: str = "en") -> str:
+    """A message, a name or a number as text."""
+    return words.text(language) if isinstance(words, Message) else str(words)
+
+
+def authored(text: Text) -> Message:
+    """The author's own words, to stand inside a message."""
+    return _Authored("", {"text": text})
+
+
+def sentences(*parts: Message | str | None) -> Message:
+    """A paragraph of those parts that are there."""
+    return _Joined("report.between_sentences", {"parts": [part for part in parts if part]})
+
+
+def listed(items: Iterable[Message | str]) -> Message:
+    """``a, b and c``."""
+    *first, last = list(items) or [""]
+    if not first:
+        return sentences(last)
+    most = _Joined("report.between_items", {"parts": first})
+    return message("report.and", first=most, last=last)
+
+
+def term(kind: str, name: str, /, **values: Any) -> Message:
+    """Our word for a test, a unit, a measure and so on. Users' own names are left as they are."""
+    key = f"{kind}_{re.sub(r'[^a-z0-9]+', '_', name.lower())}"
+    return Message(f"report_terms.{key}", values) if known(key) else authored(name)
+
+
+def known(key: str) -> bool:
+    return key in catalogue("report_terms")
+
+
+def count(n: int, noun: str) -> Message:
+    """``1 seed``, ``2,000 deals``."""
+    return term("one" if n == 1 else "many", noun, n=f"{n:,}")
+
+
+def with_units(words: Message, units: str) -> Message:
+    """An axis's or a column's title."""
+    return message("report.aside", text=words, aside=term("units", units)) if units else words
