@@ -55,7 +55,7 @@ def analyze(workspace: Path, name: str, **changes: Any) -> object:
 @command
 @click.argument("name")
 @_changes(hidden=False)
-@click.option("--reason", default="", help="Why you are looking. The report will show it.")
+@click.option("--reason", default="", help="Why you are exploring. The report will show it.")
 def explore(workspace: Path, name: str, reason: str, **changes: Any) -> object:
     """Give any other analysis, logged as exploratory."""
     return evalkit.explore(name, workspace=workspace, reason=reason, **changes)
