@@ -109,9 +109,34 @@ def probe(
 ) -> Probes:
     """Probe a player of a board game at the four levels of failure of Guo et al.
 
-    The first three are `questions` in words, put to a language model only. For the fourth, any
-    player meets the same traps before, half-way through and after `games` against `opponent`.
+    The first three levels are questions in words, put to a language model only. For the fourth,
+    any player meets the same traps before, half-way through and after a series of games.
 
+    Parameters
+    ----------
+    game : str
+        A board game, such as ``"othello6"``.
+    agent, opponent : str or object
+        The player to probe, and the one that it plays at level 4: any that `arena` takes.
+    questions : int
+        For each level; at most 500.
+    games : int
+        How many games it has to learn from, at level 4.
+    seed : int
+        Decides the positions.
+    alpha : float
+        For each level's one-sided test.
+    workspace : path
+        Where the players' files and modules are found.
+
+    Returns
+    -------
+    Probes
+        Each of its `levels` has `asked`, `correct`, `interval`, `p` and `passed`. `first_failed` is
+        the lowest level that was not shown, or None.
+
+    Examples
+    --------
     >>> evalkit.probe("othello6", "simulated-learner(final_mistakes=0, depth=4)").levels[-1].passed
     True
     """
