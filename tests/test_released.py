@@ -1,11 +1,13 @@
 """What an earlier release stored still opens and verifies. Never edit tests/released/."""
 
+import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 import evalkit
+from evalkit._guard.events import read_event
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -59,3 +61,12 @@ def test_a_move_log_scores_as_it_did_and_its_sitting_goes_on(lab, game, gvd):
     with lab.play(game, games=2, opponent="search(depth=2)") as playing:
         shown = playing._server.reply({"pseudonym": "scripted"})
     assert (shown["game"], shown["status"]) == (2, "turn")
+
+
+def test_every_stored_event_is_written_again_with_the_same_bytes():
+    ledgers = [*RELEASED.glob("*/prereg/*.jsonl"), *RELEASED.parents[1].glob("prereg/*.jsonl")]
+    lines = [line for path in ledgers for line in path.read_text(encoding="utf-8").splitlines()]
+    assert len(lines) > 100
+    for entry in map(json.loads, lines):
+        content = json.dumps(read_event(entry).content())
+        assert content == json.dumps(dict(list(entry.items())[3:-2]))

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
-from pydantic import BaseModel, ValidationError
+from pydantic import ValidationError
 
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
 from evalkit._errors import InputError, choices
+from evalkit._guard.events import Exploration
 from evalkit._plan.consistency import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Analysis, Hypothesis, Metric, Series
 
@@ -37,15 +38,6 @@ class Changes(TypedDict, total=False):
     correction: str
 
 
-class Exploration(BaseModel):
-    """An analysis in full, as the ledger stores it."""
-
-    hypotheses: dict[str, Hypothesis]
-    metrics: dict[str, Metric]
-    rules: Analysis
-    seeds: list[int]
-
-
 def given(changes: Changes) -> dict[str, Any]:
     """The changes that were really asked for."""
     valid = list(Changes.__annotations__)
@@ -69,8 +61,8 @@ def as_flags(asked: dict[str, Any]) -> list[str]:
     ]
 
 
-def plan_exploration(results: Results, asked: dict[str, Any]) -> Exploration:
-    """The registered hypotheses, or the one named, with the changes made."""
+def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exploration:
+    """The registered hypotheses, or the one named, with the changes made. Ids start at `first`."""
     plan = results.plan
     bases = {name: h.model_dump() for name, h in plan.hypotheses.items()}
     if "hypothesis" in asked:
@@ -82,18 +74,18 @@ def plan_exploration(results: Results, asked: dict[str, Any]) -> Exploration:
             _among(asked["metric"], plan.metrics, "metrics")
     hypotheses: dict[str, Hypothesis] = {}
     metrics: dict[str, Metric] = {}
-    for name, base in (bases or {"H1": {"metric": next(iter(plan.metrics), "")}}).items():
+    for base in bases.values() or [{"metric": next(iter(plan.metrics), "")}]:
         base = base | {"control": None} if "value" in asked else base
         base = base | {"value": None} if "control" in asked else base
         base = base | {"one_sided": False} if "direction" in asked else base
         fields = base | {key: asked[key] for key in asked.keys() & Hypothesis.model_fields.keys()}
-        key, metric = _metric(results, fields["metric"], asked)
+        key, metric = _metric(results, str(fields["metric"]), asked)
         hypothesis = _validated(
             Hypothesis, fields | {"metric": key, "statement": None, "decisions": {}}
         )
         _check(results, hypothesis, metric)
         if hypothesis not in hypotheses.values():
-            hypotheses[name], metrics[key] = hypothesis, metric
+            hypotheses[f"E{first + len(hypotheses)}"], metrics[key] = hypothesis, metric
     rules = plan.analysis.model_dump() | {
         k: asked[k] for k in ("alpha", "correction") if k in asked
     }

@@ -9,6 +9,17 @@ from evalkit._analysis.standing import earlier_studies, exploration_command
 from evalkit._display.printing import listed
 from evalkit._findings.records import EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
+from evalkit._guard.events import (
+    Abandoned,
+    Amended,
+    Ended,
+    Explored,
+    Looked,
+    Played,
+    Registered,
+    Stamped,
+    Started,
+)
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
 from evalkit._store.receipts import FINAL, read_receipt
@@ -19,7 +30,7 @@ def study_record(audited: Audit) -> StudyRecord:
     study = audited.passed(DATA_INTACT)
     lock, plan, sample = study.lock, study.plan, study.sample()
     counted = [entry for job in sample.jobs if (entry := study.counted(job.key))]
-    platform = read_receipt(study.paths.receipt(counted[0]["run"])).platform if counted else {}
+    platform = read_receipt(study.paths.receipt(counted[0].run)).platform if counted else {}
     earlier = {o.name: o for h in plan.hypotheses for o in earlier_studies(audited, study, h)}
     if plan.follows in audited.others:
         earlier[str(plan.follows)] = audited.others[str(plan.follows)]
@@ -29,14 +40,14 @@ def study_record(audited: Audit) -> StudyRecord:
         kind=plan.kind,
         game=plan.game,
         digest=lock.digest,
-        ledger_head=study.ledger.head["entry"],
+        ledger_head=study.head,
         registered=study.registered,
         plan=tomlkit.dumps(lock.plan),
         resolved=lock.resolved,
         seeds=tuple(sample.seeds),
         seed_origin=lock.seed_origin,
         runs=len(counted),
-        seconds=sum(entry["seconds"] for entry in counted),
+        seconds=sum(entry.seconds for entry in counted),
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
         git_commit=git.get("commit"),
         git_dirty=git.get("dirty"),
@@ -63,7 +74,7 @@ def study_record(audited: Audit) -> StudyRecord:
 
 def _deviations(study: Study) -> Iterator[Message]:
     for entry, touched in study.amendments:
-        values = {"reason": entry["reason"], "changes": "; ".join(entry["changes"])}
+        values = {"reason": entry.reason, "changes": "; ".join(entry.changes)}
         if touched is None:
             yield message("study.amendment_before", **values)
         elif touched:
@@ -72,9 +83,9 @@ def _deviations(study: Study) -> Iterator[Message]:
             yield message("study.amendment_harmless", **values)
     sample, rule = study.sample(), study.plan.failures.diverged
     for job in sample.diverged:
-        entry = study.counted(job.key) or study.attempts[job.key][-1].ended or {}
+        end = study.counted(job.key) or study.attempts[job.key][-1].ended
         run = " / ".join(filter(None, (job.arm, job.task, str(job.seed))))
-        yield message(f"study.diverged_{rule}", run=run, reason=entry.get("reason", ""))
+        yield message(f"study.diverged_{rule}", run=run, reason=end.reason if end else "")
     by_outcome: dict[str, Counter[str]] = {}
     for job in sample.jobs:
         for attempt in study.attempts.get(job.key, ()):
@@ -89,25 +100,25 @@ def _deviations(study: Study) -> Iterator[Message]:
 
 
 def _timeline(study: Study) -> Iterator[Moment]:
-    if starts := study.events("started"):
-        yield Moment(min(entry["started"] for entry in starts), message("study.at_first_run"))
-    if ends := [entry["ended"] for entry in study.events("ended") if "rows" in entry]:
+    if starts := study.events(Started):
+        yield Moment(min(entry.started for entry in starts), message("study.at_first_run"))
+    if ends := [entry.ended for entry in study.events(Ended) if entry.rows]:
         yield Moment(max(ends), message("study.at_last_run", runs=len(ends)))
-    if played := study.events("played"):
-        yield Moment(played[-1]["time"], message("study.at_played"))
-    for entry in study.ledger.entries:
-        match entry["event"]:
-            case "registered":
-                what = message("study.at_registered", seeds=len(entry["lock"]["seeds"]))
-            case "amended" | "abandoned" as event:
-                what = message(f"study.at_{event}", reason=entry["reason"])
-            case "interim":
-                code = "study.at_stop" if entry["stop"] else "study.at_interim"
-                what = message(code, seeds=entry["seeds"])
-            case "look":
+    if played := study.events(Played):
+        yield Moment(played[-1].time, message("study.at_played"))
+    for entry in study.history:
+        match entry:
+            case Registered():
+                what = message("study.at_registered", seeds=len(entry.lock.seeds))
+            case Amended() | Abandoned():
+                what = message(f"study.at_{entry.event}", reason=entry.reason)
+            case Looked():
+                code = "study.at_stop" if entry.stop else "study.at_interim"
+                what = message(code, seeds=entry.seeds)
+            case Explored():
                 what = message("study.at_exploration", command=exploration_command(study, entry))
-            case "stamped":
+            case Stamped():
                 what = message("study.at_stamped")
             case _:
                 continue
-        yield Moment(entry["time"], what)
+        yield Moment(entry.time, what)

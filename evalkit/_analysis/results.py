@@ -1,6 +1,6 @@
 """A study's audited rows under one of its locks, and hypotheses tested on them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -12,10 +12,11 @@ from evalkit._display.printing import listed
 from evalkit._findings import records
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, normalise, score_runs
+from evalkit._guard.events import Exploration
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
-from evalkit._plan.fairness import levels
-from evalkit._plan.schema import Analysis, Hypothesis, Metric
+from evalkit._plan.schema import Hypothesis, Metric
+from evalkit._plan.stopping.rule import Look
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._text import message
@@ -99,11 +100,9 @@ class Results:
                 (a, t) in unfinished for a in h.arms for t in h.tasks or self.plan.task_names
             )
         }
-        alpha = levels(self.plan)[self.study.target(self.lock)]
-        rules = self.plan.analysis.model_copy(update={"alpha": alpha})
 
         def on(seeds: Sequence[int]) -> list[Finding]:
-            return self.test(testable, self.plan.metrics, rules, seeds, len(self.plan.hypotheses))
+            return self._test(testable, self.plan.metrics, seeds, self.lock.stopping.test)
 
         planned = self.lock.seeds[: len(self.sample.seeds)]
         if self.sample.seeds == planned:
@@ -112,13 +111,21 @@ class Results:
         as_worst = {found.id: found for found in on(planned)}
         return [_surviving(f, as_worst[f.id]) for f in on(self.sample.seeds) if f.id in as_worst]
 
-    def test(
+    def explored(self, exploration: Exploration) -> list[Finding]:
+        def test(look: Look) -> list[Finding]:
+            family_size = len(exploration.hypotheses)
+            return answer(
+                look.questions, look.scores, **dict(exploration.rules), family_size=family_size
+            )
+
+        return self._test(exploration.hypotheses, exploration.metrics, exploration.seeds, test)
+
+    def _test(
         self,
         hypotheses: Mapping[str, Hypothesis],
         metrics: Mapping[str, Metric],
-        rules: Analysis,
         seeds: Sequence[int],
-        family_size: int | None = None,
+        test: Callable[[Look], list[Finding]],
     ) -> list[Finding]:
         """A seed on which an arm's value is missing is left out, and a hypothesis with fewer than
         two seeds left counts as p = 1."""
@@ -140,13 +147,7 @@ class Results:
             )
         if not questions:
             return []
-        answers = answer(
-            questions,
-            pd.concat(tables.values(), ignore_index=True),
-            alpha=rules.alpha,
-            correction=rules.correction,
-            family_size=family_size or len(hypotheses),
-        )
+        answers = test(Look(questions, pd.concat(tables.values(), ignore_index=True), seeds))
         named = (replace(found, metric=hypotheses[found.id].metric) for found in answers)
         return [_on_seeds(found, kept[found.id], seeds) for found in named]
 

@@ -1,21 +1,20 @@
 """Whether a finding is confirmatory, why, and what its reader must know besides."""
 
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from evalkit._agents.players import RANDOM_CAUTION
-from evalkit._analysis.exploration import Exploration
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
 from evalkit._findings.records import Finding
 from evalkit._guard.audit import Audit
+from evalkit._guard.events import Abandoned, Explored
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._measures.measure import faults_series
 from evalkit._plan.pinned import method_versions
 from evalkit._plan.schema import Metric
-from evalkit._store.sealed import Record
 from evalkit._text import Message, message
 from evalkit._text.phrases import term
 
@@ -35,7 +34,7 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
             continue
         doubts = list(_design_doubts(audited, study))
         if name in touched:
-            doubts.append(message("study.amended", reason=touched[name]["reason"]))
+            doubts.append(message("study.amended", reason=touched[name].reason))
         elif name not in original:
             doubts.append(message("study.rescued"))
         found = current[name] if name in touched else original.get(name, current[name])
@@ -76,14 +75,15 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
 
 
 def explored(
-    audited: Audit, results: Results, tested: list[Finding], entry: Record, seeds: Sequence[int]
+    audited: Audit, results: Results, tested: list[Finding], entry: Explored
 ) -> list[Finding]:
     """The findings of the exploration that the ledger's `entry` describes."""
     reasons = [message("study.explored", command=exploration_command(results.study, entry))]
-    if entry["reason"]:
-        reasons.append(message("study.exploration_reason", reason=entry["reason"]))
+    if entry.reason:
+        reasons.append(message("study.exploration_reason", reason=entry.reason))
     if codes := sorted({problem.code for problem in audited.verification.problems}):
         reasons.append(message("study.unverified", codes=", ".join(codes)))
+    seeds = entry.exploration.seeds
     left_out = [seed for seed in results.sample.seeds if seed not in seeds]
     notes = [message("study.left_out", seeds=listed(left_out))] if left_out else []
     return [
@@ -97,14 +97,14 @@ def explored(
     ]
 
 
-def exploration_command(study: Study, entry: Record) -> str:
-    return shlex.join(["evalkit", "explore", study.name, *entry["flags"]])
+def exploration_command(study: Study, entry: Explored) -> str:
+    return shlex.join(["evalkit", "explore", study.name, *entry.flags])
 
 
 def ending(study: Study) -> Message:
     """Why a study that is over has no registered findings."""
-    if abandoned := study.events("abandoned"):
-        return message("study.abandoned", reason=abandoned[0]["reason"])
+    if abandoned := study.events(Abandoned):
+        return message("study.abandoned", reason=abandoned[0].reason)
     runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
     spared = study.plan.failures.diverged == "spare"
     return message("study.out_of_spares" if spared else "study.failed", runs=runs)
@@ -140,32 +140,26 @@ def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
     earlier = {name: set(held(o)) for name, o in audited.others.items() if study.came_after(o)}
     for key, record in read_declarations(study.paths.root).items():
         if key in study.lock.declarations:
-            earlier[record["reason"]] = set(record["seeds"])
+            earlier[record.reason] = set(record.seeds)
     for by, seeds in earlier.items():
         if shared := seeds & set(study.lock.seeds):
             yield message("study.seeds_seen", count=len(shared), by=by)
 
 
-def _notes(
-    results: Results, found: Finding, exploration: Record | None = None
-) -> Iterator[Message]:
+def _notes(results: Results, found: Finding, explored: Explored | None = None) -> Iterator[Message]:
     plan, arms = results.plan, {found.treatment, found.control} - {None}
     diverged = [job for job in results.sample.diverged if job.arm in arms]
-    if diverged and plan.failures.diverged == "worst" and not exploration:
+    if diverged and plan.failures.diverged == "worst" and not explored:
         worst = f"{plan.metrics[found.metric].worst:g}"
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
-    if plan.sequential and not exploration:
-        is_early = results.study.target() < plan.seeds.size
-        code = "study.stopped_early" if is_early else "study.sequential"
-        yield message(code, level=f"{found.alpha:.3g}", alpha=f"{plan.analysis.alpha:g}")
+    if not explored:
+        yield from results.lock.stopping.notes(results.study.target())
     recipes = [plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))]
     lengths = [(recipe.length, recipe.step_unit) for recipe in recipes if recipe.player is None]
     if len(set(lengths)) > 1:
         shown = " / ".join(f"{length or '?'} {unit}" for length, unit in lengths)
         yield message("study.different_lengths", lengths=shown)
-    metrics = (
-        Exploration.model_validate(exploration["look"]).metrics if exploration else plan.metrics
-    )
+    metrics = explored.exploration.metrics if explored else plan.metrics
     rows = results.curves
     rows = rows[rows["measure"] == faults_series(metrics[found.metric].measure)]
     for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():

@@ -8,7 +8,7 @@ from typing import Unpack
 import pandas as pd
 
 from evalkit._analysis import standing
-from evalkit._analysis.exploration import Changes, Exploration, as_flags, given, plan_exploration
+from evalkit._analysis.exploration import Changes, as_flags, given, plan_exploration
 from evalkit._analysis.record import study_record
 from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
 from evalkit._arena.standings.standings import Standings
@@ -17,6 +17,7 @@ from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import summarise_arms
 from evalkit._guard.audit import Audit, audit
+from evalkit._guard.events import Explored, Played
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
 from evalkit._plan.schema import Metric
@@ -27,9 +28,32 @@ from evalkit._text import Message, message
 def analyze(
     name: str | Path, *, workspace: str | Path = ".", **changes: Unpack[Changes]
 ) -> Findings:
-    """The registered analysis of a finished study that verifies. It writes nothing.
+    """Give the registered analysis of a finished study that verifies. Nothing is written.
 
-    Any of `explore`'s changes, such as ``alpha=0.1``, raises `GuardError`.
+    Parameters
+    ----------
+    name
+        The study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    **changes
+        Those of `explore`. Any that departs from the plan is refused.
+
+    Returns
+    -------
+    Findings
+        One finding for each hypothesis, with the scores and curves behind them.
+
+    Raises
+    ------
+    GuardError
+        If the study is unfinished or does not verify, or a change is asked for.
+
+    Examples
+    --------
+    >>> finding = evalkit.analyze("example")["H1"]
+    >>> finding.status, finding.verdict
+    ('confirmatory', 'supported')
     """
     audited = audit(workspace, name)
     study = audited.passed()
@@ -51,7 +75,7 @@ def report_findings(name: str | Path, *, workspace: Path) -> Findings:
     """The registered findings, then those of every logged exploration."""
     audited = audit(workspace, name)
     _require_over(study := audited.passed())
-    found = _findings(audited, registered=True, explorations=study.events("look"))
+    found = _findings(audited, registered=True, explorations=study.events(Explored))
     if study.state != "finished":
         return found
     from evalkit._analysis.move_series import of_study  # Loads the compiler.
@@ -62,27 +86,42 @@ def report_findings(name: str | Path, *, workspace: Path) -> Findings:
 def explore(
     name: str | Path, *, workspace: str | Path = ".", reason: str = "", **changes: Unpack[Changes]
 ) -> Findings:
-    """Any other analysis of a study's results. It is exploratory, and the ledger logs it.
+    """Give any other analysis of a study's results. It is exploratory, and the ledger logs it.
 
-    The changes apply to every registered hypothesis, or to the one named by ``hypothesis=``.
+    Parameters
+    ----------
+    name
+        The study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    reason
+        Why. The report shows it.
+    **changes
+        What differs from the plan. ``hypothesis`` names the one to start from; by default the
+        changes apply to all. The others are ``metric``, ``measure``, ``summary``, ``checkpoint``,
+        ``k``, ``threshold``, ``better``, ``treatment``, ``control``, ``value``, ``direction``,
+        ``test``, ``smallest_effect``, ``aggregate``, ``interval``, ``tasks``, ``seeds``, ``alpha``
+        and ``correction``.
 
-    >>> evalkit.explore("scaling", summary="auc", alpha=0.1)  # doctest: +SKIP
+    Returns
+    -------
+    Findings
+        One finding for each hypothesis, with the scores and curves behind them.
+
+    Examples
+    --------
+    >>> found = evalkit.explore("example", hypothesis="H1", checkpoint=10, reason="early on")
+    >>> found["E1"].status
+    'exploratory'
     """
     audited = audit(workspace, name)
     _require_over(study := audited.passed(DATA_INTACT))
     asked = given(changes)
-    exploration = plan_exploration(Results(study, study.lock, audited.tables), asked)
-    before = sum(len(entry["look"]["hypotheses"]) for entry in study.events("look"))
-    exploration.hypotheses = {
-        f"E{n}": h for n, h in enumerate(exploration.hypotheses.values(), before + 1)
-    }
-    event = {
-        "event": "look",
-        "reason": reason,
-        "flags": as_flags(asked),
-        "amendments": len(study.locks) - 1,
-        "look": exploration.model_dump(mode="json"),
-    }
+    before = sum(len(entry.exploration.hypotheses) for entry in study.events(Explored))
+    exploration = plan_exploration(Results(study, study.lock, audited.tables), asked, before + 1)
+    event = Explored(
+        reason=reason, flags=as_flags(asked), amendments=len(study.locks) - 1, look=exploration
+    )
     found = _findings(audited, registered=False, explorations=[event])
     try:
         study.append(event)
@@ -104,7 +143,7 @@ def _departures(study: Study, asked: Record) -> Record:
 
 
 def _require_over(study: Study) -> None:
-    if study.state in ("registered", "running"):
+    if not study.is_over:
         sample = study.sample()
         raise GuardError(
             f"{study.name} is unfinished: {len(sample.jobs) - len(sample.pending)} of "
@@ -114,7 +153,7 @@ def _require_over(study: Study) -> None:
         )
 
 
-def _findings(audited: Audit, *, registered: bool, explorations: list[Record]) -> Findings:
+def _findings(audited: Audit, *, registered: bool, explorations: list[Explored]) -> Findings:
     study = audited.passed(DATA_INTACT)
     plan, results = study.plan, Results(study, study.lock, audited.tables)
     findings: list[Finding] = []
@@ -124,17 +163,15 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Record]) -
         findings, notes = standing.registered_findings(audited, results)
         metrics |= plan.metrics
     for entry in explorations:
-        exploration = Exploration.model_validate(entry["look"])
+        exploration = entry.exploration
         # After an amendment that changed the runs, an earlier exploration is only on the timeline.
-        lock = study.locks[entry["amendments"]]
+        lock = study.locks[entry.amendments]
         if [job.key for job in lock.jobs] != [job.key for job in study.lock.jobs] or any(
             metrics.get(key, metric) != metric for key, metric in exploration.metrics.items()
         ):
             continue
-        tested = results.test(
-            exploration.hypotheses, exploration.metrics, exploration.rules, exploration.seeds
-        )
-        findings += standing.explored(audited, results, tested, entry, exploration.seeds)
+        tested = results.explored(exploration)
+        findings += standing.explored(audited, results, tested, entry)
         lacking = exploration.hypotheses.keys() - {finding.id for finding in tested}
         notes += [message("moves.untested", id=id) for id in sorted(lacking)]
         metrics |= exploration.metrics
@@ -165,7 +202,7 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Record]) -
         step_unit=units.pop() if len(units) == 1 else "steps",
         correction=plan.analysis.correction
         if registered
-        else explorations[0]["look"]["rules"]["correction"],
+        else explorations[0].exploration.rules.correction,
         notes=tuple(notes),
         study=study_record(audited),
         command=("evalkit", "recompute", study.name),
@@ -174,7 +211,7 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Record]) -
 
 
 def arena_logs(study: Study) -> list[Path]:
-    played = {entry["file"] for entry in study.events("played")}
+    played = {entry.file for entry in study.events(Played)}
     names = (
         (study.lock.arena_file(seed) for seed in study.sample().seeds) if study.plan.arena else ()
     )

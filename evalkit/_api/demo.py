@@ -31,7 +31,25 @@ class Demo(Printed):
 
 
 def demo(folder: str | Path = "evalkit-demo", *, jobs: int | None = None) -> Demo:
-    """Register, train and report a small NFSP study in the workspace `folder`."""
+    """Register, train and report a small NFSP study. It takes about a minute, and needs torch.
+
+    Parameters
+    ----------
+    folder
+        The workspace to make, or to go on in.
+    jobs
+        How many runs go at a time. By default one a core.
+
+    Returns
+    -------
+    Demo
+        The `findings`, and the path of the `report`.
+
+    Examples
+    --------
+    >>> evalkit.demo("my-demo").findings.status
+    'confirmatory'
+    """
     require_installed("nfsp")
     paths = StudyPaths(Path(folder), "demo")
     plan = (files("evalkit._plan") / "demo.toml").read_text(encoding="utf-8")

@@ -61,8 +61,31 @@ def recompute(
     game: str | None = None,
     tolerance: float = TOLERANCE,
 ) -> RecomputedStudy | RecomputedLog:
-    """Rebuild the figures of a study, of its archive or of a game log, and list any that differ
-    from those reported. `columns` and `game` describe a log from elsewhere."""
+    """Rebuild every figure from the raw rows, and list any that differ from those reported.
+
+    Parameters
+    ----------
+    source
+        A study's name, an archive from `export`, or a game log.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    columns
+        For a game log from elsewhere: our name for a column, mapped to the log's.
+    game
+        For a game log from elsewhere: its game, so that its payoffs can be checked.
+    tolerance
+        The largest difference, relative or absolute, that counts as none.
+
+    Returns
+    -------
+    RecomputedStudy or RecomputedLog
+        Both have `ok`. A study's has its `findings` and the `differences`; a log's has `problems`.
+
+    Examples
+    --------
+    >>> evalkit.recompute("example").differences
+    ()
+    """
     file = next((p for p in (Path(source), Path(workspace) / source) if p.is_file()), None)
     is_log = Path(source).suffix in (".parquet", ".csv", ".tsv", ".jsonl")
     if (file or is_log) and Path(source).suffix not in (".zip", ".toml"):

@@ -8,6 +8,7 @@ from pathlib import Path
 from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.archive import opened
 from evalkit._guard.audit import Verification, audit
+from evalkit._guard.events import Explored, Stamped
 from evalkit._guard.lock import Job
 from evalkit._guard.problems import Problem
 from evalkit._guard.study import Study
@@ -25,11 +26,31 @@ def verify(
     expect_digest: str | None = None,
     authority: str | Path | None = None,
 ) -> Verification:
-    """Audit a study, or the archive that `export` wrote.
+    """Audit a study against its lock.
 
-    `expect_digest` is a plan digest or a ledger head, as printed in a paper. `authority` is the
-    certificate that the time-stamps must lead to. `replay` runs, drawn at random, are trained
-    again: only that executes anything that the plan names.
+    Parameters
+    ----------
+    name
+        The study's name, or the path of an archive from `export`.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    replay
+        How many runs, drawn at random, to train again. Only this executes what the plan names.
+    expect_digest
+        A plan digest or a ledger head, as printed in a paper: 12 characters or more.
+    authority
+        A PEM file with the certificate that the time-stamps must lead to.
+
+    Returns
+    -------
+    Verification
+        `ok`, the `problems` with their stable codes, the `evidence`, and what was `not_checked`.
+
+    Examples
+    --------
+    >>> verification = evalkit.verify("example", replay=1)
+    >>> verification.ok, list(verification.replays.values())
+    (True, ['identical'])
     """
     with opened(Path(workspace), name) as (root, study_name):
         audited = audit(root, study_name, authority=Path(authority) if authority else None)
@@ -43,12 +64,12 @@ def _expecting(found: Verification, study: Study, digest: str) -> Verification:
     digest = digest.strip().lower().removeprefix("sha256:")
     if len(digest) < _SHORTEST_DIGEST:
         raise InputError(f"Give at least the first {_SHORTEST_DIGEST} characters of the digest.")
-    entries = study.ledger.entries
+    entries = study.history
     if study.lock.digest.startswith(digest):
         return replace(found, evidence=(*found.evidence, "The plan has the expected digest."))
-    if head := next((entry for entry in entries if entry["hash"].startswith(digest)), None):
-        later = entries[head["index"] + 1 :]
-        if all(entry["event"] in ("look", "stamped") for entry in later):
+    if head := next((entry for entry in entries if entry.hash.startswith(digest)), None):
+        later = entries[head.index + 1 :]
+        if all(isinstance(entry, Explored | Stamped) for entry in later):
             text = "The ledger has the expected head, which covers the plan and every result."
             return replace(found, evidence=(*found.evidence, text))
         text = "The ledger had that head, but runs or amendments were added after it."
@@ -91,7 +112,7 @@ def _replay(study: Study, job: Job) -> tuple[str, str]:
             again = attempt_once(study, job, Path(scratch), then.platform.get("device", "cpu"))
     except EvalkitError as error:
         return "not comparable", f" ({error})"
-    if again.outcome == "finished" and values_digest(again.rows) == counted["values"]:
+    if again.outcome == "finished" and values_digest(again.rows) == counted.values:
         return "identical", ""
     if again.outcome not in ("finished", "diverged"):
         return "not comparable", f" ({again.outcome}: {again.reason})"

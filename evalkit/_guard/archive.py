@@ -48,10 +48,33 @@ def export(
     out: str | Path | None = None,
     weights: bool = False,
 ) -> Export:
-    """Write a study that verifies as a zip file, with its plan as Markdown beside it.
+    """Write a study as a zip file that verifies elsewhere, and its plan as Markdown beside it.
 
     The archive is a workspace: plan, lock, pinned files, results, report, and the ledgers of the
     studies before it, which show that its seeds were fresh.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    out
+        The archive's path. By default ``NAME.zip`` in the workspace.
+    weights
+        Whether to include the trained policies.
+
+    Returns
+    -------
+    Export
+        The paths of the `archive` and the `preregistration`, and the two numbers to print in a
+        paper: the plan's `digest` and the `ledger_head`.
+
+    Examples
+    --------
+    >>> exported = evalkit.export("example")
+    >>> evalkit.verify(exported.archive, expect_digest=exported.ledger_head).ok
+    True
     """
     audited = audit(workspace, name)
     study = audited.passed()
@@ -69,7 +92,7 @@ def export(
             archive.writestr(entry_info, path.read_bytes())
     markdown = target.with_suffix(".preregistration.md")
     write_atomically(markdown, text)
-    return Export(str(target), str(markdown), study.lock.digest, study.ledger.head["entry"])
+    return Export(str(target), str(markdown), study.lock.digest, study.head)
 
 
 def _entry(name: str, mode: int) -> zipfile.ZipInfo:

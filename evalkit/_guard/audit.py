@@ -16,8 +16,8 @@ from evalkit._guard.audit_plan import plan_problems
 from evalkit._guard.audit_results import ResultsAudit, stored_files
 from evalkit._guard.problems import Problem, still_allowed
 from evalkit._guard.study import Study, read_studies
-from evalkit._store.ledger import read_head
-from evalkit._store.sealed import Damaged, Record
+from evalkit._store.ledger import Head, read_head
+from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study, study_names
 from evalkit._text import Message, message
 
@@ -108,7 +108,7 @@ def audit(
     if paths.name not in study_names(paths.root):
         problem = Problem("not-registered", f"{paths.shown(paths.plan)} is not registered.")
         return Audit(Verification(paths.name, (problem,)))
-    # A running study adds to its ledger before its results, so look at them in the other order.
+    # A running study adds to its ledger before its results, so read them in the other order.
     files, head = stored_files(paths), _head(paths)
     found = read_studies(paths.root, without=paths.name)
     try:
@@ -129,7 +129,7 @@ def audit(
         problems += stored.problems
         unchecked += stored.unchecked
         tables = stored.tables
-    if study.state in ("registered", "running"):
+    if not study.is_over:
         unchecked.append(message("guard.unfinished"))
     if any(recipe.own for recipe in study.plan.all_recipes):
         unchecked.append(message("guard.own_trainer"))
@@ -139,7 +139,7 @@ def audit(
         problems=tuple(dict.fromkeys(problems)),
         not_checked=tuple(unchecked),
         digest=study.lock.digest,
-        ledger_head=study.ledger.head["entry"],
+        ledger_head=study.head,
         state=study.state,
         evidence=tuple(evidence),
     )
@@ -147,7 +147,7 @@ def audit(
     return Audit(verification, study, others, tables)
 
 
-def _head(paths: StudyPaths) -> Record | Damaged | None:
+def _head(paths: StudyPaths) -> Head | Damaged | None:
     try:
         return read_head(paths)
     except Damaged as damage:

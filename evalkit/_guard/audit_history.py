@@ -4,10 +4,12 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from evalkit._errors import GuardError
+from evalkit._guard.events import Stamped
+from evalkit._guard.lock import Witnessed
 from evalkit._guard.problems import Problem
 from evalkit._guard.seeds import candidates, held, is_near, read_declarations, reuse
 from evalkit._guard.study import Study
-from evalkit._store.sealed import Damaged, Record
+from evalkit._store.sealed import Damaged
 from evalkit._text import Message, message
 
 Found = Mapping[str, Study | Damaged]
@@ -43,24 +45,28 @@ def history_problems(study: Study, found: Found, unchecked: list[Message]) -> It
         yield Problem("seed-reused", f"A confirmatory study needs fresh seeds, but {text}")
 
 
-def _own_head(study: Study, witness: Study, head: Record) -> Iterator[Problem]:
-    if head["study"] != study.id:
+def _own_head(study: Study, witness: Study, head: Witnessed) -> Iterator[Problem]:
+    if head.study != study.id:
         yield Problem(
             "attempt-deleted",
             f'{witness.name} was registered beside an earlier "{study.name}", since replaced.',
         )
-    elif not study.ledger.reaches(head):
+    elif not study.ledger.reaches(head.index, head.entry):
         yield Problem(
             "ledger-cut",
-            f"{witness.name} was registered when this ledger reached entry {head['index']}, "
+            f"{witness.name} was registered when this ledger reached entry {head.index}, "
             "and that entry is gone.",
         )
 
 
 def _earlier_study(
-    name: str, other: Study | Damaged | None, witness: Study, head: Record
+    name: str, other: Study | Damaged | None, witness: Study, head: Witnessed
 ) -> Iterator[Problem]:
-    if isinstance(other, Study) and other.id == head["study"] and other.ledger.reaches(head):
+    if (
+        isinstance(other, Study)
+        and other.id == head.study
+        and other.ledger.reaches(head.index, head.entry)
+    ):
         return
     is_gone = other is None or (isinstance(other, Damaged) and other.code == "missing")
     yield Problem(
@@ -80,8 +86,8 @@ def stamp_problems(
     first = study.locks[0]
     stamped = [("The plan", first.timestamp, first.digest)] if first.timestamp else []
     stamped += [
-        (f"The ledger up to entry {entry['index'] - 1}", entry["reply"], entry["previous"])
-        for entry in study.events("stamped")
+        (f"The ledger up to entry {entry.index - 1}", entry.reply, str(entry.previous))
+        for entry in study.events(Stamped)
     ]
     if not first.timestamp:
         unchecked.append(message("guard.no_timestamp"))
@@ -116,7 +122,7 @@ def _seeds_follow(study: Study, signature: bytes, found: Found) -> bool:
         if isinstance(other := found.get(name), Study):
             taken |= held(other).keys()
     for key, record in read_declarations(study.paths.root).items():
-        taken |= set(record["seeds"] if key in first.declarations else ())
+        taken |= set(record.seeds if key in first.declarations else ())
     source, ordered = candidates(signature), sorted(taken)
     for seed in drawn:
         while (candidate := next(source)) != seed:

@@ -11,14 +11,13 @@ from evalkit._plan.difference import differences
 from evalkit._plan.pinned import changed_files
 from evalkit._plan.source import read_source
 from evalkit._store.files import digest
-from evalkit._store.sealed import Record, read_limited
+from evalkit._store.sealed import read_limited
 
 
 def plan_problems(study: Study) -> Iterator[Problem]:
     paths, ledger = study.paths, study.paths.shown(study.paths.ledger)
-    entries = study.events("registered", "amended")
-    for entry, lock in zip(entries, study.locks, strict=True):
-        if digest({key: entry["lock"][key] for key in DIGESTED}) != lock.digest:
+    for lock in study.locks:
+        if digest({key: getattr(lock, key) for key in DIGESTED}) != lock.digest:
             yield Problem("ledger-edited", f"{ledger} holds a plan that does not give its digest.")
         if lock.name != study.name:
             yield Problem(
@@ -50,17 +49,12 @@ def _plan_file(study: Study) -> Iterator[Problem]:
         yield Problem("plan-edited", "\n".join([f"{name} no longer matches its lock.", *lines]))
 
 
-def registered_lock(study: Study) -> Record:
-    """The lock file's content, as the ledger holds it."""
-    return study.events("registered", "amended")[-1]["lock"]
-
-
 def lock_changes(study: Study) -> list[str]:
     try:
         found = json.loads(read_limited(study.paths.lock))
-        if digest(found) == digest(registered_lock(study)):
+        if digest(found) == digest(study.lock.model_dump()):
             return []
-        changes = list(differences(registered_lock(study), dict(found)).values())
+        changes = list(differences(study.lock.model_dump(), dict(found)).values())
     except FileNotFoundError:
         return ["is missing."]
     except (ValueError, TypeError, RecursionError):

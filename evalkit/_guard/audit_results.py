@@ -6,11 +6,13 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from evalkit._guard.events import Ended, Played
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.problems import Code, Problem
 from evalkit._guard.shape import shape_problems, steps_by_measure
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
+from evalkit._store.ledger import Head
 from evalkit._store.receipts import read_receipt
 from evalkit._store.rows import FORMAT, own_rows, read_rows, values_digest
 from evalkit._store.sealed import Damaged, Record, require_known
@@ -26,7 +28,7 @@ def stored_files(paths: StudyPaths) -> set[Path]:
 
 
 class ResultsAudit:
-    def __init__(self, study: Study, files: set[Path], head: Record | Damaged | None) -> None:
+    def __init__(self, study: Study, files: set[Path], head: Head | Damaged | None) -> None:
         self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
         self._unlisted = set(files)
         self._absent_weights = 0
@@ -44,16 +46,16 @@ class ResultsAudit:
         if self._absent_weights:
             self.unchecked.append(message("guard.weights_absent", count=self._absent_weights))
 
-    def _head(self, head: Record | Damaged | None) -> Iterator[Problem]:
+    def _head(self, head: Head | Damaged | None) -> Iterator[Problem]:
         name = self._paths.shown(self._paths.head)
         if isinstance(head, Damaged):
             yield Problem("results-edited", str(head))
         elif head is None and self._counted:
             yield Problem("results-edited", f"{name}, the copy of the ledger's head, is missing.")
-        elif head and not self._study.ledger.reaches(head):
+        elif head and not self._study.ledger.reaches(head.index, head.entry):
             last = len(self._study.ledger.entries) - 1
-            if head["index"] > last:
-                text = f"The ledger ends at entry {last}, but {name} saw entry {head['index']}."
+            if head.index > last:
+                text = f"The ledger ends at entry {last}, but {name} saw entry {head.index}."
                 yield Problem("ledger-cut", text)
             else:
                 yield Problem("results-foreign", f"{name} is the head of another ledger.")
@@ -62,17 +64,15 @@ class ResultsAudit:
         for run, attempts in self._study.attempts.items():
             if run not in self._jobs:
                 start = attempts[0].started
-                yield from self._labels("The ledger", {start["arm"]}, {start["seed"]}, None)
+                yield from self._labels("The ledger", {start.arm}, {start.seed}, None)
                 yield Problem("ledger-edited", f"The ledger has a run, {run}, that no lock has.")
                 continue
             job, counted = self._jobs[run][0], self._counted.get(run)
             for end in (attempt.ended for attempt in attempts if attempt.ended):
-                if end["outcome"] == "deleted":
+                if end.outcome == "deleted":
                     yield Problem("attempt-deleted", f"An attempt at {job} lost its receipt.")
                 elif (
-                    counted
-                    and end.get("values", counted["values"]) != counted["values"]
-                    and end["ended"] < counted["ended"]
+                    counted and end.values not in ("", counted.values) and end.ended < counted.ended
                 ):
                     text = "had finished with other numbers before the attempt that was ingested."
                     yield Problem("run-repeated", f"The run of {job} {text}")
@@ -85,7 +85,7 @@ class ResultsAudit:
         if not path.is_file():
             yield Problem("seed-dropped", f"{name} is missing: the run of {job}.")
             return
-        is_intact = file_digest(path) == entry["rows"]
+        is_intact = file_digest(path) == entry.rows
         try:
             table, origin = read_rows(path)
         except Damaged as damage:
@@ -104,19 +104,19 @@ class ResultsAudit:
         """Names the deviation. It does not trust the hash, which a forger could renew."""
         entry, rows = self._counted[job.key], own_rows(table)
         yield from self._origin(name, table, origin, job)
-        if values_digest(rows) != entry["values"]:
-            twins = (run for run, e in self._counted.items() if e["values"] == values_digest(rows))
+        if values_digest(rows) != entry.values:
+            twins = (run for run, e in self._counted.items() if e.values == values_digest(rows))
             if (twin := next(twins, None)) in self._jobs:
                 other = self._jobs[str(twin)][0]
                 code: Code = "seed-swapped" if other.seed == job.seed else "seed-duplicated"
                 yield Problem(code, f"{name} holds the numbers of {other}.")
             else:
                 yield Problem("results-edited", f"{name} is not the file that the run wrote.")
-        if set(table["attempt"].to_pylist()) - {entry["attempt"]}:
+        if set(table["attempt"].to_pylist()) - {entry.attempt}:
             yield Problem("run-repeated", f"{name} is not from the first attempt to finish.")
         if len({row[:2] for row in rows}) < len(rows):
             yield Problem("seed-duplicated", f"{name} has more than one row for a checkpoint.")
-        if entry["outcome"] == "finished":
+        if entry.outcome == "finished":
             for code, text in shape_problems(rows, lock.design, lock.recipe(job)):
                 yield Problem(code, f"{name}: {text}")
 
@@ -144,9 +144,9 @@ class ResultsAudit:
             elif job and seed != job.seed:
                 yield Problem("seed-duplicated", f"{name} has seed {seed} in place of {job}.")
 
-    def _receipt_files(self, run: str, entry: Record) -> Iterator[Problem]:
+    def _receipt_files(self, run: str, entry: Ended) -> Iterator[Problem]:
         path = self._paths.receipt(run)
-        if problem := self._altered(path, entry["receipt"]):
+        if problem := self._altered(path, entry.receipt):
             self._forget(run)
             yield problem
             return
@@ -159,9 +159,9 @@ class ResultsAudit:
                 yield Problem("weights-edited", problem.message) if is_weights else problem
 
     def _round_robins(self) -> Iterator[Problem]:
-        for entry in self._study.events("played"):
-            file = self._paths.results / "arena" / Path(entry["file"]).name
-            if problem := self._altered(file, entry["rows"]):
+        for entry in self._study.events(Played):
+            file = self._paths.results / "arena" / Path(entry.file).name
+            if problem := self._altered(file, entry.rows):
                 yield problem
 
     def _altered(self, path: Path, digest: str) -> Problem | None:
@@ -193,7 +193,7 @@ class ResultsAudit:
             if named := list(self._origin(name, table, origin, None)):
                 yield from named
             elif (run := str(origin.get("run"))) in self._counted:
-                is_copy = values_digest(own_rows(table)) == self._counted[run]["values"]
+                is_copy = values_digest(own_rows(table)) == self._counted[run].values
                 code: Code = "seed-duplicated" if is_copy else "run-repeated"
                 yield Problem(code, f"{name} is a second result for {self._jobs[run][0]}.")
 
@@ -205,7 +205,7 @@ class ResultsAudit:
             recipe = lock.recipe(job)
             if recipe.grid or job.key not in self.tables:
                 continue
-            if self._counted[job.key]["outcome"] == "finished":
+            if self._counted[job.key].outcome == "finished":
                 steps = steps_by_measure(own_rows(self.tables[job.key]))
                 for measure in lock.design.series:
                     groups[job.task, recipe.length, measure][job] = tuple(steps.get(measure, ()))

@@ -10,11 +10,12 @@ from evalkit._games.registry import get_game
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.study import Study, read_studies
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.fairness import cautions, corrected, levels, objections
+from evalkit._plan.fairness import cautions, objections
 from evalkit._plan.pinned import pin
 from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
+from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.power import detectable_effect
 
 
@@ -58,8 +59,31 @@ class PlanCheck(Printed):
 def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     """Validate a plan without registering it.
 
-    Raises `InputError` with every error in the file, or `GuardError` if the plan cannot come out
-    both ways or its seeds are not fresh.
+    Parameters
+    ----------
+    plan
+        The plan's path, or its study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    PlanCheck
+        The numbers of `arms`, `seeds`, `tasks` and `runs`, the cost in `seconds`, the effect that
+        is `detectable` for each hypothesis, and any `warnings`.
+
+    Raises
+    ------
+    InputError
+        With every error in the file.
+    GuardError
+        If the plan cannot come out both ways, or its seeds are not fresh.
+
+    Examples
+    --------
+    >>> checked = evalkit.check("prereg/draft.toml")
+    >>> checked.runs, checked.warnings
+    (14, ())
     """
     root = Path(workspace)
     path = locate(root, plan)
@@ -70,7 +94,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         design, source, root, {k: study for k, study in others.items() if isinstance(study, Study)}
     )
     costs = [_seconds(design, recipe) for recipe in design.all_recipes]
-    level = corrected(design, levels(design)[design.seeds.size])
+    level = stopping_rule(design).levels[design.seeds.size] / design.family
     effects = {
         name: detectable_effect(h.claim(design.metrics[h.metric]), design.seeds.size, level)
         for name, h in design.hypotheses.items()
@@ -130,10 +154,7 @@ def admit(
     wanted = set(plan.seeds.list or ()) - kept
     taken: dict[str, list[int]] = {}
     for use in seed_uses(others, read_declarations(root)) if wanted else ():
-        is_promised = use.kind == "confirmatory" and others[use.by].state in (
-            "registered",
-            "running",
-        )
+        is_promised = use.kind == "confirmatory" and not others[use.by].is_over
         if use.seed in wanted and (plan.kind == "confirmatory" or is_promised):
             who = use.by if use.kind not in ("declared", "compared") else f'"{use.by}"'
             taken.setdefault(f"{use.state} by {who}", []).append(use.seed)

@@ -22,7 +22,7 @@ def policy_file(workspace: Path, name: str) -> Path | None:
     if not (parts := _NAME.fullmatch(name)):
         raise InputError(f'"{name}" names no checkpoint. Write STUDY/ARM/SEED, or add @STEP.')
     study = audit(workspace, parts["study"]).passed(DATA_INTACT - {"weights-edited"})
-    if study.state in ("registered", "running"):
+    if not study.is_over:
         raise GuardError(f"{study.name} is unfinished, and playing its agents would show outcomes.")
     arm, seed = parts["arm"], int(parts["seed"])
     if arm not in study.plan.arms:

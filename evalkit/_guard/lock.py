@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
-
 from evalkit._plan.pinned import Pins
 from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.stopping import StoppingRule, stopping_rule
 from evalkit._store.files import digest
-from evalkit._store.sealed import Record
+from evalkit._store.sealed import Record, Stored
 
 FORMAT = 1
 
@@ -35,9 +34,15 @@ class Job:
         return f'arm "{self.arm}"{task}, seed {self.seed}'
 
 
-class Lock(BaseModel):
-    model_config = ConfigDict(frozen=True, populate_by_name=True)
+class Witnessed(Stored):
+    """Another study as it stood: its id, and its ledger's head."""
 
+    study: str
+    index: int
+    entry: str
+
+
+class Lock(Stored):
     format: int = FORMAT
     name: str
     digest: str
@@ -54,12 +59,32 @@ class Lock(BaseModel):
     #: The RFC 3161 reply for the first digest, in base64.
     timestamp: str | None
     #: The workspace at the time: each other study's ledger head, and the seed declarations.
-    studies: dict[str, Record]
+    studies: dict[str, Witnessed]
     declarations: list[str]
 
     @cached_property
     def design(self) -> Plan:
         return Plan.model_validate(self.resolved)
+
+    @cached_property
+    def stopping(self) -> StoppingRule:
+        return stopping_rule(self.design)
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the lock has all that its plan names. Raises `LookupError` for some gaps."""
+        plan = self.design
+        return (
+            bool(self.jobs)
+            and len(self.seeds) == plan.seeds.size
+            and all(metric.measure in plan.series for metric in plan.metrics.values())
+            and all(
+                h.metric in plan.metrics
+                and plan.arms.keys() >= set(h.arms)
+                and plan.tasks.keys() >= set(h.tasks)
+                for h in plan.hypotheses.values()
+            )
+        )
 
     @property
     def all_seeds(self) -> list[int]:
@@ -122,7 +147,7 @@ class Lock(BaseModel):
             or self._hypothesis_content(name) != other._hypothesis_content(name)
         ]
         # When a sequential study stops depends on all its hypotheses together.
-        return list(theirs | ours) if touched and self.design.sequential else touched
+        return list(theirs | ours) if touched and len(self.stopping.looks) > 1 else touched
 
     def _hypothesis_content(self, name: str) -> Record:
         """All that decides a hypothesis's verdict."""

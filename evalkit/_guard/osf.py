@@ -27,15 +27,9 @@ _DIVERGED = {
 
 def preregistration(study: Study) -> str:
     lock, plan = study.lock, study.plan
-    looks = "The study ends when every run has."
-    if plan.sequential:
-        looks = (
-            f"Looks after {plan.looks} seeds, with {plan.sequential.spending} alpha spending. "
-            "The study stops at the first look that decides every hypothesis."
-        )
     amendments = [
-        f"Amended on {entry['time'][:10]}, {'before' if touched is None else 'after'} runs began: "
-        f"{entry['reason']} ({'; '.join(entry['changes'])})"
+        f"Amended on {entry.time[:10]}, {'before' if touched is None else 'after'} runs began: "
+        f"{entry.reason} ({'; '.join(entry.changes)})"
         for entry, touched in study.amendments
     ]
     about = [in_language(text) for text in (plan.notes, plan.scope) if text]
@@ -67,7 +61,7 @@ def preregistration(study: Study) -> str:
             "Sample size rationale": [f"Smallest effects of interest: {margins}."]
             if margins
             else [],
-            "Stopping rule": [looks],
+            "Stopping rule": [str(lock.stopping)],
         },
         "Variables": {
             "Manipulated variables": list(_arms(plan)),

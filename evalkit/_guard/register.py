@@ -9,8 +9,9 @@ from typing import Any
 from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import audit
-from evalkit._guard.audit_plan import lock_changes, registered_lock
+from evalkit._guard.audit_plan import lock_changes
 from evalkit._guard.check import admit, locate, shown
+from evalkit._guard.events import Abandoned, Amended, Registered, Stamped
 from evalkit._guard.lock import FORMAT, Lock
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.seeds import draw, held, read_declarations
@@ -47,7 +48,7 @@ class Registration(Printed):
 
 
 def _registration(study: Study, summary: str, warnings: tuple[str, ...] = ()) -> Registration:
-    lock, head = study.lock, study.ledger.head["entry"]
+    lock, head = study.lock, study.head
     seeds, spares = tuple(lock.seeds), tuple(lock.spares)
     return Registration(study.name, lock.digest, seeds, spares, head, summary, warnings)
 
@@ -55,9 +56,28 @@ def _registration(study: Study, summary: str, warnings: tuple[str, ...] = ()) ->
 def register(
     plan: str | Path, *, workspace: str | Path = ".", timestamp: str | None = None
 ) -> Registration:
-    """Lock ``prereg/NAME.toml`` and reserve its seeds. Doing so again changes nothing.
+    """Lock a plan and reserve its seeds. Doing so again changes nothing.
 
-    `timestamp` is the address of an RFC 3161 authority; fresh seeds then derive from its token.
+    Parameters
+    ----------
+    plan
+        The path ``prereg/NAME.toml``, or the study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    timestamp
+        The address of an RFC 3161 authority. It signs the plan's digest, and fresh seeds derive
+        from its signature.
+
+    Returns
+    -------
+    Registration
+        The study's `name`, `digest`, `seeds`, `spares` and `ledger_head`, a `summary` of what was
+        done, and any `warnings`.
+
+    Examples
+    --------
+    >>> len(evalkit.register("prereg/draft.toml").seeds)
+    7
     """
     root = Path(workspace)
     path = locate(root, plan)
@@ -78,8 +98,8 @@ def register(
         admit(design, source, root, others)
         lock = _lock(paths, source, design, others, None, timestamp)
         # The ledger goes first and holds the whole lock, so a kill between the two loses nothing.
-        Ledger(paths).append([{"event": "registered", "lock": lock}])
-        write_json(paths.lock, lock)
+        Ledger(paths).append([Registered(lock=lock).content()])
+        write_json(paths.lock, lock.model_dump())
     summary = f"Registered {paths.name}. Commit prereg/, then: evalkit run {paths.name}"
     return _registration(Study(paths), summary, tuple(cautions(design, source, root)))
 
@@ -94,7 +114,7 @@ def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
             )
         if not lock_changes(study):
             return _registration(study, f"{study.name} is already registered.")
-        write_json(paths.lock, registered_lock(study))
+        write_json(paths.lock, study.lock.model_dump())
         return _registration(study, f"Wrote the lock of {study.name} again, from its ledger.")
 
 
@@ -134,7 +154,7 @@ def _lock(
     others: dict[str, Study],
     before: Study | None,
     authority: str | None = None,
-) -> Record:
+) -> Lock:
     content = {
         "plan": source.data,
         "resolved": plan.model_dump(mode="json"),
@@ -148,7 +168,7 @@ def _lock(
         reply = timestamps.request(authority, digest(content))
         entropy = timestamps.check(reply, digest(content)).signature
     declarations = read_declarations(paths.root)
-    taken = {seed for record in declarations.values() for seed in record["seeds"]}
+    taken = {seed for record in declarations.values() for seed in record.seeds}
     taken |= {seed for other in others.values() for seed in held(other)}
     # An amendment keeps every seed that was drawn, in order: amending is no way to draw again.
     drawn = _drawn(before) if before else []
@@ -165,7 +185,7 @@ def _lock(
         and set(seeds) <= set(before.lock.all_seeds)
     ):
         origin = "time-stamp"
-    return {
+    record = {
         "format": FORMAT,
         "name": paths.name,
         "digest": digest(content),
@@ -177,10 +197,11 @@ def _lock(
         "git": _git(paths.root),
         "timestamp": reply,
         "studies": {
-            name: {"study": other.id, **other.ledger.head} for name, other in others.items()
+            name: {"study": other.id, **dict(other.ledger.head)} for name, other in others.items()
         },
         "declarations": sorted(declarations),
     }
+    return Lock.model_validate(record)
 
 
 def _drawn(study: Study) -> list[int]:
@@ -208,6 +229,29 @@ def amend(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Regi
 
     Before the first run the study keeps its standing. After it, the hypotheses that the edits
     touch become exploratory.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    reason
+        Why. The report shows it.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    Registration
+        The study's `name`, `digest`, `seeds`, `spares` and `ledger_head`, a `summary` of what was
+        done, and any `warnings`.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> plan = Path("prereg/example.toml")
+    >>> _ = plan.write_text(plan.read_text().replace("Does the new", "Does our new"))
+    >>> evalkit.amend("example", reason="a clearer title").summary.splitlines()[0]
+    'Amended example. No hypothesis is touched.'
     """
     _require(reason)
     root = Path(workspace)
@@ -226,8 +270,7 @@ def amend(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Regi
         design, others = _keeping_defaults(old, resolve(source)), _others(paths)
         same_kind = design.kind == old.design.kind
         admit(design, source, root, others, frozenset(held(study) if same_kind else ()))
-        record = _lock(paths, source, design, others, study)
-        new = Lock.model_validate(record)
+        new = _lock(paths, source, design, others, study)
         if new.digest == old.digest:
             raise InputError(
                 f"{source.name} matches its lock, so there is nothing to amend. Edit it first."
@@ -240,8 +283,8 @@ def amend(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Regi
         changes = [*differences(old.plan, new.plan).values(), *changed_files(root, old.files)]
         changes += differences({"version": old.versions}, {"version": new.versions}).values()
         touched = new.touches(old) if study.attempts else []
-        study.append({"event": "amended", "reason": reason, "changes": changes, "lock": record})
-        write_json(paths.lock, record)
+        study.append(Amended(reason=reason, changes=changes, lock=new))
+        write_json(paths.lock, new.model_dump())
     standing = "No run had begun, so it keeps its standing."
     if study.attempts:
         standing = (
@@ -272,25 +315,73 @@ def _keeping_defaults(old: Lock, new: Plan) -> Plan:
 
 
 def abandon(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Registration:
-    """Give an unfinished study up, on the record. Its runs can then be explored."""
+    """Give an unfinished study up, on the record. Its runs can then be explored.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    reason
+        Why. The report shows it.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    Registration
+        The study's `name`, `digest`, `seeds`, `spares` and `ledger_head`, a `summary` of what was
+        done, and any `warnings`.
+
+    Examples
+    --------
+    >>> _ = evalkit.register("draft")
+    >>> evalkit.abandon("draft", reason="the cluster was retired").summary
+    'Abandoned draft. Its seeds stay taken.'
+    """
     _require(reason)
     with running(find_study(workspace, name)):
         study = audit(workspace, name).passed(DATA_INTACT)
-        if study.state not in ("registered", "running"):
+        if study.is_over:
             raise GuardError(f"{study.name} is {study.state}, so there is nothing to abandon.")
-        study.append({"event": "abandoned", "reason": reason})
+        study.append(Abandoned(reason=reason))
     return _registration(study, f"Abandoned {study.name}. Its seeds stay taken.")
 
 
 def timestamp(name: str | Path, authority: str, *, workspace: str | Path = ".") -> Registration:
-    """Have the RFC 3161 authority at this address sign the ledger's head."""
+    """Have an RFC 3161 authority sign the head of a study's ledger. Only a hash is sent.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    authority
+        The authority's http or https address.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    Registration
+        The study's `name`, `digest`, `seeds`, `spares` and `ledger_head`, a `summary` of what was
+        done, and any `warnings`.
+
+    Examples
+    --------
+    The address is checked before anything is sent:
+
+    >>> try:
+    ...     evalkit.timestamp("example", "tsa.example.org")
+    ... except evalkit.InputError as error:
+    ...     print(error)
+    "tsa.example.org" is not the http or https address of a time-stamp authority.
+    """
     from evalkit._guard import timestamps
 
     study = audit(workspace, name).passed()
     with writing(study.paths.root):
         study.ledger.refresh()
-        reply = timestamps.request(authority, study.ledger.head["entry"])
-        study.append({"event": "stamped", "reply": reply})
+        reply = timestamps.request(authority, study.ledger.head.entry)
+        study.append(Stamped(reply=reply))
     return _registration(study, f"Time-stamped the ledger of {study.name} ({study.state}).")
 
 

@@ -12,20 +12,31 @@ from typing import Any, Literal
 from evalkit._display.printing import Block, Printed, listed
 from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
+from evalkit._guard.events import Abandoned, Amended, Ended, Registered, Started
 from evalkit._guard.study import Study, read_studies
 from evalkit._plan.fairness import SEED_SPACING
 from evalkit._store.files import write_json
-from evalkit._store.sealed import Damaged, Record, now, read_limited, seal, unseal
+from evalkit._store.sealed import Damaged, Stored, Time, now, read_sealed, seal
 from evalkit._store.workspace import writing
 
 FORMAT = 1
 MOST_DECLARED = 100_000
 
 
+class Declaration(Stored):
+    """Seeds whose outcomes were seen outside any study."""
+
+    time: Time
+    kind: Literal["declared", "compared"]
+    reason: str
+    seeds: list[int]
+    hash: str
+
+
 @dataclass(frozen=True)
 class SeedUse:
     seed: int
-    #: "reserved": no run has begun. "used": one has. "seen": its outcomes could be looked at.
+    #: "reserved": no run has begun. "used": one has. "seen": its outcomes could be shown.
     state: Literal["reserved", "used", "seen"]
     #: A study's name, or what was declared.
     by: str
@@ -63,9 +74,28 @@ class SeedRegistry(Printed):
 def seeds(
     *, workspace: str | Path = ".", declare: Iterable[int] = (), reason: str = ""
 ) -> SeedRegistry:
-    """Every seed in the workspace, after adding those in `declare` as seen outside evalkit.
+    """List every seed that the workspace has reserved, used or seen.
 
-    >>> evalkit.seeds(declare=[0, 1, 42], reason="tuning, last spring")  # doctest: +SKIP
+    Parameters
+    ----------
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    declare
+        Seeds that were used outside evalkit. They are recorded as seen first.
+    reason
+        Where the declared seeds were used.
+
+    Returns
+    -------
+    SeedRegistry
+        The `seeds`, each with its `state` and who holds it, and the `conflicts`: seeds that a
+        confirmatory study needed fresh and that were not.
+
+    Examples
+    --------
+    >>> registry = evalkit.seeds(declare=[0, 1, 42], reason="tuning, last spring")
+    >>> [(use.seed, use.state) for use in registry.seeds if use.kind == "declared"]
+    [(0, 'seen'), (1, 'seen'), (42, 'seen')]
     """
     root, declared = Path(workspace), list(declare)
     if declared:
@@ -87,7 +117,7 @@ def record_seen(workspace: Path, seeds: Iterable[int], source: str) -> None:
     """Note that an analysis without a plan has shown these seeds' outcomes."""
     if not (workspace / "prereg").is_dir():
         return
-    known = {seed for record in read_declarations(workspace).values() for seed in record["seeds"]}
+    known = {seed for record in read_declarations(workspace).values() for seed in record.seeds}
     if fresh := [seed for seed in seeds if seed >= 0 and seed not in known]:
         try:
             _declare(workspace, fresh, source, "compared")
@@ -110,36 +140,38 @@ def _declare(root: Path, declared: list[int], reason: str, kind: str) -> None:
         write_json(root / "prereg" / "seeds" / f"{record['hash'][:16]}.json", record)
 
 
-def read_declarations(root: Path) -> dict[str, Record]:
+def read_declarations(root: Path) -> dict[str, Declaration]:
     """By hash."""
     try:
         records = [
-            unseal(read_limited(path), FORMAT, path.relative_to(root).as_posix())
+            read_sealed(Declaration, path, FORMAT, path.relative_to(root).as_posix())
             for path in sorted(root.glob("prereg/seeds/[!.]*.json"))
         ]
     except Damaged as damage:
         raise GuardError(f"{damage} Restore it from version control.") from None
-    return {record["hash"]: record for record in records}
+    return {record.hash: record for record in records}
 
 
 def held(study: Study) -> dict[int, str]:
     """Every seed that a study has ever reserved, and when."""
     found: dict[int, str] = {}
-    for entry, lock in zip(study.events("registered", "amended"), study.locks, strict=True):
-        for seed in lock.all_seeds:
-            found.setdefault(seed, entry["time"])
+    for entry in study.history:
+        for seed in entry.lock.all_seeds if isinstance(entry, Registered | Amended) else ():
+            found.setdefault(seed, entry.time)
     return found
 
 
-def seed_uses(studies: Mapping[str, Study], declarations: Mapping[str, Record]) -> list[SeedUse]:
+def seed_uses(
+    studies: Mapping[str, Study], declarations: Mapping[str, Declaration]
+) -> list[SeedUse]:
     uses = [
-        SeedUse(seed, "seen", record["reason"], record["kind"], record["time"])
+        SeedUse(seed, "seen", record.reason, record.kind, record.time)
         for record in declarations.values()
-        for seed in record["seeds"]
+        for seed in record.seeds
     ]
     for name, study in studies.items():
-        began = {entry["seed"]: entry["time"] for entry in reversed(study.events("started"))}
-        is_over = study.state not in ("registered", "running")
+        began = {entry.seed: entry.time for entry in reversed(study.events(Started))}
+        is_over = study.is_over
         for seed, reserved in held(study).items():
             state: Any = "reserved" if seed not in began else "seen" if is_over else "used"
             uses.append(SeedUse(seed, state, name, study.plan.kind, began.get(seed, reserved)))
@@ -147,7 +179,7 @@ def seed_uses(studies: Mapping[str, Study], declarations: Mapping[str, Record]) 
 
 
 def reuse(
-    study: Study, others: Mapping[str, Study], declarations: Mapping[str, Record]
+    study: Study, others: Mapping[str, Study], declarations: Mapping[str, Declaration]
 ) -> Iterator[str]:
     """Why a confirmatory study's seeds were not fresh. Using them after it finished is allowed."""
     if study.frozen.design.kind != "confirmatory":
@@ -155,23 +187,21 @@ def reuse(
     ours = set(study.frozen.all_seeds)
     for name, other in others.items():
         # A seed that the other study gave up without running it has shown nothing.
-        theirs = {entry["seed"] for entry in other.events("started")}
-        theirs |= set() if other.events("abandoned") else set(other.lock.all_seeds)
+        theirs = {entry.seed for entry in other.events(Started)}
+        theirs |= set() if other.events(Abandoned) else set(other.lock.all_seeds)
         shared = ours & theirs if name != study.name else set()
         for lock in other.locks:
             if shared & set(lock.all_seeds):
-                if lock.studies.get(study.name, {}).get("study") == study.id:
+                if study.name in lock.studies and lock.studies[study.name].study == study.id:
                     break
                 how = "before it" if study.came_after(other) else "on another branch"
                 yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, {how}."
                 break
-    ends = study.events("ended") if study.state == "finished" else []
+    ends = study.events(Ended) if study.state == "finished" else []
     for key, record in declarations.items():
-        in_time = record["kind"] == "declared" and (not ends or record["time"] < ends[-1]["time"])
-        if (in_time or key in study.frozen.declarations) and (
-            shared := ours & set(record["seeds"])
-        ):
-            yield f'the seeds {listed(sorted(shared))} are declared seen: "{record["reason"]}".'
+        in_time = record.kind == "declared" and (not ends or record.time < ends[-1].time)
+        if (in_time or key in study.frozen.declarations) and (shared := ours & set(record.seeds)):
+            yield f'the seeds {listed(sorted(shared))} are declared seen: "{record.reason}".'
 
 
 def candidates(entropy: bytes) -> Iterator[int]:

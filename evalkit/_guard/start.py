@@ -26,8 +26,27 @@ class Draft(Printed):
 
 
 def init(name: str, *, workspace: str | Path = ".", from_study: str | None = None) -> Draft:
-    """Write a commented ``prereg/NAME.toml``: an example, or the plan of a registered study made
-    confirmatory, with fresh seeds."""
+    """Write a commented plan, ``prereg/NAME.toml``, to edit and then register.
+
+    Parameters
+    ----------
+    name
+        The new study's name: up to 64 letters, digits, "-" and "_".
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    from_study
+        A registered study. Its plan is copied as a confirmatory one, with fresh seeds.
+
+    Returns
+    -------
+    Draft
+        The study's `name`, and the `path` of its plan.
+
+    Examples
+    --------
+    >>> evalkit.init("confirmation", from_study="example").path
+    'prereg/confirmation.toml'
+    """
     paths = StudyPaths(Path(workspace), name.removesuffix(".toml"))
     if paths.name in plan_names(paths.root):
         raise InputError(f'There is a study "{paths.name}" already. Choose another name.')

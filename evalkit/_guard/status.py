@@ -51,7 +51,25 @@ class Overview(Printed):
 
 
 def status(name: str | Path | None = None, *, workspace: str | Path = ".") -> Overview:
-    """The state of one study, or of all in the workspace."""
+    """Say how far each study is, and whether it verifies. No outcome is shown.
+
+    Parameters
+    ----------
+    name
+        One study. By default, all in the workspace.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    Overview
+        Its `studies`, each with its `state`, `done` of its `runs`, and `ok`.
+
+    Examples
+    --------
+    >>> [(study.name, study.state) for study in evalkit.status().studies]
+    [('draft', 'draft'), ('example', 'finished')]
+    """
     names = [find_study(workspace, name).name] if name else plan_names(Path(workspace))
     return Overview(tuple(_status(Path(workspace), name) for name in names))
 

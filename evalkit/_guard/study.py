@@ -2,31 +2,42 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
-
-from pydantic import ValidationError
+from typing import Literal, TypeVar
 
 from evalkit._errors import GuardError
+from evalkit._guard.events import (
+    Abandoned,
+    Amended,
+    Ended,
+    Event,
+    Explored,
+    Looked,
+    Played,
+    Registered,
+    Started,
+    read_event,
+)
 from evalkit._guard.lock import FORMAT, Job, Lock
 from evalkit._plan.schema import Plan
 from evalkit._store.ledger import Ledger
 from evalkit._store.receipts import FINAL
-from evalkit._store.sealed import Damaged, Record, require_known
+from evalkit._store.sealed import Damaged, require_known
 from evalkit._store.workspace import StudyPaths, study_names
 
 State = Literal["registered", "running", "finished", "failed", "abandoned"]
+E = TypeVar("E", bound=Event)
 
 
 @dataclass
 class Attempt:
     """The ledger's entries for one attempt at a run."""
 
-    started: Record
-    ended: Record | None = None
+    started: Started
+    ended: Ended | None = None
 
     @property
     def outcome(self) -> str:
-        return self.ended["outcome"] if self.ended else "running"
+        return self.ended.outcome if self.ended else "running"
 
 
 @dataclass(frozen=True)
@@ -52,7 +63,7 @@ class Study:
         #: The registered lock, then one for each amendment.
         self.locks: list[Lock] = []
         self.attempts: dict[str, list[Attempt]] = {}
-        self._read = 0
+        self.history: list[Event] = []
         if not self.ledger.entries:
             raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
         self._catch_up()
@@ -64,11 +75,15 @@ class Study:
     @property
     def id(self) -> str:
         """Tells this study from any other, even from one with the same plan."""
-        return self.ledger.entries[0]["hash"]
+        return self.history[0].hash
 
     @property
     def registered(self) -> str:
-        return self.ledger.entries[0]["time"]
+        return self.history[0].time
+
+    @property
+    def head(self) -> str:
+        return self.history[-1].hash
 
     @property
     def lock(self) -> Lock:
@@ -82,56 +97,64 @@ class Study:
     @property
     def _amended_in_time(self) -> int:
         # A cluster's run reaches the ledger late, so each run says which lock it began under.
-        began = (a.started["amendments"] for attempts in self.attempts.values() for a in attempts)
+        began = (a.started.amendments for attempts in self.attempts.values() for a in attempts)
         return min(began, default=len(self.locks) - 1)
 
     @property
     def plan(self) -> Plan:
         return self.lock.design
 
-    def events(self, *kinds: str) -> list[Record]:
-        return [entry for entry in self.ledger.entries if entry["event"] in kinds]
+    def events(self, kind: type[E]) -> list[E]:
+        return [event for event in self.history if isinstance(event, kind)]
 
-    def append(self, *events: Record) -> None:
-        if events:
-            self.ledger.append(events)
-            self._catch_up()
+    def append(self, *events: Event) -> None:
+        self.ledger.append([event.content() for event in events])
+        self._catch_up()
 
     def _catch_up(self) -> None:
-        for entry in self.ledger.entries[self._read :]:
+        for entry in self.ledger.entries[len(self.history) :]:
+            place = f"{self.paths.shown(self.paths.ledger)}:{entry['index'] + 1}"
+            if isinstance(lock := entry.get("lock"), dict) and isinstance(lock.get("format"), int):
+                require_known(lock["format"], FORMAT, f"The lock of {self.name}")
             try:
-                self._take(entry)
-            except (LookupError, TypeError, ValidationError) as error:
-                place = f"{self.paths.shown(self.paths.ledger)}:{entry['index'] + 1}"
+                self._take(event := read_event(entry))
+            except (LookupError, ValueError) as error:
                 raise Damaged(f"{place} is not an entry that evalkit would write here.") from error
-            self._read += 1
+            self.history.append(event)
 
-    def _take(self, entry: Record) -> None:
-        if (entry["event"] == "registered") != (entry["index"] == 0):
-            raise KeyError("registered")
-        if entry["event"] in ("registered", "amended"):
-            require_known(entry["lock"]["format"], FORMAT, f"The lock of {self.name}")
-            self.locks.append(Lock.model_validate(entry["lock"]))
-            self.locks[-1].jobs  # noqa: B018  (raises here if the lock is not whole)
-        elif entry["event"] == "started":
-            if not 0 <= entry["amendments"] < len(self.locks):
-                raise KeyError("amendments")
-            self.attempts.setdefault(entry["run"], []).append(Attempt(entry))
-        elif entry["event"] == "ended":
-            attempt = self.attempts[entry["run"]][entry["attempt"] - 1]
-            if attempt.ended:
-                raise KeyError("ended")
-            attempt.ended = entry
+    def _take(self, event: Event) -> None:
+        """Raises `ValueError` or `LookupError` if the event cannot follow those before it."""
+        fits = isinstance(event, Registered) == (event.index == 0)
+        match event:
+            case Registered() | Amended():
+                fits = fits and event.lock.is_whole
+                self.locks.append(event.lock)
+            case Started():
+                attempts = self.attempts.setdefault(event.run, [])
+                attempts.append(Attempt(event))
+                fits = event.attempt == len(attempts) and 0 <= event.amendments < len(self.locks)
+            case Ended():
+                attempt = self.attempts[event.run][event.attempt - 1]
+                fits = event.attempt > 0 and attempt.ended is None
+                attempt.ended = event
+                if event is self.counted(event.run):
+                    fits = fits and all((event.ended, event.values, event.rows, event.receipt))
+            case Explored():
+                arms = {arm for h in event.exploration.hypotheses.values() for arm in h.arms}
+                plan = self.locks[event.amendments].design
+                fits = event.amendments >= 0 and arms <= plan.arms.keys()
+        if not fits:
+            raise ValueError(event.event)
 
-    def counted(self, run: str) -> Record | None:
+    def counted(self, run: str) -> Ended | None:
         """The entry that ended the first attempt to finish or diverge: the one that counts."""
         ends = [a.ended for a in self.attempts.get(run, ()) if a.ended and a.outcome in FINAL]
-        return min(ends, key=lambda entry: entry["index"], default=None)
+        return min(ends, key=lambda entry: entry.index, default=None)
 
     def outcome(self, run: str, lock: Lock | None = None) -> str | None:
         """ "finished", "diverged", or None while the run is still to be done."""
         if entry := self.counted(run):
-            return entry["outcome"]
+            return entry.outcome
         limit = (lock or self.lock).design.failures.give_up_after
         failures = sum(a.outcome in ("crashed", "timeout") for a in self.attempts.get(run, ()))
         return "diverged" if limit and failures >= limit else None
@@ -159,24 +182,24 @@ class Study:
         """For each early look that was taken under this plan, whether it stopped the study."""
         lock = lock or self.lock
         same = {o.digest for o in self.locks if o is lock or not lock.touches(o)}
-        return {e["seeds"]: e["stop"] for e in self.events("interim") if e["digest"] in same}
+        return {e.seeds: e.stop for e in self.events(Looked) if e.digest in same}
 
     def target(self, lock: Lock | None = None) -> int:
         """How many seeds the next look needs, or the study ended with."""
-        looks = (lock or self.lock).design.looks
+        looks = (lock or self.lock).stopping.looks
         taken = self.interims(lock) if len(looks) > 1 else {}
         return next((look for look in looks if taken.get(look, True)), looks[-1])
 
     @property
     def awaits_look(self) -> bool:
         """Whether an early look has yet to say if the study goes on."""
-        return self.target() < self.plan.seeds.size and self.target() not in self.interims()
+        return self.target() < self.lock.stopping.looks[-1] and self.target() not in self.interims()
 
     def unplayed(self, sample: Sample) -> list[int]:
         """The seeds whose registered round robin is still to be played."""
         if self.plan.arena is None:
             return []
-        played = {entry["file"] for entry in self.events("played")}
+        played = {entry.file for entry in self.events(Played)}
         spoiled = {job.seed for job in sample.diverged}
         whole = [seed for seed in sample.seeds if seed not in spoiled]
         return [seed for seed in whole if self.lock.arena_file(seed) not in played]
@@ -184,7 +207,7 @@ class Study:
     @property
     def state(self) -> State:
         sample = self.sample()
-        if self.events("abandoned"):
+        if self.events(Abandoned):
             return "abandoned"
         if sample.failed:
             return "failed"
@@ -193,12 +216,17 @@ class Study:
         return "finished"
 
     @property
-    def amendments(self) -> list[tuple[Record, list[str] | None]]:
+    def is_over(self) -> bool:
+        """Whether its outcomes may be shown."""
+        return self.state not in ("registered", "running")
+
+    @property
+    def amendments(self) -> list[tuple[Amended, list[str] | None]]:
         """Each amendment and the hypotheses that it touched; None if no run had begun."""
         late = self._amended_in_time
         return [
             (entry, self.locks[n + 1].touches(self.locks[n]) if n >= late else None)
-            for n, entry in enumerate(self.events("amended"))
+            for n, entry in enumerate(self.events(Amended))
         ]
 
     @property
@@ -209,10 +237,10 @@ class Study:
     def came_after(self, other: "Study") -> bool:
         """Whether `other` was in the workspace when this study was registered."""
         head = self.locks[0].studies.get(other.name)
-        return head is not None and head["study"] == other.id
+        return head is not None and head.study == other.id
 
     def require_open(self) -> None:
-        if self.events("abandoned"):
+        if self.events(Abandoned):
             raise GuardError(
                 f"{self.name} was abandoned. To ask again, with fresh seeds: "
                 f"evalkit init NEW-NAME --from {self.name}"

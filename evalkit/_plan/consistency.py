@@ -9,6 +9,7 @@ from evalkit._errors import quoted
 from evalkit._measures.measure import MEASURES, Measure
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
+from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import objection
 
 _SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
@@ -34,7 +35,7 @@ def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
         elif not given and metric.summary == summary == "best":
             yield (
                 "summary",
-                "a checkpoint that is chosen and scored on the same games looks better than it "
+                "a checkpoint that is chosen and scored on the same games seems better than it "
                 'is. Name in "chosen_on" a column measured on other games.',
             )
         elif not given and metric.summary == summary:
@@ -116,14 +117,7 @@ def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
         if reference and reference.low >= reference.high:
             yield ("tasks", name, "reference"), f'{name}: "low" must be below "high".'
     if plan.sequential and plan.seeds:
-        looks = plan.sequential.looks
-        if looks != sorted(set(looks)) or looks[-1] > plan.seeds.size:
-            yield (
-                ("sequential", "looks"),
-                f"The looks are numbers of seeds, rising to at most {plan.seeds.size}.",
-            )
-        if not plan.hypotheses or any(h and h.unit == "deal" for h in plan.hypotheses.values()):
-            yield ("sequential",), "Stopping early needs hypotheses whose unit is the seed."
+        yield from ((("sequential", key), text) for key, text in stopping_rule(plan).errors())
     if failures := plan.failures:
         if (failures.diverged == "spare") != (failures.spares > 0):
             yield ("failures",), 'diverged = "spare" and "spares", a number of seeds, go together.'

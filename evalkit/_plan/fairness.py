@@ -7,35 +7,16 @@ from evalkit._plan.errors import PlanErrors
 from evalkit._plan.pinned import pin
 from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
 from evalkit._plan.source import Source
+from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import Claim, smallest_p
-from evalkit._stats.sequential import thresholds
 
 #: Fresh seeds are at least this far apart.
 SEED_SPACING = 10_000
 
 
-def levels(plan: Plan) -> dict[int, float]:
-    """The alpha that applies at each look."""
-    if plan.sequential is None:
-        return {plan.seeds.size: plan.analysis.alpha}
-    spent = thresholds(
-        plan.looks, plan.analysis.alpha, plan.sequential.spending, family_size=_family(plan)
-    )
-    return dict(zip(plan.looks, map(float, spent), strict=True))
-
-
-def corrected(plan: Plan, alpha: float) -> float:
-    """The level that a hypothesis must reach if it is the only true one."""
-    return alpha / _family(plan)
-
-
-def _family(plan: Plan) -> int:
-    return 1 if plan.analysis.correction == "none" else max(len(plan.hypotheses), 1)
-
-
 def objections(plan: Plan, source: Source) -> PlanErrors:
     """What would fix the outcome beforehand."""
-    errors = PlanErrors(source)
+    errors, levels = PlanErrors(source), stopping_rule(plan).levels
     for name, hypothesis in plan.hypotheses.items():
         recipes = [plan.recipes[arm] for arm in hypothesis.arms]
         tasks = hypothesis.tasks or plan.task_names
@@ -50,8 +31,8 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
         if hypothesis.unit == "deal":
             continue
         claim = hypothesis.claim(plan.metrics[hypothesis.metric])
-        for seeds, alpha in levels(plan).items():
-            level = corrected(plan, alpha)
+        for seeds, alpha in levels.items():
+            level = alpha / plan.family
             if (least := _least_p(claim, seeds)) <= level:
                 continue
             early = seeds < plan.seeds.size

@@ -157,6 +157,11 @@ class Sequential(Settings):
     looks: Annotated[list[Count], Field(min_length=1, max_length=20)]
     spending: Spending = "obrien-fleming"
 
+    @property
+    def rule(self) -> str:
+        """Its name among the stopping rules."""
+        return "group-sequential"
+
 
 class Recipe(Settings):
     """How one arm is made on one task: by a built-in trainer, by the user's, or as a player."""
@@ -218,10 +223,9 @@ class Plan(Header):
         return [recipe for by_task in self.recipes.values() for recipe in by_task.values()]
 
     @property
-    def looks(self) -> list[int]:
-        """The numbers of seeds after which the study may end."""
-        early = self.sequential.looks if self.sequential else []
-        return sorted({*early, self.seeds.size})
+    def family(self) -> int:
+        """How many hypotheses share alpha."""
+        return 1 if self.analysis.correction == "none" else max(len(self.hypotheses), 1)
 
     @property
     def pinned(self) -> list[str]:

@@ -68,7 +68,26 @@ class JobResult(Printed):
 
 
 def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
-    """List a study's runs by index, for `run_job`."""
+    """List a study's runs by index, for `run_job` or a cluster's array job.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    JobList
+        The `jobs` that the study needs now, and in `array` the pending indices as SLURM takes them.
+
+    Examples
+    --------
+    >>> _ = evalkit.register("draft")
+    >>> evalkit.jobs("draft").array
+    '0-13'
+    """
     study = audit(workspace, name, results=False).passed()
     sample = study.sample()
     spans: list[list[int]] = []
@@ -93,9 +112,33 @@ def run_job(
     out: str | Path | None = None,
     device: str = "cpu",
 ) -> JobResult:
-    """Make one attempt at one run, into `out`. This writes a receipt, and never the ledger.
+    """Make one attempt at one run. It leaves a receipt, and counts once `ingest` records that.
 
     A job that was pre-empted resumes, and one that has finished is not run again.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    index
+        The run's index, from `jobs`.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    out
+        The folder to write to. By default ``results/NAME/incoming``.
+    device
+        As for `run`.
+
+    Returns
+    -------
+    JobResult
+        The attempt's `outcome`, the `reason` if it failed, and the `folder` to ingest.
+
+    Examples
+    --------
+    >>> _ = evalkit.register("draft")
+    >>> evalkit.run_job("draft", 0).outcome
+    'finished'
     """
     study = audit(workspace, name, results=False).passed()
     study.require_open()
@@ -121,7 +164,30 @@ def run_job(
 def ingest(
     name: str | Path, folder: str | Path | None = None, *, workspace: str | Path = "."
 ) -> RunProgress:
-    """Record the receipts that `run_job` left under `folder`. Doing so again changes nothing."""
+    """Record the receipts that `run_job` left. Doing so again changes nothing.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    folder
+        Where they are, at any depth. By default ``results/NAME/incoming``.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+
+    Returns
+    -------
+    RunProgress
+        The study's `state`, how many of its `runs` are `done`, the `failures`, and `ok`. It shows
+        no outcome.
+
+    Examples
+    --------
+    >>> _ = evalkit.register("draft")
+    >>> _ = evalkit.run_job("draft", 0, out="from-the-cluster")
+    >>> evalkit.ingest("draft", "from-the-cluster").done
+    1
+    """
     paths = find_study(workspace, name)
     source = Path(folder) if folder else paths.incoming
     if not source.exists() and (paths.root / source).exists():

@@ -5,6 +5,7 @@ from evalkit._analysis.results import Results
 from evalkit._arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._guard.audit import audit
 from evalkit._guard.checkpoints import trained_policy
+from evalkit._guard.events import Looked, Played
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
@@ -17,9 +18,8 @@ def take_look(study: Study) -> bool:
         return False
     audited = audit(study.paths.root, study.name)
     findings = Results(audited.passed(), study.lock, audited.tables).registered()
-    stop = sum(f.verdict != "inconclusive" for f in findings) == len(study.plan.hypotheses)
-    look = {"digest": study.lock.digest, "seeds": study.target(), "stop": stop}
-    study.append({"event": "interim", **look})
+    stop = study.lock.stopping.stops(findings)
+    study.append(Looked(digest=study.lock.digest, seeds=study.target(), stop=stop))
     return True
 
 
@@ -41,7 +41,7 @@ def play_round_robins(study: Study, jobs: int | None, scheduler: str | None) -> 
             overwrite=True,
         )
         digest = file_digest(study.paths.results / name)
-        study.append({"event": "played", "seed": seed, "file": name, "rows": digest})
+        study.append(Played(seed=seed, file=name, rows=digest))
 
 
 def _player(study: Study, job: Job) -> PlayerSpec:

@@ -1,7 +1,8 @@
 """How far a study is, and how long it has to go. Never an outcome."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -39,32 +40,51 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
     for job in sample.diverged + sample.pending:
         if ends := [a.ended for a in study.attempts.get(job.key, ()) if a.ended]:
             last = study.counted(job.key) or ends[-1]
-            log = study.paths.log(job.key, last["attempt"])
+            log = study.paths.log(job.key, last.attempt)
             where = f" See {study.paths.shown(log)}" if log.exists() else ""
-            reason = last["reason"].rstrip(".")
-            failures.append(f"{job}: {last['outcome']}: {reason}.{where}")
+            reason = last.reason.rstrip(".")
+            failures.append(f"{job}: {last.outcome}: {reason}.{where}")
     ok = study.state == "finished" if must_finish else study.state != "failed"
     done = len(sample.jobs) - len(sample.pending)
     return RunProgress(study.name, study.state, done, len(sample.jobs), ok, tuple(failures))
 
 
 class Meter:
-    """A bar on a terminal; elsewhere a line now and then."""
+    """A bar on a terminal; elsewhere a line now and then.
+
+    The pace is a worker's seconds for one run, timed from checkpoint to checkpoint. A new worker
+    starts up and compiles before its first checkpoint, so that stretch is not timed.
+    """
 
     def __init__(self, name: str, bar: Progress) -> None:
         self._name, self._bar, self._task = name, bar, bar.add_task("", total=1.0)
-        self._first: tuple[float, float] | None = None
-        self._said = (0.0, -1)
+        #: For each order under way: since when it is timed, and how far it was then, in runs.
+        self._orders: dict[Hashable, tuple[float | None, float]] = {}
+        self._seconds = self._runs = 0.0
+        self._said = (-math.inf, -1)
 
-    def show(self, done: int, partly: float, runs: int) -> None:
-        """`partly` is how much of the runs under way is done, in runs."""
-        now, fraction = time.monotonic(), (done + partly) / runs
-        self._first = self._first or (now, fraction)
+    def begin(self, order: Hashable, part: float, *, is_warm: bool) -> None:
+        self._orders[order] = time.monotonic() if is_warm else None, part
+
+    def advance(self, order: Hashable, part: float) -> None:
+        now, (since, before) = time.monotonic(), self._orders[order]
+        if part > before:
+            self._orders[order] = now, part
+            if since is not None:
+                self._seconds += now - since
+                self._runs += part - before
+
+    def end(self, order: Hashable, done: int) -> None:
+        self.advance(order, done)
+        del self._orders[order]
+
+    def show(self, done: int, runs: int) -> None:
+        now, reached = time.monotonic(), done + sum(part for _, part in self._orders.values())
         text = f"{self._name}: {done} of {runs} runs"
-        if self._first[1] < fraction < 1:
-            pace = (now - self._first[0]) / (fraction - self._first[1])
-            text += f", about {duration(pace * (1 - fraction))} left"
-        self._bar.update(self._task, completed=fraction, description=text)
+        if self._runs and reached < runs:
+            left = self._seconds / self._runs * (runs - reached) / len(self._orders)
+            text += f", about {duration(left)} left"
+        self._bar.update(self._task, completed=reached / runs, description=text)
         if self._bar.disable and done != self._said[1] and now - self._said[0] > 10:
             self._said = now, done
             self._bar.console.print(text, markup=False, highlight=False)

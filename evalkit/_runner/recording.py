@@ -3,8 +3,10 @@
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from evalkit._errors import GuardError
+from evalkit._guard.events import Ended, Started
 from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
 from evalkit._runner.attempts import altered_files, log_path
@@ -65,14 +67,14 @@ class Recorder:
                 ended.append(receipt)
         return ended
 
-    def close(self, run: str, id: str, outcome: str, reason: str, **more: object) -> None:
+    def close(self, run: str, id: str, outcome: Any, reason: str, **more: Any) -> None:
         attempt = self._attempt(run, id)
         assert attempt is not None
-        event = {"event": "ended", "run": run, "attempt": attempt.started["attempt"]}
-        self._study.append({**event, "outcome": outcome, "reason": reason, **more})
+        number = attempt.started.attempt
+        self._study.append(Ended(run=run, attempt=number, outcome=outcome, reason=reason, **more))
 
     def _attempt(self, run: str, id: str) -> Attempt | None:
-        return next((a for a in self._study.attempts.get(run, ()) if a.started["id"] == id), None)
+        return next((a for a in self._study.attempts.get(run, ()) if a.started.id == id), None)
 
     def _is_recorded(self, receipt: Receipt) -> bool:
         attempt = self._attempt(receipt.run, receipt.id)
@@ -82,22 +84,16 @@ class Recorder:
         if not (ignore := self._paths.results / ".gitignore").exists():
             write_atomically(ignore, _NOT_FOR_GIT)
         job, _ = self._jobs[receipt.run]
+        number = len(self._study.attempts.get(job.key, ())) + 1
+        own = receipt.model_dump(include={"run", "id", "amendments", "started", "resumed_from"})
         self._study.append(
-            {
-                "event": "started",
-                "run": job.key,
-                "arm": job.arm,
-                "seed": job.seed,
-                "task": job.task,
-                "attempt": len(self._study.attempts.get(job.key, ())) + 1,
-                **receipt.model_dump(include={"id", "amendments", "started", "resumed_from"}),
-            }
+            Started(arm=job.arm, seed=job.seed, task=job.task, attempt=number, **own)
         )
 
     def _end(self, folder: Path, receipt: Receipt) -> None:
         attempt = self._attempt(receipt.run, receipt.id)
         assert attempt is not None
-        number = attempt.started["attempt"]
+        number = attempt.started.attempt
         if (log := log_path(folder, receipt)).is_file() and log.stat().st_size:
             _copy(log, self._paths.log(receipt.run, number))
         more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}

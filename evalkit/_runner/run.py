@@ -36,14 +36,42 @@ def run(
 ) -> RunProgress:
     """Run a registered study into ``results/NAME/``, going on from where it was stopped.
 
-    This executes the plan's command or function, if it has one. `jobs` runs are worked on at a
-    time, here or by the workers of the Dask `scheduler`; the results do not depend on that.
+    This executes the plan's command or function, if it has one.
+
+    Parameters
+    ----------
+    name
+        The study's name.
+    workspace
+        The folder that holds ``prereg/`` and ``results/``.
+    jobs
+        How many runs go at a time. The results do not depend on it. By default one a core, or just
+        one for your own trainer.
+    scheduler
+        The address of a Dask scheduler, whose workers then do the runs.
+    device
+        "cpu", "cuda" or "cuda:N", for built-in trainers that use torch.
+    progress
+        Whether to show progress on stderr.
+
+    Returns
+    -------
+    RunProgress
+        The study's `state`, how many of its `runs` are `done`, the `failures`, and `ok`. It shows
+        no outcome.
+
+    Examples
+    --------
+    >>> _ = evalkit.register("draft")
+    >>> progress = evalkit.run("draft", progress=False)
+    >>> progress.state, progress.done
+    ('finished', 14)
     """
     paths = find_study(workspace, name)
     with running(paths):
         study = audit(workspace, name).passed()
         study.require_open()
-        if study.state in ("registered", "running"):
+        if not study.is_over:
             require_ready(study.lock, "cpu" if scheduler else device)
             with meter(study.name, progress) as bar:
                 _Session(study, bar, jobs, scheduler, device).finish()
@@ -99,7 +127,7 @@ class _Session:
             for attempt in attempts:
                 if attempt.ended is None:
                     reason = "its receipt or checkpoint was lost or altered"
-                    self._recorder.close(run, attempt.started["id"], "interrupted", reason)
+                    self._recorder.close(run, attempt.started.id, "interrupted", reason)
         if self._study.paths.incoming.is_dir():
             take_in(self._study, self._study.paths.incoming)
         if self._work.is_dir() and not any(self._work.iterdir()):
@@ -123,6 +151,7 @@ class _Session:
     def _work_through(self, todo: list[Job], workers: Engine, runs: int, pending: int) -> None:
         study, queue, done = self._study, deque(todo), runs - pending
         busy: dict[Future[None], list[Job]] = {}
+        begun = 0
         while queue or busy:
             try:
                 while queue and len(busy) < workers.width() and not self._is_hopeless:
@@ -134,12 +163,19 @@ class _Session:
                         self._work.resolve(),
                         self._device,
                     )
-                    busy[workers.submit(order)] = group
+                    busy[future := workers.submit(order)] = group
+                    # The user's own trainer starts up for every run, so there it counts.
+                    begun += 1
+                    is_warm = begun > workers.width() or bool(study.lock.recipe(group[0]).own)
+                    self._bar.begin(future, sum(map(self._part, group)), is_warm=is_warm)
                 if not busy:
                     return
-                self._bar.show(done, sum(self._part(job) for g in busy.values() for job in g), runs)
+                for future, group in busy.items():
+                    self._bar.advance(future, sum(map(self._part, group)))
+                self._bar.show(done, runs)
                 for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
                     future.result()
+                    before = done
                     for job in busy.pop(future):
                         self._collect(self._work / job.key, settle(self._work / job.key))
                         outcome = study.outcome(job.key)
@@ -148,7 +184,10 @@ class _Session:
                             self._failed.add(job)
                         elif outcome == "diverged" and study.sample().failed:
                             queue.clear()
+                    self._bar.end(future, done - before)
             except BrokenExecutor:
+                for future in busy:
+                    self._bar.end(future, 0)
                 return  # a worker was killed: its runs are logged as interrupted, and retried
 
     def _next_group(self, queue: deque[Job], width: int) -> list[Job]:

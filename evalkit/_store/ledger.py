@@ -4,10 +4,26 @@ import json
 from collections.abc import Sequence
 
 from evalkit._store.files import write_atomically, write_json
-from evalkit._store.sealed import Damaged, Record, now, read_limited, seal, unseal
+from evalkit._store.sealed import (
+    Damaged,
+    Record,
+    Stored,
+    now,
+    read_limited,
+    read_sealed,
+    seal,
+    unseal,
+)
 from evalkit._store.workspace import StudyPaths, writing
 
 FORMAT = 1
+
+
+class Head(Stored):
+    """The last entry of a ledger, at some time: its index and its hash."""
+
+    index: int
+    entry: str
 
 
 class Ledger:
@@ -20,13 +36,12 @@ class Ledger:
         self.refresh()
 
     @property
-    def head(self) -> Record:
-        return {"index": self.entries[-1]["index"], "entry": self.entries[-1]["hash"]}
+    def head(self) -> Head:
+        return Head(index=len(self.entries) - 1, entry=self.entries[-1]["hash"])
 
-    def reaches(self, head: Record) -> bool:
-        """Whether an earlier `head` is still part of the chain."""
-        index = head["index"]
-        return 0 <= index < len(self.entries) and self.entries[index]["hash"] == head["entry"]
+    def reaches(self, index: int, entry: str) -> bool:
+        """Whether an earlier head is still part of the chain."""
+        return 0 <= index < len(self.entries) and self.entries[index]["hash"] == entry
 
     def refresh(self) -> None:
         """Take in what other processes have appended."""
@@ -58,14 +73,14 @@ class Ledger:
 
     def copy_head(self) -> None:
         if self.paths.results.exists():
-            write_json(self.paths.head, seal(self.head, FORMAT))
+            write_json(self.paths.head, seal(dict(self.head), FORMAT))
 
 
-def read_head(paths: StudyPaths) -> Record | None:
+def read_head(paths: StudyPaths) -> Head | None:
     """The copy of the ledger's head in the results."""
     if not paths.head.exists():
         return None
-    return unseal(read_limited(paths.head), FORMAT, paths.shown(paths.head))
+    return read_sealed(Head, paths.head, FORMAT, paths.shown(paths.head))
 
 
 def _parse(content: bytes, name: str) -> list[Record]:

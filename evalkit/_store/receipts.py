@@ -3,11 +3,11 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from evalkit._store.files import digest, write_json
 from evalkit._store.rows import Row
-from evalkit._store.sealed import Damaged, read_limited, seal, unseal
+from evalkit._store.sealed import Time, read_sealed, seal
 
 FORMAT = 1
 
@@ -33,8 +33,8 @@ class Receipt(BaseModel):
     earlier: list[str] = []
     outcome: Outcome = "running"
     reason: str = ""
-    started: str
-    ended: str | None = None
+    started: Time
+    ended: Time | None = None
     #: Including the attempts that this one resumed.
     seconds: float = 0.0
     #: The step of the last checkpoint, and of the one that this attempt began from.
@@ -70,10 +70,7 @@ def deals_name(series: str) -> str:
 
 
 def read_receipt(path: Path) -> Receipt:
-    try:
-        return Receipt.model_validate(unseal(read_limited(path), FORMAT, str(path)))
-    except ValidationError:
-        raise Damaged(f"{path} is not a receipt that evalkit wrote.") from None
+    return read_sealed(Receipt, path, FORMAT, str(path))
 
 
 def read_receipts(folder: Path) -> list[Receipt]:

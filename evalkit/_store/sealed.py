@@ -3,12 +3,17 @@
 import json
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit._errors import InputError
 from evalkit._store.files import digest
 
 Record = dict[str, Any]
+
+#: ISO 8601 in UTC, so that the order of the texts is the order of the times.
+Time = Annotated[str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z$")]
 
 _LARGEST = 256 << 20
 
@@ -19,6 +24,15 @@ class Damaged(Exception):
     def __init__(self, text: str, code: str = "edited") -> None:
         super().__init__(text)
         self.code = code
+
+
+class Stored(BaseModel):
+    """A record as evalkit writes it: another key or another type means that it was edited."""
+
+    model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
+
+
+M = TypeVar("M", bound=BaseModel)
 
 
 def now() -> str:
@@ -36,12 +50,20 @@ def unseal(content: bytes, newest: int, place: str) -> Record:
         record = json.loads(content, object_pairs_hook=_without_repeats)
         whole = record["hash"] == digest({k: v for k, v in record.items() if k != "hash"})
         version = int(record["format"])
-    except (ValueError, TypeError, KeyError, RecursionError):
+    except (ValueError, TypeError, KeyError, OverflowError, RecursionError):
         raise Damaged(f"{place} is not a record that evalkit wrote.") from None
     if not whole:
         raise Damaged(f"{place} was edited: it no longer has its own hash.")
     require_known(version, newest, place)
     return record
+
+
+def read_sealed(model: type[M], path: Path, newest: int, place: str) -> M:
+    record = unseal(read_limited(path), newest, place)
+    try:
+        return model.model_validate({k: v for k, v in record.items() if k in model.model_fields})
+    except ValidationError:
+        raise Damaged(f"{place} is not a record that evalkit wrote.") from None
 
 
 def require_known(version: int, newest: int, place: str) -> None:

@@ -219,4 +219,4 @@ def test_a_workspace_records_the_seeds_as_seen():
     Path("prereg").mkdir()
     run({"old": [1, 2], "new": [3, 4]})
     run(WIDE)
-    assert [r["seeds"] for r in read_declarations(Path()).values()] == [WIDE["seed"].tolist()]
+    assert [r.seeds for r in read_declarations(Path()).values()] == [WIDE["seed"].tolist()]

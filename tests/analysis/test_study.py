@@ -93,7 +93,7 @@ def test_an_exploration_is_computed_as_asked_and_joins_the_report(finished):
     "change",
     [{"measure": "los"}, {"checkpoint": 25}, {"seeds": [1]}, {"treatment": "x"}, {"alfa": 1}],
 )
-def test_a_look_that_shows_nothing_is_not_logged(finished, change):
+def test_an_exploration_that_shows_nothing_is_not_logged(finished, change):
     with pytest.raises(evalkit.InputError):
         finished.explore("toy", **change)
     assert finished.ledger()[-1]["event"] == "ended"

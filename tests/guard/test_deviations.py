@@ -61,7 +61,7 @@ def copy_from_another_study(lab):
 
 
 def cut_with_its_head(lab):
-    """Roll a look back, results and all. A later study's lock has seen it."""
+    """Roll an exploration back, results and all. A later study's lock has seen it."""
     before = {name: (lab.root / name).read_bytes() for name in (LEDGER, "results/toy/head.json")}
     lab.explore("toy")
     lab.register(lab.write(name="later"))
@@ -98,7 +98,7 @@ DEVIATIONS = {
     "ledger cut short": ("ledger-cut", in_ledger(lambda lines: lines[:-1])),
     "attempt deleted": ("ledger-cut", in_ledger(lambda lines: [lines[0], *lines[2:]])),
     "ledger deleted": ("ledger-missing", lambda lab: (lab.root / LEDGER).unlink()),
-    "look rolled back": ("ledger-cut", cut_with_its_head),
+    "exploration rolled back": ("ledger-cut", cut_with_its_head),
 }
 
 
@@ -228,3 +228,31 @@ def test_a_reviewer_runs_nothing_and_writes_nothing(lab, tmp_path):
         process = lab.start(*command, "toy")
         assert process.communicate()[0] and process.returncode == 0
     assert {path: path.stat().st_mtime_ns for path in lab.root.rglob("*")} == before
+
+
+def resealed(entries):
+    """A ledger of these entries, with every hash renewed."""
+    from evalkit._store.sealed import seal
+
+    lines, previous = [], None
+    for entry in entries:
+        entry = seal({k: v for k, v in entry.items() if k != "hash"} | {"previous": previous}, 1)
+        lines.append(json.dumps(entry) + "\n")
+        previous = entry["hash"]
+    return "".join(lines)
+
+
+@pytest.mark.parametrize("index", [0, 1, -2, -1])
+def test_a_malformed_or_unknown_event_is_a_named_problem(finished, index):
+    finished.explore("toy")
+    entries = finished.ledger()
+    whole = entries[index]
+    keys = sorted(whole.keys() - {"format", "index", "previous", "hash", "seconds"})
+    broken = [whole | {"event": "sneezed"}, whole | {"more": 1}]
+    broken += [whole | {key: value} for key in keys for value in (None, [[]], {"a": 1})]
+    broken += [{k: v for k, v in whole.items() if k != key} for key in keys]
+    for entries[index] in broken:
+        (finished.root / LEDGER).write_text(resealed(entries))
+        (problem,) = finished.verify("toy").problems
+        assert problem.code == "ledger-edited"
+        assert f"ledger.jsonl:{whole['index'] + 1} " in problem.message

@@ -6,7 +6,7 @@ import evalkit
 from evalkit._plan.source import parse_source
 
 
-def faults(lab, *edits, error=evalkit.InputError, **options):
+def errors(lab, *edits, error=evalkit.InputError, **options):
     with pytest.raises(error) as caught:
         lab.check(lab.write(*edits, **options))
     return str(caught.value)
@@ -30,7 +30,7 @@ def test_the_starter_is_valid_and_says_what_it_can_detect(lab, starter):
     assert checked.detectable["H1"] == pytest.approx(1.0, abs=0.08)
 
 
-def test_all_faults_come_at_once_with_their_lines(lab, starter):
+def test_all_errors_come_at_once_with_their_lines(lab, starter):
     edits = {
         "episodes = 20_000": "episods = 20_000",
         "count = 10": 'count = "ten"',
@@ -39,7 +39,7 @@ def test_all_faults_come_at_once_with_their_lines(lab, starter):
         'test = "sign-flip"': 'test = "signflip"',
         "alpha = 0.05": "alpha = 5",
     }
-    text = faults(lab, *(part for pair in edits.items() for part in pair), plan=starter)
+    text = errors(lab, *(part for pair in edits.items() for part in pair), plan=starter)
     expected = {
         "episods": 'Did you mean "episodes"?',
         "count": "It must be a whole number.",
@@ -83,8 +83,8 @@ def test_all_faults_come_at_once_with_their_lines(lab, starter):
         ('title = "Does', 'title.fr = "Does', '"en" and "zh"'),
     ],
 )
-def test_a_fault_names_its_fix(lab, starter, old, new, says):
-    assert says in faults(lab, old, new, plan=starter)
+def test_an_error_names_its_fix(lab, starter, old, new, says):
+    assert says in errors(lab, old, new, plan=starter)
 
 
 @pytest.mark.parametrize(
@@ -98,16 +98,16 @@ def test_a_fault_names_its_fix(lab, starter, old, new, says):
         ("params = { gain = 2 }", "params = { gain = 2 }\nsteps = [10, 30]", "different checkp"),
     ],
 )
-def test_faults_of_a_command(lab, old, new, says):
-    assert says in faults(lab, old, new)
+def test_errors_of_a_command(lab, old, new, says):
+    assert says in errors(lab, old, new)
 
 
 def test_a_plan_must_be_able_to_come_out_both_ways(lab, starter):
     refused = {"error": evalkit.GuardError}
-    assert "at least 6 seeds" in faults(lab, "count = 10", "count = 5", plan=starter, **refused)
-    assert "at least 7 seeds" in faults(lab, "count = 7", "count = 6", **refused)
-    assert "same settings" in faults(lab, "divide = 7", "divide = 1", plan=starter, **refused)
-    assert "Look later" in faults(lab, add="[sequential]\nlooks = [4]\n", **refused)
+    assert "at least 6 seeds" in errors(lab, "count = 10", "count = 5", plan=starter, **refused)
+    assert "at least 7 seeds" in errors(lab, "count = 7", "count = 6", **refused)
+    assert "same settings" in errors(lab, "divide = 7", "divide = 1", plan=starter, **refused)
+    assert "Look later" in errors(lab, add="[sequential]\nlooks = [4]\n", **refused)
     assert lab.cli("register", "prereg/toy.toml").exit_code == 1
     assert not list(lab.root.glob("prereg/*.json*"))
 
@@ -151,5 +151,5 @@ def test_lines_are_found_past_text_that_looks_like_keys():
 
 
 def test_a_password_in_an_address_is_not_repeated(lab):
-    text = faults(lab, "count = 7", "count = http://me:hunter2@localhost/v1")
+    text = errors(lab, "count = 7", "count = http://me:hunter2@localhost/v1")
     assert "http://***@localhost" in text

@@ -1,0 +1,137 @@
+"""What a ledger can record. Stored ledgers are read through these models for ever."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, TypeAdapter, model_validator
+
+from evalkit._guard.lock import Lock
+from evalkit._plan.schema import Analysis, Hypothesis, Metric
+from evalkit._store.receipts import Outcome
+from evalkit._store.sealed import Record, Stored, Time
+
+_LINK = {"format", "index", "time", "previous", "hash"}
+
+
+class Event(Stored):
+    event: str
+    #: The event's place in the chain, which the ledger fills in.
+    format: int = 0
+    index: int = -1
+    time: Time = ""
+    previous: str | None = None
+    hash: str = ""
+
+    def content(self) -> Record:
+        """What is stored, apart from the place in the chain. A field never set is left out."""
+        fields = {"event", *self.model_fields_set} - _LINK
+        return self.model_dump(mode="json", include=fields, by_alias=True)
+
+
+class Registered(Event):
+    event: Literal["registered"] = "registered"
+    lock: Lock
+
+
+class Amended(Event):
+    event: Literal["amended"] = "amended"
+    reason: str
+    changes: list[str]
+    lock: Lock
+
+
+class Started(Event):
+    """An attempt at a run began. `time` is when the ledger learnt of it."""
+
+    event: Literal["started"] = "started"
+    run: str
+    arm: str
+    seed: int
+    task: str
+    attempt: int
+    #: How many amendments the plan had when the attempt began.
+    amendments: int
+    #: The id of the attempt's receipt.
+    id: str
+    started: Time
+    resumed_from: int
+
+
+class Ended(Event):
+    event: Literal["ended"] = "ended"
+    run: str
+    attempt: int
+    outcome: Outcome | Literal["deleted"]
+    reason: str
+    #: Empty if the receipt was lost.
+    ended: Time = ""
+    seconds: float = 0.0
+    #: The digest of the run's numbers, if it finished or diverged.
+    values: str = ""
+    #: The digests of its stored files, if this is the attempt that counts.
+    rows: str = ""
+    receipt: str = ""
+
+
+class Looked(Event):
+    """An interim analysis, of which only the decision is kept."""
+
+    event: Literal["interim"] = "interim"
+    digest: str
+    seeds: int
+    stop: bool
+
+
+class Played(Event):
+    """A registered round robin on one seed."""
+
+    event: Literal["played"] = "played"
+    seed: int
+    file: str
+    rows: str
+
+
+class Exploration(Stored):
+    """An analysis other than the registered one, in full."""
+
+    hypotheses: dict[str, Hypothesis]
+    metrics: dict[str, Metric]
+    rules: Analysis
+    seeds: list[int]
+
+    @model_validator(mode="after")
+    def _has_its_metrics(self) -> Self:
+        if any(h.metric not in self.metrics for h in self.hypotheses.values()):
+            raise ValueError("a hypothesis has no metric")
+        return self
+
+
+class Explored(Event):
+    event: Literal["look"] = "look"
+    reason: str
+    flags: list[str]
+    amendments: int
+    exploration: Exploration = Field(alias="look")
+
+
+class Stamped(Event):
+    """An RFC 3161 reply, in base64, for the hash of the entry before."""
+
+    event: Literal["stamped"] = "stamped"
+    reply: str
+
+
+class Abandoned(Event):
+    event: Literal["abandoned"] = "abandoned"
+    reason: str
+
+
+_Any = Registered | Amended | Started | Ended | Looked | Played | Explored | Stamped | Abandoned
+_READER: TypeAdapter[Any] = TypeAdapter(Annotated[_Any, Field(discriminator="event")])
+
+
+def read_event(entry: Record) -> Event:
+    """Raises `ValueError` for an unknown event, or for a field that is missing or mistyped."""
+    event = _READER.validate_python(entry)
+    if not event.model_fields_set >= _LINK:
+        raise ValueError("the entry has no time")
+    return event
