@@ -22,6 +22,17 @@ def pytest_configure():
     import rlcard.games.doudizhu  # noqa: F401
 
 
+#: Public names whose examples take long.
+SLOW_EXAMPLES = {"demo"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "browser" in item.fixturenames or item.name.rpartition(".")[2] in SLOW_EXAMPLES:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of published figures beside the checkout. Tests that need it skip without it."""

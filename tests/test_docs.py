@@ -1,5 +1,6 @@
 """The manual names only what exists."""
 
+import inspect
 import re
 from pathlib import Path
 
@@ -37,6 +38,18 @@ def test_links_names_commands_and_plans(page, lab):
         assert set(re.findall(r" (--[\w-]+)", rest)) <= {*flags, "--help"}, name
     for plan in re.findall(r"```toml\n(title\b[^\n]*\n[^`]+)```", text):
         assert lab.check(lab.write(plan=plan)).runs
+
+
+@pytest.mark.parametrize("name", evalkit.__all__)
+def test_a_public_name_documents_its_parameters_its_result_and_an_example(name):
+    thing = getattr(evalkit, name)
+    text = inspect.cleandoc(thing.__doc__)
+    assert "Examples\n--------" in text and ">>> " in text and "+SKIP" not in text
+    if inspect.isclass(thing):
+        return
+    listed = re.findall(r"^[\w*, ]+(?=\n    | : )", text.partition("Parameters\n---")[2], re.M)
+    assert set(inspect.signature(thing).parameters) <= set(re.findall(r"\w+", " ".join(listed)))
+    assert "Returns\n-------" in text
 
 
 def test_the_readme_lists_every_page_and_a_page_lists_every_public_name():

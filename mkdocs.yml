@@ -1,0 +1,78 @@
+site_name: evalkit
+strict: true
+use_directory_urls: false
+exclude_docs: "*.py"
+hooks: [docs/hooks.py]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.footer, navigation.sections, search.highlight]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: white }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: black }
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: { permalink: true, toc_depth: 2 }
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            docstring_section_style: list
+            docstring_options: { warn_missing_types: false }
+            filters: ["!^_"]
+            members_order: source
+            merge_init_into_class: true
+            separate_signature: true
+            show_root_heading: true
+            show_source: false
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start: index.md
+  - Your first study:
+      - Tutorial: tutorial.md
+      - How many seeds?: power.md
+      - Running, exploring and amending: guard.md
+      - Reports: reports.md
+  - Your own trainer:
+      - Commands, functions and logs: own-trainer.md
+      - Clusters: cluster.md
+      - Extending evalkit: extending.md
+  - Results that you already have:
+      - Compare: compare.md
+      - The arena: arena.md
+      - Move-level measures: move-level.md
+  - Reviewing a study:
+      - Evidence: evidence.md
+      - The game log: game-log.md
+  - Reference:
+      - The plan: plan.md
+      - Statistics: statistics.md
+      - Calibration: calibration.md
+      - Python: python.md
+      - API: api.md
+      - Formats: formats.md
+      - Games:
+          - Leduc: leduc.md
+          - Gin Rummy: gin-rummy.md
+          - Cribbage: cribbage.md
+          - Board games: boards.md
+      - Trainers and players:
+          - Leduc's trainers: trainers.md
+          - PPO, TRPO and DAgger: policy-networks.md
+          - Search: search.md
+          - Language models: language-models.md
+      - Speed: speed.md
+      - Working on evalkit: development.md
