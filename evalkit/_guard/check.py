@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._agents.trainer import TRAINERS
-from evalkit._display.printing import Printed, duration, listed
+from evalkit._display.numerals import duration
+from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._games.registry import get_game
 from evalkit._guard.seeds import read_declarations, seed_uses

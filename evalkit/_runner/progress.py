@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from evalkit._display.printing import Printed, duration
+from evalkit._display.numerals import duration
+from evalkit._display.printing import Printed
 from evalkit._guard.study import Study
 
 
