@@ -12,4 +12,4 @@ def test_the_time_left_leaves_out_a_workers_start_up(monkeypatch, capsys):
             for order in "ab":
                 meter.advance(order, part)
         meter.show(0, 21)
-    assert capsys.readouterr().err == "toy: 0 of 21 runs, about 40 s left\n"
+    assert capsys.readouterr().err == "toy: 0 of 21 runs, about 40 seconds left\n"
