@@ -51,7 +51,7 @@ def our_runs(seeds: range, resume: Sequence[Any] = (), **settings: Any) -> Itera
     """The checkpoints of runs that are trained as one group, from those in `resume` if given."""
     from evalkit._agents.trainer import Run
     from evalkit._games.registry import get_game
-    from evalkit_trainers.nfsp import NFSP, NFSPSettings
+    from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
 
     starts = [(checkpoint.step, checkpoint.state) for checkpoint in resume] or [()] * len(seeds)
     runs = [Run(s, NFSPSettings(**settings), *at) for s, at in zip(seeds, starts, strict=True)]

@@ -16,11 +16,11 @@ from numba import njit
 from benchmarks.nfsp import our_runs
 from evalkit._agents.tabular.table import tree_game
 from evalkit_trainers.draws import sample
-from evalkit_trainers.neural import kernel
-from evalkit_trainers.neural import kernel_network as net
-from evalkit_trainers.neural.simd import LANES, copies, fma, total
-from evalkit_trainers.neural.state import State, parts
-from evalkit_trainers.nfsp import NFSP, NFSPSettings
+from evalkit_trainers.nfsp import kernel
+from evalkit_trainers.nfsp import kernel_network as net
+from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
+from evalkit_trainers.nfsp.simd import LANES, copies, fma, total
+from evalkit_trainers.nfsp.state import State, parts
 
 REPEATS = 2_000
 

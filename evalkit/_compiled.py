@@ -52,7 +52,6 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
     Examples
     --------
-    >>> import evalkit
     >>> @evalkit.compiled
     ... def triangle(n):
     ...     return n * (n + 1) // 2

@@ -1,10 +1,10 @@
 """The fixed Gin Rummy expert of Kelidari, Haghi and Salmani (arXiv:2607.06854)."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._agents.policy import BuiltInPlayer, View
+from evalkit._compiled import compiled
 from evalkit._games.bits import lowest
 from evalkit._games.game import State
 from evalkit._games.gin_rummy import rules
@@ -23,7 +23,7 @@ class GinExpert(BuiltInPlayer):
         return np.eye(rules.N_ACTIONS)[self.act(view)]
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def expert_action(row: rules.Row) -> int:
     """The expert's action in one game, whole or concealed."""
     hand = row[rules.HAND + row[rules.SEAT]]
@@ -47,7 +47,7 @@ def expert_action(row: rules.Row) -> int:
     return rules.PICK_UP
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _actions(state: State) -> NDArray[np.int64]:
     actions = np.empty(len(state), np.int64)
     for game in range(len(state)):

@@ -16,6 +16,7 @@ from evalkit._agents.policy import BuiltInPlayer, Policy
 from evalkit._agents.spec import PlayerSpec
 from evalkit._errors import InputError, choices
 from evalkit._games.game import Game
+from evalkit._games.registry import as_game
 from evalkit._registry import Registry, import_object
 from evalkit._text import message
 from evalkit._user_code import call_from, import_file, importing_from
@@ -132,6 +133,32 @@ def _settings(player: type[BuiltInPlayer], spec: PlayerSpec, game: Game) -> Any:
     if objection := player.objection(game, settings):
         raise InputError(f'The player "{spec.source}" cannot play {game.name}: {objection}.')
     return settings
+
+
+def load_player(game: str | Game, name: str, *, root: str | Path = ".") -> Policy:
+    """A new player, from a name as the arena takes it. This may run the user's code.
+
+    Parameters
+    ----------
+    game
+        The game, or its name.
+    name
+        A built-in player such as ``"cfr(iterations=100)"``, the path of a policy file,
+        ``module:function`` or ``path/to/file.py:function``.
+    root
+        The folder that paths and modules are looked for in, such as `Run.root`.
+
+    Returns
+    -------
+    Policy
+        The player.
+
+    Examples
+    --------
+    >>> round(evalkit.exploitability("leduc", evalkit.load_player("leduc", "always-raise")), 2)
+    1.13
+    """
+    return make_player(parse_player(name), as_game(game), Path(root))
 
 
 def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._games.game import Game, State
-from evalkit._random import Keys
+from evalkit._random import Keys, uniform
 from evalkit._settings import Settings
 
 #: What `Policy.act` may give in place of an action, to report a fault in that one decision.
@@ -17,16 +17,36 @@ ILLEGAL, CRASHED, TIMED_OUT = -1, -2, -3
 
 
 class View:
-    """A batch of decisions, as the players who face them see them. Parts are built on demand."""
+    """A batch of decisions, as the players who face them see them. Parts are built on demand.
+
+    Parameters
+    ----------
+    game
+        The game.
+    state
+        The games in which a decision is due.
+    keys
+        One random key for each decision. A policy that draws only from these is reproducible,
+        however the games are batched.
+    slots
+        Which of the games announced to `Policy.begin` each decision belongs to.
+    sees_hidden
+        Whether `known` shows the hidden cards.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> game, keys = evalkit.get_game("leduc"), evalkit.Run(0, None).deals(count=2)
+    >>> view = evalkit.View(game, game.start(keys), keys, np.arange(2), sees_hidden=False)
+    >>> len(view), view.observation.shape, len(view[:1])
+    (2, (2, 36), 1)
+    """
 
     def __init__(
         self, game: Game, state: State, keys: Keys, slots: NDArray[np.intp], sees_hidden: bool
     ) -> None:
         self.game = game
-        #: One for each decision. A policy that draws only from these is reproducible, however
-        #: the games are batched.
         self.keys = keys
-        #: Which of the games announced to `Policy.begin` each decision belongs to.
         self.slots = slots
         self._state = state
         self._sees_hidden = sees_hidden
@@ -42,18 +62,27 @@ class View:
 
     @cached_property
     def seat(self) -> NDArray[np.int8]:
+        """The seat that makes each decision."""
         return self.game.to_move(self._state)
 
     @cached_property
+    def draws(self) -> NDArray[np.float64]:
+        """One number in [0, 1) for each decision, from its key."""
+        return uniform(self.keys)
+
+    @cached_property
     def legal(self) -> NDArray[np.bool_]:
+        """Decisions × actions: true where the action may be taken."""
         return self.game.legal(self._state)
 
     @cached_property
     def observation(self) -> NDArray[np.float32]:
+        """Decisions × the game's `observation_shape`."""
         return self.game.observe(self._state)
 
     @cached_property
     def in_words(self) -> list[str]:
+        """Each decision as text, for a player that reads."""
         return [self.game.in_words(self._state[row : row + 1]) for row in range(len(self))]
 
     @cached_property
@@ -64,54 +93,159 @@ class View:
 
 @dataclass(frozen=True)
 class Experience:
-    """A finished game, as one of its players saw it."""
+    """A finished game, as one of its players saw it.
+
+    Parameters
+    ----------
+    seat
+        The player's.
+    actions, movers
+        Both players' actions in order, and the seat that took each.
+    payoff
+        The player's.
+    outcome
+        1 for a win, 0 for a draw, −1 for a loss.
+    games_left
+        How many more games follow in this series.
+
+    Examples
+    --------
+    >>> evalkit.Experience(seat=0, actions=[2], movers=[0], payoff=-0.5, outcome=-1).games_left
+    0
+    """
 
     seat: int
-    #: Both players' actions in order, and the seat that took each.
     actions: list[int]
     movers: list[int]
     payoff: float
-    #: 1 for a win, 0 for a draw, −1 for a loss.
     outcome: int
-    #: How many more games follow in this series.
     games_left: int = 0
 
 
 class Policy(ABC):
-    """Chooses actions for a batch of decisions."""
+    """A player, which chooses actions for a batch of decisions. A subclass defines `act`.
 
-    #: True only for an oracle, which is shown the hidden cards.
+    Attributes
+    ----------
+    sees_hidden : bool
+        True only for an oracle, which is shown the hidden cards.
+    one_at_a_time : bool
+        `act` is given one decision a call, so that a crash or a time-out never repeats another.
+    slow : bool
+        A move takes long, as with search or a language model. Its seconds are logged, and its games
+        are shared out and saved a few at a time.
+    learns : bool
+        Its games are played one after another, with a call of `learn` after each.
+
+    Examples
+    --------
+    >>> class FirstLegal(evalkit.Policy):
+    ...     def act(self, view):
+    ...         return view.legal.argmax(axis=1)
+    >>> round(evalkit.exploitability("leduc", FirstLegal()), 3)
+    1.183
+    """
+
     sees_hidden: bool = False
-    #: `act` is given one decision a call, so that a crash or a time-out never repeats another.
     one_at_a_time: bool = False
-    #: A move takes long, as with search or a language model: its seconds are logged, and its
-    #: games are shared out and saved a few at a time.
     slow: bool = False
-    #: Its games are played one after another, with a call of `learn` after each.
     learns: bool = False
 
     @abstractmethod
     def act(self, view: View) -> NDArray[np.integer]:
-        """One action for each decision."""
+        """Choose.
+
+        Parameters
+        ----------
+        view
+            The decisions.
+
+        Returns
+        -------
+        ndarray of int
+            One legal action for each decision.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> game, keys = evalkit.get_game("leduc"), evalkit.Run(0, None).deals(count=2)
+        >>> view = evalkit.View(game, game.start(keys), keys, np.arange(2), sees_hidden=False)
+        >>> evalkit.load_player(game, "always-raise").act(view)
+        array([1, 1])
+        """
 
     def probabilities(self, view: View) -> NDArray[np.float64] | None:
-        """Decisions × actions, if the policy knows the distribution that `act` draws from."""
+        """The distribution that `act` draws from. Exact values of a sampling policy need it.
+
+        Parameters
+        ----------
+        view
+            The decisions.
+
+        Returns
+        -------
+        ndarray of float64 or None
+            Decisions × actions. None, the default, if the policy does not know them.
+
+        Examples
+        --------
+        >>> import numpy as np
+        >>> game, keys = evalkit.get_game("leduc"), evalkit.Run(0, None).deals(count=2)
+        >>> view = evalkit.View(game, game.start(keys), keys, np.arange(2), sees_hidden=False)
+        >>> evalkit.load_player(game, "random").probabilities(view)[0].round(2)
+        array([0.33, 0.33, 0.33, 0.  ])
+        """
         return None
 
     def begin(self, games: int) -> None:  # noqa: B027
-        """A new batch of games starts: a policy with memory sets up one slot for each."""
+        """Called when a new batch of games starts. A policy with memory sets up one slot for each.
+
+        Parameters
+        ----------
+        games
+            How many there are. `View.slots` are below this.
+
+        Examples
+        --------
+        >>> evalkit.load_player("leduc", "random").begin(64)
+        """
 
     def learn(self, experience: Experience) -> None:  # noqa: B027
-        """The step after each game, for a policy that `learns`."""
+        """Called after each game, if the policy `learns`.
+
+        Parameters
+        ----------
+        experience
+            The game that just ended.
+
+        Examples
+        --------
+        >>> evalkit.load_player("leduc", "random").learn(evalkit.Experience(0, [2], [0], -0.5, -1))
+        """
 
 
 @dataclass(frozen=True)
 class StoredPolicy:
-    """A trained policy as plain data: the stable format of a checkpoint."""
+    """A trained policy as plain data: the stable format of a checkpoint.
 
-    #: Names the loader in `evalkit._agents.stored.POLICY_KINDS`.
+    Parameters
+    ----------
+    kind
+        Names the loader: ``"table"``, ``"network"``, or an ``evalkit.policies`` entry point. A
+        loader takes the game and this object, and returns a `Policy`.
+    config
+        JSON values that the loader needs, such as the sizes of a network.
+    arrays
+        The numbers, by name.
+
+    Examples
+    --------
+    >>> stored = evalkit.tabulate("leduc", "uniform").stored()
+    >>> stored.kind, stored.arrays["tables"].shape
+    ('table', (1, 288, 4))
+    """
+
     kind: str
-    #: JSON values that the loader needs, such as the sizes of a network.
     config: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
 

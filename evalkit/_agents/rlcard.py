@@ -3,16 +3,14 @@
 Nothing here imports ``rlcard.agents``, which runs ``pip freeze`` and needs ``distutils``.
 """
 
-import random
-import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit._agents.global_generators import global_generators, seed_global_generators
 from evalkit._agents.policy import ILLEGAL, Policy, View
 from evalkit._errors import InputError
 from evalkit._games.game import Game, RLCardCompatible
@@ -63,28 +61,6 @@ def ask(agent: Any, state: dict[str, Any]) -> Answer:
     number = said.item() if hasattr(said, "item") and np.prod(said.shape) == 1 else said
     is_legal = isinstance(number, int | float) and number in legal
     return Answer(int(number) if is_legal else ILLEGAL, said, probs)
-
-
-@contextmanager
-def global_generators() -> Iterator[None]:
-    """Put the global generators of Python, NumPy and torch back as they were."""
-    torch = sys.modules.get("torch")
-    python, numpy = random.getstate(), np.random.get_state()
-    torch_state = torch and torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)
-        if torch:
-            torch.set_rng_state(torch_state)
-
-
-def seed_global_generators(key: int) -> None:
-    random.seed(key)
-    np.random.seed(key >> 32)
-    if torch := sys.modules.get("torch"):
-        torch.default_generator.manual_seed(key)
 
 
 class RLCardPolicy(Policy):

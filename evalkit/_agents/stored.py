@@ -21,7 +21,7 @@ POLICY_KINDS: Registry[Callable[[Game, StoredPolicy], Policy]] = Registry(
     "policies",
     {
         "table": "evalkit._agents.tabular.table:load_table",
-        "network": "evalkit_trainers.deep.player:load_network",
+        "network": "evalkit_trainers.policy_gradient.player:load_network",
         "thrower-and-pegger": "evalkit._agents.cribbage.combined:load_combined",
     },
 )
@@ -48,7 +48,26 @@ def save_policy(path: Path, game: Game, stored: StoredPolicy) -> None:
 
 
 def read_policy(path: Path, game: Game) -> StoredPolicy:
-    """The content of a policy file that was saved for `game`."""
+    """The content of a policy file, such as weights to start training from. No code is run.
+
+    Parameters
+    ----------
+    path
+        The file.
+    game
+        The game that it must have been saved for.
+
+    Returns
+    -------
+    StoredPolicy
+        Its kind, configuration and arrays.
+
+    Examples
+    --------
+    >>> _ = evalkit.combine(throw="expert", peg="greedy", out="both.safetensors")
+    >>> evalkit.read_policy("both.safetensors", evalkit.get_game("cribbage")).kind
+    'thrower-and-pegger'
+    """
     if not Path(path).is_file():
         raise InputError(f"{path}: there is no such policy file.")
     try:

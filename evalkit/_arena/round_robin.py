@@ -28,9 +28,9 @@ from evalkit._arena.standings.standings import Standings
 from evalkit._arena.standings.tally import Tally, results
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
-from evalkit._games.leduc import Leduc
 from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats
+from evalkit._games.tree import PubliclyObserved
 from evalkit._store.files import digest, replacing
 from evalkit._workers import map_tasks
 
@@ -144,7 +144,7 @@ def _play_shard(shard: Shard) -> pa.Table:
     game: Any = get_game(shard.match.game)
     a: Any = shard.a.build(game)
     b: Any = shard.b.build(game)
-    if shard.tabulated and isinstance(game, Leduc) and shard.settings.games >= _WALK_FROM:
+    if shard.tabulated and shard.settings.games >= _WALK_FROM:
         from evalkit._arena.log.walk import walk_match
 
         return walk_match(shard.match, game, a, b, shard.aivat)
@@ -210,8 +210,8 @@ def _shards(
             step = min(step, _SINGLY_DEALS)
         # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
         blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
-        aivat = None
-        if isinstance(game, Leduc) and blind and not (a.tables is None and b.tables is None):
+        known, aivat = a.tables is not None or b.tables is not None, None
+        if isinstance(game, PubliclyObserved) and blind and known:
             aivat = aivat_values(game, a.table(game), b.table(game))
         for first in range(0, deals, step):
             size = min(step, deals - first)

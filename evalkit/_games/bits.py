@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from evalkit._compiled import compiled
-from evalkit._compiled_random import derive
+from evalkit._compiled_random import derive_key
 
 
 def _population(context: Any, mask: Any) -> Any:
@@ -27,6 +27,6 @@ def lowest(mask: int) -> int:
 @compiled
 def pick(mask: int, key: int, counter: int) -> int:
     """One bit of `mask` as a mask, all equally likely."""
-    for _ in range(np.int64(derive(key, counter) >> np.uint64(20)) * count(mask) >> 44):
+    for _ in range(np.int64(derive_key(key, counter) >> np.uint64(20)) * count(mask) >> 44):
         mask &= mask - 1
     return mask & -mask

@@ -6,7 +6,7 @@ hold ranks alone. Both games have RLCard's actions and observation: the same age
 """
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import cached_property, partial
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -15,9 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._games.cfr import average_policy
-from evalkit._games.game import NOBODY, MoveValues, RLCardCompatible, State, Valued
+from evalkit._games.game import NOBODY, MoveValues, State, Valued
 from evalkit._games.sequence_form import sequence_form
-from evalkit._games.tree import TreeGame
+from evalkit._games.tree import PubliclyObserved, RLCardTabular
 
 ACTIONS = ("call", "raise", "fold", "check")
 CALL, RAISE, FOLD, CHECK = range(4)
@@ -120,7 +120,7 @@ class Hand(NamedTuple):
         return [action for when, _, action in self.history if when == round_]
 
 
-class Leduc(TreeGame, RLCardCompatible, Valued):
+class Leduc(PubliclyObserved, RLCardTabular, Valued):
     """RLCard's ``leduc-holdem``. Seat 0 is the small blind, which RLCard gives out by a coin."""
 
     name = "leduc"
@@ -164,14 +164,14 @@ class Leduc(TreeGame, RLCardCompatible, Valued):
 
     @cached_property
     def _greedy(self) -> NDArray[np.intp]:
-        def gain(action: int, hand: Hand) -> int:
+        def payoff(action: int, hand: Hand) -> int:
             if action == FOLD:
                 return -hand.chips[hand.seat]
             return hand.lead() * (max(hand.chips) + RAISE_SIZES[hand.round] * (action == RAISE))
 
         order = np.array([CHECK, CALL, RAISE, FOLD])  # Ties go to the first.
-        gains = np.column_stack([self._by_infoset(partial(gain, action)) for action in order])
-        return order[np.where(self.tree.legal[:, order], gains, -np.inf).argmax(axis=1)]
+        payoffs = np.column_stack([self._by_infoset(partial(payoff, action)) for action in order])
+        return order[np.where(self.tree.legal[:, order], payoffs, -np.inf).argmax(axis=1)]
 
     def _by_infoset(self, number: Callable[[Hand], int]) -> NDArray[np.float64]:
         """Its mean over the deals that each information set leaves possible."""
@@ -194,11 +194,12 @@ class Leduc(TreeGame, RLCardCompatible, Valued):
             f"Moves so far: {', '.join(moves) or 'none'}."
         )
 
-    def rlcard_states(self, known: State) -> list[dict[str, Any]]:
-        return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]
+    def public_state(self, position: Hand, shown: tuple[int, ...]) -> Hashable:
+        board = position.ranks[2] if position.round else None
+        return position.history, board, *(position.ranks[seat] for seat in shown)
 
     def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
-        """The states that RLCard would show its `player` here: one for each choice of suits."""
+        """One for each choice of suits."""
         hand: Hand = self.tree.positions[self.tree.example[infoset]]
         own, board = ([suit + RANKS[hand.ranks[at]] for suit in SUITS] for at in (hand.seat, 2))
         boards: list[str | None] = [*board] if hand.round else [None]

@@ -29,8 +29,29 @@ GAMES: Registry[Callable[..., Game]] = Registry(
 
 @cache
 def get_game(name: str) -> Game:
-    """The game called `name`, such as ``"leduc"`` or ``"openspiel:tic_tac_toe"``."""
+    """The game of a name: built in, from a plug-in, or from another library.
+
+    Parameters
+    ----------
+    name
+        Such as ``"leduc"`` or ``"openspiel:tic_tac_toe"``.
+
+    Returns
+    -------
+    Game
+        The same object at each call. It holds rules, and no game in progress.
+
+    Examples
+    --------
+    >>> evalkit.get_game("leduc").action_names
+    ('call', 'raise', 'fold', 'check')
+    """
     family, colon, member = name.partition(":")
     if colon and family + colon in GAMES:
         return GAMES[family + colon](member)
     return GAMES[name]()
+
+
+def as_game(game: str | Game) -> Game:
+    """For a public call, which takes a game or its name."""
+    return game if isinstance(game, Game) else get_game(str(game))

@@ -1,7 +1,7 @@
 """Games small enough to tabulate: a state is the number of a node, and a step is one gather."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
@@ -9,34 +9,126 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.game import NOBODY, Redealable, State
+from evalkit._errors import InputError, choices
+from evalkit._games.game import NOBODY, Redealable, RLCardCompatible, State
 from evalkit._random import Keys, derive
 
 
 class Position(Protocol):
-    """One game in progress, with all its cards already dealt. Hashable."""
+    """One game in progress, with all its cards already dealt. A `TreeGame` is made of these.
+
+    Any hashable object with these members will do, such as a named tuple. Its ``str`` is what a
+    replay shows.
+
+    Attributes
+    ----------
+    seat : int
+        Who acts next, or −1 once the game is over.
+
+    Examples
+    --------
+    >>> position = evalkit.get_game("leduc").deals()[0]
+    >>> position.seat, position.known()
+    (0, 'J:')
+    """
 
     @property
     def seat(self) -> int:
         """Who acts next, or `NOBODY`."""
 
     def known(self) -> str:
-        """The name of the information set: all that the seat to move knows."""
+        """All that the seat to move knows, its own earlier actions included.
+
+        Returns
+        -------
+        str
+            The name of the information set. The two seats must never share a name.
+
+        Examples
+        --------
+        >>> evalkit.get_game("leduc").deals()[0].moves()[1].known()
+        'J:r'
+        """
+
+        """What a network is shown of the seat to move's position.
+
+        Returns
+        -------
+        ndarray of float32
+            Of the game's `observation_shape`, and the same throughout an information set.
+
+        Examples
+        --------
+        >>> evalkit.get_game("leduc").deals()[0].observation().shape
+        (36,)
+        """
 
     def observation(self) -> NDArray[np.float32]: ...
 
     def moves(self) -> Mapping[int, "Position"]:
-        """The position after each legal action."""
+        """Where the legal actions lead.
+
+        Returns
+        -------
+        mapping of int to Position
+            The position after each.
+
+        Examples
+        --------
+        >>> list(evalkit.get_game("leduc").deals()[0].moves())
+        [0, 1, 2]
+        """
+
+        """What a finished game pays.
+
+        Returns
+        -------
+        tuple of float
+            For seat 0 and seat 1.
+
+        Examples
+        --------
+        >>> evalkit.get_game("leduc").deals()[0].moves()[2].payoffs()
+        (-0.5, 0.5)
+        """
 
     def payoffs(self) -> tuple[float, float]: ...
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
-    """Every position of a game with perfect recall whose chance is all in the deal.
+    """Every position of a `TreeGame`, as arrays. Parents come before their children.
 
-    A *sequence* is a seat's last decision: ``infoset * n_actions + action``, or
-    ``n_infosets * n_actions + seat`` before its first. Parents come before their children.
+    Only the attributes listed here are public. Treat them as read-only.
+
+    Attributes
+    ----------
+    seat : ndarray of int8
+        By node: 0 or 1 for the seat that acts, and −1 once the game is over. Lower numbers are
+        reserved for nodes where chance acts, so a trainer that walks the nodes should object to a
+        tree that has any.
+    infoset : ndarray of int
+        By node: the number of its information set, or −1 where no seat acts.
+    children : ndarray of int
+        Nodes × actions: where the seat's action leads, or −1 if it is illegal.
+    payoffs : ndarray of float64
+        Nodes × seats, and zero until the game is over.
+    names : sequence of str
+        By information set, from `Position.known`. Their order is that of the rows of a table.
+    legal : ndarray of bool
+        Information sets × actions.
+    observations : ndarray of float32
+        Information sets × the game's `observation_shape`.
+    owner : ndarray of int8
+        By information set: the seat that acts.
+    n_infosets : int
+        How many information sets there are.
+
+    Examples
+    --------
+    >>> tree = evalkit.get_game("leduc").tree
+    >>> tree.legal[tree.names.index("K:rr")]
+    array([ True, False,  True, False])
     """
 
     #: The first node of each deal. Deals are equally likely, and may share a node.
@@ -45,15 +137,13 @@ class Tree:
     # By node.
     positions: Sequence[Any]
     seat: NDArray[np.int8]
-    #: -1 once the game is over.
     infoset: NDArray[np.intp]
-    #: Nodes × actions; -1 where the action is illegal.
     children: NDArray[np.intp]
-    #: Nodes × seats; zero until the game is over.
     payoffs: NDArray[np.float64]
     #: How many of the deals the node belongs to.
     deals: NDArray[np.intp]
-    #: Nodes × seats.
+    #: Nodes × seats. A *sequence* is a seat's last decision: ``infoset * n_actions + action``, or
+    #: ``n_infosets * n_actions + seat`` before its first.
     sequences: NDArray[np.intp]
 
     # By information set, in the order of how many decisions its seat has already made.
@@ -92,20 +182,31 @@ def grow(deals: Sequence[Position], n_actions: int) -> Tree:
     positions, weights = list(first), np.bincount(roots).tolist()
     # Each seat's decisions on the way to a node, as (name of the set, action).
     paths: list[list[tuple[tuple[str, int], ...]]] = [[(), ()] for _ in positions]
-    children, known = [], []
+    children: list[list[int]] = []
+    known = []
     example: dict[str, int] = {}
+
+    def recall(node: int) -> object:
+        seat = positions[node].seat
+        return seat, paths[node][seat], [child >= 0 for child in children[node]]
+
     for node, position in enumerate(positions):  # grows as it is read: breadth first
         children.append([-1] * n_actions)
         known.append(None if position.seat == NOBODY else position.known())
         if (name := known[node]) is None:
             continue
-        example.setdefault(name, node)
+        other = example.setdefault(name, node)
         for action, child in position.moves().items():
             children[node][action] = len(positions)
             positions.append(child)
             weights.append(weights[node])
             paths.append(paths[node].copy())
             paths[-1][position.seat] += ((name, action),)
+        if recall(node) != recall(other):
+            raise InputError(
+                f'Two positions are known as "{name}", but differ in who moves, in the legal '
+                "actions or in that seat's earlier decisions. Have known() tell them apart."
+            )
 
     depth = {name: len(paths[node][positions[node].seat]) for name, node in example.items()}
     names = sorted(example, key=lambda name: (depth[name], name))
@@ -135,22 +236,85 @@ def grow(deals: Sequence[Position], n_actions: int) -> Tree:
 
 
 class TreeGame(Redealable):
-    """A game with a `Tree`, and so with exact values. `conceal` gives the information set."""
+    """A game that is small enough to tabulate, and so has exact values and tabular trainers.
 
-    #: True where a coin gives out the seats, so that each agent of a pair sits in both.
+    A subclass sets the attributes of `Game` and defines `deals`. It inherits every method of
+    `Game`: a state is the number of a node of `tree`, and `conceal` gives the number of its
+    information set. The game needs perfect recall.
+
+    Attributes
+    ----------
+    seats_drawn : bool
+        True where a coin gives out the seats, so that each agent of a pair sits in both.
+
+    Examples
+    --------
+    >>> game = evalkit.get_game("leduc")
+    >>> isinstance(game, evalkit.TreeGame), game.tree.n_infosets
+    (True, 288)
+    """
+
     seats_drawn: bool = False
 
     @abstractmethod
     def deals(self) -> Sequence[Position]:
-        """The opening positions, all equally likely. Their order is part of the game's version."""
+        """The opening positions, all equally likely.
+
+        Returns
+        -------
+        sequence of Position
+            Their order is part of the game's version. One that is listed twice is twice as likely.
+
+        Examples
+        --------
+        >>> len(evalkit.get_game("leduc").deals())
+        120
+        """
 
     @cached_property
     def tree(self) -> Tree:
+        """The whole game as arrays. It is built when it is first used."""
         return grow(self.deals(), self.n_actions)
 
     def potentials(self) -> Mapping[str, NDArray[np.float64]]:
-        """Potentials for reward shaping by name: a number for each information set, in `units`."""
+        """The potentials that a plan's ``shaping`` may name. By default there are none.
+
+        Returns
+        -------
+        mapping of str to ndarray
+            By name: a number for each information set, in `units`.
+
+        Examples
+        --------
+        >>> list(evalkit.get_game("leduc").potentials())
+        ['showdown']
+        """
         return {}
+
+    def potential(self, name: str) -> NDArray[np.float64]:
+        """One potential for reward shaping.
+
+        Parameters
+        ----------
+        name
+            One of `potentials`, or ``"none"`` for zeros. Any other raises `InputError`.
+
+        Returns
+        -------
+        ndarray of float64
+            A number for each information set.
+
+        Examples
+        --------
+        >>> evalkit.get_game("leduc").potential("showdown").shape
+        (288,)
+        """
+        if name == "none":
+            return np.zeros(self.tree.n_infosets)
+        if name not in (potentials := self.potentials()):
+            known = choices(name, ["none", *potentials], "choices")
+            raise InputError(f'"{self.name}" has no shaping called "{name}". {known}')
+        return potentials[name]
 
     def start(self, deals: Keys) -> State:
         return self.tree.roots.take(_below(deals, len(self.tree.roots)))
@@ -193,6 +357,25 @@ class TreeGame(Redealable):
         nodes = np.repeat(nodes, tree.deals[nodes])
         counts = np.bincount(tree.infoset[nodes])
         return nodes, counts.cumsum() - counts, counts
+
+
+class PubliclyObserved(TreeGame):
+    """A zero-sum game that says what an onlooker sees, which AIVAT needs."""
+
+    @abstractmethod
+    def public_state(self, position: Any, shown: tuple[int, ...]) -> Hashable:
+        """The actions, the public cards, and the private cards of the seats `shown`."""
+
+
+class RLCardTabular(TreeGame, RLCardCompatible):
+    """A game in which RLCard's agents can be tabulated."""
+
+    @abstractmethod
+    def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
+        """Every state that RLCard might show its `player` in this information set."""
+
+    def rlcard_states(self, known: State) -> list[dict[str, Any]]:
+        return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]
 
 
 def _below(keys: Keys, limit: int | NDArray[np.intp]) -> NDArray[np.intp]:

@@ -31,12 +31,12 @@ class CribbageMeasure(MatchMeasure):
         )
 
     @abstractmethod
-    def tally(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
+    def totals(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
         """For each row, the points and the number of occasions."""
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         """The ratio, linearised: these have it as their mean, and the delta method's variance."""
-        points, occasions = self.tally(rows, game)
+        points, occasions = self.totals(rows, game)
         if not occasions.any():
             return np.full(len(rows), np.nan)
         ratio = points.sum() / occasions.sum()
@@ -56,7 +56,7 @@ class PhasePoints(CribbageMeasure):
     def occasions(self, final: State, deals_last: NDArray[np.bool_]) -> Numbers:
         """How often the player reached the phase, given whether it dealt the last hand."""
 
-    def tally(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
+    def totals(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
         final, seat = retrace_rows(game, rows).final, rows["seat_a"].to_numpy()
         points = final[np.arange(len(rows)), self.column + seat]
         return points, self.occasions(final, seat == dealers(final))
@@ -103,7 +103,7 @@ class ThrowLoss(CribbageMeasure):
     def units(self, game: Game) -> str:
         return "points a throw"
 
-    def tally(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
+    def totals(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
         seat, (lost, throws) = rows["seat_a"].to_numpy(), np.zeros((2, len(rows)))
 
         def watch(_: int, slots: NDArray[np.intp], state: State, actions: Numbers) -> None:

@@ -26,9 +26,29 @@ class PlayedMeasure(Measure):
 
 
 class MatchMeasure(PlayedMeasure):
-    """The mean of one number a game, for the policy being measured, which is a in the rows.
+    """The mean of one number a game, over deals played from both seats against an opponent.
 
-    To see how the games ended or any position in them, use `evalkit._arena.log.match.retrace_rows`.
+    A subclass defines `units` and `by_game`. The policy being measured is player a in the rows.
+
+    Attributes
+    ----------
+    settings : type
+        Has ``opponent``, ``games``, ``on_fault`` and ``move_seconds``.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> class Wins(evalkit.MatchMeasure):
+    ...     def units(self, game):
+    ...         return "share of games"
+    ...     def by_game(self, rows, game):
+    ...         return (rows["outcome"].to_numpy() == 1).astype(float)
+    >>> game, measure = evalkit.get_game("leduc"), Wins()
+    >>> player = partial(evalkit.load_player, game)
+    >>> occasion = evalkit.Occasion(game, player("always-raise"), 7, "score", 0, "a", "", player)
+    >>> settings = Wins.settings(opponent="random", games=100)
+    >>> measure.reduce(measure.collect(occasion, settings), game, settings)
+    0.77
     """
 
     version = 1
@@ -37,7 +57,20 @@ class MatchMeasure(PlayedMeasure):
 
     @abstractmethod
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.floating]:
-        """One value for each row."""
+        """The number for each game.
+
+        Parameters
+        ----------
+        rows
+            Rows of a game log, with the columns of `game_log_schema`.
+        game
+            The game.
+
+        Returns
+        -------
+        ndarray of float
+            One value for each row.
+        """
 
     def collect(self, occasion: Occasion, settings: MatchSettings) -> pa.Table:
         game, deals = occasion.game, settings.games // 2

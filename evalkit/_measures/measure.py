@@ -18,62 +18,192 @@ from evalkit._store.files import digest
 
 @dataclass(frozen=True)
 class Occasion:
-    """One checkpoint of one run, about to be measured."""
+    """One checkpoint of one run, about to be measured.
+
+    Parameters
+    ----------
+    game
+        The game.
+    policy
+        The checkpoint's player.
+    seed
+        The run's. Deals follow from it and the purpose, so they differ by seed and are shared by
+        arms.
+    purpose
+        "score", or "choose" for the separate games on which a best checkpoint is chosen.
+    step
+        The checkpoint's.
+    arm, study
+        For raw rows: the arm's name and the study's digest.
+    player
+        Builds a player from its name: one that the plan defines, or one that is built in.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> game, policy = evalkit.get_game("leduc"), evalkit.tabulate("leduc", "uniform")
+    >>> player = partial(evalkit.load_player, game)
+    >>> evalkit.Occasion(game, policy, 7, "score", 100, "arm", "study", player).step
+    100
+    """
 
     game: Game
     policy: Policy
-    #: Deals follow from the seed and the purpose, so they differ by seed and are shared by arms.
     seed: int
-    #: "score", or "choose" for the separate games on which a best checkpoint is chosen.
     purpose: str
     step: int
-    #: For raw rows: the arm's name and the study's digest.
     arm: str
     study: str
-    #: Builds a player that the plan defines or that is built in, from its name.
     player: Callable[[str], Policy]
 
 
 class Measure(ABC):
-    """Collects raw rows from a checkpoint, then reduces them in a pure function."""
+    """Collects raw rows from a checkpoint, then reduces them in a pure function.
 
-    #: Changes when the same checkpoint would give another number.
+    Attributes
+    ----------
+    version : int
+        Changes when the same checkpoint would give another number.
+    settings : type
+        A subclass of `Settings`, with further keys of a ``[metrics.NAME]`` table. One called
+        ``opponent`` names a player.
+    better : str or None
+        "higher" or "lower", if the measure has a good direction.
+    exact : bool
+        An exact measure has no sampling noise. Its value is its raw data, and no rows are kept.
+    source : str
+        Measures with the same source and settings share one call of `collect`.
+    reducing : tuple of str
+        Settings that only `reduce` reads. Metrics that differ only in these share their rows.
+    may_be_missing : bool
+        If true, NaN from `reduce` means that there was nothing to measure. Otherwise it means that
+        the run diverged.
+
+    Examples
+    --------
+    >>> import pyarrow as pa
+    >>> class FoldRate(evalkit.Measure):
+    ...     version, source = 1, "fold_rate"
+    ...     def units(self, game):
+    ...         return "probability"
+    ...     def collect(self, occasion, settings):
+    ...         return pa.table(evalkit.tabulate(occasion.game, occasion.policy).to_frame())
+    ...     def reduce(self, rows, game, settings):
+    ...         return float(rows["fold"].to_numpy().mean())
+    >>> game, policy = evalkit.get_game("leduc"), evalkit.tabulate("leduc", "uniform")
+    >>> measure = FoldRate()
+    >>> rows = measure.collect(evalkit.Occasion(game, policy, 7, "score", 0, "", "", None), None)
+    >>> round(measure.reduce(rows, game, None), 2)
+    0.39
+    """
+
     version: ClassVar[int]
-    #: Further keys of a ``[metrics.NAME]`` table. One called ``opponent`` names a player.
     settings: ClassVar[type[Settings]] = Settings
     better: ClassVar[Literal["higher", "lower"] | None] = None
-    #: An exact measure has no sampling noise: its value is its raw data, and no rows are kept.
     exact: ClassVar[bool] = False
-    #: Measures with the same source and settings share one call of `collect`.
     source: ClassVar[str]
-    #: Settings that only `reduce` reads, so that metrics which differ in them share their rows.
     reducing: ClassVar[tuple[str, ...]] = ()
-    #: NaN from `reduce` means that the occasion for it never arose. Otherwise the run diverged.
     may_be_missing: ClassVar[bool] = False
 
     @abstractmethod
     def units(self, game: Game) -> str:
-        """Such as "big blinds a game"."""
+        """What the value is counted in.
+
+        Parameters
+        ----------
+        game
+            The game.
+
+        Returns
+        -------
+        str
+            Such as "big blinds a game".
+        """
 
     def objection(self, game: Game, settings: Any) -> str | None:
-        """Why this cannot be measured in this game, and what could."""
+        """Why this cannot be measured in this game.
+
+        Parameters
+        ----------
+        game
+            The game.
+        settings
+            An instance of the class's `settings`.
+
+        Returns
+        -------
+        str or None
+            A message that says what could be, or None, the default, if all is well.
+        """
         return None
 
     @abstractmethod
     def collect(self, occasion: Occasion, settings: Any) -> pa.Table:
-        """The raw rows, such as one for each game played."""
+        """Gather the raw data of one checkpoint.
+
+        Parameters
+        ----------
+        occasion
+            The checkpoint.
+        settings
+            An instance of the class's `settings`.
+
+        Returns
+        -------
+        pyarrow.Table
+            The raw rows, such as one for each game played.
+        """
 
     @abstractmethod
     def reduce(self, rows: pa.Table, game: Game, settings: Any) -> float:
-        """The value, from these arguments alone; NaN if they do not define it."""
+        """Compute the value from these arguments alone. ``evalkit recompute`` calls it again.
+
+        Parameters
+        ----------
+        rows
+            What `collect` gave.
+        game
+            The game.
+        settings
+            An instance of the class's `settings`.
+
+        Returns
+        -------
+        float
+            NaN if the rows do not define it.
+        """
 
     def faults(self, rows: pa.Table) -> int:
-        """How many of the games had an illegal move, a crash or a time-out. Findings say so."""
+        """How many games had an illegal move, a crash or a time-out. Findings report them.
+
+        Parameters
+        ----------
+        rows
+            What `collect` gave.
+
+        Returns
+        -------
+        int
+            By default 0.
+        """
         return 0
 
     def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64] | None:
-        """One value for each seat-swapped pair of games, in the order dealt, whose mean is
-        `reduce`. A measure that has these can test a claim about one frozen agent."""
+        """One value for each deal, played from both seats. It lets a plan test one frozen agent.
+
+        Parameters
+        ----------
+        rows
+            What `collect` gave.
+        game
+            The game.
+
+        Returns
+        -------
+        ndarray of float64 or None
+            In the order dealt, with `reduce` as their mean. None, the default, if there are no such
+            values.
+        """
         return None
 
 

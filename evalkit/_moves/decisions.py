@@ -54,34 +54,68 @@ class Yardstick:
 
 @dataclass(frozen=True, eq=False)
 class Decisions:
-    """Each of the player's turns that had a choice of valued moves, along the first axis."""
+    """A player's turns that had a choice of valued moves, as `MoveMeasure.by_move` is given them.
+
+    Every array has one decision along each index of its first axis.
+
+    Attributes
+    ----------
+    game : Valued
+        The game.
+    row, turn : ndarray of int
+        Which of the player's games, from 0, and which move in it, counting both seats' from 1.
+    state : ndarray
+        The position before the move.
+    played : ndarray of int
+        The action taken.
+    values, depth : ndarray
+        As in `MoveValues`.
+    baseline : ndarray of float64
+        What the baseline's move is worth, on average if the baseline draws it at random.
+    margin : float
+        A move that is worth this much less than another is substantially worse.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> class Blunders(evalkit.MoveMeasure):
+    ...     def units(self, game):
+    ...         return "share of moves"
+    ...     def by_move(self, decisions: evalkit.Decisions):
+    ...         return 1.0 * (decisions.best - decisions.value >= decisions.margin)
+    >>> game, measure = evalkit.get_game("leduc"), Blunders()
+    >>> player = partial(evalkit.load_player, game)
+    >>> occasion = evalkit.Occasion(game, player("random"), 7, "score", 0, "a", "", player)
+    >>> settings = Blunders.settings(opponent="random", games=20)
+    >>> 0 < measure.reduce(measure.collect(occasion, settings), game, settings) < 1
+    True
+    """
 
     game: Valued
     games: Games
-    #: Which of `games`, and which of its moves, counting both seats' from 1.
     row: NDArray[np.intp]
     turn: NDArray[np.intp]
     state: State
     played: NDArray[np.int32]
-    #: As in `MoveValues`.
     values: Floats
     depth: NDArray[np.integer]
-    #: What the baseline's move is worth, on average if it draws.
     baseline: Floats
     margin: float
     _by_baseline: dict[str, Floats] = field(default_factory=dict, repr=False)
 
     @property
     def value(self) -> Floats:
-        """Of the move played."""
+        """The value of the move played."""
         return self.values[np.arange(len(self.played)), self.played]
 
     @property
     def best(self) -> Floats:
+        """The value of the best move."""
         return np.nanmax(self.values, axis=1)
 
     @property
     def is_trap(self) -> NDArray[np.bool_]:
+        """Whether the baseline's move is substantially worse than the best."""
         return self.best - self.baseline >= self.margin - TIE
 
     @property
@@ -91,13 +125,28 @@ class Decisions:
 
     @property
     def avoided(self) -> NDArray[np.bool_]:
+        """Whether the move played is one of `avoiding`."""
         return self.avoiding[np.arange(len(self.played)), self.played]
 
     def against(self, baseline: str, margin: float) -> "Decisions":
+        """The same decisions, judged against another baseline.
+
+        Parameters
+        ----------
+        baseline
+            One of the game's `baselines`.
+        margin
+            The new `margin`.
+
+        Returns
+        -------
+        Decisions
+            A copy, which shares the values.
+        """
         game, state = self.game, self.state
         if len(state) and baseline not in self._by_baseline:
-            odds = game.baseline(baseline, game.conceal(state), game.legal(state))
-            self._by_baseline[baseline] = (odds * np.nan_to_num(self.values)).sum(axis=1)
+            probs = game.baseline(baseline, game.conceal(state), game.legal(state))
+            self._by_baseline[baseline] = (probs * np.nan_to_num(self.values)).sum(axis=1)
         return replace(self, baseline=self._by_baseline.get(baseline, np.empty(0)), margin=margin)
 
 

@@ -54,11 +54,22 @@ class TrajectoryMeasure(PlayedMeasure):
     better: ClassVar[Literal["higher", "lower"] | None] = "higher"
 
     def applies(self, game: Valued) -> bool:
-        """Whether it is defined for this game."""
+        """Whether the measure is defined for a game.
+
+        Parameters
+        ----------
+        game
+            The game.
+
+        Returns
+        -------
+        bool
+            By default, true.
+        """
         return True
 
     @abstractmethod
-    def tally(self, decisions: Decisions) -> GameSums: ...
+    def game_sums(self, decisions: Decisions) -> GameSums: ...
 
     def objection(self, game: Game, settings: TrajectorySettings) -> str | None:
         if not isinstance(game, Valued):
@@ -89,17 +100,52 @@ class TrajectoryMeasure(PlayedMeasure):
 
     def reduce(self, rows: pa.Table, game: Any, settings: TrajectorySettings) -> float:
         decisions = judge(game, Games.of_rows(game, rows), settings.yardstick(game))
-        return self.tally(decisions).phase(settings.phase, settings.window)
+        return self.game_sums(decisions).phase(settings.phase, settings.window)
 
 
 class MoveMeasure(TrajectoryMeasure):
-    """The mean of one number a decision, over the decisions that have it."""
+    """The mean of one number a decision, over a series of games against one opponent.
+
+    A subclass defines `units` and `by_move`, and `applies` if it suits only some games.
+
+    Attributes
+    ----------
+    settings : type
+        Has ``opponent``, ``games``, ``seat``, ``phase``, ``window``, ``baseline``, ``depth`` and
+        ``margin``, and the arena's rule for faults.
+
+    Examples
+    --------
+    >>> from functools import partial
+    >>> class Regret(evalkit.MoveMeasure):
+    ...     def units(self, game):
+    ...         return game.value_units
+    ...     def by_move(self, decisions):
+    ...         return decisions.best - decisions.value
+    >>> game, measure = evalkit.get_game("leduc"), Regret()
+    >>> player = partial(evalkit.load_player, game)
+    >>> occasion = evalkit.Occasion(game, player("random"), 7, "score", 0, "a", "", player)
+    >>> settings = Regret.settings(opponent="random", games=20)
+    >>> measure.reduce(measure.collect(occasion, settings), game, settings) > 0
+    True
+    """
 
     @abstractmethod
     def by_move(self, decisions: Decisions) -> Floats:
-        """One value for each decision; NaN where there was no occasion for it."""
+        """The number for each decision.
 
-    def tally(self, decisions: Decisions) -> GameSums:
+        Parameters
+        ----------
+        decisions
+            All of the player's, with the value of every move.
+
+        Returns
+        -------
+        ndarray of float64
+            NaN for a decision that the measure does not apply to.
+        """
+
+    def game_sums(self, decisions: Decisions) -> GameSums:
         return sum_moves(decisions, self.by_move(decisions))
 
 

@@ -37,6 +37,6 @@ class TrajectoryWinRate(TrajectoryMeasure):
     def units(self, game: Game) -> str:
         return "share of games"
 
-    def tally(self, decisions: Decisions) -> GameSums:
+    def game_sums(self, decisions: Decisions) -> GameSums:
         won = (decisions.games.outcome == 1).astype(np.float64)
         return GameSums(won, np.ones(len(won)))

@@ -37,10 +37,10 @@ class _Sample:
     measure: str
     baseline: str
     better: Better
-    tallies: Sequence[GameSums]
+    sums: Sequence[GameSums]
 
     def phases(self, window: int) -> pd.DataFrame:
-        rows = [[tally.phase(phase, window) for phase in PHASES] for tally in self.tallies]
+        rows = [[one.phase(phase, window) for phase in PHASES] for one in self.sums]
         return pd.DataFrame(rows, columns=list(PHASES))
 
 
@@ -59,11 +59,11 @@ def trajectories(
         history: {n: m.by_move(found) for n, m in measures.items() if isinstance(m, MoveMeasure)}
         for history, found in judged.items()
     }
-    tallies = {
+    sums = {
         history: {
             name: sum_moves(found, by_move[history][name])
             if name in by_move[history]
-            else measure.tally(found)
+            else measure.game_sums(found)
             for name, measure in measures.items()
         }
         for history, found in judged.items()
@@ -76,12 +76,12 @@ def trajectories(
     def samples(names: Sequence[str], baseline: str) -> Iterator[_Sample]:
         for cohort, members in cohorts.items():
             if baseline == yardstick.baseline:
-                each = [tallies[history] for history in members]
+                each = [sums[history] for history in members]
             else:
                 others = (
                     judged[history].against(baseline, yardstick.margin) for history in members
                 )
-                each = [{name: measures[name].tally(d) for name in names} for d in others]
+                each = [{name: measures[name].game_sums(d) for name in names} for d in others]
             for name in names:
                 better = measures[name].better or "higher"
                 yield _Sample(*cohort, name, baseline, better, [t[name] for t in each])
@@ -110,17 +110,17 @@ def trajectories(
         traps=_worst_traps(judged),
         players=pd.DataFrame(
             {**_labels(history), "games": len(history.games), "measure": name}
-            | {phase: tally.phase(phase, window) for phase in _phases(history, least)}
+            | {phase: one.phase(phase, window) for phase in _phases(history, least)}
             for history in histories
-            for name, tally in tallies[history].items()
+            for name, one in sums[history].items()
         ).reindex(columns=[*_LABELS, "games", "measure", "all", *PHASES]),
         bins=pd.DataFrame(
             [
                 (*_labels(history).values(), name, end, value)
                 for members in cohorts.values()
                 for history in members
-                for name, tally in tallies[history].items()
-                for end, value in tally.bins().items()
+                for name, one in sums[history].items()
+                for end, value in one.bins().items()
             ],
             columns=[*_LABELS, "measure", "games", "value"],
         ),
@@ -142,9 +142,13 @@ def _changes(
 ) -> tuple[Change, ...]:
     """Each of the three differences between phases is one family of tests."""
     tables = [sample.phases(window) for sample in samples]
-    gains = _gains(tables, alpha, correction)
+    gain_findings = _test_gain(tables, alpha, correction)
     signs = [
-        {at: np.sign(one.estimate) for at, one in gains.items() if one.verdict == "supported"},
+        {
+            at: np.sign(one.estimate)
+            for at, one in gain_findings.items()
+            if one.verdict == "supported"
+        },
         _significant(_pairs(tables, "mid", "early"), alpha, correction),
         _significant(_pairs(tables, "final", "mid"), alpha, correction),
     ]
@@ -167,7 +171,7 @@ def _changes(
                 n=len(both),
                 **{phase: float(both[phase].mean()) for phase in PHASES},
                 improved=int((up * (both["final"] - both["early"]) > 1e-12).sum()),
-                gain=gains.get(number),
+                gain=gain_findings.get(number),
                 course=course,
             )
         )
@@ -194,7 +198,7 @@ def _significant(
     }
 
 
-def _gains(
+def _test_gain(
     tables: Sequence[pd.DataFrame], alpha: float, correction: Correction
 ) -> dict[int, Finding]:
     pairs = {str(at): pair for at, pair in _pairs(tables, "final", "early").items()}

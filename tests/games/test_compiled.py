@@ -131,3 +131,9 @@ def test_an_install_gains_no_file_and_the_users_own_cache_stays_where_it_was(tmp
     assert set(site.rglob("*")) == installed
     assert list((tmp_path / "user" / "evalkit" / "jit").glob("lowest-*"))
     assert list((tmp_path / "__pycache__").glob("own.one-*.nbi"))
+
+
+def test_every_kernel_has_the_one_decorator():
+    root = Path(__file__).parents[2]
+    sources = [*root.glob("evalkit/**/*.py"), *root.glob("trainers/evalkit_trainers/**/*.py")]
+    assert [path.name for path in sources if "njit" in path.read_text("utf-8")] == ["_compiled.py"]

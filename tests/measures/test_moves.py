@@ -51,9 +51,9 @@ def test_a_missed_win_is_an_error_even_if_the_move_blocks():
 
 def test_a_game_with_no_trap_gives_a_missing_value_and_not_zero():
     found = decisions("four-in-a-row", "d a d b d a d", depth=2)
-    tally = MEASURES["gta"]().tally(found)
-    assert not found.is_trap.any() and np.isnan(tally.phase("all", 3))
-    assert MEASURES["gvd"]().tally(found).phase("all", 3) == 0
+    sums = MEASURES["gta"]().game_sums(found)
+    assert not found.is_trap.any() and np.isnan(sums.phase("all", 3))
+    assert MEASURES["gvd"]().game_sums(found).phase("all", 3) == 0
 
 
 def test_the_random_baseline_is_the_mean_of_the_legal_moves():
@@ -219,10 +219,22 @@ def test_the_greedy_throw_keeps_the_most_points_in_hand():
 
 
 def test_phases_and_bins_pool_their_games_occasions():
-    tally = GameSums(np.arange(11.0), np.ones(11))
-    phases = [tally.phase(phase, 3) for phase in ("early", "mid", "final", "gain", "drift", "all")]
+    sums = GameSums(np.arange(11.0), np.ones(11))
+    phases = [sums.phase(phase, 3) for phase in ("early", "mid", "final", "gain", "drift", "all")]
     assert phases == [1, 5, 9, 8, 4, 5]
-    assert tally.bins() == {5: 2, 10: 7}
+    assert sums.bins() == {5: 2, 10: 7}
     assert GameSums(np.arange(128.0), np.ones(128)).phase("mid", 3) == 63
     uneven = GameSums(np.array([3.0, 0, 0, *[0] * 8]), np.array([3.0, 0, 1, *[0] * 8]))
     assert uneven.phase("early", 3) == 0.75 and np.isnan(uneven.phase("gain", 3))
+
+
+def test_a_log_may_call_the_movers_what_the_game_calls_its_seats(tmp_path):
+    log = tmp_path / "log.csv"
+    log.write_text(
+        "player,game,turn,mover,move,start\nkim,1,1,Waller,a1,none\nkim,1,2,cat,d5,none\n"
+    )
+    with pytest.raises(evalkit.InputError, match="no game was played to its end"):
+        evalkit.moves(log, game="circle-cat")
+    log.write_text("player,game,turn,mover,move\nkim,1,1,waller,a\n")
+    with pytest.raises(evalkit.InputError, match='the mover is "waller"'):
+        evalkit.moves(log, game="four-in-a-row")

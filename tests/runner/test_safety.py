@@ -140,7 +140,7 @@ def test_two_processes_on_one_study_run_nothing_twice(lab):
 
 def test_another_version_of_the_trainer_does_not_run_the_study(lab, monkeypatch):
     lab.register(lab.write(plan=NFSP))
-    monkeypatch.setattr("evalkit_trainers.nfsp.NFSP.version", 99)
+    monkeypatch.setattr("evalkit_trainers.nfsp.nfsp.NFSP.version", 99)
     with pytest.raises(evalkit.GuardError, match="trainer nfsp, and this is version 99"):
         lab.run("toy")
 

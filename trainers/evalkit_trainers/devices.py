@@ -2,7 +2,7 @@
 
 import torch
 
-from evalkit._errors import InputError
+from evalkit import InputError
 
 
 def check_device(device: str) -> None:

@@ -5,13 +5,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._compiled_random import derive
+from evalkit import derive_key
 from evalkit_trainers.compiling import outer
+
+Keys = NDArray[np.uint64]
 
 
 @outer
 def uniform(key: Any, counter: int) -> float:
-    return np.int64(derive(key, counter) >> np.uint64(11)) * 2.0**-53
+    return np.int64(derive_key(key, counter) >> np.uint64(11)) * 2.0**-53
 
 
 @outer
@@ -38,10 +40,10 @@ def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: An
 
     `taken` is `size` zeros or more, and is left so.
     """
-    key = derive(key, update)
+    key = derive_key(key, update)
     first = size - len(picks)
     for i in range(len(picks)):
-        high = derive(key, i) >> np.uint64(32)
+        high = derive_key(key, i) >> np.uint64(32)
         picks[i] = (high * np.uint64(first + i + 1)) >> np.uint64(32)
     for i in range(len(picks)):
         if taken[picks[i]]:
@@ -52,7 +54,9 @@ def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: An
 
 
 @outer
-def offer(reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float) -> None:
+def add_to_reservoir(
+    reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float
+) -> None:
     """Reservoir sampling (Vitter 1985): every decision so far is equally likely to be kept."""
     place = offered if offered < len(reservoir) else int(draw * (offered + 1))
     if place < len(reservoir):

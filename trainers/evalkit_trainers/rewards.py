@@ -4,10 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from evalkit._errors import choices
-from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
-from evalkit._settings import Settings
+from evalkit import Game, InputError, Settings, TreeGame
 
 
 class Reward(Settings):
@@ -26,9 +23,10 @@ def tree_objection(game: Game, reward: Reward | None = None) -> str | None:
             f'This algorithm needs a game with a tree, and "{game.name}" has none. '
             '"leduc" and "leduc-textbook" have one.'
         )
-    if reward and reward.shaping not in (names := ["none", *game.potentials()]):
-        known = choices(reward.shaping, names, "choices")
-        return f'"{game.name}" has no shaping called "{reward.shaping}". {known}'
+    try:
+        game.potential(reward.shaping if reward else "none")
+    except InputError as error:
+        return str(error)
     return None
 
 
@@ -42,8 +40,6 @@ def reward_tables(
     end. That telescopes, so it leaves the best policies as they were (Ng, Harada and Russell 1999).
     """
     tree = game.tree
-    potential = np.zeros(tree.n_infosets)
-    if reward.shaping != "none":
-        potential = reward.shaping_weight * game.potentials()[reward.shaping]
+    potential = reward.shaping_weight * game.potential(reward.shaping)
     ahead = np.where(tree.infoset >= 0, discount * potential[tree.infoset], 0)
     return (tree.payoffs + ahead[:, None]) / reward.divide, potential / reward.divide

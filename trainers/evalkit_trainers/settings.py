@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-from evalkit._settings import Settings
+from evalkit import Settings
 
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Share = Annotated[float, Field(ge=0, le=1)]

@@ -3,9 +3,9 @@
 from math import comb
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest
 from evalkit._games.cards import POINTS
 from evalkit._games.cribbage import rules
@@ -16,7 +16,7 @@ _CHOOSE = np.array([[comb(cards, held) for held in range(5)] for cards in range(
 _ILLEGAL = -(1 << 62)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _best_answer(hand: int, pile: int, total: int, go: int) -> int:
     """The most that a card of `hand` pegs, with `go` added short of 31; −1 if none fits."""
     best, ranks = -1, rules.ranks_of(hand) & rules.fitting(LIMIT - total)
@@ -28,7 +28,7 @@ def _best_answer(hand: int, pile: int, total: int, go: int) -> int:
     return best
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def look_ahead_totals(known: State) -> NDArray[np.int64]:
     """Concealed games × 4: a play's points, less those of the greedy reply, plus those of the best
     answer to that, summed over every hand that the opponent's goes leave possible.

@@ -25,7 +25,7 @@ def flat_search(
         for action in np.flatnonzero(np.isfinite(total)).tolist():
             if worlds is None or not settings.paired:
                 draws = derive(derive(keys[row : row + 1], action), np.arange(count))
-                worlds, luck = guess(copies, derive(draws, 0)), derive(draws, 1)
-            leads = playouts.leads(game.step(worlds, np.full(count, action)), luck)
+                worlds, playout_keys = guess(copies, derive(draws, 0)), derive(draws, 1)
+            leads = playouts.leads(game.step(worlds, np.full(count, action)), playout_keys)
             total[action] += leads.sum() * (1 - 2 * int(game.to_move(worlds[:1])[0]))
     return totals.argmax(axis=1)

@@ -5,10 +5,10 @@ and another loose card.
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from evalkit._agents.search.playouts import Playouts
+from evalkit._compiled import compiled
 from evalkit._games.bits import count, lowest, pick
 from evalkit._games.cards import DECK, POINTS
 from evalkit._games.game import State
@@ -50,17 +50,17 @@ class GinPlayouts(Playouts):
         return _finish(state, keys.astype(np.int64), self.settings.playout == "skilled")
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _above(cards: int) -> int:
     return (cards & ~(_ACES << 12)) << 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _below(cards: int) -> int:
     return (cards & ~_ACES) >> 1
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def loose_cards(hand: int) -> int:
     """The cards in no meld and, where melds overlap, those whose loss lowers the deadwood."""
     middles = hand & _above(hand) & _below(hand)
@@ -78,7 +78,7 @@ def loose_cards(hand: int) -> int:
     return loose
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def outs(card: int, loose: int) -> int:
     """The mask of cards that would make a meld with card number `card` and one of `loose`."""
     own, rank = 1 << card, _ACES << card % 13
@@ -93,7 +93,7 @@ def outs(card: int, loose: int) -> int:
     )
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _worth(card: int, loose: int, live: int) -> float:
     """Of keeping a loose card, in points. The weights were fitted in games against the expert."""
     points, spare = POINTS[card], count(loose)
@@ -107,7 +107,7 @@ def _worth(card: int, loose: int, live: int) -> float:
     return count(outs(card, loose) & live) * an_out - points - card % 13 / 100
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _worst(hand: int, allowed: int, live: int) -> int:
     """The card of `allowed` that the rule parts with."""
     loose = loose_cards(hand)
@@ -124,7 +124,7 @@ def _worst(hand: int, allowed: int, live: int) -> int:
     return choice
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _wants(hand: int, top: int) -> bool:
     """Whether the top discard melds, allows a knock, or is an ace or a two late in the hand."""
     before, after = deadwood(hand), deadwood(hand | top)
@@ -136,12 +136,12 @@ def _wants(hand: int, top: int) -> bool:
     return best_discard(hand | top, hand)[1] <= (before - 1 if is_low else KNOCK_LIMIT)
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _live(row: Row, seat: int) -> int:
     return DECK & ~(row[HAND + seat] | row[rules.PILE] | row[KNOWN + 1 - seat])
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _action(row: Row, skilled: bool, key: int) -> int:
     """A playout's action. It reads nothing that the seat to move cannot see."""
     plain, knocks = rules.moves(row)
@@ -157,7 +157,7 @@ def _action(row: Row, skilled: bool, key: int) -> int:
     return lowest(plain & ~(1 << PICK_UP))
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _finish(state: State, keys: NDArray[np.int64], skilled: bool) -> State:
     for game in range(len(state)):
         row = state[game]
@@ -166,7 +166,7 @@ def _finish(state: State, keys: NDArray[np.int64], skilled: bool) -> State:
     return state
 
 
-@njit(cache=True, nogil=True)
+@compiled
 def _head_starts(state: State) -> NDArray[np.float64]:
     """Going out is never put off. Otherwise the rule's favourites are searched, and start ahead."""
     starts = np.full((len(state), rules.N_ACTIONS), -np.inf)

@@ -48,12 +48,23 @@ class BestResponseValues(Printed):
 
 
 def exploitability(game: str | Game, agent: Any) -> float:
-    """What a best responder wins from `agent` on average, over both seats: NashConv ÷ 2.
+    """What a best responder wins from an agent on average, over both seats: NashConv ÷ 2.
 
-    Zero at a Nash equilibrium. In big blinds a game for ``"leduc"``, and in chips a game for
-    ``"leduc-textbook"``. `agent` is an RLCard agent, a torch module, a table, or a pair of these,
-    one a seat: see `tabulate`.
+    Parameters
+    ----------
+    game
+        A zero-sum `TreeGame`, or its name.
+    agent
+        An RLCard agent, a torch module, a table, or a pair of these, one a seat: see `tabulate`.
 
+    Returns
+    -------
+    float
+        Zero at a Nash equilibrium. It is in the game's units a game: big blinds in ``"leduc"``, and
+        chips in ``"leduc-textbook"``.
+
+    Examples
+    --------
     >>> round(evalkit.exploitability("leduc", "uniform"), 6)
     1.471605
     """
@@ -62,8 +73,20 @@ def exploitability(game: str | Game, agent: Any) -> float:
 
 
 def nash_conv(game: str | Game, agent: Any) -> float:
-    """What the two seats together would gain by best responding: twice `exploitability`.
+    """What the two seats together would gain by best responding.
 
+    Parameters
+    ----------
+    game, agent
+        As for `exploitability`.
+
+    Returns
+    -------
+    float
+        Twice the exploitability.
+
+    Examples
+    --------
     >>> round(evalkit.nash_conv("leduc-textbook", "uniform"), 6)
     4.747222
     """
@@ -71,8 +94,21 @@ def nash_conv(game: str | Game, agent: Any) -> float:
 
 
 def best_response_values(game: str | Game, agent: Any) -> BestResponseValues:
-    """What a best responder wins from `agent` in each seat, and from each agent of a pair.
+    """What a best responder wins from an agent in each seat, and from each agent of a pair.
 
+    Parameters
+    ----------
+    game, agent
+        As for `exploitability`.
+
+    Returns
+    -------
+    BestResponseValues
+        Has the pairs ``by_seat`` and ``by_opponent``. The mean of either is ``exploitability``. It
+        also has ``nash_conv`` and ``units``.
+
+    Examples
+    --------
     >>> evalkit.best_response_values("leduc-textbook", "uniform").by_seat[0]
     2.0875
     """
@@ -90,10 +126,24 @@ def best_response_values(game: str | Game, agent: Any) -> BestResponseValues:
 
 
 def head_to_head(game: str | Game, a: Any, b: Any, *, seat: int | None = None) -> float:
-    """The exact expected payoff of `a` against `b`: over both seats, or with `a` in `seat`.
+    """The exact expected payoff of one agent against another.
 
-    The units are those of `exploitability`. Seat 0 acts first.
+    Parameters
+    ----------
+    game
+        A `TreeGame`, or its name.
+    a, b
+        Whatever `tabulate` takes.
+    seat
+        The seat of `a`, where seat 0 acts first. By default, the mean of both.
 
+    Returns
+    -------
+    float
+        What `a` wins, in the game's units a game.
+
+    Examples
+    --------
     >>> evalkit.head_to_head("leduc", evalkit.solve("leduc"), "uniform") > 0.5
     True
     """

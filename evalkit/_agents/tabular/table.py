@@ -12,7 +12,6 @@ from evalkit._games.game import Game
 from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats, sequence_form
 from evalkit._games.tree import TreeGame
-from evalkit._random import uniform
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,10 +32,29 @@ def tree_game(game: str | Game) -> TreeGame:
 
 
 class TablePolicy(Policy):
-    """Probabilities as information sets × actions, or two such tables for a pair of agents.
+    """A policy given by its probabilities in every information set of a `TreeGame`.
 
     A pair is one agent a seat. Where a coin gives out the seats, as in RLCard's Leduc, each agent
     sits in both, and the pair plays as one of them drawn afresh for each game.
+
+    Parameters
+    ----------
+    game
+        The game, or its name.
+    table
+        Information sets × actions, or two such tables for a pair of agents.
+
+    Attributes
+    ----------
+    tables : ndarray
+        Agents × information sets × actions. There are two agents only where each sits in both
+        seats.
+
+    Examples
+    --------
+    >>> legal = evalkit.get_game("leduc").tree.legal
+    >>> evalkit.TablePolicy("leduc", legal / legal.sum(axis=1, keepdims=True))
+    <TablePolicy: one agent in "leduc", 288 information sets>
     """
 
     def __init__(self, game: str | Game, table: ArrayLike) -> None:
@@ -47,7 +65,6 @@ class TablePolicy(Policy):
         if len(tables) == 2 and np.array_equal(*tables):
             tables = tables[:1]
         tables.flags.writeable = False
-        #: Agents × information sets × actions. Two only where each agent sits in both seats.
         self.tables: Floats = tables
 
     @cached_property
@@ -59,8 +76,8 @@ class TablePolicy(Policy):
         return form.proportional(form.by_action(np.sum([*map(form.reach, self.tables)], axis=0)))
 
     def act(self, view: View) -> NDArray[np.integer]:
-        draws, infosets = uniform(view.keys), view.known
-        actions = np.zeros(len(draws), dtype=np.int8)
+        draws, infosets = view.draws, view.known
+        actions = np.zeros(len(draws), dtype=np.min_scalar_type(-self.game.n_actions))
         for threshold in self._thresholds:
             actions += draws >= threshold.take(infosets)
         return actions
@@ -69,10 +86,33 @@ class TablePolicy(Policy):
         return self.table.take(view.known, axis=0)
 
     def stored(self) -> StoredPolicy:
+        """The policy as plain data, for a `Checkpoint`.
+
+        Returns
+        -------
+        StoredPolicy
+            Of the kind ``"table"``.
+
+        Examples
+        --------
+        >>> list(evalkit.tabulate("leduc", "uniform").stored().arrays)
+        ['tables']
+        """
         return StoredPolicy("table", {}, {"tables": self.tables})
 
     def to_frame(self) -> "pd.DataFrame":
-        """`table`, with a named row for each information set and a column for each action."""
+        """`table`, with names.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each information set, and a column for each action.
+
+        Examples
+        --------
+        >>> evalkit.tabulate("leduc", "uniform").to_frame().shape
+        (288, 4)
+        """
         import pandas as pd
 
         index = pd.Index(self.game.tree.names, name="information_set")
@@ -115,16 +155,16 @@ def _checked(game: TreeGame, table: ArrayLike) -> Floats:
 
 
 def _refuse(game: TreeGame, tables: Floats) -> None:
-    faults = {
+    problems = {
         "is not a finite number": ~np.isfinite(tables),
         "is negative": tables < 0,
         "is above zero, but that action is illegal there": (tables > 0) & ~game.tree.legal,
     }
-    for fault, where in faults.items():
+    for problem, where in problems.items():
         for agent, infoset, action in np.argwhere(where)[:1]:
             raise InputError(
                 f'In the information set "{game.tree.names[infoset]}", the probability of '
-                f'"{game.action_names[action]}" ({tables[agent, infoset, action]:g}) {fault}.'
+                f'"{game.action_names[action]}" ({tables[agent, infoset, action]:g}) {problem}.'
             )
     totals = tables.sum(axis=2)
     agent, infoset = np.argwhere(abs(totals - 1) > TOLERANCE)[0]

@@ -8,21 +8,15 @@ from typing import Any, Literal
 
 import numpy as np
 
+from evalkit._agents.global_generators import global_generators, seed_global_generators
 from evalkit._agents.policy import ILLEGAL, Policy, StoredPolicy, View
-from evalkit._agents.rlcard import (
-    RLCardPolicy,
-    ask,
-    global_generators,
-    rlcard_agents,
-    seed_global_generators,
-)
+from evalkit._agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._agents.stored import build_policy, load_policy
 from evalkit._agents.tabular.table import TOLERANCE, TablePolicy, tree_game
 from evalkit._errors import InputError, choices
 from evalkit._games.game import Game
-from evalkit._games.leduc import Leduc
 from evalkit._games.sequence_form import Floats
-from evalkit._games.tree import TreeGame
+from evalkit._games.tree import RLCardTabular, TreeGame
 from evalkit._random import deal_keys
 
 Outputs = Literal["probabilities", "logits", "values"]
@@ -33,7 +27,9 @@ Outputs = Literal["probabilities", "logits", "values"]
 REPEATS = 32
 
 
-def tabulate(game: str | Game, agent: Any, *, outputs: Outputs | None = None) -> TablePolicy:
+def tabulate(
+    game: str | Game, agent: Any, *, outputs: Outputs | None = None, recurrent: bool = False
+) -> TablePolicy:
     """An agent as a table of probabilities, which the exact measures then read in microseconds.
 
     `agent` is any of these, or a pair of them, one a seat:
@@ -48,12 +44,34 @@ def tabulate(game: str | Game, agent: Any, *, outputs: Outputs | None = None) ->
     ``"values"`` of which the best is played. Probabilities and their logarithms are recognised
     without it. As in RLCard, what these give to illegal actions is dropped, and the rest rescaled.
 
-    >>> evalkit.tabulate("leduc", "uniform").to_frame().loc["K:rr", "call"]
-    np.float64(0.5)
+    Parameters
+    ----------
+    game
+        A `TreeGame`, or its name.
+    agent
+        One of the above.
+    outputs
+        What a module's or function's numbers are, as above.
+    recurrent
+        For a `Policy` with memory. It is led to each information set through its seat's earlier
+        decisions, and asked for `Policy.probabilities` there.
+
+    Returns
+    -------
+    TablePolicy
+        The agent, or the pair.
+
+    Examples
+    --------
+    >>> float(evalkit.tabulate("leduc", "uniform").to_frame().loc["K:rr", "call"])
+    0.5
     """
     game = tree_game(game)
     if outputs not in (None, *(kinds := ("probabilities", "logits", "values"))):
         raise InputError(f'outputs cannot be "{outputs}". {choices(outputs, kinds, "choices")}')
+
+    if recurrent and not isinstance(agent, Policy):
+        raise InputError("recurrent=True is for a Policy, which keeps its memory by slot.")
 
     if isinstance(agent, np.ndarray):
         return TablePolicy(game, agent)
@@ -70,7 +88,7 @@ def tabulate(game: str | Game, agent: Any, *, outputs: Outputs | None = None) ->
     if agents := rlcard_agents(agent.agents if isinstance(agent, RLCardPolicy) else agent):
         return _from_rlcard(game, agents)
     if isinstance(agent, Policy):
-        return TablePolicy(game, _from_policy(game, agent))
+        return TablePolicy(game, _from_policy(game, agent, recurrent))
     if isinstance(agent, list | tuple) and len(agent) == 2:
         return TablePolicy(game, [_in_seat(game, agent[seat], seat, outputs) for seat in (0, 1)])
     if isinstance(agent, Mapping) or hasattr(agent, "iterrows"):
@@ -90,9 +108,11 @@ def _in_seat(game: TreeGame, agent: Any, seat: int, outputs: Outputs | None) -> 
     return tables[seat % len(tables)]
 
 
-def _from_policy(game: TreeGame, policy: Policy) -> Floats:
+def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
     if policy.sees_hidden:
         raise InputError("A player that sees the hidden cards has no table, and no exact value.")
+    if recurrent:
+        return _unrolled(game, policy)
     tree = game.tree
 
     def view(repeat: int) -> View:
@@ -106,9 +126,28 @@ def _from_policy(game: TreeGame, policy: Policy) -> Floats:
     return np.array([_certain(game, at, set(said.tolist())) for at, said in enumerate(actions.T)])
 
 
+def _unrolled(game: TreeGame, policy: Policy) -> Floats:
+    """Each information set has a slot, and is reached through its seat's earlier decisions."""
+    tree = game.tree
+    paths: list[list[int]] = []
+    for infoset, before in enumerate(tree.parent // game.n_actions):
+        paths.append([*paths[before], infoset] if before < tree.n_infosets else [infoset])
+    table = np.empty(tree.legal.shape)
+    policy.begin(tree.n_infosets)
+    for depth, level in enumerate(tree.levels):
+        slots = np.arange(level.start, tree.n_infosets)
+        nodes = tree.example[[paths[slot][depth] for slot in slots]]
+        view = View(game, nodes, np.zeros(len(slots), np.uint64), slots, sees_hidden=False)
+        if (probabilities := policy.probabilities(view)) is None:
+            raise InputError("With recurrent=True, the policy must define probabilities().")
+        table[slots] = probabilities
+        policy.act(view)
+    return table
+
+
 def _from_rlcard(game: TreeGame, agents: list[Any]) -> TablePolicy:
-    if not isinstance(game, Leduc):
-        raise InputError(f'RLCard\'s agents have no table in "{game.name}", only in Leduc.')
+    if not isinstance(game, RLCardTabular):
+        raise InputError(f'RLCard\'s agents cannot play "{game.name}", so have no table in it.')
     tables = np.array([game.tree.uniform] * 2)
     with global_generators():
         seed_global_generators(0)
@@ -119,7 +158,7 @@ def _from_rlcard(game: TreeGame, agents: list[Any]) -> TablePolicy:
     return TablePolicy(game, tables)
 
 
-def _ask_all_ways(game: Leduc, agent: Any, infoset: int, player: int) -> Floats:
+def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) -> Floats:
     """An RLCard agent's row, which must be the same in every suit."""
     name = game.tree.names[infoset]
     repeats = REPEATS // 2 if game.seats_drawn else REPEATS  # there it is asked as both players
@@ -245,7 +284,7 @@ def _from_numbers(game: TreeGame, given: Any, outputs: Outputs | None) -> Floats
     if outputs == "logits":
         weights = np.exp(masked - masked.max(axis=1, keepdims=True))
     elif numbers.min() < 0 or not _sum_to_one(numbers):
-        return numbers  # for TablePolicy to name the fault
+        return numbers  # for TablePolicy to name the problem
     else:
         weights = numbers * legal
     totals = weights.sum(axis=1, keepdims=True)

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import pyarrow as pa
 from pydantic import Field, field_validator
 
+from evalkit._agents.global_generators import global_seed
 from evalkit._agents.policy import Policy
 from evalkit._arena.log.format import Match, decode_actions, encode_actions, encode_faults
-from evalkit._arena.play.faults import FaultRule, contained
+from evalkit._arena.play.faults import FaultRule
 from evalkit._arena.play.loop import CHOICE_COUNTER, Played, Watcher, play, retrace
 from evalkit._games.game import Game
 from evalkit._random import derive
@@ -31,7 +32,7 @@ def play_match(
 ) -> tuple[pa.Table, Played]:
     """The match's log rows, and the games themselves."""
     keys, seat_a = match.seating()
-    with contained(int(derive(keys[:1], CHOICE_COUNTER - 1)[0])):
+    with global_seed(int(derive(keys[:1], CHOICE_COUNTER - 1)[0])):
         played = play(game, players, keys, seat_a, rule)
     rows = match.rows(
         deal_key=keys,

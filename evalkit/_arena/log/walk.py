@@ -1,9 +1,8 @@
-"""`play_match` compiled, for two tables in Leduc. It gives the very same rows."""
+"""`play_match` compiled, for two tables. It gives the very same rows."""
 
 from functools import cache
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
@@ -11,20 +10,19 @@ from numpy.typing import NDArray
 from evalkit._agents.tabular.table import TablePolicy
 from evalkit._arena.log.format import Match, encode_actions
 from evalkit._arena.play.loop import CHOICE_COUNTER, NO_MOVE, settle
-from evalkit._compiled_random import derive
+from evalkit._compiled import compiled
+from evalkit._compiled_random import derive_key
 from evalkit._games.game import NOBODY
-from evalkit._games.leduc import Leduc
 from evalkit._games.sequence_form import Floats
+from evalkit._games.tree import TreeGame
 from evalkit._random import Keys
 
 _LANES = 512
 _OVER = 0xFFFFFFFF
-# Leduc's. Fixed, so that the choice of an action compiles without a loop.
-_ACTIONS = 4
 
 
 def walk_match(
-    match: Match, game: Leduc, a: TablePolicy, b: TablePolicy, aivat: Floats | None
+    match: Match, game: TreeGame, a: TablePolicy, b: TablePolicy, aivat: Floats | None
 ) -> pa.Table:
     """The match's log rows. `aivat` is from `aivat_values`."""
     tree = game.tree
@@ -34,7 +32,10 @@ def walk_match(
     thresholds = np.ceil(cumulative / cumulative[..., -1:] * 2.0**53).astype(np.uint64)
     places = _places(game)
     roots = game.start(keys[::2]).astype(np.uint32)
-    end = _walk(keys, roots, places.decision, places.after, thresholds.reshape(-1, game.n_actions))
+    # A tuple's length is known to the compiler, which then chooses an action without a loop.
+    actions = tuple(range(game.n_actions)) if game.n_actions <= 16 else np.arange(game.n_actions)
+    thresholds = thresholds.reshape(-1, game.n_actions)
+    end = _walk(keys, roots, places.decision, places.after, thresholds, actions)
     return match.rows(
         deal_key=keys,
         seat_a=seat_a,
@@ -63,7 +64,7 @@ class _Places(NamedTuple):
 
 
 @cache
-def _places(game: Leduc) -> _Places:
+def _places(game: TreeGame) -> _Places:
     tree = game.tree
     paths: list[list[int]] = [[] for _ in tree.children]
     for parent, action in np.argwhere(tree.children >= 0).tolist():
@@ -84,44 +85,46 @@ def _places(game: Leduc) -> _Places:
     )
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _walk(
     keys: Keys,
     roots: NDArray[np.uint32],
     decision: NDArray[np.uint32],
     after: NDArray[np.uint32],
     thresholds: NDArray[np.uint64],
+    actions: Any,
 ) -> NDArray[np.uint32]:
     """The place at which each game ends. Indices are unsigned, which spares a test of each."""
     end = np.empty(len(keys), np.uint32)
-    luck, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
+    streams, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     rows, places = np.empty(_LANES, np.uint32), np.empty(_LANES, np.uint32)
     # Many games advance together, so that the processor never waits to learn where one ends.
     for first in range(0, len(keys), _LANES):
         own_keys, own_roots = keys[first : first + _LANES], roots[first // 2 :]
-        count = len(own_keys)
-        for lane in range(count):
-            luck[lane] = derive(own_keys[lane], CHOICE_COUNTER + (lane & 1))
-            places[lane] = 2 * own_roots[lane >> 1] + (lane & 1)
-            rows[lane] = first + lane
-        move = 0
+        left = np.uint64(0)
+        for lane in range(len(own_keys)):
+            end[first + lane] = place = 2 * own_roots[lane >> 1] + (lane & 1)
+            streams[left] = derive_key(own_keys[lane], CHOICE_COUNTER + (lane & 1))
+            places[left], rows[left] = place, first + lane
+            left += np.uint64(decision[place] != _OVER)  # the deal alone may end a game
+        count, move = int(left), 0
         while count:
             for lane in range(count):
-                draws[lane] = derive(luck[lane], move) >> np.uint64(11)
+                draws[lane] = derive_key(streams[lane], move) >> np.uint64(11)
             left = np.uint64(0)
             for lane in range(count):
                 place, row, draw = places[lane], rows[lane], draws[lane]
                 action, at = np.uint64(0), decision[place]
-                for below in range(_ACTIONS - 1):
+                for below in range(len(actions) - 1):
                     action += np.uint64(draw >= thresholds[at, below])
                 end[row] = place = after[place, action]
-                places[left], rows[left], luck[left] = place, row, luck[lane]
+                places[left], rows[left], streams[left] = place, row, streams[lane]
                 left += np.uint64(decision[place] != _OVER)
             count, move = int(left), move + 1
     return end
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled
 def _take(values: NDArray[Any], indices: NDArray[np.uint32]) -> NDArray[Any]:
     """`values.take(indices)`, without NumPy's copy of the indices and its test of each."""
     taken = np.empty(len(indices), values.dtype)

@@ -12,11 +12,11 @@ from functools import cache
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.leduc import Leduc
 from evalkit._games.sequence_form import Floats, sequence_form
+from evalkit._games.tree import PubliclyObserved
 
 
-def aivat_values(game: Leduc, a: Floats | None, b: Floats | None) -> Floats:
+def aivat_values(game: PubliclyObserved, a: Floats | None, b: Floats | None) -> Floats:
     """Seat of a × nodes: the estimate of a's payoff for a game that ends at the node.
 
     `a` and `b` are the players' tables; one may be None, for unknown.
@@ -27,7 +27,7 @@ def aivat_values(game: Leduc, a: Floats | None, b: Floats | None) -> Floats:
     return np.stack([_for_seat_0(game, (a, b), value), -_for_seat_0(game, (b, a), value)])
 
 
-def _for_seat_0(game: Leduc, tables: Sequence[Floats | None], value: Floats) -> Floats:
+def _for_seat_0(game: PubliclyObserved, tables: Sequence[Floats | None], value: Floats) -> Floats:
     tree = game.tree
     weight = tree.deals.astype(np.float64)
     for seat, table in enumerate(tables):
@@ -54,7 +54,7 @@ def _for_seat_0(game: Leduc, tables: Sequence[Floats | None], value: Floats) -> 
     return seen - luck
 
 
-def _self_play(game: Leduc, table: Floats) -> Floats:
+def _self_play(game: PubliclyObserved, table: Floats) -> Floats:
     """By node: seat 0's expected payoff if both seats play `table` from there."""
     tree = game.tree
     value = tree.payoffs[:, 0].copy()
@@ -64,7 +64,7 @@ def _self_play(game: Leduc, table: Floats) -> Floats:
 
 
 @cache
-def _generations(game: Leduc) -> Sequence[tuple[NDArray[np.intp], ...]]:
+def _generations(game: PubliclyObserved) -> Sequence[tuple[NDArray[np.intp], ...]]:
     """The tree's edges as (parents, actions, children), by depth."""
     children = game.tree.children
     generations, nodes = [], np.unique(game.tree.roots)
@@ -76,11 +76,8 @@ def _generations(game: Leduc) -> Sequence[tuple[NDArray[np.intp], ...]]:
 
 
 @cache
-def _sight(game: Leduc, unknown: tuple[int, ...]) -> NDArray[np.intp]:
+def _sight(game: PubliclyObserved, unknown: tuple[int, ...]) -> NDArray[np.intp]:
     """By node: a number that is the same where the onlooker sees the same."""
     numbers: dict[object, int] = {}
-    sights = (
-        (hand.history, hand.ranks[2] if hand.round else None, *(hand.ranks[s] for s in unknown))
-        for hand in game.tree.positions
-    )
+    sights = (game.public_state(position, unknown) for position in game.tree.positions)
     return np.array([numbers.setdefault(sight, len(numbers)) for sight in sights])

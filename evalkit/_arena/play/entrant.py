@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._agents.foreign import as_policy
+from evalkit._agents.global_generators import global_seed
 from evalkit._agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._agents.policy import Policy
 from evalkit._agents.rlcard import RLCardPolicy
 from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.tabular.table import TablePolicy
 from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._arena.play.faults import FaultRule, contained, within
+from evalkit._arena.play.faults import FaultRule, within
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats
 from evalkit._games.tree import TreeGame
@@ -60,7 +61,7 @@ class Entrant:
     def build(self, game: Game) -> Policy:
         if self.tabulated and self.tables is not None:
             return TablePolicy(game, self.tables)
-        with contained():
+        with global_seed():
             if isinstance(self.player, LivePlayer):
                 return as_policy(self.player.agent, game, self.name, {})
             if self.content is None:
@@ -76,7 +77,7 @@ def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRu
     stamp: str | None = ""
     identity: dict[str, Any]
     content = None
-    with contained():
+    with global_seed():
         if isinstance(player, LivePlayer):
             policy = as_policy(player.agent, game, player.name, {})
             identity, stamp = {"source": f"<{type(player.agent).__name__}>"}, None

@@ -2,10 +2,8 @@
 
 import ctypes
 import logging
-import sys
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -13,8 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from evalkit._agents.global_generators import global_seed
 from evalkit._agents.policy import CRASHED, ILLEGAL, TIMED_OUT, Policy, View
-from evalkit._agents.rlcard import global_generators, seed_global_generators
 from evalkit._errors import EvalkitError
 from evalkit._settings import Settings
 
@@ -112,9 +110,4 @@ def within(seconds: float | None, call: Callable[[], Any]) -> Any:
     return outcome["value"]
 
 
-@contextmanager
-def contained(key: int = 0) -> Iterator[None]:
-    """Run players' code with its prints on stderr, and the global generators seeded by `key`."""
-    with global_generators(), redirect_stdout(sys.stderr):
-        seed_global_generators(key)
-        yield
+contained = global_seed

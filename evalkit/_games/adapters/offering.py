@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from evalkit._errors import InputError, choices
+from evalkit._errors import InputError
 from evalkit._games.adapters.batched import library
-from evalkit._games.game import Game, Rewarding
-from evalkit._games.registry import get_game
+from evalkit._games.game import Game
+from evalkit._games.registry import as_game
 
 
 def pettingzoo_env(
@@ -27,15 +27,22 @@ def pettingzoo_env(
 
     Parameters
     ----------
+    game
+        The game, or its name.
     payoff, terms, shared
         Weights, as in a plan's ``reward``: of the payoff at the end, of the game's reward terms as
         they happen, and of those terms summed over a phase. A phase's sum is known, and paid, only
-        when it ends. ``infos[agent]["shared"]`` then has grown by one equal share for each of the
-        agent's decisions in it, which are its moves with two or more legal actions.
+        when it ends. ``infos[agent]["shared"]`` then gains one equal share for each of the agent's
+        decisions in it. A decision is a move with two or more legal actions.
     skip_forced
         After a step, also take the moves that have no alternative.
     render_mode
-        "ansi" to have `render` return the game as text, hidden cards included.
+        "ansi" to have ``render`` return the game as text, hidden cards included.
+
+    Returns
+    -------
+    pettingzoo.AECEnv
+        The environment, which must be reset before use.
 
     Examples
     --------
@@ -44,17 +51,12 @@ def pettingzoo_env(
     >>> env.agent_selection
     'player_0'
     """
-    rules = game if isinstance(game, Game) else get_game(str(game))
+    rules = as_game(game)
     terms, shared = dict(terms or {}), dict(shared or {})
-    known = rules.reward_terms if isinstance(rules, Rewarding) else ()
-    for name in (*terms, *shared):
-        if name not in known:
-            raise InputError(
-                f'"{rules.name}" has no reward term "{name}". {choices(name, known, "terms")}'
-            )
     for name, weight in (("payoff", payoff), *terms.items(), *shared.items()):
         if not isinstance(weight, Real) or not math.isfinite(weight):
             raise InputError(f'The weight of "{name}" must be a finite number, not {weight!r}.')
+    weights = [*zip(rules.term_weights(terms), rules.term_weights(shared), strict=True)]
     if render_mode not in (None, "ansi"):
         raise InputError(f'render_mode must be None or "ansi", not {render_mode!r}.')
 
@@ -63,5 +65,4 @@ def pettingzoo_env(
 
     from evalkit._games.adapters.aec import GameEnv
 
-    weights = [[named.get(name, 0.0) for named in (terms, shared)] for name in known]
     return OrderEnforcingWrapper(GameEnv(rules, payoff, weights, skip_forced, render_mode))

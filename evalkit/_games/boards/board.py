@@ -164,9 +164,9 @@ class Board(Redealable, Valued):
 
     def greediest(self, position: Position) -> list[int]:
         """All the moves of the largest `gain`."""
-        gains = {action: self.gain(position, action) for action in self.moves(position)}
-        most = max(gains.values())
-        return [action for action, gain in gains.items() if gain == most]
+        by_action = {action: self.gain(position, action) for action in self.moves(position)}
+        most = max(by_action.values())
+        return [action for action, gain in by_action.items() if gain == most]
 
     def baseline(self, name: str, known: State, legal: NDArray[np.bool_]) -> NDArray[np.float64]:
         if name != "look-ahead":

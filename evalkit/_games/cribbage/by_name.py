@@ -20,6 +20,21 @@ _SYMBOLS = str.maketrans("♠♥♦♣", "SHDC", "\ufe0f")
 def cribbage_score(hand: Cards, starter: str, *, crib: bool = False) -> int:
     """The points of four cards and the starter in the show.
 
+    Parameters
+    ----------
+    hand
+        Four cards, as one text such as ``"5H 5D 5C JS"`` or as a list. ``10`` and ``T`` are the
+        same, and so are ``♠`` and ``S``.
+    starter
+        The card that was cut.
+    crib
+        Whether the four are the crib, where a flush needs all five cards.
+
+    Returns
+    -------
+    int
+        From 0 to 29.
+
     Examples
     --------
     >>> evalkit.cribbage_score("5H 5D 5C JS", "5S")
@@ -35,8 +50,20 @@ def cribbage_throws(hand: Cards, *, dealer: bool) -> pd.DataFrame:
     """The 15 throws of six cards, best first, with their exact expected points.
 
     The starter and the opponent's throw are any three of the 46 unseen cards, all equally likely.
-    ``value`` is ``hand`` plus ``crib`` for the dealer, and less ``crib`` for the other. ``loss`` is
-    its distance from the best. The index is the action's number.
+
+    Parameters
+    ----------
+    hand
+        Six cards, written as for `cribbage_score`.
+    dealer
+        Whether the crib is the player's own.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The index is the action's number. ``throw`` and ``keep`` are cards, and ``hand`` and
+        ``crib`` their expected points. ``value`` is ``hand`` plus ``crib`` for the dealer, and
+        ``hand`` minus ``crib`` for the other. ``loss`` is its distance from the best.
 
     Examples
     --------

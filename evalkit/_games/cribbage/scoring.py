@@ -17,13 +17,13 @@ LIMIT = 31
 
 
 @compiled
-def rank_points(tally: int) -> int:
-    """Fifteens, pairs and runs in five cards. `tally` counts each rank in four bits."""
+def rank_points(rank_counts: int) -> int:
+    """Fifteens, pairs and runs in five cards. `rank_counts` counts each rank in four bits."""
     # Four bits for each total from 0 to 15: how many subsets have it, which is never above 10.
     subsets = 1
     points, length, runs = 0, 0, 1
     for rank in range(14):
-        held = tally >> 4 * rank & 15
+        held = rank_counts >> 4 * rank & 15
         if held:
             points += held * (held - 1)
             length, runs = length + 1, runs * held
@@ -38,12 +38,12 @@ def rank_points(tally: int) -> int:
 @compiled
 def show_points(four: int, starter: int, is_crib: bool) -> int:
     """Four cards with the starter."""
-    tally, cards = 0, four | starter
+    rank_counts, cards = 0, four | starter
     while cards:
-        tally += 1 << 4 * (lowest(cards) % 13)
+        rank_counts += 1 << 4 * (lowest(cards) % 13)
         cards &= cards - 1
     suit = lowest(starter) // 13
-    points = rank_points(tally) + (four >> 13 * suit + JACK & 1)
+    points = rank_points(rank_counts) + (four >> 13 * suit + JACK & 1)
     if count(four >> 13 * suit & SUIT) == 4:
         return points + 5
     is_flush = count(four >> lowest(four) // 13 * 13 & SUIT) == 4

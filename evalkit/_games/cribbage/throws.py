@@ -72,11 +72,11 @@ def points_in_hand(hands: NDArray[np.int64]) -> NDArray[np.int64]:
     for hand in range(len(hands)):
         cards = lineup(hands[hand])
         for throw in range(15):
-            tally = suits = 0
+            rank_counts = suits = 0
             for place in KEEPS[throw]:
                 suit, rank = divmod(card_at(cards, place), 13)
-                tally, suits = tally + (1 << 4 * rank), suits | 1 << suit
-            points[hand, throw] = rank_points(tally) + 4 * (count(suits) == 1)
+                rank_counts, suits = rank_counts + (1 << 4 * rank), suits | 1 << suit
+            points[hand, throw] = rank_points(rank_counts) + 4 * (count(suits) == 1)
     return points
 
 
@@ -96,10 +96,10 @@ def _tables() -> tuple[NDArray[np.int8], NDArray[np.int16]]:
 def _all_rank_points() -> NDArray[np.int8]:
     points = np.empty(13**5, np.int8)
     for number in range(13**5):
-        tally, rest = 0, number
+        rank_counts, rest = 0, number
         for _ in range(5):
-            tally, rest = tally + (1 << 4 * (rest % 13)), rest // 13
-        points[number] = rank_points(tally)
+            rank_counts, rest = rank_counts + (1 << 4 * (rest % 13)), rest // 13
+        points[number] = rank_points(rank_counts)
     return points
 
 

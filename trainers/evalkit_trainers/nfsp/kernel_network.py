@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit_trainers.compiling import inner
-from evalkit_trainers.neural.simd import (
+from evalkit_trainers.nfsp.simd import (
     BLOCK,
     LANES,
     any_less,
@@ -28,7 +28,7 @@ from evalkit_trainers.neural.simd import (
     total,
     transpose_block,
 )
-from evalkit_trainers.neural.state import (
+from evalkit_trainers.nfsp.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,
     ADAM_EPSILON,

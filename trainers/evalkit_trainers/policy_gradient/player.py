@@ -6,15 +6,24 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 from scipy.special import softmax
 
-from evalkit import compiled
-from evalkit._agents.policy import Policy, StoredPolicy, View
-from evalkit._agents.tabular.table import TablePolicy
-from evalkit._errors import InputError
-from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
-from evalkit._random import uniform
-from evalkit_trainers.deep.networks import Network, Recurrent, make_network, set_weights
-from evalkit_trainers.deep.settings import NetworkSettings
+from evalkit import (
+    Game,
+    InputError,
+    Policy,
+    StoredPolicy,
+    TreeGame,
+    View,
+    compiled,
+    tabulate,
+)
+from evalkit_trainers.policy_gradient.networks import (
+    Arrays,
+    Network,
+    Recurrent,
+    make_network,
+    set_weights,
+)
+from evalkit_trainers.policy_gradient.settings import NetworkSettings
 
 
 class NetworkPolicy(Policy):
@@ -30,7 +39,7 @@ class NetworkPolicy(Policy):
 
     def act(self, view: View) -> NDArray[np.intp]:
         logits = self._logits(view, remember=True)
-        return _draw(logits, view.legal, self._greedy, uniform(view.keys))
+        return _draw(logits, view.legal, self._greedy, view.draws)
 
     def probabilities(self, view: View) -> NDArray[np.float64]:
         logits = np.where(view.legal, self._logits(view, remember=False), -np.inf)
@@ -64,7 +73,7 @@ def has_choice(legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
 
 @compiled
 def _draw(
-    logits: NDArray[np.floating], legal: NDArray[np.bool_], greedy: bool, luck: NDArray[np.float64]
+    logits: NDArray[np.floating], legal: NDArray[np.bool_], greedy: bool, draws: NDArray[np.float64]
 ) -> NDArray[np.intp]:
     """From the softmax over the legal actions, which are few of all in a card game."""
     actions = np.empty(len(legal), np.intp)
@@ -85,15 +94,13 @@ def _draw(
             total += np.exp(np.float64(logits[row, options[option]] - logits[row, best]))
             sums[option] = total
         for option in range(count):
-            if sums[option] > luck[row] * total:
+            if sums[option] > draws[row] * total:
                 actions[row] = options[option]
                 break
     return actions
 
 
-def store_network(
-    settings: NetworkSettings, weights: dict[str, NDArray[np.float32]], greedy: bool
-) -> StoredPolicy:
+def store_network(settings: NetworkSettings, weights: Arrays, greedy: bool) -> StoredPolicy:
     return StoredPolicy("network", {"network": settings.model_dump(), "greedy": greedy}, weights)
 
 
@@ -115,22 +122,5 @@ def load_network(game: Game, stored: StoredPolicy) -> Policy:
     """In double precision: rounding depends on the batch, and must be too small to turn a move."""
     policy = NetworkPolicy(restore_network(game, stored).double(), bool(stored.config["greedy"]))
     if isinstance(game, TreeGame) and stored.config["network"]["kind"] == "recurrent":
-        return _unrolled(game, policy)
+        return tabulate(game, policy, recurrent=True)
     return policy
-
-
-def _unrolled(game: TreeGame, policy: NetworkPolicy) -> TablePolicy:
-    """A policy with memory as a table: each information set is reached by its own past."""
-    tree = game.tree
-    paths: list[list[int]] = []
-    for infoset, before in enumerate(tree.parent // game.n_actions):
-        paths.append([*paths[before], infoset] if before < tree.n_infosets else [infoset])
-    table = np.empty(tree.legal.shape)
-    policy.begin(tree.n_infosets)
-    for depth, level in enumerate(tree.levels):
-        slots = np.arange(level.start, tree.n_infosets)
-        nodes = tree.example[[paths[slot][depth] for slot in slots]]
-        view = View(game, nodes, np.zeros(len(slots), np.uint64), slots, sees_hidden=False)
-        table[slots] = policy.probabilities(view)
-        policy.act(view)
-    return TablePolicy(game, table)

@@ -3,23 +3,20 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.policy import Policy, View
-from evalkit._agents.trainer import Arrays, Run
-from evalkit._errors import InputError
-from evalkit._random import derive, uniform
-from evalkit_trainers.deep.learner import Batch, Learner, split
-from evalkit_trainers.deep.networks import Network
-from evalkit_trainers.deep.opponents import ask
-from evalkit_trainers.deep.player import NetworkPolicy, has_choice
-from evalkit_trainers.deep.rollout import Rollout
+from evalkit import InputError, Policy, Run, View, load_player
+from evalkit_trainers.draws import uniform
+from evalkit_trainers.policy_gradient.learner import Batch, Learner, split
+from evalkit_trainers.policy_gradient.networks import Arrays, Network
+from evalkit_trainers.policy_gradient.opponents import ask
+from evalkit_trainers.policy_gradient.player import NetworkPolicy, has_choice
+from evalkit_trainers.policy_gradient.rollout import Rollout
 
 
-class Guided(Policy):
-    """The learner's move, or with the chance `share` the teacher's. Both see every decision."""
+class MixturePolicy(Policy):
+    """The learner's move, or with the chance `beta` the teacher's. Both see every decision."""
 
-    def __init__(self, learner: Policy, teacher: Policy, share: float) -> None:
-        self._learner, self._teacher, self._share = learner, teacher, share
+    def __init__(self, learner: Policy, teacher: Policy, beta: float) -> None:
+        self._learner, self._teacher, self._beta = learner, teacher, beta
         self.sees_hidden = teacher.sees_hidden  # a network reads the observation only
         self._labels: list[tuple[NDArray[np.intp], NDArray[np.integer]]] = []
 
@@ -30,7 +27,7 @@ class Guided(Policy):
     def act(self, view: View) -> NDArray[np.integer]:
         taught, chosen = ask(self._teacher, view), has_choice(view.legal)
         self._labels.append((view.slots[chosen], taught[chosen]))
-        obeys = uniform(derive(view.keys, 0)) < self._share
+        obeys = np.array([uniform(key, 0) for key in view.keys]) < self._beta
         return np.where(obeys, taught, self._learner.act(view))
 
     def labels(self, seats: NDArray[np.int8]) -> NDArray[np.int64]:
@@ -39,41 +36,43 @@ class Guided(Policy):
         return labels[np.lexsort((slots, seats[slots]))].astype(np.int64)
 
 
-class Imitation(Learner):
+class DAggerLearner(Learner):
     """An update draws `epochs` times `rollout_steps` of the kept labels."""
 
     def __init__(self, actor: Network, run: Run) -> None:
         super().__init__(actor, run)
-        self._teacher = make_player(parse_player(run.settings.teacher), actor.game, run.root)
+        self._teacher = load_player(actor.game, run.settings.teacher, root=run.root)
         self._states = actor.game.start(np.zeros(1, np.uint64))[:0]
         self._labels, self._first = np.zeros(0, np.int64), np.zeros(0, np.bool_)
 
     def behaviour(self, progress: float) -> Policy:
         until = self.settings.teacher_until
-        share = max(1 - progress / until, 0) if until else 0
-        self._guided = Guided(NetworkPolicy(self.actor), self._teacher, share)
-        return self._guided
+        beta = max(1 - progress / until, 0) if until else 0
+        self._mixture = MixturePolicy(NetworkPolicy(self.actor), self._teacher, beta)
+        return self._mixture
 
     def update(
         self, rollout: Rollout, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         s, own = self.settings, rollout.decisions
-        labels = self._guided.labels(rollout.seat_a)
+        labels = self._mixture.labels(rollout.seat_a)
         if labels.min() < 0 or not rollout.legal[own, labels].all():
             raise InputError(f'The teacher "{s.teacher}" chose an illegal move.')
         fresh = Batch.of(self.actor, rollout.states[own], labels, rollout.first)
-        logs = fresh.without_gradient(lambda part: part.log_probabilities(self.actor))
+        log_probs = fresh.without_gradient(lambda part: part.log_probabilities(self.actor))
         self._keep(rollout.states[own], labels, rollout.first)
 
         bounds = self._first if fresh.whole else np.ones_like(self._first)
         for _ in range(s.epochs):
             for rows in split(bounds, s.batch_size, rng)[: -(-s.rollout_steps // s.batch_size)]:
                 part = Batch.of(self.actor, self._states[rows], self._labels[rows], bounds[rows])
-                self.descent.step(-part.taken(part.log_probabilities(self.actor)).mean(), progress)
+                self.optimizer.step(
+                    -part.taken(part.log_probabilities(self.actor)).mean(), progress
+                )
         # Both are of the new labels, before they were learned from.
         return {
-            "loss": float(-fresh.taken(logs).mean()),
-            "agreement": float((logs.argmax(1) == fresh.actions).float().mean()),
+            "loss": float(-fresh.taken(log_probs).mean()),
+            "agreement": float((log_probs.argmax(1) == fresh.actions).float().mean()),
         }
 
     def _keep(self, states: np.ndarray, labels: np.ndarray, first: NDArray[np.bool_]) -> None:

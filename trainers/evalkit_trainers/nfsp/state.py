@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.game import Game
+from evalkit import Game
 
 Singles = NDArray[np.float32]
 

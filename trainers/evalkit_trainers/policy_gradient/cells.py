@@ -5,8 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit import compiled
-from evalkit._games.game import Game, Grid, Gridded
+from evalkit import Game, Grid, Gridded, compiled
 
 #: The convolution sees this many columns to each side, which is any run of three.
 REACH = 2

@@ -4,21 +4,19 @@ import numpy as np
 import torch
 from torch import nn
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.trainer import Run
-from evalkit._random import deal_keys, generator
-from evalkit_trainers.deep.networks import MLP
-from evalkit_trainers.deep.rollout import roll_out
+from evalkit import Run, load_player
+from evalkit_trainers.policy_gradient.networks import MLP
+from evalkit_trainers.policy_gradient.rollout import roll_out
 
 GAMES, UPDATES, BATCH_SIZE = 300, 500, 256
 
 
 def fit_embedding(network: MLP, run: Run) -> None:
     """Train the embedding to rebuild the observations of random play, by least squares."""
-    game, encoder, rng = network.game, network.embedding, generator(run.seed, "embedding")
+    game, encoder, rng = network.game, network.embedding, run.generator("embedding")
     assert encoder is not None
-    random = make_player(parse_player("random"), game, run.root)
-    deals = deal_keys(run.seed, "embedding", count=GAMES)
+    random = load_player(game, "random")
+    deals = run.deals("embedding", count=GAMES)
     seen = roll_out(game, (random, random), deals, np.zeros(GAMES, np.int8), np.ones(GAMES, bool))
     (observations,) = network.read(game.observe(seen.states))
     decoder = nn.Parameter(torch.zeros_like(encoder.weight))

@@ -1,13 +1,12 @@
-"""Neural fictitious self-play between two agents. The algorithm is in `neural.definition`."""
+"""Neural fictitious self-play between two agents. The algorithm is in `definition`."""
 
 from typing import Self
 
 from pydantic import model_validator
 
-from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
-from evalkit_trainers.neural.state import Task, lay_out
-from evalkit_trainers.neural.trainer import NeuralSettings, NeuralTrainer, make_task
+from evalkit import Game, TreeGame
+from evalkit_trainers.nfsp.state import Task, lay_out
+from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
 from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
 
 

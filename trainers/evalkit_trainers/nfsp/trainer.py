@@ -7,14 +7,18 @@ from typing import Any, Literal
 
 import numpy as np
 
-from evalkit._agents.tabular.table import TablePolicy, tree_game
-from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
-from evalkit._errors import InputError
-from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
-from evalkit._random import deal_keys, generator, stream
-from evalkit._settings import Settings
-from evalkit_trainers.neural.state import (
+from evalkit import (
+    Checkpoint,
+    Diverged,
+    Game,
+    InputError,
+    Run,
+    Settings,
+    TablePolicy,
+    Trainer,
+    TreeGame,
+)
+from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
     Q_UPDATES,
     Network,
@@ -26,8 +30,8 @@ from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
 from evalkit_trainers.settings import Count
 
 BACKENDS = {
-    "kernel": "evalkit_trainers.neural.kernel",
-    "torch": "evalkit_trainers.neural.definition",
+    "kernel": "evalkit_trainers.nfsp.kernel",
+    "torch": "evalkit_trainers.nfsp.definition",
 }
 #: Episodes in one call of a backend. The kernel cannot be interrupted in the middle of one.
 STRIDE = 5_000
@@ -78,7 +82,8 @@ class NeuralTrainer(Trainer):
     def objection(self, game: Game, settings: Any) -> str | None:
         if objection := tree_objection(game, settings.reward):
             return objection
-        tree = tree_game(game).tree
+        assert isinstance(game, TreeGame)
+        tree = game.tree
         if max(len(tree.seat), tree.legal.size) >= 2**16:
             return f'"{game.name}" is too large: the limit is 65,535 nodes, and as many sequences.'
         if settings.backend == "kernel" and not np.isin(tree.observations, (0, 1)).all():
@@ -88,13 +93,13 @@ class NeuralTrainer(Trainer):
     def group_size(self, settings: Any, device: str) -> int:
         return 1 if settings.backend == "kernel" else 10 if device == "cpu" else 64
 
-    def start(self, task: Task, settings: Any, seed: int) -> State:
+    def start(self, task: Task, run: Run) -> State:
         def networks(network: Network, purpose: str, count: int) -> Any:
-            return initialise(task, network, [generator(seed, purpose, i) for i in range(count)])
+            return initialise(task, network, [run.generator(purpose, i) for i in range(count)])
 
-        backend = importlib.import_module(BACKENDS[settings.backend])
-        replay, reservoir = self.capacities(settings)
-        keys: Any = stream(seed, "batches").generate_state(2 * self.agents, np.uint64)
+        backend = importlib.import_module(BACKENDS[run.settings.backend])
+        replay, reservoir = self.capacities(run.settings)
+        seeds: Any = run.generator("batches").bit_generator.seed_seq
         q, q_norm = networks(task.q, "q", self.agents)
         average, average_norm = networks(task.average, "average", self.averages)
         return State(
@@ -107,7 +112,7 @@ class NeuralTrainer(Trainer):
             average_norm=average_norm,
             reservoir=np.zeros((self.averages, reservoir), dtype=np.uint16),
             counts=np.zeros((self.agents, 4), dtype=np.int64),
-            keys=keys.reshape(self.agents, 2),
+            keys=seeds.generate_state(2 * self.agents, np.uint64).reshape(self.agents, 2),
         )
 
     def require_device(self, settings: Any, device: str) -> None:
@@ -123,11 +128,12 @@ class NeuralTrainer(Trainer):
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
-        game, settings = tree_game(game), runs[0].settings
+        assert isinstance(game, TreeGame)
+        settings = runs[0].settings
         backend = importlib.import_module(BACKENDS[settings.backend])
         task = self.task(game, settings)
         states = {
-            index: self.start(task, settings, run.seed)
+            index: self.start(task, run)
             if run.state is None
             else State(*(np.array(run.state[name], order="C") for name in State._fields))
             for index, run in enumerate(runs)
@@ -136,7 +142,7 @@ class NeuralTrainer(Trainer):
             going = [index for index in states if runs[index].step < step]
             for first in range(done, step, STRIDE) if going else ():
                 count = min(STRIDE, step - first)
-                keys = [deal_keys(runs[i].seed, "train", count=count, first=first) for i in going]
+                keys = [runs[i].deals("train", count=count, first=first) for i in going]
                 roots = [game.start(deals) for deals in keys]
                 backend.advance(task, [states[index] for index in going], keys, roots, device)
             for index in going:
@@ -161,8 +167,8 @@ def _checkpoint(
     numbers = (logits if len(logits) else values)[:, task.observation].astype(np.float64)
     masked = np.where(task.legal, numbers, -np.inf)
     if len(logits):
-        odds = np.exp(masked - masked.max(axis=2, keepdims=True))
-        tables = odds / odds.sum(axis=2, keepdims=True)
+        weights = np.exp(masked - masked.max(axis=2, keepdims=True))
+        tables = weights / weights.sum(axis=2, keepdims=True)
         diagnostics["average_updates"] = float(state.counts[:, AVERAGE_UPDATES].sum())
     else:
         tables = np.eye(game.n_actions)[masked.argmax(axis=2)]

@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evalkit import compiled
-from evalkit._agents.trainer import Arrays, Run
-from evalkit._random import generator
-from evalkit_trainers.deep.learner import Batch, Descent, Learner, entropy, nested, part_of
-from evalkit_trainers.deep.networks import MLP, Network, make_network
-from evalkit_trainers.deep.rollout import Floats, Rollout
+from evalkit import Run, compiled
+from evalkit_trainers.policy_gradient.learner import (
+    Batch,
+    Learner,
+    Optimizer,
+    entropy,
+    nested,
+    part_of,
+)
+from evalkit_trainers.policy_gradient.networks import MLP, Arrays, Network, make_network
+from evalkit_trainers.policy_gradient.rollout import Floats, Rollout
 
 
 @compiled
@@ -24,12 +29,12 @@ def discounted(values: Floats, first: NDArray[np.bool_], factor: float) -> Float
     return sums
 
 
-def advantages(
-    r_t: Floats, v_t: Floats, first: NDArray[np.bool_], discount: float, gae_lambda: float
+def gae(
+    rewards: Floats, values: Floats, first: NDArray[np.bool_], discount: float, gae_lambda: float
 ) -> Floats:
     """Generalised advantage estimates (Schulman et al. 2016) of episodes that are all finished."""
-    v_next = np.append(v_t[1:] * ~first[1:], 0)
-    return discounted(r_t + discount * v_next - v_t, first, discount * gae_lambda)
+    next_values = np.append(values[1:] * ~first[1:], 0)
+    return discounted(rewards + discount * next_values - values, first, discount * gae_lambda)
 
 
 class ActorCritic(Learner):
@@ -37,18 +42,23 @@ class ActorCritic(Learner):
 
     def __init__(self, actor: Network, run: Run) -> None:
         super().__init__(actor, run)
-        seed = int(generator(run.seed, "critic").integers(2**63))
+        seed = int(run.generator("critic").integers(2**63))
         self.critic = make_network(actor.game, actor.settings, seed, critic=True)
         self.critic.to(actor.head.weight.device)
         if isinstance(actor, MLP) and actor.embedding is not None:
             self.critic.embedding = actor.embedding
-        self._critic_descent = Descent(self.critic, run.settings)
+        self._critic_optimizer = Optimizer(self.critic, run.settings)
         #: The count, sum and sum of squares of all returns so far.
         self._moments = np.zeros(3)
 
     @abstractmethod
-    def improve(
-        self, batch: Batch, old: Tensor, gains: Tensor, progress: float, rng: np.random.Generator
+    def update_actor(
+        self,
+        batch: Batch,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        progress: float,
+        rng: np.random.Generator,
     ) -> dict[str, float]:
         """Move the actor, given its log-probabilities so far and the standardised advantages."""
 
@@ -66,29 +76,31 @@ class ActorCritic(Learner):
             rewards = rewards / np.sqrt(max(square - mean**2, 1e-8))
 
         values = batch.without_gradient(self._values).cpu().numpy().astype(np.float64)
-        gains = advantages(rewards, values, first, s.discount, s.gae_lambda)
-        targets = self.actor.tensor(values + gains)
-        standard = self.actor.tensor((gains - gains.mean()) / (gains.std() + 1e-8))
-        old = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
+        advantages = gae(rewards, values, first, s.discount, s.gae_lambda)
+        returns = values + advantages
+        targets = self.actor.tensor(returns)
+        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        old_log_probs = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
 
-        diagnostics |= self.improve(batch, old, standard, progress, rng)
-        for rows, part in self._critic_descent.minibatches(batch, rng):
-            self._critic_descent.step(
-                (self._values(part) - targets[rows]).square().mean(), progress
-            )
+        diagnostics |= self.update_actor(
+            batch, old_log_probs, self.actor.tensor(standardised), progress, rng
+        )
+        for rows, minibatch in self._critic_optimizer.minibatches(batch, rng):
+            value_loss = (self._values(minibatch) - targets[rows]).square().mean()
+            self._critic_optimizer.step(value_loss, progress)
         return diagnostics | {
-            "entropy": float(entropy(old).mean()),
-            "explained_variance": 1 - gains.var() / max((values + gains).var(), 1e-12),
+            "entropy": float(entropy(old_log_probs).mean()),
+            "explained_variance": 1 - advantages.var() / max(returns.var(), 1e-12),
         }
 
     def _values(self, batch: Batch) -> Tensor:
         return self.critic(batch.inputs, batch.first)[:, 0]
 
     def save(self) -> Arrays:
-        critic = nested(critic=self._critic_descent.save())
+        critic = nested(critic=self._critic_optimizer.save())
         return super().save() | critic | {"moments": self._moments.copy()}
 
     def load(self, state: Arrays) -> None:
         super().load(state)
-        self._critic_descent.load(part_of(state, "critic"))
+        self._critic_optimizer.load(part_of(state, "critic"))
         self._moments = np.array(state["moments"])

@@ -8,15 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._agents.policy import Policy
-from evalkit._arena.play.faults import FaultRule
-from evalkit._arena.play.loop import Played, play
-from evalkit._errors import InputError
-from evalkit._games.game import Game, Rewarding, State
-from evalkit._games.tree import TreeGame
-from evalkit._random import Keys
-from evalkit_trainers.deep.player import has_choice
-from evalkit_trainers.deep.settings import StepReward
+from evalkit import Game, Policy, Rewarding, TreeGame, play_games
+from evalkit_trainers.draws import Keys
+from evalkit_trainers.policy_gradient.player import has_choice
+from evalkit_trainers.policy_gradient.settings import StepReward
 
 Floats = NDArray[np.float64]
 
@@ -26,13 +21,15 @@ class Rollout:
     """An episode is one seat's decisions in one game."""
 
     game: Game
-    #: By game: how it went for player a, who learns; a's seat; and whether b learns too.
-    played: Played
+    #: By game: the payoffs of a and b; the outcome for a, who learns; a's seat; and whether b
+    #: learns too.
+    payoffs: Floats
+    outcome: NDArray[np.int8]
     seat_a: NDArray[np.int8]
     both: NDArray[np.bool_]
     #: By move, game after game: the game's number, the state before the move, and the action.
     slots: NDArray[np.intp]
-    states: State
+    states: np.ndarray
     actions: NDArray[np.int64]
 
     @cached_property
@@ -64,9 +61,9 @@ class Rollout:
         ended, rewards = self.slots[last], []
         for seat, own in enumerate(self.by_seat):
             player = (self.seat_a[ended] != seat).astype(np.intp)
-            outcome = self.played.outcome[ended] * (1 - 2 * player)
+            outcome = self.outcome[ended] * (1 - 2 * player)
             earned = immediate[:, seat].copy()
-            earned[last] += reward.payoff * self.played.payoffs[ended, player]
+            earned[last] += reward.payoff * self.payoffs[ended, player]
             earned[last] += reward.win * (outcome > 0) + reward.loss * (outcome < 0)
             earned[own] += reward.decision
 
@@ -87,9 +84,7 @@ class Rollout:
             nothing = np.zeros((len(self.slots), 2))
             return nothing, nothing, self.slots
 
-        def weights(named: dict[str, float]) -> Floats:
-            return np.array([named.get(name, 0.0) for name in game.reward_terms])
-
+        weights = game.term_weights
         terms = game.terms(self.states, game.step(self.states, self.actions))
         left = max(1 - progress / reward.fade_until, 0)
         phase = game.phase(self.states).astype(np.int64)
@@ -103,19 +98,8 @@ class Rollout:
         if reward.shaping == "none" or not isinstance(self.game, TreeGame):
             return 0.0
         infosets = self.game.conceal(self.states[self.decisions])
-        now = reward.shaping_weight * self.game.potentials()[reward.shaping][infosets]
+        now = reward.shaping_weight * self.game.potential(reward.shaping)[infosets]
         return discount * np.append(now[1:] * ~self.first[1:], 0) - now
-
-
-def play_cleanly(
-    game: Game, players: Sequence[Policy], deals: Keys, seat_a: NDArray[np.int8], watch: Any = None
-) -> Played:
-    """In the arena a fault loses one game. In training it would be learned from, so it stops."""
-    played = play(game, players, deals, seat_a, FaultRule(), watch)
-    for faults in played.faults.values():
-        who = "The learner or its teacher" if faults[0].player == "a" else "An opponent"
-        raise InputError(f'{who} made a fault ("{faults[0].kind}") in training.')
-    return played
 
 
 def roll_out(
@@ -126,7 +110,7 @@ def roll_out(
     both: NDArray[np.bool_],
 ) -> Rollout:
     moves: list[tuple[Any, ...]] = []
-    played = play_cleanly(game, players, deals, seat_a, lambda _, *move: moves.append(move))
+    ends = play_games(game, players, deals, seat_a, watch=lambda *move: moves.append(move))
     slots, states, actions = (np.concatenate(column) for column in zip(*moves, strict=True))
     order = np.argsort(slots, kind="stable")
-    return Rollout(game, played, seat_a, both, slots[order], states[order], actions[order])
+    return Rollout(game, *ends, seat_a, both, slots[order], states[order], actions[order])

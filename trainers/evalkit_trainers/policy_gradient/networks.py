@@ -8,12 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evalkit._games.game import Game
-from evalkit_trainers.deep.cells import grid_of, n_features, read_cells
-from evalkit_trainers.deep.settings import CELLWISE, NetworkSettings
+from evalkit import Game
+from evalkit_trainers.policy_gradient.cells import grid_of, n_features, read_cells
+from evalkit_trainers.policy_gradient.settings import CELLWISE, NetworkSettings
 
 #: Tensors with one decision along each index of their first axis.
 Inputs = list[Tensor]
+Arrays = dict[str, np.ndarray]
 
 #: The logit of an illegal action. Finite, so that 0 × log 0 is 0 and has a gradient.
 MASKED = -1e9
@@ -169,9 +170,9 @@ def log_probabilities(logits: Tensor, legal: Tensor) -> Tensor:
     return torch.where(legal, logits, MASKED).log_softmax(1)
 
 
-def weights_of(network: nn.Module) -> dict[str, NDArray[np.float32]]:
+def weights_of(network: nn.Module) -> Arrays:
     return {name: array.cpu().numpy().copy() for name, array in network.state_dict().items()}
 
 
-def set_weights(network: nn.Module, weights: dict[str, NDArray[np.float32]]) -> None:
+def set_weights(network: nn.Module, weights: Arrays) -> None:
     network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})

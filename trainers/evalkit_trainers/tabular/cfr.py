@@ -5,12 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from evalkit._agents.tabular.table import TablePolicy, tree_game
-from evalkit._agents.trainer import Checkpoint, Run, Trainer
-from evalkit._games.cfr import iterate
-from evalkit._games.game import Game
-from evalkit._games.sequence_form import sequence_form
-from evalkit._settings import Settings
+from evalkit import CFRSolver, Checkpoint, Game, Run, Settings, Trainer
 from evalkit_trainers.rewards import tree_objection
 from evalkit_trainers.settings import Count
 
@@ -35,17 +30,15 @@ class CFR(Trainer):
         return settings.iterations / 5_000
 
     def train(self, game: Game, runs: Sequence[Run], device: str) -> Iterator[Checkpoint]:
-        game = tree_game(game)
-        form = sequence_form(game.tree)
         for index, run in enumerate(runs):
-            # The regrets, and the weights of the average policy.
-            sums = (
-                np.array(run.state["sums"]) if run.state else np.zeros((2, *game.tree.legal.shape))
-            )
+            solver = CFRSolver(game, plus=self.plus)
+            if run.state:
+                solver.regrets, solver.weights = run.state["sums"].copy()
+                solver.iterations = run.step
             for done, step in self.stretches(run):
-                iterate(form, sums[0], sums[1], range(done + 1, step + 1), plus=self.plus)
-                policy = TablePolicy(game, form.proportional(sums[1]))
-                yield Checkpoint(index, step, policy.stored(), {"sums": sums})
+                solver.iterate(step - done)
+                sums = np.stack([solver.regrets, solver.weights])
+                yield Checkpoint(index, step, solver.average_policy().stored(), {"sums": sums})
 
 
 class CFRPlus(CFR):

@@ -10,21 +10,30 @@ from dataclasses import asdict, dataclass, field
 import numpy as np
 import torch
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.policy import Policy
-from evalkit._agents.stored import read_policy
-from evalkit._agents.trainer import Checkpoint, Run
-from evalkit._arena.log.match import contained
-from evalkit._errors import InputError
-from evalkit._games.game import Game
-from evalkit._random import deal_keys, generator
-from evalkit_trainers.deep.embedding import fit_embedding
-from evalkit_trainers.deep.learner import Learner, nested, part_of
-from evalkit_trainers.deep.networks import MLP, Network, make_network, set_weights, weights_of
-from evalkit_trainers.deep.opponents import SELF, Opponents
-from evalkit_trainers.deep.player import NetworkPolicy, restore_network, store_network
-from evalkit_trainers.deep.rollout import play_cleanly, roll_out
-from evalkit_trainers.deep.settings import ActorCriticSettings, KeepBest
+from evalkit import (
+    Checkpoint,
+    Game,
+    InputError,
+    Policy,
+    Run,
+    global_seed,
+    load_player,
+    play_games,
+    read_policy,
+)
+from evalkit_trainers.policy_gradient.embedding import fit_embedding
+from evalkit_trainers.policy_gradient.learner import Learner, nested, part_of
+from evalkit_trainers.policy_gradient.networks import (
+    MLP,
+    Network,
+    make_network,
+    set_weights,
+    weights_of,
+)
+from evalkit_trainers.policy_gradient.opponents import SELF, Opponents
+from evalkit_trainers.policy_gradient.player import NetworkPolicy, restore_network, store_network
+from evalkit_trainers.policy_gradient.rollout import roll_out
+from evalkit_trainers.policy_gradient.settings import ActorCriticSettings, KeepBest
 
 #: Rollouts in a row without one decision, after which the game is taken to offer none.
 PATIENCE = 100
@@ -42,7 +51,7 @@ def one_thread() -> Iterator[None]:
 
 
 @dataclass
-class Tally:
+class Counters:
     steps: int = 0
     games: int = 0
     updates: int = 0
@@ -64,78 +73,87 @@ class Training:
         self._kept = copy.deepcopy(self._actor) if run.settings.keep_best else self._actor
         self._learner = learner(self._actor, run)
         self._opponents = Opponents(self._actor, run.settings, run.root)
-        self._tally = Tally()
+        self._counters = Counters()
         if run.state is not None:
             self._learner.load(part_of(run.state, "learner"))
             self._opponents.load(part_of(run.state, "pool"))
             set_weights(self._kept, part_of(run.state, "kept"))
-            self._tally = Tally(**json.loads(run.state["tally"].tobytes()))
+            self._counters = Counters(**json.loads(run.state["tally"].tobytes()))
 
     def checkpoint(self, index: int, step: int) -> Checkpoint:
-        s, tally, kept = self._settings, self._tally, weights_of(self._kept)
+        s, counters, kept = self._settings, self._counters, weights_of(self._kept)
         state = nested(learner=self._learner.save(), pool=self._opponents.save(), kept=kept)
-        state["tally"] = np.frombuffer(json.dumps(asdict(tally)).encode(), np.uint8)
-        diagnostics = tally.diagnostics | {"steps_taken": float(tally.steps)}
+        state["tally"] = np.frombuffer(json.dumps(asdict(counters)).encode(), np.uint8)
+        diagnostics = counters.diagnostics | {"steps_taken": float(counters.steps)}
         if s.keep_best:
-            diagnostics["kept_at"] = float(tally.kept_at)
+            diagnostics["kept_at"] = float(counters.kept_at)
         policy = store_network(s.network, kept, s.play == "greedy")
         return Checkpoint(index, step, policy, state, diagnostics)
 
     def advance(self, step: int) -> bool:
         """Train up to `step`. False if the numbers stopped being finite."""
-        s, tally = self._settings, self._tally
-        while tally.steps < step:
-            before, rng = tally.steps, generator(self._run.seed, "update", tally.updates)
+        s, counters = self._settings, self._counters
+        while counters.steps < step:
+            before, rng = counters.steps, self._run.generator("update", counters.updates)
             # A user's player may draw from the global generators.
-            with contained(int(rng.integers(2**32))):
+            with global_seed(int(rng.integers(2**32))):
                 self._update(rng)
                 sizes = [float(p.detach().square().sum()) for p in self._actor.parameters()]
-                if not all(map(math.isfinite, [*sizes, *tally.diagnostics.values()])):
+                if not all(map(math.isfinite, [*sizes, *counters.diagnostics.values()])):
                     return False
-                if tally.steps // s.pool.every > before // s.pool.every:
+                if counters.steps // s.pool.every > before // s.pool.every:
                     self._opponents.add_learner()
                 if (keep := s.keep_best) and (
-                    tally.steps // keep.every > before // keep.every or tally.steps >= s.steps
+                    counters.steps // keep.every > before // keep.every or counters.steps >= s.steps
                 ):
                     self._contest(keep)
         return True
 
     def _update(self, rng: np.random.Generator) -> None:
-        s, tally = self._settings, self._tally
-        progress, games = tally.steps / s.steps, math.ceil(s.rollout_steps / tally.steps_a_game)
+        s, counters = self._settings, self._counters
+        progress, games = (
+            counters.steps / s.steps,
+            math.ceil(s.rollout_steps / counters.steps_a_game),
+        )
         for _ in range(PATIENCE):
-            deals = deal_keys(self._run.seed, "train", count=games, first=tally.games)
-            seats = ((tally.games + np.arange(games)) % 2).astype(np.int8)
+            deals = self._run.deals("train", count=games, first=counters.games)
+            seats = ((counters.games + np.arange(games)) % 2).astype(np.int8)
             lineup = self._opponents.draw(games, progress, rng)
             both = (lineup.which == SELF) & isinstance(s, ActorCriticSettings)
             players = self._learner.behaviour(progress), lineup
             rollout = roll_out(self._game, players, deals, seats, both)
-            tally.games += games
+            counters.games += games
             if len(rollout.decisions):
                 break
         else:
             raise InputError(f'The learner never has a choice to make in "{self._game.name}".')
-        self._opponents.note(lineup, rollout.played.outcome)
+        self._opponents.note(lineup, rollout.outcome)
         diagnostics = self._learner.update(rollout, progress, rng)
-        diagnostics["training_win_rate"] = float((rollout.played.outcome == 1).mean())
-        tally.diagnostics = {name: float(value) for name, value in diagnostics.items()}
-        tally.steps += len(rollout.decisions)
-        tally.steps_a_game = len(rollout.decisions) / games
-        tally.updates += 1
+        diagnostics["training_win_rate"] = float((rollout.outcome == 1).mean())
+        counters.diagnostics = {name: float(value) for name, value in diagnostics.items()}
+        counters.steps += len(rollout.decisions)
+        counters.steps_a_game = len(rollout.decisions) / games
+        counters.updates += 1
 
     def _contest(self, keep: KeepBest) -> None:
         """Score wins less losses. Against the kept network deals are fresh and 0 is a tie; against
         a fixed judge they are always the same, and the kept network's score is to be matched."""
-        tally, greedy, duel = self._tally, self._settings.play == "greedy", keep.opponent == "best"
+        counters, greedy, duel = (
+            self._counters,
+            self._settings.play == "greedy",
+            keep.opponent == "best",
+        )
         judge: Policy = NetworkPolicy(self._kept, greedy)
         if not duel:
-            judge = make_player(parse_player(keep.opponent), self._game, self._run.root)
-        deals = deal_keys(self._run.seed, "keep", tally.updates * duel, count=keep.deals).repeat(2)
+            judge = load_player(self._game, keep.opponent, root=self._run.root)
+        deals = self._run.deals("keep", counters.updates * duel, count=keep.deals).repeat(2)
         seats = np.tile(np.array([0, 1], np.int8), keep.deals)
-        played = play_cleanly(self._game, (NetworkPolicy(self._actor, greedy), judge), deals, seats)
-        if (score := float(played.outcome.mean())) >= (0 if duel else tally.kept_score):
+        _, outcome = play_games(
+            self._game, (NetworkPolicy(self._actor, greedy), judge), deals, seats
+        )
+        if (score := float(outcome.mean())) >= (0 if duel else counters.kept_score):
             set_weights(self._kept, weights_of(self._actor))
-            tally.kept_at, tally.kept_score = tally.steps, score
+            counters.kept_at, counters.kept_score = counters.steps, score
 
 
 def _first_actor(game: Game, run: Run, device: str) -> Network:
@@ -148,7 +166,7 @@ def _first_actor(game: Game, run: Run, device: str) -> Network:
                 f"{stored.config.get('network', '')}, and the plan's is {s.network.model_dump()}."
             )
         return restore_network(game, stored).to(device)
-    actor = make_network(game, s.network, int(generator(run.seed, "actor").integers(2**63)))
+    actor = make_network(game, s.network, int(run.generator("actor").integers(2**63)))
     actor.to(device)
     if isinstance(actor, MLP) and actor.embedding is not None and run.state is None:
         fit_embedding(actor, run)

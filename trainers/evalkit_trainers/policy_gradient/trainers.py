@@ -2,18 +2,15 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from pkgutil import resolve_name
 from typing import ClassVar
 
-from evalkit._agents.players import is_code, parse_player, resolve_player
-from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
-from evalkit._errors import InputError, choices
-from evalkit._games.game import Game, Gridded, Rewarding
-from evalkit._registry import import_object
-from evalkit_trainers.deep.settings import (
+from evalkit import Checkpoint, Diverged, Game, Gridded, InputError, Run, Trainer
+from evalkit_trainers.policy_gradient.settings import (
     CELLWISE,
     ActorCriticSettings,
     DAggerSettings,
-    DeepSettings,
+    PolicyNetworkSettings,
     PPOSettings,
     StepReward,
     TRPOSettings,
@@ -24,39 +21,35 @@ from evalkit_trainers.rewards import tree_objection
 MOST_CELLS = 512
 
 
-class DeepTrainer(Trainer):
+class PolicyNetworkTrainer(Trainer):
     step_unit = "steps"
     requires = ("torch",)
     #: The `Learner` that makes the updates.
     learner: ClassVar[str]
 
-    def objection(self, game: Game, settings: DeepSettings) -> str | None:
+    def objection(self, game: Game, settings: PolicyNetworkSettings) -> str | None:
         kind, cells = settings.network.kind, math.prod(game.observation_shape)
         if kind in CELLWISE and not isinstance(game, Gridded) and cells > MOST_CELLS:
             return (
                 f'A "{kind}" network takes at most {MOST_CELLS} inputs, and "{game.name}" has '
                 f'{cells}. Use "mlp".'
             )
-        for name in settings.players:
-            try:
-                spec, _ = resolve_player(parse_player(name), game)
-            except InputError as error:
-                return str(error)
-            if is_code(spec.source) and ".py:" not in spec.source:
-                return f'Name "{name}" as path/to/file.py:function, so that it can be pinned.'
+        if objection := super().objection(game, settings):
+            return objection
         if isinstance(settings, ActorCriticSettings):
             return _reward_objection(game, settings.reward)
         return None
 
-    def pinned(self, settings: DeepSettings) -> list[str]:
-        sources = [parse_player(name).source for name in settings.players]
-        files = [s.rpartition(":")[0] if is_code(s) else s for s in sources if set(s) & set("./")]
-        return files + ([settings.warm_start] if settings.warm_start else [])
+    def fixed_players(self, settings: PolicyNetworkSettings) -> list[str]:
+        return settings.players
 
-    def seconds(self, game: Game, settings: DeepSettings) -> float:
+    def pinned(self, settings: PolicyNetworkSettings) -> list[str]:
+        return super().pinned(settings) + ([settings.warm_start] if settings.warm_start else [])
+
+    def seconds(self, game: Game, settings: PolicyNetworkSettings) -> float:
         return settings.steps * (1 + settings.epochs) / 80_000
 
-    def require_device(self, settings: DeepSettings, device: str) -> None:
+    def require_device(self, settings: PolicyNetworkSettings, device: str) -> None:
         from evalkit_trainers.devices import check_device
 
         check_device(device)
@@ -64,11 +57,11 @@ class DeepTrainer(Trainer):
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
-        from evalkit_trainers.deep.training import Training, one_thread
+        from evalkit_trainers.policy_gradient.training import Training, one_thread
 
         for index, run in enumerate(runs):
             with one_thread():
-                training = Training(game, run, import_object(self.learner), device)
+                training = Training(game, run, resolve_name(self.learner), device)
             for _, step in self.stretches(run):
                 with one_thread():
                     is_finite = training.advance(step)
@@ -79,34 +72,34 @@ class DeepTrainer(Trainer):
 
 
 def _reward_objection(game: Game, reward: StepReward) -> str | None:
-    terms = game.reward_terms if isinstance(game, Rewarding) else ()
-    for name in (*reward.terms, *reward.shared, *reward.fading):
-        if name not in terms:
-            return f'"{game.name}" has no reward term "{name}". {choices(name, terms, "terms")}'
+    try:
+        game.term_weights(reward.terms | reward.shared | reward.fading)
+    except InputError as error:
+        return str(error)
     if reward.shaping != "none" and (objection := tree_objection(game, reward)):
         return f"Shaping by a potential: {objection}"
     return None
 
 
-class PPO(DeepTrainer):
+class PPO(PolicyNetworkTrainer):
     """Proximal policy optimisation (Schulman et al. 2017), with illegal actions masked."""
 
     version = 1
     settings = PPOSettings
-    learner = "evalkit_trainers.deep.ppo:Clipped"
+    learner = "evalkit_trainers.policy_gradient.ppo:PPOLearner"
 
 
-class TRPO(DeepTrainer):
+class TRPO(PolicyNetworkTrainer):
     """Trust region policy optimisation (Schulman et al. 2015), with illegal actions masked."""
 
     version = 1
     settings = TRPOSettings
-    learner = "evalkit_trainers.deep.trpo:TrustRegion"
+    learner = "evalkit_trainers.policy_gradient.trpo:TRPOLearner"
 
 
-class DAgger(DeepTrainer):
-    """Imitation of a teacher in the positions that the learner reaches (Ross et al. 2011)."""
+class DAgger(PolicyNetworkTrainer):
+    """DAggerLearner of a teacher in the positions that the learner reaches (Ross et al. 2011)."""
 
     version = 1
     settings = DAggerSettings
-    learner = "evalkit_trainers.deep.dagger:Imitation"
+    learner = "evalkit_trainers.policy_gradient.dagger:DAggerLearner"

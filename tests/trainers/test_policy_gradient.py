@@ -20,14 +20,19 @@ from evalkit._games.gin_rummy import rules
 from evalkit._games.gin_rummy.game import GinRummy
 from evalkit._games.registry import get_game
 from evalkit._random import deal_keys
-from evalkit_trainers.deep.actor_critic import advantages
-from evalkit_trainers.deep.learner import Batch, split
-from evalkit_trainers.deep.networks import make_network, weights_of
-from evalkit_trainers.deep.opponents import POOL, Opponents
-from evalkit_trainers.deep.player import NetworkPolicy, store_network
-from evalkit_trainers.deep.rollout import roll_out
-from evalkit_trainers.deep.settings import NetworkSettings, PPOSettings, StepReward, TRPOSettings
-from evalkit_trainers.deep.trpo import TrustRegion, conjugate_gradient
+from evalkit_trainers.policy_gradient.actor_critic import gae
+from evalkit_trainers.policy_gradient.learner import Batch, split
+from evalkit_trainers.policy_gradient.networks import make_network, weights_of
+from evalkit_trainers.policy_gradient.opponents import POOL, Opponents
+from evalkit_trainers.policy_gradient.player import NetworkPolicy, store_network
+from evalkit_trainers.policy_gradient.rollout import roll_out
+from evalkit_trainers.policy_gradient.settings import (
+    NetworkSettings,
+    PPOSettings,
+    StepReward,
+    TRPOSettings,
+)
+from evalkit_trainers.policy_gradient.trpo import TRPOLearner, conjugate_gradient
 
 GIN, LEDUC = get_game("gin-rummy"), get_game("leduc")
 KINDS = ["mlp", "recurrent", "conv", "set", "attention"]
@@ -101,7 +106,7 @@ def test_rewards_are_those_of_a_walk_through_each_game():
 def test_shaping_by_a_potential_changes_a_return_by_the_first_potential_only():
     rollout = rollout_of(LEDUC, 200)
     plain, shaped = (
-        advantages(rollout.rewards(reward, 0.9, 0), 0.0 * rollout.first, rollout.first, 0.9, 1)
+        gae(rollout.rewards(reward, 0.9, 0), 0.0 * rollout.first, rollout.first, 0.9, 1)
         for reward in (StepReward(), StepReward(shaping="showdown"))
     )
     potential = LEDUC.potentials()["showdown"][LEDUC.conceal(rollout.states[rollout.decisions])]
@@ -118,7 +123,7 @@ def test_advantages_are_those_of_stable_baselines():
     buffer = RolloutBuffer(50, Discrete(2), Discrete(2), "cpu", gae_lambda=0.8, gamma=0.9)
     buffer.rewards[:, 0], buffer.values[:, 0], buffer.episode_starts[:, 0] = rewards, values, first
     buffer.compute_returns_and_advantage(torch.zeros(1), np.array([True]))
-    ours = advantages(rewards, values, first, 0.9, 0.8)
+    ours = gae(rewards, values, first, 0.9, 0.8)
     assert ours == pytest.approx(buffer.advantages[:, 0], abs=1e-5)
 
 
@@ -133,7 +138,7 @@ def test_the_fisher_product_is_that_of_the_hessian_of_the_kl(kind):
     slope = flat([g.contiguous() for g in torch.autograd.grad(kl, parameters, create_graph=True)])
     vector = torch.tensor(np.random.default_rng(0).normal(size=len(slope)))
     expected = flat([g.contiguous() for g in torch.autograd.grad(slope @ vector, parameters)])
-    fisher = TrustRegion(actor, Run(0, TRPOSettings())).fisher(batch)
+    fisher = TRPOLearner(actor, Run(0, TRPOSettings())).fisher(batch)
     torch.testing.assert_close(fisher(vector), expected + 0.1 * vector)
 
 

@@ -12,14 +12,14 @@ from rlcard.utils import reorganize
 from scipy import stats
 
 from evalkit import _random
-from evalkit._agents.trainer import Diverged
+from evalkit._agents.trainer import Diverged, Run
 from evalkit._errors import InputError
 from evalkit._games.registry import get_game
 from evalkit_trainers import draws
-from evalkit_trainers.dqn import DQN
-from evalkit_trainers.neural import definition, kernel
-from evalkit_trainers.neural.state import SCALE, SHIFT, State, parts
-from evalkit_trainers.nfsp import NFSP, NFSPSettings
+from evalkit_trainers.nfsp import definition, kernel
+from evalkit_trainers.nfsp.dqn import DQN
+from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
+from evalkit_trainers.nfsp.state import SCALE, SHIFT, State, parts
 
 GAME = get_game("leduc")
 #: Small buffers, so that a short run fills them and wraps around.
@@ -84,10 +84,12 @@ def test_updates_match_rlcards_on_the_same_batches(monkeypatch):
     """Feed RLCard's own transitions to both, at the default rates and batch sizes."""
     settings = NFSPSettings(backend="torch", q_update_target_estimator_every=2)
     task, tree = NFSP().task(GAME, settings), GAME.tree
-    state = NFSP().start(task, settings, seed=3)
+    state = NFSP().start(task, Run(3, settings))
     agent, pairs = rlcard_twin(task, state, q_update_target_estimator_every=2)
-    q = definition.Stack(task, task.q, state.q, state.q_norm, "cpu")
-    average = definition.Stack(task, task.average, state.average, state.average_norm, "cpu")
+    q = definition.StackedNetworks(task, task.q, state.q, state.q_norm, "cpu")
+    average = definition.StackedNetworks(
+        task, task.average, state.average, state.average_norm, "cpu"
+    )
 
     rng = np.random.default_rng(0)
     decisions = rng.choice(np.flatnonzero(tree.legal), 300)
@@ -230,7 +232,7 @@ def test_a_run_that_diverges_says_so_and_the_others_go_on(train):
 
 def test_draws_are_those_of_the_library():
     keys = _random.deal_keys(0, count=5)
-    assert [draws.derive(key, 3) for key in keys] == _random.derive(keys, 3).tolist()
+    assert [draws.derive_key(key, 3) for key in keys] == _random.derive(keys, 3).tolist()
 
 
 def test_a_batch_is_a_uniform_sample_without_replacement():
@@ -247,7 +249,7 @@ def test_the_reservoir_keeps_early_and_late_decisions_alike():
     for _ in range(1500):
         reservoir = np.zeros(4, np.uint16)
         for decision in range(12):
-            draws.offer(reservoir, decision, decision, rng.random())
+            draws.add_to_reservoir(reservoir, decision, decision, rng.random())
         kept[reservoir] += 1
     assert stats.chisquare(kept).pvalue > 0.001
 

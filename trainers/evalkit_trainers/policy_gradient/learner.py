@@ -10,10 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evalkit._agents.policy import Policy
-from evalkit._agents.trainer import Arrays, Run
-from evalkit._games.game import State
-from evalkit_trainers.deep.networks import (
+from evalkit import Policy, Run
+from evalkit_trainers.policy_gradient.networks import (
+    Arrays,
     Inputs,
     Network,
     Recurrent,
@@ -21,8 +20,8 @@ from evalkit_trainers.deep.networks import (
     set_weights,
     weights_of,
 )
-from evalkit_trainers.deep.player import NetworkPolicy
-from evalkit_trainers.deep.rollout import Rollout
+from evalkit_trainers.policy_gradient.player import NetworkPolicy
+from evalkit_trainers.policy_gradient.rollout import Rollout
 
 #: Decisions in one pass of a network, so that its activations stay in the cache.
 CHUNK = 1024
@@ -53,7 +52,11 @@ class Batch:
 
     @classmethod
     def of(
-        cls, actor: Network, states: State, actions: NDArray[np.int64], first: NDArray[np.bool_]
+        cls,
+        actor: Network,
+        states: np.ndarray,
+        actions: NDArray[np.int64],
+        first: NDArray[np.bool_],
     ) -> "Batch":
         inputs, legal = actor.read(actor.game.observe(states)), actor.game.legal(states)
         whole = isinstance(actor, Recurrent)
@@ -99,16 +102,16 @@ def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) 
     return np.split(rows, np.unique(starts[np.searchsorted(starts, wanted, side="right") - 1])[1:])
 
 
-def probabilities(logs: Tensor) -> Tensor:
-    """As ``logs.exp()``, which is many times slower where it underflows, as masked logs do."""
-    return logs.softmax(1)
+def probabilities(log_probs: Tensor) -> Tensor:
+    """As ``log_probs.exp()``, which is many times slower where it underflows, as masked ones do."""
+    return log_probs.softmax(1)
 
 
-def entropy(logs: Tensor) -> Tensor:
-    return -(probabilities(logs) * logs).sum(1)
+def entropy(log_probs: Tensor) -> Tensor:
+    return -(probabilities(log_probs) * log_probs).sum(1)
 
 
-class Descent:
+class Optimizer:
     """Adam on one network, with the plan's minibatches, annealing and clipping."""
 
     def __init__(self, network: nn.Module, settings: Any) -> None:
@@ -149,7 +152,7 @@ class Descent:
 class Learner(ABC):
     def __init__(self, actor: Network, run: Run) -> None:
         self.actor, self.settings = actor, run.settings
-        self.descent = Descent(actor, run.settings)
+        self.optimizer = Optimizer(actor, run.settings)
 
     def behaviour(self, progress: float) -> Policy:
         """Who plays the learner's seat. `progress` is the share of the run that is done."""
@@ -162,7 +165,7 @@ class Learner(ABC):
         """Learn from one rollout, and give diagnostics."""
 
     def save(self) -> Arrays:
-        return nested(actor=self.descent.save())
+        return nested(actor=self.optimizer.save())
 
     def load(self, state: Arrays) -> None:
-        self.descent.load(part_of(state, "actor"))
+        self.optimizer.load(part_of(state, "actor"))

@@ -14,9 +14,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evalkit._random import Keys
-from evalkit_trainers.draws import choose, offer, sample, uniform
-from evalkit_trainers.neural.state import (
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, uniform
+from evalkit_trainers.nfsp.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,
     ADAM_EPSILON,
@@ -42,7 +41,7 @@ from evalkit_trainers.neural.state import (
 Transition = tuple[int, int]
 
 
-class Stack:
+class StackedNetworks:
     """Networks of one shape, each with its own BatchNorm statistics and Adam moments."""
 
     def __init__(
@@ -76,7 +75,7 @@ class Stack:
         )
 
         matrices = self.matrices[which]
-        weights, first, second = matrices.unbind(1)
+        weights, exp_avg, exp_avg_sq = matrices.unbind(1)
         leaf = weights.detach().requires_grad_()
         with torch.enable_grad():
             out = self._forward(leaf, mean, variance)
@@ -84,13 +83,13 @@ class Stack:
             (gradient,) = torch.autograd.grad((share * losses).sum(), leaf)
 
         # Written out, because torch.optim keeps one step count for a whole tensor.
-        first.mul_(ADAM_BETA_1).add_(gradient * (1 - ADAM_BETA_1))
-        second.mul_(ADAM_BETA_2).add_(gradient.square() * (1 - ADAM_BETA_2))
+        exp_avg.mul_(ADAM_BETA_1).add_(gradient * (1 - ADAM_BETA_1))
+        exp_avg_sq.mul_(ADAM_BETA_2).add_(gradient.square() * (1 - ADAM_BETA_2))
         steps = steps[:, None, None]
         rate = self._tensor(self.network.learning_rate / (1 - ADAM_BETA_1**steps))
         root = self._tensor(np.sqrt(1 - ADAM_BETA_2**steps))
         # The floor is lost beside epsilon; it spares `sqrt` its slow path for zeros.
-        weights.sub_(rate * first / (second.clamp(min=1e-36).sqrt() / root + ADAM_EPSILON))
+        weights.sub_(rate * exp_avg / (exp_avg_sq.clamp(min=1e-36).sqrt() / root + ADAM_EPSILON))
         self.matrices[which] = matrices
 
     def _forward(self, weights: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
@@ -108,7 +107,7 @@ class Stack:
 
 def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> Singles:
     """Networks × observations × actions."""
-    return Stack(task, network, matrices, norms, "cpu").outputs()
+    return StackedNetworks(task, network, matrices, norms, "cpu").outputs()
 
 
 @contextmanager
@@ -130,8 +129,8 @@ def advance(
     agents = len(states[0].q)
     # From here on, an agent's number is ``run * agents + agent``.
     state = State(*map(np.concatenate, zip(*states, strict=True)))
-    q = Stack(task, task.q, state.q, state.q_norm, device)
-    average = Stack(task, task.average, state.average, state.average_norm, device)
+    q = StackedNetworks(task, task.q, state.q, state.q_norm, device)
+    average = StackedNetworks(task, task.average, state.average, state.average_norm, device)
 
     for episode in range(max(map(len, keys))):
         values, logits = q.outputs(), average.outputs()
@@ -167,20 +166,20 @@ def play(
         agent = agents[player] if player < len(agents) else None
         legal, seen = task.legal[infoset], task.observation[infoset]
         if agent is None:
-            odds = np.ones(len(legal))
+            probs = np.ones(len(legal))
         elif responds[player]:
             last = task.epsilon_steps - 1
             progress = min(state.counts[agent, TRANSITIONS], last) / max(last, 1)
             epsilon = task.epsilon_start + (task.epsilon_end - task.epsilon_start) * progress
-            odds = np.full(len(legal), epsilon)
-            odds[_masked(values[agent, seen], legal).argmax()] += (1 - epsilon) * legal.sum()
+            probs = np.full(len(legal), epsilon)
+            probs[_masked(values[agent, seen], legal).argmax()] += (1 - epsilon) * legal.sum()
         else:
             masked = _masked(logits[agent, seen], legal)
-            odds = np.exp(masked - masked.max(), dtype=np.float64)
-        action = choose(odds, legal, uniform(key, draw))
+            probs = np.exp(masked - masked.max(), dtype=np.float64)
+        action = choose(probs, legal, uniform(key, draw))
         if agent is not None and responds[player] and len(logits):
             offered, decision = state.counts[agent, DECISIONS], seen * len(legal) + action
-            offer(state.reservoir[agent], offered, decision, uniform(key, draw + 1))
+            add_to_reservoir(state.reservoir[agent], offered, decision, uniform(key, draw + 1))
             state.counts[agent, DECISIONS] += 1
         sequences[player].append(infoset * len(legal) + action)
         nodes[player].append(node)
@@ -191,7 +190,13 @@ def play(
     }
 
 
-def feed(task: Task, state: State, fed: dict[int, Transition], q: Stack, average: Stack) -> None:
+def feed(
+    task: Task,
+    state: State,
+    fed: dict[int, Transition],
+    q: StackedNetworks,
+    average: StackedNetworks,
+) -> None:
     """Give agents a transition each, and update the networks that are due."""
     for agent, transition in fed.items():
         state.replay[agent, state.counts[agent, TRANSITIONS] % state.replay.shape[1]] = transition
@@ -207,21 +212,26 @@ def feed(task: Task, state: State, fed: dict[int, Transition], q: Stack, average
     if due := [agent for agent in fed if average_due[agent]]:
         batches = [_batch(state, a, task.average, state.reservoir[a, : kept[a]], 1) for a in due]
         state.counts[due, AVERAGE_UPDATES] += 1
-        average.learn(due, state.counts[due, AVERAGE_UPDATES], _tally(task, np.array(batches)))
+        average.learn(
+            due, state.counts[due, AVERAGE_UPDATES], _sum_by_cell(task, np.array(batches))
+        )
 
 
-def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: Stack) -> None:
+def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: StackedNetworks) -> None:
     """Double DQN: the network picks the next action, and the target network values it."""
     infoset, action = np.divmod(batches[..., 0], task.q.actions)
     node = batches[..., 1]
     following = task.infoset[node]
     seen, each = task.observation[following], np.arange(len(due))[:, None]
     best = _masked(q.outputs(due)[each, seen], task.legal[following]).argmax(axis=2)
-    future = np.where(following >= 0, state.target[due][each, seen, best], 0).astype(np.float64)
+    next_q = np.where(following >= 0, state.target[due][each, seen, best], 0).astype(np.float64)
     rewards = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
 
     cells = task.observation[infoset] * task.q.actions + action
-    counts, sums = _tally(task, cells), _tally(task, cells, rewards + task.discount * future)
+    counts, sums = (
+        _sum_by_cell(task, cells),
+        _sum_by_cell(task, cells, rewards + task.discount * next_q),
+    )
     updates = state.counts[due, Q_UPDATES]
     q.learn(due, updates + 1, counts, sums / counts.clip(min=1))
     if copied := np.array(due)[updates % task.target_every == 0].tolist():
@@ -236,7 +246,7 @@ def _batch(state: State, agent: int, network: Network, buffer: NDArray, stream: 
     return buffer[picks].astype(np.intp)
 
 
-def _tally(task: Task, cells: NDArray, weights: NDArray | None = None) -> NDArray:
+def _sum_by_cell(task: Task, cells: NDArray, weights: NDArray | None = None) -> NDArray:
     """Batches × observations × actions: the sum of `weights`, or the count, in each cell."""
     size = len(task.observations) * task.q.actions
     places = (cells + size * np.arange(len(cells))[:, None]).ravel()

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, field_validator, model_validator
 
-from evalkit._settings import Settings
+from evalkit import Settings
 from evalkit_trainers.rewards import Reward
 from evalkit_trainers.settings import Count, Layers, Rate, Share
 
@@ -70,7 +70,7 @@ class KeepBest(Settings):
     opponent: str = "best"
 
 
-class DeepSettings(Settings):
+class PolicyNetworkSettings(Settings):
     #: The learner's decisions. A move with no alternative is not one.
     steps: Count = 2_000_000
     checkpoint_every: Count = 500_000
@@ -120,7 +120,7 @@ class DeepSettings(Settings):
         return self.fixed_opponents + ([] if judge == "best" else [judge])
 
 
-class ActorCriticSettings(DeepSettings):
+class ActorCriticSettings(PolicyNetworkSettings):
     reward: StepReward = StepReward()
     discount: Share = 0.99
     gae_lambda: Share = 0.95
@@ -142,7 +142,7 @@ class TRPOSettings(ActorCriticSettings):
     fisher_share: float = Field(default=0.1, gt=0, le=1)
 
 
-class DAggerSettings(DeepSettings):
+class DAggerSettings(PolicyNetworkSettings):
     teacher: str = "expert"
     #: The teacher's share of the moves falls in a line from 1 to 0 at this share of the run.
     teacher_until: Share = 0.3

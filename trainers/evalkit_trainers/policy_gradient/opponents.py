@@ -7,12 +7,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.policy import Policy, View
-from evalkit._agents.trainer import Arrays
-from evalkit_trainers.deep.networks import Network, set_weights, weights_of
-from evalkit_trainers.deep.player import NetworkPolicy
-from evalkit_trainers.deep.settings import DeepSettings
+from evalkit import Policy, View, load_player
+from evalkit_trainers.policy_gradient.networks import Arrays, Network, set_weights, weights_of
+from evalkit_trainers.policy_gradient.player import NetworkPolicy
+from evalkit_trainers.policy_gradient.settings import PolicyNetworkSettings
 
 SELF, POOL = 0, 1
 
@@ -48,11 +46,11 @@ def ask(player: Policy, view: View) -> NDArray[np.integer]:
 class Opponents:
     """One member of the pool plays in each rollout, so that its moves make one batch."""
 
-    def __init__(self, actor: Network, settings: DeepSettings, root: Path) -> None:
+    def __init__(self, actor: Network, settings: PolicyNetworkSettings, root: Path) -> None:
         self._actor, self._past, self._settings = actor, copy.deepcopy(actor), settings
         self._names = ["self", "pool", *settings.fixed_opponents]
         self._players = [NetworkPolicy(actor), NetworkPolicy(self._past)] + [
-            make_player(parse_player(name), actor.game, root) for name in self._names[2:]
+            load_player(actor.game, name, root=root) for name in self._names[2:]
         ]
         self._uses_pool = any("pool" in stage for stage in settings.stages)
         self._pool = [weights_of(actor)] if self._uses_pool else []
@@ -63,10 +61,10 @@ class Opponents:
     def draw(self, games: int, progress: float, rng: np.random.Generator) -> Lineup:
         stage = next(s for s in self._settings.stages if progress < s.get("until", np.inf))
         if self._uses_pool:
-            odds = np.ones(len(self._pool))
+            priorities = np.ones(len(self._pool))
             if self._settings.pool.sampling == "pfsp":
-                odds = (1 - self._scores) ** 2 + 1e-3  # so that nobody drops out for good
-            self._member = rng.choice(len(odds), p=odds / odds.sum())
+                priorities = (1 - self._scores) ** 2 + 1e-3  # so that nobody drops out for good
+            self._member = rng.choice(len(priorities), p=priorities / priorities.sum())
             set_weights(self._past, self._pool[self._member])
         weights = np.array([stage.get(name, 0.0) for name in self._names])
         return Lineup(self._players, rng.choice(len(weights), games, p=weights / weights.sum()))

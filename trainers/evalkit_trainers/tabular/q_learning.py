@@ -7,13 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from evalkit import compiled
-from evalkit._agents.tabular.table import TablePolicy, tree_game
-from evalkit._agents.trainer import Checkpoint, Diverged, Run, Trainer
-from evalkit._games.game import Game
-from evalkit._random import Keys, deal_keys
-from evalkit._settings import Settings
-from evalkit_trainers.draws import choose, uniform
+from evalkit import (
+    Checkpoint,
+    Diverged,
+    Game,
+    Run,
+    Settings,
+    TablePolicy,
+    Trainer,
+    TreeGame,
+    compiled,
+)
+from evalkit_trainers.draws import Keys, choose, uniform
 from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
 from evalkit_trainers.settings import Count, Share
 
@@ -51,8 +56,8 @@ class QLearning(Trainer):
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
-        game, s = tree_game(game), runs[0].settings
-        tree = game.tree
+        assert isinstance(game, TreeGame)
+        tree, s = game.tree, runs[0].settings
         rules = (tree.children, tree.seat, tree.infoset, tree.legal)
         rewards = reward_tables(game, s.reward, s.discount)
         for index, run in enumerate(runs):
@@ -60,7 +65,7 @@ class QLearning(Trainer):
             for done, step in self.stretches(run):
                 for first in range(done, step, STRIDE):
                     episodes = np.arange(first, min(first + STRIDE, step))
-                    keys = deal_keys(run.seed, "train", count=len(episodes), first=first)
+                    keys = run.deals("train", count=len(episodes), first=first)
                     ends = [0, s.epsilon_decay_episodes], [s.epsilon_start, s.epsilon_end]
                     learns = (episodes[:, None] % 2 == [0, 1]) | (s.opponent == "self")
                     plan = (keys, game.start(keys), np.interp(episodes, *ends), learns)
@@ -87,7 +92,7 @@ def _learn(
     discount: float,
 ) -> None:
     (children, seats, infosets, legal), (arrival, departure) = rules, rewards
-    odds = np.zeros(legal.shape[1])
+    weights = np.zeros(legal.shape[1])
     # Each seat's last information set and action, which wait for what follows them.
     waiting = np.zeros((2, 2), dtype=np.int64)
     for episode in range(len(keys)):
@@ -96,7 +101,7 @@ def _learn(
         while True:
             infoset, mover = infosets[node], seats[node]
             best = 0.0 if infoset < 0 else -np.inf
-            for action in range(len(odds)):
+            for action in range(len(weights)):
                 if infoset >= 0 and legal[infoset, action]:
                     best = max(best, values[infoset, action])
             for seat in range(2):
@@ -107,8 +112,8 @@ def _learn(
             if infoset < 0:
                 break
             greedy = learns[episode, mover] and uniform(keys[episode], draw) >= epsilons[episode]
-            for action in range(len(odds)):
-                odds[action] = not greedy or values[infoset, action] == best
-            action = choose(odds, legal[infoset], uniform(keys[episode], draw + 1))
+            for action in range(len(weights)):
+                weights[action] = not greedy or values[infoset, action] == best
+            action = choose(weights, legal[infoset], uniform(keys[episode], draw + 1))
             waiting[mover, 0], waiting[mover, 1] = infoset, action
             node, draw = children[node, action], draw + 2

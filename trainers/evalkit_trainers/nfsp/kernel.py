@@ -6,10 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._random import Keys
 from evalkit_trainers.compiling import inner, outer
-from evalkit_trainers.draws import choose, offer, sample, uniform
-from evalkit_trainers.neural.kernel_network import (
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, uniform
+from evalkit_trainers.nfsp.kernel_network import (
     Scratch,
     adam,
     aligned,
@@ -19,8 +18,8 @@ from evalkit_trainers.neural.kernel_network import (
     scratch_for,
     with_mirrors,
 )
-from evalkit_trainers.neural.simd import LANES, copies, exp, if_less, load, store
-from evalkit_trainers.neural.state import (
+from evalkit_trainers.nfsp.simd import LANES, copies, exp, if_less, load, store
+from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
     COIN,
     DECISIONS,
@@ -48,11 +47,11 @@ class Batch(NamedTuple):
     #: By observation.
     row_of: NDArray[np.uint32]
     #: By observation and action; zero between batches.
-    tally: NDArray[np.int32]
+    histogram: NDArray[np.int32]
     #: How often each row is in the batch: in all, then with each action.
     counts: Singles
-    #: An agent's odds of each action.
-    odds: NDArray[np.float64]
+    #: An agent's probability of each action, up to a factor.
+    probs: NDArray[np.float64]
     #: Agents × moves: this episode's sequences, and the nodes where they were chosen.
     sequences: NDArray[np.int64]
     nodes: NDArray[np.int64]
@@ -88,10 +87,10 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
         lists=np.zeros((5, task.q.batch_size), dtype=np.uint32),
         targets=np.zeros(task.q.batch_size),
         row_of=np.zeros(observations, dtype=np.uint32),
-        tally=np.zeros(observations * actions, dtype=np.int32),
+        histogram=np.zeros(observations * actions, dtype=np.int32),
         counts=aligned(1 + actions, scratch.outputs.shape[1]),
         errors=aligned(task.q.batch_size),
-        odds=np.zeros(actions),
+        probs=np.zeros(actions),
         sequences=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
         nodes=np.zeros((2, len(task.legal) + 1), dtype=np.int64),
         moves=np.zeros(2, dtype=np.int64),
@@ -178,18 +177,18 @@ def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None
 @inner
 def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, b: Batch) -> None:
     network, weights, reservoir = task.average, state.average[agent, 0], state.reservoir[agent]
-    picks, tally, counts, out = b.average_picks, b.tally, b.counts, s.outputs
+    picks, histogram, counts, out = b.average_picks, b.histogram, b.counts, s.outputs
     update, actions = state.counts[agent, AVERAGE_UPDATES], network.actions
     sample(state.keys[agent, 1], update, size, b.taken, picks)
     for i in range(len(picks)):
-        tally[reservoir[picks[i]]] += 1
+        histogram[reservoir[picks[i]]] += 1
     rows = np.int64(0)
     for observation in range(len(s.rows)):
         times = 0
         for action in range(actions):
-            times += tally[observation * actions + action]
-            counts[1 + action, rows] = tally[observation * actions + action]
-            tally[observation * actions + action] = 0
+            times += histogram[observation * actions + action]
+            counts[1 + action, rows] = histogram[observation * actions + action]
+            histogram[observation * actions + action] = 0
         counts[0, rows], s.rows[rows] = times, observation
         rows += times > 0
 
@@ -200,10 +199,10 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
             highest = if_less(highest, load(out, action, j), load(out, action, j), highest)
         for action in range(actions):
             logit = load(out, action, j) - highest
-            # Below this, the odds would bring subnormal numbers into the backward pass.
-            odds = if_less(logit, -40.0, 0.0, exp(if_less(logit, -40.0, -40.0, logit)))
-            store(out, action, j, odds)
-            summed = summed + odds
+            # Below this, the probabilities would bring subnormal numbers into the backward pass.
+            probs = if_less(logit, -40.0, 0.0, exp(if_less(logit, -40.0, -40.0, logit)))
+            store(out, action, j, probs)
+            summed = summed + probs
         for action in range(actions):
             expected = load(out, action, j) / summed * load(counts, 0, j)
             store(out, action, j, (expected - load(counts, 1 + action, j)) / float(len(picks)))
@@ -215,7 +214,7 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
 @inner
 def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -> None:
     swapped = task.coin and uniform(key, COIN) < 0.5
-    odds, actions, draw, one = b.odds, task.q.actions, np.int64(MOVES), np.int64(1)
+    probs, actions, draw, one = b.probs, task.q.actions, np.int64(MOVES), np.int64(1)
     b.moves[0] = b.moves[1] = 0
     while task.infoset[node] >= 0:
         infoset, agent = task.infoset[node], task.seat[node] ^ np.int64(swapped)
@@ -228,22 +227,22 @@ def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -
             epsilon = task.epsilon_start + (task.epsilon_end - task.epsilon_start) * progress
             choices = 0
             for action in range(actions):
-                odds[action] = epsilon
+                probs[action] = epsilon
                 choices += legal[action]
-            odds[_best(s.outputs, 0, legal)] += (1 - epsilon) * choices
+            probs[_best(s.outputs, 0, legal)] += (1 - epsilon) * choices
         elif agent < len(state.average):
             forward(task.average, state.average[agent, 0], state.average_norm[agent], s, one)
             highest = s.outputs[_best(s.outputs, 0, legal), 0]
             for action in range(actions):
-                odds[action] = np.exp(np.float64(s.outputs[action, 0] - highest))
+                probs[action] = np.exp(np.float64(s.outputs[action, 0] - highest))
         else:
             for action in range(actions):
-                odds[action] = 1
-        action = choose(odds, legal, uniform(key, draw))
+                probs[action] = 1
+        action = choose(probs, legal, uniform(key, draw))
         if responds and agent < len(state.average):
             decision = task.observation[infoset] * actions + action
             offered = state.counts[agent, DECISIONS]
-            offer(state.reservoir[agent], offered, decision, uniform(key, draw + 1))
+            add_to_reservoir(state.reservoir[agent], offered, decision, uniform(key, draw + 1))
             state.counts[agent, DECISIONS] += 1
         b.sequences[agent, b.moves[agent]] = infoset * actions + action
         b.nodes[agent, b.moves[agent]] = node

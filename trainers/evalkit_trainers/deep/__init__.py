@@ -1,1 +1,0 @@
-"""Trainers of a policy network on any game: PPO, TRPO and DAgger."""

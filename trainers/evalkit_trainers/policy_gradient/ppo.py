@@ -1,0 +1,39 @@
+"""PPO's update of the actor: several epochs of Adam on the clipped surrogate objective.
+
+`ActorCritic.update` computes the advantages before it, and fits the critic after it.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evalkit_trainers.policy_gradient.actor_critic import ActorCritic
+from evalkit_trainers.policy_gradient.learner import Batch, entropy
+
+
+class PPOLearner(ActorCritic):
+    def update_actor(
+        self,
+        batch: Batch,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        progress: float,
+        rng: np.random.Generator,
+    ) -> dict[str, float]:
+        s, old_taken, logratios = self.settings, batch.taken(old_log_probs), []
+        for rows, minibatch in self.optimizer.minibatches(batch, rng):
+            log_probs = minibatch.log_probabilities(self.actor)
+            logratio = minibatch.taken(log_probs) - old_taken[rows]
+            ratio, advantage = logratio.exp(), advantages[rows]
+            surrogate = torch.min(
+                ratio * advantage, ratio.clamp(1 - s.clip, 1 + s.clip) * advantage
+            )
+            if s.entropy:
+                surrogate = surrogate + s.entropy * entropy(log_probs)
+            self.optimizer.step(-surrogate.mean(), progress)
+            logratios.append(logratio.detach())
+
+        logratio = torch.cat(logratios)[-len(batch) :]  # of the last epoch
+        approx_kl = (logratio.expm1() - logratio).mean()
+        clip_fraction = (logratio.expm1().abs() > s.clip).float().mean()
+        return {"kl": float(approx_kl), "clipped": float(clip_fraction)}
