@@ -14,31 +14,34 @@ import pyarrow.parquet as pq
 from evalkit._arena.log.format import TEXT_COLUMNS, read_header
 from evalkit._arena.play.loop import NO_MOVE
 from evalkit._arena.standings.recompute import recompute_log
-from evalkit._errors import InputError, choices, quoted
+from evalkit._errors import InputError, quoted
 from evalkit._games.boards.board import Board
 from evalkit._games.game import NOBODY, State, Valued
 from evalkit._games.registry import get_game
 from evalkit._moves.histories import Games, History
 from evalkit._moves.person.journal import FORMAT
-from evalkit._readers.tables import RawTable, folded, open_table, sniff
+from evalkit._readers.roles import Roles, folded
+from evalkit._readers.tables import RawTable, open_table, sniff
 from evalkit._text import Message, message
 
 MOST_GAMES = 20_000
 MOST_MOVES = 1_000_000
 
-#: Each role, and the names that its column may have.
-ROLES = {
-    "player": ("player", "participant", "pseudonym", "subject"),
-    "game": ("game", "game_number", "episode"),
-    "turn": ("turn", "ply", "move_number"),
-    "mover": ("mover", "by"),
-    "move": ("move", "action"),
-    "group": ("group",),
-    "opponent": ("opponent",),
-    "start": ("start",),
-    "rules": ("rules",),
-}
-_REQUIRED = ("player", "game", "turn", "mover", "move")
+_ROLES = Roles(
+    {
+        "player": ("player", "participant", "pseudonym", "subject"),
+        "game": ("game", "game_number", "episode"),
+        "turn": ("turn", "ply", "move_number"),
+        "mover": ("mover", "by"),
+        "move": ("move", "action"),
+        "group": ("group",),
+        "opponent": ("opponent",),
+        "start": ("start",),
+        "rules": ("rules",),
+    },
+    flag="--column {role}=NAME",
+    required=("player", "game", "turn", "mover", "move"),
+)
 _OWN_SIDE = {"player", "participant", "human", "agent"}
 _OTHER_SIDE = {"opponent", "computer"}
 
@@ -72,8 +75,7 @@ def valued_game(name: str) -> Valued:
 def read_log(path: Path, reading: Reading) -> Log:
     if sniff(path) == "parquet" and (header := _own_header(path)):
         return _from_game_log(path, _agreed(path, reading.game, {header["design"]["game"]}))
-    names = [name for names in ROLES.values() for name in names]
-    table = open_table(path, expect=[*names, *reading.columns.values()])
+    table = open_table(path, expect=[*_ROLES.known, *reading.columns.values()])
     if len(table.lines) > MOST_MOVES:
         raise InputError(f"{path}: the limit is {MOST_MOVES:,} moves. Split it by player.")
     if {"series", "format"} <= table.columns.keys() and table.integers("format").max() > FORMAT:
@@ -122,27 +124,15 @@ def _from_game_log(path: Path, game: Valued) -> Log:
 
 def _moves(table: RawTable, given: Mapping[str, str]) -> pd.DataFrame:
     """A column for each role, and each row's line."""
-    for role in given.keys() - ROLES.keys():
-        raise InputError(f'A move log has no role "{role}". {choices(role, ROLES, "roles")}')
-    moves = pd.DataFrame({"line": table.lines})
-    for role, names in ROLES.items():
-        found = [table.column(given[role])] if role in given else table.matching(names)
-        found = found if role in given else [c for c in found if c not in given.values()]
-        if len(found) > 1 or (not found and role in _REQUIRED):
-            trouble = f"{quoted(found)} could each be" if found else "no column is"
-            raise InputError(
-                f"{table.source}: {trouble} the {role}. Name it with --column {role}=NAME. A move "
-                f"log needs {quoted(_REQUIRED)}, and this has {quoted(table.columns)}."
-            )
+    moves = pd.DataFrame({"line": table.lines} | dict.fromkeys(_ROLES.names, ""))
+    for role, column in _ROLES.assign(table.columns, given, table.source).items():
         if role in ("game", "turn"):
-            moves[role] = table.integers(found[0])
-        elif role in ("player", "group") and found:
-            moves[role] = table.labels(found[0])
+            moves[role] = table.integers(column)
         else:
-            moves[role] = table.texts(found[0]) if found else ""
-        if role == "opponent" and found:
+            moves[role] = (table.labels if role in ("player", "group") else table.texts)(column)
+        if role == "opponent":
             # It may be blank, but two spellings of one name would split a player's games.
-            table.take(moves[role].to_numpy() != "").labels(found[0])
+            table.take(moves[role].to_numpy() != "").labels(column)
     return moves.sort_values(["player", "game", "turn"], kind="stable")
 
 
