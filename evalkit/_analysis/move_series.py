@@ -7,8 +7,6 @@ from evalkit._findings.records import Trajectories
 from evalkit._measures.measure import MEASURES, raw_file
 from evalkit._moves.histories import Games, History
 from evalkit._moves.measure import TrajectoryMeasure, TrajectorySettings
-from evalkit._moves.move_log import valued_game
-from evalkit._moves.trajectories import trajectories
 
 
 def of_study(results: Results) -> Trajectories | None:
@@ -22,6 +20,10 @@ def of_study(results: Results) -> Trajectories | None:
     ]
     if not series or not results.finished:
         return None
+    # These load the compiler, which no other report needs.
+    from evalkit._moves.move_log import valued_game
+    from evalkit._moves.trajectories import trajectories
+
     game, first = valued_game(str(plan.game)), TrajectorySettings(**series[0][1].settings)
     by_opponent = {str(one.opponent): (measure, one) for measure, one in reversed(series)}
     histories = []

@@ -47,14 +47,31 @@ def arena(
         agent, a table, a `Policy`, or a function ``(observation, legal) -> action``.
     games : int
         For each pairing; an even number.
+    seed : int
+        Decides the deals and the players' random draws. All pairings get the same deals.
     out : path, optional
         The Parquet log. A round robin that was stopped goes on from where it was.
-    on_fault, move_seconds
-        An illegal move, a crash, or a move slower than `move_seconds` forfeits the game, or is
-        replaced by a random move. Either way it is logged.
-    jobs, scheduler
-        Processes on this machine (all its cores, or with objects for players this process), or a
-        Dask scheduler's address. The results do not depend on them.
+    on_fault : {"forfeit", "random"}
+        Whether an illegal move, a crash or a time-out loses the game, or is replaced by a random
+        move. Either way it is logged.
+    move_seconds : float, optional
+        The longest that a move may take.
+    alpha : float
+        Intervals are at level 1 − alpha.
+    jobs : int, optional
+        How many processes play: by default one a core, or just this one if a player is an object.
+        The results do not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then play.
+    overwrite : bool
+        Replace `out` even if it holds something other than this round robin.
+    workspace : path
+        Where players' files, modules and studies are found.
+
+    Returns
+    -------
+    Standings
+        Each pairing's payoffs and rates with their intervals, and the players' ratings.
 
     Examples
     --------

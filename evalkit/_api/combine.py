@@ -43,11 +43,20 @@ def combine(
 
     Parameters
     ----------
-    throw, peg
-        Any players that `arena` takes.
-    out
+    throw, peg : str or object
+        The player that throws to the crib, and the one that pegs: any that `arena` takes.
+    out : path, optional
         Also write the player to this policy file, which plans and the arena can name. The parts
         must then be built-in players, policy files or checkpoints.
+    overwrite : bool
+        Replace `out` if it exists.
+    workspace : path
+        Where the parts are found, and what `out` is relative to.
+
+    Returns
+    -------
+    Policy
+        A player of the whole game.
 
     Examples
     --------

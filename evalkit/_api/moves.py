@@ -37,12 +37,40 @@ def moves(
 ) -> Findings:
     """Score every move in some logs, and test whether the players improved. It is exploratory.
 
-    `source` is a move log (CSV, Parquet, JSON Lines or xlsx), a game log from `arena`, a folder of
-    them, or a list. The findings compare each measure's Final phase with its Early one. Their
-    `trajectories` has the rest, with the DataFrames `moves`, `bins` and `players`.
+    Parameters
+    ----------
+    source : path, or list of paths
+        A move log (CSV, Parquet, JSON Lines or xlsx), a game log from `arena`, or a folder of them.
+    game : str, optional
+        Needed if the log does not name it.
+    baseline : str
+        The simple player that moves are compared with.
+    depth : int, optional
+        How far the search that values the moves looks ahead. By default the game's own.
+    margin : float, optional
+        How much worse the baseline's move must be to make a trap. By default the game's own.
+    window : int
+        How many games the Early and the Final phase each have.
+    alpha : float
+        The false-positive rate.
+    columns : dict, optional
+        The log's name for each column that it calls something else: ``{"player": "subject"}``.
+    numbered_from : {0, 1}, optional
+        If moves are written as numbers, the number of the first.
 
-    >>> found = evalkit.moves("moves", game="othello6")  # doctest: +SKIP
-    >>> found.trajectories.moves.query("gta == 0")  # doctest: +SKIP
+    Returns
+    -------
+    Findings
+        They compare each measure's Final phase with its Early one. Their `trajectories` has the
+        rest, with the DataFrames `moves`, `bins` and `players`.
+
+    Examples
+    --------
+    >>> players = ["greedy", "random"]
+    >>> _ = evalkit.arena("four-in-a-row", players, games=20, out="games.parquet", jobs=1)
+    >>> found = evalkit.moves("games.parquet", depth=2)
+    >>> found.status, "gvd" in found.trajectories.moves
+    ('exploratory', True)
     """
     sources = [source] if isinstance(source, str | os.PathLike) else list(source)
     if numbered_from not in (None, 0, 1):

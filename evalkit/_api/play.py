@@ -90,11 +90,35 @@ def play(
 ) -> Playing:
     """Serve a page on this machine where participants play a board game, each under a pseudonym.
 
-    It returns at once. Every move goes to a file for that participant in the folder `out`, which
-    `moves` reads. `opponent` is any player that `arena` takes.
+    Parameters
+    ----------
+    game : {"four-in-a-row", "othello6", "circle-cat"}
+        The board game.
+    opponent : str or object
+        Any player that `arena` takes.
+    games : int
+        For each participant; at most 1,000.
+    seat : {"first", "second", "alternate"}
+        When the participant moves.
+    seed : int
+        Decides, with the pseudonym, the games' chance and the opponent's random draws.
+    out : path
+        The folder for the move logs, one for each participant. `moves` reads it.
+    port : int
+        0 takes any free port.
+    workspace : path
+        Where the opponent is found, and what `out` is relative to.
 
-    >>> with evalkit.play("othello6", opponent="search(depth=2)") as page:  # doctest: +SKIP
-    ...     input(f"Play at {page.url}, then press Enter.")
+    Returns
+    -------
+    Playing
+        At once, while the page is served at its `url`. Call its `close`, or use a ``with`` block.
+
+    Examples
+    --------
+    >>> with evalkit.play("othello6", opponent="random") as page:
+    ...     page.url.startswith("http://127.0.0.1:"), page.folder.name
+    (True, 'moves')
     """
     if not isinstance(board := get_game(game), Board):
         raise InputError(

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import Seeds, command
+from evalkit._cli.options import Seeds, command, rare_collections
 
 _CHANGES: dict[str, tuple[Any, str]] = {
     "hypothesis": (str, "Start from this hypothesis only."),
@@ -47,6 +47,7 @@ def _changes(hidden: bool) -> Callable[[Any], Any]:
 @command
 @click.argument("name")
 @_changes(hidden=True)
+@rare_collections()
 def analyze(workspace: Path, name: str, **changes: Any) -> object:
     """Give the registered analysis, and no other."""
     return evalkit.analyze(name, workspace=workspace, **changes)
@@ -56,6 +57,7 @@ def analyze(workspace: Path, name: str, **changes: Any) -> object:
 @click.argument("name")
 @_changes(hidden=False)
 @click.option("--reason", default="", help="Why you are exploring. The report will show it.")
+@rare_collections()
 def explore(workspace: Path, name: str, reason: str, **changes: Any) -> object:
     """Give any other analysis, logged as exploratory."""
     return evalkit.explore(name, workspace=workspace, reason=reason, **changes)

@@ -1,9 +1,11 @@
 """The flags and the output that all commands share."""
 
 import functools
+import gc
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +30,21 @@ class Seeds(click.ParamType):
                 self.fail(f'"{part}" must rise, and by less than 100,000.')
             seeds += range(first, last + 1)
         return seeds
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """For a short command that runs no user's code, and would spend a fifth of its time in `gc`.
+
+    Most of its objects come from imports and live to the end, so sweeping them frees nothing.
+    """
+    usual = gc.get_threshold()
+    gc.set_threshold(1_000_000)
+    try:
+        yield
+    finally:
+        gc.freeze()  # Nor are they swept at exit.
+        gc.set_threshold(*usual)
 
 
 def column_names(pairs: tuple[str, ...]) -> dict[str, str]:

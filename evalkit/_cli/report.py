@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from evalkit._cli.options import command
+from evalkit._cli.options import command, rare_collections
+from evalkit._text import LANGUAGES
 
 
 @command
@@ -16,7 +17,9 @@ from evalkit._cli.options import command
     help="Write to this folder, and leave the workspace as it is.",
 )
 @click.option("--figures", is_flag=True, help="Also write each figure as SVG, PDF and PNG.")
-def report(name: str, out: Path | None, figures: bool, workspace: Path) -> Any:
+@click.option("--language", type=click.Choice(LANGUAGES), help="Only this one.  [default: both]")
+@rare_collections()
+def report(name: str, **options: Any) -> Any:
     """Write a study's report to reports/NAME/index.html.
 
     The page is one file, in English and Chinese. Beside it go the findings as JSON and, for a
@@ -24,4 +27,4 @@ def report(name: str, out: Path | None, figures: bool, workspace: Path) -> Any:
     """
     from evalkit._report.write import report
 
-    return report(name, workspace=workspace, out=out, figures=figures)
+    return report(name, **options)

@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from rich.cells import cell_len
 
-from evalkit._display.escaping import latex_text, markdown_text, printable
+from evalkit._display.escaping import latex_text, markdown_text, printable, spreadsheet_cell
 from evalkit._text import Message
 from evalkit._text.phrases import say
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 Cell = Message | str | int
 
@@ -117,6 +120,12 @@ class Table:
             return cell + padding if side == "l" else padding + cell
 
         return "\n".join("  ".join(map(padded, row, widths, self.align)).rstrip() for row in rows)
+
+
+def csv(frame: "pd.DataFrame") -> str:
+    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
+    return safe.to_csv(index=False, lineterminator="\n")
 
 
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:

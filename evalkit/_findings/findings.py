@@ -18,24 +18,66 @@ _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier")
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Findings(Scored, Printed):
-    """Tested hypotheses, with the data that they rest on."""
+    """Tested hypotheses, with the data that they rest on.
 
-    #: "confirmatory" if any finding is. Each finding has its own status.
+    ``findings["H1"]`` is one `Finding`, and iterating gives the ids. It prints as a table and
+    sentences, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    status : {"confirmatory", "exploratory"}
+        Confirmatory if any finding is. Each finding has its own status.
+    findings : tuple of Finding
+        One for each hypothesis.
+    title : str or dict by language
+        The study's question.
+    arms : tuple of str
+        In the plan's order.
+    labels, metrics : dict
+        The author's name for each arm that has one, and what each metric's numbers mean.
+    scores : pandas.DataFrame
+        One number a run, in the columns arm, seed, task, metric and value. The task is "" if there
+        are none. Values are normalised where the tasks have reference scores.
+    curves : pandas.DataFrame
+        The columns arm, seed, task, step, measure and value. Empty if the data have no steps.
+    summaries : tuple
+        Each arm's mean on each metric, and its IQM with an interval.
+    step_unit : str
+        What a step counts, such as "episodes".
+    correction : str
+        For testing several hypotheses: "holm", "benjamini-hochberg" or "none".
+    notes : tuple
+        What a reader must know about the whole. `str` gives each in English.
+    study : StudyRecord or None
+        What the lock, the ledger and the audit say. None where there was no plan.
+    source : str or None
+        The file that `compare` or `moves` read.
+    command : tuple of str
+        The command that computes these findings again, as its arguments.
+    standings : Standings or None
+        The registered round robin, if the plan has one.
+    trajectories : Trajectories or None
+        From `moves`, and in the report of a study with move-level measures.
+
+    Examples
+    --------
+    >>> findings = evalkit.analyze("example")
+    >>> list(findings), findings.arms
+    (['H1', 'H2'], ('old', 'new'))
+    >>> findings.to_frame()["metric"].tolist()
+    ['final', 'area']
+    """
+
     status: Status
     findings: tuple[Finding, ...]
     title: Text
     summaries: tuple[ArmSummary, ...] = ()
-    #: "holm", "benjamini-hochberg" or "none".
     correction: str = "holm"
     notes: tuple[Message, ...] = ()
-    #: None from `compare`, which has a `source` file in its place.
     study: StudyRecord | None = None
     source: str | None = None
-    #: The command that computes these findings again, as its arguments.
     command: tuple[str, ...] = ()
-    #: The registered round robin, if the plan has one.
     standings: Standings | None = None
-    #: From `moves`, and in the report of a study with move-level measures.
     trajectories: Trajectories | None = None
 
     def __getitem__(self, id: str) -> Finding:

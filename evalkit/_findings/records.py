@@ -15,32 +15,84 @@ Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 
 @dataclass(frozen=True, kw_only=True)
 class Finding:
-    """One hypothesis, tested. The estimate is treatment minus control, or minus `value`."""
+    """One hypothesis, tested.
+
+    Attributes
+    ----------
+    id : str
+        The hypothesis's name in the plan.
+    status : {"confirmatory", "exploratory"}
+        Confirmatory if it was registered before its runs, and tested as registered.
+    metric, treatment, control : str
+        What was compared. `control` is None where the treatment is compared with `value`.
+    n, n_control : int
+        How many units the treatment and the control have.
+    estimate : float
+        Treatment minus control, or minus `value`.
+    interval : tuple of float
+        At level 1 − `alpha`, not adjusted for the other hypotheses. An end may be infinite.
+    p, p_adjusted : float
+        Before and after the correction for the other hypotheses.
+    verdict : {"supported", "contradicted", "negligible", "inconclusive"}
+        What the corrected test allows one to say.
+    direction : str
+        The claim: "different", "higher", "lower", "equivalent" or "non-inferior".
+    test : str
+        Such as "sign-flip", "permutation", "paired-t" or "welch-t".
+    alpha : float
+        The level that it was tested at.
+    interval_method : str
+        How `interval` was made, such as "sign-flip", "t" or "percentile".
+    bootstrap_interval : tuple of float
+        The percentile bootstrap's interval, for comparison with published work.
+    treatment_estimate, control_estimate : float
+        Each side's own aggregate.
+    paired, one_sided : bool
+        Whether the arms are paired by seed, and whether all of `alpha` is spent on one side.
+    unit : {"seed", "deal", "player"}
+        What counts as one observation.
+    value, smallest_effect : float or None
+        The number that stands in place of a control, and the least difference that would matter.
+    effect_size : float or None
+        The standardised difference; None where there is no spread.
+    aggregate : str
+        How each arm's scores are combined, such as "mean" or "iqm".
+    tasks, seeds : tuple
+        The tasks that it rests on, and the seeds if they are not all of the study's.
+    statement, decision : str, dict by language, or None
+        The hypothesis in the author's words, and the action that the plan tied to this verdict.
+    attempt : int
+        Above 1 if earlier confirmatory studies in the workspace asked the same question.
+    reasons, notes : tuple
+        Why it has its status, and what else a reader must know, such as that a run diverged.
+        `str` gives each in English.
+
+    Examples
+    --------
+    >>> finding = evalkit.analyze("example")["H1"]
+    >>> finding.status, finding.treatment, finding.control, finding.verdict
+    ('confirmatory', 'new', 'old', 'supported')
+    >>> finding.interval[0] < finding.estimate < finding.interval[1]
+    True
+    """
 
     id: str
     status: Status
     metric: str
     treatment: str
     control: str | None
-    #: Seeds, or deals where `unit` says so. Unpaired, the treatment's.
     n: int
     estimate: float
-    #: At level 1 − alpha, not adjusted for the other hypotheses. An end may be infinite.
     interval: tuple[float, float]
     p: float
     p_adjusted: float
     verdict: Verdict
 
-    #: "different", "higher", "lower", "equivalent" or "non-inferior".
     direction: str
-    #: "sign-flip", "permutation", "paired-t" or "welch-t".
     test: str
     alpha: float
-    #: How `interval` was made, such as "sign-flip", "t" or "percentile".
     interval_method: str
-    #: The percentile bootstrap's interval, for comparison with published work.
     bootstrap_interval: tuple[float, float]
-    #: Each side's own aggregate.
     treatment_estimate: float
     control_estimate: float
     n_control: int
@@ -49,20 +101,14 @@ class Finding:
     unit: Literal["seed", "deal", "player"] = "seed"
     value: float | None = None
     smallest_effect: float | None = None
-    #: The standardised difference; None where there is no spread.
     effect_size: float | None = None
     aggregate: str = "mean"
     tasks: tuple[str, ...] = ()
-    #: The seeds that it rests on, if not all.
     seeds: tuple[int, ...] = ()
-    #: The hypothesis in the author's words, and what the plan tied to this verdict.
     statement: Text | None = None
     decision: Text | None = None
-    #: Above 1, earlier confirmatory studies in the workspace asked the same question.
     attempt: int = 1
-    #: Why it has its status.
     reasons: tuple[Message, ...] = ()
-    #: What a reader must know besides: too few seeds, a diverged run, a weak opponent.
     notes: tuple[Message, ...] = ()
 
 
@@ -222,15 +268,14 @@ class StudyRecord:
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Scored:
-    """Arms scored on metrics: the data that a finding rests on and is worded from."""
+    """Arms scored on metrics: the data that a finding rests on and is worded from.
 
-    #: In the plan's order; `labels` has the author's names for them, if any.
+    `Findings` documents the fields.
+    """
+
     arms: tuple[str, ...]
     labels: Mapping[str, Text] = field(default_factory=dict)
     metrics: Mapping[str, Metric]
-    #: Columns arm, seed, task, metric, value: one number a run. The task is "" if there are none.
-    #: Values are normalised where the tasks have reference scores.
     scores: pd.DataFrame
-    #: Columns arm, seed, task, step, measure, value. Empty if the data have no steps.
     curves: pd.DataFrame
     step_unit: str = "steps"

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
+from matplotlib.backends.backend_svg import FigureCanvasSVG, RendererSVG
 from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
@@ -115,8 +116,24 @@ class Canvas(Figure):
             self.savefig(content, format=format, dpi=300, metadata=_METADATA[format])
         return content.getvalue()
 
+    def page_svg(self) -> bytes:
+        """As `file` gives it, in two thirds of the time: `savefig` would draw everything twice."""
+        content = io.BytesIO()
+        with _settings(_SAVING):
+            _SvgCanvas(self).print_svg(content, metadata=_METADATA["svg"])
+        return content.getvalue()
+
     def _repr_svg_(self) -> str:
         return self.file("svg").decode()
+
+
+class _SvgCanvas(FigureCanvasSVG):
+    """Lays all figures out with one renderer, by which matplotlib remembers the sizes of texts."""
+
+    _measurer = RendererSVG(1, 1, io.StringIO())
+
+    def get_renderer(self) -> RendererSVG:
+        return self._measurer
 
 
 def drawn(

@@ -6,13 +6,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from evalkit._errors import InputError, choices
+from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
 from evalkit._report import fonts
 from evalkit._report.canvas import COLUMN, PAGE, Canvas, drawn
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart
-from evalkit._text import LANGUAGES
+from evalkit._report.languages import check_language
 
 
 def figures(
@@ -22,28 +22,31 @@ def figures(
 
     Parameters
     ----------
-    findings
-        From `analyze`, `explore` or `compare`.
-    language
-        "en" or "zh". There is a warning if no installed font has all the characters.
-    style
+    findings : Findings
+        From `analyze`, `explore`, `compare` or `moves`.
+    language : {"en", "zh"}
+        There is a warning if no installed font has all the characters.
+    style : dict, optional
         matplotlib rcParams to draw with, such as ``{"font.family": "serif"}``.
+
+    Returns
+    -------
+    dict of str to matplotlib.figure.Figure
+        Under the names that the figures' files have in a report.
 
     Examples
     --------
-    >>> figure = evalkit.figures(evalkit.analyze("scaling"))["slopes-H1"]  # doctest: +SKIP
-    >>> figure.axes[0].set_ylim(1.0, 1.4)  # doctest: +SKIP
-    >>> figure.savefig("slopes.pdf")  # doctest: +SKIP
+    >>> figure = evalkit.figures(evalkit.analyze("example"))["slopes-H1"]
+    >>> [label.get_text() for label in figure.axes[0].get_xticklabels()]
+    ['old', 'new']
+    >>> figure.savefig("slopes.pdf")
     """
     if not isinstance(findings, Findings):
         raise InputError(
             "figures takes what analyze, explore or compare returns, such as "
             f'evalkit.analyze("NAME"), not a {type(findings).__name__}.'
         )
-    if language not in LANGUAGES:
-        raise InputError(
-            f'There is no language "{language}". {choices(language, LANGUAGES, "languages")}'
-        )
+    check_language(language)
     found: dict[str, Figure] = {}
     text = ""
     for chart in exhibits(findings):

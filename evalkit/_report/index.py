@@ -5,17 +5,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evalkit._guard.status import StudyStatus
-from evalkit._report.page import render, whole_page
+from evalkit._report.page import Article, render, whole_page
 from evalkit._text import LANGUAGES, message
 
 
 def index_page(studies: Sequence[StudyStatus], reports: Path) -> str:
     """`reports` holds the pages written so far."""
     entries = [(study, _standing(study, reports / study.name)) for study in studies]
-    articles = {
-        language: render("index.html", entries=entries, language=language) for language in LANGUAGES
+    articles: dict[str, Article] = {
+        code: (render("index.html", entries=entries, language=code), {}) for code in LANGUAGES
     }
-    return whole_page(message("report.index_title"), articles, {})
+    return whole_page(message("report.index_title"), articles)
 
 
 def _standing(study: StudyStatus, folder: Path) -> str:

@@ -1,10 +1,11 @@
-"""The HTML pages. Each holds its text in every language, and shows one."""
+"""The HTML pages. Each holds its text in one language or several, and shows one."""
 
 import json
 import shlex
 from collections import Counter
-from collections.abc import Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import cache, partial
 from typing import Any
 
 import jinja2
@@ -18,31 +19,41 @@ from evalkit._report import fonts, methods, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.contents import SECTIONS
 from evalkit._report.exhibit import Chart, Sheet
-from evalkit._text import LANGUAGES, Message, message, phrases
+from evalkit._text import Message, message, phrases
+from evalkit._workers import aside
+
+#: One language's markup, and the class names of its figures' styles, by their rules.
+Article = tuple[Markup, dict[str, str]]
 
 
-def report_page(findings: Findings, exhibits: Sequence[Chart | Sheet]) -> str:
-    styles: dict[str, str] = {}
-    articles = {}
-    for language in LANGUAGES:
-        context = {
-            "findings": findings,
-            "study": findings.study,
-            "groups": by_status(findings.findings),
-            "exhibits": _Exhibits(exhibits, language, styles),
-            "glossary": methods.glossary(findings, [exhibit.name for exhibit in exhibits]),
-            "tasks": samples.task_count(findings),
-            "language": language,
-        }
-        sections = {name: render(f"sections/{name}.html", **context) for name in SECTIONS}
-        sections = {name: html for name, html in sections.items() if html.strip()}
-        articles[language] = render("report.html", sections=sections, **context)
-    return whole_page(phrases.authored(findings.title), articles, styles)
+def report_page(
+    findings: Findings, exhibits: Sequence[Chart | Sheet], languages: Sequence[str]
+) -> str:
+    first, *others = (partial(_article, findings, exhibits, language) for language in languages)
+    with ExitStack() as stack:
+        articles = [first, *(stack.enter_context(aside(other)) for other in others)]
+        by_language = {code: get() for code, get in zip(languages, articles, strict=True)}
+    return whole_page(phrases.authored(findings.title), by_language)
 
 
-def whole_page(title: Message, articles: dict[str, Markup], styles: dict[str, str]) -> str:
-    """`styles` has the figures' classes, by their rules."""
-    page = render("page.html", title=title, articles=articles, styles=styles, language=LANGUAGES[0])
+def _article(findings: Findings, exhibits: Sequence[Chart | Sheet], language: str) -> Article:
+    shown = _Exhibits(exhibits, language)
+    context = {
+        "findings": findings,
+        "study": findings.study,
+        "groups": by_status(findings.findings),
+        "exhibits": shown,
+        "glossary": methods.glossary(findings, [exhibit.name for exhibit in exhibits]),
+        "tasks": samples.task_count(findings),
+        "language": language,
+    }
+    sections = {name: render(f"sections/{name}.html", **context) for name in SECTIONS}
+    sections = {name: html for name, html in sections.items() if html.strip()}
+    return render("report.html", sections=sections, **context), shown.styles
+
+
+def whole_page(title: Message, articles: Mapping[str, Article]) -> str:
+    page = render("page.html", title=title, articles=articles, language=next(iter(articles)))
     return str(page) + "\n"
 
 
@@ -53,10 +64,9 @@ def render(template: str, **context: Any) -> Markup:
 class _Exhibits:
     """Hands a template the exhibits of a place, and numbers them in the order shown."""
 
-    def __init__(
-        self, exhibits: Sequence[Chart | Sheet], language: str, styles: dict[str, str]
-    ) -> None:
-        self._exhibits, self._language, self._styles = exhibits, language, styles
+    def __init__(self, exhibits: Sequence[Chart | Sheet], language: str) -> None:
+        self._exhibits, self._language = exhibits, language
+        self.styles: dict[str, str] = {}
         self._shown: Counter[type] = Counter()
 
     def charts(self, place: str) -> list[Chart]:
@@ -73,7 +83,7 @@ class _Exhibits:
         style = {"font.family": [fonts.BUNDLED]}
         canvas = drawn(chart.draw, self._language, PAGE if wide else COLUMN, style)
         prefix = f"{self._language}{number}{'w' if wide else 'n'}"
-        return Markup(svg.inline(canvas, chart.caption.text(self._language), prefix, self._styles))
+        return Markup(svg.inline(canvas, chart.caption.text(self._language), prefix, self.styles))
 
 
 @jinja2.pass_context

@@ -4,9 +4,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import pandas as pd
-
-from evalkit._display.escaping import latex_text, markdown_text, spreadsheet_cell
+from evalkit._display.escaping import latex_text, markdown_text
+from evalkit._display.table import csv
 from evalkit._findings.findings import Findings
 from evalkit._report import fonts, methods
 from evalkit._report.exhibit import Chart, Sheet
@@ -21,6 +20,7 @@ def written(folder: Path) -> set[str]:
     """
     files = {"scores.csv"}
     for language in LANGUAGES:
+        files |= {f"{language}/{name}" for name in ("methods.tex", "methods.md", "captions.md")}
         for table in folder.glob(f"{language}/*.tex"):
             names = {f"{table.stem}.csv", *(f"{language}/{table.stem}.{e}" for e in ("tex", "md"))}
             if all((folder / name).is_file() for name in names):
@@ -32,18 +32,12 @@ def written(folder: Path) -> set[str]:
     return files
 
 
-def csv(frame: pd.DataFrame) -> str:
-    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
-    return safe.to_csv(index=False, lineterminator="\n")
-
-
-def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
+def texts(findings: Findings, sheets: Sequence[Sheet], languages: Sequence[str]) -> dict[str, str]:
     """Each file's content, by its path in the paper's folder."""
     files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}
     if not findings.scores.empty:
         files["scores.csv"] = csv(findings.scores)
-    for language in LANGUAGES:
+    for language in languages:
         for sheet in sheets:
             files[f"{language}/{sheet.name}.tex"] = sheet.latex(language, sheet.name)
             files[f"{language}/{sheet.name}.md"] = sheet.markdown(language)
@@ -53,12 +47,14 @@ def texts(findings: Findings, sheets: Sequence[Sheet]) -> dict[str, str]:
     return files
 
 
-def pictures(charts: Sequence[Chart]) -> tuple[dict[str, bytes], list[str]]:
+def pictures(
+    charts: Sequence[Chart], languages: Sequence[str]
+) -> tuple[dict[str, bytes], list[str]]:
     """The figures' files, and what the user should be told about any that are left out."""
     files: dict[str, bytes] = {}
     missing = ""
     left_out = 0
-    for language in LANGUAGES:
+    for language in languages:
         captions = []
         for chart in charts:
             canvas = for_paper(chart, language)

@@ -30,7 +30,7 @@ def inline(canvas: Canvas, label: str, prefix: str, styles: dict[str, str]) -> s
     blocks = [t for t in canvas.findobj(Text) if "\n" in t.get_text() and t.get_visible()]
     for index, text in enumerate(blocks):
         text.set_gid(f"block-{index}")
-    root = ElementTree.fromstring(canvas.file("svg"))
+    root = ElementTree.fromstring(canvas.page_svg())
     for element in root.iter():
         element.tag = element.tag.rpartition("}")[2]
     for index, text in enumerate(blocks):
@@ -41,7 +41,7 @@ def inline(canvas: Canvas, label: str, prefix: str, styles: dict[str, str]) -> s
         element.attrib["id"]: f"{prefix}-{n}" for n, element in enumerate(root.findall(".//*[@id]"))
     }
     for element in root.iter():
-        _restyle(element, ids, styles)
+        _restyle(element, ids, styles, canvas.language)
     root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": label}
     return ElementTree.tostring(root, encoding="unicode")
 
@@ -77,7 +77,7 @@ def _prune(parent: Element) -> None:
     parent[:] = kept
 
 
-def _restyle(element: Element, ids: dict[str, str], styles: dict[str, str]) -> None:
+def _restyle(element: Element, ids: dict[str, str], styles: dict[str, str], language: str) -> None:
     attributes = element.attrib
     if "id" in attributes:
         attributes["id"] = ids[attributes["id"]]
@@ -94,4 +94,4 @@ def _restyle(element: Element, ids: dict[str, str], styles: dict[str, str]) -> N
         style = re.sub(r"font: ([^;]*?)([\d.]+px)", r"font: \1\2 var(--sans)", style)
         for colour, name in _VARIABLES.items():
             style = style.replace(colour, f"var(--{name})")
-        attributes["class"] = styles.setdefault(style, f"s{len(styles)}")
+        attributes["class"] = styles.setdefault(style, f"{language}{len(styles)}")

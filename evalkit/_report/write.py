@@ -1,26 +1,30 @@
-"""Write a report."""
+"""Write a report.
+
+The modules that draw are imported late, so that the index's audits can run while matplotlib loads.
+"""
 
 import errno
 import os
 import re
 import tempfile
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from evalkit._analysis.study import report_findings
+from evalkit._display.table import csv
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
 from evalkit._guard.status import status
-from evalkit._report import paper
-from evalkit._report.contents import exhibits
-from evalkit._report.exhibit import Chart, Sheet
-from evalkit._report.index import index_page
-from evalkit._report.page import report_page
+from evalkit._report.languages import check_language
 from evalkit._store.files import digest, replacing, write_atomically, write_json
+from evalkit._text import LANGUAGES
+from evalkit._workers import aside
 
 #: Holds the digest of the path that a report of `compare` or `moves` was made from.
 _SOURCE = ".source"
@@ -55,27 +59,45 @@ def report(
     workspace: str | os.PathLike[str] = ".",
     out: str | os.PathLike[str] | None = None,
     figures: bool = False,
+    language: str | None = None,
 ) -> Report:
     """Write a report: one HTML page, the findings as JSON, and the files for a paper.
 
     Parameters
     ----------
-    study
-        A study's name, or findings from `analyze`, `explore` or `compare`. A study is audited
-        first; if that fails, `GuardError` is raised and nothing is written.
-    out
+    study : str, path or Findings
+        A study's name, or findings from `analyze`, `explore`, `compare` or `moves`.
+    workspace : path
+        The folder with ``prereg/``, ``results/`` and ``reports/``.
+    out : path, optional
         The folder to write to. By default a study goes to ``reports/NAME``, with all its logged
         explorations, and ``reports/index.html`` is brought up to date; the findings of `compare`
         go to ``reports/compare-FILE``. If the workspace is read-only, a temporary folder is used.
-    figures
+    figures : bool
         Also write each figure as SVG, PDF and PNG. Once written, they are kept up to date.
+    language : {"en", "zh"}, optional
+        Write this language only, and remove an earlier report's files in the other.
+
+    Returns
+    -------
+    Report
+        Its `page` is the path of the HTML page, `files` are all that was written, and `notes` say
+        what was left out.
+
+    Raises
+    ------
+    GuardError
+        If the study is unfinished or fails its audit. Nothing is written.
 
     Examples
     --------
-    >>> evalkit.report("scaling").page  # doctest: +SKIP
-    PosixPath('reports/scaling/index.html')
+    >>> written = evalkit.report("example", language="en")
+    >>> written.page.as_posix()
+    'reports/example/index.html'
     """
     workspace = Path(workspace)
+    if language is not None:
+        check_language(language)
     if not isinstance(study, str | Path | Findings):
         raise InputError(
             "report takes a study's name, or what analyze, explore or compare returns, "
@@ -84,23 +106,28 @@ def report(
     if isinstance(study, Findings) and study.study and out is None:
         # reports/NAME is the whole study's, and no single exploration may take its place.
         study = study.study.name
-    findings = study if isinstance(study, Findings) else report_findings(study, workspace=workspace)
-    if out is not None:
-        return write_report(findings, Path(out), figures=figures)
+    has_index = out is None and not isinstance(study, Findings)
+    with aside(partial(status, workspace=workspace)) if has_index else nullcontext() as overview:
+        found = (
+            study if isinstance(study, Findings) else report_findings(study, workspace=workspace)
+        )
+        write = partial(write_report, found, figures=figures, language=language)
+        if out is not None:
+            return write(Path(out))
+        reports = workspace / "reports"
+        source = os.path.relpath(found.source, workspace) if found.source else ""
+        folder = reports / found.study.name if found.study else _folder_of(source, reports)
+        if not _writable(folder):
+            written = write(Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-")))
+            note = f"{folder} cannot be written to, so this is a temporary folder."
+            return replace(written, notes=(f"{note} --out chooses one.", *written.notes))
+        written = write(folder)
+        if overview is None:
+            write_atomically(folder / _SOURCE, digest(source))
+            return written
+        from evalkit._report.index import index_page
 
-    reports = workspace / "reports"
-    source = os.path.relpath(findings.source, workspace) if findings.source else ""
-    folder = reports / findings.study.name if findings.study else _folder_of(source, reports)
-    if not _writable(folder):
-        elsewhere = Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-"))
-        written = write_report(findings, elsewhere, figures=figures)
-        note = f"{folder} cannot be written to, so this is a temporary folder. --out chooses one."
-        return replace(written, notes=(note, *written.notes))
-    written = write_report(findings, folder, figures=figures)
-    if findings.study is None:
-        write_atomically(folder / _SOURCE, digest(source))
-        return written
-    _update(reports, {"index.html": index_page(status(workspace=workspace).studies, reports)})
+        write_atomically(reports / "index.html", index_page(overview().studies, reports))
     return replace(written, files=(*written.files, reports / "index.html"))
 
 
@@ -114,20 +141,33 @@ def _folder_of(source: str, reports: Path) -> Path:
     return folder
 
 
-def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> Report:
+def write_report(
+    findings: Findings, folder: Path, *, figures: bool = False, language: str | None = None
+) -> Report:
     """The same findings give the same bytes. Nothing is written until all is drawn."""
+    from evalkit._report import paper
+    from evalkit._report.contents import exhibits
+    from evalkit._report.exhibit import Chart, Sheet
+    from evalkit._report.page import report_page
+
+    languages = LANGUAGES if language is None else (language,)
     shown = exhibits(findings)
-    texts = paper.texts(findings, [sheet for sheet in shown if isinstance(sheet, Sheet)])
+    texts = paper.texts(findings, [sheet for sheet in shown if isinstance(sheet, Sheet)], languages)
     pictures: dict[str, bytes] = {}
     notes: list[str] = []
     # Figures from an earlier call must not stay behind, showing other numbers than the page.
-    if figures or (folder / "paper/en/captions.md").exists():
-        pictures, notes = paper.pictures([chart for chart in shown if isinstance(chart, Chart)])
-    page = report_page(findings, shown)
+    if figures or any((folder / "paper" / each / "captions.md").exists() for each in LANGUAGES):
+        pictures, notes = paper.pictures(
+            [chart for chart in shown if isinstance(chart, Chart)], languages
+        )
+    page = report_page(findings, shown, languages)
 
-    # Nor may any file of an exhibit that this report no longer has.
+    # Nor may any file of an exhibit or a language that this report no longer has.
     for stale in paper.written(folder / "paper") - {*texts, *pictures}:
         (folder / "paper" / stale).unlink(missing_ok=True)
+    for other in set(LANGUAGES) - set(languages):
+        with suppress(OSError):  # It stays if it holds files of the user's own.
+            (folder / "paper" / other).rmdir()
     files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
@@ -137,7 +177,7 @@ def write_report(findings: Findings, folder: Path, *, figures: bool = False) -> 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
     """As Parquet, or as CSV if the name says so."""
     if path.suffix.lower() == ".csv":
-        write_atomically(path, paper.csv(frame))
+        write_atomically(path, csv(frame))
         return
     with replacing(path) as scratch:
         frame.to_parquet(scratch, index=False)

@@ -17,14 +17,14 @@ MARKUP = '</title></text><script>window.ran = 1</script><img src="x.png"> $a$ {b
 @pytest.fixture
 def visit(browser):
     """Opens a page, and fails the test if it logged an error or asked for anything."""
-    pages, faults = [], []
+    pages, errors = [], []
 
     def open_page(report, fragment="", **options):
         page = browser.new_page(**options)
         address = report.page.as_uri()
-        page.on("console", lambda line: line.type == "error" and faults.append(line.text))
-        page.on("pageerror", faults.append)
-        page.on("request", lambda r: r.url.startswith(address) or faults.append(r.url))
+        page.on("console", lambda line: line.type == "error" and errors.append(line.text))
+        page.on("pageerror", errors.append)
+        page.on("request", lambda r: r.url.startswith(address) or errors.append(r.url))
         page.goto(address + fragment)
         pages.append(page)
         return page
@@ -32,7 +32,7 @@ def visit(browser):
     yield open_page
     for page in pages:
         page.close()
-    assert not faults
+    assert not errors
 
 
 @pytest.fixture(scope="module")
@@ -169,3 +169,12 @@ def test_a_dark_page_prints_dark_on_white(visit, written):
     page.emulate_media(media="print")
     assert label.evaluate("text => getComputedStyle(text).fill") == "rgb(28, 28, 30)"
     assert not page.locator(".languages").is_visible()
+
+
+@pytest.mark.parametrize(("language", "start"), [("en", "Does dividing"), ("zh", "把奖励")])
+def test_a_page_in_one_language_shows_it_to_any_reader(visit, make, tmp_path, language, start):
+    written = write_report(make(metrics=1), tmp_path, language=language)
+    page = visit(written, "#zh" if language == "en" else "#en")
+    assert page.locator("h1:visible").inner_text().startswith(start)
+    assert page.locator("[name=language]").count() == 0
+    assert page.locator("html.scripted").get_attribute("lang") == language

@@ -17,12 +17,14 @@ import pytest
 from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
+from evalkit._display import table
 from evalkit._errors import InputError
 from evalkit._report import fonts, paper
 from evalkit._report.contents import exhibits
 from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import figures
 from evalkit._report.write import write_report
+from evalkit._text import LANGUAGES
 
 AWKWARD = ["=1+1", r"[a_b] & 50% $x^2$ #1 {\it y} ~|<b>*z*`q`--"]
 
@@ -37,7 +39,7 @@ def only(findings, kind, name=""):
 
 @pytest.fixture(scope="module")
 def awkward(make):
-    return paper.texts(found := make(AWKWARD, metrics=1), only(found, Sheet))
+    return paper.texts(found := make(AWKWARD, metrics=1), only(found, Sheet), LANGUAGES)
 
 
 def test_the_same_data_give_the_same_bytes_in_another_process(written, tmp_path):
@@ -77,7 +79,7 @@ def test_no_cell_of_a_csv_is_a_formula(awkward):
     cells = {cell for text in tables for row in csv.reader(text.splitlines()) for cell in row}
     assert {"'=1+1", AWKWARD[1]} <= cells
     assert not any(cell.startswith("=") for cell in cells)
-    assert paper.csv(pd.DataFrame({"x": [-0.5]})) == "x\n-0.5\n"
+    assert table.csv(pd.DataFrame({"x": [-0.5]})) == "x\n-0.5\n"
 
 
 def test_markdown_reads_back_as_the_names(awkward):
@@ -109,8 +111,8 @@ def test_the_tables_compile(awkward, make, tmp_path):
 
 def test_figures_are_written_in_three_formats_with_the_same_bytes(findings):
     charts = only(findings, Chart, "slopes-H1")
-    files, _ = paper.pictures(charts)
-    assert files == paper.pictures(charts)[0]
+    files, _ = paper.pictures(charts, LANGUAGES)
+    assert files == paper.pictures(charts, LANGUAGES)[0]
     assert files["en/slopes-H1.pdf"].startswith(b"%PDF")
     assert b"/Type3" not in files["en/slopes-H1.pdf"]
     assert files["en/slopes-H1.png"].startswith(b"\x89PNG")
@@ -119,7 +121,7 @@ def test_figures_are_written_in_three_formats_with_the_same_bytes(findings):
 
 def test_without_a_chinese_font_nothing_comes_out_as_boxes(findings, monkeypatch):
     monkeypatch.setattr(fonts, "families", lambda: [fonts.BUNDLED])
-    files, [note] = paper.pictures(only(findings, Chart, "slopes-H1"))
+    files, [note] = paper.pictures(only(findings, Chart, "slopes-H1"), LANGUAGES)
     assert {"en/slopes-H1.png", "zh/slopes-H1.svg"} <= set(files)
     assert not {"zh/slopes-H1.png", "zh/slopes-H1.pdf"} & set(files)
     assert "fonts-noto-cjk" in note

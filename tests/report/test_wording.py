@@ -7,10 +7,12 @@ from typing import Literal, get_args
 import pandas as pd
 import pytest
 
+from evalkit._arena.standings.records import Aivat
 from evalkit._display import numerals
 from evalkit._findings import wording
 from evalkit._findings.records import Verdict
 from evalkit._findings.scores import Question, answer
+from evalkit._report import sheets
 from evalkit._stats import claims
 from evalkit._text import LANGUAGES, phrases
 
@@ -139,3 +141,14 @@ def test_names_stay_text_in_a_terminal_and_a_notebook(findings):
     marked = replace(findings, title="<i>x</i>", labels={"scaled": "[red]\x1b[2J<b>y"})
     assert "\x1b" not in str(marked) and "[red]" in str(marked)
     assert "<i>" not in marked._repr_html_() and "&lt;b&gt;y" in marked._repr_html_()
+
+
+def test_the_terminal_and_the_report_show_every_figure_of_a_pairing(findings):
+    extras = {"opponent_payoff": 0.77, "aivat": Aivat(payoff=0.33, interval=(0.3, 0.4), saving=6.6)}
+    first, *rest = findings.standings.pairings
+    pairings = (replace(first, seconds=(1.25, 9.75), **extras), *rest)
+    found = replace(findings, standings=replace(findings.standings, pairings=pairings))
+    sheet = next(sheets.of_arena(found))
+    for shown in (str(found), found._repr_html_(), sheet.markdown("en"), sheet.latex("en", "x")):
+        for part in ("+0.770", "+0.330 (+0.300 to +0.400)", "6.6×", "1.25", "9.75", "Seat 1"):
+            assert part in shown

@@ -18,26 +18,52 @@ _CROSS_TABLE_PLAYERS = 10
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Standings(Printed):
-    """The results of a round robin. ``standings["a", "b"]`` is a pairing from `a`'s side."""
+    """The results of a round robin. ``standings["a", "b"]`` is a pairing from `a`'s side.
 
-    #: None for someone else's log that names no game.
+    Attributes
+    ----------
+    game : str or None
+        None for someone else's log that names no game.
+    units : str
+        Of a payoff, such as "big blinds".
+    players : tuple of str
+        In the order that they were named.
+    pairings : tuple
+        Each pair of players once, `a` being the one named first. A pairing has `games`, `payoff`
+        and its `interval`, `win_rate`, `draw_rate`, `loss_rate`, `p`, `p_adjusted`, `seats` and
+        `faults`, and where they are known `exact` and `aivat`.
+    ratings : tuple
+        In the order of `players`. Each has a Bradley-Terry `rating` in Elo points with its
+        `interval`, and a `nash_weight` and `nash_average`.
+    unit : {"deal", "seed"}
+        What counts as one observation. With deals, the results are about these particular players.
+        With training seeds, they are about the algorithms.
+    alpha : float
+        Intervals are at level 1 − alpha.
+    exploitability : dict
+        By player, where known; the mean over the seeds if there are several.
+    cycles : tuple
+        Players of whom each beats the next and the last the first, with `p_adjusted` ≤ alpha.
+    notes : tuple
+        What a reader must know besides. `str` gives each in English.
+
+    Examples
+    --------
+    >>> standings = evalkit.arena("leduc", ["always-raise", "random"], games=2_000, jobs=1)
+    >>> standings.players
+    ('always-raise', 'random')
+    >>> round(standings["random", "always-raise"].exact, 3)
+    -1.185
+    """
+
     game: str | None
-    #: Of a payoff, such as "big blinds".
     units: str
-    #: In the order named.
     players: tuple[str, ...]
-    #: Each pair of players once, `a` being the one named first.
     pairings: tuple[Pairing, ...]
-    #: In the order of `players`.
     ratings: tuple[Rating, ...] = ()
-    #: What is resampled: a deal with its two games (the claim is about these very players), or a
-    #: training seed (it is about the algorithms).
     unit: Literal["deal", "seed"] = "deal"
-    #: Intervals are at level 1 − alpha.
     alpha: float = 0.05
-    #: By player, where known; the mean over the seeds if there are several.
     exploitability: Mapping[str, float] = field(default_factory=dict)
-    #: Players of whom each beats the next and the last the first, with `p_adjusted` ≤ alpha.
     cycles: tuple[tuple[str, ...], ...] = ()
     notes: tuple[Message, ...] = ()
 

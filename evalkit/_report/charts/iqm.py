@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+import pandas as pd
+
 from evalkit._findings import wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import ArmSummary
@@ -26,13 +28,18 @@ def charts(findings: Findings) -> Iterator[Chart]:
                     message("report.chart_iqm", metric=wording.metric(findings, metric)),
                     message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
                 ),
-                draw=partial(_draw, findings, metric, summaries),
+                draw=partial(_draw, findings, metric, summaries, samples.by_seed(findings, metric)),
                 wide=not parts.few(findings),
             )
 
 
-def _draw(findings: Findings, metric: str, summaries: Sequence[ArmSummary], canvas: Canvas) -> None:
-    values = samples.by_seed(findings, metric)
+def _draw(
+    findings: Findings,
+    metric: str,
+    summaries: Sequence[ArmSummary],
+    values: pd.DataFrame,
+    canvas: Canvas,
+) -> None:
     mark = _MARK if canvas.is_wide else max(_MARK, min(1.8 / len(summaries), 0.7))
     rows = parts.Rows.of(canvas, [wording.arm(findings, s.arm) for s in summaries], mark)
     what = wording.titled(findings, metric)

@@ -9,13 +9,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator
+from matplotlib.ticker import Formatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._findings import wording
 from evalkit._findings.findings import Findings
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, TEXT, Canvas, ems, height
 from evalkit._text import Message
+
+_UNITS = {"en": ((1e9, "G"), (1e6, "M"), (1e3, "k")), "zh": ((1e8, "亿"), (1e4, "万"))}
 
 
 def few(findings: Findings) -> bool:
@@ -54,21 +56,28 @@ def canvas_of(ax: Axes) -> Canvas:
 
 def ticks(axis: Axis, most: int, language: str) -> None:
     """At most so many round numbers, with large ones cut short: 300k, or 30万."""
-    units = {"en": ((1e9, "G"), (1e6, "M"), (1e3, "k")), "zh": ((1e8, "亿"), (1e4, "万"))}[language]
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(_Short(language))
 
-    def label(value: float, _: int | None) -> str:
-        places = axis.get_majorticklocs()
-        top = np.abs(places).max()
-        size, unit = next(((s, u) for s, u in units if top >= max(s, 1e4)), (1, ""))
+
+class _Short(Formatter):
+    def __init__(self, language: str) -> None:
+        self._units = _UNITS[language]
+        self._places: list[float] = []
+
+    def set_locs(self, locs: Sequence[float]) -> None:
+        self._places = list(locs)
+
+    def __call__(self, value: float, pos: int | None = None) -> str:
+        places = self._places or [value]
+        top = max(map(abs, places))
+        size, unit = next(((s, u) for s, u in self._units if top >= max(s, 1e4)), (1, ""))
         step = (places[1] - places[0]) / size if len(places) > 1 else 1
         decimals = max(-math.floor(math.log10(step) + 1e-6), 0)
         if abs(value) < step * size * 1e-6:
             return "0"
         text = f"{value / size:.{decimals}f}" if decimals < 7 else f"{value:.8g}"
         return text.replace("-", "−") + unit
-
-    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(label))
 
 
 def limits(values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,7 +15,6 @@ from evalkit._display import numerals
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Trajectories, Trap
 from evalkit._findings.trajectory_tables import WINS, short
-from evalkit._games.boards.board import Board
 from evalkit._games.game import NOBODY
 from evalkit._games.registry import get_game
 from evalkit._moves.phases import BIN
@@ -23,6 +22,9 @@ from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, MUTED, PAPER, Can
 from evalkit._report.charts import parts
 from evalkit._report.exhibit import Chart
 from evalkit._text import message, phrases
+
+if TYPE_CHECKING:
+    from evalkit._games.boards.board import Board
 
 #: The greedy, played and best moves.
 _MARKS = (("greedy", COLOURS[1]), ("played", COLOURS[0]), ("best", COLOURS[2]))
@@ -46,6 +48,8 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 ),
                 wide=True,
             )
+    from evalkit._games.boards.board import Board  # Loads the compiler.
+
     if found.traps and isinstance(board := get_game(found.game), Board):
         yield Chart(
             name="traps",
@@ -81,7 +85,7 @@ def _draw_bins(
         parts.legend(canvas, findings, groups, pens)
 
 
-def _draw_traps(board: Board, traps: Sequence[Trap], canvas: Canvas) -> None:
+def _draw_traps(board: "Board", traps: Sequence[Trap], canvas: Canvas) -> None:
     columns = 3 if canvas.is_wide else 2
     rows = math.ceil(len(traps) / columns)
     width, height = (max(getattr(cell, axis) for cell in board.cells) + 1.8 for axis in "xy")
@@ -94,7 +98,7 @@ def _draw_traps(board: Board, traps: Sequence[Trap], canvas: Canvas) -> None:
         _draw_board(ax, board, trap, 6.5 if canvas.is_wide else 5)
 
 
-def _draw_board(ax: Axes, board: Board, trap: Trap, size: float) -> None:
+def _draw_board(ax: Axes, board: "Board", trap: Trap, size: float) -> None:
     seat = board.to_move(trap.state)[0]
     looks = {NOBODY: (GRID, GRID, 0.14), seat: (MUTED, MUTED, 0.4), 1 - seat: (PAPER, INK, 0.38)}
     circles = [

@@ -12,7 +12,7 @@
   };
   const named = (text) => switches.find((input) => text.split("-")[0] === input.value);
   const follow = () => named(location.hash.slice(1));
-  speak(follow() ?? named(navigator.language) ?? switches[0]);
+  if (switches.length) speak(follow() ?? named(navigator.language) ?? switches[0]);
   addEventListener("hashchange", () => follow() && speak(follow()));
   for (const input of switches) {
     input.addEventListener("change", () => {
