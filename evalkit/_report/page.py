@@ -3,7 +3,7 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import cache, partial
 from typing import Any
@@ -31,7 +31,8 @@ def report_page(
 ) -> str:
     first, *others = (partial(_article, findings, exhibits, language) for language in languages)
     with ExitStack() as stack:
-        articles = [first, *(stack.enter_context(aside(other)) for other in others)]
+        articles: list[Callable[[], Article]] = [first]
+        articles += (stack.enter_context(aside(other)) for other in others)
         by_language = {code: get() for code, get in zip(languages, articles, strict=True)}
     return whole_page(phrases.authored(findings.title), by_language)
 

@@ -38,7 +38,7 @@ def pairings_table(
         yield _head("adjusted"), numerals.p_value(p.p_adjusted, alpha)
         yield _head("exact"), "" if p.exact is None else write(p.exact)
         yield estimate("their_payoff", None if zero_sum else p.opponent_payoff, p.opponent_interval)
-        yield estimate("aivat", p.aivat and p.aivat.payoff, (p.aivat or p).interval)
+        yield estimate("aivat", p.aivat.payoff if p.aivat else None, (p.aivat or p).interval)
         yield _head("saving"), f"{p.aivat.saving:,.1f}×".replace("inf×", "∞") if p.aivat else ""
         yield _head("won", alpha), _estimate(p.win_rate, p.win_interval, share)
         yield _head("drawn"), share(p.draw_rate)
