@@ -10,13 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from evalkit._agents.global_generators import global_generators, seed_global_generators
 from evalkit._agents.policy import ILLEGAL, Policy, StoredPolicy, View
-from evalkit._agents.rlcard import (
-    RLCardPolicy,
-    global_generators,
-    rlcard_agents,
-    seed_global_generators,
-)
+from evalkit._agents.rlcard import RLCardPolicy, rlcard_agents
 from evalkit._agents.stored import build_policy, load_policy
 from evalkit._agents.tabular.table import TablePolicy
 from evalkit._agents.tabular.tabulate import tabulate

@@ -12,7 +12,7 @@ from evalkit._errors import InputError
 from evalkit._games.cribbage import rules
 from evalkit._games.cribbage.by_name import cribbage_score, cribbage_throws
 from evalkit._games.cribbage.game import lined_up
-from evalkit._games.cribbage.scoring import score_distribution, score_hands
+from evalkit._games.cribbage.scoring import score_hands
 from evalkit._games.cribbage.throws import OUTCOMES, throw_totals, throw_values
 from evalkit._games.game import NOBODY
 from evalkit._games.registry import get_game
@@ -27,6 +27,14 @@ PUBLISHED = [
     *(388740, 51680, 317340, 19656, 90100, 9168, 58248, 11196, 2708, 0),
     *(8068, 2496, 444, 356, 3680, 0, 0, 0, 76, 4),
 ]
+
+
+def score_distribution(is_crib=False):
+    """How many of the 12,994,800 hands with a starter score 0, 1, … 29."""
+    cards = [1 << card for card in range(52)]
+    fours = np.fromiter(map(sum, combinations(cards, 4)), np.int64)
+    scores = (score_hands(fours[fours & starter == 0], starter, is_crib) for starter in cards)
+    return np.sum([np.bincount(points, minlength=30) for points in scores], axis=0)
 
 
 def mask(cards):

@@ -32,7 +32,7 @@ _ON_RIM = (_ROW % (SIZE - 1) == 0) | (_COLUMN % (SIZE - 1) == 0)
 #: Each cell's bit in its own word, and then as a mask in each of the two.
 _BIT = np.where(_ON_RIM, _ON_RIM.cumsum() - 1, _COLUMN + (17 * _ROW + 1) // 2 - 10)
 _INNER_BIT, _RIM_BIT = np.where(_ON_RIM, 0, 1 << _BIT), np.where(_ON_RIM, 1 << _BIT, 0)
-_INSIDE, _RIM = int(_INNER_BIT.sum()), int(_RIM_BIT.sum())
+_INSIDE = int(_INNER_BIT.sum())
 #: For each cell of the rim, the inner cells beside it.
 _BESIDE = ((_APART[_ON_RIM] == 1) * _INNER_BIT).sum(axis=1)
 #: By the seat to move, for `estimate`: 20 × the log-odds that the waller wins. They come from

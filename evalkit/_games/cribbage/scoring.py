@@ -1,7 +1,5 @@
 """What cards are worth, in the show and in pegging. Sets of cards are masks."""
 
-from itertools import combinations
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -77,11 +75,3 @@ def score_hands(fours: NDArray[np.int64], starter: int, is_crib: bool) -> NDArra
     for hand in range(len(fours)):
         points[hand] = show_points(fours[hand], starter, is_crib)
     return points
-
-
-def score_distribution(is_crib: bool = False) -> NDArray[np.int64]:
-    """How many of the 12,994,800 hands with a starter score 0, 1, … 29."""
-    cards = [1 << card for card in range(52)]
-    fours = np.fromiter(map(sum, combinations(cards, 4)), np.int64)
-    scores = (score_hands(fours[fours & starter == 0], starter, is_crib) for starter in cards)
-    return np.sum([np.bincount(points, minlength=30) for points in scores], axis=0)

@@ -212,9 +212,8 @@ def feed(
     if due := [agent for agent in fed if average_due[agent]]:
         batches = [_batch(state, a, task.average, state.reservoir[a, : kept[a]], 1) for a in due]
         state.counts[due, AVERAGE_UPDATES] += 1
-        average.learn(
-            due, state.counts[due, AVERAGE_UPDATES], _sum_by_cell(task, np.array(batches))
-        )
+        counts = _sum_by_cell(task, np.array(batches))
+        average.learn(due, state.counts[due, AVERAGE_UPDATES], counts)
 
 
 def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: StackedNetworks) -> None:
@@ -228,10 +227,8 @@ def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: Stack
     rewards = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
 
     cells = task.observation[infoset] * task.q.actions + action
-    counts, sums = (
-        _sum_by_cell(task, cells),
-        _sum_by_cell(task, cells, rewards + task.discount * next_q),
-    )
+    targets = rewards + task.discount * next_q
+    counts, sums = _sum_by_cell(task, cells), _sum_by_cell(task, cells, targets)
     updates = state.counts[due, Q_UPDATES]
     q.learn(due, updates + 1, counts, sums / counts.clip(min=1))
     if copied := np.array(due)[updates % task.target_every == 0].tolist():

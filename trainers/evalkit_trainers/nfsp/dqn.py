@@ -53,6 +53,8 @@ class DQN(NeuralTrainer):
             epsilon_start=s.epsilon_start,
             epsilon_end=s.epsilon_end,
             epsilon_steps=s.epsilon_decay_steps,
+            replay_size=s.replay_memory_size,
+            reservoir_size=0,
             q_from=s.replay_memory_init_size,
             q_every=s.train_every,
             target_every=s.update_target_estimator_every,
@@ -61,9 +63,6 @@ class DQN(NeuralTrainer):
             average_from=1,
             average_every=1,
         )
-
-    def capacities(self, settings: DQNSettings) -> tuple[int, int]:
-        return settings.replay_memory_size, 0
 
     def seconds(self, game: Game, settings: DQNSettings) -> float:
         return settings.episodes / (50_000 if settings.backend == "kernel" else 700)

@@ -68,15 +68,14 @@ class NFSP(NeuralTrainer):
             epsilon_start=s.q_epsilon_start,
             epsilon_end=s.q_epsilon_end,
             epsilon_steps=s.q_epsilon_decay_steps,
+            replay_size=s.q_replay_memory_size,
+            reservoir_size=s.reservoir_buffer_capacity,
             q_from=s.q_replay_memory_init_size,
             q_every=s.q_train_every,
             target_every=s.q_update_target_estimator_every,
             average_from=max(s.min_buffer_size_to_learn, s.batch_size),
             average_every=s.train_every,
         )
-
-    def capacities(self, settings: NFSPSettings) -> tuple[int, int]:
-        return settings.q_replay_memory_size, settings.reservoir_buffer_capacity
 
     def seconds(self, game: Game, settings: NFSPSettings) -> float:
         return settings.episodes / (10_000 if settings.backend == "kernel" else 150)

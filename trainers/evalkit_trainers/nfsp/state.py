@@ -74,6 +74,8 @@ class Task(NamedTuple):
     epsilon_start: float
     epsilon_end: float
     epsilon_steps: int
+    replay_size: int
+    reservoir_size: int
     q_from: int
     q_every: int
     target_every: int

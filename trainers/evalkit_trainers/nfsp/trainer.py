@@ -75,10 +75,6 @@ class NeuralTrainer(Trainer):
     @abstractmethod
     def task(self, game: TreeGame, settings: Any) -> Task: ...
 
-    @abstractmethod
-    def capacities(self, settings: Any) -> tuple[int, int]:
-        """Of the replay buffer and of the reservoir."""
-
     def objection(self, game: Game, settings: Any) -> str | None:
         if objection := tree_objection(game, settings.reward):
             return objection
@@ -98,7 +94,6 @@ class NeuralTrainer(Trainer):
             return initialise(task, network, [run.generator(purpose, i) for i in range(count)])
 
         backend = importlib.import_module(BACKENDS[run.settings.backend])
-        replay, reservoir = self.capacities(run.settings)
         seeds: Any = run.generator("batches").bit_generator.seed_seq
         q, q_norm = networks(task.q, "q", self.agents)
         average, average_norm = networks(task.average, "average", self.averages)
@@ -107,10 +102,10 @@ class NeuralTrainer(Trainer):
             q_norm=q_norm,
             # As in RLCard, the target starts as a network of its own.
             target=backend.outputs(task, task.q, *networks(task.q, "target", self.agents)),
-            replay=np.zeros((self.agents, replay, 2), dtype=np.uint16),
+            replay=np.zeros((self.agents, task.replay_size, 2), dtype=np.uint16),
             average=average,
             average_norm=average_norm,
-            reservoir=np.zeros((self.averages, reservoir), dtype=np.uint16),
+            reservoir=np.zeros((self.averages, task.reservoir_size), dtype=np.uint16),
             counts=np.zeros((self.agents, 4), dtype=np.int64),
             keys=seeds.generate_state(2 * self.agents, np.uint64).reshape(self.agents, 2),
         )

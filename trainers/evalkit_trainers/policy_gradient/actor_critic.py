@@ -53,12 +53,7 @@ class ActorCritic(Learner):
 
     @abstractmethod
     def update_actor(
-        self,
-        batch: Batch,
-        old_log_probs: Tensor,
-        advantages: Tensor,
-        progress: float,
-        rng: np.random.Generator,
+        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
     ) -> dict[str, float]:
         """Move the actor, given its log-probabilities so far and the standardised advantages."""
 
@@ -77,17 +72,17 @@ class ActorCritic(Learner):
 
         values = batch.without_gradient(self._values).cpu().numpy().astype(np.float64)
         advantages = gae(rewards, values, first, s.discount, s.gae_lambda)
-        returns = values + advantages
-        targets = self.actor.tensor(returns)
-        standardised = (advantages - advantages.mean()) / (advantages.std() + 1e-8)
+        returns, tensor = values + advantages, self.actor.tensor
+        targets = tensor(returns)
+        standardised = tensor((advantages - advantages.mean()) / (advantages.std() + 1e-8))
         old_log_probs = batch.without_gradient(lambda part: part.log_probabilities(self.actor))
 
-        diagnostics |= self.update_actor(
-            batch, old_log_probs, self.actor.tensor(standardised), progress, rng
-        )
+        self.optimizer.anneal(progress)
+        self._critic_optimizer.anneal(progress)
+        diagnostics |= self.update_actor(batch, old_log_probs, standardised, rng)
         for rows, minibatch in self._critic_optimizer.minibatches(batch, rng):
             value_loss = (self._values(minibatch) - targets[rows]).square().mean()
-            self._critic_optimizer.step(value_loss, progress)
+            self._critic_optimizer.step(value_loss)
         return diagnostics | {
             "entropy": float(entropy(old_log_probs).mean()),
             "explained_variance": 1 - advantages.var() / max(returns.var(), 1e-12),

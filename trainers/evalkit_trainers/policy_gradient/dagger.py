@@ -62,13 +62,12 @@ class DAggerLearner(Learner):
         log_probs = fresh.without_gradient(lambda part: part.log_probabilities(self.actor))
         self._keep(rollout.states[own], labels, rollout.first)
 
+        self.optimizer.anneal(progress)
         bounds = self._first if fresh.whole else np.ones_like(self._first)
         for _ in range(s.epochs):
             for rows in split(bounds, s.batch_size, rng)[: -(-s.rollout_steps // s.batch_size)]:
                 part = Batch.of(self.actor, self._states[rows], self._labels[rows], bounds[rows])
-                self.optimizer.step(
-                    -part.taken(part.log_probabilities(self.actor)).mean(), progress
-                )
+                self.optimizer.step(-part.taken(part.log_probabilities(self.actor)).mean())
         # Both are of the new labels, before they were learned from.
         return {
             "loss": float(-fresh.taken(log_probs).mean()),

@@ -124,12 +124,14 @@ class Optimizer:
             for rows in batch.split(self._settings.batch_size, rng):
                 yield rows, batch[rows]
 
-    def step(self, loss: Tensor, progress: float) -> None:
+    def anneal(self, progress: float) -> None:
         s = self._settings
         self._adam.param_groups[0]["lr"] = s.learning_rate * (1 - progress if s.anneal else 1)
+
+    def step(self, loss: Tensor) -> None:
         self._adam.zero_grad()
         loss.backward()
-        nn.utils.clip_grad_norm_(self._parameters, s.max_grad_norm, foreach=True)
+        nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm, foreach=True)
         self._adam.step()
 
     def save(self) -> Arrays:

@@ -13,24 +13,18 @@ from evalkit_trainers.policy_gradient.learner import Batch, entropy
 
 class PPOLearner(ActorCritic):
     def update_actor(
-        self,
-        batch: Batch,
-        old_log_probs: Tensor,
-        advantages: Tensor,
-        progress: float,
-        rng: np.random.Generator,
+        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
     ) -> dict[str, float]:
         s, old_taken, logratios = self.settings, batch.taken(old_log_probs), []
         for rows, minibatch in self.optimizer.minibatches(batch, rng):
             log_probs = minibatch.log_probabilities(self.actor)
             logratio = minibatch.taken(log_probs) - old_taken[rows]
-            ratio, advantage = logratio.exp(), advantages[rows]
-            surrogate = torch.min(
-                ratio * advantage, ratio.clamp(1 - s.clip, 1 + s.clip) * advantage
-            )
+            ratio = logratio.exp()
+            unclipped = ratio * advantages[rows]
+            surrogate = torch.min(unclipped, ratio.clamp(1 - s.clip, 1 + s.clip) * advantages[rows])
             if s.entropy:
                 surrogate = surrogate + s.entropy * entropy(log_probs)
-            self.optimizer.step(-surrogate.mean(), progress)
+            self.optimizer.step(-surrogate.mean())
             logratios.append(logratio.detach())
 
         logratio = torch.cat(logratios)[-len(batch) :]  # of the last epoch

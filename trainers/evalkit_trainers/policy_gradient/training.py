@@ -111,10 +111,8 @@ class Training:
 
     def _update(self, rng: np.random.Generator) -> None:
         s, counters = self._settings, self._counters
-        progress, games = (
-            counters.steps / s.steps,
-            math.ceil(s.rollout_steps / counters.steps_a_game),
-        )
+        progress = counters.steps / s.steps
+        games = math.ceil(s.rollout_steps / counters.steps_a_game)
         for _ in range(PATIENCE):
             deals = self._run.deals("train", count=games, first=counters.games)
             seats = ((counters.games + np.arange(games)) % 2).astype(np.int8)
@@ -138,19 +136,15 @@ class Training:
     def _contest(self, keep: KeepBest) -> None:
         """Score wins less losses. Against the kept network deals are fresh and 0 is a tie; against
         a fixed judge they are always the same, and the kept network's score is to be matched."""
-        counters, greedy, duel = (
-            self._counters,
-            self._settings.play == "greedy",
-            keep.opponent == "best",
-        )
+        counters, duel = self._counters, keep.opponent == "best"
+        greedy = self._settings.play == "greedy"
         judge: Policy = NetworkPolicy(self._kept, greedy)
         if not duel:
             judge = load_player(self._game, keep.opponent, root=self._run.root)
         deals = self._run.deals("keep", counters.updates * duel, count=keep.deals).repeat(2)
         seats = np.tile(np.array([0, 1], np.int8), keep.deals)
-        _, outcome = play_games(
-            self._game, (NetworkPolicy(self._actor, greedy), judge), deals, seats
-        )
+        players = NetworkPolicy(self._actor, greedy), judge
+        _, outcome = play_games(self._game, players, deals, seats)
         if (score := float(outcome.mean())) >= (0 if duel else counters.kept_score):
             set_weights(self._kept, weights_of(self._actor))
             counters.kept_at, counters.kept_score = counters.steps, score

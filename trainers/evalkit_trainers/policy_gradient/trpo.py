@@ -35,21 +35,16 @@ def _flat(tensors: Sequence[Tensor]) -> Tensor:
 
 class TRPOLearner(ActorCritic):
     def update_actor(
-        self,
-        batch: Batch,
-        old_log_probs: Tensor,
-        advantages: Tensor,
-        progress: float,
-        rng: np.random.Generator,
+        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
     ) -> dict[str, float]:
         s, old_taken = self.settings, batch.taken(old_log_probs)
 
         def surrogate(log_probs: Tensor, part: Batch, rows: slice) -> Tensor:
             logratio = part.taken(log_probs) - old_taken[rows]
             total = (logratio.exp() * advantages[rows]).sum()
-            return (total + s.entropy * entropy(log_probs).sum() if s.entropy else total) / len(
-                batch
-            )
+            if s.entropy:
+                total = total + s.entropy * entropy(log_probs).sum()
+            return total / len(batch)
 
         start = _flat(self._parameters).detach()
         gradient = torch.zeros_like(start)
