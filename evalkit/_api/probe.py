@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.stats import binomtest
 
+from evalkit._agents.global_generators import global_seed
 from evalkit._agents.language.player import LanguageModel
 from evalkit._agents.policy import Policy, View
 from evalkit._api.arena import named_player
 from evalkit._arena.play.entrant import enter
-from evalkit._arena.play.faults import FaultRule, contained, decide
+from evalkit._arena.play.faults import FaultRule, decide
 from evalkit._arena.play.loop import play
 from evalkit._display import numerals
 from evalkit._display.printing import Block, Printed
@@ -147,7 +148,7 @@ def probe(
     root, alpha, seed = Path(workspace), probability(alpha, "alpha"), whole(seed, "seed", 0)
     entrants = [enter(named_player(a, root), board, root, FaultRule()) for a in (agent, opponent)]
     player, other = (entrant.build(board) for entrant in entrants)
-    with contained(seed):
+    with global_seed(seed):
         levels = _levels(board, player, other, questions, whole(games, "games", 2), seed, alpha)
     return Probes(board.name, entrants[0].name, alpha, tuple(levels))
 

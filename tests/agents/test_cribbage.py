@@ -98,6 +98,7 @@ def test_a_combined_file_holds_no_code_and_notices_a_changed_player(tmp_path):
             load_policy(path, FULL)
 
 
+@pytest.mark.slow
 def test_a_thrower_and_a_pegger_are_learned_and_beat_random_together(tmp_path):
     pytest.importorskip("torch")
     trainer, files = TRAINERS["ppo"](), {}

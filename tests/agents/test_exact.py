@@ -128,6 +128,7 @@ def test_an_agent_that_looks_at_its_number_is_a_pair():
     assert exploitability("leduc", both) == pytest.approx((0.75 + 0.733333333333) / 2)
 
 
+@pytest.mark.slow
 def test_rlcards_networks_equal_their_agents_and_leave_no_trace():
     torch.manual_seed(0)
     nfsp = NFSPAgent(4, [36], [8], q_mlp_layers=[8], q_epsilon_decay_steps=2)

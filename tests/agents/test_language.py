@@ -245,6 +245,7 @@ def everything_in(folder):
             yield pd.read_parquet(path).to_csv() + str(pq.read_metadata(path).metadata)
 
 
+@pytest.mark.slow
 def test_the_key_reaches_the_server_and_nothing_else(server, lab):
     cache = (lab.root / "cache").as_posix()
     settings = f'url = "{server.url}", key_variable = "MODEL_KEY", cache = "{cache}"'

@@ -94,6 +94,7 @@ def test_the_probes_tell_a_model_that_knows_from_one_that_guesses(name, monkeypa
     assert found.levels[3].to_beat == found.levels[3].correct / 24
 
 
+@pytest.mark.slow
 def test_the_questions_answers_are_right():
     board = get_game("four-in-a-row")
     for question in questions.next_boards(board, 10, 1):
@@ -108,6 +109,7 @@ def test_the_questions_answers_are_right():
         assert len(set(question.answers)) == 2 and question.right[0] in question.answers
 
 
+@pytest.mark.slow
 def test_level_four_tells_a_learner_from_a_player_that_does_not_learn():
     options = {"opponent": "greedy", "questions": 60, "games": 12}
     learner = "simulated-learner(depth=4, mistakes=1, final_mistakes={}, half_life=1)"

@@ -114,6 +114,7 @@ def address(process):
     return next(found[0] for line in process.stderr if (found := re.search(r"http://\S+/", line)))
 
 
+@pytest.mark.slow
 def test_the_command_serves_until_it_is_interrupted(lab):
     # A shell ignores SIGINT in its background jobs, and children inherit that.
     listen = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.default_int_handler)}
@@ -137,6 +138,7 @@ hypotheses.H1 = { metric = "gain", treatment = "people", value = 0, test = "pair
 """
 
 
+@pytest.mark.slow
 def test_people_take_part_in_a_registered_study(lab):
     lab.register(lab.write(plan=PLAN))
     with lab.start("run", "toy", "--jobs", 1) as process:

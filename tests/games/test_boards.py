@@ -38,6 +38,7 @@ def random_game(board, seed):
         (FOUR, [7, 49, 343, 2401, 16807, 117649, 7**7 - 7]),
     ],
 )
+@pytest.mark.slow
 def test_move_counts_from_the_opening(board, counts):
     state, ways = board.start(deal_keys(0, count=1)), np.ones(1)
     for count in counts:
@@ -98,6 +99,7 @@ class PlainOthello:
         return np.sign(sum(1 - 2 * seat for seat in self.discs.values()))
 
 
+@pytest.mark.slow
 def test_othello_follows_rules_that_openspiel_confirms_on_a_larger_board():
     rng = np.random.default_rng(0)
     for _ in range(10):

@@ -113,6 +113,7 @@ def test_the_entries_used_longest_ago_make_room(install, cache, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="XDG_CACHE_HOME is Linux's")
+@pytest.mark.slow
 def test_an_install_gains_no_file_and_the_users_own_cache_stays_where_it_was(tmp_path):
     site = tmp_path / "site"
     junk = shutil.ignore_patterns("__pycache__")

@@ -99,6 +99,7 @@ def rlcard_with_the_same_deal(row, monkeypatch):
     return env
 
 
+@pytest.mark.slow
 def test_every_move_is_as_in_rlcard(monkeypatch):
     rng, endings, longest = np.random.default_rng(0), set(), 0
     # "patient" never knocks, which reaches gin; "hoarder" always picks up, and reaches the limit.

@@ -18,6 +18,7 @@ CARDS = [suit + rank for rank in "JQK" for suit in "SH"]
 
 
 @pytest.mark.parametrize("small_blind", [0, 1])
+@pytest.mark.slow
 def test_leduc_is_rlcards(small_blind):
     game, env = get_game("leduc"), rlcard.make("leduc-holdem", config={"seed": 0})
     players = [small_blind, 1 - small_blind]

@@ -90,6 +90,7 @@ def test_q_learning_in_self_play_beats_random_play_against_cfr(train):
     assert head_to_head("leduc-textbook", "uniform", cfr) < -0.7
 
 
+@pytest.mark.slow
 def test_nfsp_gets_harder_to_exploit_at_a_gentle_learning_rate(train):
     (run,) = train(TRAINERS["nfsp"], [0], episodes=30_000, rl_learning_rate=0.001)
     assert exploitability("leduc", run[-1].policy) < 0.6 * exploitability("leduc", "uniform")

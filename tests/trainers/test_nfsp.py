@@ -210,6 +210,7 @@ def test_kernel_follows_the_definition_late_in_a_default_run(train):
         np.testing.assert_allclose(*values, atol=0.01)
 
 
+@pytest.mark.slow
 def test_group_does_not_matter_in_torch(train):
     settings = SMALL | {"backend": "torch", "episodes": 70, "checkpoint_every": 35}
     (alone,) = train(NFSP, [7], **settings)

@@ -218,6 +218,7 @@ EVERYTHING = {
         (DAGGER, {"input": "embedding"}, {"teacher": "always-raise", "capacity": 600}),
     ],
 )
+@pytest.mark.slow
 def test_a_run_is_the_same_resumed_or_checkpointed_less(train, trainer, network, more):
     settings = EVERYTHING | more | {"network": network | {"layers": [8]}}
     before = torch.get_rng_state()

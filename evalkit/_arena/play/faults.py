@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from evalkit._agents.global_generators import global_seed
 from evalkit._agents.policy import CRASHED, ILLEGAL, TIMED_OUT, Policy, View
 from evalkit._errors import EvalkitError
 from evalkit._settings import Settings
@@ -108,6 +107,3 @@ def within(seconds: float | None, call: Callable[[], Any]) -> Any:
     if "error" in outcome:
         raise outcome["error"]
     return outcome["value"]
-
-
-contained = global_seed
