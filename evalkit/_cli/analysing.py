@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import Seeds, command, rare_collections
+from evalkit._cli.options import Seeds, command, rare_collections, together
 
 _CHANGES: dict[str, tuple[Any, str]] = {
     "hypothesis": (str, "Start from this hypothesis only."),
@@ -33,15 +33,15 @@ _CHANGES: dict[str, tuple[Any, str]] = {
 }
 
 
-def _changes(hidden: bool) -> Callable[[Any], Any]:
-    def decorate(function: Any) -> Any:
-        for name, (kind, text) in reversed(_CHANGES.items()):
-            metavar = "LIST" if name == "tasks" else None
-            option = click.option(f"--{name}", type=kind, help=text, hidden=hidden, metavar=metavar)
-            function = option(function)
-        return function
+_SHOWN = {"tasks": "LIST"}
 
-    return decorate
+
+def _changes(hidden: bool) -> Callable[[Any], Any]:
+    options = [
+        click.option(f"--{name}", type=kind, help=text, hidden=hidden, metavar=_SHOWN.get(name))
+        for name, (kind, text) in _CHANGES.items()
+    ]
+    return together(*options)
 
 
 @command

@@ -1,6 +1,7 @@
 """The commands that give a third party evidence, or check it."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -21,22 +22,9 @@ from evalkit._cli.options import column_names, command
 )
 @click.option("--expect-digest", metavar="D", help="The plan digest or ledger head in a paper.")
 @click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
-def verify(
-    workspace: Path,
-    name: str,
-    replay: bool,
-    sample: int,
-    expect_digest: str | None,
-    authority: str | None,
-) -> object:
+def verify(name: str, replay: bool, sample: int, **options: Any) -> object:
     """Audit a study against its lock."""
-    return evalkit.verify(
-        name,
-        workspace=workspace,
-        replay=sample if replay else 0,
-        expect_digest=expect_digest,
-        authority=authority,
-    )
+    return evalkit.verify(name, replay=sample if replay else 0, **options)
 
 
 @command
@@ -56,14 +44,9 @@ def verify(
     type=click.FloatRange(0, 1),
     help="Relative and absolute.",
 )
-def recompute(
-    workspace: Path, source: str, columns: tuple[str, ...], game: str | None, tolerance: float
-) -> object:
+def recompute(source: str, columns: tuple[str, ...], **options: Any) -> object:
     """Rebuild every figure from the raw rows."""
-    mapping = column_names(columns)
-    return evalkit.recompute(
-        source, workspace=workspace, columns=mapping or None, game=game, tolerance=tolerance
-    )
+    return evalkit.recompute(source, columns=column_names(columns) or None, **options)
 
 
 @command

@@ -1,12 +1,11 @@
 """``evalkit compare``."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
 import click
 
-from evalkit._cli.options import command
+from evalkit._cli.options import command, report_option, together
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._stats import claims
 
@@ -25,17 +24,8 @@ def _one_of(literal: Any) -> click.Choice:
     return click.Choice(get_args(literal))
 
 
-def _together(*options: Callable) -> Callable:
-    def decorate(function: Callable) -> Callable:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
-
-
 #: Left out, each is None, and the Python function's default holds.
-claim_options = _together(
+claim_options = together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
     click.option("--test", type=click.Choice(claims.TESTS.names()), help="The test."),
     click.option("--smallest-effect", type=float, help="The least difference that would matter."),
@@ -43,7 +33,7 @@ claim_options = _together(
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
     click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
 )
-reading_options = _together(
+reading_options = together(
     click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
     click.option("--measure", help="The measure, if there are several."),
     click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
@@ -87,12 +77,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--correction", type=_one_of(claims.Correction), help="[default: holm]")
 @reading_options
 @click.option("--seed", type=int, help="For resampling.  [default: 0]")
-@click.option(
-    "--report",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Also write a report to this folder.",
-)
+@report_option
 def compare(source: str, report: Path | None, workspace: Path, **options: Any) -> Any:
     """Test arms in results of your own, with no plan.
 

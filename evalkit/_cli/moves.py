@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from evalkit._cli.options import column_names, command
+from evalkit._cli.options import column_names, command, report_option
 from evalkit._errors import InputError
 
 _opponent = click.option(
@@ -53,12 +53,7 @@ def play(game: str, **options: Any) -> Any:
     type=click.Path(dir_okay=False, path_type=Path),
     help="Write each scored move to this Parquet or CSV file.",
 )
-@click.option(
-    "--report",
-    metavar="DIR",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Also write a report to this folder.",
-)
+@report_option
 def moves(
     workspace: Path,
     logs: tuple[str, ...],

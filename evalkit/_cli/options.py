@@ -14,6 +14,11 @@ import click
 from evalkit._display.escaping import printable
 from evalkit._errors import EvalkitError, InputError
 
+FOLDER = click.Path(file_okay=False, path_type=Path)
+report_option = click.option(
+    "--report", metavar="DIR", type=FOLDER, help="Also write a report here."
+)
+
 
 class Seeds(click.ParamType):
     """Seeds and ranges of them, such as ``0-9,42``."""
@@ -47,6 +52,15 @@ def rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
+def together(*options: Callable) -> Callable:
+    def decorate(function: Callable) -> Callable:
+        for option in reversed(options):
+            function = option(function)
+        return function
+
+    return decorate
+
+
 def column_names(pairs: tuple[str, ...]) -> dict[str, str]:
     """From the flags ``--column OURS=THEIRS``."""
     if odd := [pair for pair in pairs if "=" not in pair]:
@@ -64,7 +78,7 @@ def command(function: Callable[..., Any]) -> click.Command:
     @click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
     @click.option(
         "--workspace",
-        type=click.Path(file_okay=False, path_type=Path),
+        type=FOLDER,
         help="The folder with prereg/, results/ and reports/.  [default: the current one]",
     )
     @functools.wraps(function)

@@ -1,21 +1,16 @@
 """``evalkit report``."""
 
-from pathlib import Path
 from typing import Any
 
 import click
 
-from evalkit._cli.options import command, rare_collections
+from evalkit._cli.options import FOLDER, command, rare_collections
 from evalkit._text import LANGUAGES
 
 
 @command
 @click.argument("name")
-@click.option(
-    "--out",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="Write to this folder, and leave the workspace as it is.",
-)
+@click.option("--out", type=FOLDER, help="Write to this folder, and leave the workspace as it is.")
 @click.option("--figures", is_flag=True, help="Also write each figure as SVG, PDF and PNG.")
 @click.option("--language", type=click.Choice(LANGUAGES), help="Only this one.  [default: both]")
 @rare_collections()

@@ -1,6 +1,7 @@
 """The commands that run a study."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -35,15 +36,7 @@ def demo(workspace: Path, folder: str | None, jobs: int | None) -> object:
 @click.option("--device", default="cpu", show_default=True, help='Or "cuda", for torch trainers.')
 @click.option("--index", type=int, metavar="I", help="Do only job I, leaving a receipt to ingest.")
 @click.option("--out", metavar="DIR", help="For --index.  [default: results/NAME/incoming]")
-def run(
-    workspace: Path,
-    name: str,
-    jobs: int | None,
-    scheduler: str | None,
-    device: str,
-    index: int | None,
-    out: str | None,
-) -> object:
+def run(name: str, index: int | None, out: str | None, **options: Any) -> object:
     """Train and measure into results/NAME/; resumes.
 
     If the plan has a command or a function, this executes it: read a plan before you run it.
@@ -51,10 +44,11 @@ def run(
     if index is None and out:
         raise InputError("--out goes with --index. A whole study runs into results/NAME/.")
     if index is None:
-        return evalkit.run(name, workspace=workspace, jobs=jobs, scheduler=scheduler, device=device)
-    if scheduler:
+        return evalkit.run(name, **options)
+    if options.pop("scheduler"):
         raise InputError("--index runs one job here. Leave out --index or --scheduler.")
-    return evalkit.run_job(name, index, workspace=workspace, out=out, device=device)
+    del options["jobs"]
+    return evalkit.run_job(name, index, out=out, **options)
 
 
 @command

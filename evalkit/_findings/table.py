@@ -12,17 +12,10 @@ from evalkit._text import message, phrases
 def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
     """The numbers of some findings that share a status."""
     levels = sorted({numerals.level(finding.alpha) for finding in chosen})
-    head: list[Cell] = [
-        message("report.head_hypothesis"),
-        message("report.head_comparison"),
-        message("report.head_metric"),
-        "n",
-        message("report.head_difference"),
-        message("report.head_interval", level=" / ".join(levels)),
-        "p",
-        message("report.head_adjusted"),
-        message("report.head_verdict"),
-    ]
+    names = ["hypothesis", "comparison", "metric", "n", "difference", "interval", "p", "adjusted"]
+    level = " / ".join(levels)
+    head = [x if x in ("n", "p") else message(f"report.head_{x}", level=level) for x in names]
+    head += [message("report.head_verdict")]
     return Table(
         caption=message(f"report.table_{chosen[0].status}"),
         head=head,

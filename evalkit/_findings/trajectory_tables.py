@@ -44,26 +44,16 @@ def blocks(found: Trajectories) -> Iterator[Block]:
 
 
 def change_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:
-    heads = _heads("measure", "early", "mid", "final", "improved", "gain")
+    head = _heads("measure", "early", "mid", "final", "improved", "gain")
+    head += [_interval(found), message("report.head_adjusted"), *_heads("course")]
     for key, changes in by_cohort(found.changes).items():
         rows = []
         for change in changes:
             means = [change.early, change.mid, change.final]
-            cells = [
-                short(change.measure),
-                *map(numerals.fixed, means),
-                *_gain(change, adjusted=True),
-            ]
-            rows.append([*cells, _course(change)])
-        yield (
-            changes,
-            Table(
-                caption=message("moves.table_changes", cohort=cohort(*key)),
-                head=[*heads, _interval(found), message("report.head_adjusted"), *_heads("course")],
-                rows=rows,
-                align="lrrrrrrrl",
-            ),
-        )
+            cells = [short(change.measure), *map(numerals.fixed, means)]
+            rows.append([*cells, *_gain(change, adjusted=True), _course(change)])
+        caption = message("moves.table_changes", cohort=cohort(*key))
+        yield changes, Table(head, rows, "lrrrrrrrl", caption)
 
 
 def sensitivity_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:

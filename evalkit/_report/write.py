@@ -17,6 +17,7 @@ from typing import Any
 import pandas as pd
 
 from evalkit._analysis.study import report_findings
+from evalkit._display.printing import Printed
 from evalkit._display.table import csv
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
@@ -30,8 +31,8 @@ from evalkit._workers import aside
 _SOURCE = ".source"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(Printed):
     """Where a report was written. It can be used as the path of its page."""
 
     page: Path
@@ -48,7 +49,7 @@ class Report:
     def __fspath__(self) -> str:
         return str(self.page)
 
-    def __repr__(self) -> str:
+    def _text(self) -> str:
         paper = self.page.with_name("paper")
         return "\n".join([f"Wrote {self.page}, and files for a paper in {paper}.", *self.notes])
 
@@ -157,9 +158,7 @@ def write_report(
     notes: list[str] = []
     # Figures from an earlier call must not stay behind, showing other numbers than the page.
     if figures or any((folder / "paper" / each / "captions.md").exists() for each in LANGUAGES):
-        pictures, notes = paper.pictures(
-            [chart for chart in shown if isinstance(chart, Chart)], languages
-        )
+        pictures, notes = paper.pictures([x for x in shown if isinstance(x, Chart)], languages)
     page = report_page(findings, shown, languages)
 
     # Nor may any file of an exhibit or a language that this report no longer has.
