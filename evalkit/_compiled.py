@@ -60,8 +60,10 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """
     if function is None:
         return partial(compiled, **options)
-    dispatcher = numba.njit(**({"nogil": True} | options | {"cache": False}))(function)
-    if options.get("cache", True):
+    options = {"nogil": True, **options}
+    is_cached = options.pop("cache", True)
+    dispatcher: Any = numba.njit(**options)(function)
+    if is_cached:
         dispatcher._cache = _Cache(dispatcher)
     return dispatcher
 
@@ -102,7 +104,7 @@ class _Cache(caching.NullCache):
                     shutil.rmtree(old, ignore_errors=True)
 
     def _entry(self, signature: Any, codegen: Any) -> tuple[Path, Any]:
-        machine = codegen.magic_tuple(), config.BOUNDSCHECK, config.OPT
+        machine = codegen.magic_tuple(), vars(config)["BOUNDSCHECK"], vars(config)["OPT"]
         versions = VERSION, sys.version, _LIBRARIES
         inputs = machine, versions, sigutils.normalize_signature(signature), self._dispatcher
         digest = hashlib.sha256("\0".join(_describe(inputs, set())).encode()).hexdigest()[:32]
@@ -131,7 +133,7 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
         yield f"{type(value).__name__}{getattr(value, '_fields', '')} of {len(value)}"
         parts = value.items() if isinstance(value, dict) else value
     elif isinstance(value, numba.types.BaseTuple):
-        parts = getattr(value, "instance_class", None), value.types
+        parts = [getattr(value, name, None) for name in ("instance_class", "types")]
     elif isinstance(value, ModuleType):
         yield value.__name__
     else:

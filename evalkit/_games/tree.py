@@ -34,7 +34,7 @@ class Position(Protocol):
 
     @property
     def seat(self) -> int:
-        """Who acts next, or `NOBODY`."""
+        """Who acts next, or −1 once the game is over."""
 
     def known(self) -> str:
         """All that the seat to move knows, its own earlier actions included.
@@ -50,6 +50,7 @@ class Position(Protocol):
         'J:r'
         """
 
+    def observation(self) -> NDArray[np.float32]:
         """What a network is shown of the seat to move's position.
 
         Returns
@@ -62,8 +63,6 @@ class Position(Protocol):
         >>> evalkit.get_game("leduc").deals()[0].observation().shape
         (36,)
         """
-
-    def observation(self) -> NDArray[np.float32]: ...
 
     def moves(self) -> Mapping[int, "Position"]:
         """Where the legal actions lead.
@@ -79,6 +78,7 @@ class Position(Protocol):
         [0, 1, 2]
         """
 
+    def payoffs(self) -> tuple[float, float]:
         """What a finished game pays.
 
         Returns
@@ -91,8 +91,6 @@ class Position(Protocol):
         >>> evalkit.get_game("leduc").deals()[0].moves()[2].payoffs()
         (-0.5, 0.5)
         """
-
-    def payoffs(self) -> tuple[float, float]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +155,7 @@ class Tree:
 
     @property
     def n_infosets(self) -> int:
+        """How many information sets there are."""
         return len(self.names)
 
     @cached_property

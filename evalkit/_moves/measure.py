@@ -146,6 +146,7 @@ class MoveMeasure(TrajectoryMeasure):
         """
 
     def game_sums(self, decisions: Decisions) -> GameSums:
+        """`by_move`, summed over each game. It is evalkit's to call, not yours to define."""
         return sum_moves(decisions, self.by_move(decisions))
 
 

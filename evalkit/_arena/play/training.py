@@ -19,7 +19,7 @@ def play_games(
     deals: ArrayLike,
     seats: ArrayLike,
     *,
-    watch: Callable[[NDArray[np.intp], State, NDArray[np.int64]], object] | None = None,
+    watch: Callable[[NDArray[np.intp], State, NDArray[np.int64]], None] | None = None,
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
     """Play a batch of games in memory, for a trainer.
 

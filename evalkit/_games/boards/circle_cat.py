@@ -229,5 +229,6 @@ class CircleCat(Board):
                     f'the start must list the first walls, such as "b2 c7", or be "none". "{name}" '
                     "is not an empty cell from a1 to i9, with the cat on e5."
                 )
-            position = (*after(position, cell)[:3], 0)
+            inner, rim, cat, _ = after(position, cell)
+            position = (inner, rim, cat, 0)
         return self.state_of([position])
