@@ -23,13 +23,16 @@ def pytest_configure():
 
 
 #: Public names whose examples take long.
-SLOW_EXAMPLES = {"demo"}
+SLOW_EXAMPLES = {"demo", "probe"}
+#: Fixtures that need chromium or openssl.
+NEED_PROGRAMS = {"browser", "authority"}
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "browser" in item.fixturenames or item.name.rpartition(".")[2] in SLOW_EXAMPLES:
+        is_slow = item.name.rpartition(".")[2] in SLOW_EXAMPLES
+        if is_slow or NEED_PROGRAMS.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 

@@ -48,6 +48,7 @@ def installed(tmp_path_factory):
     return evalkit
 
 
+@pytest.mark.slow
 def test_the_demo_trains_to_a_confirmatory_report_that_is_read_without_torch(installed):
     done = installed("demo", "--json")
     assert done.returncode == 0, done.stderr

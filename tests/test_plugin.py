@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 CHECKOUT = Path(__file__).parents[1]
 PLUGIN = CHECKOUT / "examples/plugin"
 
@@ -25,6 +27,7 @@ def test_the_manual_shows_the_examples_own_code():
     assert not any("evalkit._" in source for source in sources)
 
 
+@pytest.mark.slow
 def test_a_study_runs_on_the_installed_package(tmp_path):
     root, site = shutil.copytree(PLUGIN, tmp_path / "plugin"), tmp_path / "site"
     install = ["pip", "install", "--no-index", "--no-build-isolation", "--target", site, root]

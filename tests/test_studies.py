@@ -10,6 +10,7 @@ CHECKOUT = Path(__file__).parents[1]
 STUDIES = sorted(path.name.split(".")[0] for path in CHECKOUT.glob("prereg/*.ledger.jsonl"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", STUDIES)
 def test_a_committed_study_verifies_and_recomputes(name):
     again = evalkit.recompute(name, workspace=CHECKOUT)

@@ -51,6 +51,7 @@ def change(findings, measure):
     return next(c for c in findings.trajectories.changes if c.measure == measure)
 
 
+@pytest.mark.slow
 def test_the_figures_follow_from_the_scored_moves(tmp_path):
     found = scored(tmp_path, simulated())
     moves, gvd = found.trajectories.moves, change(found, "gvd")
@@ -77,6 +78,7 @@ def test_the_figures_follow_from_the_scored_moves(tmp_path):
     assert baselines["random"] == other.gain.estimate != gvd.gain.estimate
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("phases", "course"),
     [
@@ -91,6 +93,7 @@ def test_whether_a_gain_holds(tmp_path, phases, course):
     assert change(scored(tmp_path, log), "cpq").course == course
 
 
+@pytest.mark.slow
 def test_a_player_needs_eleven_finished_games(tmp_path):
     log = simulated()
     cut = log.drop(log.query("player == 'p3' and game == 11").index[-1])
@@ -167,6 +170,7 @@ def test_a_faulty_log_is_named_by_game_and_turn(tmp_path, game, moves, edit, sai
         scored(tmp_path, log.assign(**edit), game, depth=None)
 
 
+@pytest.mark.slow
 def test_the_command_writes_scores_and_a_report_in_which_names_stay_text(lab):
     log = simulated("circle-cat", players=3)
     log.assign(player="=<b>" + log["player"]).to_csv(lab.root / "log.csv", index=False)
@@ -224,6 +228,7 @@ def study(lab, margin):
     return lab.analyze("toy")
 
 
+@pytest.mark.slow
 def test_a_study_shares_its_games_and_leaves_out_seeds_with_no_trap(lab):
     found = study(lab, "1.25")
     assert len(list(lab.root.glob("results/toy/raw/*/*.parquet"))) == 9
@@ -243,6 +248,7 @@ def test_a_study_shares_its_games_and_leaves_out_seeds_with_no_trap(lab):
     assert "improved" in lab.recompute("toy").differences[0]
 
 
+@pytest.mark.slow
 def test_a_hypothesis_with_no_occasion_is_said_to_be_untested(lab):
     found = study(lab, "3.0")
     assert [f.id for f in found.findings] == ["H1"]

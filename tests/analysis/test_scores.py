@@ -90,6 +90,7 @@ def test_the_verdict_follows_the_adjusted_p_and_absent_members_count():
     assert "lost_to_correction" in codes(found)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("correction", ["holm", "benjamini-hochberg"])
 def test_corrections_whatever_the_order_of_rows_and_questions(correction):
     scores = frame(a=np.zeros(12), b=NOISE + 1.2, c=NOISE + 0.8, d=NOISE + 0.3)
@@ -119,6 +120,7 @@ def test_tasks_are_not_extra_seeds():
     assert five.bootstrap_interval == pytest.approx(one.bootstrap_interval)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["sign-flip", "permutation"])
 @pytest.mark.parametrize(
     ("aggregate", "direction"),

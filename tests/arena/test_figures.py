@@ -75,6 +75,7 @@ def test_a_pair_of_agents_has_the_exploitability_that_a_study_measures():
     assert found["pair", "random"].exact == pytest.approx(head_to_head("leduc", pair, "uniform"))
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_exact_value():
     game = get_game("leduc")
     a, b = solve(game), tabulate(game, "uniform")

@@ -49,6 +49,7 @@ def test_the_log_opens_in_pandas_and_duckdb_and_fits_its_schema(played):
     assert sorted(means) == sorted((p.a, p.b, pytest.approx(p.payoff), 999) for p in found.pairings)
 
 
+@pytest.mark.slow
 def test_a_killed_round_robin_goes_on_and_jobs_change_no_byte(tmp_path, command):
     (tmp_path / "mine.py").write_text(AGENT)
     calls, arguments = tmp_path / "calls", [*PLAY, "--games", "2500"]

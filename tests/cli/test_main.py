@@ -26,6 +26,7 @@ def test_help_imports_nothing_heavy():
     assert "..." not in shown.partition("Commands:")[2]
 
 
+@pytest.mark.slow
 def test_every_public_name_loads_without_torch_and_is_documented():
     python(
         "import sys, evalkit, inspect\n"
@@ -40,6 +41,7 @@ def test_every_command_is_a_python_call_too():
     assert set(COMMANDS) <= set(evalkit.__all__)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [

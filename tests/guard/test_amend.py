@@ -9,6 +9,7 @@ def standing(findings):
     return {finding.id: finding.status for finding in findings.findings}
 
 
+@pytest.mark.slow
 def test_before_any_run_the_study_stays_confirmatory_and_keeps_its_seeds(lab):
     seeds = lab.register(lab.write("count = 7", "count = 8")).seeds
     for old, new in [("count = 8", "count = 7"), ("count = 7", "count = 9")]:
@@ -21,6 +22,7 @@ def test_before_any_run_the_study_stays_confirmatory_and_keeps_its_seeds(lab):
     assert "seeds.count: 8 → 7" in str(findings.study.deviations[0])
 
 
+@pytest.mark.slow
 def test_afterwards_only_what_it_touches_is_exploratory_and_holm_stays(finished):
     before = finished.analyze("toy")
     finished.edit(PLAN, 'summary = "auc"', 'summary = "at"\nstep = 10')
@@ -35,6 +37,7 @@ def test_afterwards_only_what_it_touches_is_exploratory_and_holm_stays(finished)
     assert standing(finished.analyze("toy"))["H2"] == "exploratory"
 
 
+@pytest.mark.slow
 def test_dropping_a_hypothesis_does_not_shrink_the_family(finished):
     text = (finished.root / PLAN).read_text()
     (finished.root / PLAN).write_text(text[: text.index("[hypotheses.H2]")])
@@ -43,6 +46,7 @@ def test_dropping_a_hypothesis_does_not_shrink_the_family(finished):
     assert (finding.status, finding.p_adjusted) == ("confirmatory", 2 * finding.p)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "old", "new", "touched"),
     [
@@ -61,6 +65,7 @@ def test_what_an_amendment_touches(finished, path, old, new, touched):
     assert finished.analyze("toy").status == ("exploratory" if touched else "confirmatory")
 
 
+@pytest.mark.slow
 def test_a_pilot_cannot_be_amended_into_a_confirmation(lab):
     lab.register(lab.write("title =", 'kind = "pilot"\ntitle ='))
     lab.run("toy", jobs=2)
@@ -69,6 +74,7 @@ def test_a_pilot_cannot_be_amended_into_a_confirmation(lab):
     assert lab.analyze("toy").status == "exploratory"
 
 
+@pytest.mark.slow
 def test_runs_on_a_cluster_count_as_begun_before_they_are_ingested(lab, tmp_path):
     lab.register(lab.write())
     lab.run_job("toy", 0, out=tmp_path / "cluster")
@@ -79,6 +85,7 @@ def test_runs_on_a_cluster_count_as_begun_before_they_are_ingested(lab, tmp_path
     assert standing(lab.analyze("toy")) == {"H1": "exploratory", "H2": "confirmatory"}
 
 
+@pytest.mark.slow
 def test_a_later_default_changes_neither_a_study_nor_its_amendment(lab, monkeypatch):
     from evalkit._plan import resolve, schema
 
@@ -102,6 +109,7 @@ def test_an_amendment_needs_a_change_and_a_reason(finished):
         finished.amend("toy", reason=" ")
 
 
+@pytest.mark.slow
 def test_asking_again_says_which_attempt_it_is(finished):
     finished.register(finished.write("H1", "Main", name="given-up"))
     finished.abandon("given-up", reason="the cluster was down")
@@ -116,6 +124,7 @@ def test_asking_again_says_which_attempt_it_is(finished):
     assert finished.analyze("toy")["H1"].attempt == 1
 
 
+@pytest.mark.slow
 def test_a_pilot_becomes_a_confirmatory_plan_with_fresh_seeds(lab):
     edits = "title =", '# Mine.\nkind = "pilot"\ntitle =', "count = 7", f"list = {[*range(7)]}"
     lab.register(lab.write(*edits))

@@ -164,6 +164,7 @@ def nudged(value):
     return value + 1 if isinstance(value, int | float) else f"{value}x"
 
 
+@pytest.mark.slow
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(
     pattern=st.sampled_from(
@@ -213,6 +214,7 @@ def test_a_newer_format_asks_for_an_upgrade(finished):
         finished.verify("toy")
 
 
+@pytest.mark.slow
 def test_a_reviewer_runs_nothing_and_writes_nothing(lab, tmp_path):
     (lab.root / "trap.py").write_text(
         "import pathlib\npathlib.Path('sprung').touch()\n"

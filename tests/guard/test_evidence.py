@@ -106,6 +106,7 @@ def test_a_bad_reply_registers_nothing(lab, authority):
     assert lab.codes() == {"not-registered"}
 
 
+@pytest.mark.slow
 def test_nothing_opens_a_connection_unless_asked(lab, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("a connection was opened"))
     lab.register(lab.write())
@@ -126,6 +127,7 @@ def test_a_replay_is_identical_different_or_not_comparable(finished, monkeypatch
     assert (found.ok, list(found.replays.values())) == (True, ["not comparable"])
 
 
+@pytest.mark.slow
 def test_an_archive_verifies_elsewhere_against_a_papers_digest(finished, tmp_path):
     finished.register(finished.write(name="second"))
     finished.run("second", jobs=2)

@@ -112,6 +112,7 @@ def test_branches_merge_and_a_seed_reserved_on_both_shows(lab, clash):
         assert lab.codes("ada") == lab.codes("bo") == set()
 
 
+@pytest.mark.slow
 def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
     git(lab, "init")
     lab.write()
@@ -128,6 +129,7 @@ def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
     assert evalkit.analyze("toy", workspace=tmp_path / "clone").status == "confirmatory"
 
 
+@pytest.mark.slow
 def test_of_two_registrations_at_once_only_one_gets_the_seeds(lab):
     names = [lab.write(*listing(range(7)), name=name) for name in ("one", "two")]
     processes = [lab.start("register", name, "--json") for name in names]

@@ -134,6 +134,7 @@ class Best(evalkit.Policy):
         return np.where(view.legal, np.nan_to_num(values), -np.inf).argmax(axis=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
     [

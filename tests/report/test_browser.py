@@ -133,6 +133,7 @@ def test_the_switch_changes_all_the_text_figures_included(visit, written, script
         assert page.evaluate("document.documentElement.lang") == "zh"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fragment", "options"),
     [("#en", {"color_scheme": "light"}), ("#zh", {"color_scheme": "dark", **PHONE})],
@@ -144,6 +145,7 @@ def test_axe_finds_no_violation(visit, written, fragment, options):
     assert results.violations_count == 0, results.generate_report()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fragment", ["#en", "#zh"])
 def test_nothing_overflows_a_phone_and_figures_stay_legible(visit, awkward, fragment):
     page = visit(awkward, fragment, **PHONE)

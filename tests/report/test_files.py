@@ -42,6 +42,7 @@ def awkward(make):
     return paper.texts(found := make(AWKWARD, metrics=1), only(found, Sheet), LANGUAGES)
 
 
+@pytest.mark.slow
 def test_the_same_data_give_the_same_bytes_in_another_process(written, tmp_path):
     (tmp_path / "matplotlibrc").write_text("font.size: 20\nlines.linewidth: 9\n")
     script = (

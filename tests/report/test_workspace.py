@@ -84,6 +84,7 @@ def test_a_study_that_fails_its_audit_gets_no_page_and_loses_its_listing(workspa
     assert "mark confirmatory" not in index and "main/index.html" not in index
 
 
+@pytest.mark.slow
 def test_out_leaves_the_workspace_alone_and_no_figure_goes_stale(workspace, tmp_path, monkeypatch):
     before = sorted(workspace.rglob("*"))
     report("main", workspace=workspace, out=tmp_path / "out", figures=True)
@@ -106,6 +107,7 @@ def test_a_read_only_workspace_is_reported_elsewhere(workspace, tmp_path, monkey
     assert "temporary folder" in str(written)
 
 
+@pytest.mark.slow
 def test_a_report_after_an_amendment_leaves_no_confirmatory_file_behind(finished):
     paper = finished.report("toy").page.with_name("paper")
     (paper / "en/mine.tex").write_text("The author's own.")
@@ -120,6 +122,7 @@ def test_a_report_after_an_amendment_leaves_no_confirmatory_file_behind(finished
         assert not [name for name in archive.namelist() if "confirmatory" in name]
 
 
+@pytest.mark.slow
 def test_reports_of_different_files_never_share_a_folder(lab):
     pages = []
     for name in ["结果一.csv", "结果二.csv", "old/结果一.csv", "结果一.csv"]:

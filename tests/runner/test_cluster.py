@@ -5,6 +5,7 @@ import pytest
 import evalkit
 
 
+@pytest.mark.slow
 def test_jobs_on_copies_of_the_workspace_give_what_a_local_run_gives(lab, tmp_path):
     lab.register(lab.write())
     node, local = lab.copy(tmp_path / "node"), lab.copy(tmp_path / "local")

@@ -18,6 +18,7 @@ def outcomes(lab, seed, arm="new"):
     return [end["outcome"] for end in ends if end["run"].startswith(f"{arm}-{seed}-")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fate", "outcome"),
     [("kill", "interrupted"), ("crash", "crashed"), ("hang", "timeout"), ("short", "crashed")],
@@ -31,6 +32,7 @@ def test_a_failed_attempt_is_logged_and_retried_on_the_same_seed(lab, fate, outc
     assert f"new / {seeds[2]}" in str(findings.study.deviations[0])
 
 
+@pytest.mark.slow
 def test_an_unfinished_study_shows_progress_and_no_outcome(lab):
     seeds = prepare(lab, {("new", 2): "crash", ("old", 3): "long"})
     result = lab.cli("run", "toy", "--jobs", 2)
@@ -61,6 +63,7 @@ def test_a_broken_trainer_is_not_tried_on_every_seed(lab):
     assert len(lab.ledger()) == 1 + 2 * 3
 
 
+@pytest.mark.slow
 def test_by_default_a_diverged_run_fails_the_study(lab):
     seeds = prepare(lab, {("new", 6): "nan once"})
     assert lab.run("toy").state == lab.run("toy").state == "failed"
@@ -70,6 +73,7 @@ def test_by_default_a_diverged_run_fails_the_study(lab):
     assert "fails the study" in lab.report("toy").page.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["nan", "crash"])
 def test_a_diverged_run_can_count_as_the_worst_value(lab, fate):
     rule = '[failures]\ndiverged = "worst"\ngive_up_after = 2\n'
@@ -82,6 +86,7 @@ def test_a_diverged_run_can_count_as_the_worst_value(lab, fate):
     assert f"new / {seeds[0]} diverged" in str(findings.study.deviations[0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("arm", "verdict"), [("old", "supported"), ("new", "inconclusive")])
 def test_a_spare_replaces_the_pair_and_the_verdict_must_survive_the_worst(lab, arm, verdict):
     seeds = prepare(lab, {(arm, 1): "nan"}, add='[failures]\ndiverged = "spare"\nspares = 2\n')
@@ -103,6 +108,7 @@ def test_without_fixed_steps_the_runs_must_agree(lab):
     assert lab.codes() == {"grids-differ"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("gain", "seeds"), [(2, 9), (1, 12)])
 def test_a_sequential_study_stops_once_it_is_decided(lab, gain, seeds):
     edits = "count = 7", f"list = {[*range(12)]}", "gain = 2", f"gain = {gain}"

@@ -50,6 +50,7 @@ def resumed(lab):
     return [e["resumed_from"] for e in lab.ledger() if e["event"] == "started" and e["attempt"] > 1]
 
 
+@pytest.mark.slow
 def test_after_ctrl_c_and_sigkill_a_run_resumes_to_the_same_results(lab, expected):
     lab.register(lab.write(plan=NFSP))
     for stop in (lambda pid: os.killpg(pid, signal.SIGINT), lambda pid: os.kill(pid, 9)):
@@ -69,6 +70,7 @@ def test_after_ctrl_c_and_sigkill_a_run_resumes_to_the_same_results(lab, expecte
     assert not (lab.root / "results/toy/work").exists()
 
 
+@pytest.mark.slow
 def test_an_altered_checkpoint_is_never_loaded(lab, expected):
     lab.register(lab.write(plan=NFSP))
     process = lab.start("run", "toy", "--jobs", 1, start_new_session=True)
@@ -82,6 +84,7 @@ def test_an_altered_checkpoint_is_never_loaded(lab, expected):
     assert lab.rows().drop(columns="attempt").equals(expected)
 
 
+@pytest.mark.slow
 def test_runs_stepped_together_give_what_each_gives_alone(lab):
     edits = "6_000, checkpoint_every = 500", '200, checkpoint_every = 100, backend = "torch"'
     for name, jobs in (("together", 1), ("alone", 2)):
@@ -95,6 +98,7 @@ class Killed(BaseException):
     pass
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("failure", [Killed(), OSError(errno.ENOSPC, "No space left on device")])
 def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(lab, tmp_path, monkeypatch, failure):
     edits = (
@@ -168,6 +172,7 @@ def cluster(folder):
                 worker.wait()
 
 
+@pytest.mark.slow
 def test_dask_workers_give_the_local_results_and_one_can_be_killed(
     lab, expected, finished, tmp_path
 ):
