@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtri, stdtrit
 
 from evalkit._random import generator
-from evalkit._stats import counted_iqm
+from evalkit._stats import counted
 from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import Floats
 from evalkit._stats.proportions import wilson
@@ -72,19 +72,19 @@ class Strata:
     ) -> Floats:
         """The statistic of `count` resamples, each with `share` of the runs."""
         runs, groups = len(self.values), len(self.sizes)
-        is_small = runs <= counted_iqm.MOST_RUNS and not np.isnan(self.values).any()
-        if statistic is not batch_iqm or not is_small or share < 1:
+        is_small = runs <= counted.MOST_RUNS and not np.isnan(self.values).any()
+        if statistic is batch_iqm:
+            statistic = counted.Counted(batch_iqm, counted.iqms)
+        if not isinstance(statistic, counted.Counted) or not is_small or share < 1:
             return np.concatenate(
                 [statistic(batch) for batch in self._resamples(count, rng, share)]
             )
         batch = max(1_024, min(8_192, _HELD_VALUES // groups))
         batches = (
-            counted_iqm.draw_counts(runs, groups, min(batch, count - done), rng)
+            counted.draw_counts(runs, groups, min(batch, count - done), rng)
             for done in range(0, count, batch)
         )
-        return np.concatenate(
-            [counted_iqm.counted_iqms(self.values, self.groups, c) for c in batches]
-        )
+        return np.concatenate([statistic.of_counts(self.values, self.groups, c) for c in batches])
 
     def _resamples(self, count: int, rng: np.random.Generator, share: float) -> Iterator[Floats]:
         columns, drawn = self.values.shape[1], np.ceil(self.sizes * share).astype(np.intp)

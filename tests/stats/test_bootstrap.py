@@ -21,7 +21,7 @@ from evalkit._stats.bootstrap import (
     sample_efficiency_curve,
     stratified_bootstrap,
 )
-from evalkit._stats.counted_iqm import counted_iqms, draw_counts
+from evalkit._stats.counted import draw_counts, iqms
 
 i, j = np.indices((7, 5))
 X = np.round(0.6 + 0.15 * j + 0.5 * np.sin(1 + 3 * i + 7 * j * j + i * j), 2)
@@ -89,7 +89,7 @@ def test_counting_gives_the_trimmed_mean_of_each_resample(runs, tasks, shared):
         stats.trim_mean(np.repeat(scores.T.ravel(), counts[groups, :, draw].ravel()), 0.25)
         for draw in range(4)
     ]
-    assert counted_iqms(scores, groups, counts) == pytest.approx(expected)
+    assert iqms(scores, groups, counts) == pytest.approx(expected)
 
 
 def test_counts_are_multinomial():
