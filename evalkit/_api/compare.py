@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
@@ -23,11 +23,12 @@ from evalkit._findings.scores import (
     summarise_arms,
 )
 from evalkit._guard.seeds import record_seen
-from evalkit._readers.formats import GridRule
-from evalkit._readers.layouts import Runs, Wanted
-from evalkit._readers.runs import onto_grid
-from evalkit._readers.sources import Source, read_references, read_results
-from evalkit._stats.checks import finite, one_of, whole
+from evalkit._readers.grids import on_one_grid
+from evalkit._readers.options import Reading
+from evalkit._readers.references import read_references
+from evalkit._readers.results import CURVE, RUN, Runs, place_of
+from evalkit._readers.sources import Source, read_results
+from evalkit._stats.checks import finite, whole
 from evalkit._stats.claims import (
     TESTS,
     Aggregate,
@@ -40,10 +41,6 @@ from evalkit._stats.claims import (
 )
 from evalkit._text import LANGUAGES, Message, message
 
-DecimalMark = Literal["point", "comma"]
-
-_CURVE = ["arm", "seed", "task", "step", "measure", "value"]
-_RUN = ["arm", "seed", "task"]
 _SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
 
 
@@ -61,32 +58,24 @@ def compare(
     better: Better | None = None,
     alpha: float = 0.05,
     correction: Correction = "holm",
-    measure: str | None = None,
     summary: Summary = "final",
     k: int | None = None,
     step: int | None = None,
     threshold: float | None = None,
     chosen_on: str | None = None,
-    every: int | None = None,
-    rule: GridRule = "mean",
     references: Mapping[str, tuple[float, float]] | str | os.PathLike[str] | None = None,
     drop_unpaired: bool = False,
     worst: float | None = None,
-    columns: Mapping[str, str] | None = None,
-    pattern: str | None = None,
-    format: str | None = None,
-    sheet: str | None = None,
-    decimal: DecimalMark | None = None,
     seed: int = 0,
     workspace: str | os.PathLike[str] = ".",
+    **reading: Any,
 ) -> Findings:
     """Test one or more arms against a control, in results that you already have.
 
     Parameters
     ----------
     source
-        A file (CSV, TSV, JSON Lines, Parquet, xlsx, npz, a Weights & Biases export), a folder of
-        logs, a DataFrame, or rliable's dict of runs × tasks arrays.
+        Files, folders, a DataFrame or a dict of arrays: anything that `load` reads.
     control
         The arm to compare with.
     treatment
@@ -112,38 +101,22 @@ def compare(
         The accepted rate of false claims.
     correction
         ``"holm"``, ``"benjamini-hochberg"`` or ``"none"``.
-    measure
-        Which measure to test, if the data have several.
     summary, k, step, threshold
         How a run's curve becomes one number, as in `summarise`.
     chosen_on
         For the summary ``"best"``: the measure that chooses the checkpoint.
-    every
-        Put the runs on one grid, with a checkpoint every so many steps.
-    rule
-        The value of a window of that grid: its ``"mean"``, its ``"last"``, or the one at the
-        ``"exact"`` step.
     references
         Each task's low and high score, or a file of them. Scores are scaled from 0 to 1.
     drop_unpaired
         Leave out the seeds that some arm lacks.
     worst
         The score that a diverged run counts as.
-    columns
-        The column that has a role, as in ``{"seed": "rng"}``. The roles are arm, seed, task, step,
-        game, measure and value.
-    pattern
-        How a run's name gives its arm and seed, as in ``"{arm}_seed{seed}"``.
-    format
-        Which logs to read in a folder.
-    sheet
-        Which sheet of a workbook to read.
-    decimal
-        ``"point"`` or ``"comma"``, where the numbers do not show it.
     seed
         Of the resampling.
     workspace
         If this folder is a workspace, the data's seeds are recorded there as seen.
+    **reading
+        The options of `load`, such as `measure`, `columns`, `pattern` and `every`.
 
     Returns
     -------
@@ -158,26 +131,19 @@ def compare(
     (4.0, 'supported')
     """
     command = _command(dict(locals()))
+    options = Reading(**reading)
+    measure = options.measure
     treatments = [treatment] if isinstance(treatment, str) else list(treatment)
     arms = [control, *treatments]
     if not treatments or len(set(arms)) < len(arms):
         raise InputError("Name a control and at least one other arm, each of them once.")
     if chosen_on and not measure:
         raise InputError("With --chosen-on, name the measure that is scored too: --measure.")
-    if decimal is not None:
-        one_of(decimal, DecimalMark, "decimal")
     whole(seed, "seed", 0)
-    measures = [name for name in (measure, chosen_on) if name]
     results = read_results(
-        source,
-        Wanted(arms=arms, measures=measures, columns=columns or {}, pattern=pattern),
-        format=format,
-        sheet=sheet,
-        decimal={"point": ".", "comma": ","}.get(decimal or ""),
+        source, options, arms=arms, also=[chosen_on] if chosen_on else [], curves=summary != "final"
     )
-    where = os.fspath(source) if isinstance(source, str | os.PathLike) else None
-    if absent := [arm for arm in arms if arm not in set(results.rows["arm"])]:
-        raise InputError(f'{where or "The results"}: the arm "{absent[0]}" has no values.')
+    where = results.source
 
     notes = list(results.notes)
     rows = _with_worst(results.rows, worst, notes)
@@ -206,7 +172,7 @@ def compare(
         summary_settings={key: value for key, value in settings.items() if value is not None},
         better=better,
     )
-    if results.step_unit is None and (summary != "final" or every):
+    if results.step_unit is None and summary != "final":
         raise InputError("These results have no steps. If a column has them, give --step-column.")
     if references is not None:
         by_task = (
@@ -214,9 +180,9 @@ def compare(
         )
         rows = normalise(rows, by_task)
         notes.append(message("stats.normalised"))
-    if every is not None or results.irregular:
-        rows = _regridded(rows, every, rule, notes)
-    curves = rows[_CURVE].sort_values(_CURVE[:-1], ignore_index=True)
+    gridded = on_one_grid(replace(results, rows=rows, notes=tuple(notes)), options)
+    notes = list(gridded.notes)
+    curves = gridded.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
     try:
         scores = score_runs(curves, metric)
     except InputError as error:
@@ -232,7 +198,11 @@ def compare(
     found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
     if results.real_seeds:
         seen = sorted(results.rows["seed"].unique().tolist())
-        record_seen(Path(workspace), seen, Path(where).name if where else "a DataFrame")
+        record_seen(
+            Path(workspace),
+            seen,
+            ", ".join(Path(path).name for path in results.paths) or "a DataFrame",
+        )
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     return Findings(
         status="exploratory",
@@ -253,20 +223,18 @@ def compare(
 
 def _command(arguments: dict[str, Any]) -> tuple[str, ...]:
     """The command line for these arguments; empty if some of them exist only in memory."""
-    source, columns = arguments.pop("source"), arguments.pop("columns") or {}
-    if not isinstance(source, str | os.PathLike) or isinstance(arguments["references"], Mapping):
+    source, reading = arguments.pop("source"), Reading(**arguments.pop("reading"))
+    paths = source if isinstance(source, list | tuple) else [source]
+    in_memory = not all(isinstance(path, str | os.PathLike) for path in paths)
+    if in_memory or isinstance(arguments["references"], Mapping):
         return ()
-    words, defaults = (
-        ["evalkit", "compare", os.fspath(source)],
-        inspect.signature(compare).parameters,
-    )
+    words = ["evalkit", "compare", *map(os.fspath, paths)]
+    defaults = inspect.signature(compare).parameters
     for name, value in arguments.items():
         if name != "workspace" and value != defaults[name].default:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
-    for role, column in columns.items():
-        words += [f"--{role}-column", column]
-    return tuple(words)
+    return (*words, *reading.flags())
 
 
 def _with_worst(rows: pd.DataFrame, worst: float | None, notes: list[Message]) -> pd.DataFrame:
@@ -276,7 +244,7 @@ def _with_worst(rows: pd.DataFrame, worst: float | None, notes: list[Message]) -
     if worst is None:
         first = rows[diverged].iloc[0]
         raise InputError(
-            f"{first['place']}: {describe_run(first)} is "
+            f"{place_of(first)}: {describe_run(first)} is "
             f"{'NaN' if math.isnan(first['value']) else 'infinite'}. Leaving out a run that "
             "diverged would flatter its arm: give the score that it counts as with --worst."
         )
@@ -296,48 +264,16 @@ def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> p
     alone = rows.groupby(["seed", "task"])["arm"].transform("nunique") < arms
     if not alone.any():
         return rows
-    runs = rows[alone].drop_duplicates(_RUN).sort_values(["seed", "task", "arm"])
+    runs = rows[alone].drop_duplicates(RUN).sort_values(["seed", "task", "arm"])
     if not drop or alone.all():
         first = runs.iloc[0]
         having = runs[(runs["seed"] == first["seed"]) & (runs["task"] == first["task"])]
         lacking = min(set(rows["arm"]) - set(having["arm"]))
         more = f" ({len(runs)} runs have none)" if len(runs) > 1 else ""
         raise InputError(
-            f'{first["place"]}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
+            f'{place_of(first)}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
             "leave such seeds out with --drop-unpaired, or use --test permutation."
         )
     seeds = ", ".join(map(str, runs["seed"].unique()))
     notes.append(message("stats.unpaired_dropped", count=len(runs), seeds=seeds))
     return rows[~alone]
-
-
-def _regridded(
-    rows: pd.DataFrame, every: int | None, rule: GridRule, notes: list[Message]
-) -> pd.DataFrame:
-    """Each task's runs on one grid, as far as its shortest run goes."""
-    parts = []
-    for _, of_task in rows.groupby("task"):
-        runs = of_task.sort_values("step").groupby(_RUN)
-        ends = runs["step"].max()
-        if every is None:
-            # Twenty windows, or fewer if a window must be wider to hold an episode of every run.
-            longest = runs["step"].diff().fillna(of_task["step"]).max()
-            width = int(ends.min() // min(20, max(1, ends.min() // max(1, longest))))
-        else:
-            width = whole(every, "every")
-        grid = range(width, max(int(ends.min()), width) + 1, width)
-        if len(grid) > len(of_task):
-            raise InputError(f"--every {width} gives more checkpoints than values. Raise it.")
-        for key, run in runs:
-            try:
-                placed = onto_grid(run, grid, rule)
-            except InputError as error:
-                raise InputError(
-                    f"{run['place'].iloc[0]}: {describe_run(run.iloc[0])}: {error}"
-                ) from None
-            parts.append(placed.assign(**dict(zip(_RUN, key, strict=True))))
-        note = message(
-            "stats.regridded", every=width, rule=rule, end=grid[-1], longest=int(ends.max())
-        )
-        notes += [] if note in notes else [note]
-    return pd.concat(parts)

@@ -18,6 +18,7 @@ from evalkit._errors import InputError, choices
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, seeds_by_tasks
+from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, probability, whole
 from evalkit._stats.claims import Better, Claim, Direction, objection
@@ -136,6 +137,7 @@ def power(
     win_rate: float | None = None,
     baseline: float = 0.5,
     workspace: str | os.PathLike[str] = ".",
+    **reading: Any,
 ) -> Power:
     """The seeds needed to detect `effect`, and the effect that `seeds` seeds an arm can detect.
 
@@ -172,6 +174,8 @@ def power(
         The win rate to tell it from.
     workspace
         Where the pilot study is.
+    **reading
+        For a pilot in a table: the options of `load`.
 
     Returns
     -------
@@ -193,7 +197,11 @@ def power(
         raise InputError(f"correlation is {correlation}. It must be from −1 to below 1.")
     if effect is not None:
         finite(effect, "effect", (0,))
-    findings = None if pilot is None else _load(pilot, control, treatment, Path(workspace))
+    if Reading(**reading) != Reading() and (
+        pilot is None or isinstance(pilot, Findings) or not is_table(pilot, Path(workspace))
+    ):
+        raise InputError(f"{min(reading)} is for a pilot in a table, with control and treatment.")
+    findings = None if pilot is None else _load(pilot, control, treatment, Path(workspace), reading)
     chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment)
     alpha = probability(
         alpha if alpha is not None else chosen[0].alpha if chosen else 0.05, "alpha"
@@ -241,7 +249,11 @@ def is_table(pilot: object, workspace: Path) -> bool:
 
 
 def _load(
-    pilot: Source | Findings, control: str | None, treatment: str | None, workspace: Path
+    pilot: Source | Findings,
+    control: str | None,
+    treatment: str | None,
+    workspace: Path,
+    reading: dict[str, Any],
 ) -> Findings:
     if isinstance(pilot, Findings):
         return pilot
@@ -251,7 +263,7 @@ def _load(
         return analyze(str(pilot), workspace=workspace)
     if control is None or treatment is None:
         raise InputError("For a pilot in a table, name its arms with --control and --treatment.")
-    return compare(pilot, control=control, treatment=treatment, workspace=workspace)
+    return compare(pilot, control=control, treatment=treatment, workspace=workspace, **reading)
 
 
 def _choose(

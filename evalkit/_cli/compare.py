@@ -6,6 +6,7 @@ from typing import Any, get_args
 import click
 
 from evalkit._cli.options import command, report_option, together
+from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._stats import claims
 
@@ -33,20 +34,31 @@ claim_options = together(
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
     click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
 )
-reading_options = together(
+scoring_options = together(
     click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
-    click.option("--measure", help="The measure, if there are several."),
     click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
     click.option("--k", type=int, help='How many checkpoints "last" averages.'),
     click.option("--step", type=int, help='The checkpoint for "at".'),
     click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
-    click.option("--every", type=int, help="Put all runs on a grid of this many steps."),
-    click.option("--rule", type=_one_of(GridRule), help="For --every.  [default: mean]"),
     click.option("--references", type=click.Path(), help="A table of task, low and high scores."),
     click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
     click.option("--worst", type=float, help="The score that NaN and infinity count as."),
-    click.option("--pattern", help='How runs are named, such as "{arm}_seed{seed}".'),
+)
+#: The fields of `Reading`.
+reading_options = together(
+    click.option("--measure", help="The measure, if there are several."),
+    click.option("--every", type=int, help="Put all runs on a grid of this many steps."),
+    click.option("--rule", type=_one_of(GridRule), help="For --every.  [default: mean]"),
+    click.option(
+        "--pattern",
+        multiple=True,
+        help='Which files to read and what their names say, such as "{arm}/{task}_{seed}.csv".',
+    ),
+    click.option(
+        "--where", multiple=True, metavar="NAME=VALUE", help="Keep only runs with this setting."
+    ),
+    click.option("--ignore", multiple=True, metavar="NAME", help="A column that does not matter."),
     click.option(
         "--format", type=click.Choice(LOG_FORMATS.names()), help="The logs to read in a folder."
     ),
@@ -57,37 +69,42 @@ reading_options = together(
         for role, what in _ROLES.items()
     ),
 )
+sources_argument = click.argument(
+    "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path()
+)
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """The options that were set, as the Python functions take them."""
-    chosen = {
-        key: value for key, value in options.items() if value is not None and value is not False
-    }
+    chosen = {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
+    if odd := [pair for pair in chosen.get("where", ()) if "=" not in pair]:
+        raise InputError(f'--where takes NAME=VALUE, with "=" between, not "{odd[0]}".')
+    if "where" in chosen:
+        chosen["where"] = dict(pair.split("=", 1) for pair in chosen["where"])
     named = {role: chosen.pop(f"{role}_column") for role in _ROLES if f"{role}_column" in chosen}
     return chosen | ({"columns": named} if named else {})
 
 
 @command
-@click.argument("source", metavar="FILE", type=click.Path())
+@sources_argument
 @click.option("--control", required=True, help="The arm to compare against.")
 @click.option("--treatment", required=True, multiple=True, help="An arm to test. May be repeated.")
 @claim_options
 @click.option("--interval", type=_one_of(claims.Interval), help="The kind of interval.")
 @click.option("--correction", type=_one_of(claims.Correction), help="[default: holm]")
+@scoring_options
 @reading_options
 @click.option("--seed", type=int, help="For resampling.  [default: 0]")
 @report_option
-def compare(source: str, report: Path | None, workspace: Path, **options: Any) -> Any:
+def compare(sources: tuple[str, ...], report: Path | None, workspace: Path, **options: Any) -> Any:
     """Test arms in results of your own, with no plan.
 
-    FILE is a table (CSV, TSV, JSON Lines, Parquet, xlsx), long or with a column an arm; rliable's
-    arrays (npz, JSON); a Weights & Biases export; or a folder of logs. Runs are paired by seed.
-    The findings are exploratory.
+    SOURCE is a file or a folder: tables (CSV, JSON, Parquet, xlsx), arrays (npy, npz), or the logs
+    of a trainer or a tracker. Runs are paired by seed. The findings are exploratory.
     """
     from evalkit._api.compare import compare
 
-    findings = compare(source, workspace=workspace, **given(options))
+    findings = compare(sources, workspace=workspace, **given(options))
     if report is not None:
         from evalkit._report.write import write_report
 

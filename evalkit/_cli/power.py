@@ -6,13 +6,13 @@ from typing import Any
 
 import click
 
-from evalkit._cli.compare import claim_options, given, reading_options
+from evalkit._cli.compare import claim_options, given, reading_options, scoring_options
 from evalkit._cli.options import command
 from evalkit._errors import InputError
 
 
 @command
-@click.argument("pilot", required=False)
+@click.argument("pilot", nargs=-1)
 @click.option("--effect", type=float, help="The true difference to detect.")
 @click.option("--seeds", type=int, help="Seeds an arm: say what they can detect.")
 @click.option("--sd", type=float, help="Without a pilot: one arm's SD between seeds.")
@@ -26,6 +26,7 @@ from evalkit._errors import InputError
 @click.option("--win-rate", type=float, help="Give the games needed for this true win rate.")
 @click.option("--baseline", type=float, help="The win rate to tell it from.  [default: 0.5]")
 @claim_options
+@scoring_options
 @reading_options
 def power(pilot: Any, workspace: Path, **options: Any) -> Any:
     """Say how many seeds or games a study needs.
@@ -37,6 +38,7 @@ def power(pilot: Any, workspace: Path, **options: Any) -> Any:
     from evalkit._api.power import is_table, power
 
     chosen = given(options)
+    pilot = pilot if len(pilot) > 1 else next(iter(pilot), None)
     reading = {key: chosen.pop(key) for key in chosen.keys() - inspect.signature(power).parameters}
     if reading:
         if (

@@ -1,8 +1,8 @@
 """A user's results in one table: long (a row a value) or wide (a column an arm)."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,8 @@ import pandas as pd
 from evalkit._errors import InputError, quoted
 from evalkit._readers.curves import STEP_NAMES, mean_by, step_unit
 from evalkit._readers.numerals import is_number
+from evalkit._readers.options import Wanted
+from evalkit._readers.results import Runs
 from evalkit._readers.roles import Roles, as_spelt, folded
 from evalkit._readers.tables import RawTable
 from evalkit._text import Message, message
@@ -38,36 +40,6 @@ _SUMMARY_ROW = re.compile(
 _AVERAGES = ("mean", "average", "avg", "overall", "total")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Runs:
-    """The runs of the arms that were asked for."""
-
-    #: Columns arm, seed, task, step, measure and value, and `place`, which says where a row is.
-    rows: pd.DataFrame
-    #: None if the data have no steps.
-    step_unit: str | None = None
-    #: False where runs are only numbered, so that a number means nothing across arms.
-    pairable: bool = True
-    #: False where the seed column holds numbers of ours.
-    real_seeds: bool = True
-    #: Episode logs, whose steps never agree from run to run.
-    irregular: bool = False
-    notes: tuple[Message, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True)
-class Wanted:
-    """What to read."""
-
-    arms: Sequence[str]
-    #: Further measures than one are needed to choose a best checkpoint. Empty: the only one.
-    measures: Sequence[str] = ()
-    #: The column that has each role, where its name does not say.
-    columns: Mapping[str, str] = field(default_factory=dict)
-    #: How a run's name gives its arm and seed.
-    pattern: str | None = None
-
-
 def match_names(wanted: Sequence[str], present: Sequence[str], what: str, source: str) -> list[str]:
     """Each wanted name as the data spell it."""
     return [as_spelt(name, present, what, source) for name in wanted]
@@ -77,7 +49,7 @@ def keep_named(rows: pd.DataFrame, column: str, wanted: Sequence[str], source: s
     """The rows of the wanted arms or measures, under the names that they were asked for by."""
     present = sorted(rows[column].unique())
     if not wanted:
-        if len(present) > 1:
+        if len(present) > 1 and column != "arm":
             raise InputError(f"{source} holds {quoted(present[:40])}. Name one with --{column}.")
         return rows
     names = dict(zip(match_names(wanted, present, column, source), wanted, strict=True))
@@ -86,11 +58,14 @@ def keep_named(rows: pd.DataFrame, column: str, wanted: Sequence[str], source: s
 
 
 def from_table(table: RawTable, wanted: Wanted) -> Runs:
+    if not wanted.arms and not (known := ROLES.assign(table.columns, wanted.given, "")).get("arm"):
+        rest = [c for c in table.columns if c not in known.values() and table.has_numbers(c)]
+        wanted = replace(wanted, arms=rest)
     roles = _roles(table, wanted)
     table, notes = _without_summary_rows(table, roles, wanted.arms)
     if "arm" in roles:
         arms = table.labels(roles["arm"])
-        names = match_names(wanted.arms, sorted(set(arms)), "arm", table.source)
+        names = match_names(wanted.arms or [*set(arms)], sorted(set(arms)), "arm", table.source)
         table = table.take(np.isin(arms, names))
         values = _value_columns(table, roles, wanted)
     else:
@@ -163,11 +138,11 @@ def _name_it(role: str, table: RawTable) -> str:
 
 def _roles(table: RawTable, wanted: Wanted) -> dict[str, str]:
     """The column for each role that the table has. A wide table has none for the arm."""
-    given = dict(wanted.columns)
+    given = dict(wanted.given)
     is_wide = "arm" not in given and bool(table.matching(wanted.arms))
     if is_wide:
         given = {"arm": "", "value": ""} | given
-    elif "arm" not in given and not table.matching(["arm"]):
+    elif wanted.arms and "arm" not in given and not table.matching(["arm"]):
         arms = {folded(arm) for arm in wanted.arms}
         named = [c for c in table.columns if any(map(is_number, arms)) or not table.has_numbers(c)]
         holding = [c for c in named if arms <= set(map(folded, set(table.texts(c))))]
@@ -178,7 +153,7 @@ def _roles(table: RawTable, wanted: Wanted) -> dict[str, str]:
     # Where no column names the measures, a measure that is asked for is a column of its own.
     if "measure" in roles or not wanted.measures:
         roles = ROLES.assign(table.columns, given, table.source, taken=taken)
-    if "game" in roles and not ({"task", "game"} & wanted.columns.keys() or "task" in roles):
+    if "game" in roles and not ({"task", "game"} & wanted.given.keys() or "task" in roles):
         games = set(table.texts(roles["game"]))
         if not any(map(is_number, games)):  # Pong and Breakout, not the 1st and 2nd game.
             roles["task"] = roles.pop("game")

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
@@ -17,19 +17,20 @@ from evalkit._readers.delimited import read_text
 from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.layouts import (
     ROLES,
-    Runs,
-    Wanted,
     from_table,
     keep_named,
     match_names,
     refuse_repeats,
 )
-from evalkit._readers.roles import Roles
+from evalkit._readers.options import Reading, Wanted
+from evalkit._readers.results import Runs
 from evalkit._readers.runs import log_files, read_log
 from evalkit._readers.tables import RawTable, from_frame, open_table, parse_json, sniff
 from evalkit._text import message
 
-Source: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
+Source: TypeAlias = (
+    str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | pd.DataFrame | Mapping[str, Any]
+)
 
 #: ARM/SEED, ARM/TASK/SEED or ARM_SEED, where the seed may be written 3, s3, seed3 or seed=3.
 _USUAL_NAME = re.compile(
@@ -37,15 +38,6 @@ _USUAL_NAME = re.compile(
     r"[/_ ,-]+(?:(?:seed|run|s)[_ =-]?)?(?P<seed>\d+)(?:/\D*)?"
 )
 _FIELDS = {"arm": "[^/]+?", "task": "[^/]+?", "seed": r"\d+"}
-_REFERENCES = Roles(
-    {
-        "task": (*ROLES.names["task"], "game"),
-        "low": ("low", "random"),
-        "high": ("high", "human", "expert"),
-    },
-    required=("task", "low", "high"),
-    ranked=("task", "low", "high"),
-)
 
 
 class _Run(NamedTuple):
@@ -56,11 +48,30 @@ class _Run(NamedTuple):
 
 def read_results(
     source: Source,
-    wanted: Wanted,
+    reading: Reading,
     *,
-    format: str | None = None,
-    sheet: str | None = None,
-    decimal: str | None = None,
+    arms: Sequence[str] = (),
+    also: Sequence[str] = (),
+    curves: bool = False,
+) -> Runs:
+    """The runs of `arms`, or of all arms, at the steps that were logged.
+
+    `also` has measures besides the reading's own. `curves` says that the user asked for something
+    that only a curve has.
+    """
+    measures = [name for name in (reading.measure, *also) if name]
+    wanted = Wanted(**vars(reading), arms=arms, measures=measures, curves=curves)
+    if isinstance(source, list | tuple) and len(source) == 1:
+        source = source[0]
+    runs = _read(source, wanted, wanted.format, wanted.sheet, wanted.mark)
+    paths = (os.fspath(source),) if isinstance(source, str | os.PathLike) else ()
+    if absent := [arm for arm in arms if arm not in set(runs.rows["arm"])]:
+        raise InputError(f'{"".join(paths) or "The results"}: the arm "{absent[0]}" has no values.')
+    return replace(runs, rows=runs.rows.assign(blank=False), paths=paths)
+
+
+def _read(
+    source: Source, wanted: Wanted, format: str | None, sheet: str | None, decimal: str | None
 ) -> Runs:
     if isinstance(source, Mapping):
         return _from_arrays(source, wanted, "the arrays")
@@ -75,7 +86,7 @@ def read_results(
     elif (arrays := _json_arrays(path)) is not None:
         return _from_arrays(arrays, wanted, str(path))
     else:
-        expect = [*ROLES.known, *wanted.columns.values()]
+        expect = [*ROLES.known, *wanted.given.values()]
         table = open_table(path, expect=expect, sheet=sheet)
     table = replace(table, decimal=decimal)
     is_chart = any(" - " in name and name.upper().endswith("__MIN") for name in table.columns)
@@ -94,8 +105,8 @@ def _json_arrays(path: Path) -> Mapping[str, Any] | None:
 def _from_arrays(arrays: Mapping[str, Any], wanted: Wanted, source: str) -> Runs:
     """rliable's form: for each arm, runs × tasks (× steps), or ``{task: runs}``."""
     by_name, parts, stepped = {str(name): value for name, value in arrays.items()}, [], False
-    names = match_names(wanted.arms, list(by_name), "arm", source)
-    for arm, name in zip(wanted.arms, names, strict=True):
+    names = match_names(arms := wanted.arms or list(by_name), list(by_name), "arm", source)
+    for arm, name in zip(arms, names, strict=True):
         try:
             tasks = _by_task(by_name[name])
         except (TypeError, ValueError) as error:
@@ -132,7 +143,7 @@ def _by_task(scores: Any) -> dict[str, np.ma.MaskedArray]:
 def _from_chart(table: RawTable, wanted: Wanted) -> Runs:
     """A Weights & Biases chart export: the x column, then RUN - KEY with its __MIN and __MAX."""
     lines = [c for c in table.columns if " - " in c and not c.upper().endswith(("__MIN", "__MAX"))]
-    axis = wanted.columns.get("step") or next((c for c in table.columns if " - " not in c), "Step")
+    axis = wanted.given.get("step") or next((c for c in table.columns if " - " not in c), "Step")
     steps, parts, runs = table.integers(table.column(axis)), [], dict[_Run, str]()
     for column in lines:
         name, key = column.rsplit(" - ", 1)
@@ -146,9 +157,9 @@ def _from_chart(table: RawTable, wanted: Wanted) -> Runs:
                     "a mean over a group of runs or steps, not per-seed data. Turn off grouping "
                     "and smoothing in the chart, and export it again."
                 )
-        run = _parse_name(name, wanted.pattern)
+        run = _parse_name(name, next(iter(wanted.patterns), None))
         if run is None:
-            raise _unnamed(table.source, name, wanted.pattern)
+            raise _unnamed(table.source, name, next(iter(wanted.patterns), None))
         if runs.setdefault(run, name) != name:
             raise InputError(
                 f'{table.source}: "{runs[run]}" and "{name}" are both seed {run.seed} of '
@@ -186,19 +197,22 @@ def _from_folder(folder: Path, wanted: Wanted, format: str | None) -> Runs:
     for file in found[format]:
         inside = file.relative_to(folder)
         names = [inside.parent.as_posix()]
-        if wanted.pattern:
+        if next(iter(wanted.patterns), None):
             names.append(inside.as_posix())
         elif "seed" in file.name.lower():
             names.insert(0, inside.as_posix().removesuffix("monitor.csv").rstrip("._"))
-        run = next(filter(None, (_parse_name(name, wanted.pattern) for name in names)), None)
+        run = next(
+            filter(None, (_parse_name(name, next(iter(wanted.patterns), None)) for name in names)),
+            None,
+        )
         if run is None:
-            raise _unnamed(str(folder), inside.as_posix(), wanted.pattern)
+            raise _unnamed(str(folder), inside.as_posix(), next(iter(wanted.patterns), None))
         runs.setdefault(run, []).append(file)
     arms = match_names(wanted.arms, sorted({run.arm for run in runs}), "arm", str(folder))
 
     parts, units = [], dict[str, Path]()
     for run, files in runs.items():
-        if run.arm not in arms:
+        if wanted.arms and run.arm not in arms:
             continue
         rows, unit = read_log(files, formats[format])
         units.setdefault(unit, files[0])
@@ -248,14 +262,3 @@ def _unnamed(source: str, name: str, pattern: str | None) -> InputError:
         f'{source}: the name "{name}" {problem}. Say where they are, as in '
         '--pattern "{arm}_seed{seed}" (* stands for anything, and {task} for the task).'
     )
-
-
-def read_references(path: Path) -> dict[str, tuple[float, float]]:
-    """Each task's reference scores, from a table with the columns task, low and high."""
-    table = open_table(path, expect=["task", "low", "high"])
-    columns = _REFERENCES.assign(table.columns, {}, table.source)
-    tasks = table.labels(columns["task"])
-    if (repeated := pd.Index(tasks).duplicated()).any():
-        raise InputError(f"{table.where(repeated.argmax())}: this task comes twice. Keep one row.")
-    lows, highs = table.numbers(columns["low"]), table.numbers(columns["high"])
-    return dict(zip(tasks, zip(lows.tolist(), highs.tolist(), strict=True), strict=True))
