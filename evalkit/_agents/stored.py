@@ -88,7 +88,7 @@ def read_policy(path: Path, game: Game) -> StoredPolicy:
             f"{path} is not a policy file of evalkit's, or is damaged. Name a checkpoint that a "
             "study wrote, or load other formats in a function of your own (module:function)."
         ) from error
-    if (name, version) != (game.name, game.version):
+    if name != game.name or game.as_of(version) is None:
         raise InputError(
             f'{path} holds a policy for "{name}" (version {version}), which cannot play '
             f'"{game.name}" (version {game.version}).'

@@ -75,6 +75,21 @@ class Game(ABC):
         """How many actions there are, legal or not."""
         return len(self.action_names)
 
+    def as_of(self, version: int) -> "Game | None":
+        """The game as an earlier version had it, so that its logs and policies can still be read.
+
+        Parameters
+        ----------
+        version
+            As a log or a policy file records it.
+
+        Returns
+        -------
+        Game or None
+            By default, None for any version but this one.
+        """
+        return self if version == self.version else None
+
     @abstractmethod
     def start(self, deals: Keys) -> State:
         """Deal new games.

@@ -8,6 +8,7 @@ from evalkit._api.arena import arena
 from evalkit._arena.log.replay import replay
 from evalkit._arena.standings.recompute import recompute_log
 from evalkit._errors import InputError
+from evalkit._games.game import NOBODY
 from evalkit._games.registry import GAMES, get_game
 from evalkit._random import deal_keys
 
@@ -57,18 +58,54 @@ def test_a_seed_repeats_the_games_and_the_log_replays(name, tmp_path):
     assert replay(out, 5).ok
 
 
-@pytest.mark.parametrize("name", REAL_GAMES)
+@pytest.mark.parametrize(
+    "name", [*REAL_GAMES, "pettingzoo:texas_holdem_v4", "pettingzoo:connect_four_v3"]
+)
 def test_an_environment_that_is_used_again_forgets_its_last_game(name):
     needs(name)
-    game = get_game(name)
+    game, draws = get_game(name), np.random.default_rng(0)
     used = game.environment()
-    for key in deal_keys(0, count=8).tolist():
+    for key in deal_keys(0, count=6).tolist():
         new = game.environment()
         for environment in (used, new):
             environment.deal(key)
-        assert used.seat == new.seat
-        assert np.array_equal(used.observation(), new.observation())
-        used.take(used.legal()[0])
+        for _ in range(40):
+            assert used.seat == new.seat
+            if used.seat == NOBODY:
+                assert list(used.payoffs()) == list(new.payoffs())
+                assert np.abs(used.payoffs()).max() <= max(map(abs, game.payoff_range))
+                break
+            assert np.array_equal(used.observation(), new.observation())
+            assert list(used.legal()) == list(new.legal())
+            action = int(draws.choice(list(used.legal())))
+            for environment in (used, new):
+                environment.take(action)
+
+
+def illegal(observation, legal):
+    return 99
+
+
+def test_a_forfeit_costs_no_less_than_losing_every_round(tmp_path, monkeypatch):
+    needs(name := "pettingzoo:rps_v2")
+    assert arena(name, [illegal, "random"], games=2, jobs=1).pairings[0].payoff == -15
+    with monkeypatch.context() as earlier:
+        earlier.setattr(get_game(name), "version", 1)
+        earlier.setattr(get_game(name), "payoff_range", (-1.0, 1.0))
+        arena(name, [illegal, "random"], games=2, jobs=1, out=(log := tmp_path / "old.parquet"))
+    assert recompute_log(log).problems == () and replay(log, 0).ok
+
+
+def test_a_forfeit_is_refused_where_the_stakes_are_unknown(tmp_path, monkeypatch):
+    needs("pettingzoo:")
+    (tmp_path / "long_rps.py").write_text(
+        "from pettingzoo.classic.rps.rps import raw_env\nclass env(raw_env): pass\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(InputError, match="--on-fault random"):
+        arena("pettingzoo:long_rps", [illegal, "random"], games=2, jobs=1)
+    found = arena("pettingzoo:long_rps", [illegal, "random"], games=2, jobs=1, on_fault="random")
+    assert found.pairings[0].faults[0].total == 30
 
 
 def test_a_step_leaves_the_earlier_state_as_it_was():

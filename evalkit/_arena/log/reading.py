@@ -57,7 +57,9 @@ class LogFile:
         self.game_name = game or self._named_game()
 
     def game(self) -> Game | None:
-        return get_game(self.game_name) if self.game_name else None
+        """In the version that wrote the log, where that is still known."""
+        game = get_game(self.game_name) if self.game_name else None
+        return (game and self.header and game.as_of(self.header["design"]["game_version"])) or game
 
     def where(self, row: int) -> str:
         """A row, counted from 0 as in pandas; in a text file, its line."""

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from evalkit._agents.policy import Experience, Policy, View
 from evalkit._agents.simple import random_actions
 from evalkit._arena.play.faults import KINDS, Fault, FaultRule, decide
+from evalkit._errors import InputError
 from evalkit._games.game import NOBODY, Game, State
 from evalkit._random import Keys, derive
 
@@ -144,6 +145,11 @@ def settle(
     game: Game, final: State, seat_a: NDArray[np.int8], offender: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
     """Payoffs by player and the outcome for a, of games that were played out or forfeited."""
+    if not np.isfinite(game.payoff_range).all() and (offender != NOBODY).any():
+        raise InputError(
+            f"A player forfeited, but {game.name} does not say how much a game can lose. Give "
+            '--on-fault random, or set the environment\'s metadata["payoff_range"].'
+        )
     payoffs = np.where(offender[:, None] == [0, 1], *game.payoff_range).astype(np.float64)
     outcome = np.where(offender == 0, -1, 1).astype(np.int8)
     if (ended := offender == NOBODY).any():

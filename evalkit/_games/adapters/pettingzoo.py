@@ -4,7 +4,9 @@ The name is a classic game such as ``tictactoe_v3``, an id in PettingZoo's regis
 module that has a function ``env``.
 """
 
+import copy
 import importlib
+import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -16,7 +18,9 @@ from numpy.typing import ArrayLike
 from evalkit._errors import InputError, choices
 from evalkit._games.adapters.batched import BatchedGame, Environment, library, need_two_players
 from evalkit._games.adapters.rlcard import STAKES
-from evalkit._games.game import NOBODY
+from evalkit._games.game import NOBODY, Game
+
+_TRIAL_GAMES = 20
 
 
 class _Environment(Environment):
@@ -94,12 +98,39 @@ class PettingZooGame(BatchedGame):
         first = _Environment(env)
         first.deal(0)
         self.observation_shape = np.shape(first.observation())
-        # PettingZoo states no range. Its card games are RLCard's; its others pay 1 for a win.
+        # PettingZoo states no range. Its card games are RLCard's; most others pay 1 for a win.
         self.units, most = STAKES.get(getattr(env.unwrapped, "name", ""), ("points", 1.0))
         self.payoff_range = tuple(env.metadata.get("payoff_range", (-most, most)))
+        if self.units == "points" and "payoff_range" not in env.metadata:
+            most = _most_at_stake(env)
+            self.payoff_range, self.version = (-most, most), 1 if most == 1 else 2
+
+    def as_of(self, version: int) -> Game | None:
+        if (version, self.version) != (1, 2):
+            return super().as_of(version)
+        earlier = copy.copy(self)
+        earlier.version, earlier.payoff_range = 1, (-1.0, 1.0)
+        return earlier
 
     def environment(self) -> Environment:
         return _Environment(self._make())
+
+
+def _most_at_stake(env: Any) -> float:
+    """Infinite where that is unknown, because random play shows it to be more than 1."""
+    if (module := type(env.unwrapped).__module__).startswith("pettingzoo.classic."):
+        if module.endswith(".rps"):
+            return float(env.unwrapped.max_cycles)
+        return 25.0 if module.endswith(".hanabi") else 1.0
+    trial, draws = _Environment(env), np.random.default_rng(0)
+    for deal in range(_TRIAL_GAMES):
+        trial.deal(deal << 32)
+        for _ in range(BatchedGame.most_moves):
+            if trial.seat != NOBODY:
+                trial.take(int(draws.choice(trial.legal())))
+        if np.abs(trial.payoffs()).max() > 1:
+            return math.inf
+    return 1.0
 
 
 def _maker(member: str, pettingzoo: Any) -> Callable[[], Any]:

@@ -22,14 +22,15 @@ STAKES = {
 class _Environment(Environment):
     def __init__(self, env: Any) -> None:
         self._env = env
+        env.game.np_random = None
+        self._unplayed = env.game
 
     def deal(self, key: int) -> None:
+        # RLCard's games keep things from deal to deal: the dealer, or the last deal's raises.
+        self._env.game = copy.deepcopy(self._unplayed)
         # These two lines are `Env.seed`, less its slow hashing.
         self._env.np_random = np.random.RandomState([key >> 32, key & 0xFFFFFFFF])
         self._env.game.np_random = self._env.np_random
-        if hasattr(self._env.game, "dealer_id"):
-            # No-limit hold'em draws its dealer once, and would keep it for every later deal.
-            self._env.game.dealer_id = None
         self._arrive(*self._env.reset())
 
     def take(self, action: int) -> None:

@@ -76,6 +76,8 @@ class Board(Redealable, Valued):
     estimate_scale: float
     #: With at most this many empty cells, `move_values` searches to the end of the game.
     endgame: int = 0
+    #: For people: a piece drops down its column, and the seats' pieces are counted.
+    drops = counts_pieces = False
 
     @abstractmethod
     def opening(self, key: int) -> Position: ...

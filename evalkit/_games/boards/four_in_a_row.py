@@ -103,6 +103,7 @@ class FourInARow(DiscBoard):
     piece_names = ("dark disc", "light disc")
     depths, usual_depth, endgame = range(1, 13), 8, 16
     estimate_scale = 30.0
+    drops = True
 
     def opening(self, key: int) -> Position:
         return 0, 0, 0, 0

@@ -97,6 +97,7 @@ class Othello(DiscBoard):
     piece_names = ("dark disc", "light disc")
     depths, usual_depth, endgame = range(1, 13), 6, 10
     estimate_scale = 15.0
+    counts_pieces = True
 
     def opening(self, key: int) -> Position:
         """Dark has d3 and c4, and moves first."""
