@@ -27,8 +27,9 @@ from evalkit._random import deal_keys
 KEY = "sk-test-4f9c1d7e2b"
 
 
-def completion(text):
-    return 200, {}, json.dumps({"choices": [{"message": {"content": text}}]})
+def completion(text, finish_reason="stop"):
+    choice = {"message": {"content": text}, "finish_reason": finish_reason}
+    return 200, {}, json.dumps({"choices": [choice]})
 
 
 def offered(request):
@@ -81,6 +82,54 @@ def model(url, **settings):
 def match(player, game="leduc", games=4, opponent="always-call", **options):
     agents = {"model": player, "other": opponent}
     return evalkit.arena(game, agents, games=games, jobs=1, **options)["model", "other"]
+
+
+@pytest.mark.parametrize("text", ["<think>With a king I should", None, "Let me see.\ncall"])
+def test_a_reply_that_was_cut_off_is_neither_an_illegal_move_nor_cached(server, tmp_path, text):
+    server.answer = lambda request: completion(text, "length")
+    with pytest.raises(InputError, match=r"ran out of tokens.*Raise max_tokens, now 256"):
+        match(model(server.url, cache=str(tmp_path)))
+    assert match(model(server.url, cache=str(tmp_path), cut_off="illegal")).faults[0].illegal == 4
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_name_that_uses_the_last_token_is_a_move(server):
+    server.answer = lambda request: completion(offered(request)[0], "length")
+    assert match(model(server.url, max_tokens=1)).faults[0].total == 0
+
+
+@pytest.mark.parametrize("reason", ["abort", "content_filter"])
+def test_a_reply_that_the_server_gave_up_is_tried_again_and_then_stops_the_run(server, reason):
+    server.script = [completion("", reason)]
+    assert match(model(server.url)).faults[0].total == 0
+    server.answer = lambda request: completion("fo", reason)
+    with pytest.raises(EvalkitError, match=f'finish_reason "{reason}".*not counted'):
+        match(model(server.url))
+
+
+def test_an_old_cache_entry_is_trusted_only_if_it_names_a_move(server, tmp_path):
+    expected = match(player := model(server.url, cache=str(tmp_path))).payoff
+    asked = len(server.seen)
+    for number, file in enumerate(tmp_path.iterdir()):
+        entry = {k: v for k, v in json.loads(file.read_text()).items() if k != "cut"}
+        file.write_text(json.dumps(entry if number else entry | {"reply": "<think>Well"}))
+    assert match(player).payoff == expected and len(server.seen) == asked + 1
+
+
+def test_a_reasoning_model_gets_only_what_it_accepts(server):
+    def answer(request):
+        if {"max_tokens", "temperature"} & request.keys():
+            return 400, {}, "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens'."
+        is_move = "Legal actions" in request["messages"][-1]["content"]
+        return completion(offered(request)[0] if is_move else "A note.")
+
+    server.answer = answer
+    with pytest.raises(EvalkitError, match='takes max_completion_tokens=N and temperature="def'):
+        match(model(server.url))
+    settings = {"temperature": "default", "max_completion_tokens": 900, "reasoning_effort": "low"}
+    assert match(model(server.url, memory="cel", **settings)).faults[0].total == 0
+    sent = {(s.body["max_completion_tokens"], s.body["reasoning_effort"]) for s in server.seen[1:]}
+    assert sent == {(900, "low")}
 
 
 def test_it_plays_what_the_model_says(server):

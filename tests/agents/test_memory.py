@@ -1,6 +1,7 @@
 """The four kinds of memory, with a scripted model, and the probes."""
 
 import itertools
+import math
 import re
 
 import numpy as np
@@ -8,8 +9,8 @@ import pytest
 from scipy import stats
 
 import evalkit
-from evalkit._agents.language.endpoint import Endpoint
-from evalkit._agents.language.memory import MEMORIES, Episode
+from evalkit._agents.language.endpoint import Endpoint, Reply
+from evalkit._agents.language.memory import MEMORIES, Episode, word_counts
 from evalkit._games.registry import get_game
 from evalkit._moves import questions
 
@@ -18,7 +19,7 @@ MODEL = "language-model(url='http://127.0.0.1:9/v1', model='scripted', memory='{
 
 def remember(kind, replies, *outcomes, positions=()):
     asked, replies = [], iter(replies)
-    memory = MEMORIES[kind](lambda request: asked.append(request) or next(replies))
+    memory = MEMORIES[kind](lambda request: asked.append(request) or next(replies), word_counts)
     for outcome, position in itertools.zip_longest(outcomes, positions, fillvalue="X O"):
         memory.learn(Episode([(position, "a")], outcome, outcome))
     return memory, asked
@@ -30,10 +31,38 @@ def test_the_playbook_is_rewritten_from_the_old_one():
     assert re.findall(r"\w+ \d", memory.recall("")) == ["rules 2", "plan 1"]
 
 
-def test_evolution_goes_back_to_the_guidance_that_won():
-    memory, asked = remember("evotest", ["good", "bad", "worse"], -1, 1, -1)
-    assert "good" in asked[1] and "bad" in asked[2]
-    assert memory.recall("").endswith("good")
+@pytest.mark.parametrize("kind", ["cel", "evotest", "evolver", "reasoning-bank"])
+def test_the_whole_game_is_read(kind):
+    memory, asked = remember(kind, ["note"] * 2)
+    memory.learn(Episode([(f"position {n}", f"move {n}") for n in range(9)], -1, -1))
+    assert all(f"position {n}\nHere you played move {n}." in asked[0] for n in range(9))
+
+
+def test_evolution_rewrites_the_parent_with_the_highest_bound_and_plays_the_child():
+    games = ["game 0", "game 1", "game 2", "game 3"]
+    memory, asked = remember("evotest", ["one", "two", "three", "four"], *[-1] * 4, positions=games)
+    # In units of √ln N: the root has 1/√2 against its child's 0.8, and against the grandchild's
+    # 0.64. Then the root has 1/√3, and its second child 0.8.
+    assert [request[:6] for request in asked] == ["game 0", "game 1", "game 0", "game 3"]
+    assert "was:\nthree" in asked[3] and memory.recall("").endswith("four")
+
+
+def test_evolution_keeps_guidance_that_won_until_it_loses():
+    memory, asked = remember("evotest", ["good", "better"], -1, 1, 1)
+    assert len(asked) == 1 and memory.recall("").endswith("good")
+    memory, asked = remember("evotest", ["good", "better"], -1, 1, -1)
+    assert "You won" in asked[1] and memory.recall("").endswith("better")
+
+
+def test_principles_are_merged_from_a_similarity_of_85_hundredths():
+    angles = {"first": 0, "near": math.acos(0.86), "far": math.acos(0.84)}
+    replies = iter(angles)
+    memory = MEMORIES["evolver"](
+        lambda _: next(replies), lambda text: {0: math.cos(angles[text]), 1: math.sin(angles[text])}
+    )
+    for _ in angles:
+        memory.learn(Episode([], 0, 0))
+    assert memory.recall("").splitlines()[1:] == ["- far", "- first"]
 
 
 def test_principles_are_merged_scored_and_dropped():
@@ -46,15 +75,20 @@ def test_principles_are_merged_scored_and_dropped():
     assert "centre" in remember("evolver", replies, *[1] * 5)[0].recall("")
 
 
-def test_lessons_are_recalled_by_the_likeness_of_positions():
-    boards = ["X . . .", ". X . .", ". . X .", ". . . X", "O O O O"]
-    memory, _ = remember("reasoning-bank", "abcde", *[-1] * 5, positions=boards)
-    assert memory.recall("X . . .").splitlines()[1:] == ["- a", "- e", "- d"]
+def test_up_to_three_lessons_of_the_most_similar_game_are_recalled_once_a_game():
+    replies = ["My lessons:\n1. A: a\n2. B: b\n\n- C: c\n4. D: d", "E: e"]
+    memory, _ = remember("reasoning-bank", replies, -1, 1, positions=["card K", "card J"])
+    assert memory.recall("your card K").splitlines()[1:] == ["- A: a", "- B: b", "- C: c"]
+    assert "A: a" in memory.recall("card J")
+    memory.begin()
+    assert memory.recall("card J").splitlines()[1:] == ["- E: e"]
 
 
 def script(monkeypatch, reply):
     monkeypatch.setattr(
-        Endpoint, "chat", lambda _, messages, **__: reply(*(m["content"] for m in messages))
+        Endpoint,
+        "chat",
+        lambda _, messages, usable, **__: Reply(reply(*(m["content"] for m in messages)), False),
     )
 
 
@@ -73,7 +107,7 @@ def test_a_lesson_changes_the_next_game(kind, monkeypatch, tmp_path):
     script(monkeypatch, reply)
     out = tmp_path / "games.parquet"
     evalkit.arena(
-        "four-in-a-row", {"m": MODEL.format(kind), "g": "greedy"}, games=4, out=out, jobs=1
+        "four-in-a-row", {"m": MODEL.format(kind), "g": "search(depth=2)"}, games=4, out=out, jobs=1
     )
     moves = evalkit.moves(out, depth=1).trajectories.moves.query("group == 'm'")
     assert "".join(moves.groupby("game")["move"].first()[:2]) == ("aa" if kind == "none" else "ag")

@@ -10,8 +10,10 @@ import os
 import re
 import time
 import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 from pydantic import ConfigDict, Field
@@ -21,11 +23,22 @@ from evalkit._errors import EvalkitError, InputError
 from evalkit._settings import Settings
 from evalkit._store.files import digest, write_json
 
+T = TypeVar("T")
+
 _CACHE_FORMAT = 1
 _LARGEST_REPLY = 1 << 20
 # Seconds between tries. The pause doubles each time, unless the server names a longer one.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
+#: Any other `finish_reason`, such as "abort" or "content_filter", is the server's doing.
+_FINISHED = {None, "", "stop", "length", "eos", "eos_token", "end_turn", "tool_calls"}
 _PASSING = {408, 409, 429, 500, 502, 503, 504}
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    #: Whether the limit on tokens ended it. None for an old cache entry, which does not say.
+    cut: bool | None
 
 
 class EndpointSettings(Settings):
@@ -78,7 +91,7 @@ def _is_plain(text: str) -> bool:
 class Endpoint:
     def __init__(self, settings: EndpointSettings) -> None:
         self._settings = settings
-        self._url = settings.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
+        self._url = settings.url.rstrip("/").removesuffix("/chat/completions")
         self._headers = {"Content-Type": "application/json", "User-Agent": "evalkit"}
         self._key = ""
         if name := settings.key_variable:
@@ -96,50 +109,65 @@ class Endpoint:
         if urlsplit(self._url).hostname not in ("localhost", "127.0.0.1", "::1"):
             self._opener.add_handler(urllib.request.ProxyHandler())
 
-    def chat(self, messages: list[dict[str, str]], **options: Any) -> str:
-        """The model's reply. TimeoutError if it is too slow, EvalkitError if it is not served."""
+    def chat(
+        self, messages: list[dict[str, str]], usable: Callable[[Reply], bool], **options: Any
+    ) -> Reply:
+        """The model's reply. TimeoutError if it is too slow, EvalkitError if it is not served.
+
+        A reply that may have been cut off is cached, or taken from the cache, only if `usable`.
+        """
         request = {"model": self._settings.model, "messages": messages, **options}
+        url = f"{self._url}/chat/completions"
         if not self._settings.cache:
-            return self._reply(request)
-        file = Path(self._settings.cache).expanduser() / f"{digest([self._url, request])}.json"
-        if (reply := _kept(file)) is None:
-            reply = self._reply(request)
-            if not (self._key and self._key in reply):
-                try:
-                    write_json(file, {"format": _CACHE_FORMAT, "request": request, "reply": reply})
-                except OSError as error:
-                    # Any other exception would be charged to the model as a crash.
-                    raise InputError(
-                        f"Cannot keep replies in {file.parent}: {error.strerror}. Name another "
-                        "folder as the cache."
-                    ) from None
+            return self._ask(url, request, _completion)
+        file = Path(self._settings.cache).expanduser() / f"{digest([url, request])}.json"
+        if (reply := _kept(file)) and (reply.cut is False or usable(reply)):
+            return reply
+        reply = self._ask(url, request, _completion)
+        if (not reply.cut or usable(reply)) and not (self._key and self._key in reply.text):
+            entry = {"request": request, "reply": reply.text, "cut": reply.cut}
+            try:
+                write_json(file, {"format": _CACHE_FORMAT, **entry})
+            except OSError as error:
+                # Any other exception would be charged to the model as a crash.
+                raise InputError(
+                    f"Cannot keep replies in {file.parent}: {error.strerror}. Name another "
+                    "folder as the cache."
+                ) from None
         return reply
 
-    def _reply(self, request: dict[str, Any]) -> str:
+    def embed(self, model: str, text: str) -> list[float]:
+        """The text's embedding, by another model of the same server."""
+        request = {"model": model, "input": text}
+        return self._ask(f"{self._url}/embeddings", request, _embedding)
+
+    def _ask(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
         pause = 0.0
         for attempt in range(self._settings.retries + 1):
             time.sleep(min(pause, _LONGEST_PAUSE))
             pause = _FIRST_PAUSE * 2**attempt
             try:
-                status, wait, body = self._post(json.dumps(request).encode())
+                status, wait, body = self._post(url, json.dumps(request).encode())
+                if status == 200:
+                    return self._read(url, body, read)
             except TimeoutError:
                 trouble = None
+            except _Abandoned as reason:
+                trouble = f'gave up on the reply (finish_reason "{self._quote(str(reason))}")'
             except (OSError, http.client.HTTPException) as error:
                 trouble = f"cannot be reached ({self._quote(str(getattr(error, 'reason', error)))})"
             else:
-                if status == 200:
-                    return self._content(body)
                 trouble, pause = self._refusal(status, body), max(pause, wait)
                 if status not in _PASSING:
                     break
         if trouble is None:
             raise TimeoutError
-        raise self._failure(trouble)
+        raise self._failure(url, trouble)
 
-    def _post(self, data: bytes) -> tuple[int, float, bytes]:
+    def _post(self, url: str, data: bytes) -> tuple[int, float, bytes]:
         """The status, the seconds that the server asks us to wait, and the body."""
         deadline = time.monotonic() + self._settings.timeout
-        request = urllib.request.Request(self._url, data, self._headers)
+        request = urllib.request.Request(url, data, self._headers)
         with self._opener.open(request, timeout=self._settings.timeout) as response:
             body = b""
             while len(body) <= _LARGEST_REPLY and (block := response.read1(1 << 16)):
@@ -151,15 +179,14 @@ class Endpoint:
             wait = response.headers.get("Retry-After", "")
             return response.status, float(wait) if wait.isdecimal() else 0.0, body
 
-    def _content(self, body: bytes) -> str:
+    def _read(self, url: str, body: bytes, read: Callable[[Any], T]) -> T:
         if len(body) > _LARGEST_REPLY:
-            raise self._failure("sent more than a reply may hold (1 MiB)")
+            raise self._failure(url, "sent more than a reply may hold (1 MiB)")
         try:
-            # A model that spends all its tokens on reasoning has no content.
-            content = json.loads(body)["choices"][0]["message"].get("content") or ""
-            return content.encode(errors="replace").decode()
+            return read(json.loads(body))
         except (ValueError, LookupError, TypeError, AttributeError):
-            raise self._failure("did not answer with a chat completion") from None
+            wanted = "a chat completion" if read is _completion else "an embedding"
+            raise self._failure(url, f"did not answer with {wanted}") from None
 
     def _refusal(self, status: int, body: bytes) -> str:
         if status in (401, 403):
@@ -169,7 +196,11 @@ class Endpoint:
             return f"{whose} (HTTP {status})"
         if 300 <= status < 400:
             return f"redirects (HTTP {status}), which is not followed: give the final url"
-        return f"answered HTTP {status}: {self._quote(body.decode(errors='replace'))}"
+        said = body.decode(errors="replace")
+        advice = ""
+        if status == 400 and re.search("max_completion_tokens|temperature", said):
+            advice = '. A reasoning model takes max_completion_tokens=N and temperature="default"'
+        return f"answered HTTP {status}: {self._quote(said)}{advice}"
 
     def _quote(self, text: str) -> str:
         """Someone else's words, fit for a terminal and without the key."""
@@ -177,14 +208,31 @@ class Endpoint:
             text = text.replace("\\/", "/").replace(self._key, "[key]")
         return one_line(text)[:200]
 
-    def _failure(self, trouble: str) -> EvalkitError:
+    def _failure(self, url: str, trouble: str) -> EvalkitError:
         return EvalkitError(
-            f'The server of the model "{self._settings.model}" at {self._url} {trouble}. This is '
+            f'The server of the model "{self._settings.model}" at {url} {trouble}. This is '
             "not counted against the model. Put it right and run the command again."
         )
 
 
-def _kept(file: Path) -> str | None:
+class _Abandoned(Exception):
+    """The server, not the model, ended the reply."""
+
+
+def _completion(answer: Any) -> Reply:
+    choice = answer["choices"][0]
+    if (reason := choice.get("finish_reason")) not in _FINISHED:
+        raise _Abandoned(reason)
+    # A model that spends all its tokens on reasoning has no content.
+    content = choice["message"].get("content") or ""
+    return Reply(content.encode(errors="replace").decode(), cut=reason == "length")
+
+
+def _embedding(answer: Any) -> list[float]:
+    return [float(number) for number in answer["data"][0]["embedding"]]
+
+
+def _kept(file: Path) -> Reply | None:
     """The reply in a cache file. One that is missing or damaged is asked for again."""
     try:
         entry = json.loads(file.read_bytes())
@@ -193,4 +241,4 @@ def _kept(file: Path) -> str | None:
         return None
     if is_newer:
         raise InputError(f"{file} is from a newer evalkit. Upgrade, or name another cache.")
-    return reply if isinstance(reply, str) else None
+    return Reply(reply, entry.get("cut")) if isinstance(reply, str) else None

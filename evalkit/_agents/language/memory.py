@@ -1,21 +1,19 @@
 """What a language model carries from one game to the next. Its weights never change.
 
-Each kind keeps the main idea of the method that it is named after. The prompts are ours, and
+Each kind follows the loop of the method that it is named after. The prompts are ours, and
 docs/language-models.md says what else differs.
 """
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["none", "cel", "evotest", "evolver", "reasoning-bank"]
-
-#: Of a game's last decisions, this many are shown with their positions.
-_SHOWN = 2
-#: Notes put before the model at one time.
-_RECALLED = 3
+#: An embedding, by dimension or by word.
+Vector = Mapping[Any, float]
 
 
 @dataclass(frozen=True)
@@ -33,24 +31,38 @@ class Episode:
 
     def __str__(self) -> str:
         ending = ("lost", "drew", "won")[self.outcome + 1]
-        moves = ", ".join(move for _, move in self.moves) or "none"
-        parts = [f"You {ending} the last game (payoff {self.payoff:g}). Your moves: {moves}."]
-        parts += [f"{position}\nHere you played {move}." for position, move in self.moves[-_SHOWN:]]
-        return "\n\n".join(parts)
+        turns = [f"{position}\nHere you played {move}." for position, move in self.moves]
+        return "\n\n".join([*turns, f"You {ending} this game (payoff {self.payoff:g})."])
 
 
 class Memory:
     """Keeps nothing."""
 
-    def __init__(self, ask: Callable[[str], str]) -> None:
-        self._ask = ask
+    def __init__(self, ask: Callable[[str], str], embed: Callable[[str], Vector]) -> None:
+        self._ask, self._embed = ask, embed
+        self._recalled: str | None = None
+
+    def begin(self) -> None:
+        """A game starts."""
+        self._recalled = None
 
     def recall(self, position: str) -> str:
-        """What to put before the model for this move."""
-        return ""
+        """What to put before the model. It is chosen once a game, at the first decision."""
+        if self._recalled is None:
+            self._recalled = self._retrieve(position)
+        return self._recalled
 
     def learn(self, episode: Episode) -> None:
         """The step after a game."""
+
+    def _retrieve(self, position: str) -> str:
+        return ""
+
+    def _similarity(self, first: str, second: str) -> float:
+        """The cosine of their embeddings."""
+        ours, theirs = self._embed(first), self._embed(second)
+        sizes = math.hypot(*ours.values()) * math.hypot(*theirs.values())
+        return sum(value * theirs.get(key, 0) for key, value in ours.items()) / (sizes or 1)
 
 
 class Playbook(Memory):
@@ -58,7 +70,7 @@ class Playbook(Memory):
 
     _account = _playbook = ""
 
-    def recall(self, position: str) -> str:
+    def _retrieve(self, position: str) -> str:
         parts = {"How the game works": self._account, "Your playbook": self._playbook}
         return "\n\n".join(f"{title}:\n{text}" for title, text in parts.items() if text)
 
@@ -72,10 +84,51 @@ class Playbook(Memory):
 
 
 @dataclass
-class _Note:
+class _Node:
+    guidance: str
+    depth: int
+    #: The game that was played with it.
+    episode: Episode
+    children: int = 0
+
+
+class EvolvingPrompt(Memory):
+    """After EvoTest: guidance forms a tree. An upper confidence bound picks the parent, which is
+    rewritten in the light of its own game, and the child is played. After a win, the first
+    guidance that won is played again."""
+
+    #: The defaults of the authors' code.
+    _EXPLORATION, _DEPTH_DECAY = 1.0, 0.8
+
+    def __init__(self, *tools: Any) -> None:
+        super().__init__(*tools)
+        self._nodes: list[_Node] = []
+        self._guidance, self._depth = "", 0
+
+    def _retrieve(self, position: str) -> str:
+        return self._guidance and f"Your guidance:\n{self._guidance}"
+
+    def learn(self, episode: Episode) -> None:
+        self._nodes.append(_Node(self._guidance, self._depth, episode))
+        if episode.outcome > 0:
+            parent = max(self._nodes, key=lambda node: node.episode.success)
+            self._guidance = parent.guidance
+        else:
+            parent = max(self._nodes, key=self._bound)
+            known = f"Your guidance was:\n{parent.guidance}\n\n" if parent.guidance else ""
+            request = f"{parent.episode}\n\n{known}Write better guidance for the next game."
+            self._guidance = self._ask(request) or parent.guidance
+        parent.children += 1
+        self._depth = parent.depth + 1
+
+    def _bound(self, node: _Node) -> float:
+        spread = math.sqrt(math.log(max(2, len(self._nodes))) / (1 + node.children))
+        return node.episode.success + self._EXPLORATION * self._DEPTH_DECAY**node.depth * spread
+
+
+@dataclass
+class _Principle:
     text: str
-    #: The positions of the game that it came from.
-    origin: frozenset[tuple[int, int, str]] = frozenset()
     uses: int = 0
     successes: float = 0.0
 
@@ -83,85 +136,62 @@ class _Note:
     def score(self) -> float:
         return (self.successes + 1) / (self.uses + 2)
 
-    def credit(self, episode: Episode) -> None:
-        self.uses += 1
-        self.successes += episode.success
-
-
-class EvolvingPrompt(Memory):
-    """After EvoTest: after each game the guidance in use is rewritten into a child, and an upper
-    confidence bound picks among all guidance so far. A child starts from its parent's record."""
-
-    def __init__(self, ask: Callable[[str], str]) -> None:
-        super().__init__(ask)
-        self._current = _Note("")
-        self._pool = [self._current]
-
-    def recall(self, position: str) -> str:
-        return self._current.text and f"Your guidance:\n{self._current.text}"
-
-    def learn(self, episode: Episode) -> None:
-        parent = self._current
-        parent.credit(episode)
-        known = f"Your guidance was:\n{parent.text}\n\n" if parent.text else ""
-        text = self._ask(f"{episode}\n\n{known}Write better guidance for the next game.")
-        rates = [note.successes / note.uses for note in self._pool]
-        if text and all(text != note.text for note in self._pool):
-            rates.append(parent.successes / parent.uses)
-            self._pool.append(_Note(text))
-        games = sum(note.uses for note in self._pool)
-        bounds = [
-            rate + 0.5 * math.sqrt(math.log(games + 1) / (note.uses + 1))
-            for rate, note in zip(rates, self._pool, strict=True)
-        ]
-        self._current = self._pool[bounds.index(max(bounds))]
-        # A child that is not tried at once gives way to the next.
-        self._pool = [note for note in self._pool if note.uses or note is self._current]
-
 
 class Principles(Memory):
-    """After EvolveR: each game is distilled into a principle. Near twins are merged, each is scored
-    by the games in which it was recalled, the best are recalled, and the worst are dropped."""
+    """After EvolveR: each game is distilled into a principle. Similar ones are merged, each is
+    scored by the games in which it was recalled, the best are recalled, and the worst dropped."""
 
-    def __init__(self, ask: Callable[[str], str]) -> None:
-        super().__init__(ask)
-        self._notes: list[_Note] = []
+    #: As in the authors' code.
+    _SAME, _RECALLED = 0.85, 3
+    _LOWEST_SCORE = 0.2
 
-    def recall(self, position: str) -> str:
-        return _listed("Principles from your earlier games", self._best())
+    def __init__(self, *tools: Any) -> None:
+        super().__init__(*tools)
+        self._principles: list[_Principle] = []
+
+    def _retrieve(self, position: str) -> str:
+        return _listed("Principles from your earlier games", [one.text for one in self._best()])
 
     def learn(self, episode: Episode) -> None:
-        for note in self._best():
-            note.credit(episode)
+        for used in self._best():
+            used.uses += 1
+            used.successes += episode.success
         kind = "to follow" if episode.outcome > 0 else "that warns of your mistake"
         text = self._ask(f"{episode}\n\nState one general principle {kind}, in one sentence.")
-        self._notes = [note for note in self._notes if note.score >= 0.2]
-        if text and all(_overlap(_words(text), _words(note.text)) < 0.6 for note in self._notes):
-            self._notes.insert(0, _Note(text))  # So that the newest wins a tie.
+        self._principles = [one for one in self._principles if one.score >= self._LOWEST_SCORE]
+        if text and all(self._similarity(text, one.text) < self._SAME for one in self._principles):
+            self._principles.insert(0, _Principle(text))  # So that the newest wins a tie.
 
-    def _best(self) -> list[_Note]:
-        return sorted(self._notes, key=lambda note: -note.score)[:_RECALLED]
+    def _best(self) -> list[_Principle]:
+        return sorted(self._principles, key=lambda one: -one.score)[: self._RECALLED]
 
 
 class LessonBank(Memory):
-    """After ReasoningBank: a lesson from every game, won or lost, is added and never revised. For
-    each move, those are recalled whose games had positions most like this one."""
+    """After ReasoningBank: up to three lessons from every game, won or lost, are added and never
+    revised. A game recalls those of the one earlier game that began most like it."""
 
-    def __init__(self, ask: Callable[[str], str]) -> None:
-        super().__init__(ask)
-        self._notes: list[_Note] = []
+    _MOST_LESSONS = 3
 
-    def recall(self, position: str) -> str:
-        here = _places(position)
-        nearest = sorted(self._notes, key=lambda note: -_overlap(here, note.origin))
-        return _listed("Lessons from games like this one", nearest[:_RECALLED])
+    def __init__(self, *tools: Any) -> None:
+        super().__init__(*tools)
+        #: Each game's first position and its lessons, newest first.
+        self._games: list[tuple[str, list[str]]] = []
+
+    def _retrieve(self, position: str) -> str:
+        nearest = max(self._games, key=lambda g: self._similarity(position, g[0]), default=None)
+        return _listed("Lessons from a game like this one", nearest[1] if nearest else [])
 
     def learn(self, episode: Episode) -> None:
         about = "why you won" if episode.outcome > 0 else "what went wrong, and how to prevent it"
-        text = self._ask(f"{episode}\n\nWrite a title, and then a short lesson on {about}.")
-        if text:
-            places = (_places(position) for position, _ in episode.moves[-_SHOWN:])
-            self._notes.insert(0, _Note(text, frozenset().union(*places)))
+        text = self._ask(
+            f"{episode}\n\nWrite at most three different, general lessons on {about}. Give each "
+            "on one line, as a title, a colon and a sentence or two."
+        )
+        lines = (re.sub(r"^\s*(\d+[.)]|[-*•]) +", "", line).strip() for line in text.splitlines())
+        # A line that ends in a colon only introduces the list.
+        lessons = list(dict.fromkeys(line for line in lines if line and not line.endswith(":")))
+        if lessons and episode.moves:
+            self._games.insert(0, (episode.moves[0][0], lessons[: self._MOST_LESSONS]))
 
 
 MEMORIES: dict[Kind, type[Memory]] = {
@@ -173,24 +203,10 @@ MEMORIES: dict[Kind, type[Memory]] = {
 }
 
 
-def _listed(title: str, notes: Sequence[_Note]) -> str:
-    texts = dict.fromkeys(note.text for note in notes)
+def word_counts(text: str) -> Vector:
+    """Stands in for an embedding."""
+    return Counter(re.findall(r"\w+", text.casefold()))
+
+
+def _listed(title: str, texts: Sequence[str]) -> str:
     return "\n- ".join([f"{title}:", *texts]) if texts else ""
-
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(re.findall(r"\w+", text.casefold()))
-
-
-def _places(position: str) -> frozenset[tuple[int, int, str]]:
-    """Each word with its line and its place in it: on a board, the pieces and their cells."""
-    return frozenset(
-        (row, column, word)
-        for row, line in enumerate(position.splitlines())
-        for column, word in enumerate(line.split())
-        if word != "."
-    )
-
-
-def _overlap(first: frozenset[object], second: frozenset[object]) -> float:
-    return len(first & second) / max(len(first | second), 1)

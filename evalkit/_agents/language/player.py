@@ -2,22 +2,31 @@
 
 import logging
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from evalkit._agents.language.endpoint import Endpoint, EndpointSettings
-from evalkit._agents.language.memory import MEMORIES, Episode, Kind
+from evalkit._agents.language.endpoint import Endpoint, EndpointSettings, Reply
+from evalkit._agents.language.memory import MEMORIES, Episode, Kind, Vector, word_counts
 from evalkit._agents.policy import ILLEGAL, BuiltInPlayer, Experience, View
+from evalkit._errors import InputError
 from evalkit._games.game import Game
 
 
 class LanguageModelSettings(EndpointSettings):
-    temperature: float = Field(default=0.0, ge=0, le=2)
+    #: "default" sends none, as OpenAI's reasoning models require.
+    temperature: Annotated[float, Field(ge=0, le=2)] | Literal["default"] = 0.0
     max_tokens: int = Field(default=256, ge=1)
+    #: If given, it is sent in place of `max_tokens` and of `memory_tokens`. It counts reasoning.
+    max_completion_tokens: int | None = Field(default=None, ge=1)
+    #: Sent as it is, if given: "low", say.
+    reasoning_effort: str = ""
+    #: What a reply that runs out of tokens before it names a move does.
+    cut_off: Literal["stop", "illegal"] = "stop"
     #: Have the server hold the reply to a JSON schema of the legal actions.
     constrain: bool = False
     #: Added to the system message, after the rules.
@@ -26,13 +35,15 @@ class LanguageModelSettings(EndpointSettings):
     memory: Kind = "none"
     #: For each reply that goes into the memory.
     memory_tokens: int = Field(default=200, ge=1)
+    #: A model of the same server by which a memory compares texts. Without one, it counts words.
+    embedding_model: str = ""
 
 
 class LanguageModel(BuiltInPlayer):
     """Asks once for each decision that has a choice. A reply that is no legal action is a fault."""
 
     #: Covers the prompt too, the built-in games' words included.
-    version = 1
+    version = 2
     settings = LanguageModelSettings
     one_at_a_time = True
     slow = True
@@ -40,7 +51,7 @@ class LanguageModel(BuiltInPlayer):
     def __init__(self, game: Game, settings: LanguageModelSettings) -> None:
         self._game, self._settings = game, settings
         self._endpoint = Endpoint(settings)
-        self._memory = MEMORIES[settings.memory](self._reflect)
+        self._memory = MEMORIES[settings.memory](self._reflect, cache(self._embed))
         self.learns = settings.memory != "none"
         self._moves: list[tuple[str, str]] = []
 
@@ -53,6 +64,7 @@ class LanguageModel(BuiltInPlayer):
 
     def begin(self, games: int) -> None:
         self._moves = []
+        self._memory.begin()
 
     def learn(self, experience: Experience) -> None:
         try:
@@ -63,17 +75,21 @@ class LanguageModel(BuiltInPlayer):
     def choose(self, question: str, answers: Mapping[str, int], key: int, notes: str = "") -> int:
         """The value of the answer that the model gives, or `ILLEGAL`."""
         settings = self._settings
-        options: dict[str, Any] = {
-            "temperature": settings.temperature,
-            "max_tokens": settings.max_tokens,
-            # At temperature 0 the same position makes the same request, which the cache can answer.
-            "seed": key >> 33 if settings.temperature else 0,
-        }
+        # At temperature 0 the same position makes the same request, which the cache can answer.
+        options = self._options(settings.temperature, settings.max_tokens)
+        options["seed"] = key >> 33 if settings.temperature else 0
         form = "exactly one of the legal actions, and nothing else"
         if settings.constrain:
             form, options["response_format"] = 'JSON: {"action": "..."}', _schema(list(answers))
         question += f"\n\nLegal actions: {', '.join(answers)}.\nReply with {form}."
-        return read_action(self._chat(question, notes, options), answers)
+        reply = self._chat(question, notes, options, lambda said: _move(said, answers) != ILLEGAL)
+        if (
+            (action := _move(reply, answers)) == ILLEGAL
+            and reply.cut
+            and settings.cut_off == "stop"
+        ):
+            raise self._cut_off("max_tokens", ', or count such replies with cut_off="illegal"')
+        return action
 
     def _decide(self, view: View) -> int:
         names = self._game.action_names
@@ -87,17 +103,44 @@ class LanguageModel(BuiltInPlayer):
         return action
 
     def _reflect(self, request: str) -> str:
-        options = {"temperature": 0.0, "max_tokens": self._settings.memory_tokens, "seed": 0}
-        return _without_thoughts(self._chat(request, "", options)).strip()
+        """A note may be cut short, as long as the model got past its reasoning."""
+        settings = self._settings
+        temperature = "default" if settings.temperature == "default" else 0.0
+        options = self._options(temperature, settings.memory_tokens) | {"seed": 0}
+        reply = self._chat(request, "", options, lambda said: bool(_note(said)))
+        if reply.cut and not _note(reply):
+            raise self._cut_off("memory_tokens")
+        return _note(reply)
 
-    def _chat(self, question: str, notes: str, options: dict[str, Any]) -> str:
+    def _embed(self, text: str) -> Vector:
+        model = self._settings.embedding_model
+        return dict(enumerate(self._endpoint.embed(model, text))) if model else word_counts(text)
+
+    def _options(self, temperature: float | str, tokens: int) -> dict[str, Any]:
+        limit, effort = self._settings.max_completion_tokens, self._settings.reasoning_effort
+        return (
+            ({} if temperature == "default" else {"temperature": temperature})
+            | ({"max_completion_tokens": limit} if limit else {"max_tokens": tokens})
+            | ({"reasoning_effort": effort} if effort else {})
+        )
+
+    def _cut_off(self, setting: str, otherwise: str = "") -> InputError:
+        name = "max_completion_tokens" if self._settings.max_completion_tokens else setting
+        return InputError(
+            f'The model "{self._settings.model}" ran out of tokens before it answered. This is not '
+            f"counted against it. Raise {name}, now {getattr(self._settings, name):,}{otherwise}."
+        )
+
+    def _chat(
+        self, question: str, notes: str, options: dict[str, Any], usable: Callable[[Reply], bool]
+    ) -> Reply:
         opening = f"You are playing the two-player game {self._game.name}. Play to win."
         parts = opening, self._game.rules_in_words, self._settings.instructions, notes
         messages = [
             {"role": "system", "content": "\n\n".join(filter(None, parts))},
             {"role": "user", "content": question},
         ]
-        return self._endpoint.chat(messages, **options)
+        return self._endpoint.chat(messages, usable, **options)
 
 
 def _schema(names: list[str]) -> dict[str, Any]:
@@ -123,6 +166,19 @@ def read_action(reply: str, legal: Mapping[str, int]) -> int:
     last = next((line for line in reversed(answer.splitlines()) if _bare(line)), "")
     named = _bare(re.split(r"(?i)\baction[\"'*\s]*:", last)[-1])
     return next((action for name, action in legal.items() if _bare(name) == named), ILLEGAL)
+
+
+def _move(reply: Reply, legal: Mapping[str, int]) -> int:
+    """A reply that was cut off names a move only if it is that name, which begins no other."""
+    action = read_action(reply.text, legal)
+    if not reply.cut:
+        return action
+    whole = _bare(re.sub(r'^\s*{\s*"action"\s*:', "", _note(reply)))
+    return action if sum(_bare(name).startswith(whole) for name in legal) == 1 else ILLEGAL
+
+
+def _note(reply: Reply) -> str:
+    return _without_thoughts(reply.text).strip()
 
 
 def _without_thoughts(reply: str) -> str:
