@@ -19,10 +19,12 @@ from ._agents.trainer import Run as Run
 from ._agents.trainer import Trainer as Trainer
 from ._analysis.study import analyze as analyze
 from ._analysis.study import explore as explore
+from ._api.amend import amend as amend
 from ._api.arena import arena as arena
 from ._api.combine import combine as combine
 from ._api.compare import compare as compare
 from ._api.demo import demo as demo
+from ._api.export import export as export
 from ._api.moves import moves as moves
 from ._api.play import play as play
 from ._api.power import power as power
@@ -54,10 +56,9 @@ from ._games.registry import get_game as get_game
 from ._games.tree import Position as Position
 from ._games.tree import Tree as Tree
 from ._games.tree import TreeGame as TreeGame
-from ._guard.archive import export as export
+from ._guard.acknowledge import acknowledge as acknowledge
 from ._guard.check import check as check
 from ._guard.register import abandon as abandon
-from ._guard.register import amend as amend
 from ._guard.register import register as register
 from ._guard.register import timestamp as timestamp
 from ._guard.seeds import seeds as seeds

@@ -25,6 +25,18 @@ def generator(seed: int, *purpose: str | int) -> np.random.Generator:
     return np.random.Generator(np.random.PCG64(stream(seed, *purpose)))
 
 
+def streams_digest() -> str:
+    """Changes if NumPy changes how it draws from a generator, which it reserves the right to."""
+    rng = generator(0, "streams")
+    drawn: list[NDArray] = [
+        rng.random(4),
+        rng.integers(0, 1000, 4),
+        rng.integers(0, 256, 4, dtype=np.uint8),
+    ]
+    drawn += [rng.permuted(np.arange(8)), rng.standard_normal(4), rng.dirichlet(np.ones(4))]
+    return f"{zlib.crc32(np.concatenate(drawn).round(9).astype('<f8').tobytes()):08x}"
+
+
 def derive(keys: Keys, counter: int | NDArray[np.integer]) -> Keys:
     """Output number `counter` of the SplitMix64 generator (Steele et al. 2014) at each key."""
     with np.errstate(over="ignore"):

@@ -69,4 +69,5 @@ def test_every_stored_event_is_written_again_with_the_same_bytes():
     assert len(lines) > 100
     for entry in map(json.loads, lines):
         content = json.dumps(read_event(entry).content())
+        entry.pop("aside", None)
         assert content == json.dumps(dict(list(entry.items())[3:-2]))

@@ -1,5 +1,6 @@
 """An analysis other than the registered one: what was asked, as hypotheses and metrics."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -8,7 +9,7 @@ from pydantic import ValidationError
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
 from evalkit._errors import InputError, choices
-from evalkit._guard.events import Exploration
+from evalkit._guard.events import Exploration, Explored
 from evalkit._plan.consistency import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Analysis, Hypothesis, Metric, Series
 
@@ -93,6 +94,21 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
     return Exploration(
         hypotheses=hypotheses, metrics=metrics, rules=_validated(Analysis, rules), seeds=seeds
     )
+
+
+def with_own_ids(events: list[Explored]) -> list[Explored]:
+    """Two git branches can each have an E1. After the merge, the later one is E1-2."""
+    times: Counter[str] = Counter()
+    renamed = []
+    for event in events:
+        times.update(event.exploration.hypotheses.keys())
+        hypotheses = {
+            id if times[id] == 1 else f"{id}-{times[id]}": hypothesis
+            for id, hypothesis in event.exploration.hypotheses.items()
+        }
+        exploration = event.exploration.model_copy(update={"hypotheses": hypotheses})
+        renamed.append(event.model_copy(update={"exploration": exploration}))
+    return renamed
 
 
 def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Metric]:

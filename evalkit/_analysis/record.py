@@ -5,18 +5,22 @@ from collections.abc import Iterator
 
 import tomlkit
 
-from evalkit._analysis.standing import earlier_studies, exploration_command
+from evalkit._analysis.related import Related
+from evalkit._analysis.standing import exploration_command
 from evalkit._display.printing import listed
 from evalkit._findings.records import EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
 from evalkit._guard.events import (
     Abandoned,
+    Acknowledged,
     Amended,
     Ended,
+    Event,
     Explored,
     Looked,
     Played,
     Registered,
+    Replayed,
     Stamped,
     Started,
 )
@@ -26,12 +30,12 @@ from evalkit._store.receipts import FINAL, read_receipt
 from evalkit._text import Message, message
 
 
-def study_record(audited: Audit) -> StudyRecord:
+def study_record(audited: Audit, related: Related) -> StudyRecord:
     study = audited.passed(DATA_INTACT)
     lock, plan, sample = study.lock, study.plan, study.sample()
     counted = [entry for job in sample.jobs if (entry := study.counted(job.key))]
     platform = read_receipt(study.paths.receipt(counted[0].run)).platform if counted else {}
-    earlier = {o.name: o for h in plan.hypotheses for o in earlier_studies(audited, study, h)}
+    earlier = {other.name: other for other in related.studies if related.is_earlier(other)}
     if plan.follows in audited.others:
         earlier[str(plan.follows)] = audited.others[str(plan.follows)]
     git = study.frozen.git or {}
@@ -65,6 +69,7 @@ def study_record(audited: Audit) -> StudyRecord:
             )
             for other in sorted(earlier.values(), key=lambda other: other.registered)
         ),
+        related=related.records,
         # A report says the same whether or not this copy has the weights.
         not_checked=tuple(
             item for item in audited.verification.not_checked if item.code != "guard.weights_absent"
@@ -72,15 +77,51 @@ def study_record(audited: Audit) -> StudyRecord:
     )
 
 
-def _deviations(study: Study) -> Iterator[Message]:
-    for entry, touched in study.amendments:
-        values = {"reason": entry.reason, "changes": "; ".join(entry.changes)}
-        if touched is None:
+def acknowledgements(study: Study) -> Iterator[Message]:
+    for entry in study.events(Acknowledged):
+        for loss in entry.losses:
+            what = message(f"study.lost_{loss.kind}", subject=loss.subject)
+            code = "study.acknowledged_hiding" if loss.hides else "study.acknowledged"
+            yield message(code, what=what, reason=entry.reason)
+
+
+def ingested(study: Study) -> Iterator[Message]:
+    """Which runs were made apart from `run`, and whether a replay has checked any of them."""
+    jobs = study.sample().jobs
+    if not (runs := {job.key: job for job in jobs if study.was_ingested(job.key)}):
+        return
+    names = listed([f"{job.arm} / {job.seed}" for job in runs.values()], 12)
+    code = "study.ingested_all" if len(runs) == len(jobs) else "study.ingested"
+    replays = [how for e in study.events(Replayed) for run, how in e.runs.items() if run in runs]
+    counts = {"runs": len(replays), "same": replays.count("identical")}
+    checked = message("study.replayed", **counts) if replays else message("study.not_replayed")
+    yield message(code, count=len(runs), total=len(jobs), runs=names, checked=checked)
+
+
+def _amendments(study: Study) -> Iterator[Message]:
+    changed = study.changed_hypotheses
+    for number, (entry, touched) in enumerate(study.amendments):
+        values = {"reason": entry.reason, "changes": "; ".join(entry.changes) or "–"}
+        before = study.locks[number]
+        if touched is None and study.starts_afresh(entry.lock, entry.index):
+            yield message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))
+        elif touched is None:
             yield message("study.amendment_before", **values)
+        elif lasting := [name for name in touched if name in changed]:
+            yield message("study.amendment_after", **values, touched=", ".join(lasting))
         elif touched:
-            yield message("study.amendment_after", **values, touched=", ".join(touched))
+            yield message("study.amendment_undone", **values, touched=", ".join(touched))
         else:
             yield message("study.amendment_harmless", **values)
+        if entry.replay:
+            yield message("study.code_fix", **dict(entry.replay))
+        if unrecorded := [seed for seed in entry.unrecorded if seed in before.all_seeds]:
+            yield message("study.unrecorded", count=len(unrecorded))
+
+
+def _deviations(study: Study) -> Iterator[Message]:
+    yield from _amendments(study)
+    yield from acknowledgements(study)
     sample, rule = study.sample(), study.plan.failures.diverged
     for job in sample.diverged:
         end = study.counted(job.key) or study.attempts[job.key][-1].ended
@@ -106,17 +147,20 @@ def _timeline(study: Study) -> Iterator[Moment]:
         yield Moment(max(ends), message("study.at_last_run", runs=len(ends)))
     if played := study.events(Played):
         yield Moment(played[-1].time, message("study.at_played"))
-    for entry in study.history:
+    for entry in study.events(Event):
         match entry:
             case Registered():
                 what = message("study.at_registered", seeds=len(entry.lock.seeds))
-            case Amended() | Abandoned():
+            case Amended() | Abandoned() | Acknowledged():
                 what = message(f"study.at_{entry.event}", reason=entry.reason)
             case Looked():
                 code = "study.at_stop" if entry.stop else "study.at_interim"
                 what = message(code, seeds=entry.seeds)
             case Explored():
                 what = message("study.at_exploration", command=exploration_command(study, entry))
+            case Replayed():
+                same = list(entry.runs.values()).count("identical")
+                what = message("study.at_replayed", runs=len(entry.runs), same=same)
             case Stamped():
                 what = message("study.at_stamped")
             case _:

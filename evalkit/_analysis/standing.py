@@ -3,13 +3,16 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 from evalkit._agents.players import RANDOM_CAUTION
+from evalkit._analysis.related import Related
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
+from evalkit._findings import records
 from evalkit._findings.records import Finding
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Explored
+from evalkit._guard.events import Abandoned, Acknowledged, Explored
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._measures.measure import faults_series
@@ -19,7 +22,9 @@ from evalkit._text import Message, message
 from evalkit._text.phrases import term
 
 
-def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding], list[Message]]:
+def registered_findings(
+    audited: Audit, results: Results, related: Related
+) -> tuple[list[Finding], list[Message]]:
     """The current plan's findings, and notes on the study as a whole."""
     study = results.study
     current = original = {finding.id: finding for finding in results.registered()}
@@ -27,31 +32,31 @@ def registered_findings(audited: Audit, results: Results) -> tuple[list[Finding]
         # What an amendment left alone is corrected within the family as it was registered.
         frozen = Results(study, study.frozen, audited.tables)
         original = {} if frozen.sample.failed else {f.id: f for f in frozen.registered()}
-    touched = {name: e for e, names in reversed(study.amendments) for name in names or ()}
+    last = {name: entry for entry, names in study.amendments for name in names or ()}
+    touched = {name: last[name] for name in study.changed_hypotheses}
     findings = []
     for name, hypothesis in study.plan.hypotheses.items():
         if name not in current:
             continue
-        doubts = list(_design_doubts(audited, study))
+        doubts = [*_design_doubts(audited, study), *_hidden(audited, study, name)]
         if name in touched:
             doubts.append(message("study.amended", reason=touched[name].reason))
         elif name not in original:
             doubts.append(message("study.rescued"))
         found = current[name] if name in touched else original.get(name, current[name])
-        attempts = [
-            other
-            for other in earlier_studies(audited, study, name)
-            if other.frozen.design.kind == "confirmatory"
-        ]
+        attempts = related.attempts(name)
+        caveats = [*_not_ruled_out(study, name), *attempts.notes()]
         findings.append(
             replace(
                 found,
                 status="exploratory" if doubts else "confirmatory",
-                reasons=tuple(doubts or _grounds(study)),
-                notes=(*found.notes, *_notes(results, found)),
+                reasons=tuple(doubts or _grounds(study, name)),
+                notes=(*found.notes, *_notes(results, found), *(() if doubts else caveats)),
                 statement=hypothesis.statement,
                 decision=hypothesis.decisions.get(found.verdict),
-                attempt=len(attempts) + 1,
+                attempt=attempts.number,
+                attempts=max(attempts.total, 1),
+                error_over_attempts=attempts.error if attempts.total else None,
             )
         )
     notes = [
@@ -110,22 +115,66 @@ def ending(study: Study) -> Message:
     return message("study.out_of_spares" if spared else "study.failed", runs=runs)
 
 
-def earlier_studies(audited: Audit, study: Study, hypothesis: str) -> list[Study]:
-    """Those that asked the same question first, on this branch or on another."""
-    question = study.lock.question(hypothesis)
-    return [
-        other
-        for other in audited.others.values()
-        if study.came_after(other)
-        or (not other.came_after(study) and other.registered < study.registered)
-        if any(lock.question(h) == question for lock in other.locks for h in lock.design.hypotheses)
-    ]
+def keep_registered_wording(
+    study: Study, labels: dict[str, Any], metrics: dict[str, records.Metric]
+) -> list[Message]:
+    """Put the registered labels back. With others, a confirmatory sentence could say anything."""
+    registered, amended = study.frozen.design, (dict(labels), dict(metrics))
+    labels |= {name: arm.label for name, arm in registered.arms.items() if name in labels}
+    for key in metrics.keys() & registered.metrics.keys():
+        if registered.metrics[key].measure == metrics[key].measure:
+            metrics[key] = replace(metrics[key], label=registered.metrics[key].label)
+    return [message("study.registered_wording")] * (amended != (labels, metrics))
 
 
-def _grounds(study: Study) -> Iterator[Message]:
-    yield message("study.registered_first", date=study.registered[:10])
+def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
+    date = next(
+        t for lock, t in zip(study.locks, study.lock_times, strict=True) if lock is study.frozen
+    )
+    if any(_not_ruled_out(study, hypothesis)):
+        yield message("study.amended_first", date=date[:10])
+    else:
+        date = date if study.last_draw else study.registered
+        yield message("study.registered_first", date=date[:10])
     yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
     yield message("study.verified")
+
+
+def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
+    """If it was amended before any recorded run, on seeds that its author could have run."""
+    frozen = study.frozen
+    for lock in study.locks[: [lock is frozen for lock in study.locks].index(True)]:
+        is_known = frozen.seed_origin == "chosen" or not set(lock.all_seeds).isdisjoint(
+            frozen.seeds
+        )
+        labels = [[arm.label for arm in one.design.arms.values()] for one in (lock, frozen)]
+        if is_known and (hypothesis in frozen.touches(lock) or labels[0] != labels[1]):
+            yield message("study.peek_not_ruled_out")
+            return
+
+
+def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
+    """Outcomes that could have been seen, and that the record no longer has."""
+    for entry in study.events(Acknowledged):
+        for loss in entry.losses:
+            is_own = (loss.kind, loss.subject) == ("entries", study.name)
+            if loss.hides and (study.hidden_entries if is_own else loss.key in audited.still_lost):
+                yield message("study.loss_hides", reason=entry.reason)
+                break
+    arms = study.plan.hypotheses[hypothesis].arms
+    for job in study.lock.jobs:
+        outcomes = (attempt.outcome for attempt in study.attempts.get(job.key, ()))
+        if job.arm in arms and "withheld" in outcomes:
+            yield message("study.withheld", run=f"{job.arm} / {job.seed}")
+    if study.frozen.seed_origin == "chosen":
+        locked = study.lock_times[[lock is study.frozen for lock in study.locks].index(True)]
+        for lost in audited.studies.lost:
+            # Listed seeds are checked against a study that is there, or that left traces here.
+            was_checked = any(
+                s.witness is study and (s.was_present or s.seen.study) for s in lost.sightings
+            )
+            if lost.had_run and lost.first_seen <= locked and not was_checked:
+                yield message("study.seeds_unknown", name=lost.name)
 
 
 def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:

@@ -1,6 +1,8 @@
 """`analyze` and `explore`: findings from a registered study, each with its standing."""
 
 import shlex
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
@@ -8,20 +10,24 @@ from typing import Unpack
 import pandas as pd
 
 from evalkit._analysis import standing
-from evalkit._analysis.exploration import Changes, as_flags, given, plan_exploration
-from evalkit._analysis.record import study_record
+from evalkit._analysis.exploration import Changes, as_flags, given, plan_exploration, with_own_ids
+from evalkit._analysis.record import ingested, study_record
+from evalkit._analysis.related import Related
 from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
 from evalkit._arena.standings.standings import Standings
 from evalkit._errors import GuardError
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import summarise_arms
+from evalkit._guard.archive import opened
 from evalkit._guard.audit import Audit, audit
 from evalkit._guard.events import Explored, Played
 from evalkit._guard.problems import DATA_INTACT
+from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
 from evalkit._plan.schema import Metric
 from evalkit._store.sealed import Record
+from evalkit._store.workspace import writing
 from evalkit._text import Message, message
 
 
@@ -33,7 +39,7 @@ def analyze(
     Parameters
     ----------
     name
-        The study's name.
+        The study's name, or the path of an archive from `export`.
     workspace
         The folder that holds ``prereg/`` and ``results/``.
     **changes
@@ -55,27 +61,41 @@ def analyze(
     >>> finding.status, finding.verdict
     ('confirmatory', 'supported')
     """
-    audited = audit(workspace, name)
-    study = audited.passed()
-    if asked := _departures(study, given(changes)):
-        command = shlex.join(["evalkit", "explore", study.name, *as_flags(asked)])
-        raise GuardError(
-            f"That is not the analysis that {study.name} registered. To see it, labelled "
-            f"exploratory and logged: {command}"
-        )
-    _require_over(study)
-    if study.state != "finished":
-        raise GuardError(
-            f"{standing.ending(study)} To see its finished runs: evalkit explore {study.name}"
-        )
-    return _findings(audited, registered=True, explorations=[])
+    with _audited(workspace, name) as (audited, archive):
+        study = audited.passed()
+        if asked := _departures(study, given(changes)):
+            command = shlex.join(["evalkit", "explore", archive or study.name, *as_flags(asked)])
+            raise GuardError(
+                f"That is not the analysis that {study.name} registered. To see it, labelled "
+                f"exploratory and logged: {command}"
+            )
+        _require_over(study)
+        if study.state != "finished":
+            raise GuardError(
+                f"{standing.ending(study)} To see its finished runs: "
+                f"evalkit explore {archive or study.name}"
+            )
+        return replace(_findings(audited, registered=True, explorations=[]), source=archive)
 
 
-def report_findings(name: str | Path, *, workspace: Path) -> Findings:
+@contextmanager
+def _audited(workspace: str | Path, name: str | Path) -> Iterator[tuple[Audit, str | None]]:
+    """The audit of a study or of an archive, and the archive's path."""
+    with opened(Path(workspace), name) as (root, study):
+        yield audit(root, study), None if root == Path(workspace) else str(name)
+
+
+def report_findings(name: str | Path, *, workspace: Path, seal: bool = False) -> Findings:
+    with _audited(workspace, name) as (audited, _):
+        if seal:
+            seal_if_writable(workspace, audited.passed().lock)
+        return findings_for_report(audited)
+
+
+def findings_for_report(audited: Audit) -> Findings:
     """The registered findings, then those of every logged exploration."""
-    audited = audit(workspace, name)
     _require_over(study := audited.passed())
-    found = _findings(audited, registered=True, explorations=study.events(Explored))
+    found = _findings(audited, registered=True, explorations=with_own_ids(study.events(Explored)))
     if study.state != "finished":
         return found
     from evalkit._analysis.move_series import of_study  # Loads the compiler.
@@ -91,7 +111,7 @@ def explore(
     Parameters
     ----------
     name
-        The study's name.
+        The study's name, or the path of an archive from `export`.
     workspace
         The folder that holds ``prereg/`` and ``results/``.
     reason
@@ -114,20 +134,31 @@ def explore(
     >>> found["E1"].status
     'exploratory'
     """
-    audited = audit(workspace, name)
-    _require_over(study := audited.passed(DATA_INTACT))
-    asked = given(changes)
-    before = sum(len(entry.exploration.hypotheses) for entry in study.events(Explored))
-    exploration = plan_exploration(Results(study, study.lock, audited.tables), asked, before + 1)
-    event = Explored(
-        reason=reason, flags=as_flags(asked), amendments=len(study.locks) - 1, look=exploration
+    with _audited(workspace, name) as (audited, archive), ExitStack() as stack:
+        _require_over(study := audited.passed(DATA_INTACT))
+        # One at a time, or two would take the same id.
+        with suppress(OSError):
+            stack.enter_context(writing(study.paths.root, f"explore-{study.name}"))
+        study.refresh()
+        asked, results = given(changes), Results(study, study.lock, audited.tables)
+        before = sum(len(entry.exploration.hypotheses) for entry in study.events(Explored))
+        event = Explored(
+            reason=reason,
+            flags=as_flags(asked),
+            amendments=len(study.locks) - 1,
+            look=plan_exploration(results, asked, before + 1),
+        )
+        found, is_logged = _findings(audited, registered=False, explorations=[event]), False
+        with suppress(OSError):
+            if not archive:
+                study.append(event)
+                is_logged = True
+    return replace(
+        found,
+        notes=(*found.notes, *[message("study.exploration_not_logged")] * (not is_logged)),
+        command=("evalkit", "explore", archive or study.name, *as_flags(asked)),
+        source=archive,
     )
-    found = _findings(audited, registered=False, explorations=[event])
-    try:
-        study.append(event)
-    except OSError:
-        found = replace(found, notes=(*found.notes, message("study.exploration_not_logged")))
-    return replace(found, command=("evalkit", "explore", study.name, *as_flags(asked)))
 
 
 def _departures(study: Study, asked: Record) -> Record:
@@ -157,10 +188,11 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Explored])
     study = audited.passed(DATA_INTACT)
     plan, results = study.plan, Results(study, study.lock, audited.tables)
     findings: list[Finding] = []
+    related = Related(audited)
     notes: list[Message] = [] if study.state == "finished" else [standing.ending(study)]
     metrics: dict[str, Metric] = {}
     if registered and study.state == "finished":
-        findings, notes = standing.registered_findings(audited, results)
+        findings, notes = standing.registered_findings(audited, results, related)
         metrics |= plan.metrics
     for entry in explorations:
         exploration = entry.exploration
@@ -177,6 +209,12 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Explored])
         metrics |= exploration.metrics
     untested = metrics.keys() - {finding.metric for finding in findings}
     notes += standing.against_random(results, (metrics[key] for key in untested), plan.arms)
+    is_confirmatory = any(finding.status == "confirmatory" for finding in findings)
+    labels = {name: arm.label for name, arm in plan.arms.items()}
+    described = {key: describe(key, metric, study.lock) for key, metric in metrics.items()}
+    if is_confirmatory:
+        notes += standing.keep_registered_wording(study, labels, described)
+    notes += ingested(study)
     seeds = results.sample.seeds
     tables = [results.scores(key, metric, seeds) for key, metric in metrics.items()]
     scores = pd.concat(tables or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)[
@@ -188,14 +226,12 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Explored])
     )
     units = {recipe.step_unit for recipe in plan.all_recipes if recipe.player is None}
     return Findings(
-        status="confirmatory"
-        if any(f.status == "confirmatory" for f in findings)
-        else "exploratory",
+        status="confirmatory" if is_confirmatory else "exploratory",
         findings=tuple(findings),
         title=plan.title,
         arms=tuple(plan.arms),
-        labels={name: arm.label for name, arm in plan.arms.items() if arm.label},
-        metrics={key: describe(key, metric, study.lock) for key, metric in metrics.items()},
+        labels={name: label for name, label in labels.items() if label},
+        metrics=described,
         scores=scores,
         curves=curves[is_shown].reset_index(drop=True),
         summaries=summarise_arms(scores, alpha=plan.analysis.alpha),
@@ -204,7 +240,7 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Explored])
         if registered
         else explorations[0].exploration.rules.correction,
         notes=tuple(notes),
-        study=study_record(audited),
+        study=study_record(audited, related),
         command=("evalkit", "recompute", study.name),
         standings=_standings(study) if registered and study.state == "finished" else None,
     )

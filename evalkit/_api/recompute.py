@@ -3,13 +3,14 @@
 import json
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 
-from evalkit._analysis.study import arena_logs, report_findings
+from evalkit._analysis.study import arena_logs, findings_for_report
 from evalkit._arena.standings.recompute import TOLERANCE, RecomputedLog, differences, recompute_log
 from evalkit._display.printing import Printed
 from evalkit._errors import InputError
@@ -18,9 +19,22 @@ from evalkit._games.registry import get_game
 from evalkit._guard.archive import opened
 from evalkit._guard.audit import Audit, audit
 from evalkit._measures.measure import MEASURES, raw_file
+from evalkit._random import streams_digest
+from evalkit._store.manifest import read_manifest
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import own_rows
-from evalkit._store.sealed import read_limited
+from evalkit._store.sealed import Damaged, read_limited
+
+#: NumPy's random streams from 2.0 on, with which all reports without a manifest were written.
+_FIRST_STREAMS = "29b761ed"
+_OTHER_STREAMS = (
+    "This NumPy draws other random numbers than the one that wrote the report, so p-values and "
+    "intervals were compared only to within their Monte Carlo error."
+)
+#: These keys of a finding are wording, or change as other studies are added.
+_OF_THE_WORKSPACE = ("reasons", "attempt", "attempts", "error_over_attempts")
+#: The fewest resamples behind any reported figure, and how many standard errors are let pass.
+_RESAMPLES, _ERRORS = 2_000, 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,6 +45,7 @@ class RecomputedStudy(Printed):
     #: Relative and absolute.
     tolerance: float
     has_report: bool
+    notes: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -38,7 +53,11 @@ class RecomputedStudy(Printed):
 
     def to_dict(self) -> dict[str, Any]:
         keys = ("ok", "differences", "tolerance", "has_report")
-        return {**self.findings.to_dict(), **{key: getattr(self, key) for key in keys}}
+        return {
+            **self.findings.to_dict(),
+            **{key: getattr(self, key) for key in keys},
+            "resampling": self.notes,
+        }
 
     def _records(self) -> Any:
         return self.findings.to_dict()["findings"]
@@ -49,6 +68,7 @@ class RecomputedStudy(Printed):
             f"{self.findings}\n",
             f"Figures recomputed from the raw rows, to {self.tolerance:g}: {verdict}."
             + ("" if self.has_report else " There is no report yet to compare with."),
+            *self.notes,
         ]
         return "\n".join(lines + [f"  {text}" for text in self.differences[:50]])
 
@@ -93,15 +113,17 @@ def recompute(
     if columns or game:
         raise InputError("--column and --game describe a game log, and this is a study.")
     with opened(Path(workspace), source) as (root, name):
-        findings, audited = report_findings(name, workspace=root), audit(root, name)
+        findings, notes = findings_for_report(audited := audit(root, name)), []
         study = audited.passed()
         found = list(_against_raw_rows(audited, tolerance))
         for log in arena_logs(study):
             problems = recompute_log(log, tolerance=tolerance).problems
             found += (f"{study.paths.shown(log)}: {problem.message}" for problem in problems)
         if has_report := (reported := study.paths.report / "findings.json").exists():
-            found += _against_report(reported, findings, tolerance)
-    return RecomputedStudy(findings, tuple(found), tolerance, has_report)
+            resampled = _streams_changed(study.paths.report)
+            notes += [_OTHER_STREAMS] * resampled
+            found += _against_report(reported, findings, tolerance, resampled)
+    return RecomputedStudy(findings, tuple(found), tolerance, has_report, tuple(notes))
 
 
 def _against_raw_rows(audited: Audit, tolerance: float) -> Iterator[str]:
@@ -127,7 +149,9 @@ def _against_raw_rows(audited: Audit, tolerance: float) -> Iterator[str]:
                 yield from differences(stored.to_pylist(), by_deal, tolerance, f"{place}, deal")
 
 
-def _against_report(path: Path, findings: Findings, tolerance: float) -> Iterator[str]:
+def _against_report(
+    path: Path, findings: Findings, tolerance: float, resampled: bool
+) -> Iterator[str]:
     try:
         reported, again = _figures(json.loads(read_limited(path))), _figures(findings.to_dict())
     except (ValueError, KeyError, TypeError):
@@ -141,7 +165,42 @@ def _against_report(path: Path, findings: Findings, tolerance: float) -> Iterato
     yield from (
         f"The report has {id}, and the data do not." for id in reported.keys() - again.keys()
     )
+    again = _within_error(reported, again, len(registered)) if resampled else again
     yield from differences(reported, again, tolerance, "The report,")
+
+
+def _streams_changed(report: Path) -> bool:
+    with suppress(Damaged):
+        if manifest := read_manifest(report, str(report)):
+            return manifest.random_streams != streams_digest()
+    return streams_digest() != _FIRST_STREAMS
+
+
+def _within_error(reported: Any, again: Any, family: int) -> Any:
+    """`again`, with the reported figure wherever other resamples could have given it."""
+    if isinstance(reported, list) and isinstance(again, list) and len(reported) == len(again):
+        return [_within_error(*pair, family) for pair in zip(reported, again, strict=True)]
+    if not (isinstance(reported, dict) and isinstance(again, dict)):
+        return again
+    kept = {key: _within_error(reported.get(key), value, family) for key, value in again.items()}
+    near = {key for key in kept if _is_near(key, reported.get(key), kept[key], family)}
+    # A verdict on the edge can tip with its p.
+    if reported.get("p_adjusted") != kept.get("p_adjusted") and "p_adjusted" in near:
+        alpha, sides = kept.get("alpha", 0), (reported["p_adjusted"], kept["p_adjusted"])
+        near |= {"verdict", "decision"} if min(sides) <= alpha < max(sides) else set()
+    return kept | {key: reported[key] for key in near & reported.keys()}
+
+
+def _is_near(key: str, then: Any, now: Any, family: int) -> bool:
+    with suppress(TypeError, ValueError):
+        if key in ("p", "p_adjusted"):
+            variance = max(then, now, 1 / _RESAMPLES) * (1 if key == "p" else max(family, 1))
+            return abs(then - now) <= _ERRORS * math.sqrt(2 * variance / _RESAMPLES)
+        if key.endswith("interval"):
+            ends = [(a, b) for a, b in zip(then, now, strict=True) if a != b]
+            width = now[1] - now[0] if None not in now else max(abs(end or 0) for end in now)
+            return all(abs(a - b) <= width / 4 for a, b in ends)
+    return False
 
 
 def _figures(document: dict[str, Any]) -> dict[str, Any]:
@@ -150,7 +209,7 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
         "status": document["status"],
         "round robin": document.get("arena"),
         "trajectories": _trajectory_figures(document.get("trajectories") or {}),
-        **{one["id"]: {**one, "reasons": None} for one in document["findings"]},
+        **{one["id"]: {**one, **dict.fromkeys(_OF_THE_WORKSPACE)} for one in document["findings"]},
         **{f"{one['arm']} on {one['metric']}": one for one in document["summaries"]},
     }
 

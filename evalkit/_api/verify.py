@@ -1,19 +1,24 @@
 """`verify`: the audit, of a study or of its archive, and optionally a replay of some runs."""
 
 import secrets
-import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit._errors import EvalkitError, InputError
-from evalkit._guard.archive import opened
-from evalkit._guard.audit import Verification, audit
-from evalkit._guard.events import Explored, Stamped
-from evalkit._guard.lock import Job
+from evalkit._analysis.record import acknowledgements, ingested
+from evalkit._analysis.related import Related
+from evalkit._display.printing import listed
+from evalkit._errors import GuardError, InputError
+from evalkit._guard.archive import has_exact_report, opened
+from evalkit._guard.audit import Audit, Verification, audit
+from evalkit._guard.events import ASIDES, Event, Replayed, Stamped
 from evalkit._guard.problems import Problem
 from evalkit._guard.study import Study
-from evalkit._store.receipts import read_receipt
-from evalkit._store.rows import values_digest
+from evalkit._guard.traces import unrecorded_outputs
+from evalkit._plan.pinned import changed_files
+from evalkit._store.manifest import read_manifest, report_changes
+from evalkit._store.sealed import Damaged
+from evalkit._text import message
 
 _SHORTEST_DIGEST = 12
 
@@ -25,8 +30,9 @@ def verify(
     replay: int = 0,
     expect_digest: str | None = None,
     authority: str | Path | None = None,
+    record: bool = False,
 ) -> Verification:
-    """Audit a study against its lock.
+    """Audit a study against its lock, and its report against what was written.
 
     Parameters
     ----------
@@ -35,16 +41,20 @@ def verify(
     workspace
         The folder that holds ``prereg/`` and ``results/``.
     replay
-        How many runs, drawn at random, to train again. Only this executes what the plan names.
+        How many runs, drawn at random, to train again from the sealed code. Ingested runs go
+        first. Only this executes what the plan names.
     expect_digest
         A plan digest or a ledger head, as printed in a paper: 12 characters or more.
     authority
         A PEM file with the certificate that the time-stamps must lead to.
+    record
+        Log the replays in the ledger, however they come out, so that the report can cite them.
 
     Returns
     -------
     Verification
-        `ok`, the `problems` with their stable codes, the `evidence`, and what was `not_checked`.
+        `ok`, the `problems` with their stable codes, the `evidence`, the `related` studies on the
+        same measure, the `unrecorded` outputs, and what was `not_checked`.
 
     Examples
     --------
@@ -53,26 +63,61 @@ def verify(
     (True, ['identical'])
     """
     with opened(Path(workspace), name) as (root, study_name):
+        if record and (not replay or root != Path(workspace)):
+            raise InputError("--record goes with --replay, and with a study of this workspace.")
         audited = audit(root, study_name, authority=Path(authority) if authority else None)
-        found, study = audited.verification, audited.study
-        if study and expect_digest is not None:
+        if (study := audited.study) is None:
+            return audited.verification
+        found = _with_report(_in_context(audited, study), study)
+        if expect_digest is not None:
             found = _expecting(found, study, expect_digest)
-        return _replaying(found, study, int(replay)) if study and replay and found.ok else found
+        return _replaying(found, study, int(replay), record) if replay and found.ok else found
+
+
+def _in_context(audited: Audit, study: Study) -> Verification:
+    related = Related(audited)
+    notes = [*acknowledgements(study), *ingested(study)]
+    notes += (note for name in study.plan.hypotheses for note in related.attempts(name).notes())
+    if changes := changed_files(study.paths.root, study.lock.files, study.lock.by_hash):
+        code = "guard.moved_on" if study.is_over else "guard.moved_on_unfinished"
+        notes.append(message(code, changes=listed(changes), name=study.name))
+    return replace(
+        audited.verification,
+        related=related.records,
+        unrecorded=tuple(output.place for output in unrecorded_outputs(study)),
+        notes=tuple({str(note): note for note in notes}.values()),
+    )
+
+
+def _with_report(found: Verification, study: Study) -> Verification:
+    folder, exact = study.paths.report, has_exact_report(study.paths.root)
+    shown = study.paths.shown(folder)
+    changes = list(report_changes(folder, shown, exact=exact))
+    with suppress(Damaged):
+        manifest = read_manifest(folder, shown)
+        if manifest is None and exact and study.is_over:
+            changes.append(f"{shown} has lost its manifest.")
+        elif manifest is None and (folder / "index.html").exists():
+            found = replace(found, not_checked=(message("guard.old_report"), *found.not_checked))
+        elif manifest and manifest.ledger_head != study.head:
+            changes += [f"{shown} is not the report of this ledger."] * exact
+            found = replace(found, notes=(*found.notes, message("guard.stale_report")))
+    problems = (Problem("report-edited", change) for change in changes)
+    return replace(found, problems=(*found.problems, *problems))
 
 
 def _expecting(found: Verification, study: Study, digest: str) -> Verification:
     digest = digest.strip().lower().removeprefix("sha256:")
     if len(digest) < _SHORTEST_DIGEST:
         raise InputError(f"Give at least the first {_SHORTEST_DIGEST} characters of the digest.")
-    entries = study.history
     if study.lock.digest.startswith(digest):
         return replace(found, evidence=(*found.evidence, "The plan has the expected digest."))
-    if head := next((entry for entry in entries if entry.hash.startswith(digest)), None):
-        later = entries[head.index + 1 :]
-        if all(isinstance(entry, Explored | Stamped) for entry in later):
+    if head := next((e for e in study.events(Event) if e.hash.startswith(digest)), None):
+        later = study.history[head.index + (not head.aside) :]
+        if all(isinstance(entry, (*ASIDES, Stamped)) for entry in later):
             text = "The ledger has the expected head, which covers the plan and every result."
             return replace(found, evidence=(*found.evidence, text))
-        text = "The ledger had that head, but runs or amendments were added after it."
+        text = "The ledger had that head, but runs, amendments or losses were added after it."
     elif any(lock.digest.startswith(digest) for lock in study.locks):
         text = "The plan had that digest, but was amended since."
     else:
@@ -80,50 +125,44 @@ def _expecting(found: Verification, study: Study, digest: str) -> Verification:
     return replace(found, problems=(*found.problems, Problem("digest-differs", text)))
 
 
-def _replaying(found: Verification, study: Study, count: int) -> Verification:
+def _replaying(found: Verification, study: Study, count: int, record: bool) -> Verification:
+    from evalkit._runner.replay import replay
+    from evalkit._runner.sealed_tree import code_folder
+
     finished = [job for job in study.lock.jobs if study.outcome(job.key) == "finished"]
-    sample = secrets.SystemRandom().sample(finished, min(count, len(finished)))
-    replays, evidence, problems = {}, [], []
-    for job in sample:
-        replays[job.key], why = _replay(study, job)
-        evidence.append(f"Replay of {job}: {replays[job.key]}{why}.")
-        if replays[job.key] == "different":
-            problems.append(Problem("replay-differs", f"Trained again, {job} differs{why}."))
+    secrets.SystemRandom().shuffle(finished)
+    sample = sorted(finished, key=lambda job: not study.was_ingested(job.key))[:count]
+    try:
+        with code_folder(study.paths.root, study.lock, sealed=True) as code:
+            again = {job: replay(study, study.lock, job, code) for job in sample}
+    except GuardError as error:
+        return replace(found, problems=(Problem("replay-failed", str(error)),))
+    lines = {
+        job: f"Replay of {job}: {one.result}{f' ({one.why})' * bool(one.why)}."
+        for job, one in again.items()
+    }
+    problems = [
+        Problem(
+            "replay-differs",
+            f"{lines[job]} The trainer is not deterministic, or the numbers are not its own.",
+        )
+        for job, one in again.items()
+        if one.result == "different"
+    ]
+    if not any(one.has_run for one in again.values()):
+        why = "no replay ran to its end" if again else "the study has no finished run to replay"
+        problems.append(Problem("replay-failed", f"The audit passes, but {why}."))
+    replays = {job.key: one.result for job, one in again.items()}
+    if record and replays:
+        study.append(Replayed(runs=replays))
     return replace(
         found,
         problems=tuple(problems),
-        evidence=(*found.evidence, *evidence),
-        replays=replays,
+        evidence=(*found.evidence, *lines.values()),
+        replays=dict(replays),
         not_checked=tuple(
             item
             for item in found.not_checked
             if item.code != "guard.not_replayed" or "identical" not in replays.values()
         ),
-    )
-
-
-def _replay(study: Study, job: Job) -> tuple[str, str]:
-    from evalkit._runner.engines import attempt_once
-
-    then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
-    assert counted is not None
-    try:
-        with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
-            again = attempt_once(study, job, Path(scratch), then.platform.get("device", "cpu"))
-    except EvalkitError as error:
-        return "not comparable", f" ({error})"
-    if again.outcome == "finished" and values_digest(again.rows) == counted.values:
-        return "identical", ""
-    if again.outcome not in ("finished", "diverged"):
-        return "not comparable", f" ({again.outcome}: {again.reason})"
-    changed = [
-        f"{key} {value} then, {again.platform.get(key, 'none')} now"
-        for key, value in then.platform.items()
-        if key != "evalkit" and again.platform.get(key) != value
-    ]
-    if changed:
-        return "not comparable", f" on this platform ({'; '.join(changed)})"
-    return (
-        "different",
-        " on the same platform: the trainer is not deterministic, or the numbers are not its own",
     )

@@ -45,7 +45,7 @@ def _changes(hidden: bool) -> Callable[[Any], Any]:
 
 
 @command
-@click.argument("name")
+@click.argument("name", metavar="NAME-or-ARCHIVE")
 @_changes(hidden=True)
 @rare_collections()
 def analyze(workspace: Path, name: str, **changes: Any) -> object:
@@ -54,7 +54,7 @@ def analyze(workspace: Path, name: str, **changes: Any) -> object:
 
 
 @command
-@click.argument("name")
+@click.argument("name", metavar="NAME-or-ARCHIVE")
 @_changes(hidden=False)
 @click.option("--reason", default="", help="Why you are exploring. The report will show it.")
 @rare_collections()

@@ -20,6 +20,7 @@ from evalkit._cli.options import column_names, command
     metavar="N",
     help="How many runs --replay retrains.",
 )
+@click.option("--record", is_flag=True, help="Log the replays in the ledger, for the report.")
 @click.option("--expect-digest", metavar="D", help="The plan digest or ledger head in a paper.")
 @click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
 def verify(name: str, replay: bool, sample: int, **options: Any) -> object:

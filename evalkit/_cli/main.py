@@ -22,6 +22,7 @@ _COMMANDS = {
     "explore": "analysing",
     "amend": "planning",
     "abandon": "planning",
+    "acknowledge": "planning",
     "seeds": "planning",
     "jobs": "running",
     "ingest": "running",

@@ -1,11 +1,14 @@
 """The commands that write and lock a plan."""
 
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 import evalkit
 from evalkit._cli.options import Seeds, command
+from evalkit._display.escaping import printable
 
 _REASON = click.option("--reason", required=True, help="Why. The report will show it.")
 
@@ -39,13 +42,39 @@ def register(workspace: Path, plan: str, timestamp: str | None) -> object:
 
 @command
 @click.argument("name")
-@_REASON
-def amend(workspace: Path, name: str, reason: str) -> object:
+@click.option("--reason", default="", help="Why. The report will show it.")
+@click.option("--dry-run", is_flag=True, help="Only say what it would cost.")
+@click.option(
+    "--replay/--no-replay",
+    default=True,
+    show_default=True,
+    help="Try changed code on finished runs, to keep them. Executes the plan's code.",
+)
+@click.option("--yes", is_flag=True, help="At a terminal, do not ask first.")
+def amend(name: str, yes: bool, **options: Any) -> object:
     """Register edits to a plan, keeping its history.
 
-    Once a run has begun, the hypotheses that the edits touch become exploratory.
+    Once a run has a result, the hypotheses that the edits touch become exploratory. A finished
+    study needs no amendment when only its code has moved on.
     """
-    return evalkit.amend(name, reason=reason, workspace=workspace)
+    asks = not yes and sys.stdin.isatty() and sys.stderr.isatty()
+    return evalkit.amend(name, confirm=_confirm if asks else None, **options)
+
+
+def _confirm(cost: str) -> bool:
+    click.echo(printable(cost), err=True)
+    return click.confirm("Go on?", err=True)
+
+
+@command
+@click.argument("name")
+@_REASON
+def acknowledge(name: str, **options: Any) -> object:
+    """Record that a record is lost, so that work can go on.
+
+    NAME is a study that does not verify, or the one that was deleted.
+    """
+    return evalkit.acknowledge(name, **options)
 
 
 @command

@@ -13,7 +13,7 @@ from evalkit._findings.records import ArmSummary, Finding, Scored, Status, Study
 from evalkit._findings.table import by_status, findings_table
 from evalkit._text import Message, Text, message, phrases
 
-_STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier")
+_STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -62,7 +62,10 @@ class Finding:
     statement, decision : str, dict by language, or None
         The hypothesis in the author's words, and the action that the plan tied to this verdict.
     attempt : int
-        Above 1 if earlier confirmatory studies in the workspace asked the same question.
+        Above 1 if the outcomes of other confirmatory studies on the same measure came first.
+    attempts, error_over_attempts : int, float or None
+        How many attempts the workspace holds, later ones included, and the chance that at least
+        one of them gives a false positive. The second is None outside a study.
     reasons, notes : tuple
         Why it has its status, and what else a reader must know, such as that a run diverged.
         `str` gives each in English.
@@ -108,6 +111,8 @@ class Finding:
     statement: Text | None = None
     decision: Text | None = None
     attempt: int = 1
+    attempts: int = 1
+    error_over_attempts: float | None = None
     reasons: tuple[Message, ...] = ()
     notes: tuple[Message, ...] = ()
 
@@ -224,7 +229,7 @@ class Moment:
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierStudy:
-    """A study in the workspace that asked one of the same questions before."""
+    """A study on the same measure whose outcomes came first, or the one that this follows."""
 
     name: str
     kind: str
@@ -232,6 +237,27 @@ class EarlierStudy:
     state: str
     digest: str
     registered: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelatedStudy:
+    """Another study of the workspace on one of the same measures."""
+
+    name: str
+    kind: str
+    #: As of an `EarlierStudy`, or "lost".
+    state: str
+    digest: str | None = None
+    #: When its outcomes could be seen; None if it has none.
+    seen: str | None = None
+    #: From its plan and code to this study's.
+    differences: tuple[str, ...] = ()
+    #: Its verdicts on those measures.
+    outcomes: tuple[Message, ...] = ()
+    #: The author's reason why it is no attempt at the same question.
+    other_question: Message | None = None
+    #: All of it, in a few sentences.
+    words: Message
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -263,6 +289,8 @@ class StudyRecord:
     deviations: tuple[Message, ...] = ()
     timeline: tuple[Moment, ...] = ()
     earlier: tuple[EarlierStudy, ...] = ()
+    #: In the order in which their outcomes were seen.
+    related: tuple[RelatedStudy, ...] = ()
     not_checked: tuple[Message, ...] = ()
 
 

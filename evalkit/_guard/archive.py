@@ -1,23 +1,26 @@
-"""`export`: one archive that verifies elsewhere."""
+"""A study as one zip file: writing it, and opening it as a workspace."""
 
 import json
+import shutil
 import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from io import BytesIO
 from pathlib import Path
 
 from evalkit._display.printing import Printed
 from evalkit._errors import InputError
-from evalkit._guard.audit import audit
+from evalkit._guard.audit import Audit
 from evalkit._guard.osf import preregistration
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
 from evalkit._store.files import replacing, write_atomically
 from evalkit._store.sealed import require_known
 
-FORMAT = 1
+FORMAT = 2
 MOST_BYTES = 16 << 30
 MOST_FILES = 2_000_000
 
@@ -41,84 +44,77 @@ class Export(Printed):
         )
 
 
-def export(
-    name: str | Path,
-    *,
-    workspace: str | Path = ".",
-    out: str | Path | None = None,
-    weights: bool = False,
+def write_archive(
+    audited: Audit, target: Path, report: Path, related: set[Path], weights: bool
 ) -> Export:
-    """Write a study as a zip file that verifies elsewhere, and its plan as Markdown beside it.
-
-    The archive is a workspace: plan, lock, pinned files, results, report, and the ledgers of the
-    studies before it, which show that its seeds were fresh.
-
-    Parameters
-    ----------
-    name
-        The study's name.
-    workspace
-        The folder that holds ``prereg/`` and ``results/``.
-    out
-        The archive's path. By default ``NAME.zip`` in the workspace.
-    weights
-        Whether to include the trained policies.
-
-    Returns
-    -------
-    Export
-        The paths of the `archive` and the `preregistration`, and the two numbers to print in a
-        paper: the plan's `digest` and the `ledger_head`.
-
-    Examples
-    --------
-    >>> exported = evalkit.export("example")
-    >>> evalkit.verify(exported.archive, expect_digest=exported.ledger_head).ok
-    True
-    """
-    audited = audit(workspace, name)
+    """`report` is the folder of the study's report, and `related` are other studies' files."""
     study = audited.passed()
-    paths = study.paths
-    target = Path(out) if out else paths.root / f"{study.name}.zip"
-    if target.suffix != ".zip":
-        raise InputError(f"{target} must end in .zip.")
-    text = preregistration(study)
+    paths, text = study.paths, preregistration(study)
+    files: dict[str, Path | bytes] = {
+        paths.shown(p): p for p in _contents(audited, weights) | related
+    }
+    files |= {
+        paths.shown(paths.report / path.relative_to(report)): path
+        for path in report.rglob("*")
+        if path.is_file()
+    }
+    files = {**_code(study), **files, "preregistration.md": text.encode()}
     manifest = {"format": FORMAT, "study": study.name}
     with replacing(target) as scratch, zipfile.ZipFile(scratch, "w") as archive:
-        for entry, content in ((_MANIFEST, json.dumps(manifest)), ("preregistration.md", text)):
-            archive.writestr(_entry(entry, 0o644), content)
-        for path in sorted(_contents(study, audited.others, weights)):
-            entry_info = _entry(paths.shown(path), 0o755 if path.stat().st_mode & 0o100 else 0o644)
-            archive.writestr(entry_info, path.read_bytes())
+        archive.writestr(_entry(_MANIFEST), json.dumps(manifest))
+        for name, content in sorted(files.items()):
+            entry = _entry(name, is_pinned=any(name in one for one in study.lock.files.values()))
+            source = content.open("rb") if isinstance(content, Path) else BytesIO(content)
+            with source, archive.open(entry, "w", force_zip64=True) as file:
+                shutil.copyfileobj(source, file)
     markdown = target.with_suffix(".preregistration.md")
     write_atomically(markdown, text)
     return Export(str(target), str(markdown), study.lock.digest, study.head)
 
 
-def _entry(name: str, mode: int) -> zipfile.ZipInfo:
+def _code(study: Study) -> dict[str, Path | bytes]:
+    """Every version's sealed copy, and the last version in place too, for people to read."""
+    files: dict[str, Path | bytes] = {}
+    for lock in study.locks:
+        code = SealedCode(study.paths.root, lock)
+        for name in code.files:
+            if (stored := code.stored(name)) is not None:
+                files[study.paths.shown(code.path(name))] = stored
+            if lock is study.lock and (content := code.read(name)) is not None:
+                files[name] = content
+            elif lock is study.lock and code.is_in_tree(name):
+                files[name] = study.paths.root / name
+    return files
+
+
+def _entry(name: str, is_pinned: bool = False) -> zipfile.ZipInfo:
     """With no date, so that the same study gives the same bytes."""
-    entry = zipfile.ZipInfo(name)
+    entry, mode = zipfile.ZipInfo(name), 0o755 if is_pinned else 0o644
     entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o100000 | mode) << 16
     return entry
 
 
-def _contents(study: Study, others: dict[str, Study], weights: bool) -> set[Path]:
-    paths, root = study.paths, study.paths.root
-    files = {
-        paths.plan,
-        paths.lock,
-        paths.ledger,
-        paths.head,
-        *root.glob("prereg/seeds/[!.]*.json"),
-    }
-    files |= {root / name for pinned in study.lock.files.values() for name in pinned}
+def _contents(audited: Audit, weights: bool) -> set[Path]:
+    study = audited.passed()
+    paths, others = study.paths, audited.others
+    files = {paths.plan, paths.lock, paths.ledger, paths.head}
+    files |= set(paths.root.glob("prereg/seeds/[!.]*.json"))
     files |= {
         other.paths.ledger
         for name, other in others.items()
         if any(name in lock.studies for lock in study.locks) or not other.came_after(study)
     }
-    kept = ["runs", "receipts", "raw", "arena", "logs", *(["weights"] if weights else [])]
-    for folder in [paths.report, *(paths.results / name for name in kept)]:
+    kept = [
+        "runs",
+        "receipts",
+        "raw",
+        "arena",
+        "logs",
+        "asides",
+        "environments",
+        *(["weights"] if weights else []),
+    ]
+    for folder in (paths.results / name for name in kept):
         files |= {
             path
             for path in folder.rglob("*")
@@ -127,17 +123,34 @@ def _contents(study: Study, others: dict[str, Study], weights: bool) -> set[Path
     return {path for path in files if path.is_file()}
 
 
+def _file(workspace: Path, name: str | Path) -> Path | None:
+    return next((path for path in (Path(name), workspace / name) if path.is_file()), None)
+
+
+def is_archive(workspace: Path, name: str | Path) -> bool:
+    path = _file(workspace, name)
+    return Path(name).suffix == ".zip" or (path is not None and zipfile.is_zipfile(path))
+
+
 @contextmanager
 def opened(workspace: Path, name: str | Path) -> Iterator[tuple[Path, str | Path]]:
     """A workspace and a study's name in it. An archive is unpacked for the while."""
-    path = next((p for p in (Path(name), workspace / name) if p.is_file()), None)
-    if Path(name).suffix != ".zip" and (path is None or not zipfile.is_zipfile(path)):
+    if not is_archive(workspace, name):
         yield workspace, name
         return
+    path = _file(workspace, name)
     if path is None:
         raise InputError(f"There is no archive {name}.")
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
         yield Path(scratch), _unpack(path, Path(scratch))
+
+
+def has_exact_report(root: Path) -> bool:
+    """Whether `root` is an archive whose report `export` rendered, and so has no other files."""
+    try:
+        return bool(json.loads((root / _MANIFEST).read_bytes())["format"] >= 2)
+    except (OSError, ValueError, LookupError, TypeError):
+        return False
 
 
 def _unpack(path: Path, folder: Path) -> str:
@@ -153,7 +166,7 @@ def _unpack(path: Path, folder: Path) -> str:
                 raise zipfile.BadZipFile("it holds two files of one name")
             manifest = json.loads(archive.read(_MANIFEST))
             require_known(manifest["format"], FORMAT, str(path))
-            for entry in entries:
+            for entry in (e for e in entries if ".git" not in e.filename.lower().split("/")):
                 file = Path(archive.extract(entry, folder))
                 if entry.external_attr >> 16 & 0o100:
                     file.chmod(0o700)

@@ -3,23 +3,29 @@
 It reads files and nothing else: it runs no code that a workspace names, and writes nothing.
 """
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from evalkit._display.printing import Printed
+from evalkit._display.printing import Printed, listed, plain
 from evalkit._errors import GuardError
-from evalkit._guard.audit_history import history_problems, stamp_problems
+from evalkit._guard.audit_history import history_problems
 from evalkit._guard.audit_plan import plan_problems
 from evalkit._guard.audit_results import ResultsAudit, stored_files
+from evalkit._guard.audit_stamps import stamp_problems
+from evalkit._guard.events import Acknowledged
 from evalkit._guard.problems import Problem, still_allowed
-from evalkit._guard.study import Study, read_studies
+from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
 from evalkit._store.ledger import Head, read_head
 from evalkit._store.sealed import Damaged
-from evalkit._store.workspace import StudyPaths, find_study, study_names
+from evalkit._store.workspace import StudyPaths, find_study
 from evalkit._text import Message, message
+
+if TYPE_CHECKING:
+    from evalkit._findings.records import RelatedStudy
 
 _MOST_SHOWN = 30
 
@@ -38,6 +44,12 @@ class Verification(Printed):
     evidence: tuple[str, ...] = ()
     #: For each replayed run, "identical", "different" or "not comparable".
     replays: dict[str, str] = field(default_factory=dict)
+    #: The workspace's other studies on the same measure, in the order in which they were seen.
+    related: tuple["RelatedStudy", ...] = ()
+    #: Where there are, or were, outputs of this study that its ledger does not know.
+    unrecorded: tuple[str, ...] = ()
+    #: Losses that were acknowledged, the error over all attempts, and code that has moved on.
+    notes: tuple[Message, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -46,13 +58,14 @@ class Verification(Printed):
     def to_dict(self) -> dict[str, Any]:
         return {
             "ok": self.ok,
-            **asdict(self),
-            "not_checked": [str(item) for item in self.not_checked],
+            **{part.name: getattr(self, part.name) for part in fields(self)},
+            "problems": tuple(self._records()),
+            **{key: plain(getattr(self, key)) for key in ("not_checked", "related", "notes")},
             "allowed": still_allowed(self.problems, self.name),
         }
 
     def _records(self) -> list[dict[str, Any]]:
-        return [asdict(problem) for problem in self.problems]
+        return [plain(problem) for problem in self.problems]
 
     def complaint(self) -> str:
         lines = [f"{self.name} does not verify."]
@@ -69,8 +82,16 @@ class Verification(Printed):
             f"  ledger head  {self.ledger_head}",
         ]
         lines = verified if self.ok else [self.complaint()]
-        lines += _section("Evidence", self.evidence) + _section("Not checked", self.not_checked)
+        lines += _section("Evidence", self.evidence) + _section("Notes", self.notes)
+        lines += _section("Outputs that the ledger does not know", _first(self.unrecorded))
+        lines += _section("Other studies on the same measure", [one.words for one in self.related])
+        lines += _section("Not checked", self.not_checked)
         return "\n".join(lines)
+
+
+def _first(items: tuple[str, ...]) -> list[str]:
+    rest = len(items) - _MOST_SHOWN
+    return [*items[:_MOST_SHOWN], *[f"and {rest:,} more, which --json lists"] * (rest > 0)]
 
 
 def _section(title: str, items: Any) -> list[str]:
@@ -88,10 +109,18 @@ class AuditError(GuardError):
 @dataclass(frozen=True)
 class Audit:
     verification: Verification
+    studies: Studies
     study: Study | None = None
-    others: dict[str, Study] = field(default_factory=dict)
     #: The rows of each counted run, from the very bytes that were checked.
     tables: dict[str, pa.Table] = field(default_factory=dict)
+    #: The files of results that the ledger does not list.
+    strays: frozenset[Path] = frozenset()
+    #: The keys of the acknowledged losses that have not been restored.
+    still_lost: frozenset[str] = frozenset()
+
+    @property
+    def others(self) -> dict[str, Study]:
+        return self.studies.others(self.verification.name)
 
     def passed(self, tolerating: set[str] | frozenset[str] = frozenset()) -> Study:
         """The study, or an `AuditError`."""
@@ -105,46 +134,58 @@ def audit(
 ) -> Audit:
     """Check a study against its lock. A cluster's worker has no `results` to check."""
     paths = find_study(workspace, name)
-    if paths.name not in study_names(paths.root):
-        problem = Problem("not-registered", f"{paths.shown(paths.plan)} is not registered.")
-        return Audit(Verification(paths.name, (problem,)))
+    return audit_in(Studies(paths.root), paths.name, authority=authority, results=results)
+
+
+def audit_in(
+    studies: Studies, name: str, *, authority: Path | None = None, results: bool = True
+) -> Audit:
+    """For auditing several studies, with each ledger read once."""
+    paths, study = StudyPaths(studies.root, name), studies.whole.get(name, studies.copies.get(name))
     # A running study adds to its ledger before its results, so read them in the other order.
-    files, head = stored_files(paths), _head(paths)
-    found = read_studies(paths.root, without=paths.name)
+    files, head = stored_files(paths) if results else set(), _head(paths)
     try:
-        study = Study(paths)
+        if name in studies.damaged:
+            raise studies.damaged[name]
+        if study is None:
+            problem = Problem("not-registered", f"{paths.shown(paths.plan)} is not registered.")
+            return Audit(Verification(name, (problem,)), studies)
+        study.refresh()
     except Damaged as damage:
-        code: Any = f"ledger-{damage.code}"
-        return Audit(Verification(paths.name, (Problem(code, str(damage)),)))
-    unchecked: list[Message] = []
+        code: Any = "lfs-pointer" if damage.code == "pointer" else f"ledger-{damage.code}"
+        return Audit(Verification(name, (Problem(code, str(damage)),)), studies)
+    unchecked = [message("guard.unreadable_study", name=other) for other in studies.unreadable]
     evidence: list[str] = []
     problems = [
         *plan_problems(study),
-        *history_problems(study, found, unchecked),
-        *stamp_problems(study, found, authority, unchecked, evidence),
+        *history_problems(study, studies),
+        *stamp_problems(study, studies, authority, unchecked, evidence),
     ]
-    tables = {}
+    tables, strays = {}, set()
     if results:
         stored = ResultsAudit(study, files, head)
         problems += stored.problems
         unchecked += stored.unchecked
-        tables = stored.tables
+        tables, strays = stored.tables, stored.unlisted
+    if study.lock.by_hash:
+        unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
     if not study.is_over:
         unchecked.append(message("guard.unfinished"))
     if any(recipe.own for recipe in study.plan.all_recipes):
         unchecked.append(message("guard.own_trainer"))
     unchecked += [message("guard.not_replayed"), message("guard.outside_runs")]
+    known = {loss.key for entry in study.events(Acknowledged) for loss in entry.losses}
+    lost = {problem.loss.key for problem in problems if problem.loss} & known
     verification = Verification(
-        name=paths.name,
-        problems=tuple(dict.fromkeys(problems)),
+        name=name,
+        problems=tuple(p for p in dict.fromkeys(problems) if not (p.loss and p.loss.key in lost)),
         not_checked=tuple(unchecked),
         digest=study.lock.digest,
         ledger_head=study.head,
         state=study.state,
         evidence=tuple(evidence),
     )
-    others = {key: other for key, other in found.items() if isinstance(other, Study)}
-    return Audit(verification, study, others, tables)
+    return Audit(verification, studies, study, tables, frozenset(strays), frozenset(lost))
 
 
 def _head(paths: StudyPaths) -> Head | Damaged | None:

@@ -1,132 +1,131 @@
-"""Does the rest of the workspace, or an authority's signature, contradict the ledger?"""
+"""Does the rest of the workspace contradict the ledger, or show that a record is lost?"""
 
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+import shlex
+from collections.abc import Iterator
 
 from evalkit._errors import GuardError
-from evalkit._guard.events import Stamped
+from evalkit._guard.events import Loss
 from evalkit._guard.lock import Witnessed
 from evalkit._guard.problems import Problem
-from evalkit._guard.seeds import candidates, held, is_near, read_declarations, reuse
+from evalkit._guard.seeds import read_declarations, reuse
+from evalkit._guard.studies import Lost, Studies
 from evalkit._guard.study import Study
-from evalkit._store.sealed import Damaged
-from evalkit._text import Message, message
-
-Found = Mapping[str, Study | Damaged]
+from evalkit._store.ledger import FORMAT
+from evalkit._store.sealed import Damaged, read_limited, unseal
 
 
-def history_problems(study: Study, found: Found, unchecked: list[Message]) -> Iterator[Problem]:
-    others = {name: other for name, other in found.items() if isinstance(other, Study)}
-    earlier = {name for lock in study.locks for name in lock.studies}
-    unchecked += (
-        message("guard.unreadable_study", name=name)
-        for name in found.keys() - others.keys() - earlier
-    )
-    for witness in (study, *others.values()):
-        for lock in witness.locks:
-            for name, head in lock.studies.items():
-                if name == study.name:
-                    yield from _own_head(study, witness, head)
-                # What an earlier study saw counts too, or one study could hide another.
-                elif witness is study or (witness.name in earlier and lock is witness.locks[0]):
-                    yield from _earlier_study(name, found.get(name), witness, head)
+def history_problems(study: Study, studies: Studies) -> Iterator[Problem]:
+    yield from _own_entries(study, studies)
+    yield from _lost_asides(study, studies)
+    yield from _earlier_studies(study, studies)
     try:
         declarations = read_declarations(study.paths.root)
     except GuardError as error:
         yield Problem("ledger-edited", str(error))
         return
-    for key in sorted(
-        {key for lock in study.locks for key in lock.declarations} - declarations.keys()
-    ):
-        yield Problem(
-            "attempt-deleted", f"prereg/seeds/{key[:16]}.json, seeds seen before, is gone."
-        )
-    for text in reuse(study, others, declarations):
+    for key in sorted({k for lock in study.locks for k in lock.declarations} - declarations.keys()):
+        # The plan's seeds were checked against it, so nothing can have been hidden.
+        name = f"prereg/seeds/{key[:16]}.json"
+        loss = Loss(kind="declaration", key=key, subject=name, hides=False)
+        yield Problem("attempt-deleted", f"{name}, seeds seen before, is gone.", loss)
+    for text in reuse(study, studies, declarations):
         yield Problem("seed-reused", f"A confirmatory study needs fresh seeds, but {text}")
 
 
-def _own_head(study: Study, witness: Study, head: Witnessed) -> Iterator[Problem]:
-    if head.study != study.id:
-        yield Problem(
-            "attempt-deleted",
-            f'{witness.name} was registered beside an earlier "{study.name}", since replaced.',
-        )
-    elif not study.ledger.reaches(head.index, head.entry):
-        yield Problem(
-            "ledger-cut",
-            f"{witness.name} was registered when this ledger reached entry {head.index}, "
-            "and that entry is gone.",
-        )
+def lost_entries(study: Study, index: int, entry: str, last_outcome: str | None = None) -> Loss:
+    """The loss of a head that the ledger once had. What follows a whole study cannot change it."""
+    is_decided = index >= len(study.history) and study.is_decided
+    is_kept = last_outcome in ("", *(event.hash for event in study.history))
+    return Loss(kind="entries", key=entry, subject=study.name, hides=not (is_decided or is_kept))
 
 
-def _earlier_study(
-    name: str, other: Study | Damaged | None, witness: Study, head: Witnessed
-) -> Iterator[Problem]:
-    if (
-        isinstance(other, Study)
-        and other.id == head.study
-        and other.ledger.reaches(head.index, head.entry)
-    ):
-        return
-    is_gone = other is None or (isinstance(other, Damaged) and other.code == "missing")
-    yield Problem(
+def _own_entries(study: Study, studies: Studies) -> Iterator[Problem]:
+    for sighting in studies.sightings.get(study.name, ()):
+        seen, by = sighting.seen, sighting.witness
+        if not sighting.was_present or by is study:
+            continue
+        if seen.study != study.id:
+            if not study.came_after(by):
+                text = f'{by.name} was registered beside an earlier "{study.name}", since replaced.'
+                loss = Loss(kind="study", key=seen.study, subject=study.name, hides=seen.had_run)
+                yield Problem("attempt-deleted", text, loss)
+        elif not study.ledger.reaches(seen.index, seen.entry):
+            yield Problem(
+                "ledger-cut",
+                f"{by.name} was registered when this ledger reached entry {seen.index}, and that "
+                "entry is gone.",
+                lost_entries(study, seen.index, seen.entry, seen.last_outcome),
+            )
+
+
+def _lost_asides(study: Study, studies: Studies) -> Iterator[Problem]:
+    commands = {
+        key: ""
+        for sighting in studies.sightings.get(study.name, ())
+        if sighting.seen.study == study.id
+        for key in sighting.seen.asides
+    }
+    for path in sorted(study.paths.asides.glob("[!.]*.json")):
+        try:
+            copy = unseal(read_limited(path), FORMAT, study.paths.shown(path))
+        except Damaged as damage:
+            yield damage_problem(damage)
+            continue
+        flags = copy.get("flags")
+        command = ["explore", *map(str, flags)] if isinstance(flags, list) else ["verify --replay"]
+        commands[copy["hash"]] = shlex.join(command)
+    if commands.keys() - study.ledger.asides.keys():
+        study.refresh()  # another process may have added one just now
+    for key in sorted(commands.keys() - study.ledger.asides.keys()):
+        loss = Loss(kind="aside", key=key, subject=commands[key] or key[:16], hides=False)
+        yield Problem("ledger-cut", f'The ledger has lost the entry "{loss.subject}".', loss)
+
+
+def damage_problem(damage: Damaged) -> Problem:
+    return Problem("lfs-pointer" if damage.code == "pointer" else "results-edited", str(damage))
+
+
+def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
+    """Only what was lost after this study saw it. An older loss is disclosed, but no problem."""
+    for lost in studies.lost:
+        if any(s.witness is study and s.was_present for s in lost.sightings):
+            yield _lost_study(study, lost, studies)
+    for lock in study.locks:
+        for name, seen in lock.studies.items():
+            other = studies.whole.get(name)
+            if (
+                other
+                and other.id == seen.study
+                and not other.ledger.reaches(seen.index, seen.entry)
+            ):
+                yield _cut_study(study, other, seen)
+
+
+def _lost_study(study: Study, lost: Lost, studies: Studies) -> Problem:
+    is_gone = not (path := study.paths.with_name(lost.name).ledger).exists()
+    how = "deleted" if is_gone else "replaced" if lost.name in studies.whole else "edited or cut"
+    key = lost.sightings[0].seen.study
+    is_related = lost.measures is None or bool(lost.measures & study.measures)
+    left_results = is_gone and study.paths.with_name(lost.name).head.exists()
+    return Problem(
         "attempt-deleted",
-        f'The study "{name}" existed when {witness.name} was registered, and prereg/{name}'
-        f".ledger.jsonl has since been {'deleted' if is_gone else 'edited, cut or replaced'}.",
+        f'The study "{lost.name}" existed when {study.name} was registered, and '
+        f"{study.paths.shown(path)} has since been {how}.",
+        Loss(
+            kind="study",
+            key=key,
+            subject=lost.name,
+            hides=is_related and (lost.had_run or left_results),
+            related=is_related,
+        ),
     )
 
 
-def stamp_problems(
-    study: Study,
-    found: Found,
-    authority: Path | None,
-    unchecked: list[Message],
-    evidence: list[str],
-) -> Iterator[Problem]:
-    first = study.locks[0]
-    stamped = [("The plan", first.timestamp, first.digest)] if first.timestamp else []
-    stamped += [
-        (f"The ledger up to entry {entry.index - 1}", entry.reply, str(entry.previous))
-        for entry in study.events(Stamped)
-    ]
-    if not first.timestamp:
-        unchecked.append(message("guard.no_timestamp"))
-    elif study.frozen is not first:
-        unchecked.append(message("guard.amendment_not_stamped"))
-    if not stamped:
-        if authority:
-            yield Problem("timestamp-invalid", "The study has no time-stamp from any authority.")
-        return
-    from evalkit._guard import timestamps
-
-    roots = timestamps.read_authority(authority) if authority else None
-    for what, reply, digest in stamped:
-        try:
-            stamp = timestamps.check(reply, digest, roots)
-        except Damaged as damage:
-            yield Problem("timestamp-invalid", f"{what} has a time-stamp, but {damage}")
-            continue
-        evidence.append(f"{what} was time-stamped at {stamp.time} by {stamp.signer}.")
-        if reply == first.timestamp and not _seeds_follow(study, stamp.signature, found):
-            yield Problem("seed-unreserved", "The seeds are not those that the time-stamp gives.")
-    if not authority:
-        unchecked.append(message("guard.authority_unknown"))
-
-
-def _seeds_follow(study: Study, signature: bytes, found: Found) -> bool:
-    """Whether each drawn seed is the next candidate, passing over only those near a taken seed."""
-    first = study.locks[0]
-    drawn = first.all_seeds if first.seed_origin == "time-stamp" else first.spares
-    taken = set(first.all_seeds) - set(drawn)
-    for name in first.studies:
-        if isinstance(other := found.get(name), Study):
-            taken |= held(other).keys()
-    for key, record in read_declarations(study.paths.root).items():
-        taken |= set(record.seeds if key in first.declarations else ())
-    source, ordered = candidates(signature), sorted(taken)
-    for seed in drawn:
-        while (candidate := next(source)) != seed:
-            if not is_near(candidate, ordered):
-                return False
-        ordered = sorted([*ordered, seed])
-    return True
+def _cut_study(study: Study, other: Study, seen: Witnessed) -> Problem:
+    loss = lost_entries(other, seen.index, seen.entry, seen.last_outcome)
+    return Problem(
+        "attempt-deleted",
+        f'The ledger of "{other.name}" reached entry {seen.index} when {study.name} was '
+        "registered, and that entry is gone.",
+        loss.model_copy(update={"hides": loss.hides and bool(other.measures & study.measures)}),
+    )

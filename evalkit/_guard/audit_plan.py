@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterator
 
 from evalkit._errors import InputError
+from evalkit._guard.events import Loss
 from evalkit._guard.lock import DIGESTED
 from evalkit._guard.problems import Problem
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
 from evalkit._plan.difference import differences
-from evalkit._plan.pinned import changed_files
 from evalkit._plan.source import read_source
 from evalkit._store.files import digest
 from evalkit._store.sealed import read_limited
@@ -17,7 +18,7 @@ from evalkit._store.sealed import read_limited
 def plan_problems(study: Study) -> Iterator[Problem]:
     paths, ledger = study.paths, study.paths.shown(study.paths.ledger)
     for lock in study.locks:
-        if digest({key: getattr(lock, key) for key in DIGESTED}) != lock.digest:
+        if digest(lock.model_dump(include=DIGESTED, exclude_unset=True)) != lock.digest:
             yield Problem("ledger-edited", f"{ledger} holds a plan that does not give its digest.")
         if lock.name != study.name:
             yield Problem(
@@ -29,8 +30,14 @@ def plan_problems(study: Study) -> Iterator[Problem]:
         yield Problem(
             "lock-edited", "\n".join([f"{paths.shown(paths.lock)} {changes[0]}", *changes[1:]])
         )
-    for change in changed_files(paths.root, study.lock.files):
-        yield Problem("file-changed", f"The pinned file {change}.")
+    code = SealedCode(paths.root, study.lock)
+    for name in code.lost():
+        yield Problem(
+            "file-changed",
+            f"The pinned file {name} was changed or removed, and its registered content is "
+            "neither in prereg/sealed/ nor in git.",
+            Loss(kind="code", key=code.files[name], subject=name, hides=False),
+        )
 
 
 def _plan_file(study: Study) -> Iterator[Problem]:
@@ -52,9 +59,9 @@ def _plan_file(study: Study) -> Iterator[Problem]:
 def lock_changes(study: Study) -> list[str]:
     try:
         found = json.loads(read_limited(study.paths.lock))
-        if digest(found) == digest(study.lock.model_dump()):
+        if digest(found) == digest(study.lock.record()):
             return []
-        changes = list(differences(study.lock.model_dump(), dict(found)).values())
+        changes = list(differences(study.lock.record(), dict(found)).values())
     except FileNotFoundError:
         return ["is missing."]
     except (ValueError, TypeError, RecursionError):

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from evalkit._guard.events import Ended, Played
+from evalkit._guard.audit_history import damage_problem, lost_entries
+from evalkit._guard.events import Ended, Loss, Played
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.problems import Code, Problem
 from evalkit._guard.shape import shape_problems, steps_by_measure
@@ -15,7 +16,7 @@ from evalkit._store.files import file_digest
 from evalkit._store.ledger import Head
 from evalkit._store.receipts import read_receipt
 from evalkit._store.rows import FORMAT, own_rows, read_rows, values_digest
-from evalkit._store.sealed import Damaged, Record, require_known
+from evalkit._store.sealed import Damaged, Record, require_fetched, require_known
 from evalkit._store.workspace import StudyPaths
 from evalkit._text import Message, message
 
@@ -30,7 +31,8 @@ def stored_files(paths: StudyPaths) -> set[Path]:
 class ResultsAudit:
     def __init__(self, study: Study, files: set[Path], head: Head | Damaged | None) -> None:
         self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
-        self._unlisted = set(files)
+        #: In the end, the files that the ledger does not list.
+        self.unlisted = set(files)
         self._absent_weights = 0
         self._counted = {run: e for run in study.attempts if (e := study.counted(run))}
         self.tables: dict[str, pa.Table] = {}
@@ -49,16 +51,17 @@ class ResultsAudit:
     def _head(self, head: Head | Damaged | None) -> Iterator[Problem]:
         name = self._paths.shown(self._paths.head)
         if isinstance(head, Damaged):
-            yield Problem("results-edited", str(head))
+            yield damage_problem(head)
         elif head is None and self._counted:
             yield Problem("results-edited", f"{name}, the copy of the ledger's head, is missing.")
         elif head and not self._study.ledger.reaches(head.index, head.entry):
             last = len(self._study.ledger.entries) - 1
+            loss = lost_entries(self._study, head.index, head.entry)
             if head.index > last:
                 text = f"The ledger ends at entry {last}, but {name} saw entry {head.index}."
-                yield Problem("ledger-cut", text)
+                yield Problem("ledger-cut", text, loss)
             else:
-                yield Problem("results-foreign", f"{name} is the head of another ledger.")
+                yield Problem("results-foreign", f"{name} is the head of another ledger.", loss)
 
     def _attempts(self) -> Iterator[Problem]:
         for run, attempts in self._study.attempts.items():
@@ -70,7 +73,10 @@ class ResultsAudit:
             job, counted = self._jobs[run][0], self._counted.get(run)
             for end in (attempt.ended for attempt in attempts if attempt.ended):
                 if end.outcome == "deleted":
-                    yield Problem("attempt-deleted", f"An attempt at {job} lost its receipt.")
+                    # It cannot have finished, but as a crash it might have made the run diverge.
+                    hides = self._study.frozen.design.failures.give_up_after is not None
+                    loss = Loss(kind="receipt", key=end.hash, subject=run, hides=hides)
+                    yield Problem("attempt-deleted", f"An attempt at {job} lost its receipt.", loss)
                 elif (
                     counted and end.values not in ("", counted.values) and end.ended < counted.ended
                 ):
@@ -79,11 +85,14 @@ class ResultsAudit:
 
     def _run(self, run: str) -> Iterator[Problem]:
         (job, lock), entry, path = self._jobs[run], self._counted[run], self._paths.rows(run)
-        self._unlisted.discard(path)
+        self.unlisted.discard(path)
         yield from self._receipt_files(run, entry)
         name = self._paths.shown(path)
         if not path.is_file():
             yield Problem("seed-dropped", f"{name} is missing: the run of {job}.")
+            return
+        if pointer := self._pointer(path):
+            yield pointer
             return
         is_intact = file_digest(path) == entry.rows
         try:
@@ -153,7 +162,7 @@ class ResultsAudit:
         for name, digest in read_receipt(path).files.items():
             file = self._paths.run_file(run, name)
             is_weights = name.startswith("weights/")
-            if is_weights and not file.exists():
+            if is_weights and (not file.exists() or self._pointer(file)):
                 self._absent_weights += 1
             elif problem := self._altered(file, digest):
                 yield Problem("weights-edited", problem.message) if is_weights else problem
@@ -165,15 +174,25 @@ class ResultsAudit:
                 yield problem
 
     def _altered(self, path: Path, digest: str) -> Problem | None:
-        self._unlisted.discard(path)
+        self.unlisted.discard(path)
         if path.is_file() and file_digest(path) == digest:
             return None
+        if path.is_file() and (pointer := self._pointer(path)):
+            return pointer
         problem = "is not the file that was written" if path.exists() else "is missing"
         return Problem("results-edited", f"{self._paths.shown(path)} {problem}.")
 
+    def _pointer(self, path: Path) -> Problem | None:
+        try:
+            with path.open("rb") as file:
+                require_fetched(file.read(64), self._paths.shown(path))
+        except Damaged as damage:
+            return damage_problem(damage)
+        return None
+
     def _forget(self, run: str) -> None:
         raw = self._paths.results / "raw" / run
-        self._unlisted -= {self._paths.rows(run), *raw.glob("*")}
+        self.unlisted -= {self._paths.rows(run), *raw.glob("*")}
 
     def _strays(self) -> Iterator[Problem]:
         # A kill can fall between writing a file and recording it. The file is never read, and
@@ -182,8 +201,8 @@ class ResultsAudit:
             if run not in self._counted and any(a.ended is None for a in attempts):
                 self._forget(run)
         for seed in self._study.unplayed(self._study.sample()):
-            self._unlisted.discard(self._paths.results / self._study.lock.arena_file(seed))
-        for path in sorted(self._unlisted):
+            self.unlisted.discard(self._paths.results / self._study.lock.arena_file(seed))
+        for path in sorted(self.unlisted):
             name = self._paths.shown(path)
             yield Problem("results-unlisted", f"{name} is not in the ledger. Move it elsewhere.")
             try:

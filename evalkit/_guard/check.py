@@ -9,10 +9,13 @@ from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._games.registry import get_game
 from evalkit._guard.seeds import read_declarations, seed_uses
-from evalkit._guard.study import Study, read_studies
+from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
+from evalkit._guard.traces import vanished
+from evalkit._plan.commands import command_errors
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
-from evalkit._plan.pinned import pin
+from evalkit._plan.pinned import matching
 from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
@@ -90,10 +93,8 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     path = locate(root, plan)
     source = read_source(path, shown(root, path))
     design = resolve(source)
-    others = read_studies(root, without=path.stem)
-    admit(
-        design, source, root, {k: study for k, study in others.items() if isinstance(study, Study)}
-    )
+    studies = Studies(root)
+    admit(design, source, studies, studies.whole.get(path.stem))
     costs = [_seconds(design, recipe) for recipe in design.all_recipes]
     level = stopping_rule(design).levels[design.seeds.size] / design.family
     effects = {
@@ -133,32 +134,40 @@ def shown(root: Path, path: Path) -> str:
     return path.resolve().relative_to(root.resolve()).as_posix() if inside else str(path)
 
 
-def admit(
-    plan: Plan,
-    source: Source,
-    root: Path,
-    others: dict[str, Study],
-    kept: frozenset[int] = frozenset(),
-) -> None:
-    """Raise unless the plan may be registered. The seeds in `kept` already are."""
+def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = None) -> None:
+    """Raise unless the plan may be registered, or be an amendment of the study `before`."""
+    root, others = studies.root, studies.others(before.name if before else "")
     missing = PlanErrors(source)
-    for pattern, files in pin(root, plan.pinned).items():
-        if not files:
+    for pattern in plan.pinned:
+        if not matching(root, pattern):
             missing.add(
                 _place_of(source, pattern), f'No file in the workspace matches "{pattern}".'
             )
-    if plan.follows is not None and plan.follows not in others:
+    if plan.follows is not None and plan.follows not in {*others, *studies.sightings}:
         known = choices(plan.follows, others, "registered studies")
         missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
+    known_studies = {*others, *studies.sightings}
+    for name in plan.other_questions.keys() - known_studies:
+        known = choices(name, sorted(others), "registered studies")
+        missing.add(("other_questions", name), f'There is no study "{name}". {known}')
     missing.raise_any(InputError)
+    command_errors(plan, source, root, before.plan if before else None).raise_any(InputError)
     refusals = objections(plan, source)
-    wanted = set(plan.seeds.list or ()) - kept
+    is_same_kind = before and before.plan.kind == plan.kind
+    wanted = set(plan.seeds.list or ()) - set(
+        before.lock.all_seeds if before and is_same_kind else ()
+    )
     taken: dict[str, list[int]] = {}
     for use in seed_uses(others, read_declarations(root)) if wanted else ():
-        is_promised = use.kind == "confirmatory" and not others[use.by].is_over
-        if use.seed in wanted and (plan.kind == "confirmatory" or is_promised):
+        if use.seed in wanted and (
+            plan.kind == "confirmatory"
+            or (use.kind == "confirmatory" and use.state != "seen" and not others[use.by].is_over)
+        ):
             who = use.by if use.kind not in ("declared", "compared") else f'"{use.by}"'
             taken.setdefault(f"{use.state} by {who}", []).append(use.seed)
+    for absent, ran in vanished(studies) if plan.kind == "confirmatory" else ():
+        if wanted & ran:
+            taken[f"run by {absent.name}, whose ledger is not here"] = sorted(wanted & ran)
     for how, seeds in taken.items():
         need = (
             "A confirmatory plan needs fresh ones"

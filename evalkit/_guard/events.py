@@ -20,11 +20,13 @@ class Event(Stored):
     time: Time = ""
     previous: str | None = None
     hash: str = ""
+    aside: bool = False
 
     def content(self) -> Record:
         """What is stored, apart from the place in the chain. A field never set is left out."""
-        fields = {"event", *self.model_fields_set} - _LINK
-        return self.model_dump(mode="json", include=fields, by_alias=True)
+        fields = {"event", *self.model_fields_set} - _LINK - {"aside"}
+        content = self.model_dump(mode="json", include=fields, by_alias=True)
+        return content | ({"lock": lock.record()} if (lock := vars(self).get("lock")) else {})
 
 
 class Registered(Event):
@@ -32,11 +34,21 @@ class Registered(Event):
     lock: Lock
 
 
+class Replay(Stored):
+    """How many of a study's finished `runs` were trained again, and gave the same numbers."""
+
+    replayed: int
+    runs: int
+
+
 class Amended(Event):
     event: Literal["amended"] = "amended"
     reason: str
     changes: list[str]
     lock: Lock
+    #: The seed of each output that was found at the time, and that the ledger did not know.
+    unrecorded: list[int] = Field(default_factory=list)
+    replay: Replay | None = None
 
 
 class Started(Event):
@@ -54,13 +66,17 @@ class Started(Event):
     id: str
     started: Time
     resumed_from: int
+    #: Whether it was made apart from `run`. Format 1 does not say.
+    ingested: bool = False
 
 
 class Ended(Event):
     event: Literal["ended"] = "ended"
     run: str
     attempt: int
-    outcome: Outcome | Literal["deleted"]
+    #: "deleted": its receipt is gone. "withheld": it finished first, with other numbers than the
+    #: attempt that counts, and its files are gone.
+    outcome: Outcome | Literal["deleted", "withheld"]
     reason: str
     #: Empty if the receipt was lost.
     ended: Time = ""
@@ -125,7 +141,49 @@ class Abandoned(Event):
     reason: str
 
 
-_Any = Registered | Amended | Started | Ended | Looked | Played | Explored | Stamped | Abandoned
+class Replayed(Event):
+    """What ``verify --replay --record`` found for each run."""
+
+    event: Literal["replayed"] = "replayed"
+    runs: dict[str, Literal["identical", "different", "not comparable"]]
+
+
+class Loss(Stored):
+    """A record that should be there, and is not."""
+
+    kind: Literal["study", "entries", "aside", "declaration", "receipt", "code"]
+    #: Tells it from any other loss.
+    key: str
+    #: The study, file, run or command that it is of.
+    subject: str
+    #: Whether outcomes that bear on this study could have gone with it.
+    hides: bool
+    #: Of a study: whether it may have been on one of this study's measures.
+    related: bool = False
+
+
+class Acknowledged(Event):
+    event: Literal["acknowledged"] = "acknowledged"
+    reason: str
+    losses: list[Loss]
+
+
+#: These change nothing about a study, so they hang beside the chain.
+ASIDES = (Explored, Replayed)
+
+_Any = (
+    Replayed
+    | Acknowledged
+    | Registered
+    | Amended
+    | Started
+    | Ended
+    | Looked
+    | Played
+    | Explored
+    | Stamped
+    | Abandoned
+)
 _READER: TypeAdapter[Any] = TypeAdapter(Annotated[_Any, Field(discriminator="event")])
 
 

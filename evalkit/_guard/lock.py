@@ -4,7 +4,9 @@ import re
 import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
+
+from pydantic import Field
 
 from evalkit._plan.pinned import Pins
 from evalkit._plan.schema import Plan, Recipe
@@ -12,10 +14,10 @@ from evalkit._plan.stopping import StoppingRule, stopping_rule
 from evalkit._store.files import digest
 from evalkit._store.sealed import Record, Stored
 
-FORMAT = 1
+FORMAT = 2
 
 #: What a plan's digest covers. Seeds are left out, because they can derive from the digest.
-DIGESTED = ("plan", "resolved", "files", "versions")
+DIGESTED = {"plan", "resolved", "files", "versions", "draw"}
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,29 @@ class Witnessed(Stored):
     study: str
     index: int
     entry: str
+    #: Format 1 has none of these. They say what it was, if it should be deleted.
+    kind: str = ""
+    measures: list[str] | None = None
+    #: The hash of the last entry with a run's result; empty if there was none.
+    last_outcome: str | None = None
+    asides: list[str] = Field(default_factory=list)
+
+    @property
+    def had_run(self) -> bool:
+        return self.index > 0 if self.last_outcome is None else bool(self.last_outcome)
+
+
+class Absent(Witnessed):
+    """A study of which there was a trace, but no ledger to read."""
+
+    name: str
+
+
+class Draw(Stored):
+    """With a time-stamp's signature, all that decides the seeds."""
+
+    origin: Literal["chosen", "time-stamp"]
+    taken: list[int]
 
 
 class Lock(Stored):
@@ -61,6 +86,18 @@ class Lock(Stored):
     #: The workspace at the time: each other study's ledger head, and the seed declarations.
     studies: dict[str, Witnessed]
     declarations: list[str]
+    #: Format 1 has none of these.
+    draw: Draw | None = None
+    absent: list[Absent] = Field(default_factory=list)
+    #: The pinned files that are too large for a sealed copy.
+    by_hash: list[str] = Field(default_factory=list)
+    #: Where a replay showed that changed code gives the same numbers: for the digest of a run's
+    #: content, the one that names it in its place.
+    same_runs: dict[str, str] = Field(default_factory=dict)
+
+    def record(self) -> Record:
+        """As it is stored."""
+        return self.model_dump(exclude_unset=True)
 
     @cached_property
     def design(self) -> Plan:
@@ -90,15 +127,15 @@ class Lock(Stored):
     def all_seeds(self) -> list[int]:
         return self.seeds + self.spares
 
+    @property
+    def cells(self) -> list[tuple[str, str]]:
+        """Each arm on each task."""
+        return [(arm, task) for task in self.design.task_names for arm in self.design.arms]
+
     @cached_property
     def jobs(self) -> list[Job]:
         """Seed by seed, spares last, so that whole pairs finish early."""
-        plan = self.design
-        stems = {
-            (arm, task): (_slug(f"{arm} {task}"), digest(self.run_content(arm, task))[:8])
-            for task in plan.task_names
-            for arm in plan.arms
-        }
+        stems = {cell: (_slug(" ".join(cell)), self.run_id(*cell)[:8]) for cell in self.cells}
         cells = ((seed, *cell) for seed in self.all_seeds for cell in stems.items())
         return [
             Job(index, f"{slug}-{seed}-{content}", arm, seed, task)
@@ -137,6 +174,45 @@ class Lock(Stored):
             "versions": {name: self.versions[name] for name in parts & self.versions.keys()},
         }
 
+    @cached_property
+    def _content_digests(self) -> dict[tuple[str, str], str]:
+        return {cell: digest(self.run_content(*cell)) for cell in self.cells}
+
+    def content_digest(self, arm: str, task: str) -> str:
+        return self._content_digests[arm, task]
+
+    def run_id(self, arm: str, task: str) -> str:
+        """Equal in two locks if one's runs serve for the other."""
+        return self.same_runs.get(own := self.content_digest(arm, task), own)
+
+    def differs_in_code(self, other: "Lock", arm: str, task: str) -> bool:
+        """Whether the two locks' runs differ in pinned files or versions, and in nothing else."""
+        if (arm, task) not in other._content_digests:
+            return False
+        is_same = self.run_id(arm, task) == other.run_id(arm, task)
+        return not is_same and self._settings(arm, task) == other._settings(arm, task)
+
+    def _settings(self, arm: str, task: str) -> Record:
+        recipe = self.design.recipes[arm][task]
+        players = self.design.players_of(recipe)
+        return {
+            "game": self.design.game,
+            "recipe": digest(recipe.model_dump(exclude={"files": True, "own": {"files"}})),
+            "series": self.run_series,
+            "players": {name: one.model_dump(exclude={"files"}) for name, one in players.items()},
+        }
+
+    @property
+    def substance(self) -> Record:
+        """Its kind, its training and its hypotheses: all but its wording and its seeds."""
+        contents = {name: self._hypothesis_content(name) for name in self.design.hypotheses}
+        return {
+            "kind": self.design.kind,
+            "runs": {cell: self.run_id(*cell) for cell in self.cells},
+            "hypotheses": {name: content | {"seeds": None} for name, content in contents.items()},
+            "arena": self.design.arena,
+        }
+
     def touches(self, other: "Lock") -> list[str]:
         """The hypotheses that are not the same in the two locks."""
         ours, theirs = self.design.hypotheses, other.design.hypotheses
@@ -157,9 +233,7 @@ class Lock(Stored):
             "hypothesis": hypothesis,
             "metric": plan.metrics[hypothesis.metric].model_dump(exclude={"label"}),
             "runs": {
-                (arm, task): self.run_content(arm, task)
-                for arm in hypothesis.arms
-                for task in tasks
+                (arm, task): self.run_id(arm, task) for arm in hypothesis.arms for task in tasks
             },
             "tasks": [plan.tasks.get(task) for task in sorted(tasks)],
             "seeds": (self.seeds, self.spares),
@@ -167,24 +241,11 @@ class Lock(Stored):
             "failures": plan.failures.model_dump(exclude={"retries"}),
         }
 
-    def question(self, name: str) -> str:
-        """Equal for hypotheses that compare the same set-ups on the same measure, whatever the
-        names, the length, the summary, the direction or the state of the pinned files."""
-        hypothesis, plan = self.design.hypotheses[name], self.design
-        series = plan.series[plan.metrics[hypothesis.metric].measure]
-        tasks = hypothesis.tasks or plan.task_names
-        arms = [sorted(digest(self._setup(arm, task)) for task in tasks) for arm in hypothesis.arms]
-        return digest([plan.game, series.measure, series.opponent, sorted(arms)])
-
-    def _setup(self, arm: str, task: str) -> Any:
-        recipe = self.design.recipes[arm][task]
-        if recipe.player is not None:
-            return self.design.players[recipe.player].model_dump(exclude={"files"})
-        if recipe.own is None:
-            length = (recipe.step_unit, "checkpoint_every")
-            return recipe.algorithm, {k: v for k, v in recipe.settings.items() if k not in length}
-        command = [part.replace("{arm}", arm) for part in recipe.own.command or ["{arm}"]]
-        return command, recipe.own.function, recipe.own.params, task
+    def measure(self, hypothesis: str) -> str:
+        """What a hypothesis is about, as widely as can be told: ``GAME/MEASURE``."""
+        plan = self.design
+        series = plan.series[plan.metrics[plan.hypotheses[hypothesis].metric].measure]
+        return f"{plan.game or ''}/{series.measure.casefold().replace('/', ' ')}"
 
     def arena_file(self, seed: int) -> str:
         """Where the round robin on one seed is logged, within the study's results."""

@@ -1,7 +1,9 @@
 """What an audit can find. The codes are stable: programs rely on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from evalkit._guard.events import Loss
 
 Code = Literal[
     "not-registered",
@@ -31,6 +33,9 @@ Code = Literal[
     "timestamp-invalid",
     "digest-differs",
     "replay-differs",
+    "replay-failed",
+    "report-edited",
+    "lfs-pointer",
 ]
 
 #: Problems that leave the stored numbers and the ledger as they were written.
@@ -51,6 +56,8 @@ DATA_INTACT = {
 class Problem:
     code: Code
     message: str
+    #: If `acknowledge` can put it on the record.
+    loss: Loss | None = field(default=None, repr=False)
 
 
 def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
@@ -58,13 +65,24 @@ def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
     codes = {problem.code for problem in problems}
     if codes == {"not-registered"}:
         return [f"Register it: evalkit register prereg/{name}.toml"]
-    if not codes or codes <= {"digest-differs", "replay-differs"}:
+    if codes <= {"digest-differs", "replay-differs", "replay-failed"}:
         return []
+    if "lfs-pointer" in codes:
+        return ["Fetch the files: git lfs pull"]
+    if codes == {"report-edited"}:
+        return [f"Write the report again from the results: evalkit report {name}"]
     allowed = ["Restore what was changed, from version control or a backup: the study then stands."]
     if codes <= {"seed-reused", "run-repeated", "grids-differ"}:
         allowed = []
-    if codes <= {"plan-edited", "file-changed", "grids-differ", "seed-reused"}:
-        allowed.append(f'Record a change of plan: evalkit amend {name} --reason "..."')
+    if losses := [problem.loss for problem in problems if problem.loss]:
+        cost = " and make the findings exploratory" * any(loss.hides for loss in losses)
+        allowed.append(
+            f'If it is gone, record the loss{cost}: evalkit acknowledge {name} --reason "..."'
+        )
+    elif codes <= {"plan-edited", "file-changed", "grids-differ", "seed-reused"}:
+        allowed.append(
+            f"See what recording a change of plan would cost: evalkit amend {name} --dry-run"
+        )
     if "lock-edited" in codes:
         allowed.append(f"Write the lock again from the ledger: evalkit register {name}")
     if codes <= DATA_INTACT:

@@ -1,32 +1,26 @@
-"""What writes a plan into a ledger: `register`, `amend`, `abandon` and `timestamp`."""
+"""What writes a plan into a ledger: `register`, `abandon` and `timestamp`."""
 
-import secrets
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from evalkit._display.printing import Printed, listed
-from evalkit._errors import GuardError, InputError, quoted
+from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes
 from evalkit._guard.check import admit, locate, shown
-from evalkit._guard.events import Abandoned, Amended, Registered, Stamped
-from evalkit._guard.lock import FORMAT, Lock
+from evalkit._guard.events import Abandoned, Acknowledged, Registered, Stamped
+from evalkit._guard.locking import lock_warnings, make_lock
 from evalkit._guard.problems import DATA_INTACT
-from evalkit._guard.seeds import draw, held, read_declarations
-from evalkit._guard.study import Study, read_studies
-from evalkit._plan.difference import differences
+from evalkit._guard.sealed_code import SealedCode
+from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
 from evalkit._plan.fairness import cautions
-from evalkit._plan.pinned import changed_files, method_versions, pin, training_versions
+from evalkit._plan.pinned import changed_files
 from evalkit._plan.resolve import resolve
-from evalkit._plan.schema import Plan
-from evalkit._plan.source import Source, read_source
-from evalkit._store.files import digest, write_json
+from evalkit._plan.source import read_source
+from evalkit._store.files import write_json
 from evalkit._store.ledger import Ledger
-from evalkit._store.sealed import Record
-from evalkit._store.workspace import StudyPaths, find_study, running, study_names, writing
-from evalkit._version import VERSION
+from evalkit._store.workspace import StudyPaths, find_study, running, writing
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +50,9 @@ def _registration(study: Study, summary: str, warnings: tuple[str, ...] = ()) ->
 def register(
     plan: str | Path, *, workspace: str | Path = ".", timestamp: str | None = None
 ) -> Registration:
-    """Lock a plan and reserve its seeds. Doing so again changes nothing.
+    """Lock a plan, seal a copy of its pinned files, and reserve its seeds.
+
+    Doing so again only writes what is missing: the lock file, or the sealed copy.
 
     Parameters
     ----------
@@ -87,21 +83,27 @@ def register(
         raise InputError(
             f"{path} must be at {paths.plan} to be registered. Move it, or pass --workspace."
         )
-    if paths.name in study_names(root):
+    if _is_registered(paths):
         return _register_again(paths, timestamp)
     design = resolve(source)
     with writing(root):
-        if paths.name in study_names(root):
+        if _is_registered(paths):
             return _register_again(paths, timestamp)
-        others = _others(paths)
-        _require_new_name(paths, others)
-        admit(design, source, root, others)
-        lock = _lock(paths, source, design, others, None, timestamp)
+        studies = Studies(root)
+        _require_new_name(paths, studies)
+        admit(design, source, studies)
+        lock = make_lock(paths, source, design, studies, authority=timestamp)
+        SealedCode(root, lock).seal_new()
         # The ledger goes first and holds the whole lock, so a kill between the two loses nothing.
-        Ledger(paths).append([Registered(lock=lock).content()])
-        write_json(paths.lock, lock.model_dump())
+        Ledger(paths).append(Registered(lock=lock).content())
+        write_json(paths.lock, lock.record())
     summary = f"Registered {paths.name}. Commit prereg/, then: evalkit run {paths.name}"
-    return _registration(Study(paths), summary, tuple(cautions(design, source, root)))
+    warnings = (*cautions(design, source, root), *lock_warnings(lock, studies))
+    return _registration(Study(paths), summary, warnings)
+
+
+def _is_registered(paths: StudyPaths) -> bool:
+    return paths.ledger.exists() or paths.lock.exists() or paths.head.exists()
 
 
 def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
@@ -112,206 +114,36 @@ def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
                 f"{study.name} is already registered, and its seeds are drawn. To time-stamp its "
                 f"ledger as it stands: evalkit timestamp {study.name} {timestamp}"
             )
-        if not lock_changes(study):
-            return _registration(study, f"{study.name} is already registered.")
-        write_json(paths.lock, study.lock.model_dump())
-        return _registration(study, f"Wrote the lock of {study.name} again, from its ledger.")
+        summary = f"{study.name} is already registered."
+        if lock_changes(study):
+            write_json(paths.lock, study.lock.record())
+            summary = f"Wrote the lock of {study.name} again, from its ledger."
+        if sealed := SealedCode(paths.root, study.lock).seal():
+            summary += f" Pinned files sealed now: {sealed:,}. Commit prereg/sealed/."
+    changes = changed_files(paths.root, study.lock.files)
+    moved_on = f"{listed(changes)} since then. Only `evalkit amend {study.name}` registers that."
+    return _registration(study, summary, (moved_on,) if changes else ())
 
 
-def _others(paths: StudyPaths) -> dict[str, Study]:
-    others = {}
-    for name, other in read_studies(paths.root, without=paths.name).items():
-        if not isinstance(other, Study):
-            raise GuardError(
-                f'{other} Without it, nothing says which seeds "{name}" used. Restore it first.'
-            )
-        others[name] = other
-    return others
-
-
-def _require_new_name(paths: StudyPaths, others: dict[str, Study]) -> None:
-    for other in others.values():
-        if other.name.casefold() == paths.name.casefold():
-            raise InputError(
-                f'"{other.name}" exists, and some systems ignore case. Rename the plan.'
-            )
-        if any(paths.name in lock.studies for lock in other.locks):
-            raise GuardError(
-                f'An earlier study "{paths.name}" was deleted: {other.name} names it. Restore its '
-                "ledger, and give this plan another name."
-            )
+def _require_new_name(paths: StudyPaths, studies: Studies) -> None:
+    for name in studies.whole:
+        if name.casefold() == paths.name.casefold():
+            raise InputError(f'"{name}" exists, and some systems ignore case. Rename the plan.')
+    for lost in studies.lost:
+        for sighting in lost.sightings if lost.name == paths.name and lost.had_run else ():
+            entries = sighting.witness.events(Acknowledged)
+            known = {loss.key for entry in entries for loss in entry.losses}
+            if sighting.was_present and sighting.seen.study not in known:
+                raise GuardError(
+                    f'An earlier study "{paths.name}" had runs and was deleted: '
+                    f"{sighting.witness.name} names it. Give this plan another name, or first "
+                    f'record the loss: evalkit acknowledge {paths.name} --reason "..."'
+                )
     if any(paths.results.glob("**/*.parquet")):
         raise GuardError(
             f"{paths.shown(paths.results)} already holds results, and a plan comes before its "
             "data. Move them, or give the plan another name."
         )
-
-
-def _lock(
-    paths: StudyPaths,
-    source: Source,
-    plan: Plan,
-    others: dict[str, Study],
-    before: Study | None,
-    authority: str | None = None,
-) -> Lock:
-    content = {
-        "plan": source.data,
-        "resolved": plan.model_dump(mode="json"),
-        "files": pin(paths.root, plan.pinned),
-        "versions": training_versions(plan) | method_versions(plan),
-    }
-    entropy, reply = secrets.token_bytes(32), None
-    if authority:
-        from evalkit._guard import timestamps
-
-        reply = timestamps.request(authority, digest(content))
-        entropy = timestamps.check(reply, digest(content)).signature
-    declarations = read_declarations(paths.root)
-    taken = {seed for record in declarations.values() for seed in record.seeds}
-    taken |= {seed for other in others.values() for seed in held(other)}
-    # An amendment keeps every seed that was drawn, in order: amending is no way to draw again.
-    drawn = _drawn(before) if before else []
-    listed_seeds = plan.seeds.list or []
-    drawn = [seed for seed in drawn if seed not in listed_seeds]
-    needed = (plan.seeds.count or 0) + plan.failures.spares
-    taken |= {*listed_seeds, *(held(before) if before else ())}
-    drawn += draw(entropy, max(needed - len(drawn), 0), taken)
-    seeds = [*listed_seeds, *drawn[:needed]]
-    origin = "time-stamp" if reply else "drawn"
-    if (
-        before
-        and before.lock.seed_origin == "time-stamp"
-        and set(seeds) <= set(before.lock.all_seeds)
-    ):
-        origin = "time-stamp"
-    record = {
-        "format": FORMAT,
-        "name": paths.name,
-        "digest": digest(content),
-        "seeds": seeds[: plan.seeds.size],
-        "spares": seeds[plan.seeds.size :],
-        "seed_origin": "chosen" if listed_seeds else origin,
-        **content,
-        "evalkit": VERSION,
-        "git": _git(paths.root),
-        "timestamp": reply,
-        "studies": {
-            name: {"study": other.id, **dict(other.ledger.head)} for name, other in others.items()
-        },
-        "declarations": sorted(declarations),
-    }
-    return Lock.model_validate(record)
-
-
-def _drawn(study: Study) -> list[int]:
-    drawn = (
-        lock.spares if lock.seed_origin == "chosen" else lock.all_seeds for lock in study.locks
-    )
-    return list(dict.fromkeys(seed for seeds in drawn for seed in seeds))
-
-
-def _git(root: Path) -> Record | None:
-    def git(*arguments: str) -> str:
-        command = ["git", "-C", str(root), "--no-optional-locks", *arguments]
-        return subprocess.run(command, capture_output=True, check=True, timeout=60).stdout.decode()
-
-    ours = ("results", "reports", "prereg/*.lock.json", "prereg/*.jsonl", "prereg/seeds")
-    try:
-        changes = git("status", "--porcelain", "--", ":/", *(f":(exclude){path}" for path in ours))
-        return {"commit": git("rev-parse", "HEAD").strip(), "dirty": bool(changes)}
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return None
-
-
-def amend(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Registration:
-    """Register the edits to a study's plan and pinned files, and keep what it said before.
-
-    Before the first run the study keeps its standing. After it, the hypotheses that the edits
-    touch become exploratory.
-
-    Parameters
-    ----------
-    name
-        The study's name.
-    reason
-        Why. The report shows it.
-    workspace
-        The folder that holds ``prereg/`` and ``results/``.
-
-    Returns
-    -------
-    Registration
-        The study's `name`, `digest`, `seeds`, `spares` and `ledger_head`, a `summary` of what was
-        done, and any `warnings`.
-
-    Examples
-    --------
-    >>> from pathlib import Path
-    >>> plan = Path("prereg/example.toml")
-    >>> _ = plan.write_text(plan.read_text().replace("Does the new", "Does our new"))
-    >>> evalkit.amend("example", reason="a clearer title").summary.splitlines()[0]
-    'Amended example. No hypothesis is touched.'
-    """
-    _require(reason)
-    root = Path(workspace)
-    with running(find_study(root, name)), writing(root):
-        study = audit(root, name).passed(
-            {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
-        )
-        study.require_open()
-        paths, old = study.paths, study.lock
-        if not study.attempts and any(paths.incoming.glob("*/receipt.*.json")):
-            raise GuardError(
-                f"Runs have begun in {paths.shown(paths.incoming)}. Let one end, and record it "
-                f"first: evalkit ingest {study.name}"
-            )
-        source = read_source(paths.plan, paths.shown(paths.plan))
-        design, others = _keeping_defaults(old, resolve(source)), _others(paths)
-        same_kind = design.kind == old.design.kind
-        admit(design, source, root, others, frozenset(held(study) if same_kind else ()))
-        new = _lock(paths, source, design, others, study)
-        if new.digest == old.digest:
-            raise InputError(
-                f"{source.name} matches its lock, so there is nothing to amend. Edit it first."
-            )
-        if study.attempts and new.run_series != old.run_series:
-            raise GuardError(
-                "The runs were measured as they trained, so the built-in measures cannot change "
-                f"now. Undo that edit, or start again: evalkit init NEW-NAME --from {study.name}"
-            )
-        changes = [*differences(old.plan, new.plan).values(), *changed_files(root, old.files)]
-        changes += differences({"version": old.versions}, {"version": new.versions}).values()
-        touched = new.touches(old) if study.attempts else []
-        study.append(Amended(reason=reason, changes=changes, lock=new))
-        write_json(paths.lock, new.model_dump())
-    standing = "No run had begun, so it keeps its standing."
-    if study.attempts:
-        standing = (
-            f"Now exploratory: {quoted(touched)}." if touched else "No hypothesis is touched."
-        )
-    lines = [f"Amended {study.name}. {standing}", *(f"  {change}" for change in changes)]
-    return _registration(study, "\n".join(lines), tuple(cautions(design, source, root)))
-
-
-def _keeping_defaults(old: Lock, new: Plan) -> Plan:
-    """The amended plan, but with the registered defaults wherever today's differ."""
-
-    def merge(registered: Any, today: Any, amended: Any) -> Any:
-        if not all(isinstance(table, dict) for table in (registered, today, amended)):
-            return registered if amended == today else amended
-        shared = registered.keys() & today.keys()
-        return {
-            key: merge(registered[key], today[key], value) if key in shared else value
-            for key, value in amended.items()
-        }
-
-    try:
-        today = resolve(Source("", "", old.plan))
-    except InputError:
-        return new
-    merged = merge(old.resolved, today.model_dump(mode="json"), new.model_dump(mode="json"))
-    return Plan.model_validate(merged)
 
 
 def abandon(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Registration:
@@ -338,7 +170,7 @@ def abandon(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Re
     >>> evalkit.abandon("draft", reason="the cluster was retired").summary
     'Abandoned draft. Its seeds stay taken.'
     """
-    _require(reason)
+    require_reason(reason)
     with running(find_study(workspace, name)):
         study = audit(workspace, name).passed(DATA_INTACT)
         if study.is_over:
@@ -385,6 +217,6 @@ def timestamp(name: str | Path, authority: str, *, workspace: str | Path = ".") 
     return _registration(study, f"Time-stamped the ledger of {study.name} ({study.state}).")
 
 
-def _require(reason: str) -> None:
+def require_reason(reason: str) -> None:
     if not reason.strip():
         raise InputError("Give a reason: the report will show it.")

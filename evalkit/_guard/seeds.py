@@ -12,8 +12,9 @@ from typing import Any, Literal
 from evalkit._display.printing import Block, Printed, listed
 from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
-from evalkit._guard.events import Abandoned, Amended, Ended, Registered, Started
-from evalkit._guard.study import Study, read_studies
+from evalkit._guard.events import Amended, Ended, Registered, Started
+from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
 from evalkit._plan.fairness import SEED_SPACING
 from evalkit._store.files import write_json
 from evalkit._store.sealed import Damaged, Stored, Time, now, read_sealed, seal
@@ -104,13 +105,11 @@ def seeds(
         if not all(isinstance(seed, Integral) and seed >= 0 for seed in declared):
             raise InputError("A seed is a whole number, 0 or more.")
         _declare(root, declared, reason, "declared")
-    studies = read_studies(root)
-    whole = {name: study for name, study in studies.items() if isinstance(study, Study)}
-    declarations = read_declarations(root)
-    conflicts = [str(study) for study in studies.values() if isinstance(study, Damaged)]
-    for name, study in whole.items():
-        conflicts += (f"{name}: {text}" for text in reuse(study, whole, declarations))
-    return SeedRegistry(tuple(seed_uses(whole, declarations)), tuple(conflicts))
+    studies, declarations = Studies(root), read_declarations(root)
+    conflicts = list(map(str, studies.unreadable.values()))
+    for name, study in studies.whole.items():
+        conflicts += (f"{name}: {text}" for text in reuse(study, studies, declarations))
+    return SeedRegistry(tuple(seed_uses(studies.whole, declarations)), tuple(conflicts))
 
 
 def record_seen(workspace: Path, seeds: Iterable[int], source: str) -> None:
@@ -178,29 +177,35 @@ def seed_uses(
     return sorted(uses, key=lambda use: (use.time, use.by, use.seed))
 
 
-def reuse(
-    study: Study, others: Mapping[str, Study], declarations: Mapping[str, Declaration]
-) -> Iterator[str]:
+def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration]) -> Iterator[str]:
     """Why a confirmatory study's seeds were not fresh. Using them after it finished is allowed."""
-    if study.frozen.design.kind != "confirmatory":
+    if (frozen := study.frozen).design.kind != "confirmatory":
         return
-    ours = set(study.frozen.all_seeds)
-    for name, other in others.items():
-        # A seed that the other study gave up without running it has shown nothing.
-        theirs = {entry.seed for entry in other.events(Started)}
-        theirs |= set() if other.events(Abandoned) else set(other.lock.all_seeds)
-        shared = ours & theirs if name != study.name else set()
-        for lock in other.locks:
-            if shared & set(lock.all_seeds):
-                if study.name in lock.studies and lock.studies[study.name].study == study.id:
-                    break
-                how = "before it" if study.came_after(other) else "on another branch"
-                yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, {how}."
-                break
+    ours = set(frozen.all_seeds)
+    claimed: dict[str, set[int]] = {}
+    for seed in ours:
+        for other in studies.claims.get(seed, ()):
+            claimed.setdefault(other.name, set()).add(seed)
+    began = min(
+        (entry.index for entry in study.events(Started) if entry.seed in ours), default=None
+    )
+    for name, shared in sorted(claimed.items()):
+        if (other := studies.whole[name]).id == study.id:
+            continue
+        # It may take them once this study's plan can no longer change unnoticed.
+        seen = next((o for o in other.locks if shared & set(o.all_seeds)), other.lock).studies.get(
+            study.name
+        )
+        is_later = seen is not None and seen.study == study.id
+        if seen and is_later and (study.is_abandoned or (began and began <= seen.index)):
+            continue
+        how = "before it" if study.came_after(other) else "on another branch"
+        how = "before its first run" if is_later else how
+        yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, {how}."
     ends = study.events(Ended) if study.state == "finished" else []
     for key, record in declarations.items():
         in_time = record.kind == "declared" and (not ends or record.time < ends[-1].time)
-        if (in_time or key in study.frozen.declarations) and (shared := ours & set(record.seeds)):
+        if (in_time or key in frozen.declarations) and (shared := ours & set(record.seeds)):
             yield f'the seeds {listed(sorted(shared))} are declared seen: "{record.reason}".'
 
 

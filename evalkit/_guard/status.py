@@ -6,7 +6,8 @@ from typing import Any
 
 from evalkit._display.printing import Printed
 from evalkit._display.table import Table
-from evalkit._guard.audit import audit
+from evalkit._guard.audit import audit_in
+from evalkit._guard.studies import Studies
 from evalkit._store.workspace import find_study, plan_names
 from evalkit._text import Text, in_language
 
@@ -70,12 +71,14 @@ def status(name: str | Path | None = None, *, workspace: str | Path = ".") -> Ov
     >>> [(study.name, study.state) for study in evalkit.status().studies]
     [('draft', 'draft'), ('example', 'finished')]
     """
-    names = [find_study(workspace, name).name] if name else plan_names(Path(workspace))
-    return Overview(tuple(_status(Path(workspace), name) for name in names))
+    studies = Studies(Path(workspace))
+    everything = [each for each in plan_names(studies.root) if each not in studies.backups]
+    names = [find_study(workspace, name).name] if name else everything
+    return Overview(tuple(_status(studies, name) for name in names))
 
 
-def _status(root: Path, name: str) -> StudyStatus:
-    audited = audit(root, name)
+def _status(studies: Studies, name: str) -> StudyStatus:
+    audited = audit_in(studies, name)
     study, verification = audited.study, audited.verification
     if study is None:
         is_draft = verification.problems[0].code == "not-registered"

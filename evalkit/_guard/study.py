@@ -1,12 +1,13 @@
 """A study as its ledger tells it. Nothing here is stored: all of it is derived."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal, TypeVar
 
 from evalkit._errors import GuardError
 from evalkit._guard.events import (
+    ASIDES,
     Abandoned,
+    Acknowledged,
     Amended,
     Ended,
     Event,
@@ -21,8 +22,8 @@ from evalkit._guard.lock import FORMAT, Job, Lock
 from evalkit._plan.schema import Plan
 from evalkit._store.ledger import Ledger
 from evalkit._store.receipts import FINAL
-from evalkit._store.sealed import Damaged, require_known
-from evalkit._store.workspace import StudyPaths, study_names
+from evalkit._store.sealed import Damaged, Record, require_known
+from evalkit._store.workspace import StudyPaths
 
 State = Literal["registered", "running", "finished", "failed", "abandoned"]
 E = TypeVar("E", bound=Event)
@@ -63,7 +64,9 @@ class Study:
         #: The registered lock, then one for each amendment.
         self.locks: list[Lock] = []
         self.attempts: dict[str, list[Attempt]] = {}
+        #: The chain's events, and by hash those beside it.
         self.history: list[Event] = []
+        self._asides: dict[str, Event] = {}
         if not self.ledger.entries:
             raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
         self._catch_up()
@@ -90,37 +93,112 @@ class Study:
         return self.locks[-1]
 
     @property
-    def frozen(self) -> Lock:
-        """The lock that stood when the first run began: its hypotheses are the Holm family."""
-        return self.locks[self._amended_in_time]
+    def lock_times(self) -> list[str]:
+        return [self.registered, *(entry.time for entry in self.events(Amended))]
 
     @property
-    def _amended_in_time(self) -> int:
+    def kind(self) -> str:
+        """Confirmatory if it ever ran as such, or still may."""
+        kinds = {lock.design.kind for lock in (self.frozen, self.lock)}
+        return "confirmatory" if "confirmatory" in kinds else self.plan.kind
+
+    @property
+    def measures(self) -> set[str]:
+        return {lock.measure(name) for lock in self.locks for name in lock.design.hypotheses}
+
+    def has_results(self, before: int) -> bool:
+        """Whether a run had finished or diverged, on the record, before this entry."""
+        return any(isinstance(event, Ended) and event.values for event in self.history[:before])
+
+    def starts_afresh(self, lock: Lock, index: int) -> bool:
+        """Whether an amendment to `lock`, as this entry, leaves behind all that could be seen."""
+        earlier = (e for e in self.history[:index] if isinstance(e, Registered | Amended))
+        held = {seed for entry in earlier for seed in entry.lock.all_seeds}
+        return held.isdisjoint(lock.seeds) and not self.has_results(index)
+
+    @property
+    def last_draw(self) -> int:
+        """Which of the locks last started afresh."""
+        amendments = enumerate(self.events(Amended), 1)
+        return max((n for n, e in amendments if self.starts_afresh(e.lock, e.index)), default=0)
+
+    @property
+    def _began_under(self) -> int | None:
+        """Which of the locks stood when the first run on its seeds began, on the record or off."""
+        seeds = {seed for lock in self.locks[self.last_draw :] for seed in lock.all_seeds}
         # A cluster's run reaches the ledger late, so each run says which lock it began under.
-        began = (a.started.amendments for attempts in self.attempts.values() for a in attempts)
-        return min(began, default=len(self.locks) - 1)
+        began = [entry.amendments for entry in self.events(Started) if entry.seed in seeds]
+        began += [n for n, e in enumerate(self.events(Amended)) if seeds & set(e.unrecorded)]
+        return min(began, default=None)
+
+    @property
+    def has_begun(self) -> bool:
+        return self._began_under is not None
+
+    @property
+    def frozen(self) -> Lock:
+        """The registered plan: the lock that stood when the first run began. Its hypotheses are
+        the Holm family."""
+        return self.lock if (began := self._began_under) is None else self.locks[began]
+
+    @property
+    def changed_hypotheses(self) -> list[str]:
+        """Those that are not, now, as they were registered."""
+        return [] if (frozen := self.frozen) is self.lock else self.lock.touches(frozen)
+
+    @property
+    def is_decided(self) -> bool:
+        """Whether the registered plan has all its runs, so that its verdicts are fixed."""
+        sample = self.sample(lock=(frozen := self.frozen))
+        is_early = (target := self.target(frozen)) < frozen.stopping.looks[-1]
+        return sample.failed or not (
+            sample.pending or (is_early and target not in self.interims(frozen))
+        )
+
+    @property
+    def hidden_entries(self) -> bool:
+        """Whether the ledger has lost entries that may have held outcomes on its present seeds."""
+        since = [0, *(entry.index for entry in self.events(Amended))][self.last_draw]
+        return any(
+            loss.hides and (loss.kind, loss.subject) == ("entries", self.name)
+            for entry in self.events(Acknowledged)
+            if entry.index > since
+            for loss in entry.losses
+        )
 
     @property
     def plan(self) -> Plan:
         return self.lock.design
 
     def events(self, kind: type[E]) -> list[E]:
-        return [event for event in self.history if isinstance(event, kind)]
+        """In the order in which they happened."""
+        asides = (event for event in self._asides.values() if isinstance(event, kind))
+        chain = [event for event in self.history if isinstance(event, kind)]
+        return chain + sorted(asides, key=lambda event: (event.time, event.hash))
 
-    def append(self, *events: Event) -> None:
-        self.ledger.append([event.content() for event in events])
+    def append(self, event: Event) -> None:
+        self.ledger.append(event.content(), aside=isinstance(event, ASIDES))
+        self._catch_up()
+
+    def refresh(self) -> None:
+        self.ledger.refresh()
         self._catch_up()
 
     def _catch_up(self) -> None:
         for entry in self.ledger.entries[len(self.history) :]:
+            self.history.append(self._read(entry))
+        for key in self.ledger.asides.keys() - self._asides.keys():
+            self._asides[key] = self._read(self.ledger.asides[key])
+
+    def _read(self, entry: Record) -> Event:
+        if isinstance(lock := entry.get("lock"), dict) and isinstance(lock.get("format"), int):
+            require_known(lock["format"], FORMAT, f"The lock of {self.name}")
+        try:
+            self._take(event := read_event(entry))
+        except (LookupError, ValueError) as error:
             place = f"{self.paths.shown(self.paths.ledger)}:{entry['index'] + 1}"
-            if isinstance(lock := entry.get("lock"), dict) and isinstance(lock.get("format"), int):
-                require_known(lock["format"], FORMAT, f"The lock of {self.name}")
-            try:
-                self._take(event := read_event(entry))
-            except (LookupError, ValueError) as error:
-                raise Damaged(f"{place} is not an entry that evalkit would write here.") from error
-            self.history.append(event)
+            raise Damaged(f"{place} is not an entry that evalkit would write here.") from error
+        return event
 
     def _take(self, event: Event) -> None:
         """Raises `ValueError` or `LookupError` if the event cannot follow those before it."""
@@ -143,13 +221,18 @@ class Study:
                 arms = {arm for h in event.exploration.hypotheses.values() for arm in h.arms}
                 plan = self.locks[event.amendments].design
                 fits = event.amendments >= 0 and arms <= plan.arms.keys()
-        if not fits:
+        if not fits or (event.aside and not isinstance(event, ASIDES)):
             raise ValueError(event.event)
 
     def counted(self, run: str) -> Ended | None:
         """The entry that ended the first attempt to finish or diverge: the one that counts."""
         ends = [a.ended for a in self.attempts.get(run, ()) if a.ended and a.outcome in FINAL]
         return min(ends, key=lambda entry: entry.index, default=None)
+
+    def was_ingested(self, run: str) -> bool:
+        """Whether the attempt that counts was made apart from `run`."""
+        counted = self.counted(run)
+        return counted is not None and self.attempts[run][counted.attempt - 1].started.ingested
 
     def outcome(self, run: str, lock: Lock | None = None) -> str | None:
         """ "finished", "diverged", or None while the run is still to be done."""
@@ -205,14 +288,18 @@ class Study:
         return [seed for seed in whole if self.lock.arena_file(seed) not in played]
 
     @property
+    def is_abandoned(self) -> bool:
+        return bool(self.events(Abandoned))
+
+    @property
     def state(self) -> State:
         sample = self.sample()
-        if self.events(Abandoned):
+        if self.is_abandoned:
             return "abandoned"
         if sample.failed:
             return "failed"
         if sample.pending or self.awaits_look or self.unplayed(sample):
-            return "running" if self.attempts else "registered"
+            return "running" if self.has_begun else "registered"
         return "finished"
 
     @property
@@ -223,7 +310,7 @@ class Study:
     @property
     def amendments(self) -> list[tuple[Amended, list[str] | None]]:
         """Each amendment and the hypotheses that it touched; None if no run had begun."""
-        late = self._amended_in_time
+        late = len(self.locks) if (began := self._began_under) is None else began
         return [
             (entry, self.locks[n + 1].touches(self.locks[n]) if n >= late else None)
             for n, entry in enumerate(self.events(Amended))
@@ -240,20 +327,8 @@ class Study:
         return head is not None and head.study == other.id
 
     def require_open(self) -> None:
-        if self.events(Abandoned):
+        if self.is_abandoned:
             raise GuardError(
                 f"{self.name} was abandoned. To ask again, with fresh seeds: "
                 f"evalkit init NEW-NAME --from {self.name}"
             )
-
-
-def read_studies(root: Path, without: str | None = None) -> dict[str, Study | Damaged]:
-    """The workspace's studies, or for each the reason why it cannot be read."""
-    found: dict[str, Study | Damaged] = {}
-    for name in study_names(root):
-        if name != without:
-            try:
-                found[name] = Study(StudyPaths(root, name))
-            except Damaged as damage:
-                found[name] = damage
-    return found

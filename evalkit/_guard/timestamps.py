@@ -1,17 +1,21 @@
 """RFC 3161 time-stamps. Only `request` touches the network, and only at the address given."""
 
 import base64
+import hashlib
 import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
+from typing import Any
 
-from asn1crypto import tsp
+from asn1crypto import core, tsp
 from cryptography import x509
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa, utils
 from rfc3161_client import (
     HashAlgorithm,
     TimestampRequestBuilder,
-    TimeStampResponse,
     VerificationError,
     VerifierBuilder,
     decode_timestamp_response,
@@ -21,14 +25,17 @@ from evalkit._errors import InputError
 from evalkit._store.sealed import Damaged, read_limited
 
 _LARGEST = 1 << 20
+_HASHES = {"sha256": hashes.SHA256(), "sha384": hashes.SHA384(), "sha512": hashes.SHA512()}
 
 
 @dataclass(frozen=True)
 class Stamp:
     time: str
     signer: str
-    #: The token's signature, which nobody but the authority could foresee: seeds derive from it.
     signature: bytes
+    #: The part of the signature that only the authority could make: seeds derive from it. Anyone
+    #: can turn an ECDSA signature (r, s) into the valid (r, n − s), so of those it is r alone.
+    entropy: bytes
 
 
 def request(url: str, digest: str) -> str:
@@ -61,23 +68,86 @@ def read_authority(path: Path) -> list[x509.Certificate]:
 def check(
     reply: str, digest: str, roots: list[x509.Certificate] | None = None, nonce: int | None = None
 ) -> Stamp:
-    """Verify a reply offline. With no `roots`, this shows that it is whole, not who signed it."""
+    """Verify a reply offline. With no `roots`, this shows that it is whole, not who signed it.
+
+    A token need carry only its signer's certificate, and rfc3161-client checks nothing without a
+    chain to a self-signed root. So the token is checked here, and the chain there.
+    """
     try:
-        parsed = tsp.TimeStampResp.load(base64.b64decode(reply))
+        content = base64.b64decode(reply)
+        _require_granted(content)
+        parsed = tsp.TimeStampResp.load(content)
         signed = parsed["time_stamp_token"]["content"]
-        # Authorities list their certificates in any order, and the verifier wants DER's.
-        signed["certificates"] = sorted(signed["certificates"], key=lambda one: one.dump())
-        response = decode_timestamp_response(parsed.dump())
-        carried = list(map(x509.load_der_x509_certificate, response.signed_data.certificates))
-        verifier = VerifierBuilder(roots=roots or carried, nonce=nonce).build()
-        verifier.verify_message(response, digest.encode())
-    except (VerificationError, ValueError, TypeError) as error:
+        (signer,) = signed["signer_infos"]
+        leaf = _leaf(signed, signer)
+        info = _token(signed, signer, leaf, digest, nonce)
+        entropy = _verified(signer, leaf)
+        if roots and leaf not in roots:
+            # Authorities list their certificates in any order, and the verifier wants DER's.
+            signed["certificates"] = sorted(signed["certificates"], key=lambda one: one.dump())
+            response = decode_timestamp_response(parsed.dump())
+            VerifierBuilder(roots=roots).build().verify_message(response, digest.encode())
+    except InvalidSignature:
+        raise Damaged("it does not verify: the signature is not its signer's") from None
+    except (VerificationError, UnsupportedAlgorithm, ValueError, TypeError, LookupError) as error:
         raise Damaged(f"it does not verify: {error}") from error
-    time = response.tst_info.gen_time.strftime("%Y-%m-%dT%H:%M:%SZ")
-    return Stamp(time, _signer(response, carried), signed["signer_infos"][0]["signature"].native)
+    time = info["gen_time"].native.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return Stamp(time, leaf.subject.rfc4514_string(), signer["signature"].native, entropy)
 
 
-def _signer(response: TimeStampResponse, carried: list[x509.Certificate]) -> str:
-    (info,) = response.signed_data.signer_infos
-    signers = (cert for cert in carried if cert.serial_number == info.serial_number)
-    return next(signers).subject.rfc4514_string()
+def _require_granted(content: bytes) -> None:
+    status = tsp.PKIStatusInfo.load(core.Sequence.load(content)[0].dump()).native
+    if status["status"] not in ("granted", "granted_with_mods"):
+        why = [*(status["status_string"] or ()), *sorted(status["fail_info"] or ())]
+        raise Damaged(f"the authority answered {': '.join([status['status'], *why])[:300]}")
+
+
+def _leaf(signed: Any, signer: Any) -> x509.Certificate:
+    name = signer["sid"].chosen
+    for carried in (choice.chosen for choice in signed["certificates"]):
+        if (
+            carried.key_identifier == name.native
+            if signer["sid"].name == "subject_key_identifier"
+            else (carried.issuer, carried.serial_number)
+            == (name["issuer"], name["serial_number"].native)
+        ):
+            uses = carried.extended_key_usage_value
+            if uses is None or "time_stamping" not in uses.native:
+                raise ValueError("its certificate is not one for time-stamping")
+            return x509.load_der_x509_certificate(carried.dump())
+    raise ValueError("it does not carry its signer's certificate")
+
+
+def _token(signed: Any, signer: Any, leaf: x509.Certificate, digest: str, nonce: int | None) -> Any:
+    """The token's content, if the signed attributes cover it and it answers our request."""
+    content = bytes(signed["encap_content_info"]["content"])
+    attributes = {one["type"].native: one["values"][0] for one in signer["signed_attrs"]}
+    own = hashlib.new(signer["digest_algorithm"]["algorithm"].native, content).digest()
+    if (attributes["content_type"].native, attributes["message_digest"].native) != (
+        "tst_info",
+        own,
+    ):
+        raise ValueError("its content is not what was signed")
+    info = tsp.TSTInfo.load(content)
+    imprint = info["message_imprint"]
+    ours = hashlib.sha256(digest.encode()).digest()
+    if imprint["hashed_message"].native != ours or nonce not in (None, info["nonce"].native):
+        raise ValueError("it is for another request")
+    if not leaf.not_valid_before_utc <= info["gen_time"].native <= leaf.not_valid_after_utc:
+        raise ValueError("its certificate was not valid at the time")
+    return info
+
+
+def _verified(signer: Any, leaf: x509.Certificate) -> bytes:
+    """Check the signature over the attributes (RFC 5652, 5.4), and return its entropy."""
+    message, signature = signer["signed_attrs"].untag().dump(), signer["signature"].native
+    key, name = leaf.public_key(), signer["digest_algorithm"]["algorithm"].native
+    if name not in _HASHES or not isinstance(key, ec.EllipticCurvePublicKey | rsa.RSAPublicKey):
+        raise ValueError("it is not signed with RSA or ECDSA over SHA-256, SHA-384 or SHA-512")
+    if isinstance(key, ec.EllipticCurvePublicKey):
+        key.verify(signature, message, ec.ECDSA(_HASHES[name]))
+        return utils.decode_dss_signature(signature)[0].to_bytes((key.key_size + 7) // 8, "big")
+    is_pss = signer["signature_algorithm"].signature_algo == "rsassa_pss"
+    pss = padding.PSS(padding.MGF1(_HASHES[name]), padding.PSS.AUTO)
+    key.verify(signature, message, pss if is_pss else padding.PKCS1v15(), _HASHES[name])
+    return signature.rjust((key.key_size + 7) // 8, b"\0")

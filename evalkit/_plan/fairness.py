@@ -3,8 +3,11 @@
 from itertools import count, pairwise
 from pathlib import Path
 
+from evalkit._display.printing import listed as first_few
+from evalkit._plan.commands import slips
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.pinned import pin
+from evalkit._plan.local_code import local_files
+from evalkit._plan.pinned import matching
 from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
 from evalkit._plan.source import Source
 from evalkit._plan.stopping import stopping_rule
@@ -69,18 +72,18 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
             f"The seeds {close[0][0]} and {close[0][1]} are close. Vectorised environments add "
             'their index to the seed, so such runs can share random streams. Use "count".',
         )
-    pinned = {path for files in pin(root, plan.pinned).values() for path in files}
+    pinned = {path for pattern in plan.pinned for path in matching(root, pattern)}
+    if loose := [f'"{name}"' for name in local_files(plan, root) if name not in pinned]:
+        names = f"{first_few(loose, 12)} {'is' if len(loose) == 1 else 'are'}"
+        errors.add(("train", "files"), f'{names} not in "files": edits would not show.')
+    for place, text, _ in slips(plan, source, root):
+        errors.add(place, text)
     for recipe in plan.all_recipes:
         if recipe.own is None:
             continue
         command = recipe.own.command or []
         if command and not any("{seed}" in argument for argument in command):
             errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
-        module = (recipe.own.function or "").partition(":")[0].replace(".", "/")
-        for name in [*command, *([f"{module}.py"] if module else [])]:
-            is_file = len(name) < 200 and name.isprintable() and (root / name).is_file()
-            if is_file and not Path(name).is_absolute() and Path(name).as_posix() not in pinned:
-                errors.add(("train", "files"), f'"{name}" is not in "files": edits would not show.')
         if recipe.length is None:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
     for name, agent in plan.players.items():

@@ -1,6 +1,6 @@
 """What a plan depends on besides its own text: files, and the versions of what it names."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from evalkit._agents.players import resolve_player
@@ -21,12 +21,12 @@ _WRITTEN_BY_EVALKIT = ("prereg", "results", "reports")
 
 def pin(root: Path, patterns: Iterable[str]) -> Pins:
     return {
-        pattern: {name: file_digest(root / name) for name in _matching(root, pattern)}
+        pattern: {name: file_digest(root / name) for name in matching(root, pattern)}
         for pattern in patterns
     }
 
 
-def _matching(root: Path, pattern: str) -> list[str]:
+def matching(root: Path, pattern: str) -> list[str]:
     if not is_inside(pattern):
         return []
     if (root / pattern).is_file():
@@ -42,16 +42,28 @@ def _matching(root: Path, pattern: str) -> list[str]:
     )
 
 
-def changed_files(root: Path, pins: Pins) -> list[str]:
-    """How the workspace's files differ from `pins`."""
+def changed_files(root: Path, pins: Pins, unread: Collection[str] = ()) -> list[str]:
+    """How the workspace's files differ from `pins`. Those in `unread` are taken on trust."""
+    now = {
+        pattern: {
+            name: files[name] if name in unread and name in files else file_digest(root / name)
+            for name in matching(root, pattern)
+        }
+        for pattern, files in pins.items()
+    }
+    return pin_changes(pins, now)
+
+
+def pin_changes(old: Pins, new: Pins) -> list[str]:
     changes = []
-    for pattern, now in pin(root, pins).items():
-        then = pins[pattern]
+    for pattern in old.keys() & new.keys():
+        then, now = old[pattern], new[pattern]
         changes += [f"{name} is missing" for name in then if name not in now]
-        changes += [
-            f"{name} was changed" for name in then if now.get(name, then[name]) != then[name]
-        ]
         changes += [f'{name} is new, and matches "{pattern}"' for name in now if name not in then]
+    then, now = ({k: v for files in p.values() for k, v in files.items()} for p in (old, new))
+    changes += [
+        f"{name} was changed" for name in then.keys() & now.keys() if now[name] != then[name]
+    ]
     return sorted(set(changes))
 
 

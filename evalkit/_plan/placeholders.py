@@ -32,3 +32,13 @@ def fill(argument: str, values: Mapping[str, Any]) -> str:
         return value if isinstance(value, str) else json.dumps(value)
 
     return _PLACEHOLDER.sub(replace, argument)
+
+
+def placeholders(argument: str) -> list[str]:
+    return [match[2] for match in _PLACEHOLDER.finditer(argument) if match[2]]
+
+
+def command_for(recipe: Recipe, arm: str, seed: int, task: str, out: str) -> list[str]:
+    """Empty where the trainer is a function."""
+    values = values_for(recipe, arm, seed, task, out)
+    return [fill(argument, values) for argument in (recipe.own and recipe.own.command) or ()]

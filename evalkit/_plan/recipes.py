@@ -8,7 +8,7 @@ from evalkit._errors import choices
 from evalkit._games.game import Game
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.placeholders import fill, values_for
-from evalkit._plan.schema import MOST_CHECKPOINTS, Arm, OwnTrainer, Recipe, Task
+from evalkit._plan.schema import MOST_CHECKPOINTS, MOST_STEPS, Arm, OwnTrainer, Recipe, Task
 from evalkit._plan.source import Place, walk
 from evalkit._readers.formats import LOG_FORMATS
 
@@ -26,6 +26,7 @@ class Recipes:
         #: Keys of [train] that an arm with another trainer left aside, and those that one took.
         self._left: dict[str, list[str]] = {}
         self._taken: set[str] = set()
+        self._checkpoints = 0
 
     def resolve(self, arm: Layer, task: Layer) -> Recipe | None:
         layers = [(("train",), self._train), task, arm]
@@ -131,6 +132,12 @@ class Recipes:
                 f"That is {checkpoints:,} checkpoints a run, and the limit is "
                 f'{MOST_CHECKPOINTS:,}. Raise "checkpoint_every".',
             )
+        elif (total := self._checkpoints + checkpoints) > MOST_STEPS:
+            text = f"All arms and tasks together may have {MOST_STEPS:,} checkpoints."
+            self._errors.add(_find(layers, ("checkpoint_every",)), f"{text} Take fewer.")
+            self._errors.raise_any()
+        else:
+            self._checkpoints = total
         return checkpoints <= MOST_CHECKPOINTS
 
     def _parse(self, model: Any, layers: list[Layer], inherits: bool) -> Any:

@@ -16,6 +16,7 @@ from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.recipes import Layer, Recipes, check_patterns
 from evalkit._plan.schema import (
+    MOST_RECIPES,
     MOST_RUNS,
     Agent,
     Analysis,
@@ -80,6 +81,12 @@ class _Resolver:
                 self._add_player(name, agent, ("agents", name))
         tasks = self._with_overrides("tasks", Task)
         arms = self._with_overrides("arms", Arm)
+        if len(arms) * len(tasks) > MOST_RECIPES or len(arms) > MOST_RECIPES:
+            size = f"{len(arms):,} arms × {len(tasks) or 1:,} tasks"
+            errors.add(
+                ("arms",), f"That is {size}, and the limit is {MOST_RECIPES:,}. Split the study."
+            )
+            errors.raise_any()
         recipes = self._recipes(arms, tasks)
         # With no game there are no built-in trainers, whatever else is wrong with the arms.
         own = "game" not in data or any(

@@ -19,6 +19,9 @@ from evalkit._stats.sequential import Spending
 FORMAT = 1
 MOST_SEEDS = 10_000
 MOST_RUNS = 100_000
+#: Arms × tasks, and their checkpoints in all.
+MOST_RECIPES = 10_000
+MOST_STEPS = 5_000_000
 MOST_CHECKPOINTS = 10_000
 
 Text = str | Annotated[dict[Literal["en", "zh"], str], Field(min_length=1)]
@@ -34,6 +37,8 @@ class Header(Settings):
     game: str | None = None
     #: The study that led to this one.
     follows: str | None = None
+    #: For a study on the same measure, why it is no attempt at the same question.
+    other_questions: dict[str, Text] = Field(default_factory=dict)
     scope: Text | None = None
     notes: Text | None = None
 

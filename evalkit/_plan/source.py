@@ -16,6 +16,12 @@ from evalkit._errors import InputError
 Place = tuple[str, ...]
 
 _LARGEST = 256 << 10
+_DEEPEST = 32
+_LARGEST_NUMBER = 2**64
+
+# tomllib takes quadratic time over a key of many parts, so such a key is found first.
+_PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_PART}[ \t]*+\.[ \t]*+){{{_DEEPEST}}}", re.M)
 
 
 @dataclass(frozen=True)
@@ -78,14 +84,28 @@ def read_source(path: Path, name: str) -> Source:
 
 def parse_source(text: str, name: str) -> Source:
     text = re.sub(r"\r\n?", "\n", text)
+    too_deep = f"keys and values are nested more than {_DEEPEST} deep, which is the limit."
+    if key := _DEEP_KEY.search(text):
+        raise InputError(f"{name}:{text.count(chr(10), 0, key.end()) + 1}: {too_deep}")
     try:
         source = Source(name, text, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise InputError(_syntax_error(str(error), text, name)) from None
     except RecursionError:
-        raise InputError(f"{name}: values are nested too deeply to be a plan.") from None
+        raise InputError(f"{name}: {too_deep}") from None
+    except ValueError:  # Python's own limit on the digits of a whole number
+        number = re.search(r"[\d_]{100}", text)
+        line = text.count("\n", 0, number.start() if number else 0) + 1
+        raise InputError(f"{name}:{line}: this number is too large. The limit is 2⁶⁴.") from None
+    level: list[Any] = [source.data]
+    for _ in range(_DEEPEST + 1):
+        nested = (one for one in level if isinstance(one, dict | list))
+        level = [v for one in nested for v in (one.values() if isinstance(one, dict) else one)]
+    if level:
+        raise InputError(f"{name}: {too_deep}")
     errors = [
-        f"{name}:{source.line(place)}: {'.'.join(place)} holds a date, NaN or infinity. "
+        f"{name}:{source.line(place)}: {'.'.join(place)} holds a date, NaN, infinity or a whole "
+        "number beyond 2⁶⁴. "
         "Give a finite number, or text in quotes."
         for place, value in walk(source.data)
         if not isinstance(value, dict) and not _is_json(value)
@@ -98,7 +118,9 @@ def parse_source(text: str, name: str) -> Source:
 def _is_json(value: Any) -> bool:
     if isinstance(value, list | dict):
         return all(map(_is_json, value.values() if isinstance(value, dict) else value))
-    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str | int)
+    if isinstance(value, int):
+        return abs(value) <= _LARGEST_NUMBER
+    return math.isfinite(value) if isinstance(value, float) else isinstance(value, str)
 
 
 def _syntax_error(error: str, text: str, name: str) -> str:

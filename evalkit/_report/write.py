@@ -21,9 +21,12 @@ from evalkit._display.printing import Printed
 from evalkit._display.table import csv
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
+from evalkit._guard.archive import is_archive
 from evalkit._guard.status import status
 from evalkit._report.languages import check_language
 from evalkit._store.files import digest, replacing, write_atomically, write_json
+from evalkit._store.manifest import write_manifest
+from evalkit._store.workspace import merge_by_union
 from evalkit._text import LANGUAGES
 from evalkit._workers import aside
 
@@ -67,13 +70,15 @@ def report(
     Parameters
     ----------
     study : str, path or Findings
-        A study's name, or findings from `analyze`, `explore`, `compare` or `moves`.
+        A study's name, an archive from `export`, or findings from
+        `analyze`, `explore`, `compare` or `moves`.
     workspace : path
         The folder with ``prereg/``, ``results/`` and ``reports/``.
     out : path, optional
         The folder to write to. By default a study goes to ``reports/NAME``, with all its logged
         explorations, and ``reports/index.html`` is brought up to date; the findings of `compare`
-        go to ``reports/compare-FILE``. If the workspace is read-only, a temporary folder is used.
+        go to ``reports/compare-FILE``, and an archive to ``reports/archive-FILE``.
+        If the workspace is read-only, a temporary folder is used.
     figures : bool
         Also write each figure as SVG, PDF and PNG. Once written, they are kept up to date.
     language : {"en", "zh"}, optional
@@ -106,11 +111,15 @@ def report(
         )
     if isinstance(study, Findings) and study.study and out is None:
         # reports/NAME is the whole study's, and no single exploration may take its place.
-        study = study.study.name
+        study = study.source or study.study.name
+    if out is None and not isinstance(study, Findings) and is_archive(workspace, study):
+        out = workspace / "reports" / f"archive-{Path(study).stem}"
     has_index = out is None and not isinstance(study, Findings)
     with aside(partial(status, workspace=workspace)) if has_index else nullcontext() as overview:
         found = (
-            study if isinstance(study, Findings) else report_findings(study, workspace=workspace)
+            study
+            if isinstance(study, Findings)
+            else report_findings(study, workspace=workspace, seal=has_index)
         )
         write = partial(write_report, found, figures=figures, language=language)
         if out is not None:
@@ -128,6 +137,7 @@ def report(
             return written
         from evalkit._report.index import index_page
 
+        merge_by_union(reports, "/index.html")
         write_atomically(reports / "index.html", index_page(overview().studies, reports))
     return replace(written, files=(*written.files, reports / "index.html"))
 
@@ -170,6 +180,8 @@ def write_report(
     files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
+    if study := findings.study:
+        files.append(write_manifest(folder, files, study.digest, study.ledger_head))
     return Report(page=files[0], files=tuple(files), notes=tuple(notes))
 
 

@@ -15,6 +15,7 @@ from typing import Any
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
+from evalkit._runner.environment import game_library, gpu, own_packages
 from evalkit._store.files import file_digest
 from evalkit._store.receipts import FINAL, Outcome, Receipt, read_receipts, state_name
 from evalkit._store.sealed import Damaged, now
@@ -27,21 +28,23 @@ class Order:
 
     lock: Lock
     jobs: list[Job]
-    #: The workspace, and the folder that holds the runs' folders.
+    #: Where the plan's code runs, and the folder that holds the runs' folders.
     root: Path
     folder: Path
     device: str = "cpu"
     #: Return at the first checkpoint after this long, leaving the attempts running.
     seconds: float | None = None
+    #: The workspace, if `root` is a sealed stand-in for it.
+    workspace: Path | None = None
 
 
 class OpenAttempt:
     """The newest receipt in a run's folder, for the worker to keep up to date."""
 
-    def __init__(self, folder: Path, device: str = "cpu") -> None:
+    def __init__(self, folder: Path, order: Order) -> None:
         self.folder = folder
         self.receipt = read_receipts(folder)[-1]
-        self._device = device
+        self._order = order
         self._since = time.monotonic()
 
     @property
@@ -52,11 +55,14 @@ class OpenAttempt:
         """Write the receipt. `share` is this run's part of the time since the last update."""
         elapsed, self._since = time.monotonic() - self._since, time.monotonic()
         changes["seconds"] = round(self.receipt.seconds + share * elapsed, 3)
-        changes["platform"] = {**this_platform(), "device": self._device}
+        library = game_library(self._order.lock.design.game, changes.get("packages", {}))
+        changes["platform"] = this_platform() | library | {"device": self._order.device}
         self.receipt = self.receipt.model_copy(update=changes)
         self.receipt.write(self.receipt.path(self.folder))
 
     def end(self, outcome: Outcome, reason: str = "", **changes: Any) -> None:
+        if outcome in FINAL and "packages" not in changes:
+            changes["packages"] = own_packages()
         self.update(outcome=outcome, reason=reason[:1000], ended=now(), **changes)
 
 
@@ -131,4 +137,4 @@ def this_platform() -> dict[str, str]:
     for package in ("numpy", "numba", "torch"):
         for distribution in metadata.distributions(name=package):
             found.setdefault(package, distribution.version)
-    return found
+    return found | gpu()

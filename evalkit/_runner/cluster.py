@@ -1,5 +1,7 @@
 """A study as an array job: `jobs`, `run --index` and `ingest`."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,13 +10,18 @@ from evalkit._display.printing import Block, Printed
 from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
+from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
+from evalkit._guard.traces import leave_trace, unrecorded_attempts
 from evalkit._runner.attempts import log_path
 from evalkit._runner.ending import play_round_robins, take_look
 from evalkit._runner.engines import attempt_once
 from evalkit._runner.progress import RunProgress, progress_of
 from evalkit._runner.recording import Recorder
-from evalkit._store.receipts import FINAL, read_receipt
+from evalkit._runner.replay import stored_rows
+from evalkit._runner.sealed_tree import code_folder, require_unchanged
+from evalkit._store.receipts import FINAL, read_receipt, read_receipts
+from evalkit._store.rows import values_digest
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import exclusive, find_study, running
 
@@ -111,6 +118,7 @@ def run_job(
     workspace: str | Path = ".",
     out: str | Path | None = None,
     device: str = "cpu",
+    sealed: bool = False,
 ) -> JobResult:
     """Make one attempt at one run. It leaves a receipt, and counts once `ingest` records that.
 
@@ -126,7 +134,7 @@ def run_job(
         The folder that holds ``prereg/`` and ``results/``.
     out
         The folder to write to. By default ``results/NAME/incoming``.
-    device
+    device, sealed
         As for `run`.
 
     Returns
@@ -140,7 +148,7 @@ def run_job(
     >>> evalkit.run_job("draft", 0).outcome
     'finished'
     """
-    study = audit(workspace, name, results=False).passed()
+    study = (audited := audit(workspace, name, results=False)).passed()
     study.require_open()
     needed = {job.index: job for job in study.sample().jobs}
     if index not in needed:
@@ -151,11 +159,15 @@ def run_job(
     job, folder = needed[index], Path(out) if out else study.paths.incoming
     if outcome := study.outcome(job.key):
         return JobResult(study.name, index, outcome, "the ledger has it already", str(folder))
+    if not sealed:
+        require_unchanged(audited)
     with exclusive(folder / job.key / ".lock", f"Waiting for another process on job {index}."):
         try:
-            receipt = attempt_once(study, job, folder, device)
+            with code_folder(study.paths.root, study.lock, sealed=sealed) as code:
+                receipt = attempt_once(study, job, folder, device, code, study.lock)
         except Damaged as damage:
             raise GuardError(f"{damage} Give --out a folder of this study's own.") from None
+    leave_trace(study, receipt, job.seed, folder / job.key)
     log = log_path(folder / job.key, receipt)
     reason = receipt.reason + (f"; see {log}" if receipt.reason and log.exists() else "")
     return JobResult(study.name, index, receipt.outcome, reason, str(folder))
@@ -208,8 +220,12 @@ def ingest(
         return progress_of(study, must_finish=False)
 
 
-def take_in(study: Study, source: Path) -> None:
-    """Check every receipt under `source`, then record those of attempts that have ended."""
+def take_in(study: Study, source: Path, pending: Iterable[Job] = ()) -> None:
+    """Check every receipt under `source`, then record those of attempts that have ended.
+
+    The first attempt to finish counts. So those that this workspace made elsewhere are taken in
+    too, for these runs and the `pending` ones: nobody can run a job several times and choose.
+    """
     recorder = Recorder(study)
     try:
         found = [(path.parent, read_receipt(path)) for path in source.glob("**/receipt.*.json")]
@@ -217,4 +233,20 @@ def take_in(study: Study, source: Path) -> None:
         raise GuardError(f"{damage} Nothing was ingested.") from None
     for folder, receipt in found:
         recorder.check(folder, receipt)
-    recorder.record(one for one in found if one[1].outcome != "running")
+    given = {receipt.id for _, receipt in found}
+    runs = {receipt.run for _, receipt in found} | {job.key for job in pending}
+    for trace in unrecorded_attempts(study):
+        if trace.folder and trace.run in runs and not study.counted(trace.run):
+            with suppress(Damaged, GuardError):
+                receipts = read_receipts(folder := Path(trace.folder))
+                for receipt in receipts:
+                    recorder.check(folder, receipt)
+                found += [(folder, receipt) for receipt in receipts if receipt.id not in given]
+                given |= {receipt.id for receipt in receipts}
+    recorder.record((one for one in found if one[1].outcome != "running"), ingested=True)
+    jobs = study.all_jobs
+    for trace in unrecorded_attempts(study):
+        if (counted := study.counted(trace.run)) and trace.ended < counted.ended:
+            series = jobs[trace.run][1].design.series
+            if values_digest(stored_rows(study, trace.run), series) != trace.values:
+                recorder.withheld(trace)

@@ -1,5 +1,7 @@
 """What follows the runs: a sequential study's look, and the registered round robins."""
 
+from pathlib import Path
+
 from evalkit._agents.spec import PlayerSpec
 from evalkit._analysis.results import Results
 from evalkit._arena.round_robin import ArenaSettings, play_round_robin
@@ -8,6 +10,8 @@ from evalkit._guard.checkpoints import trained_policy
 from evalkit._guard.events import Looked, Played
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
+from evalkit._plan.pinned import changed_files
+from evalkit._runner.sealed_tree import code_folder
 from evalkit._store.files import file_digest
 
 
@@ -23,9 +27,20 @@ def take_look(study: Study) -> bool:
     return True
 
 
-def play_round_robins(study: Study, jobs: int | None, scheduler: str | None) -> None:
+def play_round_robins(
+    study: Study, jobs: int | None, scheduler: str | None, sealed: bool = False
+) -> None:
     """On each seed, the arms' last checkpoints play one another."""
-    for seed in study.unplayed(study.sample()):
+    if seeds := study.unplayed(study.sample()):
+        sealed = sealed or bool(changed_files(study.paths.root, study.lock.files))
+        with code_folder(study.paths.root, study.lock, sealed=sealed) as code:
+            _play(study, seeds, code, jobs, scheduler)
+
+
+def _play(
+    study: Study, seeds: list[int], code: Path, jobs: int | None, scheduler: str | None
+) -> None:
+    for seed in seeds:
         name = study.lock.arena_file(seed)
         play_round_robin(
             str(study.plan.game),
@@ -34,7 +49,7 @@ def play_round_robins(study: Study, jobs: int | None, scheduler: str | None) -> 
             seed=seed,
             settings=ArenaSettings.model_validate(study.plan.arena),
             study=study.lock.digest,
-            root=study.paths.root,
+            root=code,
             alpha=study.plan.analysis.alpha,
             jobs=jobs,
             scheduler=scheduler,

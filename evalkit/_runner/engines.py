@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit._guard.lock import Job
+from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._runner.attempts import Order, begin, settle
 from evalkit._runner.remote import work_remotely
@@ -49,13 +49,24 @@ def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[En
             )
 
 
-def attempt_once(study: Study, job: Job, folder: Path, device: str) -> Receipt:
+def order_for(
+    study: Study, lock: Lock, jobs: list[Job], code: Path, folder: Path, device: str
+) -> Order:
+    """`code` is where the plan's code runs: the workspace, or a sealed stand-in."""
+    root = study.paths.root.resolve()
+    return Order(
+        lock, jobs, code, folder.resolve(), device, workspace=None if code == root else root
+    )
+
+
+def attempt_once(
+    study: Study, job: Job, folder: Path, device: str, code: Path, lock: Lock
+) -> Receipt:
     """One attempt at one run, under `folder`, with no entry in the ledger."""
-    require_ready(study.lock, device)
+    require_ready(lock, device)
     if (receipt := begin(folder / job.key, study, job)).outcome != "running":
         return receipt
-    order = Order(study.lock, [job], study.paths.root.resolve(), folder.resolve(), device)
-    own = study.lock.recipe(job).own is not None
+    order, own = order_for(study, lock, [job], code, folder, device), bool(lock.recipe(job).own)
     with suppress(BrokenExecutor), engine(own=own, jobs=1, scheduler=None) as worker:
         worker.submit(order).result()
     return settle(folder / job.key)[-1]

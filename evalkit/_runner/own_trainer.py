@@ -13,16 +13,18 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import psutil
 
 from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
 from evalkit._guard.lock import Job
 from evalkit._guard.shape import shape_problems
-from evalkit._plan.placeholders import fill, values_for
+from evalkit._plan.placeholders import command_for
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._readers.runs import onto_grid, read_run
+from evalkit._runner import watchdog
 from evalkit._runner.attempts import OpenAttempt, Order, output_path
+from evalkit._runner.environment import trainer_packages
+from evalkit._runner.sealed_tree import redirected
 from evalkit._store.receipts import Outcome
 from evalkit._store.rows import Row
 
@@ -36,8 +38,7 @@ _STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
 def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
     assert recipe.own is not None
     if recipe.own.command:
-        values = values_for(recipe, job.arm, job.seed, job.task, out)
-        return [fill(argument, values) for argument in recipe.own.command]
+        return command_for(recipe, job.arm, job.seed, job.task, out)
     arguments = {"arm": job.arm, "seed": job.seed, "task": job.task, "out": out}
     arguments |= {"params": recipe.own.params, "steps": recipe.length}
     caller = [sys.executable, "-m", "evalkit._runner.call"]
@@ -46,44 +47,60 @@ def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
 
 def run_own(
     order: Order, job: Job, attempt: OpenAttempt, stop: threading.Event
-) -> tuple[Outcome, str, list[Row]]:
+) -> tuple[Outcome, str, list[Row], dict[str, str]]:
+    """The outcome, its reason, the rows, and the packages that the trainer had."""
     recipe, out = order.lock.recipe(job), output_path(attempt.folder, attempt.receipt).resolve()
     assert recipe.own is not None
     out.mkdir(exist_ok=True)
     command = command_line(recipe, job, str(out))
-    if failure := _execute(command, order.root, attempt.log, recipe.own.timeout, stop):
-        return *failure, []
+    # Last on the path, so that "python" is found even where no environment was activated.
+    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    environment = os.environ | {"PATH": path}
+    packages = trainer_packages(command[0], order.workspace or order.root, environment)
+    if order.workspace:
+        command, more = redirected(command, order.lock, order.workspace, order.root)
+        environment |= more
+    if failure := _execute(command, order.root, environment, attempt.log, recipe.own.timeout, stop):
+        return *failure, [], {}
     try:
-        return _read(out, order.lock.design, recipe)
+        return *_read(out, order.lock.design, recipe), packages
     except InputError as error:
-        return "crashed", "its output is not valid: " + str(error).replace(str(out), "{out}"), []
+        why = str(error).replace(str(out), "{out}")
+        return "crashed", f"its output is not valid: {why}", [], {}
 
 
 def _execute(
-    command: list[str], root: Path, log: Path, timeout: float | None, stop: threading.Event
+    command: list[str],
+    root: Path,
+    environment: dict[str, str],
+    log: Path,
+    timeout: float | None,
+    stop: threading.Event,
 ) -> tuple[Outcome, str] | None:
-    # Last on the path, so that "python" is found even where no environment was activated.
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    watchdog.tell()
     with log.open("ab") as output:
         try:
             process = subprocess.Popen(
                 command,
                 cwd=root,
-                env={**os.environ, "PATH": path},
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=subprocess.STDOUT,
+                start_new_session=True,
             )
         except (OSError, ValueError) as error:
             return "crashed", f'"{command[0]}" could not be started: {error}'
     deadline = time.monotonic() + (timeout or math.inf)
-    try:
-        while process.poll() is None and not stop.is_set() and time.monotonic() < deadline:
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                process.wait(0.1)
-    finally:
-        if (status := process.poll()) is None:
-            _kill_with_children(process)
+    with watchdog.watched(process.pid):
+        try:
+            while process.poll() is None and not stop.is_set() and time.monotonic() < deadline:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    process.wait(0.1)
+        finally:
+            if (status := process.poll()) is None:
+                watchdog.kill_family(process.pid)
+                process.wait()
     if status == 0:
         return None
     if stop.is_set() or status in _STOPPED:
@@ -91,15 +108,6 @@ def _execute(
     if status is None:
         return "timeout", f"it ran past the plan's timeout of {timeout:g} s"
     return "crashed", f"it exited with status {status}{_last_line(log)}"
-
-
-def _kill_with_children(process: subprocess.Popen[bytes]) -> None:
-    with contextlib.suppress(psutil.NoSuchProcess):
-        parent = psutil.Process(process.pid)
-        for member in [parent, *parent.children(recursive=True)]:
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
-    process.wait()
 
 
 def _last_line(log: Path) -> str:

@@ -9,8 +9,9 @@ from evalkit._errors import GuardError
 from evalkit._guard.events import Ended, Started
 from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
+from evalkit._guard.traces import Trace, leave_trace
 from evalkit._runner.attempts import altered_files, log_path
-from evalkit._store.files import file_digest, replacing, write_atomically
+from evalkit._store.files import digest, file_digest, replacing, write_atomically, write_json
 from evalkit._store.receipts import FINAL, Receipt
 from evalkit._store.rows import values_digest, write_rows
 from evalkit._store.sealed import Record
@@ -51,20 +52,24 @@ class Recorder:
         if problems:
             raise GuardError(f"{place}: {problems[0]} Copy the run's folder again.")
 
-    def record(self, found: Iterable[Found]) -> list[Receipt]:
+    def record(self, found: Iterable[Found], *, ingested: bool = False) -> list[Receipt]:
         """Log what the ledger lacks, first to end first. Returns the receipts newly ended."""
         found = sorted(found, key=lambda one: (one[1].ended is None, one[1].ended, one[1].number))
         present, ended = {receipt.id for _, receipt in found}, []
         for folder, receipt in found:
             for lost in receipt.earlier:
                 if lost not in present and self._attempt(receipt.run, lost) is None:
-                    self._start(receipt.model_copy(update={"id": lost, "resumed_from": 0}))
+                    self._start(
+                        receipt.model_copy(update={"id": lost, "resumed_from": 0}), ingested
+                    )
                     self.close(receipt.run, lost, "deleted", "its receipt was deleted")
             if self._attempt(receipt.run, receipt.id) is None:
-                self._start(receipt)
+                self._start(receipt, ingested)
             if receipt.outcome != "running" and not self._is_recorded(receipt):
                 self._end(folder, receipt)
                 ended.append(receipt)
+                if not ingested:
+                    leave_trace(self._study, receipt, self._jobs[receipt.run][0].seed)
         return ended
 
     def close(self, run: str, id: str, outcome: Any, reason: str, **more: Any) -> None:
@@ -73,6 +78,23 @@ class Recorder:
         number = attempt.started.attempt
         self._study.append(Ended(run=run, attempt=number, outcome=outcome, reason=reason, **more))
 
+    def withheld(self, trace: Trace) -> None:
+        """Log an attempt that finished first, with other numbers, and left only this trace."""
+        facts = trace.model_dump(include={"study", "run", "id", "started"})
+        amendments = min(trace.amendments, len(self._study.locks) - 1)
+        self._start(Receipt(**facts, amendments=amendments), ingested=False)
+        reason = "it finished first, with other numbers, and was never recorded"
+        self.close(trace.run, trace.id, "withheld", reason, ended=trace.ended)
+
+    def _platform(self, receipt: Receipt) -> dict[str, str]:
+        """With the digest of the list of packages, which is stored once for all runs."""
+        if not receipt.packages:
+            return receipt.platform
+        key = digest(receipt.packages)[:16]
+        if not (path := self._paths.environment(key)).exists():
+            write_json(path, {"format": 1, "packages": receipt.packages})
+        return receipt.platform | {"packages": key}
+
     def _attempt(self, run: str, id: str) -> Attempt | None:
         return next((a for a in self._study.attempts.get(run, ()) if a.started.id == id), None)
 
@@ -80,12 +102,13 @@ class Recorder:
         attempt = self._attempt(receipt.run, receipt.id)
         return attempt is not None and attempt.ended is not None
 
-    def _start(self, receipt: Receipt) -> None:
+    def _start(self, receipt: Receipt, ingested: bool) -> None:
         if not (ignore := self._paths.results / ".gitignore").exists():
             write_atomically(ignore, _NOT_FOR_GIT)
         job, _ = self._jobs[receipt.run]
         number = len(self._study.attempts.get(job.key, ())) + 1
         own = receipt.model_dump(include={"run", "id", "amendments", "started", "resumed_from"})
+        own |= {"ingested": True} if ingested else {}
         self._study.append(
             Started(arm=job.arm, seed=job.seed, task=job.task, attempt=number, **own)
         )
@@ -110,10 +133,11 @@ class Recorder:
         for name in files:
             _copy(folder / name, paths.run_file(job.key, name))
         labels = {"arm": job.arm, "seed": job.seed, "task": job.task, "attempt": attempt}
-        digest = self._study.locks[receipt.amendments].digest
-        origin = {"study": self._study.id, "digest": digest, "run": job.key}
+        lock = self._study.locks[receipt.amendments]
+        origin = {"study": self._study.id, "digest": lock.digest, "run": job.key}
         write_rows(paths.rows(job.key), receipt.rows, labels, origin)
-        receipt.model_copy(update={"rows": [], "files": files}).write(paths.receipt(job.key))
+        kept = {"rows": [], "files": files, "packages": {}, "platform": self._platform(receipt)}
+        receipt.model_copy(update=kept).write(paths.receipt(job.key))
         return {
             "rows": file_digest(paths.rows(job.key)),
             "receipt": file_digest(paths.receipt(job.key)),

@@ -9,13 +9,15 @@ from evalkit._agents.trainer import TRAINERS
 from evalkit._errors import GuardError
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
+from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
-from evalkit._runner.attempts import Order, begin, output_path, settle
+from evalkit._runner.attempts import begin, output_path, settle
 from evalkit._runner.cluster import take_in
 from evalkit._runner.ending import play_round_robins, take_look
-from evalkit._runner.engines import Engine, engine
+from evalkit._runner.engines import Engine, engine, order_for
 from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
 from evalkit._runner.recording import Recorder
+from evalkit._runner.sealed_tree import code_folder, require_unchanged
 from evalkit._runner.worker import require_ready
 from evalkit._store.receipts import Receipt, read_receipts
 from evalkit._store.sealed import Damaged
@@ -33,6 +35,7 @@ def run(
     scheduler: str | None = None,
     device: str = "cpu",
     progress: bool = True,
+    sealed: bool = False,
 ) -> RunProgress:
     """Run a registered study into ``results/NAME/``, going on from where it was stopped.
 
@@ -53,6 +56,9 @@ def run(
         "cpu", "cuda" or "cuda:N", for built-in trainers that use torch.
     progress
         Whether to show progress on stderr.
+    sealed
+        Run the pinned files as they were registered, whatever the working tree holds. Without
+        this, changed files are refused.
 
     Returns
     -------
@@ -69,22 +75,34 @@ def run(
     """
     paths = find_study(workspace, name)
     with running(paths):
-        study = audit(workspace, name).passed()
+        study = (audited := audit(workspace, name)).passed()
+        seal_if_writable(paths.root, study.lock)
         study.require_open()
         if not study.is_over:
+            if not sealed:
+                require_unchanged(audited)
             require_ready(study.lock, "cpu" if scheduler else device)
-            with meter(study.name, progress) as bar:
-                _Session(study, bar, jobs, scheduler, device).finish()
+            with (
+                code_folder(paths.root, study.lock, sealed=sealed) as code,
+                meter(study.name, progress) as bar,
+            ):
+                _Session(study, code, bar, jobs, scheduler, device).finish()
         return progress_of(study, must_finish=True)
 
 
 class _Session:
     def __init__(
-        self, study: Study, bar: Meter, jobs: int | None, scheduler: str | None, device: str
+        self,
+        study: Study,
+        code: Path,
+        bar: Meter,
+        jobs: int | None,
+        scheduler: str | None,
+        device: str,
     ) -> None:
         self._study, self._bar, self._recorder = study, bar, Recorder(study)
         self._jobs, self._scheduler, self._device = jobs, scheduler, device
-        self._work = study.paths.results / "work"
+        self._code, self._work = code, study.paths.results / "work"
         self._tries: Counter[Job] = Counter()
         self._failed: set[Job] = set()
         self._any_finished = any(map(study.counted, study.attempts))
@@ -104,7 +122,9 @@ class _Session:
                     self._work_through(todo, workers, len(sample.jobs), len(sample.pending))
                 self._recover()
             elif not take_look(study):
-                play_round_robins(study, self._jobs, self._scheduler)
+                play_round_robins(
+                    study, self._jobs, self._scheduler, self._code != study.paths.root.resolve()
+                )
                 return
 
     @property
@@ -128,8 +148,7 @@ class _Session:
                 if attempt.ended is None:
                     reason = "its receipt or checkpoint was lost or altered"
                     self._recorder.close(run, attempt.started.id, "interrupted", reason)
-        if self._study.paths.incoming.is_dir():
-            take_in(self._study, self._study.paths.incoming)
+        take_in(self._study, self._study.paths.incoming, self._study.sample().pending)
         if self._work.is_dir() and not any(self._work.iterdir()):
             self._work.rmdir()
 
@@ -156,12 +175,8 @@ class _Session:
             try:
                 while queue and len(busy) < workers.width() and not self._is_hopeless:
                     group = self._begin(self._next_group(queue, workers.width()))
-                    order = Order(
-                        study.lock,
-                        group,
-                        study.paths.root.resolve(),
-                        self._work.resolve(),
-                        self._device,
+                    order = order_for(
+                        study, study.lock, group, self._code, self._work, self._device
                     )
                     busy[future := workers.submit(order)] = group
                     # The user's own trainer starts up for every run, so there it counts.

@@ -48,14 +48,16 @@ def work(order: Order, stop: threading.Event | None = None) -> None:
 
     An `OSError`, such as a full disk, is raised: the run is not to blame, and can resume.
     """
-    attempts = [OpenAttempt(order.folder / job.key, order.device) for job in order.jobs]
+    attempts = [OpenAttempt(order.folder / job.key, order) for job in order.jobs]
     _require_pinned(order)
     if order.lock.recipe(order.jobs[0]).own:
-        outcome, reason, rows = run_own(
+        outcome, reason, rows, packages = run_own(
             order, order.jobs[0], attempts[0], stop or threading.Event()
         )
         _require_pinned(order)
-        attempts[0].end(outcome, reason, rows=rows, step=rows[-1][0] if rows else 0)
+        attempts[0].end(
+            outcome, reason, rows=rows, step=rows[-1][0] if rows else 0, packages=packages
+        )
         return
     require_ready(order.lock, order.device)
     try:
@@ -73,5 +75,5 @@ def _require_pinned(order: Order) -> None:
     if changes := changed_files(order.root, order.lock.pins(order.lock.recipe(order.jobs[0]))):
         raise GuardError(
             f"The pinned file {changes[0]} while {order.lock.name} was running, so that attempt "
-            "does not count. Restore the file, and run again."
+            f"does not count. To go on as registered: evalkit run {order.lock.name} --sealed"
         )

@@ -51,3 +51,10 @@ def file_digest(path: Path) -> str:
             if is_text:
                 as_text.update(block.replace(b"\r\n", b"\n"))
     return (as_text if is_text else as_is).hexdigest()
+
+
+def content_digest(content: bytes) -> str:
+    """The `file_digest` of a file with this content."""
+    return hashlib.sha256(
+        content if b"\0" in content else content.replace(b"\r\n", b"\n")
+    ).hexdigest()

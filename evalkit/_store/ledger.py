@@ -1,7 +1,13 @@
-"""A study's append-only hash chain: one JSON line an event."""
+"""A study's append-only hash chain: one JSON line an event.
+
+An *aside* is a line that hangs from an entry of the chain, and that nothing hangs from. Asides
+made on two git branches therefore merge, in either order.
+"""
 
 import json
-from collections.abc import Sequence
+import os
+from contextlib import suppress
+from pathlib import Path
 
 from evalkit._store.files import write_atomically, write_json
 from evalkit._store.sealed import (
@@ -11,12 +17,14 @@ from evalkit._store.sealed import (
     now,
     read_limited,
     read_sealed,
+    require_fetched,
     seal,
     unseal,
 )
-from evalkit._store.workspace import StudyPaths, writing
+from evalkit._store.workspace import StudyPaths, merge_by_union, writing
 
-FORMAT = 1
+FORMAT = 2
+HEAD_FORMAT = 1
 
 
 class Head(Stored):
@@ -27,12 +35,16 @@ class Head(Stored):
 
 
 class Ledger:
-    """The entries of one ledger, checked as a chain. `Damaged` is raised if it is not one."""
+    """The lines of one ledger, checked as a chain. `Damaged` is raised if it is not one."""
 
     def __init__(self, paths: StudyPaths) -> None:
         self.paths = paths
         self.entries: list[Record] = []
-        self._content = b""
+        #: By hash.
+        self.asides: dict[str, Record] = {}
+        #: The file as last seen, and how many of its bytes are whole lines.
+        self._seen: tuple[int, ...] = ()
+        self._size = 0
         self.refresh()
 
     @property
@@ -46,57 +58,98 @@ class Ledger:
     def refresh(self) -> None:
         """Take in what other processes have appended."""
         path = self.paths.ledger
-        content = read_limited(path) if path.exists() else b""
-        if content != self._content:
-            entries = _parse(content, self.paths.shown(path))
-            if entries[: len(self.entries)] != self.entries:
-                raise Damaged(f"{self.paths.shown(path)} was changed while it was in use.")
-            self.entries, self._content = entries, content
+        if (seen := _signature(path)) == self._seen:
+            return
+        content = _whole_lines(read_limited(path) if seen else b"")
+        entries, asides = _parse(content, self.paths.shown(path))
+        if entries[: len(self.entries)] != self.entries:
+            raise Damaged(f"{self.paths.shown(path)} was changed while it was in use.")
+        self.entries, self.asides, self._seen, self._size = entries, asides, seen, len(content)
 
-    def append(self, events: Sequence[Record]) -> None:
-        """Add events, all or none, and copy the new head into the results."""
+    def append(self, event: Record, *, aside: bool = False) -> None:
+        """Add an event, and leave a copy of it, or of the new head, in the results."""
         with writing(self.paths.root):
             self.refresh()
-            entries = list(self.entries)
-            for event in events:
-                previous = entries[-1]["hash"] if entries else None
-                link = {"index": len(entries), "time": now(), **event, "previous": previous}
-                entries.append(seal(link, FORMAT))
-            lines = [
-                json.dumps(entry, ensure_ascii=False) for entry in entries[len(self.entries) :]
-            ]
-            # Rewritten whole, because a kill can tear a line that is appended in place.
-            content = "\n".join([self._content.decode().rstrip(), *lines, ""]).lstrip().encode()
-            write_atomically(self.paths.ledger, content)
-            self.entries, self._content = entries, content
-            self.copy_head()
+            previous = self.entries[-1]["hash"] if self.entries else None
+            link = {"index": len(self.entries), "time": now(), **event, "previous": previous}
+            entry = seal(link | ({"aside": True} if aside else {}), FORMAT)
+            if aside:
+                merge_by_union(self.paths.ledger.parent, "*.ledger.jsonl")
+            self._write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")
+            if aside:
+                self.asides[entry["hash"]] = entry
+                write_json(self.paths.asides / f"{entry['hash'][:16]}.json", entry)
+                return
+            self.entries.append(entry)
+            if self.paths.results.exists():
+                write_json(self.paths.head, seal(dict(self.head), HEAD_FORMAT))
 
-    def copy_head(self) -> None:
-        if self.paths.results.exists():
-            write_json(self.paths.head, seal(dict(self.head), FORMAT))
+    def _write(self, line: bytes) -> None:
+        path = self.paths.ledger
+        if not self._size:
+            write_atomically(path, line)
+        else:
+            with path.open("r+b") as file:
+                file.seek(self._size - 1)
+                line = line if file.read(1) == b"\n" else b"\n" + line
+                file.truncate(self._size)
+                file.write(line)
+                file.flush()
+                os.fsync(file.fileno())
+        self._seen, self._size = _signature(path), self._size + len(line)
 
 
 def read_head(paths: StudyPaths) -> Head | None:
     """The copy of the ledger's head in the results."""
     if not paths.head.exists():
         return None
-    return read_sealed(Head, paths.head, FORMAT, paths.shown(paths.head))
+    return read_sealed(Head, paths.head, HEAD_FORMAT, paths.shown(paths.head))
 
 
-def _parse(content: bytes, name: str) -> list[Record]:
-    lines = [(number, line) for number, line in enumerate(content.split(b"\n"), 1) if line.strip()]
-    entries = [unseal(line, FORMAT, f"{name}:{number}") for number, line in lines]
-    order = [entry.get("index") for entry in entries]
-    if not all(isinstance(index, int) for index in order):
+def _signature(path: Path) -> tuple[int, ...]:
+    with suppress(FileNotFoundError):
+        status = path.stat()
+        return status.st_ino, status.st_size, status.st_mtime_ns
+    return ()
+
+
+def _whole_lines(content: bytes) -> bytes:
+    """Without a last line that a kill or a full disk tore. Its event was never acted on."""
+    start = content.rfind(b"\n") + 1
+    try:
+        json.loads(content[start:])
+    except (ValueError, RecursionError):
+        return content[:start] if start else content
+    return content
+
+
+def _parse(content: bytes, name: str) -> tuple[list[Record], dict[str, Record]]:
+    require_fetched(content, name)
+    lines = {
+        number: unseal(line, FORMAT, f"{name}:{number}")
+        for number, line in enumerate(content.split(b"\n"), 1)
+        if line.strip()
+    }
+    if not all(type(entry.get("index")) is int for entry in lines.values()):
         raise Damaged(f"{name} holds a line that is no ledger entry.")
-    for position, ((number, _), entry) in enumerate(zip(lines, entries, strict=True)):
-        if entry["index"] > position and position not in order:
-            raise Damaged(f"{name}:{number}: entry {position} was deleted before this line.", "cut")
-        if entry["index"] != position:
-            raise Damaged(
-                f"{name}:{number}: entry {entry['index']} stands where entry {position} belongs.",
-                "reordered",
-            )
-        if entry.get("previous") != (entries[position - 1]["hash"] if position else None):
-            raise Damaged(f"{name}:{number} does not follow from the line before it.")
-    return entries
+    indices = {entry["index"] for entry in lines.values() if "aside" not in entry}
+    entries: list[Record] = []
+    asides: dict[str, Record] = {}
+    for number, entry in lines.items():
+        index, position, place = entry["index"], len(entries), f"{name}:{number}"
+        if index > position and position not in indices:
+            raise Damaged(f"{place}: entry {position} was deleted before this line.", "cut")
+        is_aside = "aside" in entry and 0 < index <= position
+        if index != position and not is_aside:
+            is_fork = 0 <= index < position and entries[index]["previous"] == entry.get("previous")
+            text = f"entry {index} stands where entry {position} belongs."
+            if is_fork and entries[index] != entry:
+                text = f"there are two entries {index}, as when two git branches ran or amended it."
+            raise Damaged(f"{place}: {text}", "reordered")
+        if entry.get("previous", "") != (entries[index - 1]["hash"] if index else None):
+            raise Damaged(f"{place} does not follow from the line before it.")
+        if is_aside:
+            asides[entry["hash"]] = entry
+        else:
+            entries.append(entry)
+    return entries, asides

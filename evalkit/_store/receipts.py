@@ -9,7 +9,7 @@ from evalkit._store.files import digest, write_json
 from evalkit._store.rows import Row
 from evalkit._store.sealed import Time, read_sealed, seal
 
-FORMAT = 1
+FORMAT = 2
 
 Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "interrupted"]
 
@@ -43,6 +43,8 @@ class Receipt(BaseModel):
     #: The digests of the raw rows, the weights and the state for resuming.
     files: dict[_FileName, str] = {}
     platform: dict[str, str] = {}
+    #: The versions of what the trainer could import. The results keep each such list once.
+    packages: dict[str, str] = {}
     rows: list[Row] = []
 
     def path(self, folder: Path) -> Path:

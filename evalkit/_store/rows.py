@@ -1,7 +1,7 @@
 """Results: Parquet in long rows, one file a run."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -79,6 +79,7 @@ def own_rows(table: pa.Table) -> list[Row]:
     return list(zip(*columns, strict=True))
 
 
-def values_digest(rows: Iterable[Sequence]) -> str:
-    """Equal for two runs that gave the same numbers, whatever they are labelled."""
+def values_digest(rows: Iterable[Sequence], measures: Container[str] | None = None) -> str:
+    """Equal for two runs that gave the same numbers, on these `measures` or on all."""
+    rows = rows if measures is None else (row for row in rows if row[1] in measures)
     return digest(sorted(f"{step} {measure} {value!r}" for step, measure, value in rows))

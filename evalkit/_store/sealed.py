@@ -46,6 +46,7 @@ def seal(record: Record, version: int) -> Record:
 
 def unseal(content: bytes, newest: int, place: str) -> Record:
     """The record, if it still has its hash. Line endings, spacing and key order do not matter."""
+    require_fetched(content, place)
     try:
         record = json.loads(content, object_pairs_hook=_without_repeats)
         whole = record["hash"] == digest({k: v for k, v in record.items() if k != "hash"})
@@ -64,6 +65,12 @@ def read_sealed(model: type[M], path: Path, newest: int, place: str) -> M:
         return model.model_validate({k: v for k, v in record.items() if k in model.model_fields})
     except ValidationError:
         raise Damaged(f"{place} is not a record that evalkit wrote.") from None
+
+
+def require_fetched(content: bytes, place: str) -> None:
+    """Raise if these, a file's first bytes, are what Git LFS leaves until it fetches the file."""
+    if content.startswith(b"version https://git-lfs"):
+        raise Damaged(f"{place} is a Git LFS pointer, not the file itself.", "pointer")
 
 
 def require_known(version: int, newest: int, place: str) -> None:

@@ -50,6 +50,11 @@ class StudyPaths:
         return self.results / "head.json"
 
     @property
+    def asides(self) -> Path:
+        """Copies of the ledger's asides, which show if it is rolled back."""
+        return self.results / "asides"
+
+    @property
     def incoming(self) -> Path:
         """Where a cluster's workers leave their receipts, unless told otherwise."""
         return self.results / "incoming"
@@ -71,6 +76,12 @@ class StudyPaths:
         """Where a receipt's file, such as ``weights/100.safetensors``, is kept."""
         folder, _, rest = name.partition("/")
         return self.results / folder / run / rest
+
+    def environment(self, digest: str) -> Path:
+        return self.results / "environments" / f"{Path(digest).name}.json"
+
+    def with_name(self, name: str) -> "StudyPaths":
+        return StudyPaths(self.root, name)
 
     def shown(self, path: Path) -> str:
         """A path as messages give it."""
@@ -104,6 +115,21 @@ def find_study(root: str | Path, name: str | Path) -> StudyPaths:
     return StudyPaths(root, wanted)
 
 
+def local_folder(root: Path) -> Path:
+    """For what belongs to this machine, and never to git."""
+    if not (ignore := root / ".evalkit" / ".gitignore").exists():
+        write_atomically(ignore, "*\n")
+    return ignore.parent
+
+
+def merge_by_union(folder: Path, pattern: str) -> None:
+    """Have git merge these files by keeping both sides' lines."""
+    path, line = folder / ".gitattributes", f"{pattern} merge=union".encode()
+    before = path.read_bytes().splitlines() if path.exists() else []
+    if line not in before:
+        write_atomically(path, b"\n".join([*before, line, b""]))
+
+
 @contextmanager
 def exclusive(path: Path, waiting: str | None = None) -> Iterator[None]:
     """Hold a lock that the system frees if this process is killed."""
@@ -124,10 +150,7 @@ def exclusive(path: Path, waiting: str | None = None) -> Iterator[None]:
 @contextmanager
 def writing(root: Path, lock: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
     """Keep other processes from writing the workspace's ledgers."""
-    ignore = root / ".evalkit" / ".gitignore"
-    with exclusive(ignore.with_name(f"{lock}.lock"), waiting):
-        if not ignore.exists():
-            write_atomically(ignore, "*\n")
+    with exclusive(local_folder(root) / f"{lock}.lock", waiting):
         yield
 
 

@@ -103,8 +103,8 @@ def test_an_exploration_that_shows_nothing_is_not_logged(finished, change):
 
 
 def test_a_study_that_no_longer_verifies_can_be_explored_while_its_data_are_whole(finished):
-    finished.edit("train.py", "0.1", "0.2")
-    assert "file-changed" in str(finished.explore("toy")["E1"].reasons[-1])
+    finished.edit("prereg/toy.toml", "gain = 2", "gain = 3")
+    assert "plan-edited" in str(finished.explore("toy")["E1"].reasons[-1])
     next(finished.root.glob("results/toy/runs/*")).unlink()
     with pytest.raises(evalkit.GuardError, match="evalkit compare"):
         finished.explore("toy")

@@ -34,7 +34,12 @@ def test_afterwards_only_what_it_touches_is_exploratory_and_holm_stays(finished)
     assert "H2 as first registered" in str(after.notes[0])
     finished.edit(PLAN, 'summary = "at"\nstep = 10', 'summary = "auc"')
     finished.amend("toy", reason="back again")
-    assert standing(finished.analyze("toy"))["H2"] == "exploratory"
+    back = finished.analyze("toy")
+    assert (standing(back)["H2"], back["H2"].p_adjusted) == (
+        "confirmatory",
+        before["H2"].p_adjusted,
+    )
+    assert "in force again" in str(back.study.deviations[0])
 
 
 @pytest.mark.slow
@@ -76,8 +81,8 @@ def test_a_pilot_cannot_be_amended_into_a_confirmation(lab):
 
 @pytest.mark.slow
 def test_runs_on_a_cluster_count_as_begun_before_they_are_ingested(lab, tmp_path):
-    lab.register(lab.write())
-    lab.run_job("toy", 0, out=tmp_path / "cluster")
+    lab.register(lab.write("count = 7", f"list = {[*range(7)]}"))
+    lab.copy(tmp_path / "node").run_job("toy", 0, out=tmp_path / "cluster")
     lab.edit(PLAN, 'direction = "higher"', 'direction = "lower"')
     lab.amend("toy", reason="after a peek")
     lab.ingest("toy", tmp_path / "cluster")

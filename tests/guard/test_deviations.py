@@ -69,6 +69,11 @@ def cut_with_its_head(lab):
         (lab.root / name).write_bytes(content)
 
 
+def lose_the_code(lab):
+    lab.edit("train.py", "0.1", "0.01")
+    shutil.rmtree(lab.root / "prereg/sealed")
+
+
 DEVIATIONS = {
     "plan edited": ("plan-edited", lambda lab: lab.edit(PLAN, '"higher"\ndec', '"lower"\ndec')),
     "setting changed": ("plan-edited", lambda lab: lab.edit(PLAN, "gain = 2", "gain = 3")),
@@ -76,7 +81,7 @@ DEVIATIONS = {
     "plan deleted": ("plan-edited", lambda lab: (lab.root / PLAN).unlink()),
     "lock edited": ("lock-edited", lambda lab: lab.edit(LOCK, '"alpha": 0.05', '"alpha": 0.1')),
     "lock deleted": ("lock-edited", lambda lab: (lab.root / LOCK).unlink()),
-    "pinned file": ("file-changed", lambda lab: lab.edit("train.py", "0.1", "0.01")),
+    "pinned file lost": ("file-changed", lose_the_code),
     "unreserved seed": ("seed-unreserved", in_rows(lambda rows: rows.assign(seed=5))),
     "added seed": ("seed-unreserved", in_rows(lambda rows: rows.assign(seed=5), copy=True)),
     "seed dropped": ("seed-dropped", lambda lab: run_files(lab)[0].unlink()),
@@ -132,7 +137,8 @@ def test_a_deleted_earlier_attempt_shows_in_the_next(finished):
     with pytest.raises(evalkit.GuardError, match="was deleted"):
         finished.register(finished.write())
     finished.register(finished.write(name="third"))
-    assert finished.codes("third") == {"attempt-deleted"}
+    assert finished.codes("third") == set()
+    assert "whose outcomes are unknown" in str(finished.verify("third"))
 
 
 def test_honest_work_still_verifies(finished, tmp_path):
@@ -249,7 +255,7 @@ def test_a_malformed_or_unknown_event_is_a_named_problem(finished, index):
     finished.explore("toy")
     entries = finished.ledger()
     whole = entries[index]
-    keys = sorted(whole.keys() - {"format", "index", "previous", "hash", "seconds"})
+    keys = sorted(whole.keys() - {"format", "index", "previous", "hash", "seconds", "aside"})
     broken = [whole | {"event": "sneezed"}, whole | {"more": 1}]
     broken += [whole | {key: value} for key in keys for value in (None, [[]], {"a": 1})]
     broken += [{k: v for k, v in whole.items() if k != key} for key in keys]

@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 
 import evalkit
 from evalkit._store.sealed import seal
@@ -85,7 +86,7 @@ def test_time_stamps_verify_offline_here_and_in_openssl(lab, authority):
     assert b"OK" in authority.ts("ts -verify -in reply -data digest -CAfile root.pem")
     authority.ts("ts -reply -in reply -token_out -out token")
     last = authority.ts("asn1parse -inform DER -in token").decode().splitlines()[-1]
-    signature = bytes.fromhex(last.rpartition(":")[2])
+    signature = decode_dss_signature(bytes.fromhex(last.rpartition(":")[2]))[0].to_bytes(32)
     first = int.from_bytes(hashlib.sha256(signature + bytes(8)).digest()[:4], "big") >> 1
     assert registered.seeds[0] == first or not 10_000 <= first < 2**31 - 10_000
 

@@ -1,0 +1,218 @@
+"""An edit to a registered plan: what it would cost, and recording it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from evalkit._display.printing import listed
+from evalkit._errors import GuardError, InputError, quoted
+from evalkit._guard.audit import Audit
+from evalkit._guard.check import admit
+from evalkit._guard.events import Amended, Replay
+from evalkit._guard.lock import Job, Lock
+from evalkit._guard.locking import lock_warnings, make_lock
+from evalkit._guard.sealed_code import SealedCode, seal_if_writable
+from evalkit._guard.study import Study
+from evalkit._guard.traces import Output, unrecorded_outputs
+from evalkit._plan.difference import differences
+from evalkit._plan.fairness import cautions
+from evalkit._plan.pinned import pin_changes
+from evalkit._plan.resolve import resolve
+from evalkit._plan.schema import Plan
+from evalkit._plan.source import Source, read_source
+from evalkit._store.files import write_json
+
+#: What an amendment is there to mend.
+MENDED = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
+
+Cell = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Amendment:
+    study: Study
+    lock: Lock
+    changes: list[str]
+    warnings: list[str]
+    unrecorded: list[Output]
+    #: What showed that changed code gives the same numbers.
+    replay: Replay | None = None
+
+    @property
+    def is_fresh(self) -> bool:
+        """Whether the study starts again on seeds that it never held."""
+        return self.study.starts_afresh(self.lock, len(self.study.history))
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether outcomes may have been seen on the seeds that it keeps."""
+        seen = {output.seed for output in self.unrecorded} & set(self.lock.all_seeds)
+        return not self.is_fresh and (self.study.has_begun or bool(seen))
+
+    @property
+    def exploratory(self) -> list[str]:
+        """The hypotheses that it takes away from their registered form."""
+        before = self.study.changed_hypotheses
+        return [name for name in self._changed if name not in before]
+
+    @property
+    def restored(self) -> list[str]:
+        kept = self.lock.design.hypotheses
+        return [n for n in self.study.changed_hypotheses if n in kept and n not in self._changed]
+
+    @property
+    def _changed(self) -> list[str]:
+        return self.lock.touches(self.study.frozen) if self.has_begun else []
+
+    @property
+    def runs_again(self) -> list[Job]:
+        """The runs that have a result now, and would have none."""
+        study = self.study
+        done = {(j.arm, j.task, j.seed) for j in study.lock.jobs if study.outcome(j.key)}
+        pending = study.sample(lock=self.lock).pending
+        return [job for job in pending if (job.arm, job.task, job.seed) in done]
+
+    def code_fixes(self) -> list[tuple[Lock, list[Cell]]]:
+        """The earlier locks whose runs a replay could keep, the registered one first, each with
+        the arms and tasks that differ from it in code alone."""
+        study, found = self.study, []
+        if not self.has_begun:
+            return []
+        for old in [study.frozen] if study.frozen is study.lock else [study.frozen, study.lock]:
+            cells = [cell for cell in self.lock.cells if self.lock.differs_in_code(old, *cell)]
+            if any(study.counted(j.key) for j in old.jobs if (j.arm, j.task) in set(cells)):
+                found.append((old, cells))
+        return found
+
+    def keeping_runs(self, old: Lock, cells: list[Cell], replay: Replay | None) -> "Amendment":
+        same = {self.lock.content_digest(*cell): old.run_id(*cell) for cell in cells}
+        record = self.lock.record() | {"same_runs": self.lock.same_runs | same}
+        return replace(self, lock=Lock.model_validate(record), replay=replay)
+
+    def cost(self) -> list[str]:
+        """In sentences that hold before it is recorded and after."""
+        if self.is_fresh:
+            return ["No result is on the record, so it keeps its standing, on fresh seeds."]
+        if not self.has_begun:
+            lines = ["No run had begun, so it keeps its standing."]
+            if self.lock.touches(self.study.lock):
+                lines.append("The seeds stay, so the report will say that a peek is not ruled out.")
+            return lines
+        lines = []
+        if self.replay:
+            lines.append(
+                f"The changed code gives the same numbers in {self.replay.replayed} replayed runs "
+                f"of {self.replay.runs}, so the runs stand."
+            )
+        if not self.study.has_begun:
+            places = listed([output.place for output in self.unrecorded], 3)
+            lines.append(f"Runs on these seeds were made off the record: {places}.")
+        if self.exploratory:
+            lines.append(f"Now exploratory: {quoted(self.exploratory)}.")
+        if self.restored:
+            lines.append(f"As registered again, with its standing: {quoted(self.restored)}.")
+        if not (self.exploratory or self.restored):
+            lines.append("No further hypothesis is touched." if self._changed else _UNTOUCHED)
+        if again := self.runs_again:
+            arms = quoted(dict.fromkeys(job.arm for job in again))
+            lines.append(f"{len(again):,} runs are to be done again, of {arms}.")
+        return lines
+
+    def record(self, reason: str) -> None:
+        study, root = self.study, self.study.paths.root
+        seal_if_writable(root, study.lock)
+        SealedCode(root, self.lock).seal_new()
+        study.append(
+            Amended(
+                reason=reason,
+                changes=self.changes,
+                lock=self.lock,
+                unrecorded=sorted(output.seed for output in self.unrecorded),
+                replay=self.replay,
+            )
+        )
+        write_json(study.paths.lock, self.lock.record())
+
+
+_UNTOUCHED = "No hypothesis is touched."
+
+
+def propose(audited: Audit) -> Amendment:
+    """The amendment that the working tree would make. Nothing is written."""
+    study, studies = audited.passed(MENDED), audited.studies
+    study.require_open()
+    paths, old = study.paths, study.lock
+    source = read_source(paths.plan, paths.shown(paths.plan))
+    design = _keeping_defaults(old, resolve(source))
+    admit(design, source, studies, study)
+    unrecorded = unrecorded_outputs(study)
+    new = make_lock(paths, source, design, studies, before=study)
+    if _must_redraw(audited, new, unrecorded):
+        new = make_lock(paths, source, design, studies, before=study, redraw=True)
+    changes = [*differences(old.plan, new.plan).values(), *pin_changes(old.files, new.files)]
+    changes += differences({"version": old.versions}, {"version": new.versions}).values()
+    warnings = [*cautions(design, source, paths.root), *lock_warnings(new, studies)]
+    amendment = Amendment(study, new, changes, warnings, unrecorded)
+    if not (changes or amendment.is_fresh or amendment.code_fixes()):
+        raise nothing_to_amend(study)
+    if study.has_begun and not amendment.is_fresh and new.run_series != old.run_series:
+        raise GuardError(
+            "The runs were measured as they trained, so the built-in measures cannot change "
+            f"now. Undo that edit, or start again: evalkit init NEW-NAME --from {study.name}"
+        )
+    return amendment
+
+
+def nothing_to_amend(study: Study) -> InputError:
+    name = study.paths.shown(study.paths.plan)
+    return InputError(f"{name} matches its lock, so there is nothing to amend. Edit it first.")
+
+
+def _must_redraw(audited: Audit, new: Lock, unrecorded: list[Output]) -> bool:
+    """The ledger cannot know what was seen. So until it holds a result, a plan that changes in
+    substance gets seeds on which nothing can have been."""
+    study = audited.passed(MENDED)
+    if new.design.seeds.list or study.has_results(len(study.history)):
+        return False
+    is_reused = any(problem.code == "seed-reused" for problem in audited.verification.problems)
+    if is_reused or study.hidden_entries or new.substance != study.lock.substance:
+        return True
+    earlier = study.locks[study.last_draw :]
+    if any(_moves_a_label(lock.design, new.design) for lock in earlier):
+        return True
+    was_run = study.has_begun or any(output.seed in new.all_seeds for output in unrecorded)
+    return was_run and new.all_seeds != study.lock.all_seeds
+
+
+def _moves_a_label(old: Plan, new: Plan) -> bool:
+    """Whether an arm takes a name that another had, which would reverse a sentence."""
+
+    def names(plan: Plan, arm: str) -> set[str]:
+        label = plan.arms[arm].label or arm
+        return {text.casefold() for text in ([label] if isinstance(label, str) else label.values())}
+
+    return any(
+        names(new, arm) & (names(old, other) | {other.casefold()})
+        for arm in new.arms.keys() & old.arms.keys()
+        if names(new, arm) != names(old, arm)
+        for other in old.arms.keys() - {arm}
+    )
+
+
+def _keeping_defaults(old: Lock, new: Plan) -> Plan:
+    """The amended plan, but with the registered defaults wherever today's differ."""
+
+    def merge(registered: Any, today: Any, amended: Any) -> Any:
+        if not all(isinstance(table, dict) for table in (registered, today, amended)):
+            return registered if amended == today else amended
+        shared = registered.keys() & today.keys()
+        return {
+            key: merge(registered[key], today[key], value) if key in shared else value
+            for key, value in amended.items()
+        }
+
+    try:
+        today = resolve(Source("", "", old.plan))
+    except InputError:
+        return new
+    merged = merge(old.resolved, today.model_dump(mode="json"), new.model_dump(mode="json"))
+    return Plan.model_validate(merged)

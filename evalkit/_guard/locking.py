@@ -1,0 +1,131 @@
+"""Making a lock: a plan's content, its seeds, and the workspace as it stands."""
+
+import secrets
+import subprocess
+from pathlib import Path
+
+from evalkit._display.printing import listed
+from evalkit._guard.lock import FORMAT, Absent, Lock
+from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, too_large
+from evalkit._guard.seeds import draw, held, read_declarations
+from evalkit._guard.studies import Studies, witness
+from evalkit._guard.study import Study
+from evalkit._guard.traces import vanished
+from evalkit._plan.pinned import method_versions, pin, training_versions
+from evalkit._plan.schema import Plan
+from evalkit._plan.source import Source
+from evalkit._store.files import digest
+from evalkit._store.sealed import Record
+from evalkit._store.workspace import StudyPaths
+from evalkit._version import VERSION
+
+
+def make_lock(
+    paths: StudyPaths,
+    source: Source,
+    plan: Plan,
+    studies: Studies,
+    *,
+    before: Study | None = None,
+    redraw: bool = False,
+    authority: str | None = None,
+) -> Lock:
+    """An amendment of the study `before` keeps its drawn seeds, unless it must `redraw`."""
+    content: Record = {
+        "plan": source.data,
+        "resolved": plan.model_dump(mode="json"),
+        "files": pin(paths.root, plan.pinned),
+        "versions": training_versions(plan) | method_versions(plan),
+    }
+    declarations, chosen = read_declarations(paths.root), plan.seeds.list or []
+    taken = {*chosen, *(seed for record in declarations.values() for seed in record.seeds)}
+    taken |= {seed for study in studies.whole.values() for seed in held(study)}
+    origin, entropy, reply = "chosen" if chosen else "drawn", secrets.token_bytes(32), None
+    if authority:
+        from evalkit._guard import timestamps
+
+        # The token covers all that decides the seeds, so it gives one set and no other.
+        origin = "chosen" if chosen else "time-stamp"
+        content["draw"] = {"origin": origin, "taken": sorted(taken)}
+        reply = timestamps.request(authority, digest(content))
+        entropy = timestamps.check(reply, digest(content)).entropy
+    drawn = [seed for seed in _drawn(before) if seed not in chosen] if before and not redraw else []
+    needed = (plan.seeds.count or 0) + plan.failures.spares
+    drawn += draw(entropy, max(needed - len(drawn), 0), taken)
+    seeds = [*chosen, *drawn[:needed]]
+    if before and not chosen and before.locks[0].seed_origin == "time-stamp":
+        origin = "time-stamp" if set(seeds) <= set(before.locks[0].all_seeds) else origin
+    return Lock.model_validate(
+        {
+            "format": FORMAT,
+            "name": paths.name,
+            "digest": digest(content),
+            "seeds": seeds[: plan.seeds.size],
+            "spares": seeds[plan.seeds.size :],
+            "seed_origin": origin,
+            **content,
+            "evalkit": VERSION,
+            "git": _git(paths.root),
+            "timestamp": reply,
+            "studies": {name: witness(other) for name, other in studies.others(paths.name).items()},
+            "declarations": sorted(declarations),
+            "by_hash": too_large(paths.root, content["files"]),
+            "absent": _absent(studies),
+            "same_runs": before.lock.same_runs if before else {},
+        }
+    )
+
+
+def _drawn(study: Study) -> list[int]:
+    """In order, so that lowering the count and raising it again is no way to draw again."""
+    drawn = (
+        lock.spares if lock.seed_origin == "chosen" else lock.all_seeds
+        for lock in study.locks[study.last_draw :]
+    )
+    return list(dict.fromkeys(seed for seeds in drawn for seed in seeds))
+
+
+def _absent(studies: Studies) -> list[Absent]:
+    """The studies that a new lock cannot witness, so that its report can still name them."""
+    found = [absent for absent, _ in vanished(studies)]
+    named = {absent.name for absent in found} | {lost.name for lost in studies.lost}
+    for name in sorted(studies.unreadable.keys() - named):
+        had_run = StudyPaths(studies.root, name).head.exists()
+        found.append(Absent(name=name, study="", index=-1, entry="", last_outcome="?" * had_run))
+    return found
+
+
+def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
+    warnings = [
+        f'{why} The report will say that "{name}" could not be read.'
+        for name, why in studies.unreadable.items()
+    ]
+    traced = {absent.name for absent in lock.absent if absent.study}
+    for name in sorted(traced | {lost.name for lost in studies.lost if lost.had_run}):
+        is_open = lock.seed_origin == "chosen" and lock.design.kind == "confirmatory"
+        warnings.append(
+            f'"{name}" had runs, and its ledger is not here. The report will say so.'
+            + " Its seeds are unknown, so listed seeds make this study exploratory."
+            * (is_open and name not in traced)
+        )
+    if lock.by_hash:
+        warnings.append(
+            f"Pinned by hash alone, with no sealed copy: {listed(lock.by_hash)}. Keep these files, "
+            f"as a replay needs them. The limit is {LARGEST_FILE >> 20} MiB a file, and "
+            f"{LARGEST_TOTAL >> 20} MiB in all."
+        )
+    return warnings
+
+
+def _git(root: Path) -> Record | None:
+    def git(*arguments: str) -> str:
+        command = ["git", "-C", str(root), "--no-optional-locks", *arguments]
+        return subprocess.run(command, capture_output=True, check=True, timeout=60).stdout.decode()
+
+    ours = ["results", "reports"]
+    ours += (f"prereg/{p}" for p in ("*.lock.json", "*.jsonl", "seeds", "sealed", ".gitattributes"))
+    try:
+        changes = git("status", "--porcelain", "--", ":/", *(f":(exclude){path}" for path in ours))
+        return {"commit": git("rev-parse", "HEAD").strip(), "dirty": bool(changes)}
+    except (OSError, ValueError, subprocess.SubprocessError):
+        return None

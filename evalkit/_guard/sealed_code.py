@@ -1,0 +1,116 @@
+"""The sealed copy of a study's pinned files: ``prereg/sealed/``, one file for each content.
+
+A study from before there were such copies is sealed from the working tree, or from git.
+"""
+
+import os
+import subprocess
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from evalkit._errors import GuardError
+from evalkit._guard.lock import Lock
+from evalkit._plan.pinned import Pins
+from evalkit._plan.recipes import is_inside
+from evalkit._store.files import content_digest, file_digest, write_atomically
+
+#: A file over the first size is pinned by its hash alone, as are the largest past the second.
+LARGEST_FILE = 8 << 20
+LARGEST_TOTAL = 64 << 20
+
+#: The format's version. For the NUL, git and commit hooks leave the file's line endings alone.
+_HEADER = b"evalkit sealed file 1\0"
+_MOST_COMMITS = 200
+
+
+def too_large(root: Path, pins: Pins) -> list[str]:
+    """The pinned files that get no sealed copy."""
+    sizes = {name: (root / name).stat().st_size for files in pins.values() for name in files}
+    total, large = 0, []
+    for name in sorted(sizes, key=lambda name: (sizes[name], name)):
+        total += sizes[name]
+        if sizes[name] > LARGEST_FILE or total > LARGEST_TOTAL:
+            large.append(name)
+    return sorted(large)
+
+
+class SealedCode:
+    """The files that one lock pins, as they were then."""
+
+    def __init__(self, root: Path, lock: Lock) -> None:
+        self._root, self._lock = root, lock
+        #: Each file's digest.
+        self.files = {
+            name: digest
+            for files in lock.files.values()
+            for name, digest in files.items()
+            if is_inside(name)
+        }
+
+    def path(self, name: str) -> Path:
+        return self._root / "prereg" / "sealed" / Path(self.files[name]).name
+
+    def read(self, name: str) -> bytes | None:
+        """The file's content, from wherever it still is. None if it is large, or lost."""
+        if name in self._lock.by_hash:
+            return None
+        versions = self._versions(name)
+        return next((one for one in versions if content_digest(one) == self.files[name]), None)
+
+    def stored(self, name: str) -> bytes | None:
+        """What its file in ``prereg/sealed/`` holds, or would."""
+        return None if (content := self.read(name)) is None else _HEADER + content
+
+    def is_in_tree(self, name: str) -> bool:
+        path = self._root / name
+        return path.is_file() and file_digest(path) == self.files[name]
+
+    def lost(self) -> list[str]:
+        """The files that should have a copy, and that are nowhere to be found."""
+        wanted = (name for name in self.files if name not in self._lock.by_hash)
+        return [name for name in wanted if self.read(name) is None and not self.is_in_tree(name)]
+
+    def seal(self) -> int:
+        """Write the copies that are missing or damaged and can be found. Returns how many."""
+        written = 0
+        for name in self.files:
+            stored, path = self.stored(name), self.path(name)
+            if stored is not None and not (path.is_file() and path.read_bytes() == stored):
+                write_atomically(path, stored)
+                written += 1
+        return written
+
+    def seal_new(self) -> None:
+        """Seal the files of a lock that is about to be recorded."""
+        self.seal()
+        for name in self.files.keys() - set(self._lock.by_hash):
+            if not self.path(name).is_file():
+                raise GuardError(f"{name} changed while it was being sealed. Try again.")
+
+    def _versions(self, name: str) -> Iterator[bytes]:
+        for path, header in ((self.path(name), _HEADER), (self._root / name, b"")):
+            if path.is_file() and path.stat().st_size <= LARGEST_FILE + len(header):
+                yield path.read_bytes().removeprefix(header)
+        # The lock's own commit lacks a file that was committed after the plan was registered.
+        with suppress(OSError, ValueError, subprocess.SubprocessError):
+            history = self._git("rev-list", "--all", f"-{_MOST_COMMITS}", "--", name).decode()
+            for commit in [str((self._lock.git or {}).get("commit")), *history.split()]:
+                with suppress(subprocess.CalledProcessError):
+                    where = f"{commit}:./{name}"
+                    if commit.isalnum() and int(self._git("cat-file", "-s", where)) <= LARGEST_FILE:
+                        yield self._git("cat-file", "blob", where)
+
+    def _git(self, *arguments: str) -> bytes:
+        """Plumbing only, which runs no program that a repository's own settings name."""
+        command = ["git", "-C", str(self._root), "--literal-pathspecs", *arguments]
+        offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
+        return subprocess.run(
+            command, capture_output=True, check=True, timeout=60, env=offline
+        ).stdout
+
+
+def seal_if_writable(root: Path, lock: Lock) -> None:
+    """Commands that write anyway give an older study its sealed copy, while it can be found."""
+    with suppress(OSError):
+        SealedCode(root, lock).seal()

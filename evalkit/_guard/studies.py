@@ -1,0 +1,140 @@
+"""A workspace's studies, each read once, and what their locks say of one another."""
+
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from evalkit._guard.events import Ended, Started
+from evalkit._guard.lock import Witnessed
+from evalkit._guard.study import Study
+from evalkit._store.ledger import read_head
+from evalkit._store.sealed import Damaged
+from evalkit._store.workspace import StudyPaths, study_names
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """What the lock of `witness` says of the study `name`."""
+
+    name: str
+    seen: Witnessed
+    witness: Study
+    time: str
+    #: False if that study's ledger was already out of reach.
+    was_present: bool
+
+
+@dataclass(frozen=True)
+class Lost:
+    """A study that is gone from the workspace, or cannot be read."""
+
+    name: str
+    sightings: list[Sighting]
+
+    @property
+    def had_run(self) -> bool:
+        return any(sighting.seen.had_run for sighting in self.sightings)
+
+    @property
+    def first_seen(self) -> str:
+        return min(sighting.time for sighting in self.sightings)
+
+    @property
+    def kind(self) -> str:
+        """If no lock says, the one that matters most."""
+        kinds = {sighting.seen.kind for sighting in self.sightings} - {""}
+        return "confirmatory" if not kinds else min(kinds)
+
+    @property
+    def measures(self) -> set[str] | None:
+        """None if no lock says."""
+        known = [s.seen.measures for s in self.sightings if s.seen.measures is not None]
+        return {measure for measures in known for measure in measures} if known else None
+
+
+class Studies:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.whole: dict[str, Study] = {}
+        self.damaged: dict[str, Damaged] = {}
+        for name in study_names(root):
+            try:
+                self.whole[name] = Study(StudyPaths(root, name))
+            except Damaged as damage:
+                self.damaged[name] = damage
+        originals = {s.id for s in self.whole.values() if s.name == s.lock.name}
+        #: Backups, such as ``results/NAME_old``. They are no studies.
+        self.copies = {
+            name: self.whole.pop(name)
+            for name, study in list(self.whole.items())
+            if name != study.lock.name and study.id in originals
+        }
+        self.backups = {*self.copies, *filter(self._is_copy_of_results, self.damaged)}
+
+    def _is_copy_of_results(self, name: str) -> bool:
+        paths = StudyPaths(self.root, name)
+        with suppress(Damaged):
+            if not paths.ledger.exists() and (head := read_head(paths)):
+                return any(s.ledger.reaches(head.index, head.entry) for s in self.whole.values())
+        return False
+
+    def others(self, name: str) -> dict[str, Study]:
+        return {key: study for key, study in self.whole.items() if key != name}
+
+    @property
+    def unreadable(self) -> dict[str, Damaged]:
+        return {name: why for name, why in self.damaged.items() if name not in self.backups}
+
+    @cached_property
+    def sightings(self) -> dict[str, list[Sighting]]:
+        """By the name of the study that was seen."""
+        found = defaultdict(list)
+        for witness in self.whole.values():
+            for lock, time in zip(witness.locks, witness.lock_times, strict=True):
+                for name, seen in lock.studies.items():
+                    found[name].append(Sighting(name, seen, witness, time, was_present=True))
+                for seen in lock.absent:
+                    found[seen.name].append(Sighting(seen.name, seen, witness, time, False))
+        return dict(found)
+
+    def present(self, sighting: Sighting) -> Study | None:
+        """The study that was seen, if it is here."""
+        study = self.whole.get(sighting.name)
+        if study and not sighting.seen.study:
+            # Its ledger could not be read, so only its age tells it from a later one of that name.
+            return study if study.registered < sighting.time else None
+        return study if study and study.id == sighting.seen.study else None
+
+    @cached_property
+    def lost(self) -> list[Lost]:
+        found = defaultdict(list)
+        for name, sightings in self.sightings.items():
+            for sighting in sightings:
+                if self.present(sighting) is None:
+                    found[name, sighting.seen.study].append(sighting)
+        return [Lost(name, sightings) for (name, _), sightings in sorted(found.items())]
+
+    @cached_property
+    def claims(self) -> dict[int, list[Study]]:
+        """The studies that hold each seed. One that was given up unrun has shown nothing."""
+        found = defaultdict(list)
+        for study in self.whole.values():
+            seeds = {entry.seed for entry in study.events(Started)}
+            for seed in seeds | set(() if study.is_abandoned else study.lock.all_seeds):
+                found[seed].append(study)
+        return dict(found)
+
+
+def witness(study: Study) -> Witnessed:
+    """What a new lock records of another study."""
+    outcomes = [entry.hash for entry in study.events(Ended) if entry.values]
+    return Witnessed(
+        study=study.id,
+        **dict(study.ledger.head),
+        kind=study.kind,
+        measures=sorted(study.measures),
+        last_outcome=outcomes[-1] if outcomes else "",
+        asides=sorted(study.ledger.asides),
+    )

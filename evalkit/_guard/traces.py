@@ -1,0 +1,119 @@
+"""Outputs that a ledger does not know of.
+
+Each attempt that finishes also leaves a line in ``.evalkit/``, which git ignores. So it outlasts a
+stash, a checkout or a deleted folder. It stays on this machine: what a report says of it is first
+written into the ledger.
+"""
+
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from evalkit._guard.lock import Absent
+from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
+from evalkit._store.receipts import FINAL, Receipt
+from evalkit._store.rows import values_digest
+from evalkit._store.sealed import Stored, Time
+from evalkit._store.workspace import local_folder
+
+_RUN_KEY = re.compile(r".*-(\d+)-[0-9a-f]{8}(?=\.|$)")
+
+
+class Trace(Stored):
+    """An attempt that finished or diverged."""
+
+    format: Literal[1] = 1
+    #: A copy of the workspace does not inherit the attempts made in the original.
+    workspace: str
+    name: str
+    study: str
+    kind: str
+    measures: list[str]
+    run: str
+    seed: int
+    amendments: int
+    id: str
+    started: Time
+    ended: Time
+    values: str
+    #: Where `run --index` left it; empty if `run` recorded it.
+    folder: str
+
+
+def leave_trace(study: Study, receipt: Receipt, seed: int, folder: Path | None = None) -> None:
+    if receipt.outcome not in FINAL:
+        return
+    trace = Trace(
+        workspace=str(study.paths.root.resolve()),
+        name=study.name,
+        kind=study.kind,
+        measures=sorted(study.measures),
+        seed=seed,
+        values=values_digest(receipt.rows, study.locks[receipt.amendments].design.series),
+        folder=str(folder.resolve()) if folder else "",
+        **receipt.model_dump(include={"study", "run", "amendments", "id", "started", "ended"}),
+    )
+    with suppress(OSError):  # a cluster's node may have the workspace read-only
+        path = local_folder(study.paths.root) / f"attempts-{study.id[:16]}.jsonl"
+        with path.open("a", encoding="utf-8") as file:
+            file.write(trace.model_dump_json() + "\n")
+
+
+def _read(root: Path, path: Path) -> list[Trace]:
+    traces, here = {}, str(root.resolve())
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):  # jobs that share a network disk can garble a line
+            if (trace := Trace.model_validate_json(line)).workspace == here:
+                traces[trace.id] = trace
+    return list(traces.values())
+
+
+def unrecorded_attempts(study: Study) -> list[Trace]:
+    root = study.paths.root
+    known = {a.started.id for attempts in study.attempts.values() for a in attempts if a.ended}
+    traces = _read(root, root / ".evalkit" / f"attempts-{study.id[:16]}.jsonl")
+    return [trace for trace in traces if trace.id not in known]
+
+
+@dataclass(frozen=True)
+class Output:
+    seed: int
+    run: str
+    #: Where it is, or was.
+    place: str
+
+
+def unrecorded_outputs(study: Study) -> list[Output]:
+    """One for each attempt that was traced, and for each other run that left files."""
+    found = []
+    for trace in unrecorded_attempts(study):
+        place = Path(trace.folder).relative_to(trace.workspace) if _is_inside(trace) else None
+        gone = "" if trace.folder and Path(trace.folder).exists() else " (since removed)"
+        found.append(Output(trace.seed, trace.run, f"{place or trace.folder or trace.run}{gone}"))
+    traced = {output.run for output in found if not output.place.endswith("(since removed)")}
+    left: dict[str, Output] = {}
+    for folder in ("output", "weights", "incoming", "work", "receipts", "logs"):
+        for path in sorted((study.paths.results / folder).glob("*")):
+            key = _RUN_KEY.match(path.name)
+            if key and key[0] not in study.attempts and key[0] not in traced:
+                left.setdefault(key[0], Output(int(key[1]), key[0], study.paths.shown(path)))
+    return [*(output for output in found if output.run not in left), *left.values()]
+
+
+def _is_inside(trace: Trace) -> bool:
+    return Path(trace.folder).is_relative_to(trace.workspace)
+
+
+def vanished(studies: Studies) -> list[tuple[Absent, set[int]]]:
+    """The studies that ran here and whose ledgers are gone, each with the seeds that it ran."""
+    here = {f"attempts-{study.id[:16]}.jsonl" for study in studies.whole.values()}
+    found = []
+    for path in sorted((studies.root / ".evalkit").glob("attempts-*.jsonl")):
+        if path.name not in here and (traces := _read(studies.root, path)):
+            facts = traces[-1].model_dump(include={"name", "study", "kind", "measures"})
+            absent = Absent(**facts, index=-1, entry="", last_outcome=traces[-1].id)
+            found.append((absent, {trace.seed for trace in traces}))
+    return found

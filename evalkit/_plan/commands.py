@@ -1,0 +1,104 @@
+"""Slips that let the user's own trainer run, but not do what the plan seems to say."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from evalkit._plan.errors import PlanErrors
+from evalkit._plan.local_code import function_parameters
+from evalkit._plan.placeholders import command_for, placeholders
+from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.source import Place, Source, walk
+
+_NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(e[-+]?\d+)?(?![\w.])")
+
+
+def command_errors(plan: Plan, source: Source, root: Path, before: Plan | None) -> PlanErrors:
+    """Training that is registered already, in the plan `before`, is left as it is."""
+    errors = PlanErrors(source)
+    if before is None or before.recipes != plan.recipes:
+        for place, text, is_error in slips(plan, source, root):
+            if is_error:
+                errors.add(place, text)
+    return errors
+
+
+def slips(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, bool]]:
+    """The place, the text, and whether it is an error rather than a warning."""
+    own = {
+        (arm, task): recipe
+        for arm, recipes in plan.recipes.items()
+        for task, recipe in recipes.items()
+        if recipe.own
+    }
+    functions = {recipe.own.function for recipe in own.values() if recipe.own}
+    takes = {name: function_parameters(name, root) for name in functions if name}
+    written = list(_parameters(source))
+    for place, name, value in written:
+        cells = (c for c in own if place[0] == "train" or place[1] == c[place[0] == "tasks"])
+        recipes = [own[cell] for cell in cells]
+        if recipes and not any(_is_used(name, recipe, takes) for recipe in recipes):
+            fix = (
+                f"Add {{{name}}} to the command"
+                if recipes[0].own and recipes[0].own.command
+                else 'Give the function an argument "params"'
+            )
+            text = f"{'.'.join(place)} never reaches the trainer. {fix}, or remove it."
+            yield place, text, place[0] != "train"
+        elif recipes and isinstance(value, list):
+            is_odd = any(other == name and not isinstance(v, list) for _, other, v in written)
+            text = (
+                f"{'.'.join(place)} is a list{', and elsewhere one value' * is_odd}. The trainer "
+                "gets the whole list in each run. To try each value, make an arm for each."
+            )
+            if is_odd or any(recipe.own and recipe.own.command for recipe in recipes):
+                yield place, f"{text} If it does take a list, write it in quotes.", is_odd
+    yield from _twins(plan, own, takes)
+
+
+def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
+    """Each parameter as it is written: its place, its placeholder's name and its value."""
+    for place, value in walk(source.data):
+        at = 1 if place[0] == "train" else 2
+        is_parameter = place[0] in ("train", "arms", "tasks") and place[at:-1][:1] == ("params",)
+        if is_parameter and not isinstance(value, dict):
+            yield place, ".".join(place[at:]), value
+
+
+def _is_used(name: str, recipe: Recipe, takes: dict[str, set[str] | None]) -> bool:
+    assert recipe.own is not None
+    if recipe.own.function:
+        return (taken := takes[recipe.own.function]) is None or "params" in taken
+    used = (one for argument in recipe.own.command or () for one in placeholders(argument))
+    return any(f"{name}.".startswith(f"{one}.") for one in used)
+
+
+def _twins(
+    plan: Plan, own: dict[tuple[str, str], Recipe], takes: dict[str, set[str] | None]
+) -> Iterator[tuple[Place, str, bool]]:
+    def call(arm: str, task: str) -> str:
+        recipe = own[arm, task]
+        assert recipe.own is not None
+        words: Any = command_for(recipe, arm, 0, task, "out")
+        if function := recipe.own.function:
+            given, taken = {"arm": arm, "params": recipe.own.params}, takes[function]
+            words = function, {k: v for k, v in given.items() if taken is None or k in taken}
+        text = repr((words, recipe.length, recipe.own.output))
+        return _NUMBER.sub(lambda number: repr(float(number[0])), text)
+
+    arms = [arm for arm in plan.arms if all((arm, task) in own for task in plan.task_names)]
+    calls = {arm: tuple(call(arm, task) for task in plan.task_names) for arm in arms}
+    compared = {frozenset(h.arms) for h in plan.hypotheses.values()}
+    alike: dict[tuple[str, ...], list[str]] = {}
+    for arm, line in calls.items():
+        twins = alike.setdefault(line, [])
+        if twins:
+            twin = next((other for other in twins if frozenset((arm, other)) in compared), twins[0])
+            yield (
+                ("arms", arm),
+                f'The arms "{twin}" and "{arm}" run the same command line, so they cannot differ. '
+                "Pass the trainer {arm}, or a parameter that differs between them.",
+                frozenset((arm, twin)) in compared,
+            )
+        twins.append(arm)

@@ -1,0 +1,77 @@
+"""What decides whether a run can be repeated bit for bit. It names no machine or person."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+#: The distribution behind each family of games from another library.
+_GAME_LIBRARIES = {"rlcard": "rlcard", "pettingzoo": "pettingzoo", "openspiel": "open-spiel"}
+
+
+@cache
+def gpu() -> dict[str, str]:
+    """NVIDIA's cards and driver, if the machine has any."""
+    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    with suppress(OSError, subprocess.SubprocessError):
+        lines = subprocess.run(query, capture_output=True, check=True, text=True, timeout=30).stdout
+        return {"gpu": "; ".join(sorted(set(lines.strip().splitlines())))}
+    return {}
+
+
+def game_library(game: str | None, packages: Mapping[str, str]) -> dict[str, str]:
+    name = _GAME_LIBRARIES.get((game or "").partition(":")[0], "")
+    return {name: packages[name]} if name in packages else {}
+
+
+def own_packages() -> dict[str, str]:
+    return _packages(sys.path)
+
+
+def trainer_packages(program: str, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+    """Those of the trainer's Python, which need not be ours: the `program` if that is a Python,
+    or else the one that a script would find."""
+    is_python = re.fullmatch(r"(python|pypy)[\d.]*(\.exe)?", Path(program).name)
+    name = program if is_python else "python3"
+    found = shutil.which(folder / name if os.sep in name else name, path=environment["PATH"])
+    version, places = _python(str(found), environment.get("PYTHONPATH", "")) if found else ("", [])
+    return {"python": version} | _packages(str(folder / place) for place in places)
+
+
+@cache
+def _python(program: str, search_path: str) -> tuple[str, list[str]]:
+    script = "import json, sys; print(json.dumps([sys.version.split()[0], sys.path]))"
+    environment = os.environ | {"PYTHONPATH": search_path, "PYTHONSAFEPATH": "1"}
+    with suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
+        done = subprocess.run(
+            [program, "-c", script], capture_output=True, check=True, timeout=60, env=environment
+        )
+        version, places = json.loads(done.stdout.splitlines()[-1])
+        return version, [*search_path.split(os.pathsep), *places]
+    return "", []
+
+
+def _packages(places: Iterable[str]) -> dict[str, str]:
+    """Read afresh for each run, as a package can be upgraded in the middle of a study."""
+    found: dict[str, str] = {}
+    for place in places:
+        with suppress(OSError), os.scandir(place or ".") as entries:
+            for entry in entries:
+                if entry.name.endswith((".dist-info", ".egg-info")):
+                    found.setdefault(*_package(entry.path, entry.stat().st_mtime_ns))
+    return {name: found[name] for name in sorted(found.keys() - {"", "evalkit"})}
+
+
+@cache
+def _package(path: str, changed: int) -> tuple[str, str]:
+    fields: Any = metadata.Distribution.at(path).metadata or {}
+    name, version = (str(fields[key]) if key in fields else "" for key in ("Name", "Version"))
+    return re.sub(r"[-_.]+", "-", name).lower(), version

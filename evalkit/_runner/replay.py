@@ -1,0 +1,112 @@
+"""Training a finished run again, to see whether it gives the registered numbers."""
+
+import json
+import secrets
+import tempfile
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from evalkit._display.printing import listed
+from evalkit._errors import EvalkitError
+from evalkit._guard.lock import Job, Lock
+from evalkit._guard.study import Study
+from evalkit._runner.engines import attempt_once
+from evalkit._store.files import digest
+from evalkit._store.receipts import FINAL, Receipt, read_receipt
+from evalkit._store.rows import Row, own_rows, read_rows, values_digest
+
+#: Beyond one run of each arm on each task, a code fix is tried on as many as fit in this time.
+FIX_SECONDS = 60.0
+
+
+@dataclass(frozen=True)
+class Replayed:
+    result: Literal["identical", "different", "not comparable"]
+    why: str = ""
+    #: False if the trainer did not get to the end.
+    has_run: bool = True
+
+
+def replay(study: Study, lock: Lock, job: Job, code: Path) -> Replayed:
+    """Train `job` as `lock` says, in the folder `code`. Only the plan's measures are compared: a
+    trainer may also log its speed, or the time of day."""
+    then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
+    assert counted is not None
+    try:
+        with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
+            device = then.platform.get("device", "cpu")
+            again = attempt_once(study, job, Path(scratch), device, code, lock)
+    except EvalkitError as error:
+        return Replayed("not comparable", str(error).rstrip("."), has_run=False)
+    if again.outcome not in FINAL:
+        return Replayed("not comparable", f"{again.outcome}: {again.reason}", has_run=False)
+    series = lock.design.series
+    is_same = values_digest(again.rows, series) == values_digest(
+        stored_rows(study, job.key), series
+    )
+    if is_same and again.outcome == counted.outcome:
+        return Replayed("identical")
+    if changes := _changes(study, lock, job, then, again):
+        return Replayed("not comparable", f"the numbers differ, and so does {listed(changes)}")
+    return Replayed("different", "the numbers differ, on the same platform and packages")
+
+
+def stored_rows(study: Study, run: str) -> list[Row]:
+    return own_rows(read_rows(study.paths.rows(run))[0])
+
+
+def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) -> list[str]:
+    before = {k: v for k, v in then.platform.items() if k not in ("evalkit", "packages")}
+    changes = _differences(before, {key: now.platform.get(key, "none") for key in before})
+    if "packages" not in then.platform:
+        is_foreign = lock.recipe(job).own or ":" in (lock.design.game or "")
+        return changes + ["perhaps a package, as the run recorded none"] * bool(is_foreign)
+    if "gpu" in now.platform.keys() - before.keys():
+        changes += _differences({}, {"gpu": now.platform["gpu"]})
+    if then.platform["packages"] == digest(now.packages)[:16]:
+        return changes
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        path = study.paths.environment(then.platform["packages"])
+        packages = json.loads(path.read_bytes())["packages"]
+        if digest(packages)[:16] == then.platform["packages"]:
+            return list(dict.fromkeys([*changes, *_differences(packages, now.packages)]))
+    return [*changes, "the list of packages"]
+
+
+def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    return [
+        f"{key} ({then.get(key, 'none')} then, {now.get(key, 'none')} now)"
+        for key in sorted({*then, *now})
+        if then.get(key) != now.get(key)
+    ]
+
+
+def runs_to_try(study: Study, old: Lock, cells: list[tuple[str, str]]) -> tuple[list[Job], int]:
+    """The runs, drawn at random, on which to try a code fix; and how many there are in all.
+
+    There are none if an arm has no finished run on some task, or the plan takes no measure.
+    """
+    runs: dict[tuple[str, str], list[Job]] = {cell: [] for cell in cells}
+    for job in secrets.SystemRandom().sample(old.jobs, len(old.jobs)):
+        if (job.arm, job.task) in runs and study.counted(job.key):
+            runs[job.arm, job.task].append(job)
+    total, chosen, spent = sum(map(len, runs.values())), [], 0.0
+    for jobs in runs.values():
+        # Two diverged runs agree too easily, so each arm's first is a finished one.
+        first = next((job for job in jobs if study.outcome(job.key) == "finished"), None)
+        if first is None or not old.design.series:
+            return [], total
+        jobs.insert(0, jobs.pop(jobs.index(first)))
+    turns = ((turn, job) for jobs in runs.values() for turn, job in enumerate(jobs))
+    for turn, job in sorted(turns, key=lambda one: one[0]):
+        spent += seconds_of(study, job)
+        if turn == 0 or spent <= FIX_SECONDS:
+            chosen.append(job)
+    return chosen, total
+
+
+def seconds_of(study: Study, job: Job) -> float:
+    return counted.seconds if (counted := study.counted(job.key)) else 0.0

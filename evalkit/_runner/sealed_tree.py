@@ -1,0 +1,106 @@
+"""A stand-in for the workspace, in which the pinned files are as they were registered.
+
+All else is as in the workspace, so that data, environments and unpinned files are still found.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from evalkit._display.printing import listed
+from evalkit._errors import GuardError
+from evalkit._guard.audit import Audit, AuditError
+from evalkit._guard.lock import Lock
+from evalkit._guard.problems import Problem
+from evalkit._guard.sealed_code import LARGEST_FILE, SealedCode
+from evalkit._plan.local_code import local_files
+from evalkit._plan.pinned import changed_files, matching
+
+
+class ChangedCode(AuditError):
+    """The working tree's pinned files are not the registered ones."""
+
+
+def require_unchanged(audited: Audit) -> None:
+    study = audited.passed()
+    if changes := changed_files(study.paths.root, study.lock.files):
+        problems = (Problem("file-changed", f"The pinned file {change}.") for change in changes)
+        error = ChangedCode(replace(audited.verification, problems=tuple(problems)))
+        advice = {
+            "Run the code as it was registered, and go on editing": f"run {study.name} --sealed",
+            "See what registering the change would cost": f"amend {study.name} --dry-run",
+        }
+        error.details["allowed"] = [f"{what}: evalkit {how}" for what, how in advice.items()]
+        lines = [f"The code of {study.name} is not what was registered: {listed(changes)}."]
+        error.args = ("\n".join([*lines, *(f"  - {one}" for one in error.details["allowed"])]),)
+        raise error
+
+
+@contextmanager
+def code_folder(root: Path, lock: Lock, *, sealed: bool) -> Iterator[Path]:
+    """Where the plan's code runs: the workspace `root` itself, or if `sealed` a stand-in."""
+    root = root.resolve()
+    if not (sealed and lock.files):
+        yield root
+        return
+    with tempfile.TemporaryDirectory(prefix="evalkit-sealed-") as scratch:
+        _build(root, lock, folder := Path(scratch).resolve() / root.name)
+        yield folder
+
+
+def _build(root: Path, lock: Lock, folder: Path) -> None:
+    code = SealedCode(root, lock)
+    newcomers = {name for pattern in lock.files for name in matching(root, pattern)}
+    newcomers -= code.files.keys()
+    # These are copied, as Python would seek a linked script's imports in the workspace.
+    scripts = set(local_files(lock.design, root)) - code.files.keys() - newcomers
+    names = {*code.files, *newcomers, *scripts}
+    mirrored = {parent for name in names for parent in PurePosixPath(name).parents}
+    for parent in mirrored | {PurePosixPath()}:
+        (folder / parent).mkdir(parents=True, exist_ok=True)
+        for path in (root / parent).iterdir() if (root / parent).is_dir() else ():
+            name = parent / path.name
+            if name in mirrored or path.name == "__pycache__":
+                continue
+            is_script = str(name) in scripts or (path.suffix == ".py" and str(name) not in names)
+            if is_script and path.is_file() and path.stat().st_size <= LARGEST_FILE:
+                shutil.copy(path, folder / name)
+            elif is_script or str(name) not in names:
+                (folder / name).symlink_to(path)
+    for file in code.files:
+        if (content := code.read(file)) is not None:
+            (folder / file).write_bytes(content)
+            (folder / file).chmod(0o700)  # a pinned script may be the command
+        elif code.is_in_tree(file):
+            (folder / file).symlink_to(root / file)
+        else:
+            raise GuardError(
+                f"There is no sealed copy of {file}, and the workspace's is missing or changed. "
+                "Restore it as it was registered."
+            )
+
+
+def redirected(
+    command: list[str], lock: Lock, workspace: Path, folder: Path
+) -> tuple[list[str], dict[str, str]]:
+    """A command, and additions to its environment, that find the pinned files in `folder`.
+
+    An absolute path, ``PYTHONPATH`` or an editable install would lead back to the `workspace`.
+    """
+    pinned = [PurePosixPath(name) for files in lock.files.values() for name in files]
+    tops = {name.parts[0] for name in pinned}
+    for top in tops:
+        command = [part.replace(str(workspace / top), str(folder / top)) for part in command]
+    packages = {name.parent for name in pinned if name.name == "__init__.py"}
+    homes = {package.parent for package in packages if package.parent not in packages}
+    inherited = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+    folders = {parent for name in pinned if name.suffix == ".py" for parent in name.parents}
+    searched = {Path(entry).resolve() for entry in (*inherited, *sys.path) if entry}
+    homes |= {one for one in folders if workspace / one in searched or str(one) in (".", "src")}
+    first = [str(folder / home) for home in sorted(homes)]
+    return command, {"PYTHONPATH": os.pathsep.join([*first, *inherited])} if first else {}

@@ -1,0 +1,64 @@
+"""A process that kills the trainers of `run` if `run` ends first, even by SIGKILL.
+
+It reads process ids from a pipe, which the system closes when `run` is gone.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import psutil
+
+_telling = threading.Lock()
+_watchdog: subprocess.Popen[bytes] | None = None
+
+
+def kill_family(pid: int) -> None:
+    """Kill a process that leads its session, and all that it started."""
+    with suppress(psutil.NoSuchProcess):
+        leader = psutil.Process(pid)
+        for member in [leader, *leader.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+    if os.name == "posix":  # The group also has those whose own parent has exited.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(pid, signal.SIGKILL)
+
+
+@contextmanager
+def watched(pid: int) -> Iterator[None]:
+    tell(pid)
+    try:
+        yield
+    finally:
+        tell(-pid)
+
+
+def tell(number: int = 0) -> None:
+    """Start the watchdog if need be, and have it watch a process or, negated, forget it."""
+    global _watchdog
+    with _telling:
+        if _watchdog is None or _watchdog.poll() is not None:
+            # In a session of its own, so that a signal to our whole group spares it.
+            _watchdog = subprocess.Popen(
+                [sys.executable, "-P", __file__],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                bufsize=0,
+                start_new_session=True,
+            )
+        assert _watchdog.stdin is not None
+        _watchdog.stdin.write(b"%d\n" % number)
+
+
+if __name__ == "__main__":
+    trainers: set[int] = set()
+    for told in map(int, sys.stdin):
+        trainers = trainers | {told} if told > 0 else trainers - {-told}
+    for trainer in trainers:
+        kill_family(trainer)
