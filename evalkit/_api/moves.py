@@ -1,6 +1,7 @@
 """Move-level measures of logs, with no plan, and of a study's own games."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +14,7 @@ from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding, Metric, Trajectories
 from evalkit._findings.trajectory_tables import by_cohort, cohort
 from evalkit._moves.decisions import Yardstick
-from evalkit._moves.move_log import MOST_GAMES, Log, Reading, read_log
+from evalkit._moves.move_log import MOST_GAMES, Log, Reading, open_log
 from evalkit._moves.phases import WINDOW
 from evalkit._moves.trajectories import trajectories
 from evalkit._stats.checks import probability, whole
@@ -102,19 +103,25 @@ def _read(sources: Sequence[_Place], reading: Reading) -> Log:
     files = [file for source in map(Path, sources) for file in _files(source)]
     if not files:
         raise InputError("Name a move log, a game log or a folder of them.")
+    opened = [(file, open_log(file, reading)) for file in files]
+    names = sorted({name for _, games in opened for name in games})
+    if (chosen := reading.game or names[0]) not in names or not (reading.game or len(names) == 1):
+        where = list(map(os.fspath, sources))
+        raise InputError(
+            f"{', '.join(where)}: the logs are of {quoted(names)}. Score one game at a time:\n"
+            + "\n".join(shlex.join(["evalkit", "moves", *where, "--game", name]) for name in names)
+        )
     logs: list[Log] = []
     seen: dict[tuple[str, ...], Path] = {}
-    for file in files:
-        logs.append(read_log(file, reading))
+    for file, read in ((file, games[chosen]) for file, games in opened if chosen in games):
+        logs.append(read())
         for history in logs[-1].histories:
             if (key := (history.group, history.opponent, history.player)) in seen:
                 raise InputError(
-                    f'{file}: "{history.player}" is in {seen[key]} too. Put a player\'s games in '
-                    "one file, or tell the two players apart."
+                    f'{file}: "{history.player}" is in {seen[key]} too, against the same '
+                    "opponent. If that is a copy, name only the logs to score."
                 )
             seen[key] = file
-        if len(names := {log.game.name for log in logs}) > 1:
-            raise InputError(f"{file}: one game is scored at a time, not {quoted(sorted(names))}.")
     histories = [history for log in logs for history in log.histories]
     if not histories:
         raise InputError(f"{files[0]}: no game was played to its end.")

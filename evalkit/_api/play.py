@@ -1,5 +1,6 @@
 """`play`: people against a built-in opponent, outside any plan."""
 
+import logging
 import threading
 from os import PathLike
 from pathlib import Path
@@ -13,19 +14,24 @@ from evalkit._arena.play import loop
 from evalkit._arena.play.entrant import Entrant, enter
 from evalkit._arena.play.faults import FaultRule
 from evalkit._display.printing import Printed
-from evalkit._errors import EvalkitError, InputError
+from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.boards.board import Board
 from evalkit._games.registry import get_game
 from evalkit._moves.measure import SEATS, Seating, seat_objection
-from evalkit._moves.person.journal import Journal
+from evalkit._moves.person.journal import Journal, OtherSeries, first_row
 from evalkit._moves.person.participant import Participant
+from evalkit._moves.person.pseudonyms import Refusal
 from evalkit._moves.person.server import PageServer
 from evalkit._moves.phases import WINDOW, fewest_games
 from evalkit._random import deal_keys
 from evalkit._stats.checks import one_of, whole
 from evalkit._store.files import digest
+from evalkit._text import message
 
 MOST_GAMES = 1_000
+
+_log = logging.getLogger("evalkit")
+_RESTART = "To let that participant go on, restart with the earlier --opponent and --seed."
 
 
 class Playing(Printed):
@@ -37,7 +43,12 @@ class Playing(Printed):
         self._board, self._opponent, self._seats, self._seed = board, opponent, seats, seed
         self._logs: dict[Path, None] = {}
         self.folder = folder
-        self._server = PageServer(board, port, self._admit)
+        self._series = digest([board.version, opponent.identity, seed])[:16]
+        # Compiles the rules and the search now, so that no participant waits for that.
+        board.scores(start := board.start(np.zeros(1, np.uint64)), 1)
+        board.step(start, board.legal(start).argmax(axis=1))
+        self._server = PageServer(board, folder, port, self._admit)
+        self._warn_of_other_games()
         self.url = self._server.url
 
     def close(self) -> None:
@@ -56,10 +67,23 @@ class Playing(Printed):
         logs = len(self.to_dict()["logs"])
         return f"{self._board.name} at {self.url}. Participants logged in {self.folder}: {logs}."
 
+    def _warn_of_other_games(self) -> None:
+        firsts = [first_row(log) for log in self.folder.glob(f"{self._board.name}-*.csv")]
+        others = {row["opponent"] for row in firsts if row.get("opponent")} - {self._opponent.name}
+        if others:
+            _log.warning(
+                "%s has games against %s. Against %s, their participants start at game 1, in a new "
+                "log. To let them go on instead, stop and give the earlier --opponent.",
+                *(self.folder, quoted(sorted(others)), quoted([self._opponent.name])),
+            )
+
     def _admit(self, name: str) -> Participant:
         opponent = self._opponent
-        series = digest([self._board.version, opponent.identity, self._seed])[:16]
-        journal = Journal(self.folder, name, self._board.name, opponent.name, series)
+        try:
+            journal = Journal(self.folder, name, self._board.name, opponent.name, self._series)
+        except OtherSeries as error:
+            _log.warning("%s. %s", error, _RESTART)
+            raise Refusal(message("play.set_up_otherwise")) from None
         participant = Participant(self._board, journal)
         self._logs[journal.path] = None
         players = participant, opponent.build(self._board)
@@ -105,7 +129,7 @@ def play(
     out : path
         The folder for the move logs, one for each participant. `moves` reads it.
     port : int
-        0 takes any free port.
+        0 takes the port that this game last had in `out`, or else any free one.
     workspace : path
         Where the opponent is found, and what `out` is relative to.
 

@@ -22,12 +22,12 @@ _opponent = click.option(
 @click.option("--seat", type=click.Choice(["first", "second", "alternate"]), default="first")
 @click.option("--seed", default=0, help="With the pseudonym, decides the opponent's luck.")
 @click.option("--out", default="moves", show_default=True, help="The folder for the move logs.")
-@click.option("--port", default=0, help="[default: any free one]")
+@click.option("--port", default=0, help="[default: the last one used, or any free one]")
 def play(game: str, **options: Any) -> Any:
     """Serve a local page where people play a board game.
 
     GAME is four-in-a-row, othello6 or circle-cat. Every move is logged at once, and a participant
-    who gives the same pseudonym goes on from there. `evalkit moves` scores the logs.
+    goes on from there with their pseudonym and code. `evalkit moves` scores the logs.
     """
     from evalkit._api.play import play
 
@@ -40,7 +40,7 @@ def play(game: str, **options: Any) -> Any:
 
 @command
 @click.argument("logs", nargs=-1, required=True, type=click.Path())
-@click.option("--game", help="Unless the logs say.")
+@click.option("--game", help="Which to score, if the logs do not say or are of several.")
 @click.option("--baseline", default="greedy", help="greedy, random, or on boards look-ahead.")
 @click.option("--depth", type=int, help="Of the search that values moves.  [default: the game's]")
 @click.option("--margin", type=float, help="The loss that makes a trap.  [default: the game's]")

@@ -1,7 +1,8 @@
 """Histories from a move log, which has one row for each move, or from a game log."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import compress
 from pathlib import Path
 
@@ -72,28 +73,34 @@ def valued_game(name: str) -> Valued:
     )
 
 
-def read_log(path: Path, reading: Reading) -> Log:
+def open_log(path: Path, reading: Reading) -> dict[str, Callable[[], Log]]:
+    """For each game that a file holds, a call that reads its histories."""
     if sniff(path) == "parquet" and (header := _own_header(path)):
-        return _from_game_log(path, _agreed(path, reading.game, {header["design"]["game"]}))
+        name = header["design"]["game"]
+        return {name: lambda: _from_game_log(path, valued_game(name))}
     table = open_table(path, expect=[*_ROLES.known, *reading.columns.values()])
     if len(table.lines) > MOST_MOVES:
         raise InputError(f"{path}: the limit is {MOST_MOVES:,} moves. Split it by player.")
     if {"series", "format"} <= table.columns.keys() and table.integers("format").max() > FORMAT:
         raise InputError(f"{path} is a move log of a newer format than {FORMAT}. Upgrade evalkit.")
     moves = _moves(table, reading.columns)
-    game = _agreed(path, reading.game, set(moves["rules"]) - {""})
-    if moves.groupby(["player", "game"]).ngroups > MOST_GAMES:
-        raise InputError(f"{path}: the limit is {MOST_GAMES:,} games. Split it by player.")
-    return _Referee(game, str(path), reading.numbered_from).log(moves)
-
-
-def _agreed(path: Path, given: str | None, stated: set[str]) -> Valued:
-    names = {name.lower() for name in stated} | ({given} if given else set())
-    if not names:
+    stated = moves["rules"].str.lower()
+    names = sorted(set(stated) - {""}) or [reading.game or ""]
+    if names == [""]:
         raise InputError(f"{path} does not say which game it is of. Give --game.")
-    if len(names) > 1:
-        raise InputError(f"{path}: one game is scored at a time, not {quoted(sorted(names))}.")
-    return valued_game(names.pop())
+    if len(names) > 1 and (stated == "").any():
+        line = moves.loc[stated == "", "line"].min()
+        raise InputError(
+            f"{path}:{line}: the file has several games, so each row must name its own."
+        )
+
+    def read(name: str) -> Log:
+        rows = moves[stated.isin([name, ""])]
+        if rows.groupby(["player", "game"]).ngroups > MOST_GAMES:
+            raise InputError(f"{path}: the limit is {MOST_GAMES:,} games. Split it by player.")
+        return _Referee(valued_game(name), str(path), reading.numbered_from).log(rows)
+
+    return {name: partial(read, name) for name in names}
 
 
 def _own_header(path: Path) -> dict | None:
@@ -219,7 +226,8 @@ class _Referee:
         return self._game.start(np.array([int(layout)], np.uint64))
 
     def _is_own(self, row: pd.Series, opponent: str) -> bool:
-        said = folded(row.mover)
+        if (said := folded(row.mover)) in ("player", "opponent"):  # Whatever anyone is called.
+            return said == "player"
         own, other = {*_OWN_SIDE, folded(row.player)}, {*_OTHER_SIDE, folded(opponent)}
         for seat, name in enumerate(self._game.seat_names):
             (own if seat in self._game.measured_seats else other).add(folded(name))

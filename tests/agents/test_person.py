@@ -11,17 +11,29 @@ import pytest
 
 import evalkit
 
+CODES = {}
+
+
+@pytest.fixture(autouse=True)
+def forget_codes():
+    CODES.clear()
+
 
 def post(url, headers=(), **request):
+    """As a page does that remembers the code of each pseudonym."""
+    name = request["pseudonym"].lower()
+    request.setdefault("code", CODES.get(name, ""))
     headers = {"Content-Type": "application/json", **dict(headers)}
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     try:
         with opener.open(
             urllib.request.Request(url + "play", json.dumps(request).encode(), headers)
         ) as reply:
-            return json.load(reply)
+            shown = json.load(reply)
     except urllib.error.HTTPError as error:
         return json.load(error)
+    CODES[name] = shown["code"]
+    return shown
 
 
 def carry_on(url, name, requests=10_000):
@@ -54,17 +66,24 @@ def test_a_game_in_chromium(game, browser, tmp_path):
         page.get_by_text("Your move.").wait_for()
         assert axe.Axe().run(page).violations_count == 0
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        page.set_viewport_size({"width": 1366, "height": 650})
+        assert page.evaluate("document.documentElement.scrollHeight") <= 650
         page.evaluate("() => { window.setTimeout = (then) => then() }")
         clicked = []
-        ready = page.locator("#table button:enabled").or_(page.get_by_text("Thank you")).first
+        ready = page.locator(".open, #controls button").or_(page.get_by_text("Thank you")).first
         while "Thank you" not in (ready.wait_for() or page.locator("#status").inner_text()):
-            clicked.append(ready.get_attribute("data-cell") or ready.inner_text())
+            clicked.append(ready.get_attribute("data-cell") or ready.inner_text().lower())
+            if clicked[-1] == "pass":
+                assert "you must pass" in page.locator("#status").inner_text()
+            if game == "othello6":
+                own, other = (page.locator(f".seat-{seat}").count() for seat in (0, 1))
+                assert page.inner_text("#count") == f"Discs: you {own}, your opponent {other}"
             ready.click()
         ending = page.locator("#status").inner_text()
         page.close()
     log = logged(tmp_path / "moves")
     moves = [
-        cell[0] if game == "four-in-a-row" else cell for cell in clicked if cell != "Next game"
+        cell[0] if game == "four-in-a-row" else cell for cell in clicked if cell != "next game"
     ]
     assert log.query("mover == 'player'")["move"].tolist() == moves and not trouble
     players = evalkit.moves(tmp_path / "moves", depth=1).trajectories.players
@@ -85,8 +104,8 @@ def test_a_stopped_participant_goes_on_as_if_never_stopped(tmp_path, seat):
             shown = carry_on(playing.url, "KIM", requests)
     assert shown["status"] == "done"
     pd.testing.assert_frame_equal(logged(tmp_path / "parts"), logged(tmp_path / "whole"))
-    with serve("parts", opponent="greedy") as playing:
-        assert "used for other games" in post(playing.url, pseudonym="kim", join=True)["error"]
+    with serve("parts", seed=1) as playing:
+        assert "set up differently" in post(playing.url, pseudonym="kim", join=True)["error"]
     [file] = (tmp_path / "parts").glob("*.csv")
     file.write_text(edited := re.sub(r",player,\w+,", ",player,a1,", file.read_text(), count=1))
     with serve("parts") as playing:
@@ -108,6 +127,113 @@ def test_only_the_pages_own_legal_moves_are_logged(tmp_path):
         assert logged(tmp_path)["mover"].tolist() == ["player", "opponent"]
         with pytest.raises(evalkit.InputError, match="Cannot serve on port"):
             evalkit.play("othello6", out=tmp_path, port=int(url.strip("/").rpartition(":")[2]))
+
+
+def test_a_pseudonym_belongs_to_whoever_has_its_code(tmp_path):
+    for game in ("four-in-a-row", "othello6"):  # After a restart and in another game too.
+        with evalkit.play(game, opponent="greedy", out=tmp_path) as playing:
+            carry_on(playing.url, "Alex", 2)
+            for code in ("", "x"):
+                refused = post(playing.url, pseudonym="alex", code=code, join=True)
+                assert refused["needs_code"] and "pieces" not in refused
+
+
+def test_a_restart_keeps_the_port_and_the_next_click(tmp_path):
+    with evalkit.play("four-in-a-row", opponent="search(depth=2)", out=tmp_path) as playing:
+        shown = carry_on(url := playing.url, "kim", 1)
+        while shown["game"] == 1:
+            action = shown["moves"][0]["action"] if shown["moves"] else None
+            shown = post(url, pseudonym="kim", stamp=shown["stamp"], action=action)
+    for turn in (1, 3):
+        with evalkit.play("four-in-a-row", opponent="search(depth=2)", out=tmp_path) as playing:
+            assert playing.url == url
+            shown = post(url, pseudonym="kim", stamp=shown["stamp"], action=6, seconds=1.5)
+        last = pd.read_csv(tmp_path / "four-in-a-row-kim.csv").iloc[-2]
+        assert last[["game", "turn", "move", "seconds"]].tolist() == [2, turn, "g", 1.5]
+
+
+def test_one_folder_holds_several_games_opponents_and_any_pseudonym(tmp_path, caplog):
+    for game, opponent in [
+        ("othello6", "greedy"),
+        ("othello6", "random"),
+        ("four-in-a-row", "greedy"),
+    ]:
+        with evalkit.play(game, opponent=opponent, games=1, out=tmp_path) as playing:
+            for name in ("opponent", "greedy"):
+                carry_on(playing.url, name)
+    assert 'has games against "greedy". Against "random"' in caplog.text
+    with pytest.raises(evalkit.InputError, match=r"(?s)--game four-in-a-row\n.*--game othello6"):
+        evalkit.moves(tmp_path)
+    players = evalkit.moves(tmp_path, game="othello6", depth=1).trajectories.players
+    assert set(zip(players["player"], players["opponent"], strict=True)) == {
+        (name, opponent) for name in ("opponent", "greedy") for opponent in ("greedy", "random")
+    }
+
+
+@pytest.fixture
+def joined(browser, tmp_path):
+    """Four in a Row in Chromium, at the first move, with a clock that only the test moves."""
+    with evalkit.play("four-in-a-row", opponent="greedy", out=tmp_path) as playing:
+        page = browser.new_page()
+        page.clock.install(time=0)
+        page.clock.pause_at(1)
+        page.goto(playing.url)
+        page.get_by_label("Pseudonym").fill("kim")
+        page.keyboard.press("Enter")
+        page.get_by_text("Your move.").wait_for()
+        yield page, playing
+        page.close()
+
+
+def wait_for_reply(page):
+    while "Your move." not in page.inner_text("#status"):
+        page.clock.run_for(400)
+
+
+def own_moves(folder):
+    return pd.read_csv(folder / "four-in-a-row-kim.csv").query("mover == 'player'")
+
+
+def test_only_a_chosen_move_is_played_by_mouse_or_by_keys(joined, tmp_path):
+    page, _ = joined
+    page.click("[data-cell=b6]")
+    assert "thinking" in page.inner_text("#status")
+    wait_for_reply(page)
+    page.keyboard.press("Space")
+    for key in ("ArrowUp", "ArrowRight", "ArrowRight", "ArrowDown"):
+        page.keyboard.press(key)
+    assert page.evaluate("document.activeElement.dataset.cell") == "c2"
+    page.keyboard.press("Space")
+    wait_for_reply(page)
+    assert own_moves(tmp_path)["move"].tolist() == ["b", "c"]
+
+
+def test_seconds_are_those_with_the_position_in_view_across_a_reload(joined, tmp_path):
+    page, playing = joined
+    page.clock.run_for(2_000)
+    page.goto("about:blank")
+    page.clock.run_for(60_000)
+    page.goto(playing.url)
+    page.get_by_text("Your move.").wait_for()
+    page.clock.run_for(1_000)
+    page.click("[data-cell=a1]")
+    wait_for_reply(page)
+    page.click("[data-cell=a1]")
+    wait_for_reply(page)
+    assert own_moves(tmp_path)["seconds"].tolist() == pytest.approx([3, 0], abs=0.1)
+
+
+def test_an_open_page_outlasts_a_restart_and_speaks_chinese(joined, tmp_path):
+    page, playing = joined
+    playing.close()
+    page.click("[data-cell=e3]")
+    page.get_by_text("keeps trying").wait_for()
+    with evalkit.play("four-in-a-row", opponent="greedy", out=tmp_path):
+        wait_for_reply(page)
+    assert own_moves(tmp_path)["move"].tolist() == ["e"]
+    page.get_by_role("button", name="中文").click()
+    assert page.title() == "四子棋"
+    assert set(re.findall("[A-Za-z]+", page.inner_text("main"))) == {"English", "kim"}
 
 
 def address(process):

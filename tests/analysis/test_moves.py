@@ -148,7 +148,7 @@ def test_numbered_moves_need_their_first_number(tmp_path):
         ("four-in-a-row", "a b c", {"turn": [1, 2, 2]}, "turn 2: turn 3 should come here"),
         ("four-in-a-row", "a b c", {"mover": "player"}, "turn 2: it is not the turn"),
         ("four-in-a-row", "a b", {"mover": ["red", "yellow"]}, 'the mover is "red"'),
-        ("four-in-a-row", "a b", {"rules": "othello6"}, "one game is scored at a time"),
+        ("four-in-a-row", "a b", {"rules": "othello6"}, "Score one game at a time"),
         ("four-in-a-row", "a b", {"opponent": ["bot", "Bot"]}, "Spell them alike"),
         ("four-in-a-row", "a b", {"series": "x", "format": 2}, "Upgrade evalkit"),
         ("four-in-a-row", "a b", {}, "no game was played to its end"),

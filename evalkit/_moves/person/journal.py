@@ -2,12 +2,10 @@
 
 import csv
 import io
-import re
-import unicodedata
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._store.files import write_atomically
+from evalkit._store.files import digest, write_atomically
 
 FORMAT = 1
 COLUMNS = (
@@ -18,33 +16,36 @@ COLUMNS = (
 _REPEATED = ("game", "turn", "mover", "move", "start")
 
 
-def checked_pseudonym(text: str) -> str:
-    """It names a file and fills a spreadsheet's cell, so it is kept plain."""
-    name = unicodedata.normalize("NFKC", text).strip().casefold()
-    if not re.fullmatch(r"[^\W_][\w-]{0,31}", name):
-        raise InputError(
-            "A pseudonym has up to 32 letters, digits, hyphens or underscores, and starts with a "
-            "letter or a digit."
-        )
-    return name
+def first_row(path: Path) -> dict[str, str]:
+    """Of a move log; empty if there is none."""
+    if not path.is_file():
+        return {}
+    with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
+        return next(csv.DictReader(file), {})
+
+
+class OtherSeries(InputError):
+    """A move log of games that were set up otherwise."""
 
 
 class Journal:
     def __init__(self, folder: Path, player: str, rules: str, opponent: str, series: str) -> None:
         """`series` stands for all that decides the games, apart from the participant."""
         self.path = folder / f"{rules}-{player}.csv"
+        if first_row(self.path).get("opponent", opponent) != opponent:
+            self.path = folder / f"{rules}-{player}.{digest(opponent)[:8]}.csv"
         self._labels = {"player": player, "opponent": opponent, "rules": rules, "series": series}
         self._saved = self._on_disk()
         self._rows = list(csv.DictReader(io.StringIO(self._saved.decode("utf-8-sig", "replace"))))
         self._place = 0
         if any(row.keys() != set(COLUMNS) or row["series"] != series for row in self._rows):
-            raise InputError("That pseudonym was used for other games. Choose another.")
+            raise OtherSeries(f"{self.path} is of other games")
         if any(row["format"] != str(FORMAT) for row in self._rows):
             raise InputError(f"{self.path.name} is from a newer evalkit. Upgrade evalkit.")
 
     @property
     def next_move(self) -> str | None:
-        """From an earlier participant, until the games have caught up with it."""
+        """From an earlier visit, until the games have caught up with it."""
         return self._rows[self._place]["move"] if self._place < len(self._rows) else None
 
     def note(self, **cells: object) -> None:
@@ -55,7 +56,7 @@ class Journal:
         elif any(self._rows[self._place][key] != row[key] for key in _REPEATED):
             raise InputError(
                 f"{self.path.name}:{self._place + 2}: the games do not go as logged, so the file "
-                "was edited or the opponent has changed. Choose another pseudonym."
+                "was edited or the opponent has changed. Ask the person who runs the study."
             )
         self._place += 1
 

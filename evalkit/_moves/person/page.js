@@ -1,101 +1,213 @@
 "use strict";
 
 const byId = (id) => document.getElementById(id);
-const REPLY_PAUSE = 400;
-let board, cells, shown;
+const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
+const REPLY_PAUSE = 400, RETRY_PAUSE = 1000;
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
-async function send(request) {
-  byId("error").textContent = "";
-  const hadFocus = byId("table").contains(document.activeElement);
-  for (const button of byId("table").querySelectorAll("button")) button.disabled = true;
-  try {
-    const response = await fetch("/play", {
-      method: "POST",
-      headers: { "Content-Type": "application/json" },
-      body: JSON.stringify(request),
-    });
-    const answer = await response.json();
-    if (!response.ok) return fail(answer.error);
+// What a reload must not lose. It is this tab's alone, so participants can share a computer.
+const kept = JSON.parse(sessionStorage.getItem("evalkit") ?? "{}");
+const keep = (more) => sessionStorage.setItem("evalkit", JSON.stringify(Object.assign(kept, more)));
+
+// `waiting` names what the page is waiting for, if anything.
+let board, cells, shown, error, waiting, cursor = 0, usesKeyboard = false;
+let language = kept.language ?? (navigator.language.startsWith("zh") ? "zh" : "en");
+const say = (key, values) => board.words[language][key].replace(/{(\w+)}/g, (_, name) => values[name]);
+
+// A move's time counts only while its position is on a visible page.
+let since = null;
+function time() {
+  const now = performance.now();
+  if (since !== null) keep({ spent: kept.spent + now - since });
+  since = shown?.status === "turn" && !waiting && !document.hidden ? now : null;
+}
+document.addEventListener("visibilitychange", time);
+addEventListener("pagehide", time);
+
+async function post(request) {
+  for (;;) {
+    try {
+      const headers = { "Content-Type": "application/json" };
+      const response = await fetch("/play", { method: "POST", headers, body: JSON.stringify(request) });
+      // A server that is stopping answers 503. A repeated move is harmless: it names its position.
+      if (response.status !== 503) return await response.json();
+    } catch {}
+    waiting = "offline";
+    describe();
+    await pause(RETRY_PAUSE);
+  }
+}
+
+async function send(request, cell = null) {
+  if (waiting) return;
+  [waiting, error] = ["action" in request ? "thinking" : "preparing", null];
+  time();
+  if (shown) place(shown.pieces.map((piece, at) => (at === cell ? shown.seat : piece)), null);
+  describe();
+  const answer = await post({ pseudonym: kept.pseudonym, code: kept.code, seconds: kept.spent / 1000, ...request });
+  if (answer.error) {
+    [shown, error] = [null, answer.errors ?? { [language]: answer.error }];
+    byId("code-row").hidden = !answer.needs_code;
+  } else {
+    if ("action" in request && answer.before && answer.reply) {
+      place(answer.before, null);
+      await pause(REPLY_PAUSE);
+    }
     shown = answer;
-  } catch {
-    return fail("The server does not answer. Your moves so far are saved.");
+    const spent = kept.stamp === shown.stamp ? kept.spent : 0;
+    keep({ pseudonym: shown.pseudonym, code: shown.code, stamp: shown.stamp, spent });
   }
-  if ("action" in request && shown.before && shown.reply) {
-    place(shown.before, null);
-    await new Promise((done) => setTimeout(done, REPLY_PAUSE));
-  }
+  waiting = null;
   show();
-  if (hadFocus) byId("table").querySelector("button:enabled")?.focus({ preventScroll: true });
+  time();
+  // The focus never lands on a move by itself, so that no key plays one that nobody chose.
+  if (shown && usesKeyboard && "stamp" in request) {
+    const button = byId("controls").firstChild;
+    if (button) button.focus();
+    else if (!byId("board").contains(document.activeElement)) byId("board").focus();
+  }
 }
 
-function fail(text) {
-  byId("error").textContent = text;
-  byId("join").hidden = false;
-  byId("table").hidden = true;
+function moveAt(at) {
+  if (waiting || !shown) return undefined;
+  const sameColumn = (cell) => board.drops && board.cells[cell]?.x === board.cells[at].x;
+  return shown.moves.find(({ cell }) => cell === at || sameColumn(cell));
 }
 
-const answer = (more) => send({ pseudonym: shown.pseudonym, stamp: shown.stamp, ...more });
+const pieceName = (seat) => say(seat < 0 ? "empty" : `piece_${seat}`);
 
 function place(pieces, reply) {
+  const rows = [...new Set(board.cells.map(({ y }) => y))];
   cells.forEach((cell, at) => {
-    const piece = board.pieces[pieces[at]];
-    cell.className = piece ? `cell seat-${pieces[at]} ${piece}` : "cell";
+    const seat = pieces[at], move = moveAt(at), { x, y } = board.cells[at];
+    cell.className = seat < 0 ? "cell" : `cell seat-${seat} ${board.pieces[seat]}`;
     cell.classList.toggle("reply", at === reply);
-    cell.setAttribute("aria-label", `${board.cells[at].name}, ${piece ?? "empty"}`);
+    cell.classList.toggle("open", move?.cell === at);
+    cell.setAttribute("aria-disabled", !move);
+    const where = { row: rows.indexOf(y) + 1, column: Math.floor(x) + 1, piece: pieceName(seat) };
+    cell.setAttribute("aria-label", say("place", where));
   });
 }
 
-function control(text, more) {
-  const button = document.createElement("button");
-  button.textContent = text;
-  button.onclick = () => answer(more);
+const forcedPass = () => shown.moves.find(({ cell }) => cell === null);
+
+function status() {
+  if (waiting || !shown) return waiting ? [say(waiting)] : [];
+  if (shown.status !== "turn") return [say(["lost", "drew", "won"][shown.outcome + 1]), say(shown.status, shown)];
+  if (forcedPass()) return [say("must_pass")];
+  const reply = shown.reply === "pass" ? "passed" : shown.reply_cell !== null && "replied";
+  return reply ? [say(reply), say("turn")] : [say("turn")];
+}
+
+function control(key, request) {
+  const button = Object.assign(document.createElement("button"), { textContent: say(key) });
+  button.onclick = () => send({ stamp: shown.stamp, ...request });
   byId("controls").append(button);
 }
 
-function show() {
-  byId("join").hidden = true;
-  byId("table").hidden = false;
+function describe() {
+  byId("error").textContent = error ? error[language] ?? Object.values(error)[0] : "";
+  byId("status").textContent = status().join(" ");
+  byId("board").setAttribute("aria-busy", Boolean(waiting));
+  byId("board").classList.toggle("no-move", Boolean(shown && !waiting && forcedPass()));
   byId("controls").replaceChildren();
-  byId("progress").textContent =
-    `${shown.pseudonym} · game ${shown.game} · your piece: ${board.pieces[shown.seat]}`;
-  place(shown.pieces, shown.reply_cell);
-  for (const move of shown.moves) {
-    if (move.cell === null) {
-      control(move.name, { action: move.action });
-    } else {
-      cells[move.cell].disabled = false;
-      cells[move.cell].onclick = () => answer({ action: move.action });
-    }
-  }
-  const ending = ["You lost.", "A draw.", "You won."][shown.outcome + 1];
-  byId("status").textContent = {
-    turn: `${shown.reply ? `Your opponent played ${shown.reply}. ` : ""}Your move.`,
-    over: `${ending} ${shown.left} more to play.`,
-    done: `${ending} That was the last game. Thank you.`,
-  }[shown.status];
-  if (shown.status === "over") control("Next game", {});
+  if (!shown || waiting) return;
+  if (forcedPass()) control("pass", { action: forcedPass().action });
+  if (shown.status === "over") control("next", {});
 }
+
+const otherLanguage = () => Object.keys(board.words).find((code) => code !== language);
+
+function show() {
+  document.documentElement.lang = language;
+  document.title = say("name");
+  for (const part of document.querySelectorAll("[data-says]")) part.textContent = say(part.dataset.says);
+  Object.assign(byId("language"), { lang: otherLanguage(), textContent: board.words[otherLanguage()].language });
+  byId("board").setAttribute("aria-label", say("board"));
+  byId("join").hidden = Boolean(shown || waiting);
+  for (const id of ["board", "help", "progress"]) byId(id).hidden = !shown;
+  byId("count").hidden = !(shown && board.counts_pieces);
+  describe();
+  if (!shown) return;
+  const count = (seat) => shown.pieces.filter((piece) => piece === seat).length;
+  byId("count").textContent = say("count", { own: count(shown.seat), other: count(1 - shown.seat) });
+  byId("progress").textContent = say("progress", { ...shown, piece: pieceName(shown.seat) });
+  byId("resume").textContent = say("resume", shown);
+  if (!waiting) place(shown.pieces, shown.reply_cell);
+}
+
+function aim(at) {
+  const target = at === null ? undefined : moveAt(at)?.cell;
+  cells.forEach((cell, other) => cell.classList.toggle("aimed", other === target));
+}
+
+function makeCell({ name, x, y }, at, width, height) {
+  const cell = document.createElement("button");
+  cell.dataset.cell = name;
+  cell.tabIndex = at === cursor ? 0 : -1;
+  Object.assign(cell.style, { width: `${100 / width}%`, left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` });
+  cell.onclick = () => {
+    const move = moveAt(at);
+    if (move) send({ stamp: shown.stamp, action: move.action }, move.cell);
+  };
+  cell.onfocus = () => {
+    cells[cursor].tabIndex = -1;
+    cells[(cursor = at)].tabIndex = 0;
+    aim(at);
+  };
+  cell.onmouseenter = () => aim(at);
+  cell.onmouseleave = cell.onblur = () => aim(null);
+  return cell;
+}
+
+// The nearest cell in that direction; on the cat's board, rows are shifted by half a cell.
+function neighbour([right, down]) {
+  const from = board.cells[cursor];
+  const distance = ({ x, y }) => {
+    const along = (x - from.x) * right + (y - from.y) * down;
+    const isInLine = down || y === from.y;
+    return along > 0 && isInLine ? 10 * along + Math.abs(Math.floor(x) - Math.floor(from.x)) : Infinity;
+  };
+  return board.cells.reduce((best, cell, at) => (distance(cell) < distance(board.cells[best]) ? at : best), cursor);
+}
+
+document.addEventListener("keydown", (event) => {
+  usesKeyboard = true;
+  if (event.repeat && [" ", "Enter"].includes(event.key) && shown) event.preventDefault();
+  if (!shown || !(event.key in ARROWS) || event.altKey || event.metaKey) return;
+  event.preventDefault();
+  cells[cells.includes(document.activeElement) ? neighbour(ARROWS[event.key]) : cursor].focus();
+});
+// A mouse gives no button the focus: Space would press it again.
+document.addEventListener("mousedown", (event) => {
+  usesKeyboard = false;
+  if (!event.target.closest("button")) return;
+  event.preventDefault();
+  document.activeElement.blur();
+});
 
 async function load() {
   board = await (await fetch("/board")).json();
-  document.title = byId("title").textContent = board.name;
-  byId("rules").textContent = board.rules;
   const [width, height] = ["x", "y"].map((axis) => Math.max(...board.cells.map((c) => c[axis])) + 1);
-  byId("board").style.aspectRatio = width / height;
-  cells = board.cells.map(({ name, x, y }) => {
-    const cell = document.createElement("button");
-    cell.title = cell.dataset.cell = name;
-    cell.style.width = `${100 / width}%`;
-    cell.style.left = `${(100 * x) / width}%`;
-    cell.style.top = `${(100 * y) / height}%`;
-    return cell;
-  });
+  byId("board").style.setProperty("--shape", width / height);
+  cursor = Math.floor(board.cells.length / 2);
+  cells = board.cells.map((cell, at) => makeCell(cell, at, width, height));
   byId("board").append(...cells);
+  byId("language").onclick = () => {
+    keep({ language: (language = otherLanguage()) });
+    show();
+  };
+  byId("leave").onclick = () => {
+    shown = since = null;
+    sessionStorage.setItem("evalkit", JSON.stringify({ language }));
+    location.reload();
+  };
+  byId("join").onsubmit = (event) => {
+    event.preventDefault();
+    send({ pseudonym: byId("pseudonym").value, code: byId("code").value, join: true });
+  };
+  if (kept.pseudonym) send({ join: true });
+  show();
 }
 
-const loaded = load();
-byId("join").onsubmit = async (event) => {
-  event.preventDefault();
-  await loaded;
-  send({ pseudonym: byId("pseudonym").value, join: true });
-};
+load();

@@ -1,8 +1,6 @@
 """One participant's games: a policy on one thread, which waits for the page on another."""
 
-import secrets
 import threading
-import time
 from typing import Any
 
 import numpy as np
@@ -26,6 +24,8 @@ class Participant(Policy):
         self._shown: dict[str, Any] | None = None
         self._answer: int | None = None
         self._number = 0
+        #: How long the page says that the last move took.
+        self._seconds = ""
         self.error = ""
 
     def begin(self, games: int) -> None:
@@ -43,7 +43,6 @@ class Participant(Policy):
         if last >= 0:
             self._note("opponent", last)
         legal = {board.action_names[at]: at for at in np.flatnonzero(view.legal[0]).tolist()}
-        began = time.monotonic()
         if (logged := self._journal.next_move) is None:
             moves = [
                 {"name": name, "action": at, "cell": board.cell_of(state, at)}
@@ -53,7 +52,7 @@ class Participant(Policy):
         else:
             # `Journal.note` refuses the stand-in for a logged move that is illegal.
             action = legal.get(logged, next(iter(legal.values())))
-        self._note("player", action, seconds=f"{time.monotonic() - began:.3f}")
+        self._note("player", action, seconds=self._seconds)
         self._state = board.step(state, np.array([action]))
         return np.array([action])
 
@@ -73,21 +72,28 @@ class Participant(Policy):
             )
 
     def fail(self, error: str) -> None:
-        """End the participant, from any thread."""
+        """End the games, from any thread."""
         with self._changed:
             self.error = self.error or error
             self._changed.notify_all()
 
-    def answer(self, stamp: object, action: object) -> None:
+    def answer(self, stamp: object, action: object, seconds: object) -> None:
         """The page's move, or its wish to go on. One meant for an earlier position is dropped."""
+        shown = self.shown()
+        if shown["status"] == "over" and str(stamp).startswith(f"{shown['game'] + 1}."):
+            # The log does not show that the page had gone on to the next game before a restart.
+            self.answer(shown["stamp"], None, None)
+            shown = self.shown()
         with self._changed:
-            if (shown := self._shown) is None or shown["stamp"] != stamp:
+            if shown is not self._shown or shown["stamp"] != stamp:
                 return
             legal = [move["action"] for move in shown["moves"]]
             if shown["status"] == "turn" and not (type(action) is int and action in legal):
                 raise InputError("That move is not legal here.")
             if shown["status"] != "done":
                 self._answer = action if type(action) is int else 0
+                is_timed = isinstance(seconds, int | float) and 0 <= seconds < 1e9
+                self._seconds = f"{seconds:.3f}" if is_timed else ""
                 self._shown = None
                 self._changed.notify_all()
 
@@ -103,7 +109,8 @@ class Participant(Policy):
         board, before, last = self._board, self._state, int(state[0, LAST])
         is_reply = before is not None and before is not state
         shown = {
-            "stamp": secrets.token_hex(8),
+            # The same after a restart, so that the page's next click still counts.
+            "stamp": f"{self._number}.{self._turn}",
             "game": self._number,
             "seat": seat,
             "moves": [],

@@ -11,18 +11,19 @@ from pydantic import Field
 
 from evalkit._agents.boards import NEEDS_A_BOARD
 from evalkit._agents.policy import BuiltInPlayer, Experience, View
-from evalkit._errors import InputError
 from evalkit._games.boards.board import Board
 from evalkit._games.game import Game
-from evalkit._moves.person.journal import Journal
+from evalkit._moves.person.journal import Journal, OtherSeries
 from evalkit._moves.person.participant import Participant
+from evalkit._moves.person.pseudonyms import Refusal
 from evalkit._moves.person.server import PageServer
 from evalkit._settings import Settings
 from evalkit._store.files import digest
+from evalkit._text import message
 
 
 class PersonSettings(Settings):
-    #: 0 for any free one.
+    #: 0 for the last one used, or any free one.
     port: int = Field(default=0, ge=0, le=65535)
     #: For the move logs, from which an interrupted run goes on.
     folder: str = "moves"
@@ -74,18 +75,21 @@ class Person(BuiltInPlayer):
         joined: queue.Queue[Participant] = queue.Queue()
         taken: list[str] = []
 
+        folder = Path(self._settings.folder).expanduser()
+
         def admit(name: str) -> Participant:
             if taken:
-                raise InputError("These games are another participant's. Ask for your address.")
-            folder = Path(self._settings.folder).expanduser()
-            participant = Participant(
-                self._board, Journal(folder, name, self._board.name, "", series[:16])
-            )
+                raise Refusal(message("play.other_participant"))
+            try:
+                journal = Journal(folder, name, self._board.name, "", series[:16])
+            except OtherSeries:
+                raise Refusal(message("play.other_run")) from None
+            participant = Participant(self._board, journal)
             taken.append(name)
             joined.put(participant)
             return participant
 
-        self._server = PageServer(self._board, self._settings.port, admit)
+        self._server = PageServer(self._board, folder, self._settings.port, admit)
         whose = f' ("{self._settings.condition}")' if self._settings.condition else ""
         print(
             f"A participant{whose} can now play at {self._server.url}", file=sys.stderr, flush=True
