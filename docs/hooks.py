@@ -50,5 +50,5 @@ def _content(path: Path) -> bytes | str:
     return f"# {path.relative_to(CHECKOUT).as_posix()}\n" + "".join(
         f"\n## {file.name}\n\n````{file.suffix[1:]}\n{file.read_text(encoding='utf-8')}````\n"
         for file in sources
-        if file == path or file.suffix in (".py", ".toml", ".sh")
+        if file == path or file.suffix in (".py", ".toml", ".sh", ".yml")
     )

@@ -13,7 +13,9 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import TypeVar
 
+from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
+from evalkit._version import VERSION
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -123,7 +125,36 @@ def dask_pool(address: str) -> Iterator[Pool]:
             "Start one with `dask scheduler`, or leave --scheduler out to work on this machine."
         ) from error
     with client:
-        yield Pool(client.get_executor(pure=False), lambda: sum(client.nthreads().values()) or 1)
+        executor = client.get_executor(pure=False)
+        if not client.nthreads():
+            print(f"Waiting for a worker of {address}.", file=sys.stderr)
+        # Tried before any run begins, so that a bad set-up leaves nothing in a ledger.
+        try:
+            version = executor.submit(_version).result()
+        except Exception as error:
+            raise dask_error(error) from error
+        if version != VERSION:
+            raise InputError(
+                f"The workers of {address} have evalkit {version}, and this is {VERSION}. "
+                "Install the same on both."
+            )
+        yield Pool(executor, lambda: sum(client.nthreads().values()) or 1)
+
+
+def _version() -> str:
+    return VERSION
+
+
+def dask_error(error: BaseException) -> InputError:
+    """What Dask said, down to its first cause."""
+    cause = error
+    while cause.__cause__:
+        cause = cause.__cause__
+    said = one_line(f"{type(cause).__name__}: {cause}")[-600:]
+    return InputError(
+        f"Dask could not run evalkit ({said}). The scheduler and every worker need the same "
+        "evalkit as this machine. Put that right and run the command again."
+    )
 
 
 def map_tasks(

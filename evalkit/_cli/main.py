@@ -1,7 +1,10 @@
 """The ``evalkit`` command."""
 
 import importlib
+import io
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -40,6 +43,13 @@ _COMMANDS = {
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        # Redirected output on Windows is in a code page that has no minus sign, and no Chinese.
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        return super().main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

@@ -54,9 +54,10 @@ def run(name: str, index: int | None, out: str | None, **options: Any) -> object
 
 @command
 @click.argument("name")
-def jobs(workspace: Path, name: str) -> object:
+@click.option("--max-array-size", default=1001, show_default=True, help="As SLURM is configured.")
+def jobs(name: str, **options: Any) -> object:
     """List a study's runs by index, for a cluster."""
-    return evalkit.jobs(name, workspace=workspace)
+    return evalkit.jobs(name, **options)
 
 
 @command

@@ -36,6 +36,8 @@ class Order:
     seconds: float | None = None
     #: The workspace, if `root` is a sealed stand-in for it.
     workspace: Path | None = None
+    #: The one GPU that the user's own trainer is to see.
+    gpu: str | None = None
 
 
 class OpenAttempt:
@@ -74,11 +76,11 @@ def output_path(folder: Path, receipt: Receipt) -> Path:
     return folder / f"output.{receipt.number}"
 
 
-def settle(folder: Path) -> list[Receipt]:
+def settle(folder: Path, reason: str = "it was stopped or killed") -> list[Receipt]:
     """The folder's receipts, after ending one whose worker is known to be gone."""
     receipts = read_receipts(folder)
     if receipts and (last := receipts[-1]).outcome == "running":
-        gone = {"outcome": "interrupted", "reason": "it was stopped or killed", "ended": now()}
+        gone = {"outcome": "interrupted", "reason": reason, "ended": now()}
         receipts[-1] = last.model_copy(update=gone)
         receipts[-1].write(last.path(folder))
     return receipts

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -20,10 +21,12 @@ from evalkit._runner.progress import RunProgress, progress_of
 from evalkit._runner.recording import Recorder
 from evalkit._runner.replay import stored_rows
 from evalkit._runner.sealed_tree import code_folder, require_unchanged
+from evalkit._stats.checks import whole
+from evalkit._store.locks import exclusive
 from evalkit._store.receipts import FINAL, read_receipt, read_receipts
 from evalkit._store.rows import values_digest
 from evalkit._store.sealed import Damaged
-from evalkit._store.workspace import exclusive, find_study, running
+from evalkit._store.workspace import find_study, running
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,13 @@ class ListedJob:
     state: str
 
 
+@dataclass(frozen=True)
+class ArrayJob:
+    #: What to add to an index of `array` to get the run's.
+    offset: int
+    array: str
+
+
 @dataclass(frozen=True, repr=False)
 class JobList(Printed):
     """The runs that a study needs now. Spares and later looks join once they are needed."""
@@ -44,6 +54,8 @@ class JobList(Printed):
     jobs: tuple[ListedJob, ...]
     #: The pending indices, as SLURM's ``--array`` takes them.
     array: str
+    #: The same as arrays that stay below SLURM's MaxArraySize.
+    arrays: tuple[ArrayJob, ...]
 
     def _records(self) -> list[dict[str, Any]]:
         return [asdict(job) for job in self.jobs]
@@ -51,7 +63,10 @@ class JobList(Printed):
     def _text(self) -> list[Block]:
         rows = [(job.index, job.arm, job.seed, job.task, job.state) for job in self.jobs]
         table = Table(("Index", "Arm", "Seed", "Task", "State"), rows, "rlr")
-        return [table, f"Pending: {self.array or 'none'}"]
+        lines = [f"Pending: {self.array or 'none'}"]
+        if any(part.offset for part in self.arrays):
+            lines += [f"  --array={part.array} with offset {part.offset}" for part in self.arrays]
+        return [table, "\n".join(lines)]
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +89,7 @@ class JobResult(Printed):
         return f"Job {self.index} of {self.name}: {self.outcome}{why}. To record it: {then}"
 
 
-def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
+def jobs(name: str | Path, *, workspace: str | Path = ".", max_array_size: int = 1001) -> JobList:
     """List a study's runs by index, for `run_job` or a cluster's array job.
 
     Parameters
@@ -83,11 +98,14 @@ def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
         The study's name.
     workspace
         The folder that holds ``prereg/`` and ``results/``.
+    max_array_size
+        SLURM's MaxArraySize: an array's indices must be below it.
 
     Returns
     -------
     JobList
         The `jobs` that the study needs now, and in `array` the pending indices as SLURM takes them.
+        `arrays` has them in parts that SLURM accepts, each an `array` and an `offset` to add.
 
     Examples
     --------
@@ -97,18 +115,27 @@ def jobs(name: str | Path, *, workspace: str | Path = ".") -> JobList:
     """
     study = audit(workspace, name, results=False).passed()
     sample = study.sample()
-    spans: list[list[int]] = []
-    for job in sample.pending:
-        if spans and spans[-1][-1] == job.index - 1:
-            spans[-1][1:] = [job.index]
-        else:
-            spans.append([job.index])
+    pending, size = [job.index for job in sample.pending], whole(max_array_size, "max_array_size")
+    arrays = (
+        ArrayJob(block * size, _spans(index % size for index in indices))
+        for block, indices in groupby(pending, lambda index: index // size)
+    )
     listed = (
         ListedJob(job.index, job.arm, job.seed, job.task, study.outcome(job.key) or "pending")
         for job in sample.jobs
     )
-    array = ",".join("-".join(map(str, span)) for span in spans)
-    return JobList(study.name, tuple(listed), array)
+    return JobList(study.name, tuple(listed), _spans(pending), tuple(arrays))
+
+
+def _spans(indices: Iterable[int]) -> str:
+    """Like ``0-3,7``."""
+    spans: list[list[int]] = []
+    for index in indices:
+        if spans and spans[-1][-1] == index - 1:
+            spans[-1][1:] = [index]
+        else:
+            spans.append([index])
+    return ",".join("-".join(map(str, span)) for span in spans)
 
 
 def run_job(

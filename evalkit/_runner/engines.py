@@ -4,12 +4,13 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._runner.attempts import Order, begin, settle
+from evalkit._runner.launching import Gpus
 from evalkit._runner.remote import work_remotely
 from evalkit._runner.worker import require_ready, work
 from evalkit._store.receipts import Receipt
@@ -41,11 +42,18 @@ def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[En
         threads = stack.enter_context(ThreadPoolExecutor(_MOST_AT_ONCE))
         stack.callback(stop.set)
         if cluster is None:
-            yield Engine(lambda order: threads.submit(work, order, stop), lambda: width)
+            gpus = Gpus()
+
+            def on_one_gpu(order: Order) -> None:
+                with gpus.one() as gpu:
+                    work(replace(order, gpu=gpu if width > 1 else None), stop)
+
+            yield Engine(lambda order: threads.submit(on_one_gpu, order), lambda: width)
         else:
             yield Engine(
                 lambda order: threads.submit(work_remotely, cluster.executor, order, stop),
-                lambda: min(jobs or cluster.width(), _MOST_AT_ONCE),
+                # An adaptive cluster grows only if it has more tasks than workers.
+                lambda: min(jobs or 2 * cluster.width(), _MOST_AT_ONCE),
             )
 
 

@@ -18,13 +18,19 @@ _GAME_LIBRARIES = {"rlcard": "rlcard", "pettingzoo": "pettingzoo", "openspiel": 
 
 
 @cache
-def gpu() -> dict[str, str]:
-    """NVIDIA's cards and driver, if the machine has any."""
-    query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
+def ask_nvidia(fields: str) -> list[str]:
+    """A line for each of the machine's NVIDIA cards."""
+    query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     with suppress(OSError, subprocess.SubprocessError):
-        lines = subprocess.run(query, capture_output=True, check=True, text=True, timeout=30).stdout
-        return {"gpu": "; ".join(sorted(set(lines.strip().splitlines())))}
-    return {}
+        done = subprocess.run(query, capture_output=True, check=True, text=True, timeout=30)
+        return done.stdout.strip().splitlines()
+    return []
+
+
+def gpu() -> dict[str, str]:
+    """The cards and their driver, if the machine has any."""
+    cards = ask_nvidia("name,driver_version")
+    return {"gpu": "; ".join(sorted(set(cards)))} if cards else {}
 
 
 def game_library(game: str | None, packages: Mapping[str, str]) -> dict[str, str]:

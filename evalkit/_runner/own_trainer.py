@@ -24,6 +24,7 @@ from evalkit._readers.runs import onto_grid, read_run
 from evalkit._runner import watchdog
 from evalkit._runner.attempts import OpenAttempt, Order, output_path
 from evalkit._runner.environment import trainer_packages
+from evalkit._runner.launching import located
 from evalkit._runner.sealed_tree import redirected
 from evalkit._store.receipts import Outcome
 from evalkit._store.rows import Row
@@ -53,9 +54,10 @@ def run_own(
     assert recipe.own is not None
     out.mkdir(exist_ok=True)
     command = command_line(recipe, job, str(out))
-    # Last on the path, so that "python" is found even where no environment was activated.
-    path = os.pathsep.join([os.environ.get("PATH", os.defpath), str(Path(sys.executable).parent)])
+    command[0], path = located(command[0])
     environment = os.environ | {"PATH": path}
+    if order.gpu is not None:
+        environment["CUDA_VISIBLE_DEVICES"] = order.gpu
     packages = trainer_packages(command[0], order.workspace or order.root, environment)
     if order.workspace:
         command, more = redirected(command, order.lock, order.workspace, order.root)

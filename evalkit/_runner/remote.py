@@ -7,17 +7,17 @@ import subprocess
 import sys
 import tempfile
 import threading
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.lock import Job, Lock
-from evalkit._runner.attempts import Order
+from evalkit._runner.attempts import Order, settle
 from evalkit._runner.worker import work
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
-from evalkit._workers import ONE_THREAD, die_with_parent
+from evalkit._workers import ONE_THREAD, dask_error, die_with_parent
 
 #: Checkpoints come home about this often, which bounds what a lost worker costs.
 SEGMENT_SECONDS = 60.0
@@ -34,6 +34,8 @@ class Payload:
 
 def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> None:
     """Send the order out in segments until its attempts end, or a worker is lost."""
+    from distributed import KilledWorker
+
     while not stop.is_set():
         jobs = [
             job
@@ -50,9 +52,15 @@ def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> No
             files = future.result()
         except EvalkitError:
             raise
-        except Exception:
-            return  # Dask gave the task up. The attempt is logged as interrupted, and retried.
+        except (KilledWorker, CancelledError):
+            files = {}
+        except Exception as error:
+            for job in jobs:
+                settle(order.folder / job.key, f"Dask could not run it ({type(error).__name__})")
+            raise dask_error(error) from error
         if not files:
+            for job in jobs:
+                settle(order.folder / job.key, "its Dask worker was lost")
             return
         # Receipts last, so that one never names a file that is not there yet.
         for name in sorted(files, key=lambda name: Path(name).name.startswith("receipt.")):
@@ -103,9 +111,9 @@ def _open_payload(payload: Payload) -> dict[str, bytes]:
             (folder / name).chmod(0o700)  # a pinned script may be the command
         # A process of its own has one thread, and no module left over from another study.
         command = [sys.executable, "-m", __name__, scratch, str(os.getpid())]
-        done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, text=True)
+        done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True)
         if done.returncode > 0:
-            raise InputError(f"On a worker: {done.stderr.strip()[-2000:]}")
+            raise InputError(f"On a worker: {done.stderr.decode(errors='replace').strip()[-2000:]}")
         runs = folder / "runs"
         found = {p.relative_to(runs).as_posix(): p for p in runs.rglob("*") if p.is_file()}
         return _read_all(found) if done.returncode == 0 else {}

@@ -4,10 +4,25 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+#: Seconds between tries. Only Windows refuses a file for a moment, while another process uses it.
+_PAUSES = [0.005 * 2**n for n in range(10)] if os.name == "nt" else []
+
+
+def when_free(action: Callable[[], T]) -> T:
+    """Read or replace a file that another process may be replacing or reading."""
+    for pause in _PAUSES:
+        with suppress(PermissionError):
+            return action()
+        time.sleep(pause)
+    return action()
 
 
 @contextmanager
@@ -19,7 +34,7 @@ def replacing(path: Path) -> Iterator[Path]:
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
-        scratch.replace(path)
+        when_free(lambda: scratch.replace(path))
     finally:
         scratch.unlink(missing_ok=True)
 

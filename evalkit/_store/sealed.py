@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit._errors import InputError
-from evalkit._store.files import digest
+from evalkit._store.files import digest, when_free
 
 Record = dict[str, Any]
 
@@ -84,7 +84,7 @@ def require_known(version: int, newest: int, place: str) -> None:
 def read_limited(path: Path) -> bytes:
     if path.stat().st_size > _LARGEST:
         raise InputError(f"{path} is over the limit of {_LARGEST >> 20} MiB for this kind of file.")
-    return path.read_bytes()
+    return when_free(path.read_bytes)
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Record:

@@ -1,16 +1,14 @@
 """Where a workspace keeps things."""
 
 import re
-import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from evalkit._errors import InputError, choices
 from evalkit._store.files import write_atomically
+from evalkit._store.locks import exclusive
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _LEDGER, _LOCK = ".ledger.jsonl", ".lock.json"
@@ -128,23 +126,6 @@ def merge_by_union(folder: Path, pattern: str) -> None:
     before = path.read_bytes().splitlines() if path.exists() else []
     if line not in before:
         write_atomically(path, b"\n".join([*before, line, b""]))
-
-
-@contextmanager
-def exclusive(path: Path, waiting: str | None = None) -> Iterator[None]:
-    """Hold a lock that the system frees if this process is killed."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(path, is_singleton=True)
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        if waiting:
-            print(waiting, file=sys.stderr)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager
