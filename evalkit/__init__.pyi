@@ -25,6 +25,7 @@ from ._api.combine import combine as combine
 from ._api.compare import compare as compare
 from ._api.demo import demo as demo
 from ._api.export import export as export
+from ._api.load import load as load
 from ._api.moves import moves as moves
 from ._api.play import play as play
 from ._api.power import power as power
@@ -69,6 +70,8 @@ from ._measures.measure import Measure as Measure
 from ._measures.measure import Occasion as Occasion
 from ._moves.decisions import Decisions as Decisions
 from ._moves.measure import MoveMeasure as MoveMeasure
+from ._readers.formats import Log as Log
+from ._readers.formats import LogFormat as LogFormat
 from ._report.figures import figures as figures
 from ._report.write import report as report
 from ._runner.cluster import ingest as ingest

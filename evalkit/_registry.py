@@ -41,7 +41,8 @@ class Registry(Generic[T]):
     @cached_property
     def _paths(self) -> dict[str, str]:
         paths = dict(self._built_in)
-        for point in entry_points(group=f"evalkit.{self._plural}") if self._plug_ins else ():
+        group = f"evalkit.{self._plural.replace(' ', '_')}"
+        for point in entry_points(group=group) if self._plug_ins else ():
             if paths.setdefault(point.name, point.value) != point.value:
                 raise InputError(
                     f'The {self._singular} "{point.name}" is defined twice, by '

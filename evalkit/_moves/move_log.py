@@ -21,8 +21,9 @@ from evalkit._games.game import NOBODY, State, Valued
 from evalkit._games.registry import get_game
 from evalkit._moves.histories import Games, History
 from evalkit._moves.person.journal import FORMAT
+from evalkit._readers.files import open_table, sniff
 from evalkit._readers.roles import Roles, folded
-from evalkit._readers.tables import RawTable, open_table, sniff
+from evalkit._readers.tables import RawTable
 from evalkit._text import Message, message
 
 MOST_GAMES = 20_000

@@ -1,13 +1,17 @@
-"""NumPy's npz archives, read without unpickling anything."""
+"""NumPy's npy files and npz archives, read without unpickling anything."""
 
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
 from evalkit._errors import InputError
-from evalkit._readers.tables import sniff
+from evalkit._readers.files import sniff
+from evalkit._readers.tables import refuse_too_many
+
+_UNREADABLE = (ValueError, TypeError, EOFError, MemoryError, TokenError)
 
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
@@ -16,7 +20,20 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     try:
         with np.load(path, allow_pickle=False) as archive:
             return {name: np.asarray(archive[name], dtype=np.float64) for name in archive.files}
-    except (ValueError, TypeError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except (*_UNREADABLE, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path}: the archive must hold arrays of numbers, with nothing pickled ({error})."
+        ) from None
+
+
+def read_array(path: Path) -> np.ndarray:
+    try:
+        mapped = np.load(path, mmap_mode="r", allow_pickle=False)
+        refuse_too_many(mapped.size, path)
+        return np.array(mapped, dtype=np.float64)
+    except InputError:
+        raise
+    except _UNREADABLE as error:
+        raise InputError(
+            f"{path}: the file must hold a whole array of numbers, with nothing pickled ({error})."
         ) from None

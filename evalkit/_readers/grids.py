@@ -25,7 +25,7 @@ def on_one_grid(runs: Runs, reading: Reading) -> Runs:
     """
     every = reading.every
     if every is None and not runs.irregular:
-        return runs
+        return _as_logged(runs) if runs.step_unit else runs
     if runs.step_unit is None:
         raise InputError("These results have no steps. If a column has them, give --step-column.")
     if every is not None and (not isinstance(every, int | np.integer) or every < 1):
@@ -46,6 +46,38 @@ def on_one_grid(runs: Runs, reading: Reading) -> Runs:
     )
     placed = pd.concat(parts, ignore_index=True)[list(runs.rows.columns)]
     return replace(runs, rows=placed, irregular=False, notes=(*runs.notes, note))
+
+
+def _as_logged(runs: Runs) -> Runs:
+    """Runs that share their checkpoints, but for a first one that only some of them have."""
+    rows, keys = runs.rows, ["task", "measure"]
+    last = rows.groupby(_CURVE)["step"].transform("max") == rows["step"]
+    diverged = (last & ~np.isfinite(rows["value"])).groupby([rows[k] for k in _CURVE])
+    whole = rows[~diverged.transform("any")]
+    having = whole.groupby([*keys, "step"])["step"].transform("size")
+    of_all = last[whole.index].groupby([whole[key] for key in keys]).transform("sum")
+    if (having == of_all).all():
+        return runs
+    is_first = whole["step"] == whole.groupby(keys)["step"].transform("min")
+    odd, starts = whole[having < of_all], whole[(having < of_all) & is_first]
+    if len(starts) == len(odd):
+        early = rows.merge(starts[[*keys, "step"]].drop_duplicates(), how="left", indicator=True)
+        note = message("reading.first_step", step=int(starts["step"].iloc[0]))
+        kept = rows[(early["_merge"] == "left_only").to_numpy()]
+        return replace(runs, rows=kept, notes=(*runs.notes, note))
+    one = odd.loc[odd["step"].idxmax()]
+    alike = whole[(whole[keys] == one[keys]).all(axis=1)]
+    lacking = alike[~alike.groupby(RUN)["step"].transform(lambda s: s.eq(one["step"]).any())]
+    other = lacking.loc[(lacking["step"] - one["step"]).abs().idxmin()]
+    shared = np.setdiff1d(whole["step"][having == of_all], 0)
+    every = int(whole.groupby(_CURVE)["step"].diff().fillna(whole["step"]).max())
+    is_exact = len(shared) and not (shared % every).any()
+    raise InputError(
+        f"{place_of(other)}: the runs have different checkpoints: {describe_run(one)} has step "
+        f"{one['step']} and {describe_run(other)} does not. --every {every}"
+        f"{' --rule exact' if is_exact else ''} puts them on one grid, as far as the shortest run "
+        "goes. If that run diverged, end it with a NaN instead."
+    )
 
 
 def _span(numbers: list[int]) -> str:

@@ -5,9 +5,9 @@ from pathlib import Path
 import pandas as pd
 
 from evalkit._errors import InputError
-from evalkit._readers.layouts import ROLES
+from evalkit._readers.files import open_table
 from evalkit._readers.roles import Roles
-from evalkit._readers.tables import open_table
+from evalkit._readers.vocabulary import ROLES
 
 _REFERENCES = Roles(
     {

@@ -16,8 +16,8 @@ CURVE = [*RUN, "step", "measure", "value"]
 class Runs:
     """The runs of the arms that were asked for."""
 
-    #: The columns of `CURVE`; `blank`, true where a NaN stands for an empty cell; and what
-    #: `place_of` needs.
+    #: The columns of `CURVE`; `blank`, true where a NaN stands for an empty cell; and the
+    #: `file` and `line` for `place_of`.
     rows: pd.DataFrame
     #: The paths that were given. Empty for results in memory.
     paths: tuple[str, ...] = ()
@@ -39,7 +39,7 @@ class Runs:
 
 def place_of(row: Mapping[str, Any] | pd.Series) -> str:
     """The file and line that one of `Runs.rows` came from."""
-    return row["place"]
+    return f"{row['file']}:{row['line']}" if row["line"] else row["file"]
 
 
 def describe_run(run: Mapping[str, Any] | pd.Series) -> str:

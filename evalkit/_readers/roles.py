@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from evalkit._errors import InputError, choices, quoted
 
@@ -19,9 +19,16 @@ def matching(names: Iterable[str], present: Iterable[str]) -> list[str]:
     return [name for name in present if folded(name) in wanted]
 
 
+def leaf(name: str) -> str:
+    """A name without the group that a tracker files it under: "seed" for "params.seed"."""
+    return folded(re.sub(r"(?i)^(.*[./](?=.)|(param|config)_)", "", name))
+
+
 def as_spelt(name: str, present: Collection[str], what: str, source: str) -> str:
     """`name` as the data spell it. `what` says what it names, such as a column or an arm."""
     found = [name] if name in present else matching([name], present)
+    if what in ("column", "measure"):
+        found = found or [other for other in present if leaf(other) == folded(name)]
     if len(found) != 1:
         valid = choices(name, list(present)[:40], f"{what}s")
         raise InputError(f'{source}: there is no {what} "{name}". {valid}')
@@ -34,6 +41,8 @@ class Roles:
 
     #: What people call each role's column. Two columns for one role are ambiguous.
     names: Mapping[str, Sequence[str]]
+    #: Expressions for the last part of a name, tried in turn for a role that `names` leaves open.
+    otherwise: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: The flag that names the column of ``{role}``. Without one, the column must be renamed.
     flag: str = ""
     required: Sequence[str] = ()
@@ -47,6 +56,17 @@ class Roles:
     @property
     def known(self) -> list[str]:
         return [name for names in self.names.values() for name in names]
+
+    def candidates(self, role: str, present: Collection[str]) -> list[str]:
+        """The columns with the best claim to a role."""
+        names = self.names[role]
+        found = matching(names, present)
+        for name in names if role in self.ranked else [role] * self.own_name_wins:
+            if preferred := matching([name], found):
+                return [name] if name in preferred else preferred
+        for expression in self.otherwise.get(role, ()):
+            found = found or [name for name in present if re.fullmatch(expression, leaf(name))]
+        return found[:1] if role in self.ranked and not matching(names, found) else found
 
     def assign(
         self,
@@ -67,12 +87,7 @@ class Roles:
         used = {*columns.values(), *taken}
         free = [column for column in present if column not in used]
         for role in (role for role in self.names if role not in given):
-            names = self.names[role]
-            found = matching(names, free)
-            for name in names if role in self.ranked else [role] * self.own_name_wins:
-                if preferred := matching([name], found):
-                    found = [name] if name in preferred else preferred
-                    break
+            found = self.candidates(role, [c for c in free if c not in columns.values()])
             if len(found) > 1:
                 raise InputError(
                     f"{source}: {quoted(found, 'or')} could be the {role}. "

@@ -1,6 +1,8 @@
 """The output of a user's own trainer: finding it, and putting it on the plan's grid of steps."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
 from typing import get_args
@@ -11,48 +13,103 @@ import pandas as pd
 from evalkit._errors import InputError, choices, quoted
 from evalkit._readers.curves import mean_by
 from evalkit._readers.formats import LOG_FORMATS, GridRule, Log, LogFormat
+from evalkit._readers.roles import as_spelt
+
+_COLUMNS = {"step": np.int64, "measure": str, "value": np.float64}
 
 
-def read_run(folder: Path, name: str, path: str | None = None) -> pd.DataFrame:
+def read_run(
+    folder: Path,
+    name: str,
+    path: str | None = None,
+    *,
+    measures: Sequence[str] = (),
+    columns: Mapping[str, str] | None = None,
+) -> pd.DataFrame:
     """The run logged in `folder` in the format `name`, as rows of step, measure and value.
 
-    `path` is a file, a folder or a glob within `folder`. A blank cell is a step that was not
-    logged and has no row; NaN and infinity are kept, as they mean that the run diverged.
-    Stable-Baselines3's logs give the measures "reward" and "length", and RLCard's "reward".
+    `path` is a file, a folder or a glob within `folder`. `measures` are those that the plan needs,
+    and `columns` names the column that has a role. A blank cell is a step that was not logged and
+    has no row; NaN and infinity are kept, as they mean that the run diverged.
     """
     if path is not None and (PurePath(path).anchor or ".." in PurePath(path).parts):
         raise InputError(f'The path "{path}" leaves the run\'s folder. Give one within it.')
-    format, named = LOG_FORMATS[name], folder / (path or "")
-    files: set[Path] = set()
+    format, named, columns = LOG_FORMATS[name], folder / (path or ""), columns or {}
+    found: set[Path] = set()
     for match in [named] if named.exists() or not path else folder.glob(path):
-        files.update([match] if match.is_file() else log_files(match, format, nearest=True))
-    if not files:
+        logs = [match] if match.is_file() else [f for f in files_under(match) if is_log(f, format)]
+        found.update([file for file in logs if file.parent == match] or logs)
+    if not (files := sorted(found)):
         wanted = f'"{path}"' if path and not named.is_dir() else quoted(format.patterns, "or")
         raise InputError(f"{named if named.is_dir() else folder}: the run did not write {wanted}.")
-    return read_log(sorted(files), format).rows
+    if format.read is None:
+        from evalkit._readers.logs.table import read_table
+
+        format = replace(format, read=lambda own, asked: [read_table(own[0], asked, columns)])
+        axis = None
+    elif columns.keys() - {"step"}:
+        raise InputError(f'Logs in the format "{name}" have no columns. Only "step" can be named.')
+    else:
+        axis = columns.get("step")
+    asked = [*measures, *filter(None, [axis])]
+    groups = [files] if format.one_run else [[file] for file in files]
+    runs = [log for own in groups for log in read_logs(own, format, asked)]
+    if len(runs) != 1 or runs[0].rows.empty:
+        problem = (
+            f"{len(runs)} runs were logged, not one" if len(runs) > 1 else "no numbers were logged"
+        )
+        raise InputError(f"{files[0]}: {problem}.")
+    return on_axis(runs[0].rows, axis, measures, str(files[0])) if axis else runs[0].rows
 
 
-def read_log(files: Sequence[Path], format: LogFormat) -> Log:
-    """The run that these files together record, sorted by measure and step."""
+def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str]) -> list[Log]:
+    """The runs that these files together record, each sorted by measure and step."""
+    assert format.read is not None
     if len(files) > 1 and not format.several_files:
         raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
-    rows, unit = format.read(files)
-    if rows.empty:
-        raise InputError(f"{files[0]}: no numbers were logged.")
-    rows = rows.astype({"step": np.int64, "measure": str, "value": np.float64})
-    return Log(rows.sort_values(["measure", "step"], ignore_index=True), unit)
+    logs = []
+    for log in format.read(files, measures):
+        rows = log.rows[list(_COLUMNS)].astype(_COLUMNS)
+        logs.append(replace(log, rows=rows.sort_values(["measure", "step"], ignore_index=True)))
+    return logs
 
 
-def log_files(folder: Path, format: LogFormat, *, nearest: bool = False) -> list[Path]:
-    """A format's files at any depth; with `nearest`, only `folder`'s own if it has any."""
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if any(fnmatch(file.name.lower(), pattern) for pattern in format.patterns)
-        and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-        and file.is_file()
-    )
-    return [file for file in files if nearest and file.parent == folder] or files
+def on_axis(rows: pd.DataFrame, axis: str, measures: Sequence[str], source: str) -> pd.DataFrame:
+    """The `measures`, at the steps that another measure gives."""
+    name = as_spelt(axis, sorted({"step", *rows["measure"]}), "measure", source)
+    if not (rows["measure"] == name).any():
+        return rows
+    kept = rows[rows["measure"].isin(measures)]
+    steps = kept["step"].map(rows[rows["measure"] == name].set_index("step")["value"])
+    if not (is_whole := (steps % 1 == 0)).all():
+        raise InputError(
+            f'{source}: "{name}" is not logged as a whole number at step '
+            f"{kept['step'][~is_whole].iloc[0]}, so it cannot count the steps."
+        )
+    return kept.assign(step=steps.astype(np.int64))
+
+
+def files_under(folder: Path) -> list[Path]:
+    """The files at any depth, but for hidden ones and the artifacts of MLflow's runs."""
+    found = []
+    for here, folders, files in os.walk(folder):
+        skipped = (
+            {"artifacts", "mlartifacts"}
+            if "meta.yaml" in files or "mlruns" in Path(here).parts[-3:]
+            else ()
+        )
+        folders[:] = [name for name in folders if name[0] != "." and name not in skipped]
+        found += [Path(here, name) for name in files if not name.startswith((".", "~$"))]
+    return sorted(file for file in found if file.is_file())
+
+
+def is_log(file: Path, format: LogFormat) -> bool:
+    """A table that was gzipped counts only if it is not there as it was too."""
+    name = file.name.lower()
+    if name.endswith(".gz") and not file.with_suffix("").exists():
+        name = name.removesuffix(".gz")
+    is_named = any(fnmatch(name, pattern) for pattern in format.patterns)
+    return is_named and (format.beside is None or file.with_name(format.beside).is_file())
 
 
 def onto_grid(rows: pd.DataFrame, steps: Iterable[int], rule: GridRule) -> pd.DataFrame:

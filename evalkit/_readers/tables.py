@@ -1,29 +1,26 @@
-"""A table from a file or a DataFrame. Cells stay as written until a column is asked for."""
+"""A table's cells, which stay as written until a column is asked for."""
 
-import json
+import re
 import statistics
 import unicodedata
-import warnings
-import zipfile
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from functools import cached_property
-from pathlib import Path
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalkit._errors import InputError, choices, quoted
-from evalkit._readers.delimited import SAMPLE_ROWS, Row, read_text, split_rows
+from evalkit._errors import InputError
+from evalkit._readers.delimited import SAMPLE_ROWS, Row
 from evalkit._readers.numerals import is_number, marks_shown, plain
 from evalkit._readers.roles import as_spelt, folded, matching
 
-#: Text and workbooks are read cell by cell, and take some ten times their size in memory.
-MOST_BYTES = 200_000_000
 MOST_CELLS = 100_000_000
+_TRUTHS = {"true": "1", "false": "0"}
+_MEAN_AND_SPREAD = re.compile(r"\$?[-−+]?[\d.,e+-]+%?\s*\$?(±|\+/?-|\\pm|\()\$?\s*±?\s*[\d.].*")
 
 
 @dataclass(frozen=True)
@@ -31,18 +28,31 @@ class RawTable:
     source: str
     #: Each column's cells, masked where they are blank.
     columns: dict[str, np.ma.MaskedArray]
-    #: Each row's line in the file, or its number from 1.
+    #: Each row's line in the file, or its number from 1; 0 where it has neither.
     lines: NDArray[np.int64]
     separator: str = ""
     #: "." or ",", if the user has said which.
     decimal: str | None = None
 
-    def where(self, row: int | np.integer) -> str:
-        return f"{self.source}:{self.lines[row]}"
+    #: Whether it was a DataFrame, which has only NaN for an empty cell.
+    from_pandas: bool = False
 
-    def take(self, rows: NDArray[np.bool_]) -> "RawTable":
+    def where(self, row: int | np.integer) -> str:
+        return f"{self.source}:{self.lines[row]}" if self.lines[row] else self.source
+
+    def take(self, rows: NDArray[Any]) -> "RawTable":
+        """The rows that a mask or a list of positions picks."""
+        if rows.dtype == bool and rows.all():
+            return self
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
+
+    def adding(self, columns: Mapping[str, Any]) -> "RawTable":
+        added = {name: np.ma.asarray(cells) for name, cells in columns.items()}
+        return replace(self, columns=self.columns | added)
+
+    def without(self, names: Collection[str]) -> "RawTable":
+        return replace(self, columns={k: v for k, v in self.columns.items() if k not in names})
 
     def matching(self, names: Iterable[str]) -> list[str]:
         """The columns that go by any of these names."""
@@ -55,19 +65,52 @@ class RawTable:
     def blank(self, column: str) -> NDArray[np.bool_]:
         return np.ma.getmaskarray(self.columns[column])
 
+    def sample(self, column: str) -> list[Any]:
+        """The first cells that are not blank."""
+        cells = self.columns[column]
+        first = cells[: 10 * SAMPLE_ROWS].compressed()
+        return (first if len(first) else cells.compressed())[:SAMPLE_ROWS].tolist()
+
     def has_numbers(self, column: str) -> bool:
-        return any(map(is_number, self.columns[column].compressed()[:SAMPLE_ROWS].tolist()))
+        return any(map(is_number, self.sample(column)))
+
+    def has_truths(self, column: str) -> bool:
+        """Whether the column holds True and False, which `numbers` reads as 1 and 0."""
+        cells = self.sample(column)
+        return bool(cells) and all(str(cell).lower() in _TRUTHS for cell in cells)
+
+    def coded(self, column: str) -> pd.Categorical:
+        """The cells as text, with each distinct one stored once; "" where blank."""
+        if column not in self._coded:
+            cells = self.columns[column].data
+            try:
+                codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+            except TypeError:  # Lists and objects cannot be hashed.
+                codes, distinct = pd.factorize(np.array([*map(str, cells)], dtype=object))
+            texts = [_clean(str(cell)) for cell in distinct]
+            if (blank := self.blank(column)).any():
+                codes[blank] = len(texts)
+                codes, used = pd.factorize(codes)
+                texts = [*np.array([*texts, ""], dtype=object)[used]]
+            merged, names = pd.factorize(np.array(texts, dtype=object))
+            self._coded[column] = pd.Categorical.from_codes(
+                merged.astype(np.min_scalar_type(-len(names) - 1))[codes],
+                pd.Index(names, dtype=object),
+            )
+        return self._coded[column]
+
+    @cached_property
+    def _coded(self) -> dict[str, pd.Categorical]:
+        return {}
 
     def texts(self, column: str) -> NDArray[np.object_]:
         """The cells as text; "" where blank."""
-        cells = pd.Series(self.columns[column].data, dtype=object).where(~self.blank(column), "")
-        codes, distinct = pd.factorize(cells.map(str))
-        return np.array([_clean(text) for text in distinct], dtype=object)[codes]
+        return np.asarray(self.coded(column), dtype=object)
 
-    def labels(self, column: str) -> NDArray[np.object_]:
+    def names(self, column: str) -> pd.Categorical:
         """The cells as names. A blank, or two spellings of what looks like one name, is refused."""
-        texts, seen = self.texts(column), dict[str, str]()
-        for text in pd.unique(texts):
+        texts, seen = self.coded(column), dict[str, str]()
+        for text in texts.categories:
             twin = seen.setdefault(unicodedata.normalize("NFKC", text).casefold().rstrip("."), text)
             if not text or twin != text:
                 problem = f'has "{text}", and also "{twin}". Spell them alike or tell them apart.'
@@ -77,14 +120,22 @@ class RawTable:
                 )
         return texts
 
+    def labels(self, column: str) -> NDArray[np.object_]:
+        """`names`, as an array."""
+        return np.asarray(self.names(column), dtype=object)
+
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The cells as floats; NaN where blank."""
+        if (cells := self.columns[column]).dtype.kind in "biuf":
+            return cells.astype(np.float64).filled(np.nan)
         values = np.full(len(self.lines), np.nan)
         values[~self.blank(column)] = np.array(self._plain(column), dtype=np.float64)
         return values
 
     def integers(self, column: str) -> NDArray[np.int64]:
         """The cells as whole numbers. A blank is refused."""
+        if self.columns[column].dtype == np.int64 and not self.blank(column).any():
+            return self.columns[column].data
         values = self.numbers(column)
         wrong = ~(np.abs(values) < 2.0**63) | (values != np.floor(values))
         if wrong.any():
@@ -117,8 +168,9 @@ class RawTable:
         )
 
     def _written(self, column: str) -> list[str]:
-        cells = self.columns[column].compressed()
-        return [cell for cell in cells if isinstance(cell, str)] if cells.dtype == object else []
+        if (cells := self.columns[column]).dtype != object:
+            return []
+        return list(dict.fromkeys(cell for cell in cells.compressed() if isinstance(cell, str)))
 
     @cached_property
     def _has_commas(self) -> bool:
@@ -140,8 +192,9 @@ class RawTable:
                 return cells
             except (ValueError, TypeError, OverflowError):
                 pass
+        read = cache(lambda text, mark: _TRUTHS.get(text.lower()) or plain(text, mark))
         for i, cell in enumerate(cells):
-            cells[i] = plain(cell, mark) if isinstance(cell, str) else plain(str(cell), ".")
+            cells[i] = read(str(cell), mark if isinstance(cell, str) else ".")
             if cells[i] is None:
                 raise self._unreadable(column, np.flatnonzero(~self.blank(column))[i], "a number")
         return cells
@@ -149,54 +202,16 @@ class RawTable:
     def _unreadable(self, column: str, row: int, wanted: str) -> InputError:
         text = self.texts(column)[row]
         found = f'has "{text[:60]}"' if text else "is blank"
+        if _MEAN_AND_SPREAD.fullmatch(text):
+            return InputError(
+                f'{self.where(row)}: "{text[:60]}" is a summary of several runs, a mean and a '
+                "spread. A test needs the per-seed scores: give a row for each run. Do not keep "
+                "the means alone, as they are not runs."
+            )
         return InputError(
             f'{self.where(row)}: the column "{column}" {found}, where {wanted} belongs. '
             "Correct the cell, or remove the row if it is not data."
         )
-
-
-def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = None) -> RawTable:
-    """The table in a file. `expect` has column names that mark the header, below any title."""
-    kind = sniff(path)
-    if kind == "parquet":
-        table = _parquet(path)
-    elif kind == "zip":
-        table = _workbook(path, expect, sheet)
-    elif (text := read_text(path)).lstrip().startswith(
-        ("{", "[{", "[\n")
-    ) or path.suffix.lower() in (".jsonl", ".ndjson"):
-        table = _records(text, path)
-    else:
-        rows, separator = split_rows(text, path)
-        table = replace(from_rows(rows, str(path), expect), separator=separator)
-    if not len(table.lines):
-        raise InputError(f"{path}: there are no rows of data.")
-    return table
-
-
-def sniff(path: Path) -> str:
-    """ "parquet", "zip" or "text", by the file's first bytes. Refuses what cannot be read."""
-    if not path.is_file():
-        raise InputError(f"{path}: there is no such file.")
-    with path.open("rb") as file:
-        start = file.read(4)
-    if start == b"PAR1":
-        return "parquet"
-    if start == b"\xd0\xcf\x11\xe0" or start[:1] == b"\x80" or start[:2] == b"\x1f\x8b":
-        raise InputError(
-            f"{path}: old Excel files, pickles and gzip files are not read. "
-            "Save the table as CSV, JSON Lines, Parquet or xlsx."
-        )
-    size, is_zip = path.stat().st_size, start.startswith(b"PK\x03")
-    if is_zip:
-        try:
-            with zipfile.ZipFile(path) as archive:
-                size = sum(member.file_size for member in archive.infolist())
-        except zipfile.BadZipFile:
-            raise InputError(f"{path}: the file is damaged or cut short. Save it again.") from None
-    if size > MOST_BYTES:
-        raise InputError(f"{path}: the limit is {MOST_BYTES // 10**6} MB. Save it as Parquet.")
-    return "zip" if is_zip else "text"
 
 
 def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
@@ -207,31 +222,69 @@ def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
             columns.append(np.ma.MaskedArray(series.to_numpy()))
         else:
-            columns.append(_cells(series.astype(object).where(series.notna(), None).tolist()))
-    return _named(list(frame.columns), columns, np.arange(1, len(frame) + 1), source)
+            columns.append(cells_of(series.astype(object).where(series.notna(), None).tolist()))
+    table = from_columns(list(frame.columns), columns, np.arange(1, len(frame) + 1), source)
+    return replace(table, from_pandas=True)
 
 
 def from_rows(rows: list[Row], source: str, expect: Collection[str] = ()) -> RawTable:
-    """The table among a file's rows: its header, and all below it."""
+    """The table among a file's rows: its header, and all below it.
+
+    Where files were joined, a header comes again, perhaps with fewer columns or in another order.
+    """
     if not rows:
         raise InputError(f"{source}: the file is empty.")
-    top = _find_header(rows[:SAMPLE_ROWS], {folded(name) for name in expect})
-    (line, names), body = rows[top], rows[top + 1 :]
+    top = find_header(rows, expect)
+    line, names = rows[top]
     if all(is_number(name) for name in names if name != ""):
-        raise InputError(f"{source}:{line}: there is no header. Add a line that names the columns.")
-    named = max(i for i, name in enumerate(names) if name != "") + 1
-    for line, cells in body:
-        if len(cells) < named or any(cell != "" for cell in cells[named:]):
+        raise NoHeader(f"{source}:{line}: there is no header. Add a line that names the columns.")
+    names = names[: _width(names)]
+    header, width, body = names, len(names), []
+    known = {name for name in names if not is_number(name)}
+    for line, cells in rows[top + 1 :]:
+        if cells[0] in known and (cells[:width] == names or _is_header(cells, known)):
+            header, width = cells, _width(cells)
+            continue
+        if len(cells) < width or any(cell != "" for cell in cells[width:]):
             raise InputError(
-                f"{source}:{line}: the row has {len(cells)} cells and the header has {named}. Look "
+                f"{source}:{line}: the row has {len(cells)} cells and the header has {width}. Look "
                 "for a line cut short, two lines run together, or a decimal comma without quotes."
             )
-    columns = [_cells([cells[i] for _, cells in body]) for i in range(named)]
-    return _named(names[:named], columns, np.array([line for line, _ in body]), source)
+        if header is not names:
+            cells = [cells[header.index(n)] if n in header[:width] else "" for n in names]
+        body.append((line, cells))
+    columns = [cells_of([cells[i] for _, cells in body]) for i in range(len(names))]
+    return from_columns(names, columns, np.array([line for line, _ in body]), source)
 
 
-def _find_header(rows: list[Row], expect: set[str]) -> int:
+class NoHeader(InputError):
+    """A table whose first row is all numbers."""
+
+
+def _width(header: list) -> int:
+    return max(i for i, name in enumerate(header) if name != "") + 1
+
+
+def _is_header(cells: list, names: set) -> bool:
+    return set(cells) - {""} <= names and len(set(cells) - {""}) > 1
+
+
+def from_records(records: Sequence[tuple[int, Mapping[str, Any]]], source: str) -> RawTable:
+    """A row for each record, which comes with its line."""
+    names = list(dict.fromkeys(name for _, record in records for name in record))
+    refuse_too_many(len(names) * len(records), source)
+    columns = [cells_of([record.get(name) for _, record in records]) for name in names]
+    return from_columns(names, columns, np.array([line for line, _ in records], np.int64), source)
+
+
+def refuse_too_many(cells: int, source: object) -> None:
+    if cells > MOST_CELLS:
+        raise InputError(f"{source}: the limit is {MOST_CELLS:,} cells. Keep fewer.")
+
+
+def find_header(rows: list[Row], expect: Collection[str]) -> int:
     """The first row that is as full as most are; one with an expected name, if there is any."""
+    rows, expected = rows[:SAMPLE_ROWS], {folded(name) for name in expect}
     filled = [sum(cell != "" for cell in cells) for _, cells in rows]
     usual = statistics.median_high(filled)
     # A DataFrame's index is saved under a blank name.
@@ -239,7 +292,7 @@ def _find_header(rows: list[Row], expect: set[str]) -> int:
     known = [
         i
         for i, (_, cells) in enumerate(rows)
-        if filled[i] >= min(2, usual) and expect & {folded(str(cell)) for cell in cells}
+        if filled[i] >= min(2, usual) and expected & {folded(str(cell)) for cell in cells}
     ]
     return next(iter([i for i in known if i in full[:3]] or known[:1] or full))
 
@@ -248,7 +301,7 @@ def _clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 
 
-def _cells(values: list) -> np.ma.MaskedArray:
+def cells_of(values: list) -> np.ma.MaskedArray:
     cells = np.fromiter(
         (value.strip() if isinstance(value, str) else value for value in values),
         object,
@@ -257,7 +310,7 @@ def _cells(values: list) -> np.ma.MaskedArray:
     return np.ma.MaskedArray(cells, [c is None or (isinstance(c, str) and not c) for c in cells])
 
 
-def _named(names: list, columns: list, lines: NDArray[np.int64], source: str) -> RawTable:
+def from_columns(names: list, columns: list, lines: NDArray[np.int64], source: str) -> RawTable:
     named: dict[str, np.ma.MaskedArray] = {}
     for position, (given, cells) in enumerate(zip(names, columns, strict=True), start=1):
         if (name := _clean(str(given))) in named:
@@ -265,106 +318,3 @@ def _named(names: list, columns: list, lines: NDArray[np.int64], source: str) ->
         if name or cells.count():
             named[name or f"column {position}"] = cells
     return RawTable(source, named, lines)
-
-
-def _parquet(path: Path) -> RawTable:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    try:
-        with pq.ParquetFile(path) as file:
-            if file.metadata.num_rows * file.metadata.num_columns > MOST_CELLS:
-                raise InputError(f"{path}: the limit is {MOST_CELLS:,} cells. Keep fewer.")
-            table = file.read()
-    except (pa.ArrowException, OSError) as error:
-        raise InputError(
-            f"{path}: the Parquet file is damaged ({error}). Write it again."
-        ) from None
-    columns = [
-        np.ma.MaskedArray(column.fill_null(0).to_numpy(), column.is_null().to_numpy())
-        if pa.types.is_integer(column.type) or column.type in (pa.float32(), pa.float64())
-        else _cells(column.to_pylist())
-        for column in table.columns
-    ]
-    return _named(table.column_names, columns, np.arange(1, len(table) + 1), str(path))
-
-
-def parse_json(text: str, path: Path, first_line: int = 1) -> Any:
-    def once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(record := dict(pairs)) < len(pairs):
-            raise InputError(f"{path}:{first_line}: an object has the same key twice. Keep one.")
-        return record
-
-    try:
-        return json.loads(text, object_pairs_hook=once)
-    except (json.JSONDecodeError, RecursionError) as error:
-        line = first_line + getattr(error, "lineno", 1) - 1
-        reason = getattr(error, "msg", "nested too deeply")
-        raise InputError(
-            f"{path}:{line}: this is not JSON ({reason}). Look for a stray comma or a cut line."
-        ) from None
-
-
-def _records(text: str, path: Path) -> RawTable:
-    if text.lstrip().startswith("["):
-        records = list(enumerate(parse_json(text, path), start=1))
-    else:
-        records = [
-            (number, parse_json(line.strip().removesuffix(","), path, number))
-            for number, line in enumerate(text.split("\n"), start=1)
-            if line.strip() and not line.lstrip().startswith(("//", "#"))
-        ]
-    for line, record in records:
-        if not isinstance(record, dict):
-            raise InputError(
-                f'{path}:{line}: each record must be an object, such as {{"step": 1}}.'
-            )
-    names = list(dict.fromkeys(name for _, record in records for name in record))
-    if len(names) * len(records) > MOST_CELLS:
-        raise InputError(f"{path}: the limit is {MOST_CELLS:,} cells. Keep fewer keys.")
-    columns = [_cells([record.get(name) for _, record in records]) for name in names]
-    return _named(names, columns, np.array([line for line, _ in records]), str(path))
-
-
-def _workbook(path: Path, expect: Collection[str], sheet: str | None) -> RawTable:
-    sheets = _sheets(path)
-    if sheet is not None and sheet not in sheets:
-        raise InputError(f'{path}: there is no sheet "{sheet}". {choices(sheet, sheets, "sheets")}')
-    wanted = {folded(name) for name in expect}
-
-    def promise(name: str) -> tuple[bool, ...]:
-        cells = [cell for _, row in sheets[name][:SAMPLE_ROWS] for cell in row]
-        known = any(folded(str(cell)) in wanted for cell in cells)
-        return any(map(is_number, cells)), known, bool(cells)
-
-    best = max(map(promise, sheets))
-    names = [sheet] if sheet else [name for name in sheets if promise(name) == best]
-    if len(names) > 1 and best[0]:
-        raise InputError(
-            f"{path}: the sheets {quoted(names)} all hold tables. "
-            "Keep one, or name it with compare --sheet."
-        )
-    return from_rows(sheets[names[0]], str(path), expect)
-
-
-def _sheets(path: Path) -> dict[str, list[Row]]:
-    import openpyxl
-
-    sheets = {}
-    try:
-        with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            for page in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
-                page.reset_dimensions()  # Some programs record the wrong ones.
-                rows = [
-                    (
-                        number,
-                        ["" if c is None else c.strip() if isinstance(c, str) else c for c in row],
-                    )
-                    for number, row in enumerate(page.iter_rows(values_only=True), start=1)
-                    if any(cell is not None and str(cell).strip() for cell in row)
-                ]
-                width = max((len(cells) for _, cells in rows), default=0)
-                sheets[page.title] = [(n, cells + [""] * (width - len(cells))) for n, cells in rows]
-    except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
-        raise InputError(f"{path}: this is not a readable xlsx workbook ({error}).") from None
-    return sheets or {"": []}

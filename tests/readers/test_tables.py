@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from evalkit._errors import InputError
-from evalkit._readers import tables
-from evalkit._readers.tables import open_table
+from evalkit._readers import delimited
+from evalkit._readers.files import open_table
 
 CLEAN = pd.DataFrame({"name": ["é", "b"], "step": [1000, 2000], "value": [1234.5, -0.25]})
 
@@ -121,6 +121,6 @@ def test_what_cannot_be_read_is_named(saved, content, words):
 
 
 def test_a_file_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(tables, "MOST_BYTES", 5)
+    monkeypatch.setattr(delimited, "MOST_BYTES", 5)
     with pytest.raises(InputError, match="limit"):
         open_table(saved("a,b\n1,2\n"))

@@ -14,8 +14,9 @@ from evalkit._arena.log.format import SCHEMA, read_header
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.registry import GAMES, get_game
+from evalkit._readers.files import open_table, sniff
 from evalkit._readers.roles import Roles
-from evalkit._readers.tables import RawTable, open_table, sniff
+from evalkit._readers.tables import RawTable
 
 REQUIRED = ("a", "b", "deal", "payoff_a")
 

@@ -1,6 +1,6 @@
 """Stable-Baselines3's monitor logs, and what its EvalCallback writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +10,13 @@ from evalkit._errors import InputError, quoted
 from evalkit._readers.arrays import read_arrays
 from evalkit._readers.curves import long_rows
 from evalkit._readers.delimited import read_text, split_rows
+from evalkit._readers.files import sniff
 from evalkit._readers.formats import Log, LogFormat
-from evalkit._readers.tables import RawTable, from_rows, parse_json, sniff
+from evalkit._readers.records import parse_json
+from evalkit._readers.tables import RawTable, from_rows
 
 
-def _monitors(files: Sequence[Path]) -> Log:
+def _monitors(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     """Each sub-environment has a file. The run's steps add up in the order that episodes ended."""
     if len(folders := sorted({file.parent for file in files})) > 1:
         raise InputError(
@@ -34,6 +36,7 @@ def _monitors(files: Sequence[Path]) -> Log:
             raise InputError(f"{table.where(blank.argmax())}: the episode has no return.")
         known = table.matching("rlt")
         extra = [n for n in table.columns if n not in known and table.has_numbers(n)]
+        extra += filter(table.has_truths, table.matching(measures))
         episodes.append(
             pd.DataFrame(
                 {name: table.numbers(name) for name in extra if not table.blank(name).any()}
@@ -43,7 +46,7 @@ def _monitors(files: Sequence[Path]) -> Log:
         )
     merged = pd.concat([e for e in episodes if len(e)] or episodes, join="inner")
     merged = merged.sort_index(kind="stable").reset_index(drop=True)
-    return Log(long_rows(merged["length"].cumsum(), dict(merged.items())))
+    yield Log(long_rows(merged["length"].cumsum(), dict(merged.items())))
 
 
 def _monitor(file: Path) -> tuple[float, RawTable]:
@@ -59,7 +62,7 @@ def _monitor(file: Path) -> tuple[float, RawTable]:
     return header["t_start"], from_rows(rows, str(file), expect="rlt")
 
 
-def _evaluations(files: Sequence[Path]) -> Log:
+def _evaluations(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     """The mean over each evaluation's episodes: the seed is the unit, not the episode."""
     arrays = read_arrays(files[0])
     steps = arrays.get("timesteps", np.empty((0, 0)))
@@ -75,7 +78,7 @@ def _evaluations(files: Sequence[Path]) -> Log:
             f'{files[0]}: EvalCallback writes rising "timesteps", and a row of "results" for each. '
             "This archive does not hold that."
         )
-    return Log(
+    yield Log(
         long_rows(steps, {k: v.reshape(len(steps), -1).mean(axis=1) for k, v in found.items()})
     )
 

@@ -1,27 +1,51 @@
-"""A run's log as a table: a column of steps, and a column for each measure."""
+"""One run's log as a table of any shape: steps, and a column or a name for each measure."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from evalkit._errors import InputError
-from evalkit._readers.curves import STEP_NAMES, long_rows, step_unit
-from evalkit._readers.formats import Log, LogFormat
+from evalkit._readers.contents import table_in
+from evalkit._readers.curves import long_rows
+from evalkit._readers.formats import Log
+from evalkit._readers.gathering import gather
+from evalkit._readers.layouts import from_table
+from evalkit._readers.names import Name
+from evalkit._readers.nested import has_lists
+from evalkit._readers.options import Wanted
 from evalkit._readers.roles import Roles
-from evalkit._readers.tables import open_table
+from evalkit._readers.tables import RawTable
+from evalkit._readers.vocabulary import ROLES, step_unit
 
-_AXIS = Roles({"step": STEP_NAMES}, required=("step",), ranked=("step",))
+_AXIS = Roles(
+    {"step": ROLES.names["step"]}, otherwise=ROLES.otherwise, required=("step",), ranked=("step",)
+)
+_THE_RUN = Name(arm="run", task="", seed=0, stated=True)
 
 
-def _table(files: Sequence[Path]) -> Log:
-    table = open_table(files[0], expect=STEP_NAMES)
-    steps = table.integers(axis := _AXIS.assign(table.columns, {}, table.source)["step"])
+def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) -> Log:
+    """Every column of numbers; or in a table of any other shape, the `measures`."""
+    wanted = Wanted(measures=measures, columns=columns, curves=True)
+    table = table_in(file, wanted, _THE_RUN)
+    is_plain = columns.keys() <= {"step"} and (not measures or table.matching(measures))
+    if is_plain and not any(has_lists(table, column) for column in table.matching(measures)):
+        return _by_column(table, measures, columns)
+    runs = gather([from_table(table, wanted, _THE_RUN)], wanted, str(file))
+    if runs.step_unit is None:
+        _AXIS.assign(table.columns, {}, table.source)
+    return Log(pd.DataFrame(runs.rows[~runs.rows["blank"]]), runs.step_unit or "steps")
+
+
+def _by_column(table: RawTable, asked: Sequence[str], columns: Mapping[str, str]) -> Log:
+    steps = table.integers(axis := _AXIS.assign(table.columns, columns, table.source)["step"])
     if (steps < 0).any():
         raise InputError(f"{table.where(steps.argmin())}: a step cannot be negative.")
-    measures = [name for name in table.columns if name != axis and table.has_numbers(name)]
+    truths = [name for name in table.matching(asked) if table.has_truths(name)]
+    measures = [n for n in table.columns if n != axis and (table.has_numbers(n) or n in truths)]
     if not measures:
-        raise InputError(f'{files[0]}: there is no column of numbers besides "{axis}".')
+        raise InputError(f'{table.source}: there is no column of numbers besides "{axis}".')
     rows = long_rows(steps, {name: table.numbers(name) for name in measures})
     rows = rows[~np.concatenate([table.blank(name) for name in measures])].drop_duplicates()
     if len(again := rows[rows.duplicated(["step", "measure"])]):
@@ -30,11 +54,3 @@ def _table(files: Sequence[Path]) -> Log:
             f"value at step {again['step'].iloc[0]}. Write each step once, and a file for each run."
         )
     return Log(rows, step_unit(axis))
-
-
-TABLE = LogFormat(
-    patterns=("metrics.csv", "metrics.tsv", "metrics.jsonl", "metrics.parquet"),
-    read=_table,
-    grid="exact",
-)
-RLCARD = LogFormat(patterns=("performance.csv",), read=_table)
