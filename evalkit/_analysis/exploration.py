@@ -9,9 +9,12 @@ from pydantic import ValidationError
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
 from evalkit._errors import InputError, choices
+from evalkit._games.registry import get_game
 from evalkit._guard.events import Exploration, Explored
+from evalkit._measures.measure import MEASURES
 from evalkit._plan.consistency import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Analysis, Hypothesis, Metric, Series
+from evalkit._stats.claims import versions_of
 
 
 class Changes(TypedDict, total=False):
@@ -91,8 +94,14 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
         k: asked[k] for k in ("alpha", "correction") if k in asked
     }
     seeds = _seeds(results, hypotheses, metrics, asked.get("seeds"))
+    methods = [name for h in hypotheses.values() for name in (h.test, h.aggregate)]
+    versions = versions_of([*methods, *(metric.summary for metric in metrics.values())])
     return Exploration(
-        hypotheses=hypotheses, metrics=metrics, rules=_validated(Analysis, rules), seeds=seeds
+        hypotheses=hypotheses,
+        metrics=metrics,
+        rules=_validated(Analysis, rules),
+        seeds=seeds,
+        versions=versions,
     )
 
 
@@ -117,18 +126,27 @@ def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Me
     if asked.get("measure", fields.get("measure")) != fields.get("measure") or not planned:
         measure = _among(asked.get("measure"), sorted(set(results.curves["measure"])), "measures")
         twin = next((m for m in results.plan.metrics.values() if m.measure == measure), None)
-        fields |= {"measure": measure, "worst": None, "chosen_on": None}
+        fields |= {"measure": measure, "worst": None, "chosen_on": None, "bounds": None}
         fields |= (
             twin.model_dump(include={"better", "units"}) if twin else {"better": None, "units": ""}
         )
     implied = {"checkpoint": "at", "k": "last", "threshold": "steps-to"}
     summary = asked.get("summary") or next((implied[key] for key in implied if key in asked), None)
     if summary and summary != fields.get("summary"):
+        if "steps-to" in (summary, fields.get("summary")):
+            fields |= {"bounds": None, "references": None}
         fields |= dict.fromkeys(("k", "step", "threshold", "chosen_on", "worst")) | {
             "summary": summary
         }
     fields |= {key: asked[key] for key in ("k", "threshold", "better") if key in asked}
     fields |= {"step": asked["checkpoint"]} if "checkpoint" in asked else {}
+    series = results.plan.series.get(fields["measure"])
+    is_bounded = (
+        str(asked.get("test")).startswith("bounded") and fields.get("summary") != "steps-to"
+    )
+    if is_bounded and series and series.built_in and not fields.get("bounds"):
+        built_in, game = MEASURES[series.measure](), get_game(str(results.plan.game))
+        fields["bounds"] = built_in.bounds(game, built_in.settings.model_validate(series.settings))
     metric = _validated(Metric, fields)
     if metric == planned:
         return name, metric

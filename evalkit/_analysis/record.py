@@ -17,6 +17,7 @@ from evalkit._guard.events import (
     Ended,
     Event,
     Explored,
+    Extended,
     Looked,
     Played,
     Registered,
@@ -136,6 +137,8 @@ def _deviations(study: Study) -> Iterator[Message]:
     for outcome, runs in sorted(by_outcome.items()):
         names = [name if times == 1 else f"{name} (×{times})" for name, times in runs.items()]
         yield message(f"study.attempts_{outcome}", count=runs.total(), runs=listed(names, 12))
+    for entry in study.events(Extended):
+        yield message("stats.extension", seeds=len(entry.seeds), reason=entry.reason)
     if any(study.interims().values()):
         yield message("study.early_stop", seeds=study.target(), planned=study.plan.seeds.size)
 
@@ -153,6 +156,8 @@ def _timeline(study: Study) -> Iterator[Moment]:
                 what = message("study.at_registered", seeds=len(entry.lock.seeds))
             case Amended() | Abandoned() | Acknowledged():
                 what = message(f"study.at_{entry.event}", reason=entry.reason)
+            case Extended():
+                what = message("stats.extension", seeds=len(entry.seeds), reason=entry.reason)
             case Looked():
                 code = "study.at_stop" if entry.stop else "study.at_interim"
                 what = message(code, seeds=entry.seeds)

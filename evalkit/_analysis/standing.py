@@ -74,7 +74,7 @@ def registered_findings(
     notes += (
         message("study.method_changed", method=name, then=study.lock.versions.get(name), now=now)
         for name, now in method_versions(study.plan).items()
-        if study.lock.versions.get(name) != now
+        if study.lock.versions.get(name, now) > now  # Every earlier version is kept.
     )
     return findings, notes
 
@@ -202,7 +202,7 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
         worst = f"{plan.metrics[found.metric].worst:g}"
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
-        yield from results.lock.stopping.notes(results.study.target())
+        yield from results.lock.stopping.notes(len(results.sample.seeds))
     recipes = [plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))]
     lengths = [(recipe.length, recipe.step_unit) for recipe in recipes if recipe.player is None]
     if len(set(lengths)) > 1:

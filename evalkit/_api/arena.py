@@ -17,7 +17,7 @@ from evalkit._arena.play.entrant import LivePlayer
 from evalkit._arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._arena.standings.standings import Standings
 from evalkit._errors import InputError
-from evalkit._stats.checks import probability, whole
+from evalkit._stats.checks import finite, probability, whole
 
 
 def arena(
@@ -25,6 +25,7 @@ def arena(
     agents: Sequence[Any] | Mapping[str, Any],
     *,
     games: int = 20_000,
+    until: float | None = None,
     seed: int = 0,
     out: str | PathLike[str] | None = None,
     on_fault: Literal["forfeit", "random"] = "forfeit",
@@ -46,7 +47,10 @@ def arena(
         ``"module:function"``, ``"STUDY/ARM/SEED"``, a policy file), or is an object: an RLCard
         agent, a table, a `Policy`, or a function ``(observation, legal) -> action``.
     games : int
-        For each pairing; an even number.
+        For each pairing; an even number. With `until`, the most.
+    until : float, optional
+        The smallest lead that would matter, in payoff a game. A pairing stops at the first deal
+        that shows one player better, or the lead smaller than this.
     seed : int
         Decides the deals and the players' random draws. All pairings get the same deals.
     out : path, optional
@@ -79,6 +83,8 @@ def arena(
     >>> pairing = standings["cfr", "random"]
     >>> pairing.interval[0] < pairing.exact < pairing.interval[1]
     True
+    >>> evalkit.arena("leduc", ["cfr", "random"], until=0.1)["cfr", "random"].stop.better
+    'cfr'
     """
     if not isinstance(game, str):
         raise InputError(f'game must be a name such as "leduc", not {game!r}.')
@@ -104,6 +110,7 @@ def arena(
             settings=settings,
             root=Path(workspace),
             alpha=probability(alpha, "alpha"),
+            until=until if until is None else float(finite(until, "until", (0,))),
             jobs=jobs if jobs is None else whole(jobs, "jobs"),
             scheduler=scheduler,
             overwrite=overwrite,

@@ -1,7 +1,6 @@
 """Statistics on the user's own results, with no plan: always exploratory."""
 
 import inspect
-import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,38 +9,25 @@ from typing import Any
 
 import pandas as pd
 
+from evalkit._api.scoring import GivenReferences, Scoring, score
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
-from evalkit._findings.records import Metric
-from evalkit._findings.scores import (
-    DifferentGrids,
-    Question,
-    answer,
-    describe_run,
-    normalise,
-    score_runs,
-    summarise_arms,
-)
+from evalkit._findings.scores import Question, answer, summarise_arms
 from evalkit._guard.seeds import record_seen
-from evalkit._readers.grids import on_one_grid
 from evalkit._readers.options import Reading
-from evalkit._readers.references import read_references
-from evalkit._readers.results import CURVE, RUN, Runs, place_of
+from evalkit._readers.results import RUN, Runs, describe_run, place_of
 from evalkit._readers.sources import Source, read_results
-from evalkit._stats.checks import finite, whole
+from evalkit._stats.checks import whole
 from evalkit._stats.claims import (
     TESTS,
     Aggregate,
     Better,
-    Claim,
     Correction,
     Direction,
     Interval,
     Summary,
 )
 from evalkit._text import LANGUAGES, Message, message
-
-_SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
 
 
 def compare(
@@ -63,9 +49,10 @@ def compare(
     step: int | None = None,
     threshold: float | None = None,
     chosen_on: str | None = None,
-    references: Mapping[str, tuple[float, float]] | str | os.PathLike[str] | None = None,
+    references: GivenReferences | None = None,
     drop_unpaired: bool = False,
     worst: float | None = None,
+    bounds: tuple[float, float] | None = None,
     seed: int = 0,
     workspace: str | os.PathLike[str] = ".",
     **reading: Any,
@@ -84,8 +71,8 @@ def compare(
         What is claimed of treatment minus control: ``"different"``, ``"higher"``, ``"lower"``,
         ``"equivalent"`` or ``"non-inferior"``.
     test
-        ``"sign-flip"``, ``"permutation"``, ``"paired-t"`` or ``"welch-t"``. By default, arms that
-        share their seeds get the first, and arms that share none the second.
+        ``"sign-flip"``, ``"permutation"``, ``"paired-t"``, ``"welch-t"`` or ``"bounded"``. By
+        default, arms that share their seeds get the first, and arms that share none the second.
     aggregate
         ``"mean"``, ``"iqm"``, ``"median"``, ``"optimality-gap"`` or ``"probability-of-
         improvement"``.
@@ -96,7 +83,7 @@ def compare(
     one_sided
         Give all of `alpha` to the claimed side.
     better
-        Whether ``"higher"`` or ``"lower"`` scores are good.
+        Whether ``"higher"`` or ``"lower"`` scores are good, before any references scale them.
     alpha
         The accepted rate of false claims.
     correction
@@ -106,11 +93,15 @@ def compare(
     chosen_on
         For the summary ``"best"``: the measure that chooses the checkpoint.
     references
-        Each task's low and high score, or a file of them. Scores are scaled from 0 to 1.
+        Each task's low and high score, a file of them, or ``"minmax"`` for the lowest and highest
+        in the data. Scores are scaled from 0 to 1.
     drop_unpaired
         Leave out the seeds that some arm lacks.
     worst
-        The score that a diverged run counts as.
+        The score that a diverged run counts as, before any references scale it. If a finished run
+        did worse, the verdict is withheld.
+    bounds
+        The lowest and the highest score that a run can have, for the test ``"bounded"``.
     seed
         Of the resampling.
     workspace
@@ -143,56 +134,43 @@ def compare(
     results = read_results(
         source, options, arms=arms, also=[chosen_on] if chosen_on else [], curves=summary != "final"
     )
-    where = results.source
 
-    notes = list(results.notes)
-    rows = _with_worst(results.rows, worst, notes)
-    test = TESTS.checked(test or _suitable_test(results, notes))
-    claim = Claim(
+    notes, rows = list(results.notes), results.rows
+    test = TESTS.checked(_suitable_test(results, test, notes))
+    if TESTS[test].needs_bounds and (bounds is None or references == "minmax"):
+        raise InputError(
+            'The test "bounded" needs a scale that is known before the runs. Give the lowest and '
+            "the highest possible score with --bounds LOW HIGH, and no --references minmax."
+        )
+    if TESTS[test].paired:
+        if drop_unpaired and worst is None:
+            rows = rows[~rows.groupby(RUN)["blank"].transform("all")]
+        rows = _pairs(rows, len(arms), drop_unpaired, notes)
+        notes += [] if results.pairable else [message("stats.paired_by_position")]
+    scoring = Scoring(
+        summary=summary,
+        k=k,
+        step=step,
+        threshold=threshold,
+        chosen_on=chosen_on,
+        better=better,
+        references=references,
+        worst=worst,
+        bounds=bounds,
+    )
+    scored = score(replace(results, rows=rows, notes=tuple(notes)), options, scoring)
+    name, scores = scored.metric.name, scored.scores
+    claim = scored.scale.claim(
+        scores["task"].unique().tolist(),
         direction=direction,
         test=test,
         smallest_effect=smallest_effect,
         aggregate=aggregate,
         interval=interval,
         one_sided=one_sided,
-        better=better,
     )
-    if claim.paired:
-        rows = _pairs(rows, len(arms), drop_unpaired, notes)
-        notes += [] if results.pairable else [message("stats.paired_by_position")]
-    settings = {"k": k, "step": step, "threshold": threshold, "chosen_on": chosen_on}
-    for key, owner in _SUMMARY_OF.items():
-        if settings[key] is not None and summary != owner:
-            raise InputError(f"--{key.replace('_', '-')} goes with --summary {owner}. Add that.")
-    name = measure or rows["measure"].iloc[0]
-    metric = Metric(
-        name=name,
-        measure=name,
-        summary=summary,
-        summary_settings={key: value for key, value in settings.items() if value is not None},
-        better=better,
-    )
-    if results.step_unit is None and summary != "final":
-        raise InputError("These results have no steps. If a column has them, give --step-column.")
-    if references is not None:
-        by_task = (
-            references if isinstance(references, Mapping) else read_references(Path(references))
-        )
-        rows = normalise(rows, by_task)
-        notes.append(message("stats.normalised"))
-    gridded = on_one_grid(replace(results, rows=rows, notes=tuple(notes)), options)
-    notes = list(gridded.notes)
-    curves = gridded.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
-    try:
-        scores = score_runs(curves, metric)
-    except InputError as error:
-        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
-        raise InputError(f"{f'{where}: ' if where else ''}{error}{hint}") from None
-    if results.step_unit and (checkpoints := curves["step"].nunique()) > 1:
-        notes.append(message("stats.summarised", summary=summary, count=checkpoints))
-
     questions = [
-        Question(f"H{number}", name, arm, control, None, claim)
+        Question(f"H{number}", name, arm, control, None, claim, normalised=references is not None)
         for number, arm in enumerate(treatments, start=1)
     ]
     found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
@@ -209,14 +187,14 @@ def compare(
         findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),
         title={language: title.text(language) for language in LANGUAGES},
         arms=tuple(arms),
-        metrics={name: metric},
-        scores=scores,
-        curves=curves if results.step_unit else curves.iloc[:0],
+        metrics={name: scored.metric},
+        scores=scores.drop(columns=["diverged", "outside"]),
+        curves=scored.curves,
         summaries=summarise_arms(scores, alpha=alpha, seed=seed),
         step_unit=results.step_unit or "steps",
         correction=correction,
-        notes=tuple(notes),
-        source=where,
+        notes=scored.notes,
+        source=results.source,
         command=command,
     )
 
@@ -231,32 +209,21 @@ def _command(arguments: dict[str, Any]) -> tuple[str, ...]:
     words = ["evalkit", "compare", *map(os.fspath, paths)]
     defaults = inspect.signature(compare).parameters
     for name, value in arguments.items():
-        if name != "workspace" and value != defaults[name].default:
+        if name == "bounds" and value is not None:
+            words += ["--bounds", *map(str, value)]
+        elif name != "workspace" and value != defaults[name].default:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
     return (*words, *reading.flags())
 
 
-def _with_worst(rows: pd.DataFrame, worst: float | None, notes: list[Message]) -> pd.DataFrame:
-    diverged = ~(rows["value"].abs() < math.inf)
-    if not diverged.any():
-        return rows
-    if worst is None:
-        first = rows[diverged].iloc[0]
-        raise InputError(
-            f"{place_of(first)}: {describe_run(first)} is "
-            f"{'NaN' if math.isnan(first['value']) else 'infinite'}. Leaving out a run that "
-            "diverged would flatter its arm: give the score that it counts as with --worst."
-        )
-    notes.append(message("stats.worst", count=int(diverged.sum()), worst=f"{worst:g}"))
-    return rows.assign(value=rows["value"].mask(diverged, float(finite(worst, "worst", (0,)))))
-
-
-def _suitable_test(results: Runs, notes: list[Message]) -> str:
+def _suitable_test(results: Runs, asked: str | None, notes: list[Message]) -> str:
+    if asked not in (None, "bounded"):
+        return str(asked)
     if results.pairable and results.rows.groupby("seed")["arm"].nunique().max() > 1:
-        return "sign-flip"
+        return asked or "sign-flip"
     notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))
-    return "permutation"
+    return "bounded-unpaired" if asked else "permutation"
 
 
 def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> pd.DataFrame:

@@ -2,10 +2,10 @@
 
 import math
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,21 @@ from evalkit._display import numerals
 from evalkit._display.printing import Block, Paragraph, Printed
 from evalkit._display.table import Table
 from evalkit._errors import InputError, choices
+from evalkit._findings import wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, seeds_by_tasks
+from evalkit._plan.schema import Analysis, Extension
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
-from evalkit._stats.checks import finite, probability, whole
+from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import Better, Claim, Direction, objection
 from evalkit._stats.contrast import by_seed
-from evalkit._stats.power import Spread, detectable_effect, games_needed, power_of, seeds_needed
+from evalkit._stats.population import Population
+from evalkit._stats.power import Spread, games_needed
+from evalkit._stats.scale import Scale
+from evalkit._stats.sequential import Spending
+from evalkit._stats.simulation import Design, Simulation
 from evalkit._stats.student import Student, satterthwaite
 
 _USUAL_SEEDS = (5, 8, 10, 15, 20, 30, 50)
@@ -37,6 +43,8 @@ class Size:
     #: None where the test cannot reach alpha, and where there is no effect to have power for.
     detectable_effect: float | None
     power: float | None
+    #: On average at that effect, in a study that can stop early or be extended.
+    seeds_used: float | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +58,7 @@ class Sizing:
     #: Of the difference on one seed.
     sd_difference: float
     effect: float | None
-    #: None if there is no effect to size for, or if 100,000 seeds would not do.
+    #: None if there is no effect to size for, or if no number of seeds would do.
     seeds_needed: int | None
     sizes: tuple[Size, ...]
     notes: tuple[str, ...]
@@ -98,19 +106,25 @@ def _blocks(sizing: Sizing) -> list[Block]:
         filter(None, (sizing.metric, sizing.direction, sizing.test))
     )
     if sizing.effect is not None:
-        needed = f"{sizing.seeds_needed:,}" if sizing.seeds_needed else "over 100,000"
-        head += f". An effect of {sizing.effect:.3g} needs {needed} seeds."
+        needs = f"needs {sizing.seeds_needed:,} seeds" if sizing.seeds_needed else "is out of reach"
+        head += f". An effect of {sizing.effect:.3g} {needs}."
     has_margin = sizing.direction in ("equivalent", "non-inferior")
-    header = ["Seeds", "Narrowest margin" if has_margin else "Detectable effect", "Power"]
+    header = [
+        "Seeds",
+        "Narrowest margin" if has_margin else "Detectable effect",
+        "Power",
+        "Seeds used",
+    ]
     rows = [
         [
             f"{size.seeds:,}",
             "too few seeds" if size.detectable_effect is None else f"{size.detectable_effect:.3g}",
             numerals.percent(size.power or 0),
+            f"{size.seeds_used or 0:.1f}",
         ]
         for size in sizing.sizes
     ]
-    width = 2 if sizing.effect is None else 3
+    width = 2 if sizing.effect is None else 3 + any(size.seeds_used for size in sizing.sizes)
     table = Table(header[:width], [row[:width] for row in rows], "r" * width)
     return [Paragraph(head), *(Paragraph(note, detail=True) for note in sizing.notes), table]
 
@@ -131,7 +145,12 @@ def power(
     smallest_effect: float | None = None,
     one_sided: bool | None = None,
     better: Better | None = None,
+    bounds: Sequence[float] | None = None,
     alpha: float | None = None,
+    looks: Literal["every", "end"] | Sequence[int] | None = None,
+    spending: Spending = "obrien-fleming",
+    first_alpha: float | None = None,
+    extend_by: int = 0,
     power: float = 0.8,
     family_size: int | None = None,
     win_rate: float | None = None,
@@ -141,7 +160,8 @@ def power(
 ) -> Power:
     """The seeds needed to detect `effect`, and the effect that `seeds` seeds an arm can detect.
 
-    The test is simulated on normal scores.
+    Power is the chance of the verdict "supported". It is simulated on scores shaped like the
+    pilot's, or without a pilot on normal ones.
 
     Parameters
     ----------
@@ -162,8 +182,15 @@ def power(
         Which of the pilot's hypotheses to size. By default, all.
     control, treatment
         The arms, if the pilot is a table.
-    direction, test, smallest_effect, one_sided, better, alpha
+    direction, test, smallest_effect, one_sided, better, bounds, alpha
         The claim and its test, as in `compare`. They override the pilot's.
+    looks, spending
+        As in a plan's ``[sequential]``; ``"end"`` is one look. The default is ``"every"`` if the
+        pilot's plan has that, and otherwise one look.
+    first_alpha
+        As in a plan's ``[extension]``. By default the pilot's, unless `looks` is given.
+    extend_by
+        Count on adding this many seeds if the planned ones leave the study undecided.
     power
         The wanted chance of success.
     family_size
@@ -203,9 +230,13 @@ def power(
         raise InputError(f"{min(reading)} is for a pilot in a table, with control and treatment.")
     findings = None if pilot is None else _load(pilot, control, treatment, Path(workspace), reading)
     chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment)
-    alpha = probability(
-        alpha if alpha is not None else chosen[0].alpha if chosen else 0.05, "alpha"
-    )
+    plan = findings.study.resolved if findings and findings.study else {}
+    if chosen and chosen[0].id in plan.get("hypotheses", ()):
+        planned = plan["analysis"]["alpha"]  # A finding's own is that of its look.
+    else:
+        planned = chosen[0].alpha if chosen else 0.05
+    alpha = probability(planned if alpha is None else alpha, "alpha")
+    design = _design(plan, alpha, looks, spending, first_alpha, extend_by)
     if family_size is None:
         family_size = len(chosen) if findings and findings.correction != "none" else 1
     level = alpha / whole(family_size, "family_size")
@@ -222,22 +253,59 @@ def power(
         "smallest_effect": smallest_effect,
         "one_sided": one_sided,
         "better": better,
+        "bounds": None if bounds is None else Scale.checked(bounds=bounds).bounds,
     }
     changes = {key: value for key, value in options.items() if value is not None}
     if findings is None:
         claim = replace(Claim(direction="different"), **changes)
         spread, note = _stated_spread(claim, sd, sd_difference, correlation)
-        sizings = [_size(claim, spread, [note], None, effect, seeds, level, power)]
+        simulation = Simulation(claim, level, Population(spread, bounds=_limits(claim)), design)
+        sizings = [_size(simulation, [note], None, effect, seeds, power)]
     else:
         sizings = []
         for finding in chosen:
             claim = replace(_claim(finding, findings), **changes)
-            spread, notes = _pilot_spread(claim, finding, findings.scores, correlation)
-            sizings.append(_size(claim, spread, notes, finding, effect, seeds, level, power))
+            population, notes = _population(claim, finding, findings.scores, correlation)
+            simulation = Simulation(claim, level, population, design)
+            sizings.append(_size(simulation, notes, finding, effect, seeds, power))
     needs = [sizing.seeds_needed or 0 for sizing in sizings]
     return replace(
         result, hypotheses=tuple(sizings), seeds_needed=max(needs) if all(needs) else None
     )
+
+
+def _design(
+    plan: Mapping[str, Any],
+    alpha: float,
+    looks: str | Sequence[int] | None,
+    spending: Spending,
+    first_alpha: float | None,
+    extend_by: int,
+) -> Design:
+    one_of(spending, Spending, "spending")
+    share, added = 1.0, whole(extend_by, "extend_by", 0)
+    if first_alpha is not None:
+        if (share := probability(first_alpha, "first_alpha") / alpha) >= 1:
+            raise InputError(f"first_alpha must be below alpha, {alpha:g}.")
+    elif looks is None and plan.get("extension"):
+        share = plan["extension"]["first_alpha"] / plan["analysis"]["alpha"]
+    elif added:
+        share = Extension().first_alpha / Analysis().alpha
+    elif looks is None and (plan.get("sequential") or {}).get("looks") == "every":
+        looks = "every"
+    if looks is None or looks == "end":
+        return Design(first_share=share, added=added)
+    if share < 1:
+        raise InputError("A study that can stop early cannot be extended too. Choose one.")
+    if looks == "every":
+        return Design(looks="every")
+    if isinstance(looks, str):
+        raise InputError(f'looks is "{looks}". Give "every", "end" or numbers of seeds.')
+    return Design(looks=tuple(sorted({whole(n, "A look", 3) for n in looks})), spending=spending)
+
+
+def _limits(claim: Claim) -> tuple[float, float] | None:
+    return claim.bounds if claim.method.needs_bounds else None
 
 
 def is_table(pilot: object, workspace: Path) -> bool:
@@ -292,9 +360,9 @@ def _choose(
 
 
 def _claim(finding: Finding, findings: Findings) -> Claim:
-    names = ("direction", "test", "smallest_effect", "aggregate", "one_sided")
+    names = ("direction", "test", "smallest_effect", "aggregate", "one_sided", "bounds")
     settings = {name: getattr(finding, name) for name in names}
-    return Claim(**settings, better=findings.metrics[finding.metric].better)
+    return Claim(**settings | {"better": wording.better(findings, finding.metric)})
 
 
 def _stated_spread(
@@ -312,9 +380,9 @@ def _stated_spread(
     )
 
 
-def _pilot_spread(
+def _population(
     claim: Claim, finding: Finding, scores: pd.DataFrame, correlation: float | None
-) -> tuple[Spread, list[str]]:
+) -> tuple[Population, list[str]]:
     rows = scores[scores["metric"] == finding.metric]
     rows = rows[rows["task"].isin(finding.tasks)] if finding.tasks else rows
     arms = [
@@ -329,12 +397,13 @@ def _pilot_spread(
     variances = np.array([arm.var(ddof=1) for arm in arms])
     df = float(satterthwaite(variances, np.array([len(arm) for arm in arms])))
     spread, notes = Spread(math.sqrt(variances.sum()), df), []
+    together = False
     if len(arms) == 2 and claim.paired and correlation is not None:
         variance = variances.sum() - 2 * correlation * math.sqrt(variances.prod())
         spread = Spread(math.sqrt(variance), df)
     elif len(arms) == 2 and claim.paired and finding.paired and len(arms[0]) == len(arms[1]):
         if (paired := float(np.std(arms[0] - arms[1], ddof=1))) >= spread.sd:
-            spread = Spread(paired, finding.n - 1)
+            spread, together = Spread(paired, finding.n - 1), True
         else:
             seen = np.corrcoef(arms[0], arms[1])[0, 1]
             notes.append(
@@ -347,23 +416,33 @@ def _pilot_spread(
         is_rank = claim.aggregate == "probability-of-improvement"
         spread = Spread(implied if is_rank else max(implied, spread.sd), finding.n - 1)
         notes.append(f'"{claim.aggregate}" is simulated as a mean with that spread: approximate.')
+    shapes = tuple(arms) if claim.aggregate == "mean" else ()
+    rescaled = claim.paired and correlation is not None
+    population = Population(spread, shapes, finding.value, together, rescaled, _limits(claim))
     summary = (
         f"From {finding.n:,} pilot {finding.unit}s, the difference has SD {spread.sd:.3g}. "
-        "The figures allow for the true SD being another."
+        + (
+            "Its scores often tie, so studies are drawn from those very values."
+            if population.is_discrete
+            else "The figures allow for the true SD being another."
+        )
     )
-    return spread, [summary, *notes]
+    return population, [summary, *notes]
 
 
 def _size(
-    claim: Claim,
-    spread: Spread,
+    simulation: Simulation,
     notes: list[str],
     pilot: Finding | None,
     effect: float | None,
     seeds: int | None,
-    alpha: float,
     power: float,
 ) -> Sizing:
+    claim, spread, design = simulation.claim, simulation.population.spread, simulation.design
+    if design.looks == "every" and (claim.test, claim.aggregate) != ("sign-flip", "mean"):
+        raise InputError('looks "every" needs the sign-flip test of a mean. Give --looks end.')
+    if seeds is not None and whole(seeds, "seeds", 2) > simulation.most_seeds:
+        raise InputError(f"This design is simulated for at most {simulation.most_seeds:,} seeds.")
     against_value, tasks = (pilot.control is None, len(pilot.tasks)) if pilot else (False, 1)
     if fault := objection(claim, against_value=against_value, tasks=tasks):
         raise InputError(fault)
@@ -376,14 +455,20 @@ def _size(
         notes.append("The effect is the smallest effect of interest.")
     elif pilot:
         effect = _safeguarded(claim, pilot, spread, notes)
-    needed = None if effect is None else seeds_needed(claim, alpha, effect, spread, power)
-    counts = {whole(seeds, "seeds", 2)} if seeds is not None else {*_USUAL_SEEDS, needed or 5}
+    needed = None if effect is None else simulation.seeds_needed(effect, power)
+    notes += _notes_on_design(simulation, effect, needed)
+    usual = (10, 20) if design.looks == "every" else _USUAL_SEEDS  # Those take longer to simulate.
     sizes = []
-    for n in sorted(counts):
-        least = detectable_effect(claim, n, alpha, power, spread=spread)
-        reached = None if effect is None else power_of(claim, n, alpha, effect, spread)
+    for n in [seeds] if seeds else sorted({*usual, needed or usual[0]}):
+        least = simulation.detectable(n, power)
+        reached, used = (None, None) if effect is None else simulation.power(n, effect)
         sizes.append(
-            Size(seeds=n, detectable_effect=least if least < math.inf else None, power=reached)
+            Size(
+                seeds=n,
+                detectable_effect=least if least < math.inf else None,
+                power=reached,
+                seeds_used=used if design.looks or design.added else None,
+            )
         )
     return Sizing(
         id=pilot.id if pilot else "H1",
@@ -396,6 +481,25 @@ def _size(
         sizes=tuple(sizes),
         notes=tuple(notes),
     )
+
+
+def _notes_on_design(simulation: Simulation, effect: float | None, needed: int | None) -> list[str]:
+    claim, design, notes = simulation.claim, simulation.design, []
+    if design.looks:
+        when = "every seed" if design.looks == "every" else f"{list(design.looks)} seeds"
+        notes.append(f"The study looks after {when}, so the seeds are the most that it may use.")
+    if design.first_share < 1:
+        then = f"; an undecided study then gets {design.added} more" if design.added else ""
+        notes.append(f"The planned seeds have {design.first_share:.0%} of alpha{then}.")
+    is_small = effect is not None and abs(effect) < (claim.smallest_effect or 0)
+    if is_small and claim.direction not in ("equivalent", "non-inferior"):
+        notes.append(
+            "The effect is below the smallest effect of interest, so more seeds make the verdict "
+            '"negligible", not "supported".'
+        )
+    elif effect is not None and needed is None:
+        notes.append(f"{simulation.most_seeds:,} seeds would not give that power.")
+    return notes
 
 
 def _safeguarded(claim: Claim, pilot: Finding, spread: Spread, notes: list[str]) -> float | None:

@@ -1,8 +1,10 @@
 """Everybody plays everybody, in shards, into one log."""
 
+import math
 import re
 import shutil
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -26,6 +28,7 @@ from evalkit._arena.standings.pairing_up import MOST_PLAYERS
 from evalkit._arena.standings.scoring import Pair, standings, tournament
 from evalkit._arena.standings.standings import Standings
 from evalkit._arena.standings.tally import Tally, results
+from evalkit._arena.standings.until import MOST_GAMES, Watch
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
 from evalkit._games.registry import get_game
@@ -78,6 +81,7 @@ def play_round_robin(
     study: str | None = None,
     root: Path = Path(),
     alpha: float = 0.05,
+    until: float | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -87,6 +91,7 @@ def play_round_robin(
 
     The rows carry `study`, or without one the digest of this design. `progress` is told the games
     done and the games in all. A different file at `path` is replaced only with `overwrite`.
+    With `until`, a pairing ends at the deal that shows a player better, or the lead smaller.
     """
     rules = get_game(game)
     _check_names([player.name for player in players])
@@ -98,16 +103,25 @@ def play_round_robin(
         "players": [entrant.identity for entrant in entrants],
         **settings.model_dump(mode="json"),
     }
+    if until is not None:
+        design["until"] = _stopping(rules, settings, until, alpha)
     study = study or digest(design)
     header = {"design": design, "study": study, "units": rules.units, **_exact(rules, entrants)}
+    header["payoff_range"] = [float(end) for end in rules.payoff_range]
     stamps = [entrant.stamp for entrant in entrants]
     if path.exists() and not overwrite:
         _check_replaceable(path, header)
     if scheduler is None and all(entrant.tabulated for entrant in entrants):
         jobs = 1  # Their games take less time to play than to send between processes.
 
+    pairs = combinations([entrant.name for entrant in entrants], 2)
+    watches = {} if until is None else {pair: Watch(design) for pair in pairs}
+
+    def is_decided(pair: Pair) -> bool:
+        return pair in watches and watches[pair].decision is not None
+
     def shards() -> Iterator[Shard]:
-        return _shards(rules, entrants, design, study, settings)
+        return _shards(rules, entrants, design, study, settings, is_decided)
 
     tallies: dict[Pair, Tally] = {}
     done, total = 0, settings.games * len(entrants) * (len(entrants) - 1) // 2
@@ -119,15 +133,23 @@ def play_round_robin(
     ):
         written = None
         for match, rows in played:
+            games = results(rows)
+            if watch := watches.get((match.a, match.b)):
+                means = (
+                    games[name].reshape(-1, 2).mean(axis=1) for name in ("payoff_a", "payoff_b")
+                )
+                rows = rows.slice(0, 2 * watch.take(*means))
+                games = results(rows)
+                total -= settings.games - 2 * watch.deals if watch.decision else 0
             # Parquet is encoded without the interpreter's lock, while the next shard is played.
             if written:
                 written.result()
             written = scribe.submit(log.write, rows)
-            tallies.setdefault((match.a, match.b), Tally()).add_deals(results(rows))
+            tallies.setdefault((match.a, match.b), Tally()).add_deals(games)
             done += len(rows)
             if progress:
                 progress(done, total)
-        found = standings([tournament(header, tallies)], alpha)
+        found = standings([tournament(header, tallies, watches)], alpha)
         if written:
             written.result()
         log.finish({**header, "reported": found.to_dict()})
@@ -155,6 +177,18 @@ def _play_shard(shard: Shard) -> pa.Table:
     faulty = rows["faults"].is_valid().to_numpy()
     column = SCHEMA.get_field_index("aivat_a")
     return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
+
+
+def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:
+    bound = float(max(map(abs, game.payoff_range)))
+    if not 0 < lead < bound < math.inf:
+        raise InputError(
+            f"until is {lead:g}. It is the smallest lead that would matter, in {game.units} a "
+            f"game: give a number above 0 and below {bound:g}, the largest payoff of {game.name}."
+        )
+    if settings.games > MOST_GAMES:
+        raise InputError(f"With until, games can be at most {MOST_GAMES:,}.")
+    return {"lead": lead, "bound": bound, "alpha": alpha}
 
 
 def _check_names(names: Sequence[str]) -> None:
@@ -196,6 +230,7 @@ def _shards(
     design: dict[str, Any],
     study: str,
     settings: ArenaSettings,
+    is_decided: Callable[[Pair], bool],
 ) -> Iterator[Shard]:
     deals, number = settings.games // 2, 0
     for a, b in combinations(entrants, 2):
@@ -213,13 +248,15 @@ def _shards(
         known, aivat = a.tables is not None or b.tables is not None, None
         if isinstance(game, PubliclyObserved) and blind and known:
             aivat = aivat_values(game, a.table(game), b.table(game))
-        for first in range(0, deals, step):
+        for at, first in enumerate(range(0, deals, step)):
+            if is_decided((a.name, b.name)):
+                break
             size = min(step, deals - first)
             match = Match(
                 study, design["game"], design["seed"], PURPOSE, a.name, b.name, first, size
             )
-            yield Shard(match, a, b, settings, aivat, number)
-            number += 1
+            yield Shard(match, a, b, settings, aivat, number + at)
+        number += math.ceil(deals / step)
 
 
 @contextmanager
@@ -245,12 +282,22 @@ def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
 def _rows(
     shards: Callable[[], Iterator[Shard]], saved: Path, jobs: int | None, scheduler: str | None
 ) -> Generator[tuple[Match, pa.Table], None, None]:
-    """Each shard's rows in order: read back if an earlier call saved them, otherwise played."""
+    """Each shard's rows in order: read back if an earlier call saved them, otherwise played.
+
+    Workers run ahead, so they may play shards of a pairing that is then decided. Those are dropped.
+    """
     have = {int(file.stem) for file in saved.glob("[0-9]*.arrow")}
-    missing = (shard for shard in shards() if shard.number not in have)
+    sent: deque[int] = deque()
+
+    def missing() -> Iterator[Shard]:
+        for shard in shards():
+            if shard.number not in have:
+                sent.append(shard.number)
+                yield shard
+
     if len(list(islice((s for s in shards() if s.number not in have), 2))) < 2:
         jobs = 1  # Not worth starting a process for.
-    fresh: Any = map_tasks(play_shard, missing, jobs=jobs, scheduler=scheduler)
+    fresh: Any = map_tasks(play_shard, missing(), jobs=jobs, scheduler=scheduler)
     with closing(fresh):
         for shard in shards():
             file = saved / f"{shard.number}.arrow"
@@ -260,6 +307,8 @@ def _rows(
                 continue
             try:
                 rows = next(fresh)
+                while sent.popleft() != shard.number:
+                    rows = next(fresh)
             except BrokenExecutor:
                 raise EvalkitError(
                     f"A worker process died at about deal {shard.match.first:,} of "
@@ -271,4 +320,4 @@ def _rows(
                 with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:
                     writer.write_table(rows)
             yield shard.match, rows
-        next(fresh, None)  # Lets the workers end in good order.
+        deque(fresh, maxlen=0)  # Lets the workers end in good order.

@@ -14,6 +14,13 @@ from evalkit._cli.options import command
     "--agent", "agents", multiple=True, required=True, metavar="[NAME=]PLAYER", help="Two or more."
 )
 @click.option("--games", default=20_000, show_default=True, help="For each pairing.")
+@click.option(
+    "--until",
+    type=float,
+    metavar="LEAD",
+    help="Stop a pairing once a player is shown better, or the lead smaller than this. "
+    "--games is then the most.",
+)
 @click.option("--seed", default=0, show_default=True, help="Decides the deals.")
 @click.option(
     "--out", type=click.Path(path_type=Path), help="The Parquet log, with one row for each game."

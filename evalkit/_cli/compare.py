@@ -32,6 +32,13 @@ claim_options = together(
     click.option("--smallest-effect", type=float, help="The least difference that would matter."),
     click.option("--one-sided", is_flag=True, default=None, help="Spend all of alpha on one side."),
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
+    click.option(
+        "--bounds",
+        type=float,
+        nargs=2,
+        metavar="LOW HIGH",
+        help="The lowest and the highest possible score, for --test bounded.",
+    ),
     click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
 )
 scoring_options = together(
@@ -41,9 +48,13 @@ scoring_options = together(
     click.option("--step", type=int, help='The checkpoint for "at".'),
     click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
-    click.option("--references", type=click.Path(), help="A table of task, low and high scores."),
+    click.option(
+        "--references",
+        metavar="FILE|minmax",
+        help="A table of task, low and high scores, or those in the data.",
+    ),
     click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
-    click.option("--worst", type=float, help="The score that NaN and infinity count as."),
+    click.option("--worst", type=float, help="What a run with no finite score counts as."),
 )
 #: The fields of `Reading`.
 reading_options = together(

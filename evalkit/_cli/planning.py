@@ -79,6 +79,18 @@ def acknowledge(name: str, **options: Any) -> object:
 
 @command
 @click.argument("name")
+@click.option("--seeds", type=int, required=True, help="How many to add to each arm.")
+@_REASON
+def extend(workspace: Path, name: str, seeds: int, reason: str) -> object:
+    """Add fresh seeds to a finished study, once, keeping its standing.
+
+    The plan must have [extension]. `run` then runs them.
+    """
+    return evalkit.extend(name, seeds=seeds, reason=reason, workspace=workspace)
+
+
+@command
+@click.argument("name")
 @_REASON
 def abandon(workspace: Path, name: str, reason: str) -> object:
     """Give up an unfinished study, on the record."""

@@ -2,13 +2,18 @@
 
 import inspect
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from evalkit._cli.compare import claim_options, given, reading_options, scoring_options
 from evalkit._cli.options import command
 from evalkit._errors import InputError
+from evalkit._stats.sequential import Spending
+
+
+def _looks(text: str) -> str | list[int]:
+    return text if text in ("every", "end") else [int(part) for part in text.split(",")]
 
 
 @command
@@ -20,6 +25,10 @@ from evalkit._errors import InputError
 @click.option("--correlation", type=float, help="Between arms on one seed.  [default: no benefit]")
 @click.option("--power", type=float, help="The chance of detecting it.  [default: 0.8]")
 @click.option("--family-size", type=int, help="How many hypotheses will share alpha.")
+@click.option("--looks", type=_looks, metavar="every|end|N,N", help="When the study may stop.")
+@click.option("--spending", type=click.Choice(get_args(Spending)), help="For listed --looks.")
+@click.option("--first-alpha", type=float, help="The planned seeds' level, under [extension].")
+@click.option("--extend-by", type=int, help="Seeds that an undecided study will be extended by.")
 @click.option("--hypothesis", multiple=True, help="Size only this one of the pilot's.")
 @click.option("--control", help="The pilot's arm to compare against.")
 @click.option("--treatment", help="The pilot's arm to test.")
@@ -49,5 +58,7 @@ def power(pilot: Any, workspace: Path, **options: Any) -> Any:
             flag = "--" + min(reading).replace("_", "-").replace("columns", "…-column")
             raise InputError(f"{flag} is for a pilot in a table, with --control and --treatment.")
         arms = {key: chosen[key] for key in ("control", "treatment", "better") if key in chosen}
+        if "references" in reading and "bounds" in chosen:  # They are scaled with the scores.
+            reading["bounds"] = chosen.pop("bounds")
         pilot = compare(pilot, workspace=workspace, **arms, **reading)
     return power(pilot, workspace=workspace, **chosen)

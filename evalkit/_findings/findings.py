@@ -9,6 +9,7 @@ import pandas as pd
 from evalkit._arena.standings.standings import Standings
 from evalkit._display.printing import Block, Paragraph, Printed, plain
 from evalkit._findings import trajectory_tables, wording
+from evalkit._findings.notes import on_summaries
 from evalkit._findings.records import ArmSummary, Finding, Scored, Status, StudyRecord, Trajectories
 from evalkit._findings.table import by_status, findings_table
 from evalkit._text import Message, Text, message, phrases
@@ -80,6 +81,10 @@ class Findings(Scored, Printed):
     standings: Standings | None = None
     trajectories: Trajectories | None = None
 
+    def __post_init__(self) -> None:
+        notes = [note for note in on_summaries(self.summaries) if note not in self.notes]
+        object.__setattr__(self, "notes", (*self.notes, *notes))
+
     def __getitem__(self, id: str) -> Finding:
         """The finding with this id."""
         by_id = {finding.id: finding for finding in self.findings}
@@ -123,6 +128,8 @@ class Findings(Scored, Printed):
 
     def _text(self) -> Iterator[Block | Printed]:
         yield Paragraph(phrases.authored(self.title), heading=True)
+        opening = [note for note in self.notes if note.code == "reading.read"]
+        yield from map(Paragraph, opening)
         if self.trajectories and self.study is None:
             yield from trajectory_tables.blocks(self.trajectories)
             return
@@ -131,7 +138,7 @@ class Findings(Scored, Printed):
         for status, group in by_status(self.findings).items():
             yield Paragraph(message(f"report.mark_{status}"), heading=True)
             yield from self._answers(group)
-        yield from map(Paragraph, self.notes)
+        yield from (Paragraph(note) for note in self.notes if note not in opening)
         if self.study:
             if self.study.deviations:
                 yield Paragraph(message("report.section_deviations"), heading=True)

@@ -11,6 +11,7 @@ from evalkit._text import Message, Text
 
 Status = Literal["confirmatory", "exploratory"]
 Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+Obstacle = Literal["too-few-seeds", "worst", "censored", "bounds"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +32,7 @@ class Finding:
         Treatment minus control, or minus `value`.
     interval : tuple of float
         At level 1 − `alpha`, not adjusted for the other hypotheses. An end may be infinite.
+        A study that looks after every seed, or was extended, has adjusted intervals.
     p, p_adjusted : float
         Before and after the correction for the other hypotheses.
     verdict : {"supported", "contradicted", "negligible", "inconclusive"}
@@ -38,7 +40,7 @@ class Finding:
     direction : str
         The claim: "different", "higher", "lower", "equivalent" or "non-inferior".
     test : str
-        Such as "sign-flip", "permutation", "paired-t" or "welch-t".
+        Such as "sign-flip", "permutation", "paired-t", "welch-t" or "bounded".
     alpha : float
         The level that it was tested at.
     interval_method : str
@@ -66,6 +68,16 @@ class Finding:
     attempts, error_over_attempts : int, float or None
         How many attempts the workspace holds, later ones included, and the chance that at least
         one of them gives a false positive. The second is None outside a study.
+    better : {"higher", "lower"} or None
+        Which way the estimate is good, if that is known.
+    bounds : tuple of float or None
+        The lowest and the highest score that an arm can have on one seed, if they were given.
+    obstacle : {"too-few-seeds", "worst", "censored", "bounds"} or None
+        Why the verdict had to be "inconclusive": the test cannot reach `alpha` with these seeds,
+        `worst` beats a finished run, runs never reached the threshold, or a score is out of bounds.
+    as_worst : tuple of float or None
+        Where spares replaced diverged runs: the estimate and its interval's ends if those runs
+        count as the worst value instead.
     reasons, notes : tuple
         Why it has its status, and what else a reader must know, such as that a run diverged.
         `str` gives each in English.
@@ -113,6 +125,10 @@ class Finding:
     attempt: int = 1
     attempts: int = 1
     error_over_attempts: float | None = None
+    better: Literal["higher", "lower"] | None = None
+    bounds: tuple[float, float] | None = None
+    obstacle: Obstacle | None = None
+    as_worst: tuple[float, float, float] | None = None
     reasons: tuple[Message, ...] = ()
     notes: tuple[Message, ...] = ()
 

@@ -1,22 +1,24 @@
 """From one number a run to findings: the one path of `analyze`, `explore` and `compare`."""
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError, choices
-from evalkit._findings.records import ArmSummary, Finding, Metric
+from evalkit._findings import notes
+from evalkit._findings.records import ArmSummary, Finding, Metric, Obstacle
 from evalkit._stats.aggregates import batch_iqm, batch_mean
-from evalkit._stats.checks import ENOUGH_SEEDS, LARGEST_VALUE, one_of, probability
-from evalkit._stats.claims import Claim, Correction, objection, smallest_p
-from evalkit._stats.contrast import Contrast, contrast, resample_seeds
+from evalkit._stats.checks import LARGEST_VALUE, one_of, probability
+from evalkit._stats.claims import Claim, Correction, objection, seeds_to_reach, smallest_p
+from evalkit._stats.contrast import Sample, contrast, resample_seeds
 from evalkit._stats.curves import OWN_CHOICE, summarise_runs
+from evalkit._stats.evidence import Evidence, Tails
 from evalkit._stats.resampling import Strata
-from evalkit._stats.verdicts import Verdict, judge, weigh
+from evalkit._stats.verdicts import WITHHELD, Verdict, adjust, judge, weigh
 from evalkit._text import Message, message
 
 _RUN = ["arm", "seed", "task"]
@@ -39,11 +41,25 @@ class Question:
     #: Empty for all of them.
     tasks: tuple[str, ...] = ()
     unit: Literal["seed", "deal"] = "seed"
+    #: Whether the tasks' scores are on one scale, by reference scores or by their nature.
+    normalised: bool = False
+
+
+@dataclass(frozen=True)
+class Stages:
+    """A test that depends on the order in which the seeds were run."""
+
+    #: Of its interval.
+    name: str
+    seeds: Sequence[int]
+    #: From a sample and each of its rows' place in `seeds`.
+    evidence: Callable[[Sample, np.ndarray], Evidence]
 
 
 def score_runs(curves: pd.DataFrame, metric: Metric) -> pd.DataFrame:
     """One number a run: columns arm, seed, task, metric and value.
 
+    The value is NaN where the run diverged: a value that the summary uses is NaN or infinite.
     "steps-to" adds the column `censored`, true where the run never got there; `answer` notes it.
     """
     settings = {key: metric.summary_settings.get(key) for key in ("k", "step", "threshold")}
@@ -55,12 +71,15 @@ def score_runs(curves: pd.DataFrame, metric: Metric) -> pd.DataFrame:
         table, chosen_on = _on_one_grid(rows), None
         if guide is not None:
             guides = _having(curves[curves["task"] == task], "measure", guide)
-            chosen_on = _on_one_grid(guides).reindex_like(table).to_numpy()
-            if np.isnan(chosen_on).any():
+            chooser = _on_one_grid(guides)
+            chosen_on = chooser.reindex_like(table).to_numpy()
+            if len(table.columns.difference(chooser.columns)) or len(chooser) < len(table):
                 raise InputError(
                     f'{metric.name}: "{guide}" chooses the checkpoint, so it must be measured at '
                     f'every checkpoint where "{metric.measure}" is.'
                 )
+        if metric.summary == "auc":  # No run has a score before the first episode ends.
+            table = table.iloc[:, table.notna().any().argmax() :]
         steps = table.columns.to_numpy(np.float64)
         try:
             values = summarise_runs(
@@ -111,60 +130,141 @@ def answer(
     correction: Correction,
     family_size: int | None = None,
     seed: int = 0,
+    stages: Stages | None = None,
 ) -> list[Finding]:
     """Test the questions as one family, whose members that are not given count as p = 1."""
     probability(alpha, "alpha")
     one_of(correction, Correction, "correction")
-    selected = [_select(question, scores) for question in questions]
-    arms = [_arms(question, rows) for question, rows in zip(questions, selected, strict=True)]
-    contrasts = [
-        contrast(question.claim, ours, theirs, alpha=alpha, seed=seed)
-        for question, (ours, theirs) in zip(questions, arms, strict=True)
-    ]
-    outcomes = [weigh(q.claim, c.tails) for q, c in zip(questions, contrasts, strict=True)]
+    tested = [_Tested(question, scores, alpha, seed, stages) for question in questions]
     size = max(family_size or 0, len(questions))
-    verdicts = judge(outcomes, alpha=alpha, correction=correction, family_size=size)
-    findings = []
-    for question, rows, (ours, theirs), found, outcome, (p_adjusted, verdict) in zip(
-        questions, selected, arms, contrasts, outcomes, verdicts, strict=True
-    ):
-        claim, tasks = question.claim, sorted(rows["task"].unique())
-        notes = _notes_on_data(question, rows, alpha) + _notes_on_result(
-            claim, found, verdict, rejected=(outcome.p <= alpha, p_adjusted <= alpha)
+    verdicts = judge(
+        [WITHHELD if one.withheld else one.outcome for one in tested],
+        alpha=alpha,
+        correction=correction,
+        family_size=size,
+        version=min((question.claim.version("verdicts") for question in questions), default=1),
+    )
+    floors = adjust([one.smallest_p for one in tested], correction, size)
+    return [
+        one.finding(p_adjusted, verdict, floor)
+        for one, (p_adjusted, verdict), floor in zip(tested, verdicts, floors, strict=True)
+    ]
+
+
+class _Tested:
+    """One question, up to the correction for the others."""
+
+    def __init__(
+        self,
+        question: Question,
+        scores: pd.DataFrame,
+        alpha: float,
+        seed: int,
+        stages: Stages | None,
+    ) -> None:
+        self.question, self.alpha, self.stages = question, alpha, stages
+        self.rows, claim = _select(question, scores), question.claim
+        ours, theirs = _arms(question, self.rows)
+        sample = Sample(claim, ours.to_numpy(np.float64), theirs, seed)
+        self.sizes = len(ours), len(theirs) if isinstance(theirs, np.ndarray) else 0
+        self.smallest_p = smallest_p(claim, *self.sizes, question.value)
+        self.found = contrast(sample, alpha=alpha)
+        self.staged = stages and stages.evidence(
+            sample, pd.Index(stages.seeds).get_indexer(ours.index)
         )
-        findings.append(
-            Finding(
-                id=question.id,
-                status="exploratory",
-                metric=question.metric,
-                treatment=question.treatment,
-                control=question.control,
-                n=len(ours),
-                estimate=found.treatment - found.control,
-                interval=(found.interval.low, found.interval.high),
-                p=outcome.p,
-                p_adjusted=p_adjusted,
-                verdict=verdict,
-                direction=claim.direction,
-                test=claim.test,
-                alpha=alpha,
-                interval_method=found.interval_method,
-                bootstrap_interval=(found.percentile.low, found.percentile.high),
-                treatment_estimate=found.treatment,
-                control_estimate=found.control,
-                n_control=len(theirs) if isinstance(theirs, np.ndarray) else 0,
-                paired=claim.paired,
-                one_sided=claim.one_sided,
-                unit=question.unit,
-                value=question.value,
-                smallest_effect=claim.smallest_effect,
-                effect_size=found.effect_size,
-                aggregate=claim.aggregate,
-                tasks=() if tasks == [""] else tuple(tasks),
-                notes=tuple(notes),
-            )
+        self.censored = notes.flagged(self.rows, "censored")
+        self.outcome = weigh(claim, self._tails)
+        self.flattery = notes.flattering_worst(claim, self.rows)
+        self.withheld: Obstacle | None = None
+        if self.flattery and claim.version("verdicts") > 1:
+            self.withheld = "worst"
+        elif claim.method.needs_bounds and len(notes.flagged(self.rows, "outside")):
+            self.withheld = "bounds"
+
+    def _tails(self, null: float) -> Tails:
+        """A run that never arrived may be any amount slower. So nothing shows that its arm is at
+        most so slow, although the arms can still be shown to differ."""
+        question, tails = self.question, (self.staged or self.found).tails(null)
+        if (null == 0 and question.control) or question.claim.version("steps-to") == 1:
+            return tails
+        arms = (question.treatment, question.control)[:: -1 if question.claim.turns_scores else 1]
+        late = set(self.censored["arm"])
+        return Tails(*(1.0 if arm in late else p for arm, p in zip(arms, tails, strict=True)))
+
+    def finding(self, p_adjusted: float, verdict: Verdict, floor: float) -> Finding:
+        """`floor` is the least adjusted p that these seeds could have given."""
+        question, found, claim = self.question, self.found, self.question.claim
+        interval, method = found.interval, found.interval_method
+        if self.stages and self.staged:
+            # At the level that the correction tested it at, so that it agrees with the verdict.
+            share = 1.0 if self.withheld else self.outcome.p / p_adjusted
+            interval, method = self.staged.interval(self.alpha * share), self.stages.name
+        obstacle = self._obstacle(floor) if verdict == "inconclusive" else None
+        tasks = sorted(self.rows["task"].unique())
+        finding = Finding(
+            id=question.id,
+            status="exploratory",
+            metric=question.metric,
+            treatment=question.treatment,
+            control=question.control,
+            n=self.sizes[0],
+            estimate=found.treatment - found.control,
+            interval=(interval.low, interval.high),
+            p=self.outcome.p,
+            p_adjusted=p_adjusted,
+            verdict=verdict,
+            direction=claim.direction,
+            test=claim.test,
+            alpha=self.alpha,
+            interval_method=method,
+            bootstrap_interval=(found.percentile.low, found.percentile.high),
+            treatment_estimate=found.treatment,
+            control_estimate=found.control,
+            n_control=self.sizes[1],
+            paired=claim.paired,
+            one_sided=claim.one_sided,
+            unit=question.unit,
+            value=question.value,
+            smallest_effect=claim.smallest_effect,
+            effect_size=found.effect_size,
+            aggregate=claim.aggregate,
+            tasks=() if tasks == [""] else tuple(tasks),
+            better=claim.good,
+            bounds=claim.bounds,
+            obstacle=obstacle,
         )
-    return findings
+        is_constant = found.effect_size is None and len(self.censored) < len(self.rows)
+        said = [
+            *([self.flattery] if self.withheld == "worst" and self.flattery else []),
+            *([message("stats.censored_margin")] if obstacle == "censored" else []),
+            *(self._too_few(floor) if obstacle == "too-few-seeds" else []),
+            *notes.on_data(claim, self.rows, normalised=question.normalised),
+            *notes.on_result(claim, finding, is_constant=is_constant),
+        ]
+        return replace(finding, notes=tuple(said))
+
+    def _obstacle(self, floor: float) -> Obstacle | None:
+        claim = self.question.claim
+        needs_margin = (
+            claim.direction in ("equivalent", "non-inferior") or not self.question.control
+        )
+        is_blind = len(self.censored) == len(self.rows) or (needs_margin and self.outcome.p == 1)
+        if self.withheld:
+            return self.withheld
+        if len(self.censored) and is_blind and claim.version("steps-to") > 1:
+            return "censored"
+        return "too-few-seeds" if floor > self.alpha else None
+
+    def _too_few(self, floor: float) -> list[Message]:
+        claim, (n, m) = self.question.claim, self.sizes
+        seeds = seeds_to_reach(claim, self.alpha * self.smallest_p / floor, self.question.value)
+        code = "stats.cannot_reject" + ("_corrected" if floor > self.smallest_p else "")
+        size = f"{n} + {m}" if m and not claim.paired else n
+        said = [message(code, n=size, p=f"{floor:.3g}", alpha=f"{self.alpha:.3g}")]
+        if claim.method.randomised and claim.aggregate == "mean" and min(n, m or n) > 1:
+            test = "paired-t" if claim.paired else "welch-t"
+            return [*said, message("stats.can_decide_or_t", seeds=seeds, test=test)]
+        return [*said, message("stats.can_decide", seeds=seeds)] if seeds else said
 
 
 def summarise_arms(scores: pd.DataFrame, *, alpha: float, seed: int = 0) -> tuple[ArmSummary, ...]:
@@ -231,7 +331,13 @@ def _check_values(rows: pd.DataFrame, key: list[str]) -> None:
 
 def _on_one_grid(rows: pd.DataFrame) -> pd.DataFrame:
     """Runs × steps of one task. Runs that were measured at different steps are refused."""
-    _check_values(rows, [*_RUN, "step"])
+    _check_values(rows.assign(value=0.0), [*_RUN, "step"])
+    rows = rows.assign(value=rows["value"].where(rows["value"].abs() <= LARGEST_VALUE))
+    everyone = rows
+    if rows["value"].isna().any():
+        # A run that ends with NaN has diverged, and may have stopped there.
+        last = rows.sort_values("step").drop_duplicates(_RUN, keep="last")
+        rows = rows.merge(last.loc[last["value"].notna(), _RUN])
     runs = rows.drop_duplicates(_RUN)
     counts = rows["step"].value_counts().sort_index()
     if len(partial := counts[counts < len(runs)]):
@@ -242,7 +348,8 @@ def _on_one_grid(rows: pd.DataFrame) -> pd.DataFrame:
             f"The runs have different checkpoints: {describe_run(having.iloc[0])} has step {step} "
             f"and {describe_run(lacking.iloc[0])} does not. Put them on one grid of steps."
         )
-    return _pivot(rows, _RUN, "step")
+    table = _pivot(everyone, _RUN, "step")
+    return table[counts.index] if len(counts) else table
 
 
 def _select(question: Question, scores: pd.DataFrame) -> pd.DataFrame:
@@ -258,14 +365,14 @@ def _select(question: Question, scores: pd.DataFrame) -> pd.DataFrame:
     tasks = rows["task"].nunique()
     if problem := objection(question.claim, against_value=question.control is None, tasks=tasks):
         raise InputError(f"{question.id}: {problem}")
-    return rows
+    return rows.reset_index(drop=True)
 
 
-def _arms(question: Question, rows: pd.DataFrame) -> tuple[np.ndarray, Any]:
+def _arms(question: Question, rows: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
     """The treatment's seeds × tasks, and the control's or the value."""
     ours = seeds_by_tasks(rows[rows["arm"] == question.treatment])
     if question.control is None:
-        return ours.to_numpy(np.float64), question.value
+        return ours, question.value
     theirs = seeds_by_tasks(rows[rows["arm"] == question.control])
     if len(odd := ours.columns.symmetric_difference(theirs.columns)):
         raise InputError(f'{question.id}: only one of the two arms was run on the task "{odd[0]}".')
@@ -274,46 +381,4 @@ def _arms(question: Question, rows: pd.DataFrame) -> tuple[np.ndarray, Any]:
             f"{question.id}: {describe_run(alone.sort_values(_RUN).iloc[0])} has no partner in the "
             'other arm. Add that run, or use an unpaired test: "permutation" or "welch-t".'
         )
-    return ours.to_numpy(np.float64), theirs.to_numpy(np.float64)
-
-
-def _notes_on_data(question: Question, rows: pd.DataFrame, alpha: float) -> list[Message]:
-    notes = []
-    runs = rows.groupby(["arm", "task"], observed=True).size()
-    if (fewest := int(runs.min())) < ENOUGH_SEEDS:
-        notes.append(message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS))
-    n = int(rows.groupby("arm", observed=True)["seed"].nunique().max())
-    if (least := smallest_p(question.claim, n)) > alpha:
-        notes.append(message("stats.cannot_reject", n=n, p=f"{least:.3g}", alpha=f"{alpha:.3g}"))
-    if runs.groupby("arm", observed=True).nunique().max() > 1:
-        notes.append(message("stats.unequal_runs", fewest=fewest, most=int(runs.max())))
-    if "censored" in rows and len(never := rows[rows["censored"].isin([True])]):
-        notes.append(message("stats.never_reached", count=len(never), runs=len(rows)))
-    return notes
-
-
-def _notes_on_result(
-    claim: Claim, found: Contrast, verdict: Verdict, *, rejected: tuple[bool, bool]
-) -> list[Message]:
-    """`rejected` says whether the claim's own p is within alpha, before and after correction."""
-    low, high = found.interval
-    margin = claim.smallest_effect or 0.0
-    bound = -claim.side * margin if claim.direction == "non-inferior" else 0.0
-    within = verdict == ("supported" if claim.direction == "equivalent" else "negligible")
-    straddles = claim.direction != "equivalent" and rejected[1] and low < bound < high
-    randomised = claim.method.randomised
-    applies = {
-        "t_interval": randomised and claim.interval == "default" and found.interval_method == "t",
-        "percentile": found.interval_method == "percentile",
-        "no_spread": found.effect_size is None and math.isfinite(low),
-        "lost_to_correction": rejected == (True, False),
-        "real_but_small": verdict == "negligible" and rejected[1],
-        "within_by_tests": within and (low < -margin or high > margin),
-        "one_sided": straddles and claim.one_sided,
-        "test_decides": straddles and not claim.one_sided,
-        "gap": claim.aggregate == "optimality-gap",
-    }
-    notes = [message(f"stats.{name}") for name, holds in applies.items() if holds]
-    if claim.aggregate == "probability-of-improvement":
-        notes.append(message("stats.improvement", probability=f"{found.treatment:.3f}"))
-    return notes
+    return ours, theirs.to_numpy(np.float64)

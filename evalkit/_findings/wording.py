@@ -116,18 +116,34 @@ def question(findings: Scored, finding: Finding) -> Message:
 def answer(findings: Scored, finding: Finding) -> Message:
     """The verdict in one plain sentence, with the effect and its interval."""
     write, (low, high) = effect_format(finding), finding.interval
+    parts, unit = _parts(findings, finding), units(findings, finding)
+    claim = f"report.claim_{_claim(finding)}"
+    if finding.obstacle:
+        claim = f"stats.claim_{_key(finding.obstacle)}"
+    sentence = message(
+        f"report.answer_{finding.status}",
+        claim=message(claim, **parts),
+        effect=_amount(write(finding.estimate), unit),
+        interval=_interval(low, high, finding.alpha, write),
+    )
+    as_worst = None
+    if finding.as_worst:
+        estimate, low, high = finding.as_worst
+        effect, interval = (
+            _amount(write(estimate), unit),
+            _interval(low, high, finding.alpha, write),
+        )
+        as_worst = message("stats.as_worst", effect=effect, interval=interval)
+    again = message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None
+    return sentences(sentence, as_worst, again)
+
+
+def _interval(low: float, high: float, alpha: float, write: numerals.Format) -> Message:
     shape = {(True, True): "both", (True, False): "low", (False, True): "high"}.get(
         (math.isfinite(low), math.isfinite(high)), "none"
     )
-    ends = {"level": numerals.level(finding.alpha), "low": write(low), "high": write(high)}
-    sentence = message(
-        f"report.answer_{finding.status}",
-        claim=message(f"report.claim_{_claim(finding)}", **_parts(findings, finding)),
-        effect=_amount(write(finding.estimate), units(findings, finding)),
-        interval=message(f"report.interval_{shape}", **ends),
-    )
-    again = message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None
-    return sentences(sentence, again)
+    ends = {"level": numerals.level(alpha), "low": write(low), "high": write(high)}
+    return message(f"report.interval_{shape}", **ends)
 
 
 def remarks(finding: Finding) -> list[Message]:
@@ -180,7 +196,7 @@ def _parts(findings: Scored, finding: Finding) -> dict[str, Any]:
     if finding.control is not None:
         control = quoted_arm(findings, finding.control)
     way = "higher" if finding.estimate > 0 else "lower"
-    good = better(findings, finding.metric)
+    good = finding.better or better(findings, finding.metric)
     worth: Message | str = ""
     if good and "gap" not in finding.aggregate:
         worth = message("report.so_better" if way == good else "report.so_worse")

@@ -149,7 +149,9 @@ def propose(audited: Audit) -> Amendment:
     if _must_redraw(audited, new, unrecorded):
         new = make_lock(paths, source, design, studies, before=study, redraw=True)
     changes = [*differences(old.plan, new.plan).values(), *pin_changes(old.files, new.files)]
-    changes += differences({"version": old.versions}, {"version": new.versions}).values()
+    # A study is analysed by the methods' versions that it began under, so theirs are no change.
+    was, now = ({k: v for k, v in x.versions.items() if k[:7] != "method "} for x in (old, new))
+    changes += differences({"version": was}, {"version": now}).values()
     warnings = [*cautions(design, source, paths.root), *lock_warnings(new, studies)]
     amendment = Amendment(study, new, changes, warnings, unrecorded)
     if not (changes or amendment.is_fresh or amendment.code_fixes()):

@@ -50,7 +50,7 @@ def stamp_problems(
         if reply != first.timestamp:
             continue
         listed = first.design.seeds.list or []
-        drawn = first.all_seeds[len(listed) :]
+        drawn = first.planned_seeds[len(listed) :]
         if first.draw is not None:
             if drawn != draw(stamp.entropy, len(drawn), first.draw.taken):
                 yield _NOT_GIVEN
@@ -73,7 +73,7 @@ def _origins_hold(study: Study) -> bool:
         lock.seeds == lock.design.seeds.list
         if lock.design.seeds.list or lock.seed_origin == "chosen"
         else lock.seed_origin == "drawn"
-        or (first.timestamp is not None and set(lock.all_seeds) <= set(first.all_seeds))
+        or (first.timestamp is not None and set(lock.planned_seeds) <= set(first.planned_seeds))
         for lock in study.locks
     )
 
@@ -82,7 +82,7 @@ def _seeds_follow(study: Study, drawn: list[int], signature: bytes, studies: Stu
     """For a lock of format 1, which does not say which seeds were taken: whether each drawn seed
     is the next candidate, passing over only those near a seed that is taken now."""
     first, declarations = study.locks[0], read_declarations(study.paths.root)
-    taken = set(first.all_seeds) - set(drawn)
+    taken = set(first.planned_seeds) - set(drawn)
     taken |= {seed for name in first.studies for seed in held(studies.whole[name])}
     for key in declarations.keys() & set(first.declarations):
         taken |= set(declarations[key].seeds)

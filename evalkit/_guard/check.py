@@ -36,7 +36,7 @@ class PlanCheck(Printed):
     #: On one core; None if the trainer does not say.
     seconds: float | None
     #: By hypothesis: the effect found four times in five, in standard deviations of a seed's
-    #: difference, if it is the only real one.
+    #: difference, if it is the only real one. For the bounded test, only `power` can say.
     detectable: dict[str, float | None]
     warnings: tuple[str, ...]
 
@@ -98,9 +98,9 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     costs = [_seconds(design, recipe) for recipe in design.all_recipes]
     level = stopping_rule(design).levels[design.seeds.size] / design.family
     effects = {
-        name: detectable_effect(h.claim(design.metrics[h.metric]), design.seeds.size, level)
+        name: detectable_effect(design.claim(h), design.seeds.size, level)
         for name, h in design.hypotheses.items()
-        if h.unit == "seed"
+        if h.unit == "seed" and not design.claim(h).method.needs_bounds
     }
     return PlanCheck(
         plan=source.name,

@@ -2,7 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, TypeAdapter, model_validator
+from pydantic import (
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+    model_validator,
+)
 
 from evalkit._guard.lock import Lock
 from evalkit._plan.schema import Analysis, Hypothesis, Metric
@@ -49,6 +55,14 @@ class Amended(Event):
     #: The seed of each output that was found at the time, and that the ledger did not know.
     unrecorded: list[int] = Field(default_factory=list)
     replay: Replay | None = None
+
+
+class Extended(Event):
+    """Fresh seeds for a finished study, under its plan's ``[extension]``."""
+
+    event: Literal["extended"] = "extended"
+    reason: str
+    seeds: Annotated[list[int], Field(min_length=1)]
 
 
 class Started(Event):
@@ -113,6 +127,12 @@ class Exploration(Stored):
     metrics: dict[str, Metric]
     rules: Analysis
     seeds: list[int]
+    #: Of the methods. Format 1 has none, and used version 1 of each.
+    versions: dict[str, int] | None = None
+
+    @model_serializer(mode="wrap")
+    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> Record:
+        return {key: value for key, value in dump(self).items() if value is not None}
 
     @model_validator(mode="after")
     def _has_its_metrics(self) -> Self:
@@ -176,6 +196,7 @@ _Any = (
     | Acknowledged
     | Registered
     | Amended
+    | Extended
     | Started
     | Ended
     | Looked

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, PrivateAttr
 
 from evalkit._plan.pinned import Pins
 from evalkit._plan.schema import Plan, Recipe
@@ -94,6 +94,7 @@ class Lock(Stored):
     #: Where a replay showed that changed code gives the same numbers: for the digest of a run's
     #: content, the one that names it in its place.
     same_runs: dict[str, str] = Field(default_factory=dict)
+    _added: list[int] = PrivateAttr(default_factory=list)
 
     def record(self) -> Record:
         """As it is stored."""
@@ -124,8 +125,25 @@ class Lock(Stored):
         )
 
     @property
-    def all_seeds(self) -> list[int]:
+    def planned_seeds(self) -> list[int]:
         return self.seeds + self.spares
+
+    @property
+    def added(self) -> list[int]:
+        """The seeds of an extension. The ledger holds them, and the stored lock does not."""
+        return self._added
+
+    @property
+    def all_seeds(self) -> list[int]:
+        return self.planned_seeds + self.added
+
+    def extended(self, seeds: list[int]) -> "Lock":
+        """A copy that has these seeds too, if its plan allows for an extension."""
+        if not (seeds and self.design.extension):
+            return self
+        lock = Lock.model_validate(self.record())
+        lock._added = [seed for seed in seeds if seed not in self.planned_seeds]
+        return lock
 
     @property
     def cells(self) -> list[tuple[str, str]]:
@@ -134,7 +152,7 @@ class Lock(Stored):
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """Seed by seed, spares last, so that whole pairs finish early."""
+        """Seed by seed, then spares and added seeds, so that whole pairs finish early."""
         stems = {cell: (_slug(" ".join(cell)), self.run_id(*cell)[:8]) for cell in self.cells}
         cells = ((seed, *cell) for seed in self.all_seeds for cell in stems.items())
         return [
@@ -237,7 +255,7 @@ class Lock(Stored):
             },
             "tasks": [plan.tasks.get(task) for task in sorted(tasks)],
             "seeds": (self.seeds, self.spares),
-            "rules": (plan.kind, plan.analysis, plan.sequential),
+            "rules": (plan.kind, plan.analysis, plan.sequential, plan.extension),
             "failures": plan.failures.model_dump(exclude={"retries"}),
         }
 

@@ -38,8 +38,7 @@ def make_lock(
         "versions": training_versions(plan) | method_versions(plan),
     }
     declarations, chosen = read_declarations(paths.root), plan.seeds.list or []
-    taken = {*chosen, *(seed for record in declarations.values() for seed in record.seeds)}
-    taken |= {seed for study in studies.whole.values() for seed in held(study)}
+    taken = {*chosen, *taken_seeds(paths.root, studies)}
     origin, entropy, reply = "chosen" if chosen else "drawn", secrets.token_bytes(32), None
     if authority:
         from evalkit._guard import timestamps
@@ -54,7 +53,7 @@ def make_lock(
     drawn += draw(entropy, max(needed - len(drawn), 0), taken)
     seeds = [*chosen, *drawn[:needed]]
     if before and not chosen and before.locks[0].seed_origin == "time-stamp":
-        origin = "time-stamp" if set(seeds) <= set(before.locks[0].all_seeds) else origin
+        origin = "time-stamp" if set(seeds) <= set(before.locks[0].planned_seeds) else origin
     return Lock.model_validate(
         {
             "format": FORMAT,
@@ -76,10 +75,15 @@ def make_lock(
     )
 
 
+def taken_seeds(root: Path, studies: Studies) -> set[int]:
+    declared = {seed for record in read_declarations(root).values() for seed in record.seeds}
+    return declared | {seed for study in studies.whole.values() for seed in held(study)}
+
+
 def _drawn(study: Study) -> list[int]:
     """In order, so that lowering the count and raising it again is no way to draw again."""
     drawn = (
-        lock.spares if lock.seed_origin == "chosen" else lock.all_seeds
+        lock.spares if lock.seed_origin == "chosen" else lock.planned_seeds
         for lock in study.locks[study.last_draw :]
     )
     return list(dict.fromkeys(seed for seeds in drawn for seed in seeds))

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from evalkit._display.printing import Block, Printed, listed
 from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
-from evalkit._guard.events import Amended, Ended, Registered, Started
+from evalkit._guard.events import Amended, Ended, Extended, Registered, Started
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._plan.fairness import SEED_SPACING
@@ -157,6 +157,7 @@ def held(study: Study) -> dict[int, str]:
     for entry in study.history:
         for seed in entry.lock.all_seeds if isinstance(entry, Registered | Amended) else ():
             found.setdefault(seed, entry.time)
+        found |= dict.fromkeys(entry.seeds if isinstance(entry, Extended) else (), entry.time)
     return found
 
 

@@ -10,6 +10,7 @@ import tomlkit
 from evalkit._display.printing import Printed
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.study import Study
+from evalkit._plan.schema import Analysis, Extension
 from evalkit._plan.source import read_source
 from evalkit._store.files import digest, write_atomically
 from evalkit._store.sealed import Damaged
@@ -77,4 +78,8 @@ def _following(paths: StudyPaths) -> str:
     seeds["count"] = len(study.lock.seeds)
     seeds["count"].comment(f"fresh ones; `evalkit power {study.name}` says how many")  # type: ignore[union-attr]
     plan["seeds"] = seeds
+    by_seed = all(h.unit == "seed" for h in study.plan.hypotheses.values())
+    if by_seed and not (study.plan.sequential or study.plan.extension or study.plan.arena):
+        share = Extension().first_alpha / Analysis().alpha
+        plan["extension"] = {"first_alpha": float(f"{share * study.plan.analysis.alpha:.3g}")}
     return tomlkit.dumps(plan)

@@ -12,6 +12,7 @@ from evalkit._guard.events import (
     Ended,
     Event,
     Explored,
+    Extended,
     Looked,
     Played,
     Registered,
@@ -206,7 +207,14 @@ class Study:
         match event:
             case Registered() | Amended():
                 fits = fits and event.lock.is_whole
-                self.locks.append(event.lock)
+                added = [seed for entry in self.events(Extended) for seed in entry.seeds]
+                self.locks.append(event.lock.extended(added))
+            case Extended():
+                held = [seed for lock in self.locks for seed in lock.all_seeds]
+                fits = fits and len({*held, *event.seeds}) == len(set(held)) + len(event.seeds)
+                fits = fits and self.frozen.design.extension is not None
+                fits = fits and self.state == "finished" and not self.events(Extended)
+                self.locks = [lock.extended(event.seeds) for lock in self.locks]
             case Started():
                 attempts = self.attempts.setdefault(event.run, [])
                 attempts.append(Attempt(event))
@@ -245,20 +253,23 @@ class Study:
     def sample(self, size: int | None = None, lock: Lock | None = None) -> Sample:
         """The first `size` seeds; by default, as many as the study now needs."""
         lock = lock or self.lock
-        size, rule = size or self.target(lock), lock.design.failures.diverged
+        added, rule = [] if size else lock.added, lock.design.failures.diverged
+        size = size or self.target(lock)
         outcomes = {job: self.outcome(job.key, lock) for job in lock.jobs}
         spoiled = {job.seed for job, outcome in outcomes.items() if outcome == "diverged"}
         seeds: list[int] = []
         reached = set()
-        for seed in lock.all_seeds:
-            if len(seeds) < size:
-                reached.add(seed)
-                if rule != "spare" or seed not in spoiled:
-                    seeds.append(seed)
+        # An extension is a second stage, which may use the spares that the first left.
+        for order, wanted in ((lock.planned_seeds, size), (added + lock.spares, size + len(added))):
+            for seed in order:
+                if len(seeds) < wanted and seed not in reached:
+                    reached.add(seed)
+                    if rule != "spare" or seed not in spoiled:
+                        seeds.append(seed)
         jobs = [job for job in lock.jobs if job.seed in reached]
         diverged = [job for job in jobs if outcomes[job] == "diverged"]
         pending = [job for job in jobs if outcomes[job] is None]
-        failed = len(seeds) < size or (rule == "fail" and bool(diverged))
+        failed = len(seeds) < size + len(added) or (rule == "fail" and bool(diverged))
         return Sample(seeds, jobs, pending, diverged, failed)
 
     def interims(self, lock: Lock | None = None) -> dict[int, bool]:

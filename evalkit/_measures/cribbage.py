@@ -65,6 +65,8 @@ class PhasePoints(CribbageMeasure):
 class PeggingPoints(PhasePoints):
     """The player's own points in pegging, without his heels."""
 
+    limits = (0.0, 121.0)
+
     games = (Cribbage.name, Throwing.name, Pegging.name)
     column = rules.PEGGED
 
@@ -75,6 +77,8 @@ class PeggingPoints(PhasePoints):
 class HandPoints(PhasePoints):
     """The player's four cards in the show."""
 
+    limits = (0.0, 29.0)
+
     column = rules.SHOWN
 
     def occasions(self, final: State, deals_last: NDArray[np.bool_]) -> Numbers:
@@ -84,6 +88,8 @@ class HandPoints(PhasePoints):
 
 class CribPoints(PhasePoints):
     """The player's own crib, over the hands that it dealt."""
+
+    limits = (0.0, 29.0)
 
     column = rules.CRIBBED
 
@@ -99,6 +105,8 @@ class ThrowLoss(CribbageMeasure):
     """The exact value of the best throw, less that of the throw made."""
 
     better = "lower"
+    #: The best hand and the best crib.
+    limits = (0.0, 58.0)
 
     def units(self, game: Game) -> str:
         return "points a throw"

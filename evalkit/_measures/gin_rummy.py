@@ -24,6 +24,7 @@ class GinRate(GinRummyMeasure):
     """The share of all games that the player won by gin."""
 
     ending: ClassVar[int] = rules.GIN
+    limits = (0.0, 1.0)
 
     def units(self, game: Game) -> str:
         return "share of games"
@@ -44,6 +45,8 @@ class Deadwood(GinRummyMeasure):
     """The mean deadwood that the player holds when a game ends, won or not."""
 
     better = "lower"
+    #: A forfeit can leave eleven cards in the hand, of ten points at most.
+    limits = (0.0, 110.0)
 
     def units(self, game: Game) -> str:
         return "points of deadwood"

@@ -104,6 +104,7 @@ class WinRate(MatchMeasure):
     """The share of games won. A draw is not a win."""
 
     better = "higher"
+    limits = (0.0, 1.0)
 
     def units(self, game: Game) -> str:
         return "share of games"
@@ -119,6 +120,9 @@ class Payoff(MatchMeasure):
 
     def units(self, game: Game) -> str:
         return f"{game.units} a game"
+
+    def bounds(self, game: Game, settings: Any) -> tuple[float, float]:
+        return game.payoff_range
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         return rows["payoff_a"].to_numpy()

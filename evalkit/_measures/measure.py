@@ -69,6 +69,8 @@ class Measure(ABC):
         ``opponent`` names a player.
     better : str or None
         "higher" or "lower", if the measure has a good direction.
+    limits : tuple of float or None
+        The lowest and the highest value, if they are the same in every game. See `bounds`.
     exact : bool
         An exact measure has no sampling noise. Its value is its raw data, and no rows are kept.
     source : str
@@ -100,6 +102,7 @@ class Measure(ABC):
     version: ClassVar[int]
     settings: ClassVar[type[Settings]] = Settings
     better: ClassVar[Literal["higher", "lower"] | None] = None
+    limits: ClassVar[tuple[float, float] | None] = None
     exact: ClassVar[bool] = False
     source: ClassVar[str]
     reducing: ClassVar[tuple[str, ...]] = ()
@@ -119,6 +122,23 @@ class Measure(ABC):
         str
             Such as "big blinds a game".
         """
+
+    def bounds(self, game: Game, settings: Any) -> tuple[float, float] | None:
+        """The lowest and the highest value that a checkpoint can have, for the bounded test.
+
+        Parameters
+        ----------
+        game
+            The game.
+        settings
+            An instance of the class's `settings`.
+
+        Returns
+        -------
+        tuple of float or None
+            By default `limits`. None if they are not known.
+        """
+        return self.limits
 
     def objection(self, game: Game, settings: Any) -> str | None:
         """Why this cannot be measured in this game.

@@ -16,6 +16,7 @@ from evalkit._moves.measure import MoveMeasure
 class BoardMeasure(MoveMeasure):
     games: ClassVar[tuple[type[Game], ...]]
     unit: ClassVar[str] = "share of the range"
+    limits: ClassVar[tuple[float, float] | None] = (0.0, 1.0)
 
     def applies(self, game: Valued) -> bool:
         return isinstance(game, self.games)
@@ -106,6 +107,7 @@ class EscapePathDelay(_WallEffect):
     """The steps that a wall adds to the cat's shortest way out."""
 
     effect, unit = 0, "steps a wall"
+    limits = None
 
 
 class EscapePathCut(_WallEffect):

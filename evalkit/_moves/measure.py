@@ -71,6 +71,11 @@ class TrajectoryMeasure(PlayedMeasure):
     @abstractmethod
     def game_sums(self, decisions: Decisions) -> GameSums: ...
 
+    def bounds(self, game: Game, settings: TrajectorySettings) -> tuple[float, float] | None:
+        if self.limits is None or settings.phase not in ("gain", "drift"):
+            return self.limits
+        return self.limits[0] - self.limits[1], self.limits[1] - self.limits[0]
+
     def objection(self, game: Game, settings: TrajectorySettings) -> str | None:
         if not isinstance(game, Valued):
             return f'"{game.name}" has no move values. Use "win_rate" or "payoff".'

@@ -24,6 +24,8 @@ class GreedyTrapAvoidance(MoveMeasure):
     """The share of traps in which the move played makes up at least half of what the baseline's
     falls short of the best. A trap is a decision where that shortfall is the margin or more."""
 
+    limits = (0.0, 1.0)
+
     def units(self, game: Game) -> str:
         return "share of traps"
 
@@ -33,6 +35,8 @@ class GreedyTrapAvoidance(MoveMeasure):
 
 class TrajectoryWinRate(TrajectoryMeasure):
     """The share of the same games that were won, to stand beside the move-level measures."""
+
+    limits = (0.0, 1.0)
 
     def units(self, game: Game) -> str:
         return "share of games"

@@ -19,6 +19,8 @@ def check_consistency(plan: Plan, errors: PlanErrors) -> None:
     for name, metric in plan.metrics.items():
         for key, text in metric_errors(metric) if metric else ():
             errors.add(("metrics", name, key), f"{name}: {text}")
+        for key, text in _scale_errors(plan, metric) if metric else ():
+            errors.add(("metrics", name, key), f"{name}: {text}")
     for name, hypothesis in plan.hypotheses.items():
         if hypothesis and (metric := plan.metrics[hypothesis.metric]):
             for key, text in hypothesis_errors(plan, hypothesis, metric):
@@ -44,6 +46,23 @@ def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
         yield "summary", f'the summary "{metric.summary}" needs better = "higher" or "lower".'
 
 
+def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
+    if any(low == high for low, high in plan.references.values()):
+        return
+    if problem := metric.scale(plan.references).objection():
+        yield problem
+    elif (
+        (ends := metric.bounds)
+        and metric.worst is not None
+        and not ends[0] <= metric.worst <= ends[1]
+    ):
+        yield "worst", f"worst must lie within the bounds, {metric.bounds}."
+    if metric.references and plan.references:
+        yield "references", 'give the tasks reference scores or use "minmax", not both.'
+    if metric.references and metric.summary == "steps-to":
+        yield "references", 'steps are on one scale already. Remove "references".'
+
+
 def hypothesis_errors(
     plan: Plan, hypothesis: Hypothesis, metric: Metric
 ) -> Iterator[tuple[str, str]]:
@@ -55,8 +74,14 @@ def hypothesis_errors(
     tasks = hypothesis.tasks or plan.task_names
     if len(set(tasks)) < len(tasks):
         yield "tasks", "a task is listed twice."
+    if any(low == high for low, high in plan.references.values()):
+        return
+    if metric.references and plan.claim(hypothesis, metric).method.needs_bounds:
+        yield "test", 'the bounded test needs a scale that is fixed beforehand, not "minmax".'
     against_value = hypothesis.control is None
-    if text := objection(hypothesis.claim(metric), against_value=against_value, tasks=len(tasks)):
+    if text := objection(
+        plan.claim(hypothesis, metric), against_value=against_value, tasks=len(tasks)
+    ):
         yield "direction", text
     series = plan.series[metric.measure]
     if metric.chosen_on == metric.measure and not series.built_in:
@@ -114,10 +139,17 @@ def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
         if len({metric.measure for metric in plan.metrics.values() if metric}) > 1:
             yield ("tasks",), "Reference scores scale one measure, but the metrics use several."
     for name, reference in scaled.items():
-        if reference and reference.low >= reference.high:
-            yield ("tasks", name, "reference"), f'{name}: "low" must be below "high".'
-    if plan.sequential and plan.seeds:
-        yield from ((("sequential", key), text) for key, text in stopping_rule(plan).errors())
+        if reference and reference.low == reference.high:
+            yield ("tasks", name, "reference"), f'{name}: "low" and "high" must differ.'
+    if plan.sequential and plan.extension:
+        yield (
+            ("extension",),
+            "A study that can stop early cannot be extended too. Remove [extension], and plan as "
+            "many seeds as you could ever run: the study uses only those that it needs.",
+        )
+    elif (plan.sequential or plan.extension) and plan.seeds and plan.analysis:
+        table = "sequential" if plan.sequential else "extension"
+        yield from (((table, key), text) for key, text in stopping_rule(plan).errors())
     if failures := plan.failures:
         if (failures.diverged == "spare") != (failures.spares > 0):
             yield ("failures",), 'diverged = "spare" and "spares", a number of seeds, go together.'

@@ -1,6 +1,7 @@
 """Whether a valid plan can come out both ways, and what else its author should know."""
 
-from itertools import count, pairwise
+from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
 
 from evalkit._display.printing import listed as first_few
@@ -11,7 +12,7 @@ from evalkit._plan.pinned import matching
 from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
 from evalkit._plan.source import Source
 from evalkit._plan.stopping import stopping_rule
-from evalkit._stats.claims import Claim, smallest_p
+from evalkit._stats.claims import seeds_to_reach, smallest_p
 
 #: Fresh seeds are at least this far apart.
 SEED_SPACING = 10_000
@@ -33,13 +34,14 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
             )
         if hypothesis.unit == "deal":
             continue
-        claim = hypothesis.claim(plan.metrics[hypothesis.metric])
+        claim = plan.claim(hypothesis)
         for seeds, alpha in levels.items():
             level = alpha / plan.family
-            if (least := _least_p(claim, seeds)) <= level:
+            least = smallest_p(claim, seeds, seeds, hypothesis.value) if seeds > 1 else 1.0
+            if least <= level:
                 continue
             early = seeds < plan.seeds.size
-            enough = next(n for n in count(2) if n > MOST_SEEDS or _least_p(claim, n) <= level)
+            enough = seeds_to_reach(claim, level, hypothesis.value) or MOST_SEEDS + 1
             shared = (
                 f" (alpha shared by {len(plan.hypotheses)} hypotheses)" if level < alpha else ""
             )
@@ -57,8 +59,33 @@ def _made_by(plan: Plan, recipe: Recipe) -> object:
     return plan.players[recipe.player] if recipe.player else (recipe.algorithm, recipe.settings)
 
 
-def _least_p(claim: Claim, seeds: int) -> float:
-    return smallest_p(claim, seeds) if seeds > 1 else 1.0
+def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
+    for name, hypothesis in plan.hypotheses.items():
+        claim, metric = plan.claim(hypothesis), plan.metrics[hypothesis.metric]
+        place, series = ("hypotheses", name), plan.series[metric.measure]
+        if claim.smallest_effect and not claim.method.needs_bounds and hypothesis.unit == "seed":
+            rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
+            bounds = "" if metric.bounds or series.built_in else ", with the metric's bounds,"
+            yield (
+                (*place, "test"),
+                f"{name} can find that there is no difference, but {plan.seeds.size} seeds still "
+                f'allow a failure rate of {rate:.0%}. test = "bounded"{bounds} allows for that.',
+            )
+        is_raw = not (plan.references or metric.references or metric.summary == "steps-to")
+        is_raw = is_raw and claim.aggregate != "probability-of-improvement" and not series.built_in
+        if is_raw and len(hypothesis.tasks or plan.tasks) > 1:
+            yield (
+                place,
+                f"{name} averages raw scores over tasks, so the task with the largest scale "
+                'decides. Give each task a reference, or the metric references = "minmax".',
+            )
+    for name, metric in plan.metrics.items() if plan.failures.diverged != "fail" else ():
+        if metric.better is None and metric.summary != "steps-to":
+            yield (
+                ("metrics", name, "worst"),
+                f'{name} has no "better", so higher counts as better: the verdict is withheld if '
+                'a finished run scores below "worst".',
+            )
 
 
 def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
@@ -89,4 +116,6 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     for name, agent in plan.players.items():
         if ":" in agent.player and not agent.files:
             errors.add(("agents", name), f'{name} has no "files": edits to it would not show.')
+    for place, text in _doubtful_verdicts(plan):
+        errors.add(place, text)
     return errors.lines()

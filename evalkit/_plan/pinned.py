@@ -10,7 +10,7 @@ from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES
 from evalkit._plan.recipes import is_inside
 from evalkit._plan.schema import Plan
-from evalkit._stats.claims import METHOD_VERSIONS, TESTS
+from evalkit._stats.claims import versions_of
 from evalkit._store.files import file_digest
 
 #: For each pattern, the files that match it and their digests.
@@ -72,10 +72,8 @@ def method_versions(plan: Plan) -> dict[str, int]:
         plan.analysis.correction,
         *(metric.summary for metric in plan.metrics.values()),
     }
-    used |= {h.aggregate for h in plan.hypotheses.values()}
-    versions = {name: METHOD_VERSIONS[name] for name in used}
-    versions |= {h.test: TESTS[h.test].version for h in plan.hypotheses.values()}
-    return {f"method {name}": versions[name] for name in sorted(versions)}
+    used |= {name for h in plan.hypotheses.values() for name in (h.aggregate, h.test)}
+    return {f"method {name}": version for name, version in versions_of(used).items()}
 
 
 def training_versions(plan: Plan) -> dict[str, int]:

@@ -21,6 +21,7 @@ from evalkit._plan.schema import (
     Agent,
     Analysis,
     Arm,
+    Extension,
     Failures,
     Header,
     Hypothesis,
@@ -47,6 +48,7 @@ _TABLES = (
     "analysis",
     "failures",
     "sequential",
+    "extension",
     "arena",
 )
 
@@ -108,6 +110,7 @@ class _Resolver:
             "analysis": errors.parse(Analysis, data.get("analysis", {}), ("analysis",)),
             "failures": errors.parse(Failures, data.get("failures", {}), ("failures",)),
             "sequential": self._optional("sequential", Sequential),
+            "extension": self._optional("extension", Extension),
             "arena": (arena := self._optional("arena", ArenaSettings))
             and arena.model_dump(mode="json"),
             "players": self.players,
@@ -117,6 +120,7 @@ class _Resolver:
             errors.add(("arms",), "The plan has no arms. Add a table such as [arms.baseline].")
         if not data.get("hypotheses") and "arena" not in data:
             errors.add(("hypotheses",), "The plan tests nothing. Add a table [hypotheses.H1].")
+        errors.names(("primary",), data.get("primary"), list(parts["hypotheses"]), "hypothesis")
         # Parts that failed are None here, and are passed over: their errors are already noted.
         check_consistency(Plan.model_construct(**parts, game=data.get("game")), errors)
         errors.raise_any()
@@ -240,8 +244,15 @@ class _Resolver:
         if metric.summary == "best" and not measure.exact:
             choosing = series.model_copy(update={"purpose": "choose"})
             chosen_on = self._add_series(choosing, rest | {"purpose": "choose"})
+        # Only where they are used, so that older plans resolve as they did when they were locked.
+        tests = [
+            h.get("test") for h in self._entries("hypotheses").values() if h.get("metric") == name
+        ]
+        is_used = metric.summary != "steps-to" and any(str(t).startswith("bounded") for t in tests)
+        bounds = measure.bounds(self.game, settings) if is_used else None
         return metric.model_copy(
             update={
+                "bounds": metric.bounds or (bounds and [float(end) for end in bounds]),
                 "measure": key,
                 "chosen_on": chosen_on if metric.summary == "best" else None,
                 "better": metric.better or measure.better,

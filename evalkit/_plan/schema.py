@@ -7,13 +7,21 @@ means what its absence meant.
 from __future__ import annotations
 
 import builtins
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SerializerFunctionWrapHandler,
+    TypeAdapter,
+    model_serializer,
+)
 
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._settings import Settings
 from evalkit._stats.claims import TESTS, Aggregate, Claim, Correction, Direction, Interval, Summary
+from evalkit._stats.scale import References, Scale
 from evalkit._stats.sequential import Spending
 
 FORMAT = 1
@@ -30,7 +38,18 @@ Step = Annotated[int, Field(ge=0, lt=2**62)]
 Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 
 
-class Header(Settings):
+class Growing(Settings):
+    """A table with keys that released locks lack. Unset, they are not stored, so that a plan
+    which does not use them keeps its digest."""
+
+    later: ClassVar[tuple[str, ...]] = ()
+
+    @model_serializer(mode="wrap")
+    def _without_unset(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {k: v for k, v in dump(self).items() if v is not None or k not in self.later}
+
+
+class Header(Growing):
     format: Literal[1] = 1
     title: Text
     kind: Literal["confirmatory", "pilot", "exploratory"] = "confirmatory"
@@ -39,6 +58,8 @@ class Header(Settings):
     follows: str | None = None
     #: For a study on the same measure, why it is no attempt at the same question.
     other_questions: dict[str, Text] = Field(default_factory=dict)
+    #: The hypothesis that answers the title. A report leads with it.
+    primary: str | None = None
     scope: Text | None = None
     notes: Text | None = None
 
@@ -98,7 +119,9 @@ class Agent(Settings):
     files: list[str] = Field(default_factory=list)
 
 
-class Metric(Settings):
+class Metric(Growing):
+    later = ("bounds", "references")
+
     measure: str
     summary: Summary = "final"
     k: Count | None = None
@@ -109,8 +132,17 @@ class Metric(Settings):
     better: Literal["higher", "lower"] | None = None
     units: str = ""
     label: Text | None = None
-    #: What a diverged run counts as.
+    #: What a diverged run counts as. Like `better` and `bounds`, it is on the scale of the log.
     worst: float | None = None
+    #: The lowest and the highest score that a run can have.
+    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    #: In place of the tasks' reference scores.
+    references: Literal["minmax"] | None = None
+
+    def scale(self, references: References) -> Scale:
+        return Scale(
+            better=self.better, summary=self.summary, references=references, bounds=self.bounds
+        )
 
     @property
     def summary_settings(self) -> dict[str, Any]:
@@ -137,12 +169,6 @@ class Hypothesis(Settings):
     def arms(self) -> list[str]:
         return [self.treatment] + ([] if self.control is None else [self.control])
 
-    def claim(self, metric: Metric) -> Claim:
-        keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
-        # A metric's `better` is that of its curve. Fewer steps to a threshold are always better.
-        better = "lower" if metric.summary == "steps-to" else metric.better
-        return Claim(**self.model_dump(include=keys), better=better)
-
 
 class Analysis(Settings):
     alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
@@ -158,14 +184,31 @@ class Failures(Settings):
     give_up_after: Count | None = None
 
 
+def _looks(value: Any) -> Any:
+    if isinstance(value, str) and value != "every":
+        raise ValueError('give numbers of seeds, such as [8, 12], or "every"')
+    return value if value == "every" else _LOOKS.validate_python(value, strict=True)
+
+
+_LOOKS: TypeAdapter[list[int]] = TypeAdapter(
+    Annotated[list[Count], Field(min_length=1, max_length=20)]
+)
+
+
 class Sequential(Settings):
-    looks: Annotated[list[Count], Field(min_length=1, max_length=20)]
+    #: Checked by hand, as a union would report one error for each of its members.
+    looks: Annotated[list[int] | Literal["every"], BeforeValidator(_looks)]
     spending: Spending = "obrien-fleming"
 
     @property
     def rule(self) -> str:
         """Its name among the stopping rules."""
-        return "group-sequential"
+        return "any-seed" if self.looks == "every" else "group-sequential"
+
+
+class Extension(Settings):
+    #: The level of the planned seeds' test. The rest of alpha is kept for seeds added later.
+    first_alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.04
 
 
 class Recipe(Settings):
@@ -204,6 +247,8 @@ class Series(Settings):
 class Plan(Header):
     """A plan with every default filled in. This is what runs."""
 
+    later = ("primary", "extension")
+
     seeds: Seeds
     arms: dict[str, Arm]
     tasks: dict[str, Task]
@@ -218,6 +263,21 @@ class Plan(Header):
     failures: Failures
     sequential: Sequential | None
     arena: dict[str, Any] | None
+    extension: Extension | None = None
+
+    @property
+    def references(self) -> References:
+        scaled = {name: task.reference for name, task in self.tasks.items() if task}
+        return {name: (ends.low, ends.high) for name, ends in scaled.items() if ends}
+
+    def claim(self, hypothesis: Hypothesis, metric: Metric | None = None) -> Claim:
+        """What the hypothesis claims of its metric, or of `metric`."""
+        metric = metric or self.metrics[hypothesis.metric]
+        keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
+        scale = metric.scale(self.references if metric.measure in self.series else {})
+        return scale.claim(
+            hypothesis.tasks or self.task_names, **hypothesis.model_dump(include=keys)
+        )
 
     @property
     def task_names(self) -> list[str]:

@@ -108,7 +108,7 @@ def stratified_bootstrap(
     if np.ndim(estimate):
         raise InputError("statistic must return one number. Call this once for each of several.")
     if low == high:
-        warnings.warn(str(message("stats.no_spread")), stacklevel=2)
+        _warn_of_no_width(strata)
     return Estimate(
         estimate=float(estimate),
         low=float(low),
@@ -186,6 +186,12 @@ def performance_profile(
     estimate, low, high, name = _interval(
         strata, profile, method, confidence_level, n_resamples, seed, "proportion"
     )
+    if method == "default":
+        # A profile cannot rise, so an upper end holds at all higher thresholds too, and a lower
+        # end at all lower ones. That trims the spikes at points whose resamples hardly vary.
+        order = np.argsort(bars)
+        high[order] = np.minimum.accumulate(high[order])
+        low[order] = np.maximum.accumulate(low[order][::-1])[::-1]
     return Band(
         x=bars,
         estimate=estimate,
@@ -257,9 +263,16 @@ def sample_efficiency_curve(
         points.append(point)
     warn_if_few(strata.fewest)
     estimate, low, high = np.array(points).T
+    if low[-1] == high[-1]:
+        _warn_of_no_width(strata)
     return Band(
         x=x, estimate=estimate, low=low, high=high, confidence_level=confidence_level, method=name
     )
+
+
+def _warn_of_no_width(strata: Strata) -> None:
+    varies = (np.nanmax(strata.values, axis=0) > np.nanmin(strata.values, axis=0)).any()
+    warnings.warn(str(message("stats.no_width" if varies else "stats.no_spread")), stacklevel=3)
 
 
 def _two_arms(first: Floats, second: Floats, paired: bool, shared_seeds: bool) -> Strata:

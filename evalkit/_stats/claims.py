@@ -1,7 +1,8 @@
 """What a hypothesis claims, and how it is to be tested. Plans import this, so it stays light."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal, get_args
 
 from evalkit._errors import choices
@@ -25,6 +26,8 @@ TESTS: "Registry[Test]" = Registry(
         "permutation": "evalkit._stats.permutation:PERMUTATION",
         "paired-t": "evalkit._stats.student:PAIRED_T",
         "welch-t": "evalkit._stats.student:WELCH_T",
+        "bounded": "evalkit._stats.bounded:BOUNDED",
+        "bounded-unpaired": "evalkit._stats.bounded:BOUNDED_UNPAIRED",
     },
     plug_ins=False,
 )
@@ -32,7 +35,24 @@ TESTS: "Registry[Test]" = Registry(
 #: Locks record these, and each test's own. Raise one if the same data could give another number.
 METHOD_VERSIONS: dict[str, int] = {
     name: 1 for names in (Aggregate, Correction, Summary) for name in get_args(names)
+} | {
+    # Version 1 leaves rearrangements with equal aggregates tied, which can hide a clear difference.
+    "iqm": 2,
+    "median": 2,
+    # Version 1 gives the chance of a higher score, even where lower is better.
+    "probability-of-improvement": 2,
+    # Version 1 tests a margin as if the runs that never arrived had arrived.
+    "steps-to": 2,
+    # Version 1 gives the tests against a margin an alpha of their own, takes `worst` as normalised
+    # and withholds no verdict for it, and counts a NaN at any step.
+    "verdicts": 2,
 }
+
+
+def versions_of(methods: Iterable[str]) -> dict[str, int]:
+    """Today's version of these tests, aggregates, summaries and corrections, and of verdicts."""
+    names = sorted({*methods, "verdicts"})
+    return {name: METHOD_VERSIONS.get(name) or TESTS[name].version for name in names}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +67,32 @@ class Claim:
     one_sided: bool = False
     #: Which way the metric is good.
     better: Better | None = None
+    #: The lowest and the highest score that an arm can have on one seed.
+    bounds: tuple[float, float] | None = None
+    #: Of the methods, as registered; one that is not named is at 1. None for today's.
+    versions: Mapping[str, int] | None = field(default=None, hash=False)
+
+    def version(self, method: str) -> int:
+        return (versions_of([method]) if self.versions is None else self.versions).get(method, 1)
+
+    def difference_bounds(self, value: float | None) -> tuple[float, float]:
+        """Of one seed's difference from another arm, or from `value`."""
+        assert self.bounds is not None
+        low, high = self.bounds
+        return (low - high, high - low) if value is None else (low - value, high - value)
+
+    @property
+    def turns_scores(self) -> bool:
+        """Whether the aggregate is that of the negated scores."""
+        is_chance = self.aggregate == "probability-of-improvement"
+        return is_chance and self.better == "lower" and self.version(self.aggregate) > 1
+
+    @property
+    def good(self) -> Better | None:
+        """Which way the estimate is good."""
+        if self.aggregate == "optimality-gap":
+            return "lower"
+        return "higher" if self.turns_scores else self.better
 
     @property
     def method(self) -> "Test":
@@ -60,7 +106,7 @@ class Claim:
     def side(self) -> int:
         """1 if the claim is that the estimate is above its bound, −1 if below, 0 if neither."""
         if self.direction == "non-inferior":
-            return -1 if self.better == "lower" or self.aggregate == "optimality-gap" else 1
+            return -1 if self.good == "lower" else 1
         return {"higher": 1, "lower": -1}.get(self.direction, 0)
 
     @property
@@ -105,9 +151,19 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
             'or use "higher", "lower" or "non-inferior".',
         ),
         (
+            claim.method.needs_bounds and claim.bounds is None,
+            f'The test "{claim.test}" needs bounds: the lowest and the highest score that a run '
+            "can have, known before the runs.",
+        ),
+        (
+            claim.turns_scores and claim.direction == "lower",
+            "The probability of improvement is the chance of a better score, so an arm with lower "
+            'scores has a higher one. Use the direction "higher", or swap the arms.',
+        ),
+        (
             against_value and not claim.paired,
             f'The test "{claim.test}" needs two arms. Against a value, '
-            'use "sign-flip" or "paired-t".',
+            'use "sign-flip", "paired-t" or "bounded".',
         ),
         (
             against_value and not is_mean,
@@ -143,7 +199,14 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
     return next((text for applies, text in problems if applies), None)
 
 
-def smallest_p(claim: Claim, n: int) -> float:
-    """The least p that the claim's test can give with `n` seeds an arm, whatever the data."""
-    count = claim.method.arrangements(n, claim.aggregate == "mean")
-    return min(1.0, claim.tails / count)
+def smallest_p(claim: Claim, n: int, m: int | None = None, value: float | None = None) -> float:
+    """The least p that the claim's test can give, whatever the data.
+
+    The treatment has `n` seeds. The control has `m`, by default as many, or is `value`.
+    """
+    return claim.method.smallest_p(claim, n, m or n, value)
+
+
+def seeds_to_reach(claim: Claim, alpha: float, value: float | None = None) -> int | None:
+    """The fewest seeds an arm with which the test can give a p of `alpha`, up to 10,000."""
+    return next((n for n in range(2, 10_001) if smallest_p(claim, n, n, value) <= alpha), None)

@@ -1,6 +1,5 @@
 """Two arms' scores and a claim, turned into an estimate, its intervals and its test."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,7 +8,7 @@ import numpy as np
 from evalkit._stats.aggregates import batch_mean, sides, task_means
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
-from evalkit._stats.evidence import Evidence, Tails, effect_size
+from evalkit._stats.evidence import Context, Evidence, Tails, effect_size
 from evalkit._stats.rearrangement import Rearrangements
 from evalkit._stats.resampling import Bootstrap, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Bounds
@@ -17,6 +16,58 @@ from evalkit._stats.student import Student, student
 
 #: With more seeds or deals than this, the bootstrap draws this many and rescales.
 _MOST_RUNS = 2_000
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Seeds × tasks (NaN for a missing run), and another such matrix or a value to compare with.
+
+    For a paired test, the two matrices have the same seeds in the same rows. Anything that is one
+    number a seed can stand as `treatment` against the value 0.
+    """
+
+    claim: Claim
+    treatment: Floats
+    control: Floats | float
+    #: Of the resampling.
+    seed: int = 0
+
+    @property
+    def value(self) -> float | None:
+        return None if isinstance(self.control, np.ndarray) else self.control
+
+    @property
+    def arms(self) -> tuple[Floats, Floats]:
+        """The two matrices. A probability of improvement is one of being better, not higher."""
+        if not isinstance(self.control, np.ndarray):
+            return self.treatment, np.where(np.isnan(self.treatment), np.nan, self.control)
+        sign = -1 if self.claim.turns_scores else 1
+        return sign * self.treatment, sign * self.control
+
+    @property
+    def estimate(self) -> float:
+        return float(np.subtract(*sides(self.claim.aggregate, *self.arms)))
+
+    @property
+    def by_seed(self) -> list[Floats]:
+        """The differences if paired, and otherwise each arm's scores."""
+        ours, theirs = self.arms
+        return [by_seed(arm) for arm in ([ours - theirs] if self.claim.paired else [ours, theirs])]
+
+    @property
+    def context(self) -> Context:
+        claim, bounds = self.claim, self.claim.bounds
+        return Context(
+            seed=self.seed,
+            magnitude=float(max(np.nanmax(np.abs(arm)) for arm in self.arms)),
+            bounds=claim.difference_bounds(self.value) if bounds and claim.paired else bounds,
+            version=claim.version(claim.test),
+        )
+
+    def rows(self, chosen: np.ndarray) -> "Sample":
+        """Some of the seeds, where the arms have the same ones."""
+        control = self.control[chosen] if isinstance(self.control, np.ndarray) else self.control
+        return Sample(self.claim, self.treatment[chosen], control, self.seed)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,50 +82,36 @@ class Contrast:
     tails: Callable[[float], Tails]
 
 
-def contrast(
-    claim: Claim, treatment: Floats, control: Floats | float, *, alpha: float, seed: int = 0
-) -> Contrast:
-    """Compare seeds × tasks (NaN for a missing run) with another such matrix, or with a value.
-
-    For a paired test, the two matrices have the same seeds in the same rows.
-    """
-    other = (
-        control
-        if isinstance(control, np.ndarray)
-        else np.where(np.isnan(treatment), np.nan, control)
-    )
+def contrast(sample: Sample, *, alpha: float) -> Contrast:
+    """All that one look at a fixed number of seeds gives."""
+    claim, (treatment, other), context = sample.claim, sample.arms, sample.context
     ours, theirs = map(float, sides(claim.aggregate, treatment, other))
-    samples = [
-        by_seed(arm) for arm in ([treatment - other] if claim.paired else [treatment, other])
-    ]
-    magnitude = float(max(np.nanmax(np.abs(arm)) for arm in (treatment, other)))
-    resampled = _resample(claim, treatment, other, alpha, seed)
+    samples, resampled = sample.by_seed, _resample(claim, treatment, other, alpha, sample.seed)
     offset = 0.5 if claim.aggregate == "probability-of-improvement" else 0.0
     intervals = {"percentile": Bounds(*(resampled.percentile - offset).tolist())}
 
     if claim.aggregate != "mean":
         default = resampled.method
         intervals[default] = Bounds(*(resampled.default - offset).tolist())
-        tails = _tails_of_aggregate(claim, treatment, other, resampled, alpha, seed)
+        tails = _tails_of_aggregate(sample, resampled, alpha)
     else:
-        test: Evidence = student(*samples, magnitude=magnitude)
-        default, intervals["t"], tails = "t", test.interval(alpha), test.tails
+        default, intervals["t"] = (
+            "t",
+            student(*samples, magnitude=context.magnitude).interval(alpha),
+        )
         complete = not (np.isnan(treatment).any() or np.isnan(other).any())
-        if claim.method.randomised:
-            if complete or not isinstance(control, np.ndarray):
-                test = claim.method.evidence(*samples, seed=seed, magnitude=magnitude)
-                tails = test.tails
-                if claim.interval == "default" and math.isfinite(
-                    (ends := test.interval(alpha)).low
-                ):
-                    default, intervals[claim.test] = claim.test, ends
-            else:
-                tails = Rearrangements(treatment, other, "mean", claim.paired, seed).tails
+        if claim.method.randomised and not complete and sample.value is None:
+            tails = _rearrangements(sample).tails
+        else:
+            test: Evidence = claim.method.evidence(*samples, context=context)
+            tails, name = test.tails, claim.method.interval_name or claim.test
+            if claim.interval == "default" and np.isfinite(ends := test.interval(alpha)).all():
+                default, intervals[name] = name, ends
 
     method = default if claim.interval == "default" else claim.interval
     return Contrast(
         treatment=ours,
-        control=theirs if isinstance(control, np.ndarray) else control,
+        control=theirs if sample.value is None else sample.value,
         interval=intervals[method],
         interval_method=method,
         percentile=intervals["percentile"],
@@ -128,16 +165,27 @@ def _resample(
     return resample_seeds(strata, statistic, alpha=alpha, seed=seed, scale=scale)
 
 
+def _rearrangements(sample: Sample) -> Rearrangements:
+    claim = sample.claim
+    return Rearrangements(
+        *sample.arms,
+        claim.aggregate,
+        claim.paired,
+        sample.seed,
+        studentise=claim.version(claim.test) > 1,
+        break_ties=claim.version(claim.aggregate) > 1,
+    )
+
+
 def _tails_of_aggregate(
-    claim: Claim, treatment: Floats, control: Floats, resampled: Bootstrap, alpha: float, seed: int
+    sample: Sample, resampled: Bootstrap, alpha: float
 ) -> Callable[[float], Tails]:
-    shuffled = Rearrangements(treatment, control, claim.aggregate, claim.paired, seed)
-    if claim.aggregate in ("iqm", "median"):
+    shuffled = _rearrangements(sample)
+    if sample.claim.aggregate in ("iqm", "median"):
         return shuffled.tails
     # Shifting the scores does not shift a gap or a probability by as much. So a margin is tested
     # on the estimate's own scale, with the error that the default interval has on that side.
-    estimate = float(np.subtract(*sides(claim.aggregate, treatment, control)))
-    reach = np.abs(resampled.default - resampled.estimate)
+    estimate, reach = sample.estimate, np.abs(resampled.default - resampled.estimate)
     df = float(resampled.df)
     critical = Student(0.0, 1.0, df).interval(alpha).high
 

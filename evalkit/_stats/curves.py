@@ -127,7 +127,11 @@ def summarise_runs(
     better: Better | None = None,
     chosen_on: Floats | None = None,
 ) -> Floats:
-    """`summarise` for runs × steps, with the steps rising."""
+    """`summarise` for runs × steps, with the steps rising.
+
+    A run's result is NaN if a value that the summary uses is. "steps-to" and "best" pass over NaN,
+    unless the run ends with one: before it arrived, for the first of them.
+    """
     one_of(summary, Summary, "summary")
     if summary == "final" or (summary == "auc" and len(steps) == 1):
         return values[:, -1]
@@ -152,12 +156,19 @@ def summarise_runs(
     if summary == "best":
         if chosen_on is None:
             raise InputError(OWN_CHOICE)
-        return values[np.arange(len(values)), (sign * chosen_on).argmax(axis=1)]
+        chosen = np.nan_to_num(sign * chosen_on, nan=-np.inf).argmax(axis=1)
+        ended = np.isnan(values[:, -1] + chosen_on[:, -1])
+        return np.where(ended, np.nan, values[np.arange(len(values)), chosen])
     if threshold is None or not math.isfinite(threshold):
         raise InputError('The summary "steps-to" needs threshold: the value to reach.')
     reached = sign * (values - threshold) >= -ROUNDING * abs(threshold)
-    never = steps[-1] + (steps[-1] - steps[-2] if len(steps) > 1 else max(steps[-1], 1))
+    never = np.where(np.isnan(values[:, -1]), np.nan, never_reached(steps))
     return np.where(reached.any(axis=1), steps[reached.argmax(axis=1)], never)
+
+
+def never_reached(steps: Floats) -> float:
+    """The step that a run counts as arriving at if it never does: one checkpoint after the last."""
+    return float(steps[-1] + (steps[-1] - steps[-2] if len(steps) > 1 else max(steps[-1], 1)))
 
 
 def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> Band:

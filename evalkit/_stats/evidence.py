@@ -2,13 +2,17 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from evalkit._stats.checks import Floats, one_of
 from evalkit._stats.results import Bounds, Significance
+
+if TYPE_CHECKING:
+    from evalkit._stats.claims import Claim
 
 Alternative = Literal["two-sided", "less", "greater"]
 
@@ -37,6 +41,19 @@ class Evidence(Protocol):
         """The nulls whose two-sided p is above `alpha`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """What a test may need besides its samples."""
+
+    seed: int = 0
+    #: The size of the scores, which decides what counts as rounding.
+    magnitude: float = 0.0
+    #: The lowest and the highest value that a sample can hold.
+    bounds: tuple[float, float] | None = None
+    #: Of the test.
+    version: int = 1
+
+
 class Test(ABC):
     """A test of a claim, with a name in `claims.TESTS`."""
 
@@ -46,14 +63,52 @@ class Test(ABC):
     paired: bool
     #: Whether it rearranges the data, and so can test other aggregates than the mean.
     randomised: bool = False
+    needs_bounds: bool = False
+    #: What a finding calls the interval that inverts it, if not by the test's name.
+    interval_name: str = ""
 
     @abstractmethod
-    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Evidence:
-        """The test of the differences, or of two samples. `magnitude` is the scores' size."""
+    def evidence(self, *samples: Floats, context: Context) -> Evidence:
+        """The test of the differences, or of two samples."""
 
-    def arrangements(self, n: int, is_mean: bool) -> float:
-        """How many the observed one is ranked among, with `n` seeds an arm. It bounds p below."""
-        return math.inf if n > 1 else 1
+    def arrangements(self, n: int, m: int, is_mean: bool) -> float:
+        """How many the observed one is ranked among, with arms of `n` and `m` seeds."""
+        return math.inf if min(n, m) > 1 else 1
+
+    def smallest_p(self, claim: "Claim", n: int, m: int, value: float | None) -> float:
+        return min(1.0, claim.tails / self.arrangements(n, m, claim.aggregate == "mean"))
+
+
+def invert(
+    rejects: Callable[[float], bool], centre: float, spread: float, first: Sequence[float] = (0.0,)
+) -> Bounds:
+    """The nulls around `centre` that a test does not reject, to a millionth of `spread`.
+
+    The nulls in `first` are tried first, so that the interval and the test agree on them exactly.
+    """
+    spread = spread or 1e-6 * (abs(centre) or 1.0)
+    known, ends = {null: rejects(null) for null in first}, []
+    for side in (-1, 1):
+        inside, outside = centre, None
+        for null in sorted((x for x in known if side * (x - centre) > 0), key=lambda x: side * x):
+            if known[null]:
+                outside = null
+                break
+            inside = null
+        for step in (spread, 30 * spread, 1e4 * spread) if outside is None else ():
+            if rejects(inside + side * step):
+                outside = inside + side * step
+                break
+        if outside is None:
+            ends.append(side * math.inf)
+            continue
+        for _ in range(60):
+            middle = (inside + outside) / 2
+            inside, outside = (inside, middle) if rejects(middle) else (middle, outside)
+            if abs(outside - inside) <= 1e-6 * spread:
+                break
+        ends.append(inside)
+    return Bounds(*ends)
 
 
 def random_draws(n: int) -> int:

@@ -7,7 +7,7 @@ noise alone, gives the power at every effect, margin and spread.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -20,7 +20,7 @@ from evalkit._stats.claims import Claim, smallest_p
 _STUDIES = 8_000
 #: Beyond this many seeds a randomisation test has the t test's power, to within a hundredth.
 _RANDOMISED_SEEDS = 20
-_MOST_SEEDS = 100_000
+MOST_SEEDS = 100_000
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,13 @@ class Spread:
 
 def power_of(claim: Claim, n: int, alpha: float, effect: float, spread: Spread) -> float:
     """The chance of the verdict "supported" with `n` seeds an arm, if the truth is `effect`."""
-    return _power(claim, _bounds(claim, n, alpha, spread), effect)
+    supported = _shown(claim, _bounds(claim, n, alpha, spread), effect)
+    if claim.smallest_effect and claim.direction not in ("equivalent", "non-inferior"):
+        within = replace(
+            claim, direction="equivalent", one_sided=False
+        )  # "negligible" comes first.
+        supported &= ~_shown(within, _bounds(within, n, alpha, spread), effect)
+    return float(supported.mean())
 
 
 def detectable_effect(
@@ -50,6 +56,11 @@ def detectable_effect(
     if not np.isfinite(low).all():
         return math.inf
     needed = np.maximum(-low, high) if claim.direction == "equivalent" else -low
+    if spread and claim.smallest_effect and claim.direction not in ("equivalent", "non-inferior"):
+        # A study that could show the effect to be negligible needs one that is too large for that.
+        within = replace(claim, direction="equivalent", one_sided=False)
+        margin, (low, high) = claim.smallest_effect, _bounds(within, n, alpha, spread)
+        needed = np.where(needed + low > -margin, np.maximum(needed, margin - high), needed)
     return max(0.0, float(np.quantile(needed, power)))
 
 
@@ -57,7 +68,17 @@ def seeds_needed(
     claim: Claim, alpha: float, effect: float, spread: Spread, power: float = 0.8
 ) -> int | None:
     """The fewest seeds an arm that reach `power`; None if 100,000 do not."""
-    return _least(lambda n: power_of(claim, n, alpha, effect, spread) >= power, 2, _MOST_SEEDS)
+
+    def is_enough(n: int) -> bool:
+        return power_of(claim, n, alpha, effect, spread) >= power
+
+    has_margin = claim.direction in ("equivalent", "non-inferior")
+    if has_margin or abs(effect) >= (claim.smallest_effect or 0):
+        return least(is_enough, 2, MOST_SEEDS)
+    # More seeds show such an effect to be negligible, so power rises and then falls.
+    counts = np.unique(np.geomspace(2, MOST_SEEDS, 60).astype(int)).tolist()
+    peak = next(filter(is_enough, counts), None)
+    return peak and least(is_enough, peak, peak)
 
 
 def games_needed(win_rate: float, baseline: float, alpha: float, power: float = 0.8) -> int:
@@ -78,13 +99,13 @@ def games_needed(win_rate: float, baseline: float, alpha: float, power: float = 
     return int(games[short].max(initial=games[0] - 1)) + 1
 
 
-def _power(claim: Claim, bounds: tuple[Floats, Floats], effect: float) -> float:
+def _shown(claim: Claim, bounds: tuple[Floats, Floats], effect: float) -> np.ndarray:
     low, high, margin = bounds[0] + effect, bounds[1] + effect, claim.smallest_effect or 0.0
     if claim.direction == "equivalent":
-        return float(np.mean((low > -margin) & (high < margin)))
+        return (low > -margin) & (high < margin)
     slack = margin if claim.direction == "non-inferior" else 0.0
     above, below = low > -slack, high < slack
-    return float(np.mean({1: above, -1: below, 0: above | below}[claim.side]))
+    return {1: above, -1: below, 0: above | below}[claim.side]
 
 
 @lru_cache(maxsize=32)
@@ -98,10 +119,10 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     # randomisation test depends on. Even quantiles of the first two keep simulation error small.
     evenly = (np.arange(_STUDIES) + 0.5) / _STUDIES
     mean = ndtri(evenly) / math.sqrt(n)
-    error = _chi(df, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
+    error = chi(df, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
     scale = np.full(_STUDIES, spread.sd)
     if math.isfinite(spread.df):
-        scale = scale / _chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
+        scale = scale / chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
     below = above = -stdtrit(df, tail)
     if claim.method.randomised and n <= _RANDOMISED_SEEDS:
         below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
@@ -111,7 +132,7 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
     return scale * (mean - below * error), scale * (mean + above * error)
 
 
-def _chi(df: float, quantiles: np.ndarray) -> Floats:
+def chi(df: float, quantiles: np.ndarray) -> Floats:
     """A sample's standard deviation over the true one."""
     return np.sqrt(2 * gammaincinv(df / 2, quantiles) / df)
 
@@ -125,7 +146,7 @@ def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
     residuals = rng.standard_normal((studies, arms, n))
     residuals -= residuals.mean(axis=2, keepdims=True)
     errors = np.sqrt(residuals.var(axis=2, ddof=1).sum(axis=1) / n)
-    moved = _moves(paired, n, None if listed == total else listed, rng)
+    moved = moves(paired, n, None if listed == total else listed, rng)
     crossings = residuals.reshape(studies, -1) @ (moved / moved[:, :n].sum(axis=1)[:, None]).T
     share = (math.floor(tail * total * (1 + 1e-13)) - 0.5) / (total - 1)
     rank = max(0, math.floor(share * len(moved)))
@@ -133,7 +154,7 @@ def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
     return -ends[:, rank] / errors, ends[:, -1 - rank] / errors
 
 
-def _moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> Floats:
+def moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> Floats:
     """Rearrangements other than the observed one, all or some: 1 leaves the treatment, −1 joins."""
     width, stays = (n, np.zeros(n)) if paired else (2 * n, np.repeat([0.0, 1.0], n))
     if draws is None:
@@ -146,13 +167,18 @@ def _moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) ->
     return (bits - stays)[bits[:, :n].any(axis=1)]
 
 
-def _least(is_enough: Callable[[int], bool], low: int, most: int) -> int | None:
-    """The least whole number from `low` that is enough, if more is never worse."""
-    high = low
+def least(is_enough: Callable[[int], bool], guess: int, most: int) -> int | None:
+    """The least whole number from 2 that is enough, if more is never worse."""
+    low = high = min(guess, most)
+    step = 1 + high // 10
     while not is_enough(high):
         if high >= most:
             return None
-        low, high = high + 1, min(most, 2 * high)
+        low, high, step = high + 1, min(most, high + step), 2 * step
+    if high <= guess and low == high:
+        while (low := max(1, high - step)) > 1 and is_enough(low):
+            high, step = low, 2 * step
+        low += 1
     while low < high:
         middle = (low + high) // 2
         low, high = (low, middle) if is_enough(middle) else (middle + 1, high)

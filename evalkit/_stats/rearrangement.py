@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._random import generator
-from evalkit._stats.aggregates import sides
+from evalkit._stats.aggregates import batch_mean, sides, task_means
 from evalkit._stats.checks import Floats
 from evalkit._stats.evidence import REARRANGEMENTS, ROUNDING, Tails
+from evalkit._stats.student import Student, satterthwaite
 
 _BATCH_VALUES = 1 << 16
 
@@ -29,6 +30,13 @@ class Rearrangements:
     aggregate: str
     paired: bool
     seed: int = 0
+    #: Whether arms with unequal numbers of seeds are compared by the difference over its error.
+    studentise: bool = True
+    #: Whether the means rank rearrangements whose IQMs or medians differ by the same amount. A few
+    #: seeds can change arms without moving those, so that otherwise p cannot get small.
+    break_ties: bool = True
+    #: With more rearrangements than this, this many are drawn.
+    draws: int = REARRANGEMENTS
 
     @property
     def count(self) -> int:
@@ -36,25 +44,42 @@ class Rearrangements:
         n, count = len(self.treatment), 1
         for rows in self._exchangeable():
             count *= math.comb(len(rows), int((rows < n).sum()))
-            if count > REARRANGEMENTS:
-                return REARRANGEMENTS + 1
+            if count > self.draws:
+                return self.draws + 1
         return count
 
     def tails(self, null: float) -> Tails:
         """Test that the treatment's scores, lowered by `null`, are exchangeable with the others."""
         pooled, n = np.vstack([self.treatment - null, self.control]), len(self.treatment)
-
-        def statistic(scores: Floats) -> Floats:
-            return np.subtract(*sides(self.aggregate, scores[..., :n, :], scores[..., n:, :]))
-
-        observed = statistic(pooled)
         is_rank = self.aggregate == "probability-of-improvement"
-        tolerance = ROUNDING * (1.0 if is_rank else np.nanmax(np.abs(pooled)))
-        values = np.concatenate([statistic(pooled[order]) for order in self._orders(pooled.size)])
-        return Tails(
-            float(np.mean(values <= observed + tolerance)),
-            float(np.mean(values >= observed - tolerance)),
-        )
+        tolerance = ROUNDING * (1.0 if is_rank else float(np.nanmax(np.abs(pooled))))
+        studentised = self.studentise and 1 < min(n, len(self.control)) < len(pooled) / 2
+        breaks_ties = self.break_ties and self.aggregate in ("iqm", "median")
+
+        def statistics(scores: Floats) -> Floats:
+            """The statistic, what counts as equal to it, and what breaks a tie."""
+            arms = scores[..., :n, :], scores[..., n:, :]
+            gap = np.subtract(*sides(self.aggregate, *arms))
+            error, means = np.ones_like(gap), np.zeros_like(gap)
+            if studentised:
+                error = np.sqrt(_variances(self.aggregate, *arms)[0].sum(axis=-1))
+                error = np.maximum(error, 1e6 * tolerance or 1.0)
+            if breaks_ties:  # Equal aggregates stay no evidence, however the means differ.
+                means = (batch_mean(arms[0]) - batch_mean(arms[1])) * (np.abs(gap) > tolerance)
+            return np.array([gap / error, tolerance / error, means])
+
+        observed, slack, mean = statistics(pooled)
+        values, _, means = np.hstack([statistics(pooled[o]) for o in self._orders(pooled.size)])
+        slack *= 1 + studentised * abs(observed)
+        ahead = np.where(np.abs(values - observed) <= slack, 0.0, np.sign(values - observed))
+        ahead += (ahead == 0) * np.sign(means - mean) * (np.abs(means - mean) > tolerance)
+        tails = Tails(float(np.mean(ahead <= 0)), float(np.mean(ahead >= 0)))
+        if not studentised:
+            return tails
+        variances, sizes = _variances(self.aggregate, pooled[:n], pooled[n:])
+        gap = float(np.subtract(*sides(self.aggregate, pooled[:n], pooled[n:])))
+        df = float(satterthwaite(variances, sizes))
+        return Student(gap, math.sqrt(variances.sum()), df, tolerance).guard(tails, 0.0)
 
     def _exchangeable(self) -> list[NDArray[np.intp]]:
         """The sets of rows, of the two arms stacked, that may trade places."""
@@ -68,7 +93,7 @@ class Rearrangements:
     def _orders(self, values: int) -> Iterator[NDArray[np.intp]]:
         n, sets = len(self.treatment), self._exchangeable()
         observed, batch = np.arange(n + len(self.control)), max(1, _BATCH_VALUES // values)
-        if self.count <= REARRANGEMENTS:
+        if self.count <= self.draws:
             choices = [_splits(rows, int((rows < n).sum())) for rows in sets]
             picks = np.indices([len(c) for c in choices if len(c) > 1] or [1]).reshape(
                 -1, self.count
@@ -81,8 +106,8 @@ class Rearrangements:
             return
         yield observed[None]
         rng = generator(self.seed, "rearrangement")
-        for done in range(0, REARRANGEMENTS, batch):
-            orders = np.tile(observed, (min(batch, REARRANGEMENTS - done), 1))
+        for done in range(0, self.draws, batch):
+            orders = np.tile(observed, (min(batch, self.draws - done), 1))
             if self.paired:
                 swaps = n * rng.integers(0, 2, (len(orders), n))
                 orders += np.hstack([swaps, -swaps])
@@ -90,6 +115,32 @@ class Rearrangements:
                 for rows in sets:
                     orders[:, rows] = rng.permuted(orders[:, rows], axis=1)
             yield orders
+
+
+def _variances(aggregate: str, ours: Floats, theirs: Floats) -> tuple[Floats, np.ndarray]:
+    """The variance that each arm gives the estimate (the last axis), and the seeds behind it.
+
+    For an IQM that is Yuen's, and for a probability Brunner and Munzel's, from each seed's mean.
+    """
+    variances, sizes = [], []
+    for arm, other in ((ours, theirs), (theirs, ours)):
+        seeds, kept, values = arm.shape[-2], 1.0, arm
+        if aggregate == "iqm":
+            ordered = np.sort(arm.reshape(*arm.shape[:-2], 1, -1), axis=-1)
+            runs = int((~np.isnan(ordered)).sum(axis=-1).min())
+            cut, kept = runs // 4, 1 - 2 * (runs // 4) / runs
+            values = np.clip(arm, ordered[..., cut, None], ordered[..., runs - 1 - cut, None])
+        elif aggregate == "optimality-gap":
+            values = np.minimum(arm, 1.0)
+        elif aggregate == "probability-of-improvement":
+            rivals = np.moveaxis(other, -2, 0)[..., None, :]
+            lead = sum(np.nan_to_num(np.sign(arm - rival)) for rival in rivals)
+            values = 0 * arm + lead / (2 * (~np.isnan(other)).sum(axis=-2, keepdims=True))
+        shares = np.nan_to_num(values - task_means(values)[..., None, :])
+        shares = (shares * seeds / (~np.isnan(arm)).sum(axis=-2, keepdims=True)).mean(axis=-1)
+        sizes.append(size := max(seeds * kept, 2.0))
+        variances.append((shares**2).sum(axis=-1) / (size * (size - 1)))
+    return np.stack(variances, axis=-1), np.array(sizes)
 
 
 def _splits(rows: NDArray[np.intp], first: int) -> NDArray[np.intp]:

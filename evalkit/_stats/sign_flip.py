@@ -18,6 +18,7 @@ from evalkit._stats.evidence import (
     ROUNDING,
     UNBOUNDED,
     Alternative,
+    Context,
     Crossings,
     Evidence,
     Tails,
@@ -100,10 +101,10 @@ def sign_flips(
 class _SignFlip(Test):
     paired = randomised = True
 
-    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Evidence:
-        return sign_flips(samples[0], seed=seed, magnitude=magnitude)
+    def evidence(self, *samples: Floats, context: Context) -> Evidence:
+        return sign_flips(samples[0], seed=context.seed, magnitude=context.magnitude)
 
-    def arrangements(self, n: int, is_mean: bool) -> float:
+    def arrangements(self, n: int, m: int, is_mean: bool) -> float:
         if not is_mean:
             return min(2 ** min(n, 64), REARRANGEMENTS + 1)
         return 2**n if n <= EXACT_PAIRS else random_draws(n) + 1

@@ -13,6 +13,7 @@ from evalkit._stats.evidence import (
     ROUNDING,
     UNBOUNDED,
     Alternative,
+    Context,
     Tails,
     Test,
     mean_difference,
@@ -95,6 +96,15 @@ class Student:
         half = float(-stdtrit(self.df, alpha / 2)) * self.error
         return Bounds(self.estimate - half, self.estimate + half)
 
+    def guard(self, tails: Tails, null: float) -> Tails:
+        """A studentised permutation test's `tails`, made no smaller than this test's.
+
+        With a few noisy runs against many steady ones, studentising alone still errs 14%.
+        """
+        if self.error <= self.tolerance:
+            return tails
+        return Tails(*map(max, tails, self.tails(null)))
+
 
 def student(*samples: Floats, magnitude: float = 0.0) -> Student:
     """The t test of one sample's mean, or Welch's of the difference of two."""
@@ -109,11 +119,13 @@ def student(*samples: Floats, magnitude: float = 0.0) -> Student:
 
 
 class _StudentTest(Test):
+    interval_name = "t"
+
     def __init__(self, *, paired: bool) -> None:
         self.paired = paired
 
-    def evidence(self, *samples: Floats, seed: int, magnitude: float) -> Student:
-        return student(*samples, magnitude=magnitude)
+    def evidence(self, *samples: Floats, context: Context) -> Student:
+        return student(*samples, magnitude=context.magnitude)
 
 
 PAIRED_T, WELCH_T = _StudentTest(paired=True), _StudentTest(paired=False)

@@ -210,3 +210,21 @@ def test_too_few_seeds_warn_and_give_no_narrow_interval():
 def test_bad_input_is_named(options, words):
     with pytest.raises(InputError, match=words):
         stratified_bootstrap(**options)
+
+
+def test_a_profiles_band_never_rises():
+    for seed in range(20):
+        scores = np.arange(5) + np.random.default_rng(seed).normal(0, 0.2, (5, 5))
+        band = performance_profile(
+            scores, np.linspace(5, -1, 40), shared_seeds=True, n_resamples=200
+        )
+        assert (np.diff([band.low, band.high]) >= 0).all()
+        assert (band.low <= band.estimate).all() and (band.estimate <= band.high).all()
+
+
+def test_an_interval_of_no_width_at_a_ceiling_warns():
+    scores = np.array([500.0] * 19 + [20.0])
+    with pytest.warns(UserWarning, match="ceiling"):
+        stratified_bootstrap(scores, n_resamples=500)
+    with pytest.warns(UserWarning, match="ceiling"):
+        sample_efficiency_curve([1], scores[:, None])

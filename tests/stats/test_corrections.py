@@ -1,8 +1,11 @@
 import numpy as np
 import pytest
+from scipy.special import ndtr
 from statsmodels.stats.multitest import multipletests
 
-from evalkit._stats.verdicts import adjust
+from evalkit._stats.claims import Claim
+from evalkit._stats.evidence import Tails
+from evalkit._stats.verdicts import adjust, judge, weigh
 
 
 @pytest.mark.parametrize(("ours", "theirs"), [("holm", "holm"), ("benjamini-hochberg", "fdr_bh")])
@@ -14,3 +17,22 @@ def test_corrections_equal_statsmodels_to_the_last_bit(ours, theirs):
         family = given + [1.0] * (size - len(given))
         expected = multipletests(family, method=theirs)[1][: len(given)]
         assert adjust(given, ours, size) == expected.tolist()
+
+
+@pytest.mark.parametrize("correlation", [0.0, 0.9])
+def test_supported_and_negligible_share_one_alpha(correlation):
+    """The first effect is zero, and the second is at its margin, so both verdicts can be wrong."""
+
+    def outcome(estimate, margin):
+        claim = Claim(direction="different", smallest_effect=margin)
+        return weigh(claim, lambda null: Tails(ndtr(estimate - null), ndtr(null - estimate)))
+
+    rng = np.random.default_rng(0)
+    noise = rng.multivariate_normal([0, 0], [[1, correlation], [correlation, 1]], 3_000)
+    studies = [[outcome(first, None), outcome(6 + second, 6)] for first, second in noise]
+    rules = {"alpha": 0.05, "correction": "holm", "family_size": 2}
+    errors = []
+    for version in (1, 2):
+        verdicts = np.array([judge(study, **rules, version=version) for study in studies])[..., 1]
+        errors.append(np.mean((verdicts[:, 0] == "supported") | (verdicts[:, 1] == "negligible")))
+    assert errors[1] < min(errors[0], 0.056)

@@ -12,7 +12,7 @@ from evalkit._errors import InputError
 from evalkit._stats import sign_flip
 from evalkit._stats.aggregates import iqm
 from evalkit._stats.claims import Claim, smallest_p
-from evalkit._stats.contrast import contrast
+from evalkit._stats.contrast import Sample, contrast
 from evalkit._stats.permutation import permutation_test
 from evalkit._stats.rearrangement import Rearrangements
 from evalkit._stats.sign_flip import sign_flip_test, sign_flips
@@ -42,7 +42,7 @@ def test_ties_that_floats_would_break():
 def test_ties_survive_subtracting_large_scores():
     control = np.array([[1e6 + 0.7], [3e6 + 0.1], [2e6 + 0.3], [5e6 + 0.9]])
     treatment = control + np.array([[0.1], [0.2], [-0.3], [0.4]])
-    found = contrast(Claim(direction="different"), treatment, control, alpha=0.05)
+    found = contrast(Sample(Claim(direction="different"), treatment, control), alpha=0.05)
     assert found.tails(0.0).two_sided == 0.625
 
 
@@ -86,8 +86,9 @@ def test_permutation_and_t_equal_scipy(alternative):
     exact = stats.permutation_test(
         (x, y[:5]), lambda a, b: a.mean() - b.mean(), alternative=alternative, n_resamples=np.inf
     )
-    assert permutation_test(x, y[:5], alternative=alternative).pvalue == pytest.approx(exact.pvalue)
-    drawn = permutation_test(x, y[:5], alternative=alternative, n_resamples=50_000)
+    plain = {"alternative": alternative, "studentise": False}
+    assert permutation_test(x, y[:5], **plain).pvalue == pytest.approx(exact.pvalue)
+    drawn = permutation_test(x, y[:5], **plain, n_resamples=50_000)
     assert drawn.pvalue == pytest.approx(exact.pvalue, abs=0.012)
     paired = t_test(x, y, paired=True, alternative=alternative)
     assert paired.pvalue == pytest.approx(stats.ttest_rel(x, y, alternative=alternative).pvalue)
@@ -140,10 +141,10 @@ def test_rearranging_a_mean_agrees_with_the_exact_tests(n, paired):
 def test_the_smallest_p_is_what_overwhelming_data_give(test, aggregate, n):
     claim = Claim(direction="different", test=test, aggregate=aggregate)
     control = np.random.default_rng(n).normal(size=(n, 4))
-    p = weigh(claim, contrast(claim, control + 100, control, alpha=0.05).tails).p
-    # A drawn rearrangement can repeat the observed one, and an IQM can tie with it.
+    p = weigh(claim, contrast(Sample(claim, control + 100, control), alpha=0.05).tails).p
+    # A drawn rearrangement can repeat the observed one.
     assert smallest_p(claim, n) <= p * (1 + 1e-12)
-    if aggregate == "mean" or n == 41:
+    if aggregate == "mean" or n != 14:
         assert p == pytest.approx(smallest_p(claim, n))
 
 
@@ -161,3 +162,52 @@ def test_the_smallest_p_is_what_overwhelming_data_give(test, aggregate, n):
 def test_bad_input_is_named(differences, options, words):
     with pytest.raises(InputError, match=words):
         sign_flip_test(differences, **options)
+
+
+@pytest.mark.parametrize("alternative", ["less", "greater"])
+@pytest.mark.parametrize(
+    ("n", "m", "shape"), [(4, 9, "normal"), (9, 4, "normal"), (5, 8, "poisson")]
+)
+def test_unequal_samples_are_studentised_and_no_bolder_than_welch(n, m, shape, alternative):
+    def welch(a, b, axis=-1):
+        return stats.ttest_ind(a, b, axis=axis, equal_var=False, alternative=alternative)
+
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        x, y = 1.0 + getattr(rng, shape)(size=n), 1.0 * getattr(rng, shape)(size=m)
+        exact = stats.permutation_test(
+            (x, y),
+            lambda a, b, axis: (
+                (a.mean(axis) - b.mean(axis))
+                / np.sqrt(a.var(axis, ddof=1) / n + b.var(axis, ddof=1) / m)
+            ),
+            alternative=alternative,
+            n_resamples=np.inf,
+        )
+        expected = pytest.approx(max(exact.pvalue, welch(x, y).pvalue))
+        assert permutation_test(x, y, alternative=alternative).pvalue == expected
+        tails = Rearrangements(x[:, None], y[:, None], "mean", paired=False).tails(0.0)
+        assert getattr(tails, alternative) == expected
+
+
+def test_the_studentised_interval_inverts_its_test():
+    x, y = np.random.default_rng(1).normal(1e6, [[3], [1]], size=(2, 9))
+    low, high = permutation_test(x[:5], y).confidence_interval()
+    nulls = low - 1e-4, low, high, high + 1e-4
+    assert [permutation_test(x[:5] - null, y).pvalue > 0.05 for null in nulls] == [0, 1, 1, 0]
+    assert permutation_test([1] * 3, [0] * 9).pvalue == pytest.approx(2 / math.comb(12, 3))
+
+
+def test_a_few_noisy_runs_against_many_steady_ones():
+    studies = np.random.default_rng(0).normal(0, [3] * 5 + [1] * 20, (800, 25))
+    tests = [permutation_test(s[:5], s[5:], n_resamples=199, seed=i) for i, s in enumerate(studies)]
+    assert np.mean([test.pvalue <= 0.05 for test in tests]) < 0.07
+
+
+def test_an_iqm_that_a_few_seeds_cannot_move():
+    ones, zeros = np.ones((10, 1)), np.zeros((10, 1))
+    assert Rearrangements(ones, zeros, "iqm", paired=True).tails(0.0).two_sided == 2 / 1024
+    assert Rearrangements(ones, zeros, "iqm", True, break_ties=False).tails(0.0).two_sided > 0.1
+    # Equal IQMs are no evidence about IQMs, although the means differ on ten seeds.
+    some = np.repeat([[0.0], [1.0]], [10, 30], axis=0)
+    assert Rearrangements(np.ones((40, 1)), some, "iqm", paired=True).tails(0.0) == (1, 1)

@@ -1,6 +1,7 @@
 """Every figure of a round robin again, from its log alone."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
@@ -13,6 +14,7 @@ from evalkit._arena.log.refereeing import referee
 from evalkit._arena.standings.pairing_up import pair_up
 from evalkit._arena.standings.scoring import Tournament, standings, tournament
 from evalkit._arena.standings.standings import Standings
+from evalkit._arena.standings.until import watch_log
 from evalkit._display.printing import Printed
 from evalkit._errors import GuardError, InputError
 from evalkit._games.game import Game
@@ -167,7 +169,10 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
             tallies=tallies,
             has_random=any(player.lower() == "random" for player in players),
         )
-    whole, planned = tournament(log.header, tallies), log.header["design"]["games"]
+    design = log.header["design"]
+    watches = watch_log(log.path, design) if "until" in design else {}
+    whole, ended = tournament(log.header, tallies, watches), watches.items()
+    planned = defaultdict(lambda: design["games"], {p: 2 * w.deals for p, w in ended if w.decision})
     counts = {
         (a, b): tallies[a, b].games if (a, b) in tallies else 0
         for i, a in enumerate(whole.players)
@@ -175,10 +180,12 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
     }
     problems.add(
         "missing-games",
-        [pair for pair, count in counts.items() if count != planned],
+        [pair for pair, count in counts.items() if count != planned[pair]],
         lambda pair: (
-            f"{pair[0]} against {pair[1]}: {counts[pair]:,} games in whole pairs, not {planned:,}"
-            + "; the log is truncated, or rows were removed" * (counts[pair] < planned)
+            f"{pair[0]} against {pair[1]}: {counts[pair]:,} games in whole pairs, "
+            f"not {planned[pair]:,}"
+            + "; the log is truncated, or rows were removed"
+            * (counts[pair] < planned[pair])
         ),
     )
     return whole

@@ -1,7 +1,7 @@
 """The records that standings are made of."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 Interval = tuple[float, float]
 
@@ -64,6 +64,17 @@ class Faults:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stop:
+    """How a pairing ended under ``until``."""
+
+    #: "close": neither player leads by as much as `lead`. "undecided": the games ran out.
+    decision: Literal["better", "close", "undecided"]
+    #: The player who was shown better.
+    better: str | None
+    lead: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class Pairing(Record):
     """All games between two players, from `a`'s side."""
 
@@ -85,6 +96,7 @@ class Pairing(Record):
     moves: float | None = None
     #: Of `a` and of `b`, if it is a slow player: the mean over games of its seconds a move.
     seconds: tuple[float | None, float | None] = (None, None)
+    stop: Stop | None = None
 
     def reversed(self) -> "Pairing":
         # Exact values and AIVAT exist for zero-sum games only.

@@ -3,15 +3,16 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from evalkit._agents.players import RANDOM_CAUTION
-from evalkit._arena.standings.records import Pairing, Rating
+from evalkit._arena.standings.records import Interval, Pairing, Rating
 from evalkit._arena.standings.standings import Standings
 from evalkit._arena.standings.tally import Tally
+from evalkit._arena.standings.until import Watch
 from evalkit._stats.ratings import bradley_terry, cycles, is_bounded, nash_mixture
 from evalkit._stats.verdicts import adjust
 from evalkit._text import Message, message
@@ -32,9 +33,27 @@ class Tournament:
     has_random: bool = False
     exact: Mapping[Pair, float] = field(default_factory=dict)
     exploitability: Mapping[str, float] = field(default_factory=dict)
+    #: The lowest and the highest payoff. "seen" stands for ± the largest in the games. None keeps
+    #: Student's intervals for lopsided pairings too, as logs that do not record the range have.
+    payoff_range: Interval | Literal["seen"] | None = "seen"
+    #: Of a round robin that stops each pairing once it is decided.
+    watches: Mapping[Pair, Watch] = field(default_factory=dict)
+
+    def pairing(self, pair: Pair, alpha: float) -> Pairing:
+        limits: Any = self.payoff_range
+        largest = float(max(tally.largest for tally in self.tallies.values()))
+        # Some libraries state no range, and ours is then a guess.
+        if limits == "seen" or (limits and not largest <= max(map(abs, limits)) < np.inf):
+            limits = -largest, largest
+        found = self.tallies[pair].pairing(*pair, alpha, self.exact.get(pair), limits)
+        return self.watches[pair].applied(found, alpha) if pair in self.watches else found
 
 
-def tournament(header: Mapping[str, Any], tallies: Mapping[Pair, Tally]) -> Tournament:
+def tournament(
+    header: Mapping[str, Any],
+    tallies: Mapping[Pair, Tally],
+    watches: Mapping[Pair, Watch] | None = None,
+) -> Tournament:
     """The tournament in a log that evalkit wrote."""
     design = header["design"]
     return Tournament(
@@ -46,16 +65,15 @@ def tournament(header: Mapping[str, Any], tallies: Mapping[Pair, Tally]) -> Tour
         has_random=any(player["source"] == "random" for player in design["players"]),
         exact={(a, b): value for a, b, value in header["exact"]},
         exploitability=header["exploitability"],
+        payoff_range=header.get("payoff_range"),
+        watches=watches or {},
     )
 
 
 def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
     """Of one tournament, by deal; or of the same tournament for several seeds, by seed."""
     whole = seeds[0] if len(seeds) == 1 else _over_seeds(seeds)
-    pairings = [
-        tally.pairing(a, b, alpha, whole.exact.get((a, b)))
-        for (a, b), tally in whole.tallies.items()
-    ]
+    pairings = [whole.pairing(pair, alpha) for pair in whole.tallies]
     adjusted = adjust([pairing.p for pairing in pairings], "holm", len(pairings))
     pairings = [replace(each, p_adjusted=p) for each, p in zip(pairings, adjusted, strict=True)]
 
@@ -87,7 +105,7 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         ]
     notes += _fault_notes(players, pairings, whole.on_fault)
     if len(seeds) == 1:
-        notes += [*_doubts(pairings), message("arena.deal_unit")]
+        notes += [*_stops(pairings), *_doubts(pairings, whole.tallies), message("arena.deal_unit")]
     else:
         notes.append(message("arena.seed_unit", seeds=len(seeds)))
     return Standings(
@@ -112,6 +130,7 @@ def _over_seeds(seeds: Sequence[Tournament]) -> Tournament:
     return replace(
         seeds[0],
         tallies=tallies,
+        payoff_range=None,
         exact=_means([seed.exact for seed in seeds]),
         exploitability=_means([seed.exploitability for seed in seeds]),
     )
@@ -155,9 +174,19 @@ def _fault_notes(
             yield message(f"arena.faults_{on_fault}", player=player, **counts)
 
 
-def _doubts(pairings: Sequence[Pairing]) -> Iterator[Message]:
+def _stops(pairings: Sequence[Pairing]) -> Iterator[Message]:
     for each in pairings:
-        if all(seat.interval[0] == seat.interval[1] for seat in each.seats):
+        if stop := each.stop:
+            a, b = (each.b, each.a) if stop.better == each.b else (each.a, each.b)
+            code = f"arena.until_{stop.decision}"
+            yield message(code, a=a, b=b, games=each.games, lead=f"{stop.lead:g}")
+    if any(each.stop for each in pairings):
+        yield message("arena.until")
+
+
+def _doubts(pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally]) -> Iterator[Message]:
+    for each in pairings:
+        if tallies[each.a, each.b].is_constant:
             yield message("arena.no_variation", a=each.a, b=each.b)
         elif each.exact is not None and each.n >= 500:
             # At the usual level this is six standard errors.

@@ -31,7 +31,8 @@ class Standings(Printed):
     pairings : tuple
         Each pair of players once, `a` being the one named first. A pairing has `games`, `payoff`
         and its `interval`, `win_rate`, `draw_rate`, `loss_rate`, `p`, `p_adjusted`, `seats` and
-        `faults`, and where they are known `exact` and `aivat`.
+        `faults`, and where they are known `exact` and `aivat`. Under ``until`` its `stop` has the
+        `decision` ("better", "close" or "undecided") and the `better` player.
     ratings : tuple
         In the order of `players`. Each has a Bradley-Terry `rating` in Elo points with its
         `interval`, and a `nash_weight` and `nash_average`.
@@ -123,4 +124,9 @@ def _flat(pairing: Pairing) -> dict[str, Any]:
         "aivat": math.nan if pairing.aivat is None else pairing.aivat.payoff,
         "faults_a": pairing.faults[0].total,
         "faults_b": pairing.faults[1].total,
+        **(
+            {"decision": pairing.stop.decision, "better": pairing.stop.better}
+            if pairing.stop
+            else {}
+        ),
     }

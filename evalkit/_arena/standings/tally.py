@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from evalkit._arena.log.format import count_actions, decode_faults, split_actions
 from evalkit._arena.play.faults import KINDS
 from evalkit._arena.standings.records import Aivat, Faults, Interval, Pairing, Record
+from evalkit._stats.bounded import rough_interval
 from evalkit._stats.proportions import wilson
 from evalkit._stats.student import Student
 
@@ -27,6 +28,9 @@ BLOCKS = 256
 _QUANTITIES = _PAYOFF_A, _PAYOFF_B, _WIN, _LOSS, _AIVAT = range(5)
 # Deals at a time: their quantities stay in the processor's cache.
 _CHUNK = 1 << 12
+# With fewer games than this, and under this share, ending otherwise than most, the mean payoff is
+# too skewed for Student's interval.
+_RARE_GAMES, _RARE_SHARE = 50, 0.2
 
 
 def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
@@ -57,6 +61,8 @@ class Tally:
         self.units = self.games = 0
         self.mean, self.products = np.zeros(size), np.zeros((size, size))
         self.has_aivat = True
+        #: The largest payoff seen, of either sign.
+        self.largest = 0.0
         self.faults = np.zeros((2, len(KINDS)), np.int64)
         #: Of moves and of each player's seconds: the sum, and how many games gave one.
         self.totals = np.zeros((3, 2))
@@ -78,6 +84,8 @@ class Tally:
             self._add_units(np.array(part, dtype=np.float64))
 
         self.games += len(outcome)
+        for payoffs in columns[:2]:
+            self.largest = max(self.largest, payoffs.max(initial=0), -payoffs.min(initial=0))
         if faults is not None:
             self.faults += faults.sum(axis=0)
         for total, name in zip(self.totals, ("moves", "seconds_a", "seconds_b"), strict=True):
@@ -109,8 +117,19 @@ class Tally:
         self.mean += shift * share
         self.units += count
 
-    def pairing(self, a: str, b: str, alpha: float, exact: float | None) -> Pairing:
-        """The figures; `p_adjusted` is left equal to `p`."""
+    @property
+    def is_constant(self) -> bool:
+        """Whether every unit gave the same payoff, in each seat."""
+        return all(self._estimate(seat, {_PAYOFF_A: 1})[1] == 0 for seat in np.eye(2))
+
+    def pairing(
+        self, a: str, b: str, alpha: float, exact: float | None, limits: Interval | None = None
+    ) -> Pairing:
+        """The figures; `p_adjusted` is left equal to `p`.
+
+        With `limits`, the lowest and the highest payoff, a lopsided pairing's intervals allow for
+        the results that it saw too few of.
+        """
         both = np.array([0.5, 0.5])
         moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
         p = self._student(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1})).tails(0).two_sided
@@ -118,15 +137,15 @@ class Tally:
             Faults(**dict(zip(KINDS.values(), row, strict=True))) for row in self.faults.tolist()
         )
         return Pairing(
-            **vars(self._record(both, self.games, alpha)),
+            **vars(self._record(both, self.games, alpha, limits)),
             a=a,
             b=b,
             n=self.units,
             p=p,
             p_adjusted=p,
             seats=(
-                self._record(np.array([1.0, 0.0]), self.games // 2, alpha),
-                self._record(np.array([0.0, 1.0]), self.games // 2, alpha),
+                self._record(np.array([1.0, 0.0]), self.games // 2, alpha, limits),
+                self._record(np.array([0.0, 1.0]), self.games // 2, alpha, limits),
             ),
             exact=exact,
             aivat=self._aivat(both, alpha) if self.has_aivat else None,
@@ -163,17 +182,28 @@ class Tally:
         low, high = wilson(rate, self._student(0, 1).interval(alpha).high ** 2 / size).tolist()
         return rate, (low, high)
 
-    def _record(self, seats: Floats, games: int, alpha: float) -> Record:
+    def _record(self, seats: Floats, games: int, alpha: float, limits: Interval | None) -> Record:
         own, other = (self._estimate(seats, {side: 1}) for side in (_PAYOFF_A, _PAYOFF_B))
         win, loss = (self._rate(*self._estimate(seats, {end: 1}), alpha) for end in (_WIN, _LOSS))
         decided, error = self._estimate(seats, {_WIN: 1, _LOSS: 1})
         draw = self._rate(1 - decided, error, alpha)
+        rare = 1 - max(win[0], loss[0], draw[0])
+        is_lopsided = rare < _RARE_SHARE and rare * games < _RARE_GAMES and self.units > 1
+
+        def interval(mean: float, error: float) -> Interval:
+            low, high = self._interval(mean, error, alpha)
+            if not (limits and is_lopsided and limits[0] < limits[1]):
+                return low, high
+            squares = error**2 * self.units * (self.units - 1)
+            low, high = rough_interval(mean, squares, self.units, *limits, alpha)
+            return min(low, mean), max(high, mean)
+
         return Record(
             games=games,
             payoff=own[0],
-            interval=self._interval(*own, alpha),
+            interval=interval(*own),
             opponent_payoff=other[0],
-            opponent_interval=self._interval(*other, alpha),
+            opponent_interval=interval(*other),
             win_rate=win[0],
             win_interval=win[1],
             draw_rate=draw[0],

@@ -13,9 +13,13 @@ RULES: Registry[type[StoppingRule]] = Registry(
     {
         "fixed": "evalkit._plan.stopping.rule:StoppingRule",
         "group-sequential": "evalkit._plan.stopping.group_sequential:GroupSequential",
+        "any-seed": "evalkit._plan.stopping.any_seed:EverySeed",
+        "two-stage": "evalkit._plan.stopping.two_stage:TwoStage",
     },
 )
 
 
 def stopping_rule(plan: Plan) -> StoppingRule:
-    return RULES[plan.sequential.rule if plan.sequential else "fixed"](plan)
+    if plan.sequential:
+        return RULES[plan.sequential.rule](plan)
+    return RULES["two-stage" if plan.extension else "fixed"](plan)

@@ -12,7 +12,7 @@ from evalkit._text import Message, message
 class GroupSequential(StoppingRule):
     def __init__(self, plan: Plan) -> None:
         super().__init__(plan)
-        assert plan.sequential is not None
+        assert plan.sequential is not None and plan.sequential.looks != "every"
         self._early, self._spending = plan.sequential.looks, plan.sequential.spending
 
     @property

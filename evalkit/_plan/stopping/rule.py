@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from evalkit._findings.findings import Finding
-    from evalkit._findings.scores import Question
+    from evalkit._findings.scores import Question, Stages
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,18 @@ class StoppingRule:
 
     def test(self, look: Look) -> list["Finding"]:
         """The registered findings, with the error held over all the looks."""
+        return self._answer(look, self.levels[len(look.seeds)])
+
+    def _answer(self, look: Look, alpha: float, stages: "Stages | None" = None) -> list["Finding"]:
         from evalkit._findings.scores import answer
 
         return answer(
             look.questions,
             look.scores,
-            alpha=self.levels[len(look.seeds)],
+            alpha=alpha,
             correction=self.plan.analysis.correction,
             family_size=len(self.plan.hypotheses),
+            stages=stages,
         )
 
     def stops(self, findings: Sequence["Finding"]) -> bool:

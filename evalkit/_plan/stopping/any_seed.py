@@ -1,0 +1,58 @@
+"""A look after every seed, by the sequential sign-flip test."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evalkit._plan.stopping.rule import Look, StoppingRule
+from evalkit._stats.any_seed import MOST_SEEDS, PATHS, AnySeed, first_look
+from evalkit._text import Message, message
+
+if TYPE_CHECKING:
+    from evalkit._findings.records import Finding
+    from evalkit._stats.contrast import Sample
+
+
+class EverySeed(StoppingRule):
+    @property
+    def looks(self) -> list[int]:
+        planned = self.plan.seeds.size
+        return list(range(first_look(planned, self.plan.analysis.alpha), planned + 1))
+
+    def errors(self) -> Iterator[tuple[str, str]]:
+        plan, otherwise = self.plan, "Otherwise list the looks, such as [10, 20]."
+        if plan.seeds.size > MOST_SEEDS:
+            yield "looks", f'looks = "every" takes at most {MOST_SEEDS} seeds. {otherwise}'
+        if plan.analysis.alpha / plan.family < 10 / PATHS:
+            yield "looks", f'looks = "every" needs alpha of 0.001 or more a hypothesis. {otherwise}'
+        if plan.sequential and plan.sequential.spending != "obrien-fleming":
+            yield "spending", 'looks = "every" has its own way to spend alpha. Remove "spending".'
+        if not plan.hypotheses:
+            yield "", "Stopping early needs hypotheses whose unit is the seed."
+        usual = {"test": "sign-flip", "aggregate": "mean", "interval": "default", "unit": "seed"}
+        for name, hypothesis in plan.hypotheses.items():
+            for key, value in usual.items() if hypothesis else ():
+                if getattr(hypothesis, key) != value:
+                    yield "looks", f'looks = "every" needs {key} = "{value}" in {name}. {otherwise}'
+
+    def test(self, look: Look) -> list["Finding"]:
+        from evalkit._findings.scores import Stages
+
+        stages = Stages("any-seed", look.seeds, self._evidence)
+        return self._answer(look, self.plan.analysis.alpha, stages)
+
+    def _evidence(self, sample: "Sample", places: np.ndarray) -> AnySeed:
+        differences = sample.by_seed[0][np.argsort(places)]
+        return AnySeed(differences, self.plan.seeds.size, sample.context.magnitude)
+
+    def notes(self, seeds: int) -> Iterator[Message]:
+        yield message("stats.any_seed", planned=self.plan.seeds.size)
+        if seeds < self.plan.seeds.size:
+            yield message("stats.stopped_at_seed", seeds=seeds)
+
+    def __str__(self) -> str:
+        return (
+            "A sequential sign-flip test after every seed, which has spent alpha × (n / N)² by "
+            "seed n of N. The study stops at the first seed that decides every hypothesis."
+        )

@@ -1,0 +1,71 @@
+"""One look at the planned seeds, with some of alpha kept for seeds that are added afterwards."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from evalkit._plan.schema import Plan
+from evalkit._plan.stopping.rule import Look, StoppingRule
+from evalkit._text import Message, message
+
+if TYPE_CHECKING:
+    from evalkit._findings.records import Finding
+    from evalkit._stats.contrast import Sample
+    from evalkit._stats.evidence import Evidence
+
+
+class TwoStage(StoppingRule):
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
+        assert plan.extension is not None
+        self._first, self._alpha = plan.extension.first_alpha, plan.analysis.alpha
+        self._planned = plan.seeds.size
+
+    @property
+    def levels(self) -> dict[int, float]:
+        return {self._planned: self._first}
+
+    def errors(self) -> Iterator[tuple[str, str]]:
+        if not self._first < self._alpha:
+            yield (
+                "first_alpha",
+                f"first_alpha must be below alpha, {self._alpha:g}, so that some is left for the "
+                f"added seeds. Write first_alpha = {0.8 * self._alpha:.3g}.",
+            )
+        if any(h and h.unit == "deal" for h in self.plan.hypotheses.values()):
+            yield "", "Adding seeds needs hypotheses whose unit is the seed. Remove [extension]."
+
+    def test(self, look: Look) -> list["Finding"]:
+        from evalkit._findings.scores import Stages
+
+        if len(look.seeds) == self._planned:
+            return super().test(look)
+        return self._answer(look, self._alpha, Stages("two-stage", look.seeds, self._evidence))
+
+    def _evidence(self, sample: "Sample", places: np.ndarray) -> "Evidence":
+        from evalkit._stats.combination import Combination
+        from evalkit._stats.contrast import contrast
+        from evalkit._stats.evidence import Tails
+
+        first, second = (
+            contrast(sample.rows(rows), alpha=self._alpha).tails
+            if rows.any()
+            else lambda null: Tails(1.0, 1.0)
+            for rows in (places < self._planned, places >= self._planned)
+        )
+        is_rank = sample.claim.aggregate == "probability-of-improvement"
+        spread = 1.0 if is_rank else float(np.ptp(np.concatenate(sample.by_seed)))
+        return Combination(first, second, self._first / self._alpha, sample.estimate, spread)
+
+    def notes(self, seeds: int) -> Iterator[Message]:
+        if seeds > self._planned:
+            yield message("stats.extended", planned=self._planned, added=seeds - self._planned)
+        else:
+            yield message("stats.first_stage", level=f"{self._first:g}", alpha=f"{self._alpha:g}")
+
+    def __str__(self) -> str:
+        return (
+            f"The planned seeds are tested at {self._first:g}. Fresh seeds may then be added once, "
+            f"and the two stages combined by the inverse normal method, at {self._alpha:g}."
+        )

@@ -1,0 +1,200 @@
+"""The chance of the verdict "supported", by running a design's tests on simulated studies."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr, ndtri, stdtr
+
+from evalkit._random import generator
+from evalkit._stats import any_seed, power
+from evalkit._stats.bounded import rough_moments, rough_p
+from evalkit._stats.checks import Floats
+from evalkit._stats.claims import Claim, smallest_p
+from evalkit._stats.combination import critical_z
+from evalkit._stats.evidence import ROUNDING
+from evalkit._stats.population import Population
+from evalkit._stats.sequential import Spending, thresholds
+
+MOST_SEEDS = 10_000
+#: Beyond this many seeds the t test stands in for a randomisation test.
+_RANDOMISED_SEEDS = 200
+
+Flags = NDArray[np.bool_]
+#: From a null, and the number of tails that share alpha: whether each study shows the truth to be
+#: below it, and above it. The axes are side × look × study.
+Rejections = Callable[[float, int], Flags]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    """When a study looks at its results."""
+
+    #: Before the last one.
+    looks: Literal["every"] | tuple[int, ...] = ()
+    spending: Spending = "obrien-fleming"
+    #: Of alpha, for the planned seeds. Below 1, the rest is kept for an extension.
+    first_share: float = 1.0
+    #: The seeds that an undecided study is extended by.
+    added: int = 0
+
+
+@dataclass(frozen=True)
+class Simulation:
+    claim: Claim
+    alpha: float
+    population: Population
+    design: Design
+
+    def power(self, n: int, effect: float) -> tuple[float, float]:
+        """The chance of "supported" with `n` seeds an arm planned, and the mean seeds used."""
+        if self._is_normal(n):
+            level = self.alpha * self.design.first_share
+            return power.power_of(self.claim, n, level, effect, self.population.spread), n
+        looks, rejections = self._looks(n, effect)
+        supported, decided = _verdicts(self.claim, rejections)
+        last = np.where(decided.any(axis=0), decided.argmax(axis=0), len(looks) - 1)
+        return float(supported[last, np.arange(len(last))].mean()), float(np.mean(looks[last]))
+
+    @property
+    def most_seeds(self) -> int:
+        if self.design.looks == "every":
+            return any_seed.MOST_SEEDS
+        return power.MOST_SEEDS if self._is_normal(power.MOST_SEEDS) else MOST_SEEDS
+
+    def seeds_needed(self, effect: float, wanted: float) -> int | None:
+        """The fewest seeds an arm that reach the power `wanted`; None if `most_seeds` do not."""
+        level, spread = self.alpha * self.design.first_share, self.population.spread
+        normal = power.seeds_needed(self._stand_in, level, effect, spread, wanted)
+        if normal is None or self._is_normal(normal):
+            return normal
+        return power.least(lambda n: self.power(n, effect)[0] >= wanted, normal, self.most_seeds)
+
+    def detectable(self, n: int, wanted: float) -> float:
+        """The least effect with the power `wanted`, or the narrowest margin; else infinite."""
+        claim, level = self.claim, self.alpha * self.design.first_share
+        size = power.detectable_effect(
+            self._stand_in, n, level, wanted, spread=self.population.spread
+        )
+        if self._is_normal(n) or not 0 < size < math.inf:
+            return size
+
+        def power_at(size: float) -> float:
+            if claim.direction in ("equivalent", "non-inferior"):
+                return replace(self, claim=replace(claim, smallest_effect=size)).power(n, 0.0)[0]
+            return self.power(n, size * (claim.side or 1))[0]
+
+        most = min(self.population.largest_effect * 0.999, 1e4 * size)
+        low, high = (0.0, 0.0), (min(size, most), power_at(min(size, most)))
+        while high[1] < wanted:
+            if high[0] >= most:
+                return math.inf
+            low, high = high, (size := min(1.25 * high[0], most), power_at(size))
+        while high[0] - low[0] > 0.11 * high[0] and high[0] > 1e-3 * size:
+            middle = (low[0] + high[0]) / 2 if low[0] else 0.9 * high[0]
+            tried = middle, power_at(middle)
+            low, high = (low, tried) if tried[1] >= wanted else (tried, high)
+        return float(np.interp(wanted, [low[1], high[1]], [low[0], high[0]]))
+
+    @property
+    def _stand_in(self) -> Claim:
+        """The claim with a test that normal theory covers. Its figures start the search."""
+        test = "paired-t" if self.claim.paired else "welch-t"
+        return replace(self.claim, test=test) if self.claim.method.needs_bounds else self.claim
+
+    def _is_normal(self, n: int) -> bool:
+        """Whether normal scores and one look describe the study, which is quicker to work out."""
+        is_plain = not (self.design.looks or self.design.added or self.claim.method.needs_bounds)
+        return is_plain and (not self.population.arms or n > 10 * _RANDOMISED_SEEDS)
+
+    def _looks(self, n: int, effect: float) -> tuple[NDArray[np.intp], Rejections]:
+        design, alpha = self.design, self.alpha
+        studies = 1_000 if design.looks == "every" else min(4_000, max(400, 1_000_000 // n))
+        ours, theirs = self.population.draw(effect, studies, n + design.added)
+
+        def tails(seeds: slice, null: float) -> Floats:
+            return self._tails(ours[:, seeds], theirs[:, seeds], null)
+
+        if design.looks == "every":
+            looks = np.arange(1, n + 1)
+            signs = any_seed.sign_paths(n, 1_024 if alpha > 0.02 else 4_096)
+
+            def rejections(null: float, sides: int) -> Flags:
+                shifted = (ours - theirs - null).astype(np.float32)
+                stopped = any_seed.removals(shifted, signs, 2 * alpha / sides)[0]
+                gone = np.abs(stopped) <= looks[:, None]
+                return np.array([gone & (stopped < 0), gone & (stopped > 0)])
+
+        elif design.added:
+            looks = np.array([n, n + design.added])
+
+            def rejections(null: float, sides: int) -> Flags:
+                first, second = tails(slice(n), null), tails(slice(n, None), null)
+                early = first <= alpha * design.first_share / sides * (1 + ROUNDING)
+                z = -(ndtri(np.clip(first, 1e-300, 1)) + ndtri(np.clip(second, 1e-300, 1)))
+                late = z / math.sqrt(2) >= critical_z(2 * alpha / sides, design.first_share)
+                return np.stack([early, early | late], axis=1)
+
+        else:
+            looks = np.array([*(look for look in design.looks if look < n), n])
+            levels = thresholds(looks.tolist(), alpha * design.first_share, design.spending)
+
+            def rejections(null: float, sides: int) -> Flags:
+                found = np.stack([tails(slice(look), null) for look in looks], axis=1)
+                return found <= np.array(levels)[:, None] / sides * (1 + ROUNDING)
+
+        return looks, rejections
+
+    def _tails(self, ours: Floats, theirs: Floats, null: float) -> Floats:
+        """Each study's p for "below `null`", and for "above"."""
+        claim, n = self.claim, ours.shape[1]
+        samples = [ours - theirs] if claim.paired else [ours, theirs]
+        if claim.method.randomised and n <= _RANDOMISED_SEEDS:
+            return _counted(np.hstack([samples[0] - null, *samples[1:]]), claim, n, self.alpha)
+        means, squares = np.mean(samples, axis=2), n * np.var(samples, axis=2)
+        if claim.method.needs_bounds and claim.paired:
+            low, high = claim.difference_bounds(self.population.value)
+            less = rough_p(-means[0], squares[0], n, -high, -low, -null)
+            return np.array([less, rough_p(means[0], squares[0], n, low, high, null)])
+        if claim.bounds and claim.method.needs_bounds:
+            lower, upper = (rough_moments(means, squares, n, end) for end in claim.bounds)
+            gaps = null - (upper[0][0] - lower[0][1]), (lower[0][0] - upper[0][1]) - null
+            variances = upper[1][0] + lower[1][1], lower[1][0] + upper[1][1]
+            return ndtr(-np.array(gaps) / np.sqrt(np.maximum(variances, 1e-300)))
+        if n < 2:
+            return np.ones((2, len(ours)))
+        squares += 1e-100
+        t = (means[0] - means[1:].sum(axis=0) - null) / np.sqrt(squares.sum(axis=0) / n / (n - 1))
+        df = (n - 1) / ((squares / squares.sum(axis=0)) ** 2).sum(axis=0)
+        floor = np.where(np.abs(t) > 1e10, 0.5**n, 0.0)  # With no spread, the sign test.
+        return np.maximum(stdtr(df, [t, -t]), floor)
+
+
+def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:
+    """The two p-values of the randomisation test of each row."""
+    total, most = 1 / smallest_p(claim, n) * claim.tails, min(8_192, max(1_024, round(50 / alpha)))
+    draws = None if total <= most else most - 1
+    moves = power.moves(claim.paired, n, draws, generator(0, "power", "moves")).astype(np.float32)
+    values = values - (0 if claim.paired else values.mean(axis=1, keepdims=True))
+    size = np.abs(values).sum(axis=1, keepdims=True)
+    # What the treatment's total loses in each rearrangement.
+    lost = (values / np.where(size > 0, size, 1)).astype(np.float32) @ moves.T
+    counts = [np.count_nonzero(lost >= -1e-6, axis=1), np.count_nonzero(lost <= 1e-6, axis=1)]
+    return (np.array(counts) + 1) / (len(moves) + 1)
+
+
+def _verdicts(claim: Claim, rejections: Rejections) -> tuple[Flags, Flags]:
+    """Whether each look of each study ends in "supported", and whether in any verdict."""
+    margin = claim.smallest_effect or 0.0
+    within = np.False_
+    if margin and claim.direction != "non-inferior":
+        within = rejections(-margin, 1)[1] & rejections(margin, 1)[0]
+    if claim.direction == "equivalent":
+        return within, within | rejections(-margin, 2)[0] | rejections(margin, 2)[1]
+    null = -claim.side * margin if claim.direction == "non-inferior" else 0.0
+    below, above = rejections(null, claim.tails)
+    claimed = {1: above, -1: below, 0: above | below}[claim.side]
+    return claimed & ~within, within | (claimed if claim.one_sided else above | below)
