@@ -108,7 +108,7 @@ def main() -> None:
         pieces = {
             "backward": _timed(net.backward, network, matrices[0], s, rows),
             "forward": _timed(net.forward, network, matrices[0], norm, s, rows),
-            "Adam": _timed(net.adam, network, matrices, s, sizes[2]),
+            "Adam": _timed(net.optimise, network, matrices, s, sizes[2]),
             "drawing the batch": _timed(sample, state.keys[0, 0], 0, sizes[1], batch.taken, picks),
         }
         if network is task.q:

@@ -11,14 +11,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._agents.global_generators import global_generators, seed_global_generators
+from evalkit._agents.openspiel import OpenSpielPolicy, is_openspiel_policy
 from evalkit._agents.policy import ILLEGAL, Policy, StoredPolicy, View
 from evalkit._agents.rlcard import RLCardPolicy, rlcard_agents
 from evalkit._agents.stored import build_policy, load_policy
-from evalkit._agents.tabular.table import TablePolicy
+from evalkit._agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
 
 
 class FunctionPolicy(Policy):
@@ -54,27 +54,31 @@ def as_policy(given: Any, game: Game, source: str, settings: Mapping[str, Any]) 
         return given
     if agents := rlcard_agents(given):
         return RLCardPolicy(game, agents)
+    if is_openspiel_policy(given) and game.name != "leduc-textbook":
+        return OpenSpielPolicy(game, given)
     if isinstance(given, StoredPolicy):
         return build_policy(game, given)
     if isinstance(given, str | PathLike):
         return load_policy(Path(given), game)
     if _is_plain_callable(given) and _chooses(given, {}):
         return FunctionPolicy(game, given)
-    if isinstance(game, TreeGame) and given is not None and not _is_plain_callable(given):
+    if given is not None and not _is_plain_callable(given) and tree_or_none(game):
         try:
             return tabulate(game, given)
         except InputError as error:
             raise InputError(f'The player "{source}": {error}') from error
     raise InputError(
         f'"{source}" gives {type(given).__name__}, which cannot play {game.name}. Give a function '
-        "(observation, legal) that returns an action, an RLCard agent, or an evalkit.Policy."
+        "(observation, legal) that returns an action, an RLCard agent, an OpenSpiel policy, or an "
+        "evalkit.Policy."
     )
 
 
 def _is_plain_callable(given: Any) -> bool:
     torch = sys.modules.get("torch")
     is_network = torch is not None and isinstance(given, torch.nn.Module)
-    return callable(given) and not (is_network or isinstance(given, Policy) or rlcard_agents(given))
+    is_player = isinstance(given, Policy) or is_openspiel_policy(given) or rlcard_agents(given)
+    return callable(given) and not (is_network or is_player)
 
 
 def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:

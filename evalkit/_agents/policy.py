@@ -90,6 +90,12 @@ class View:
         """`Game.conceal` of the state; the state itself for a policy that `sees_hidden`."""
         return self._state if self._sees_hidden else self.game.conceal(self._state)
 
+    @cached_property
+    def infosets(self) -> NDArray[np.intp]:
+        """In a game with a tree: the row of a table that each decision belongs to."""
+        game = self.game.as_tree()
+        return game.tree.infoset.take(game.nodes(self._state))
+
 
 @dataclass(frozen=True)
 class Experience:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +11,21 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError, choices
 from evalkit._random import Keys
 
+if TYPE_CHECKING:
+    from evalkit._games.tree import TreeGame
+
 #: A batch of games, one along each index of the first axis. Rows are plain data, so indexing a
 #: state selects games, assigning to it restarts them, and a checkpoint can store it.
 State = NDArray[Any]
 
 #: From `Game.to_move` once a game is over, and from `Game.winner` when it is drawn.
 NOBODY = -1
+
+#: Ends every refusal of a game for having no tree.
+LARGE_GAMES = (
+    'In a large game, `evalkit exploit` and the measure "exploitability_bound" give a lower '
+    "bound on exploitability."
+)
 
 
 class Game(ABC):
@@ -223,6 +232,25 @@ class Game(ABC):
         >>> game.payoffs(game.step(state, [2, 2]))[0]  # seat 0 folds
         array([-0.5,  0.5])
         """
+
+    def as_tree(self) -> "TreeGame":
+        """This game with its whole tree, which tables and exact values need.
+
+        Returns
+        -------
+        TreeGame
+            The same key and actions give the same game in it. `InputError` is raised if the game
+            has no tree, or too large a one.
+
+        Examples
+        --------
+        >>> evalkit.get_game("openspiel:kuhn_poker").as_tree().tree.n_infosets
+        12
+        """
+        raise InputError(
+            f'"{self.name}" has no game tree, which tables and exact values need. The two Leducs '
+            f'have one, as do small games of OpenSpiel\'s like "openspiel:kuhn_poker". {LARGE_GAMES}'
+        )
 
     def term_weights(self, weights: Mapping[str, float]) -> NDArray[np.float64]:
         """Put the weights of reward terms in the order of `Rewarding.reward_terms`.

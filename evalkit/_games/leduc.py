@@ -108,6 +108,17 @@ class Hand(NamedTuple):
         observation[21 + self.chips[1 - self.seat]] = 1
         return observation
 
+    def information_state(self) -> NDArray[np.float32]:
+        """One-hot: the seat (2), own rank (3), the board's (3), and for each of a round's four
+        moves whether it was a raise (2 × 4 × 2). These are OpenSpiel's numbers, less the suits."""
+        state = np.zeros(24, dtype=np.float32)
+        state[self.seat] = 1
+        state[2:8] = self.observation()[:6]
+        for round_ in (0, 1):
+            for move, action in enumerate(self._actions(round_)):
+                state[8 + 8 * round_ + 2 * move + (action == RAISE)] = 1
+        return state
+
     def __str__(self) -> str:
         first, second, board = (RANKS[rank] for rank in self.ranks)
         return (
@@ -139,9 +150,12 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         "board wins the pot, otherwise the higher card. Win as many chips as you can."
     )
 
-    def deals(self) -> list[Hand]:
+    def deals(self) -> list[Any]:
         deck = [rank for rank in range(len(RANKS)) for _ in SUITS]
         return [Hand(self.rules, ranks, self.rules.forced_bets) for ranks in permutations(deck, 3)]
+
+    def information_states(self) -> NDArray[np.float32]:
+        return np.stack([self.tree.positions[at].information_state() for at in self.tree.example])
 
     def potentials(self) -> dict[str, NDArray[np.float64]]:
         """``showdown``: what the seat to move would win on average if the cards were shown now,

@@ -22,34 +22,41 @@ class SequenceForm:
         self.tree = tree
         self._size = tree.legal.size + 2
 
-        # Each sequence's own decisions, back to the start, where the probability is 1.
-        before = np.append(np.repeat(tree.parent, tree.legal.shape[1]), [self._size - 1] * 2)
-        steps = [np.arange(self._size)]
+        # Most of a large table is illegal, so the work is done on the sequences that can be played.
+        self._playable = playable = np.flatnonzero(np.append(tree.legal, [True, True]))
+        place = np.zeros(self._size, np.intp)
+        place[playable] = np.arange(len(playable))
+        infosets = playable[:-2] // tree.legal.shape[1]
+
+        # Each one's own decisions, back to the start, where the probability is 1.
+        before = np.append(place[tree.parent[infosets]], [len(playable) - 1] * 2)
+        steps = [np.arange(len(playable))]
         for _ in tree.levels[1:]:
             steps.append(before[steps[-1]])
         self._paths = np.array(steps)
 
         # The sparse payoff matrix of both seats, weighted by chance.
         ends = tree.seat == NOBODY
-        own, other = tree.sequences[ends].ravel(), tree.sequences[ends, ::-1].ravel()
+        own, other = place[tree.sequences[ends].ravel()], place[tree.sequences[ends, ::-1].ravel()]
         payoffs = (tree.payoffs[ends] * tree.deals[ends, None]).ravel()
-        cells, cell = np.unique(own * self._size + other, return_inverse=True)
-        self._own, self._other = np.divmod(cells, self._size)
+        cells, cell = np.unique(own * len(playable) + other, return_inverse=True)
+        self._own, self._other = np.divmod(cells, len(playable))
         self._payoffs = np.bincount(cell, payoffs) / len(tree.roots)
 
-        # Deepest first: each level's parents, and its sequences as actions × information sets,
-        # because NumPy reduces a short last axis slowly. A legal action stands in for illegal ones.
-        own = np.arange(tree.legal.size).reshape(tree.legal.shape)
-        own = np.where(tree.legal, own, own[:, :1] + tree.legal.argmax(axis=1, keepdims=True))
-        self._choices = [(tree.parent[at], own[at].T.copy()) for at in reversed(tree.levels)]
+        # Deepest first: each level's parents, its sequences, and where each set's start in those.
+        starts = np.searchsorted(infosets, np.arange(tree.n_infosets + 1))
+        self._choices = [
+            (place[tree.parent[at]], slice(*starts[[at.start, at.stop]]), starts[at] - starts[at][0])
+            for at in reversed(tree.levels)
+        ]
 
     def reach(self, table: Floats) -> Floats:
         """By sequence: the probability that its seat plays all of it, given the chance to."""
-        return np.multiply.reduce(np.concatenate((table.ravel(), _START)).take(self._paths))
+        return self._spread(self._reach(table))
 
     def values(self, table: Floats, opponent: Floats) -> Floats:
         """By sequence: the counterfactual value of following `table` from there on."""
-        values = self._immediate(opponent)
+        values = self._spread(self._immediate(opponent))
         by_action = self.by_action(values)
         for level in reversed(self.tree.levels):
             expected = np.einsum("ia,ia->i", by_action[level], table[level])
@@ -60,6 +67,10 @@ class SequenceForm:
         """By seat: the most that any policy can expect there."""
         return self._best_values(opponent)[-2:]
 
+    def best_values(self, opponent: Floats) -> Floats:
+        """A table of each action's counterfactual value, with best play afterwards."""
+        return self.by_action(self._spread(self._best_values(opponent)))
+
     def action_values(self, opponent: Floats) -> Floats:
         """A table of what each action can be expected to pay in its information set, with best
         play afterwards. NaN where it is illegal, or where `opponent` never lets the set arise."""
@@ -67,14 +78,14 @@ class SequenceForm:
         nodes = np.flatnonzero(tree.infoset >= 0)
         theirs = self.reach(opponent)[tree.sequences[nodes, 1 - tree.seat[nodes]]]
         chance = np.bincount(tree.infoset[nodes], theirs * tree.deals[nodes])[:, None]
-        values = self.by_action(self._best_values(opponent)) * len(tree.roots)
+        values = self.best_values(opponent) * len(tree.roots)
         unknown = np.full_like(values, np.nan)
         return np.divide(values, chance, out=unknown, where=tree.legal & (chance > 0))
 
     def _best_values(self, opponent: Floats) -> Floats:
         values = self._immediate(opponent)
-        for parents, choices in self._choices:
-            np.add.at(values, parents, np.maximum.reduce(values.take(choices)))
+        for parents, level, starts in self._choices:
+            np.add.at(values, parents, np.maximum.reduceat(values[level], starts))
         return values
 
     def by_action(self, by_sequence: Floats) -> Floats:
@@ -86,10 +97,19 @@ class SequenceForm:
         totals = weights.sum(axis=1, keepdims=True)
         return np.divide(weights, totals, out=self.tree.uniform.copy(), where=totals > 0)
 
+    def _reach(self, table: Floats) -> Floats:
+        played = np.concatenate((table.take(self._playable[:-2]), _START))
+        return np.multiply.reduce(played.take(self._paths))
+
     def _immediate(self, opponent: Floats) -> Floats:
-        """By sequence: the payoffs of the games that end with no further decision of its seat."""
-        weighted = self._payoffs * self.reach(opponent).take(self._other)
-        return np.bincount(self._own, weighted, self._size).astype(np.float64, copy=False)
+        """By playable sequence: what the games pay that end with no further decision of its seat."""
+        weighted = self._payoffs * self._reach(opponent).take(self._other)
+        return np.bincount(self._own, weighted, len(self._playable)).astype(np.float64, copy=False)
+
+    def _spread(self, by_playable: Floats) -> Floats:
+        by_sequence = np.zeros(self._size)
+        by_sequence[self._playable] = by_playable
+        return by_sequence
 
 
 sequence_form = cache(SequenceForm)

@@ -1,29 +1,33 @@
 """Games small enough to tabulate: a state is the number of a node, and a step is one gather."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError, choices
 from evalkit._games.game import NOBODY, Redealable, RLCardCompatible, State
-from evalkit._random import Keys, derive
+from evalkit._games.growing import CHANCE, Nodes, grow, is_within, most_nodes, too_large
+from evalkit._random import Keys, derive, uniform
+
+#: The most numbers that the observations of all information sets may hold together.
+_MOST_OBSERVED = 2**28
 
 
 class Position(Protocol):
-    """One game in progress, with all its cards already dealt. A `TreeGame` is made of these.
+    """One game in progress. A `TreeGame` is made of these.
 
     Any hashable object with these members will do, such as a named tuple. Its ``str`` is what a
-    replay shows.
+    replay shows. Only a game in which chance acts after the deal needs `outcomes`.
 
     Attributes
     ----------
     seat : int
-        Who acts next, or −1 once the game is over.
+        Who acts next: 0 or 1, −2 for chance, and −1 once the game is over.
 
     Examples
     --------
@@ -34,7 +38,7 @@ class Position(Protocol):
 
     @property
     def seat(self) -> int:
-        """Who acts next, or −1 once the game is over."""
+        """Who acts next: 0 or 1, −2 for chance, and −1 once the game is over."""
 
     def known(self) -> str:
         """All that the seat to move knows, its own earlier actions included.
@@ -78,6 +82,22 @@ class Position(Protocol):
         [0, 1, 2]
         """
 
+    def outcomes(self) -> Sequence[tuple[float, "Position"]]:
+        """What may happen where chance acts.
+
+        Returns
+        -------
+        sequence of tuple
+            Each outcome's probability, and the position after it. Their order is part of the
+            game's version.
+
+        Examples
+        --------
+        >>> start = evalkit.get_game("openspiel:kuhn_poker").as_tree().deals()[0]
+        >>> start.seat, [round(probability, 2) for probability, _ in start.outcomes()]
+        (-2, [0.33, 0.33, 0.33])
+        """
+
     def payoffs(self) -> tuple[float, float]:
         """What a finished game pays.
 
@@ -93,7 +113,18 @@ class Position(Protocol):
         """
 
 
-@dataclass(frozen=True, eq=False)
+class Chance(NamedTuple):
+    """By node: how a draw in [0, 1) picks an outcome where chance acts."""
+
+    #: The outcomes are the `count` nodes from `first` on. The count is 0 where chance does not act.
+    first: NDArray[np.int32]
+    count: NDArray[np.int32]
+    #: At an outcome: its probability, plus those of the outcomes before it.
+    cumulative: NDArray[np.float64]
+    #: How often chance has acted on the way here.
+    turn: NDArray[np.int32]
+
+
 class Tree:
     """Every position of a `TreeGame`, as arrays. Parents come before their children.
 
@@ -102,15 +133,21 @@ class Tree:
     Attributes
     ----------
     seat : ndarray of int8
-        By node: 0 or 1 for the seat that acts, and −1 once the game is over. Lower numbers are
-        reserved for nodes where chance acts, so a trainer that walks the nodes should object to a
-        tree that has any.
+        By node: 0 or 1 for the seat that acts, −2 for chance, and −1 once the game is over.
     infoset : ndarray of int
         By node: the number of its information set, or −1 where no seat acts.
-    children : ndarray of int
+    children : ndarray of int32
         Nodes × actions: where the seat's action leads, or −1 if it is illegal.
+    chance : tuple of ndarray
+        By node: ``first``, ``count``, ``cumulative`` and ``turn``. Chance's outcomes are the
+        ``count`` nodes from ``first`` on, each with its ``cumulative`` probability. ``turn`` is
+        how often chance has acted before.
+    has_chance : bool
+        Whether chance acts anywhere but in the deal.
     payoffs : ndarray of float64
         Nodes × seats, and zero until the game is over.
+    constant_sum : float or None
+        What the two payoffs always add up to, if they do.
     names : sequence of str
         By information set, from `Position.known`. Their order is that of the rows of a table.
     legal : ndarray of bool
@@ -129,44 +166,88 @@ class Tree:
     array([ True, False,  True, False])
     """
 
-    #: The first node of each deal. Deals are equally likely, and may share a node.
-    roots: NDArray[np.intp]
-
-    # By node.
-    positions: Sequence[Any]
-    seat: NDArray[np.int8]
-    infoset: NDArray[np.intp]
-    children: NDArray[np.intp]
-    payoffs: NDArray[np.float64]
-    #: How many of the deals the node belongs to.
-    deals: NDArray[np.intp]
-    #: Nodes × seats. A *sequence* is a seat's last decision: ``infoset * n_actions + action``, or
-    #: ``n_infosets * n_actions + seat`` before its first.
-    sequences: NDArray[np.intp]
-
-    # By information set, in the order of how many decisions its seat has already made.
-    names: Sequence[str]
-    #: One node of the set.
-    example: NDArray[np.intp]
-    legal: NDArray[np.bool_]
-    observations: NDArray[np.float32]
-    #: The sets with 0, 1, 2, ... earlier decisions.
-    levels: Sequence[slice]
-
-    @property
-    def n_infosets(self) -> int:
-        """How many information sets there are."""
-        return len(self.names)
+    def __init__(self, nodes: Nodes, positions: Sequence[Any], n_actions: int) -> None:
+        self.positions, self.known, self.n_infosets = positions, nodes.known, len(nodes.known)
+        self.roots, self.above, self.label = nodes.roots, nodes.above, nodes.label
+        self.probability, self.payoffs = nodes.probability, nodes.payoffs
+        self.seat, self.infoset = nodes.seat, nodes.infoset
+        self.sequences, self.example = nodes.sequences, nodes.example
+        self.owner: NDArray[np.int8] = self.seat[self.example]
+        #: The sequence that leads to each information set.
+        self.parent: NDArray[np.intp] = self.sequences[self.example, self.owner]
+        self.has_chance = bool((self.seat == CHANCE).any())
+        ends = np.bincount(nodes.depth).cumsum().tolist()
+        #: The information sets with 0, 1, 2, ... earlier decisions.
+        self.levels = [slice(start, end) for start, end in zip([0, *ends], ends, strict=False)]
+        #: The nodes of each depth below the roots.
+        self.generations: list[slice] = []
+        start = int(np.searchsorted(self.above, 0))
+        while start < len(self.above):
+            self.generations.append(slice(start, start := int(np.searchsorted(self.above, start))))
+        #: The nodes that follow a seat's action.
+        self.chosen = np.flatnonzero((self.above >= 0) & (self.seat[self.above] >= 0))
+        self.legal: NDArray[np.bool_] = np.zeros((self.n_infosets, n_actions), bool)
+        self.legal[self.infoset[self.above[self.chosen]], self.label[self.chosen]] = True
 
     @cached_property
-    def owner(self) -> NDArray[np.int8]:
-        """The seat that acts in each information set."""
-        return self.seat[self.example]
+    def names(self) -> Sequence[str]:
+        """`known`, with a number added where several information sets share one."""
+        counts, seen = Counter(self.known), Counter[str]()
+        names = []
+        for known in self.known:
+            seen[known] += 1
+            names.append(known if counts[known] == 1 else f"{known} #{seen[known]}")
+        return names
 
     @cached_property
-    def parent(self) -> NDArray[np.intp]:
-        """The sequence that leads to each information set."""
-        return self.sequences[self.example, self.owner]
+    def children(self) -> NDArray[np.int32]:
+        """Nodes × actions."""
+        children = np.full((len(self.seat), self.legal.shape[1]), -1, np.int32)
+        children[self.above[self.chosen], self.label[self.chosen]] = self.chosen
+        return children
+
+    @cached_property
+    def deals(self) -> NDArray[np.float64]:
+        """By node: how many of the deals it belongs to, times the probability of chance since."""
+        deals = np.bincount(self.roots, minlength=len(self.seat)).astype(np.float64)
+        for nodes in self.generations:
+            deals[nodes] = deals[self.above[nodes]] * self.probability[nodes]
+        return deals
+
+    @cached_property
+    def chance(self) -> Chance:
+        """How chance's outcomes are drawn."""
+        nodes, acts = np.arange(len(self.seat)), self.seat == CHANCE
+        first = np.searchsorted(self.above, nodes).astype(np.int32)
+        count = (np.diff(first, append=len(nodes)) * acts).astype(np.int32)
+        cumulative, turn = self.probability.copy(), np.zeros(len(nodes), np.int32)
+        wide = np.flatnonzero(acts)
+        for outcome in range(1, count.max()):
+            wide = wide[count[wide] > outcome]
+            cumulative[first[wide] + outcome] += cumulative[first[wide] + outcome - 1]
+        for born in self.generations:
+            turn[born] = turn[self.above[born]] + acts[self.above[born]]
+        return Chance(first, count, cumulative, turn)
+
+    @cached_property
+    def constant_sum(self) -> float | None:
+        """What the two payoffs always add up to, if they do."""
+        sums = self.payoffs[self.seat == NOBODY].sum(axis=1)
+        return float(sums[0]) if np.ptp(sums) <= 1e-9 * abs(self.payoffs).max() else None
+
+    @cached_property
+    def observations(self) -> NDArray[np.float32]:
+        """By information set. Exact values of a table never need them."""
+        first = np.asarray(self.positions[self.example[0]].observation())
+        if self.n_infosets * first.size > _MOST_OBSERVED:
+            raise InputError(
+                f"The game has {self.n_infosets:,} observations of {first.size:,} numbers each, "
+                f"and the limit is {_MOST_OBSERVED:,} numbers in all. Give the policy as a table."
+            )
+        observations = np.empty((self.n_infosets, *first.shape), np.float32)
+        for infoset, node in enumerate(self.example.tolist()):
+            observations[infoset] = self.positions[node].observation()
+        return observations
 
     @cached_property
     def uniform(self) -> NDArray[np.float64]:
@@ -174,72 +255,12 @@ class Tree:
         return self.legal / self.legal.sum(axis=1, keepdims=True)
 
 
-def grow(deals: Sequence[Position], n_actions: int) -> Tree:
-    """The tree below equally likely deals."""
-    first = {deal: node for node, deal in enumerate(dict.fromkeys(deals))}
-    roots = np.array([first[deal] for deal in deals], dtype=np.intp)
-    positions, weights = list(first), np.bincount(roots).tolist()
-    # Each seat's decisions on the way to a node, as (name of the set, action).
-    paths: list[list[tuple[tuple[str, int], ...]]] = [[(), ()] for _ in positions]
-    children: list[list[int]] = []
-    known = []
-    example: dict[str, int] = {}
-
-    def recall(node: int) -> object:
-        seat = positions[node].seat
-        return seat, paths[node][seat], [child >= 0 for child in children[node]]
-
-    for node, position in enumerate(positions):  # grows as it is read: breadth first
-        children.append([-1] * n_actions)
-        known.append(None if position.seat == NOBODY else position.known())
-        if (name := known[node]) is None:
-            continue
-        other = example.setdefault(name, node)
-        for action, child in position.moves().items():
-            children[node][action] = len(positions)
-            positions.append(child)
-            weights.append(weights[node])
-            paths.append(paths[node].copy())
-            paths[-1][position.seat] += ((name, action),)
-        if recall(node) != recall(other):
-            raise InputError(
-                f'Two positions are known as "{name}", but differ in who moves, in the legal '
-                "actions or in that seat's earlier decisions. Have known() tell them apart."
-            )
-
-    depth = {name: len(paths[node][positions[node].seat]) for name, node in example.items()}
-    names = sorted(example, key=lambda name: (depth[name], name))
-    index = {name: infoset for infoset, name in enumerate(names)}
-    ends = np.bincount(list(depth.values())).cumsum().tolist()
-    examples = np.array([example[name] for name in names], dtype=np.intp)
-
-    def sequence(path: tuple[tuple[str, int], ...], seat: int) -> int:
-        name, action = path[-1] if path else (None, seat)
-        return (len(names) if name is None else index[name]) * n_actions + action
-
-    return Tree(
-        roots=roots,
-        positions=positions,
-        seat=np.array([position.seat for position in positions], dtype=np.int8),
-        infoset=np.array([-1 if name is None else index[name] for name in known], dtype=np.intp),
-        children=np.array(children, dtype=np.intp),
-        payoffs=np.array([p.payoffs() if p.seat == NOBODY else (0.0, 0.0) for p in positions]),
-        deals=np.array(weights, dtype=np.intp),
-        sequences=np.array([[sequence(a, 0), sequence(b, 1)] for a, b in paths], dtype=np.intp),
-        names=names,
-        example=examples,
-        legal=np.array(children)[examples] >= 0,
-        observations=np.stack([positions[node].observation() for node in examples]),
-        levels=[slice(start, end) for start, end in zip([0, *ends], ends, strict=False)],
-    )
-
-
 class TreeGame(Redealable):
     """A game that is small enough to tabulate, and so has exact values and tabular trainers.
 
     A subclass sets the attributes of `Game` and defines `deals`. It inherits every method of
-    `Game`: a state is the number of a node of `tree`, and `conceal` gives the number of its
-    information set. The game needs perfect recall.
+    `Game`: a state names a node of `tree`, and `conceal` gives the number of its information set.
+    The game needs perfect recall, and may have up to five million nodes.
 
     Attributes
     ----------
@@ -254,6 +275,8 @@ class TreeGame(Redealable):
     """
 
     seats_drawn: bool = False
+    #: The counter, on a deal's key, of chance's first act. The deal itself takes 0.
+    _first_draw = 1
 
     @abstractmethod
     def deals(self) -> Sequence[Position]:
@@ -273,7 +296,52 @@ class TreeGame(Redealable):
     @cached_property
     def tree(self) -> Tree:
         """The whole game as arrays. It is built when it is first used."""
-        return grow(self.deals(), self.n_actions)
+        positions: list[Any] = []
+        if not is_within(deals := self.deals(), most_nodes(self.n_actions)):
+            raise too_large(self.name, self.n_actions)
+        nodes = grow(self.name, deals, self.n_actions, splits=False, kept=positions)
+        return Tree(nodes, positions, self.n_actions)
+
+    def as_tree(self) -> "TreeGame":
+        _ = self.tree
+        return self
+
+    def nodes(self, state: State) -> NDArray[np.intp]:
+        """Where in `tree` some games stand.
+
+        Parameters
+        ----------
+        state
+            A batch of games.
+
+        Returns
+        -------
+        ndarray of int
+            The number of each game's node.
+
+        Examples
+        --------
+        >>> game = evalkit.get_game("leduc")
+        >>> game.tree.seat[game.nodes(game.start(evalkit.Run(0, None).deals(count=2)))]
+        array([0, 0], dtype=int8)
+        """
+        # Where chance is still to act, a state is a node and the deal's key.
+        return state if np.ndim(state) == 1 else state[:, 0]
+
+    def information_states(self) -> NDArray[np.float32]:
+        """What a network is shown if a plan asks for all that a seat knows, history included.
+
+        Returns
+        -------
+        ndarray of float32
+            Information sets × numbers. By default, the observations.
+
+        Examples
+        --------
+        >>> evalkit.get_game("leduc").information_states().shape
+        (288, 24)
+        """
+        return self.tree.observations.reshape(self.tree.n_infosets, -1)
 
     def potentials(self) -> Mapping[str, NDArray[np.float64]]:
         """The potentials that a plan's ``shaping`` may name. By default there are none.
@@ -316,50 +384,73 @@ class TreeGame(Redealable):
         return potentials[name]
 
     def start(self, deals: Keys) -> State:
-        return self.tree.roots.take(_below(deals, len(self.tree.roots)))
+        return self._past_chance(self.tree.roots.take(_below(deals, len(self.tree.roots))), deals)
 
     def to_move(self, state: State) -> NDArray[np.int8]:
-        return self.tree.seat.take(state)
+        return self.tree.seat.take(self.nodes(state))
 
     def legal(self, state: State) -> NDArray[np.bool_]:
-        return self._legal_by_node.take(state, axis=0)
+        return self._legal_by_node.take(self.nodes(state), axis=0)
 
     def observe(self, state: State) -> NDArray[np.float32]:
-        return self.tree.observations.take(self.conceal(state), axis=0)
+        return self.tree.observations.take(self.tree.infoset.take(self.nodes(state)), axis=0)
 
     def step(self, state: State, actions: NDArray[np.integer]) -> State:
-        return self.tree.children.take(state * self.n_actions + actions)
+        nodes = self.tree.children.take(self.nodes(state) * self.n_actions + actions)
+        keys = state[:, 1].view(np.uint64) if self.tree.has_chance else None
+        return self._past_chance(nodes.astype(np.intp), keys)
 
     def payoffs(self, state: State) -> NDArray[np.float64]:
-        return self.tree.payoffs.take(state, axis=0)
+        return self.tree.payoffs.take(self.nodes(state), axis=0)
 
     def conceal(self, state: State) -> State:
-        return self.tree.infoset.take(state)
+        return self.tree.infoset.take(self.nodes(state))
 
     def redeal(self, known: State, keys: Keys) -> State:
-        nodes, starts, counts = self._members
-        return nodes[starts[known] + _below(keys, counts[known])]
+        nodes, bounds, starts = self._members
+        first, end = starts[known], starts[known + 1]
+        share = (derive(keys, 0) >> np.uint64(20)) * 2.0**-44
+        drawn = bounds[first] + share * (bounds[end] - bounds[first])
+        found = np.clip(np.searchsorted(bounds, drawn, side="right") - 1, first, end - 1)
+        return self._past_chance(nodes[found], keys)
 
     def describe(self, state: State) -> str:
-        return str(self.tree.positions[state[0]])
+        return str(self.tree.positions[self.nodes(state)[0]])
+
+    def _past_chance(self, nodes: NDArray[np.intp], keys: Any) -> State:
+        """The state once chance has acted wherever it is its turn."""
+        if not self.tree.has_chance:
+            return nodes
+        first, count, cumulative, turn = self.tree.chance
+        rows = np.arange(len(nodes))
+        while len(rows := rows[count[nodes[rows]] > 0]):
+            at = nodes[rows]
+            low, high = first[at], first[at] + count[at] - 1
+            drawn = uniform(derive(keys[rows], self._first_draw + turn[at])) * cumulative[high]
+            while (low < high).any():
+                middle = (low + high) >> 1
+                beyond = (cumulative[middle] <= drawn) & (low < high)
+                low, high = np.where(beyond, middle + 1, low), np.where(beyond, high, middle)
+            nodes[rows] = low
+        return np.column_stack([nodes, keys.astype(np.int64)])
 
     @cached_property
     def _legal_by_node(self) -> NDArray[np.bool_]:
         return self.tree.children >= 0
 
     @cached_property
-    def _members(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.intp]]:
-        """The nodes of each information set in a row, once for each deal; its start and length."""
+    def _members(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
+        """The nodes of each information set in a row; the sum of the weights before each; and
+        where each set starts."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
         nodes = nodes[np.argsort(tree.infoset[nodes], kind="stable")]
-        nodes = np.repeat(nodes, tree.deals[nodes])
-        counts = np.bincount(tree.infoset[nodes])
-        return nodes, counts.cumsum() - counts, counts
+        starts = np.append(0, np.bincount(tree.infoset[nodes]).cumsum())
+        return nodes, np.append(0, tree.deals[nodes].cumsum()), starts
 
 
 class PubliclyObserved(TreeGame):
-    """A zero-sum game that says what an onlooker sees, which AIVAT needs."""
+    """A game that says what an onlooker sees. AIVAT otherwise shows it no card at all."""
 
     @abstractmethod
     def public_state(self, position: Any, shown: tuple[int, ...]) -> Hashable:
@@ -377,7 +468,7 @@ class RLCardTabular(TreeGame, RLCardCompatible):
         return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]
 
 
-def _below(keys: Keys, limit: int | NDArray[np.intp]) -> NDArray[np.intp]:
+def _below(keys: Keys, limit: int) -> NDArray[np.intp]:
     """A whole number in [0, limit) for each key, by multiplication, which is quicker than ``%``."""
     high = (derive(keys, 0) >> np.uint64(20)).view(np.int64)
     return (high * limit) >> 44

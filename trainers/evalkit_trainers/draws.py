@@ -5,15 +5,38 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit import derive_key
+from evalkit import Run, TreeGame, derive_key
 from evalkit_trainers.compiling import outer
 
 Keys = NDArray[np.uint64]
+
+#: The counter, on an episode's key, of chance's first act after the deal.
+CHANCE = 1 << 32
+
+
+def episodes(game: TreeGame, run: Run, first: int, count: int) -> tuple[Keys, NDArray[np.intp]]:
+    """The key of each episode's draws, and the node where it starts."""
+    keys = run.deals("train", count=count, first=first)
+    # Chance's acts take low counters on a deal's key, as a trainer's own draws do.
+    deals = run.deals("cards", count=count, first=first) if game.tree.has_chance else keys
+    return keys, np.ascontiguousarray(game.nodes(game.start(deals)))
 
 
 @outer
 def uniform(key: Any, counter: int) -> float:
     return np.int64(derive_key(key, counter) >> np.uint64(11)) * 2.0**-53
+
+
+@outer
+def past_chance(chance: Any, node: int, key: Any) -> int:
+    """The node at which a seat next acts or the game ends. `chance` is `Tree.chance`."""
+    while chance.count[node] > 0:
+        last = chance.first[node] + chance.count[node] - 1
+        draw = uniform(key, CHANCE + chance.turn[node])
+        node = chance.first[node]
+        while node < last and chance.cumulative[node] <= draw:
+            node += 1
+    return node
 
 
 @outer
@@ -55,7 +78,7 @@ def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: An
 
 @outer
 def add_to_reservoir(
-    reservoir: NDArray[np.uint16], offered: int, decision: int, draw: float
+    reservoir: NDArray[np.unsignedinteger], offered: int, decision: int, draw: float
 ) -> None:
     """Reservoir sampling (Vitter 1985): every decision so far is equally likely to be kept."""
     place = offered if offered < len(reservoir) else int(draw * (offered + 1))

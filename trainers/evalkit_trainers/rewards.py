@@ -18,13 +18,12 @@ class Reward(Settings):
 
 def tree_objection(game: Game, reward: Reward | None = None) -> str | None:
     """Why a trainer that works on tables cannot train on this game, or with this reward."""
-    if not isinstance(game, TreeGame):
-        return (
-            f'This algorithm needs a game with a tree, and "{game.name}" has none. '
-            '"leduc" and "leduc-textbook" have one.'
-        )
     try:
-        game.potential(reward.shaping if reward else "none")
+        tree_game = game.as_tree()
+    except InputError as error:
+        return f"This algorithm needs a game with a tree. {error}"
+    try:
+        tree_game.potential(reward.shaping if reward else "none")
     except InputError as error:
         return str(error)
     return None

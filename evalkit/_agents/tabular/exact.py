@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from evalkit._agents.tabular.table import TablePolicy, tree_game
+from evalkit._agents.openspiel import LEDUC, PlaysBySuit, with_suits
+from evalkit._agents.tabular.table import TablePolicy
 from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._display import numerals
 from evalkit._display.printing import Printed
@@ -17,11 +18,12 @@ from evalkit._display.table import Table
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats, sequence_form
+from evalkit._games.tree import TreeGame
 
 
 @dataclass(frozen=True, repr=False)
 class BestResponseValues(Printed):
-    """What a best responder wins. The mean of either pair of numbers is the exploitability."""
+    """What a best responder wins. In a zero-sum game, either pair's mean is the exploitability."""
 
     #: In seat 0, which acts first (the small blind in ``leduc``), and in seat 1.
     by_seat: tuple[float, float]
@@ -53,9 +55,10 @@ def exploitability(game: str | Game, agent: Any) -> float:
     Parameters
     ----------
     game
-        A zero-sum `TreeGame`, or its name.
+        A constant-sum game with a tree, or its name, such as ``"openspiel:kuhn_poker"``.
     agent
-        An RLCard agent, a torch module, a table, or a pair of these, one a seat: see `tabulate`.
+        An RLCard agent, an OpenSpiel policy, a torch module, a table, or a pair of these, one a
+        seat: see `tabulate`.
 
     Returns
     -------
@@ -68,8 +71,8 @@ def exploitability(game: str | Game, agent: Any) -> float:
     >>> round(evalkit.exploitability("leduc", "uniform"), 6)
     1.471605
     """
-    values = _best_responses(tabulate(game, agent))
-    return float(values.sum()) / values.size
+    policy = read_agent(game, agent)
+    return exploitability_of(policy.game, policy.tables)
 
 
 def nash_conv(game: str | Game, agent: Any) -> float:
@@ -104,18 +107,18 @@ def best_response_values(game: str | Game, agent: Any) -> BestResponseValues:
     Returns
     -------
     BestResponseValues
-        Has the pairs ``by_seat`` and ``by_opponent``. The mean of either is ``exploitability``. It
-        also has ``nash_conv`` and ``units``.
+        Has the pairs ``by_seat`` and ``by_opponent``. The mean of either is ``exploitability``, plus
+        half of what the payoffs sum to. It also has ``nash_conv`` and ``units``.
 
     Examples
     --------
     >>> evalkit.best_response_values("leduc-textbook", "uniform").by_seat[0]
     2.0875
     """
-    policy = tabulate(game, agent)
-    values = _best_responses(policy)
+    policy = read_agent(game, agent)
+    values = _best_responses(policy.game, policy.tables)
     by_opponent = values.mean(axis=1) if policy.game.seats_drawn else values[0, ::-1]
-    mean = float(values.sum()) / values.size
+    mean = _mean_gain(policy.game, values)
     return BestResponseValues(
         by_seat=tuple(values.mean(axis=0).tolist()),
         by_opponent=(float(by_opponent[0]), float(by_opponent[-1])),
@@ -149,14 +152,37 @@ def head_to_head(game: str | Game, a: Any, b: Any, *, seat: int | None = None) -
     """
     if seat not in (None, 0, 1):
         raise InputError(f"seat must be 0, 1, or None for the mean of both; it is {seat!r}.")
-    game = tree_game(game)
-    values = sequence_form(game.tree).values(tabulate(game, a).table, tabulate(game, b).table)[-2:]
+    first, second = tabulate(game, a), tabulate(game, b)
+    values = sequence_form(first.game.tree).values(first.table, second.table)[-2:]
     return float(values.mean() if seat is None else values[seat])
 
 
-def _best_responses(policy: TablePolicy) -> Floats:
+def read_agent(game: str | Game, agent: Any) -> TablePolicy:
+    """`tabulate`, in the Leduc that has suits if the agent is OpenSpiel's and looks at them."""
+    try:
+        return tabulate(game, agent)
+    except PlaysBySuit:
+        return tabulate(LEDUC, with_suits(agent))
+
+
+def constant_sum(game: TreeGame) -> float:
+    if (total := game.tree.constant_sum) is None:
+        raise InputError(
+            f'"{game.name}" is not zero-sum, nor do its payoffs have any constant sum, so it has '
+            "no exploitability."
+        )
+    return total
+
+
+def exploitability_of(game: TreeGame, tables: Floats) -> float:
+    """Of `TablePolicy.tables`."""
+    return _mean_gain(game, _best_responses(game, tables))
+
+
+def _mean_gain(game: TreeGame, values: Floats) -> float:
+    return float(values.sum()) / values.size - constant_sum(game) / 2
+
+
+def _best_responses(game: TreeGame, tables: Floats) -> Floats:
     """Agents × the responder's seat."""
-    if not policy.game.zero_sum:
-        raise InputError(f'"{policy.game.name}" is not zero-sum, so it has no exploitability.')
-    form = sequence_form(policy.game.tree)
-    return np.array([form.best_response(table) for table in policy.tables])
+    return np.array([sequence_form(game.tree).best_response(table) for table in tables])

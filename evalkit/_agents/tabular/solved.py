@@ -7,8 +7,8 @@ from pydantic import Field
 from evalkit._agents.policy import BuiltInPlayer
 from evalkit._agents.tabular.cfr import solve
 from evalkit._agents.tabular.table import TablePolicy
+from evalkit._errors import InputError
 from evalkit._games.game import Game
-from evalkit._games.tree import TreeGame
 from evalkit._settings import Settings
 
 _solve = cache(solve)
@@ -32,6 +32,8 @@ class Solved(TablePolicy, BuiltInPlayer):
 
     @classmethod
     def objection(cls, game: Game, settings: SolvedSettings) -> str | None:
-        if isinstance(game, TreeGame):
-            return None
-        return 'it needs the whole game tree, which "leduc" and "leduc-textbook" have'
+        try:
+            game.as_tree()
+        except InputError:
+            return 'it needs the whole tree of a small game, like "leduc" or "openspiel:kuhn_poker"'
+        return None

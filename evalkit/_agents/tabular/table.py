@@ -8,8 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from evalkit._agents.policy import Policy, StoredPolicy, View
 from evalkit._errors import InputError
+from evalkit._games.adapters.openspiel import OpenSpielGame
 from evalkit._games.game import Game
-from evalkit._games.registry import get_game
+from evalkit._games.growing import MOST_NODES
+from evalkit._games.registry import as_game
 from evalkit._games.sequence_form import Floats, sequence_form
 from evalkit._games.tree import TreeGame
 
@@ -21,14 +23,18 @@ TOLERANCE = 1e-5
 
 
 def tree_game(game: str | Game) -> TreeGame:
-    """The game, if it is small enough for tables and exact values."""
-    found = get_game(game) if isinstance(game, str) else game
-    if not isinstance(found, TreeGame):
-        raise InputError(
-            f'"{getattr(found, "name", found)}" has no game tree, which tables and exact values '
-            'need. "leduc" and "leduc-textbook" have one.'
-        )
-    return found
+    """The game with its tree, if it is small enough for tables and exact values."""
+    return as_game(game).as_tree()
+
+
+def tree_or_none(game: Game, most: int = MOST_NODES) -> TreeGame | None:
+    """Likewise. An OpenSpiel game of over `most` nodes is not worth growing."""
+    if isinstance(game, OpenSpielGame) and not game.tree_game.fits(most):
+        return None
+    try:
+        return game.as_tree()
+    except InputError:
+        return None
 
 
 class TablePolicy(Policy):
@@ -76,14 +82,16 @@ class TablePolicy(Policy):
         return form.proportional(form.by_action(np.sum([*map(form.reach, self.tables)], axis=0)))
 
     def act(self, view: View) -> NDArray[np.integer]:
-        draws, infosets = view.draws, view.known
+        draws, infosets = view.draws, view.infosets
         actions = np.zeros(len(draws), dtype=np.min_scalar_type(-self.game.n_actions))
+        if self.game.n_actions > 16:
+            return (draws >= self._thresholds.take(infosets, axis=1)).sum(axis=0)
         for threshold in self._thresholds:
             actions += draws >= threshold.take(infosets)
         return actions
 
     def probabilities(self, view: View) -> Floats:
-        return self.table.take(view.known, axis=0)
+        return self.table.take(view.infosets, axis=0)
 
     def stored(self) -> StoredPolicy:
         """The policy as plain data, for a `Checkpoint`.

@@ -9,11 +9,13 @@ from typing import Any, Literal
 import numpy as np
 
 from evalkit._agents.global_generators import global_generators, seed_global_generators
+from evalkit._agents.openspiel import OpenSpielPolicy, is_openspiel_form, openspiel_table
 from evalkit._agents.policy import ILLEGAL, Policy, StoredPolicy, View
 from evalkit._agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._agents.stored import build_policy, load_policy
 from evalkit._agents.tabular.table import TOLERANCE, TablePolicy, tree_game
 from evalkit._errors import InputError, choices
+from evalkit._games.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats
 from evalkit._games.tree import RLCardTabular, TreeGame
@@ -25,6 +27,8 @@ Outputs = Literal["probabilities", "logits", "values"]
 #: always answer the same. In Leduc, one that strays once in 1,000 moves is caught 99.99% of
 #: the time.
 REPEATS = 32
+#: In a larger game it is asked at least twice in each, and about this often in all.
+_QUESTIONS = 10_000
 
 
 def tabulate(
@@ -35,6 +39,7 @@ def tabulate(
     `agent` is any of these, or a pair of them, one a seat:
 
     - an RLCard agent (anything with ``eval_step``), or a model from ``rlcard.models``;
+    - an OpenSpiel policy, in Python or C++, or the ``to_dict()`` of a ``TabularPolicy``;
     - a torch module from a batch of observations to a number for each action;
     - a function ``(observations, legal) -> numbers`` on NumPy arrays;
     - a table: an array, or a DataFrame or dict by information set, like `TablePolicy.to_frame`;
@@ -73,8 +78,12 @@ def tabulate(
     if recurrent and not isinstance(agent, Policy):
         raise InputError("recurrent=True is for a Policy, which keeps its memory by slot.")
 
+    if isinstance(agent, OpenSpielPolicy):
+        agent = agent.agent
+    if is_openspiel_form(game, agent):
+        return TablePolicy(game, openspiel_table(game, agent))
     if isinstance(agent, np.ndarray):
-        return TablePolicy(game, agent)
+        return _from_array(game, agent)
     if isinstance(agent, TablePolicy):
         if agent.game.name != game.name:
             raise InputError(f'The table is for "{agent.game.name}", not for "{game.name}".')
@@ -96,14 +105,26 @@ def tabulate(
     if callable(agent) and not isinstance(agent, type):
         return TablePolicy(game, _from_numbers(game, _call(game, agent), outputs))
     if isinstance(agent, list | tuple) or hasattr(agent, "__array__"):
-        return TablePolicy(game, agent)
+        return _from_array(game, agent)
     raise InputError(
-        f"Cannot read a policy from {agent!r}. Give an RLCard agent, a torch module, a table, "
-        "a policy file, or a pair of these."
+        f"Cannot read a policy from {agent!r}. Give an RLCard agent, an OpenSpiel policy, a torch "
+        "module, a table, a policy file, or a pair of these."
     )
 
 
+def _from_array(game: TreeGame, array: Any) -> TablePolicy:
+    if isinstance(game, OpenSpielTree) and np.asarray(array, object).ndim == 2:
+        raise InputError(
+            "A bare array does not say which information set each row is for, and OpenSpiel "
+            "orders them otherwise than evalkit. Give the TabularPolicy itself. If the rows are "
+            "in the order of to_frame(), give evalkit.TablePolicy(game, array)."
+        )
+    return TablePolicy(game, array)
+
+
 def _in_seat(game: TreeGame, agent: Any, seat: int, outputs: Outputs | None) -> Floats:
+    if isinstance(game, OpenSpielTree) and is_openspiel_form(game, agent):
+        return openspiel_table(game, agent, seat)
     tables = tabulate(game, agent, outputs=outputs).tables
     return tables[seat % len(tables)]
 
@@ -122,7 +143,8 @@ def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
 
     if (table := policy.probabilities(view(0))) is not None:
         return table
-    actions = np.array([policy.act(view(repeat)) for repeat in range(REPEATS)])
+    repeats = min(REPEATS, 2 + _QUESTIONS // tree.n_infosets)
+    actions = np.array([policy.act(view(repeat)) for repeat in range(repeats)])
     return np.array([_certain(game, at, set(said.tolist())) for at, said in enumerate(actions.T)])
 
 
@@ -195,7 +217,7 @@ def _certain(game: TreeGame, infoset: int, actions: set[int]) -> Floats:
     (action,) = actions
     if not (0 <= action < game.n_actions and game.tree.legal[infoset, action]):
         raise _illegal(game, infoset, action)
-    return np.eye(game.n_actions)[action]
+    return (np.arange(game.n_actions) == action).astype(np.float64)
 
 
 def _illegal(game: TreeGame, infoset: int, said: Any) -> InputError:

@@ -21,6 +21,11 @@ _LANES = 512
 _OVER = 0xFFFFFFFF
 
 
+def can_walk(game: TreeGame) -> bool:
+    """The walk lists every history beforehand, and knows no chance but the deal."""
+    return not game.tree.has_chance and len(game.tree.seat) <= 100_000
+
+
 def walk_match(
     match: Match, game: TreeGame, a: TablePolicy, b: TablePolicy, aivat: Floats | None
 ) -> pa.Table:

@@ -13,15 +13,19 @@ from evalkit._agents.players import is_code, loaded, make_player, policy_path, r
 from evalkit._agents.policy import Policy
 from evalkit._agents.rlcard import RLCardPolicy
 from evalkit._agents.spec import PlayerSpec
-from evalkit._agents.tabular.table import TablePolicy
+from evalkit._agents.tabular.best_response import BestResponse
+from evalkit._agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._arena.play.faults import FaultRule, within
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats
-from evalkit._games.tree import TreeGame
 from evalkit._store.files import file_digest
 
 _TABULATING_SECONDS = 30
+#: A larger tree takes too long to grow for the sake of exact values alone.
+_MOST_NODES = 1_000_000
+#: The most information sets about which a player is asked one at a time.
+_MOST_ASKED_SINGLY = 50_000
 
 
 @dataclass(frozen=True)
@@ -91,9 +95,9 @@ def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRu
                 # Its folder is left out, so that a moved workspace writes the same log.
                 content = policy_path(player, root).read_bytes()
                 identity = {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}
-        ours = stamp == "" or type(policy) is TablePolicy
+        ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
         # Under a time limit the user's code might hang here, where no rule applies.
-        tables = _tables(game, policy) if ours or rule.move_seconds is None else None
+        tables = known_tables(game, policy) if ours or rule.move_seconds is None else None
     return Entrant(
         player=player,
         root=root.resolve(),
@@ -116,9 +120,14 @@ def _code_stamp(source: str, root: Path) -> str:
     return file_digest(Path(file)) if file else source
 
 
-def _tables(game: Game, policy: Policy) -> Floats | None:
+def known_tables(game: Game, policy: Policy) -> Floats | None:
+    """`TablePolicy.tables` of a player, where they can be had at little cost."""
+    if isinstance(policy, TablePolicy):
+        return policy.tables
     has_memory = type(policy).begin is not Policy.begin and not isinstance(policy, RLCardPolicy)
-    if not isinstance(game, TreeGame) or policy.slow or policy.learns or has_memory:
+    if policy.slow or policy.learns or has_memory or not (small := tree_or_none(game, _MOST_NODES)):
+        return None
+    if policy.one_at_a_time and small.tree.n_infosets > _MOST_ASKED_SINGLY:
         return None
     try:
         return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)

@@ -1,6 +1,7 @@
 """OpenSpiel's two-player games, as ``openspiel:NAME`` or ``openspiel:NAME(key=value)``."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from evalkit._errors import InputError, choices
 from evalkit._games.adapters.batched import BatchedGame, Environment, library, need_two_players
+from evalkit._games.adapters.openspiel_tree import OpenSpielTree, observer, words
 from evalkit._games.game import NOBODY, State
 from evalkit._random import derive, uniform
 
@@ -15,52 +17,40 @@ from evalkit._random import derive, uniform
 class _Environment(Environment):
     def __init__(self, game: Any) -> None:
         self._game = game
-        self._recalls = game.get_type().provides_information_state_tensor
-        self._observes = game.get_type().provides_observation_tensor
+        self._observe = observer(game)
 
     def deal(self, key: int) -> None:
         self._key, self._draws = np.array([key], np.uint64), 0
-        self._state = self._game.new_initial_state()
+        self.state = self._game.new_initial_state()
         self._pass_chance()
 
     def take(self, action: int) -> None:
-        self._state.apply_action(action)
+        self.state.apply_action(action)
         self._pass_chance()
 
     def _pass_chance(self) -> None:
-        while self._state.is_chance_node():
-            outcomes, chances = zip(*self._state.chance_outcomes(), strict=True)
+        while self.state.is_chance_node():
+            outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
             cumulative = np.cumsum(chances)
             draw = uniform(derive(self._key, self._draws))[0] * cumulative[-1]
-            self._state.apply_action(outcomes[int((cumulative[:-1] <= draw).sum())])
+            self.state.apply_action(outcomes[int((cumulative[:-1] <= draw).sum())])
             self._draws += 1
-        self.seat = NOBODY if self._state.is_terminal() else self._state.current_player()
+        self.seat = NOBODY if self.state.is_terminal() else self.state.current_player()
 
     def legal(self) -> Sequence[int]:
-        return self._state.legal_actions()
+        return self.state.legal_actions()
 
     def observation(self) -> ArrayLike:
-        if self._recalls:
-            return self._state.information_state_tensor(self.seat)
-        return self._state.observation_tensor(self.seat) if self._observes else []
+        return self._observe(self.state)
 
     def payoffs(self) -> Sequence[float]:
-        return self._state.returns()
+        return self.state.returns()
 
     def describe(self) -> str:
-        return str(self._state).rstrip()
+        return str(self.state).rstrip()
 
     def in_words(self) -> str | None:
-        state, kind = self._state, self._game.get_type()
-        is_open = kind.information == type(kind.information).PERFECT_INFORMATION
-        if kind.provides_information_state_string and not is_open:
-            seen = state.information_state_string(self.seat)
-        elif kind.provides_observation_string:
-            seen = state.observation_string(self.seat)
-        else:
-            return None
-        meanings = [f"{a} is {state.action_to_string(self.seat, a)}" for a in self.legal()]
-        return f"You are player {self.seat}. You see:\n{seen}\nAction {', '.join(meanings)}."
+        return words(self.state)
 
 
 class OpenSpielGame(BatchedGame):
@@ -74,7 +64,7 @@ class OpenSpielGame(BatchedGame):
         if (short := member.partition("(")[0]) not in (known := pyspiel.registered_names()):
             raise InputError(f'OpenSpiel has no game "{short}". {choices(short, known, "games")}')
         try:
-            self._game = game = pyspiel.load_game_as_turn_based(member)
+            self.spiel = game = pyspiel.load_game_as_turn_based(member)
         except pyspiel.SpielError as error:
             raise InputError(f'OpenSpiel cannot load "{member}": {error}') from None
         need_two_players(self.name, game.num_players())
@@ -95,7 +85,20 @@ class OpenSpielGame(BatchedGame):
         self.most_moves = min(game.max_game_length(), 20_000) + 1
 
     def environment(self) -> Environment:
-        return _Environment(self._game)
+        return _Environment(self.spiel)
 
     def in_words(self, state: State) -> str:
         return self.at(state[0]).in_words() or super().in_words(state)
+
+    def spiel_state(self, state: State) -> Any:
+        """OpenSpiel's own state of a batch of one game, as a copy."""
+        return self.at(state[0]).state.clone()
+
+    def as_tree(self) -> OpenSpielTree:
+        self.tree_game.as_tree()
+        return self.tree_game
+
+    @cached_property
+    def tree_game(self) -> OpenSpielTree:
+        """Its tree is not grown until it is used."""
+        return OpenSpielTree(self, self.spiel)

@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, uniform
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, past_chance, sample, uniform
 from evalkit_trainers.nfsp.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,
@@ -60,7 +60,7 @@ class StackedNetworks:
     def learn(
         self, which: list[int], steps: NDArray, counts: NDArray, targets: NDArray | None = None
     ) -> None:
-        """Adam's step number `steps` on each network in `which`.
+        """The optimiser's step number `steps` on each network in `which`.
 
         `counts` is networks × observations × actions. The loss is the squared error from the
         `targets`, each a mean over its cell, or without them the cross-entropy of the actions.
@@ -69,10 +69,11 @@ class StackedNetworks:
         share = self._tensor(counts / size)
         mean = (share.sum(2, keepdim=True) * self.observations).sum(1, keepdim=True)
         variance = (share.sum(2, keepdim=True) * (self.observations - mean) ** 2).sum(1, True)
-        unbiased = torch.cat([mean, variance * (size / (size - 1))], 1)
-        self.norms[which, :, :features] = self.norms[which, :, :features].lerp(
-            unbiased, NORM_MOMENTUM
-        )
+        if self.network.norm:
+            unbiased = torch.cat([mean, variance * (size / (size - 1))], 1)
+            self.norms[which, :, :features] = self.norms[which, :, :features].lerp(
+                unbiased, NORM_MOMENTUM
+            )
 
         matrices = self.matrices[which]
         weights, exp_avg, exp_avg_sq = matrices.unbind(1)
@@ -82,6 +83,9 @@ class StackedNetworks:
             losses = -out.log_softmax(2) if targets is None else (out - self._tensor(targets)) ** 2
             (gradient,) = torch.autograd.grad((share * losses).sum(), leaf)
 
+        if self.network.sgd:
+            self.matrices[which, 0] = weights - self.network.learning_rate * gradient
+            return
         # Written out, because torch.optim keeps one step count for a whole tensor.
         exp_avg.mul_(ADAM_BETA_1).add_(gradient * (1 - ADAM_BETA_1))
         exp_avg_sq.mul_(ADAM_BETA_2).add_(gradient.square() * (1 - ADAM_BETA_2))
@@ -94,7 +98,9 @@ class StackedNetworks:
 
     def _forward(self, weights: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
         scale, shift = (weights[:, row, None, : self.network.features] for row in (SCALE, SHIFT))
-        x = (self.observations - mean) / (variance + NORM_EPSILON).sqrt() * scale + shift
+        x = self.observations.expand(len(weights), -1, -1)
+        if self.network.norm:
+            x = (self.observations - mean) / (variance + NORM_EPSILON).sqrt() * scale + shift
         *hidden, (last, last_bias) = parts(self.network, weights)
         for layer, bias in hidden:
             x = torch.baddbmm(bias, x, layer)
@@ -183,7 +189,7 @@ def play(
             state.counts[agent, DECISIONS] += 1
         sequences[player].append(infoset * len(legal) + action)
         nodes[player].append(node)
-        node, draw = task.children[node, action], draw + 2
+        node, draw = past_chance(task.chance, task.children[node, action], key), draw + 2
     return {
         agent: list(zip(sequences[player], [*nodes[player][1:], node], strict=False))
         for player, agent in enumerate(agents)
@@ -217,12 +223,13 @@ def feed(
 
 
 def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: StackedNetworks) -> None:
-    """Double DQN: the network picks the next action, and the target network values it."""
+    """The target network values the next action. In double DQN, the network itself picks it."""
     infoset, action = np.divmod(batches[..., 0], task.q.actions)
     node = batches[..., 1]
     following = task.infoset[node]
     seen, each = task.observation[following], np.arange(len(due))[:, None]
-    best = _masked(q.outputs(due)[each, seen], task.legal[following]).argmax(axis=2)
+    picker = q.outputs(due) if task.double else state.target[due]
+    best = _masked(picker[each, seen], task.legal[following]).argmax(axis=2)
     next_q = np.where(following >= 0, state.target[due][each, seen, best], 0).astype(np.float64)
     rewards = task.arrival[node, task.owner[infoset]] - task.departure[infoset]
 

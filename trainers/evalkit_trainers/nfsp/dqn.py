@@ -41,13 +41,16 @@ class DQN(NeuralTrainer):
     agents, averages = 1, 0
 
     def task(self, game: TreeGame, settings: DQNSettings) -> Task:
-        s = settings
-        network = lay_out(game, s.mlp_layers, s.learning_rate, s.batch_size, tanh=True)
+        s, inputs = settings, self.inputs(game, settings)
+        shape = inputs.shape[1], game.n_actions
+        network = lay_out(shape, s.mlp_layers, s.learning_rate, s.batch_size, tanh=True)
         return make_task(
             game,
+            inputs,
             s.reward,
             coin=True,
             q=network,
+            double=True,
             anticipatory=1.0,
             discount=s.discount_factor,
             epsilon_start=s.epsilon_start,

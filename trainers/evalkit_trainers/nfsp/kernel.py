@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit_trainers.compiling import inner, outer
-from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, uniform
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, past_chance, sample, uniform
 from evalkit_trainers.nfsp.kernel_network import (
     Scratch,
-    adam,
     aligned,
     backward,
     forward,
     forward_to_learn,
+    optimise,
     scratch_for,
     with_mirrors,
 )
@@ -46,7 +46,8 @@ class Batch(NamedTuple):
     errors: Singles
     #: By observation.
     row_of: NDArray[np.uint32]
-    #: By observation and action; zero between batches.
+    #: By observation and action, and whether an observation has any; zero between batches.
+    present: NDArray[np.bool_]
     histogram: NDArray[np.int32]
     #: How often each row is in the batch: in all, then with each action.
     counts: Singles
@@ -87,6 +88,7 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
         lists=np.zeros((5, task.q.batch_size), dtype=np.uint32),
         targets=np.zeros(task.q.batch_size),
         row_of=np.zeros(observations, dtype=np.uint32),
+        present=np.zeros(observations, dtype=np.bool_),
         histogram=np.zeros(observations * actions, dtype=np.int32),
         counts=aligned(1 + actions, scratch.outputs.shape[1]),
         errors=aligned(task.q.batch_size),
@@ -120,7 +122,7 @@ def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
 def _collapse(observations: NDArray, s: Scratch, b: Batch) -> np.int64:
     """Give each distinct observation a row and a count, and return the number of rows."""
     rows, row_of, counts = np.int64(0), b.row_of, b.counts
-    for j in range(0, counts.shape[1], LANES):
+    for j in range(0, min(counts.shape[1], len(observations)), LANES):
         store(counts, 0, j, 0.0)
     for i in range(len(observations)):
         # What `row_of` holds from earlier batches fails this test, so it is never cleared.
@@ -152,9 +154,13 @@ def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None
         unfinished[count], following[count] = i, task.infoset[node]
         seen_next[count] = task.observation[task.infoset[node]]
         count = np.uint32(count + (task.infoset[node] >= 0))
-    forward(network, weights, norm, s, _collapse(seen_next[:count], s, b))
+    if task.double:
+        forward(network, weights, norm, s, _collapse(seen_next[:count], s, b))
     for i in range(count):
-        best = _best(out, np.int64(row_of[seen_next[i]]), task.legal[following[i]])
+        if task.double:
+            best = _best(out, np.int64(row_of[seen_next[i]]), task.legal[following[i]])
+        else:
+            best = _best(state.target[agent].T, np.int64(seen_next[i]), task.legal[following[i]])
         targets[unfinished[i]] += task.discount * state.target[agent, seen_next[i], best]
 
     rows = _collapse(seen, s, b)
@@ -167,7 +173,7 @@ def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None
     for i in range(len(picks)):
         out[actions[i], row_of[seen[i]]] += b.errors[i]
     backward(network, weights, s, rows)
-    adam(network, state.q[agent], s, update + 1)
+    optimise(network, state.q[agent], s, update + 1)
 
     if update % task.target_every == 0:
         _tabulate(network, weights, norm, s, state.target[agent])
@@ -182,9 +188,14 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
     sample(state.keys[agent, 1], update, size, b.taken, picks)
     for i in range(len(picks)):
         histogram[reservoir[picks[i]]] += 1
+    is_sparse = len(s.rows) > len(picks)
+    for i in range(len(picks) if is_sparse else 0):
+        b.present[reservoir[picks[i]] // actions] = True
     rows = np.int64(0)
     for observation in range(len(s.rows)):
-        times = 0
+        if is_sparse and not b.present[observation]:
+            continue
+        times, b.present[observation] = 0, False
         for action in range(actions):
             times += histogram[observation * actions + action]
             counts[1 + action, rows] = histogram[observation * actions + action]
@@ -207,7 +218,7 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
             expected = load(out, action, j) / summed * load(counts, 0, j)
             store(out, action, j, (expected - load(counts, 1 + action, j)) / float(len(picks)))
     backward(network, weights, s, rows)
-    adam(network, state.average[agent], s, update + 1)
+    optimise(network, state.average[agent], s, update + 1)
     state.counts[agent, AVERAGE_UPDATES] += 1
 
 
@@ -247,7 +258,7 @@ def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -
         b.sequences[agent, b.moves[agent]] = infoset * actions + action
         b.nodes[agent, b.moves[agent]] = node
         b.moves[agent] += 1
-        node, draw = task.children[node, action], draw + 2
+        node, draw = past_chance(task.chance, task.children[node, action], key), draw + 2
     b.nodes[0, b.moves[0]] = b.nodes[1, b.moves[1]] = node
 
 

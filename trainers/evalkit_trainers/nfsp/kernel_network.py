@@ -1,4 +1,4 @@
-"""One network's forward pass, backward pass and Adam step, compiled.
+"""One network's forward pass, backward pass and optimiser's step, compiled.
 
 A batch is its distinct observations. They hold few ones and otherwise zeros, so BatchNorm folds
 into the first layer, which becomes a sum of a few rows. At RLCard's learning rates most ReLUs die
@@ -71,7 +71,7 @@ class Scratch(NamedTuple):
     #: A row for each feature, a spare one, and one for all together.
     by_feature: Singles
     gradient: Singles
-    #: By row of a network: whether `gradient` holds anything; after `adam`, whether it moved.
+    #: By row of a network: whether `gradient` holds anything; after `optimise`, whether it moved.
     touched: NDArray[np.bool_]
     #: 0, 1, 2, ...
     every: NDArray[np.uint32]
@@ -165,6 +165,7 @@ def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, ro
     affine, by_feature, ones = s.affine, s.by_feature, s.ones
     for j in range(0, columns, LANES):
         inverse = 1.0 / sqrt(load(moments, 1, j) + NORM_EPSILON)
+        inverse = inverse if network.norm else copies(1.0)
         slope = load(weights, SCALE, j) * inverse
         store(affine, 0, j, inverse)
         store(affine, 1, j, slope)
@@ -211,6 +212,9 @@ def forward_to_learn(
     moments, size = s.moments, network.batch_size
     for j in range(0, moments.shape[1], LANES):
         store(moments, 0, j, 0.0)
+    if not network.norm:  # so the batch's mean stays 0, as the running one does
+        forward(network, weights, norm, s, rows)
+        return
     for i in range(rows):
         for k in range(s.ones.shape[1]):
             moments[0, s.ones[s.rows[i], k]] += item(counts, 0, i)
@@ -283,16 +287,30 @@ def _into_inputs(network: Network, weights: Singles, s: Scratch, rows: int) -> N
             store(by_feature, f, j, centred)
             by_weights = fma(item(s.affine, 1, f), centred, summed * item(weights, SHIFT, f))
             store(gradient, start + 1 + f, j, by_weights)
-    for f in range(features):
+    for f in range(features if network.norm else 0):
         gradient[SCALE, f] = _dot(weights, start + 1 + f, by_feature, f) * item(s.affine, 0, f)
         gradient[SHIFT, f] = _dot(weights, start + 1 + f, gradient, start)
+    for f in range(features):
         s.touched[start + 1 + f] = True
-    s.touched[SCALE] = s.touched[SHIFT] = True
+    s.touched[SCALE] = s.touched[SHIFT] = network.norm
 
 
 @inner
-def adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
+def optimise(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
     """Step number `step`, from 1."""
+    weights, columns = matrices[0], matrices.shape[2]
+    if network.sgd:
+        for i in range(network.rows):
+            for j in range(0, columns if s.touched[i] else 0, LANES):
+                moved = fma(load(s.gradient, i, j), -network.learning_rate, load(weights, i, j))
+                store(weights, i, j, moved)
+    else:
+        _adam(network, matrices, s, step)
+    _mirror(network, weights, s.touched)
+
+
+@inner
+def _adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
     weights, first, second = matrices[0], matrices[1], matrices[2]
     root = np.sqrt(1 - ADAM_BETA_2 ** float(step))
     rate = np.float32(-network.learning_rate * root / (1 - ADAM_BETA_1 ** float(step)))
@@ -316,6 +334,10 @@ def adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
             store(second, i, j, v)
             store(weights, i, j, fma(m / (quick_sqrt(v) + epsilon), rate, load(weights, i, j)))
 
+
+@inner
+def _mirror(network: Network, weights: Singles, touched: NDArray[np.bool_]) -> None:
+    columns = weights.shape[1]
     for layer in range(1, len(network.sizes)):
         start, mirror = network.starts[layer] + 1, weights[network.rows + (layer - 1) * columns :]
         for i in range(0, network.sizes[layer], BLOCK):

@@ -1,11 +1,12 @@
 """Neural fictitious self-play between two agents. The algorithm is in `definition`."""
 
-from typing import Self
+from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
 from evalkit import Game, TreeGame
-from evalkit_trainers.nfsp.state import Task, lay_out
+from evalkit_trainers.nfsp.presets import PRESETS
+from evalkit_trainers.nfsp.state import Singles, Task, lay_out
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
 from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
 
@@ -13,6 +14,11 @@ from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, 
 class NFSPSettings(NeuralSettings):
     """The names and defaults of RLCard's ``NFSPAgent``, with the layers of its example."""
 
+    #: Other defaults for all that follows.
+    preset: Literal["rlcard", "openspiel", "equilibrium"] = "rlcard"
+    input: Literal["observation", "information_state"] = "observation"
+    batch_norm: bool = True
+    optimizer: Literal["adam", "sgd"] = "adam"
     anticipatory_param: Share = 0.1
 
     hidden_layers_sizes: Layers = [64, 64]  # noqa: RUF012
@@ -23,6 +29,8 @@ class NFSPSettings(NeuralSettings):
     sl_learning_rate: Rate = 0.005
 
     q_mlp_layers: Layers = [64, 64]  # noqa: RUF012
+    q_activation: Literal["tanh", "relu"] = "tanh"
+    q_double: bool = True
     q_replay_memory_size: Capacity = 20_000
     q_replay_memory_init_size: Count = 100
     q_batch_size: BatchSize = 32
@@ -33,6 +41,11 @@ class NFSPSettings(NeuralSettings):
     q_epsilon_start: Share = 0.06
     q_epsilon_end: Share = 0.0
     q_epsilon_decay_steps: Count = 1_000_000
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, given: Any) -> Any:
+        return PRESETS.get(str(given.get("preset")), {}) | given if isinstance(given, dict) else given
 
     @model_validator(mode="after")
     def _buffers_hold_a_batch(self) -> Self:
@@ -53,16 +66,25 @@ class NFSP(NeuralTrainer):
     settings = NFSPSettings
     agents = averages = 2
 
+    def inputs(self, game: TreeGame, settings: NFSPSettings) -> Singles:
+        if settings.input == "information_state":
+            return game.information_states()
+        return super().inputs(game, settings)
+
     def task(self, game: TreeGame, settings: NFSPSettings) -> Task:
-        s = settings
+        s, inputs = settings, self.inputs(game, settings)
+        shape, tanh = (inputs.shape[1], game.n_actions), s.q_activation == "tanh"
+        both = {"norm": s.batch_norm, "sgd": s.optimizer == "sgd"}
         return make_task(
             game,
+            inputs,
             s.reward,
             coin=game.seats_drawn,
-            q=lay_out(game, s.q_mlp_layers, s.rl_learning_rate, s.q_batch_size, tanh=True),
+            q=lay_out(shape, s.q_mlp_layers, s.rl_learning_rate, s.q_batch_size, tanh=tanh, **both),
             average=lay_out(
-                game, s.hidden_layers_sizes, s.sl_learning_rate, s.batch_size, tanh=False
+                shape, s.hidden_layers_sizes, s.sl_learning_rate, s.batch_size, tanh=False, **both
             ),
+            double=s.q_double,
             anticipatory=s.anticipatory_param,
             discount=s.q_discount_factor,
             epsilon_start=s.q_epsilon_start,
@@ -78,4 +100,5 @@ class NFSP(NeuralTrainer):
         )
 
     def seconds(self, game: Game, settings: NFSPSettings) -> float:
-        return settings.episodes / (10_000 if settings.backend == "kernel" else 150)
+        fewer = min(settings.train_every, settings.q_train_every, 10)
+        return settings.episodes / fewer / (10_000 if settings.backend == "kernel" else 150)

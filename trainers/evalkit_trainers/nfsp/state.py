@@ -4,14 +4,11 @@ There is no random state. Every draw is `derive` of a key and a counter, so both
 the same draws, and arms that share a seed are dealt the same cards however their play differs.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-from evalkit import Game
 
 Singles = NDArray[np.float32]
 
@@ -46,13 +43,18 @@ class Network(NamedTuple):
     tanh: bool
     learning_rate: float
     batch_size: int
+    #: Whether the input goes through BatchNorm. Without it, its scale stays 1 and its shift 0.
+    norm: bool
+    #: Otherwise Adam.
+    sgd: bool
 
 
 class Task(NamedTuple):
     """A game, as tables, and the settings."""
 
     #: By node.
-    children: NDArray[np.intp]
+    children: NDArray[np.int32]
+    chance: Any
     seat: NDArray[np.int8]
     infoset: NDArray[np.intp]
     #: By information set.
@@ -69,6 +71,8 @@ class Task(NamedTuple):
 
     q: Network
     average: Network
+    #: Otherwise the target network both picks the next action and values it.
+    double: bool
     anticipatory: float
     discount: float
     epsilon_start: float
@@ -93,27 +97,35 @@ class State(NamedTuple):
     #: The target network, as its values for each observation.
     target: Singles
     #: A ring of (sequence, the node where the agent next acts or the game ends).
-    replay: NDArray[np.uint16]
+    replay: NDArray[np.unsignedinteger]
     #: As for `q`. Empty, like the reservoir, where there is no average policy.
     average: Singles
     average_norm: Singles
     #: Best-response decisions, as ``observation * actions + action``.
-    reservoir: NDArray[np.uint16]
+    reservoir: NDArray[np.unsignedinteger]
     counts: NDArray[np.int64]
     #: Of the batches of the Q network, and of the average policy.
     keys: NDArray[np.uint64]
 
 
 def lay_out(
-    game: Game, sizes: Sequence[int], learning_rate: float, batch_size: int, *, tanh: bool
+    shape: tuple[int, int],
+    sizes: Sequence[int],
+    learning_rate: float,
+    batch_size: int,
+    *,
+    tanh: bool,
+    norm: bool = True,
+    sgd: bool = False,
 ) -> Network:
-    features, actions = math.prod(game.observation_shape), game.n_actions
+    """`shape` is the number of inputs, and of actions."""
+    features, actions = shape
     # The kernel transposes the later layers in blocks of 16.
     heights = [features, *(round_up(size, 16) for size in sizes[1:])]
     edges = OUTPUT + actions + np.cumsum([0, *(1 + height for height in heights)])
     starts, rows = edges[:-1], int(edges[-1])
     return Network(
-        features, actions, np.array(sizes), starts, rows, tanh, learning_rate, batch_size
+        features, actions, np.array(sizes), starts, rows, tanh, learning_rate, batch_size, norm, sgd
     )
 
 

@@ -18,10 +18,12 @@ from evalkit import (
     Trainer,
     TreeGame,
 )
+from evalkit_trainers.draws import episodes
 from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
     Q_UPDATES,
     Network,
+    Singles,
     State,
     Task,
     initialise,
@@ -44,14 +46,16 @@ class NeuralSettings(Settings):
     reward: Reward = Reward()
 
 
-def make_task(game: TreeGame, reward: Reward, *, discount: float, **learning: Any) -> Task:
+def make_task(
+    game: TreeGame, inputs: Singles, reward: Reward, *, discount: float, **learning: Any
+) -> Task:
+    """`inputs` is information sets × what the networks are shown."""
     tree = game.tree
-    observations, observation = np.unique(
-        tree.observations.reshape(tree.n_infosets, -1), axis=0, return_inverse=True
-    )
+    observations, observation = np.unique(inputs, axis=0, return_inverse=True)
     arrival, departure = reward_tables(game, reward, discount)
     return Task(
         children=tree.children,
+        chance=tree.chance,
         seat=tree.seat,
         infoset=tree.infoset,
         owner=tree.owner,
@@ -75,14 +79,20 @@ class NeuralTrainer(Trainer):
     @abstractmethod
     def task(self, game: TreeGame, settings: Any) -> Task: ...
 
+    def inputs(self, game: TreeGame, settings: Any) -> Singles:
+        """Information sets × what the networks are shown."""
+        return game.tree.observations.reshape(game.tree.n_infosets, -1)
+
     def objection(self, game: Game, settings: Any) -> str | None:
         if objection := tree_objection(game, settings.reward):
             return objection
-        assert isinstance(game, TreeGame)
-        tree = game.tree
-        if max(len(tree.seat), tree.legal.size) >= 2**16:
-            return f'"{game.name}" is too large: the limit is 65,535 nodes, and as many sequences.'
-        if settings.backend == "kernel" and not np.isin(tree.observations, (0, 1)).all():
+        try:
+            inputs = self.inputs(game.as_tree(), settings)
+        except InputError as error:
+            return str(error)
+        if not inputs.size:
+            return f'"{game.name}" has no observation for a network to read. Use "cfr+".'
+        if settings.backend == "kernel" and not np.isin(inputs, (0, 1)).all():
             return 'The kernel needs observations of zeros and ones. Set backend = "torch".'
         return None
 
@@ -97,15 +107,16 @@ class NeuralTrainer(Trainer):
         seeds: Any = run.generator("batches").bit_generator.seed_seq
         q, q_norm = networks(task.q, "q", self.agents)
         average, average_norm = networks(task.average, "average", self.averages)
+        index = np.uint16 if max(len(task.seat), task.legal.size) < 2**16 else np.uint32
         return State(
             q=q,
             q_norm=q_norm,
             # As in RLCard, the target starts as a network of its own.
             target=backend.outputs(task, task.q, *networks(task.q, "target", self.agents)),
-            replay=np.zeros((self.agents, task.replay_size, 2), dtype=np.uint16),
+            replay=np.zeros((self.agents, task.replay_size, 2), dtype=index),
             average=average,
             average_norm=average_norm,
-            reservoir=np.zeros((self.averages, task.reservoir_size), dtype=np.uint16),
+            reservoir=np.zeros((self.averages, task.reservoir_size), dtype=index),
             counts=np.zeros((self.agents, 4), dtype=np.int64),
             keys=seeds.generate_state(2 * self.agents, np.uint64).reshape(self.agents, 2),
         )
@@ -123,7 +134,7 @@ class NeuralTrainer(Trainer):
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
-        assert isinstance(game, TreeGame)
+        game = game.as_tree()
         settings = runs[0].settings
         backend = importlib.import_module(BACKENDS[settings.backend])
         task = self.task(game, settings)
@@ -137,8 +148,8 @@ class NeuralTrainer(Trainer):
             going = [index for index in states if runs[index].step < step]
             for first in range(done, step, STRIDE) if going else ():
                 count = min(STRIDE, step - first)
-                keys = [runs[i].deals("train", count=count, first=first) for i in going]
-                roots = [game.start(deals) for deals in keys]
+                starts = [episodes(game, runs[index], first, count) for index in going]
+                keys, roots = zip(*starts, strict=True)
                 backend.advance(task, [states[index] for index in going], keys, roots, device)
             for index in going:
                 outcome = _checkpoint(game, task, backend, states[index], index, step)

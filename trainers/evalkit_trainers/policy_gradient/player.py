@@ -121,6 +121,6 @@ def restore_network(game: Game, stored: StoredPolicy) -> Network:
 def load_network(game: Game, stored: StoredPolicy) -> Policy:
     """In double precision: rounding depends on the batch, and must be too small to turn a move."""
     policy = NetworkPolicy(restore_network(game, stored).double(), bool(stored.config["greedy"]))
-    if isinstance(game, TreeGame) and stored.config["network"]["kind"] == "recurrent":
+    if stored.config["network"]["kind"] == "recurrent" and isinstance(game, TreeGame):
         return tabulate(game, policy, recurrent=True)
     return policy

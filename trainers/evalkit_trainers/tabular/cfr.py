@@ -27,7 +27,7 @@ class CFR(Trainer):
         return tree_objection(game)
 
     def seconds(self, game: Game, settings: CFRSettings) -> float:
-        return settings.iterations / 5_000
+        return settings.iterations * max(game.as_tree().tree.legal.size / 1152, 1) / 5_000
 
     def train(self, game: Game, runs: Sequence[Run], device: str) -> Iterator[Checkpoint]:
         for index, run in enumerate(runs):

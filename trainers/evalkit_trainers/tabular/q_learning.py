@@ -15,10 +15,9 @@ from evalkit import (
     Settings,
     TablePolicy,
     Trainer,
-    TreeGame,
     compiled,
 )
-from evalkit_trainers.draws import Keys, choose, uniform
+from evalkit_trainers.draws import Keys, choose, episodes, past_chance, uniform
 from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
 from evalkit_trainers.settings import Count, Share
 
@@ -56,19 +55,19 @@ class QLearning(Trainer):
     def train(
         self, game: Game, runs: Sequence[Run], device: str
     ) -> Iterator[Checkpoint | Diverged]:
-        assert isinstance(game, TreeGame)
+        game = game.as_tree()
         tree, s = game.tree, runs[0].settings
-        rules = (tree.children, tree.seat, tree.infoset, tree.legal)
+        rules = (tree.children, tree.seat, tree.infoset, tree.legal, tree.chance)
         rewards = reward_tables(game, s.reward, s.discount)
         for index, run in enumerate(runs):
             values = np.array(run.state["values"]) if run.state else np.zeros(tree.legal.shape)
             for done, step in self.stretches(run):
                 for first in range(done, step, STRIDE):
-                    episodes = np.arange(first, min(first + STRIDE, step))
-                    keys = run.deals("train", count=len(episodes), first=first)
+                    numbers = np.arange(first, min(first + STRIDE, step))
                     ends = [0, s.epsilon_decay_episodes], [s.epsilon_start, s.epsilon_end]
-                    learns = (episodes[:, None] % 2 == [0, 1]) | (s.opponent == "self")
-                    plan = (keys, game.start(keys), np.interp(episodes, *ends), learns)
+                    learns = (numbers[:, None] % 2 == [0, 1]) | (s.opponent == "self")
+                    starts = episodes(game, run, first, len(numbers))
+                    plan = (*starts, np.interp(numbers, *ends), learns)
                     _learn(values, rules, rewards, *plan, s.learning_rate, s.discount)
                 if not np.isfinite(values).all():
                     yield Diverged(index, step, "an action value is no longer finite")
@@ -91,7 +90,7 @@ def _learn(
     rate: float,
     discount: float,
 ) -> None:
-    (children, seats, infosets, legal), (arrival, departure) = rules, rewards
+    (children, seats, infosets, legal, chance), (arrival, departure) = rules, rewards
     weights = np.zeros(legal.shape[1])
     # Each seat's last information set and action, which wait for what follows them.
     waiting = np.zeros((2, 2), dtype=np.int64)
@@ -116,4 +115,4 @@ def _learn(
                 weights[action] = not greedy or values[infoset, action] == best
             action = choose(weights, legal[infoset], uniform(keys[episode], draw + 1))
             waiting[mover, 0], waiting[mover, 1] = infoset, action
-            node, draw = children[node, action], draw + 2
+            node, draw = past_chance(chance, children[node, action], keys[episode]), draw + 2
