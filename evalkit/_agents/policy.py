@@ -142,6 +142,9 @@ class Policy(ABC):
         are shared out and saved a few at a time.
     learns : bool
         Its games are played one after another, with a call of `learn` after each.
+    recurrent : bool or None
+        Whether it remembers its earlier decisions in a game, which `tabulate` then leads it through.
+        With None, the default, one that defines `begin` is given no exact values unasked.
 
     Examples
     --------
@@ -156,6 +159,7 @@ class Policy(ABC):
     one_at_a_time: bool = False
     slow: bool = False
     learns: bool = False
+    recurrent: bool | None = None
 
     @abstractmethod
     def act(self, view: View) -> NDArray[np.integer]:

@@ -136,3 +136,67 @@ def test_a_trainer_is_stopped_by_an_illegal_move_or_bad_seats():
         evalkit.play_games(Kuhn(), players, [1], [0])
     with pytest.raises(evalkit.InputError, match="seats a 0 or a 1 for each"):
         evalkit.play_games(Kuhn(), players, [1, 2], [0, 2])
+
+
+class Dealing(NamedTuple):
+    """Kuhn poker from a loaded deck, in which seat 1 gets its card only after the first bet."""
+
+    cards: tuple
+    bets: str = ""
+
+    @property
+    def seat(self):
+        return -2 if len(self.cards) <= min(len(self.bets), 1) else KuhnHand(*self).seat
+
+    def outcomes(self):
+        weights = {card: 1 + card for card in range(3) if card not in self.cards}
+        total = sum(weights.values())
+        return [(w / total, self._replace(cards=(*self.cards, c))) for c, w in weights.items()]
+
+    known, observation = KuhnHand.known, KuhnHand.observation
+    moves, payoffs = KuhnHand.moves, KuhnHand.payoffs
+
+
+class LateCard(Kuhn):
+    def deals(self):
+        return [Dealing(())]
+
+
+class EarlyCard(Kuhn):
+    """The same game, with each deal listed in proportion to its probability."""
+
+    def deals(self):
+        times = {(a, b): 60 * (1 + a) * (1 + b) // (5 - a) for a, b in permutations(range(3), 2)}
+        return [KuhnHand(cards) for cards, count in times.items() for _ in range(count)]
+
+
+def test_chance_in_mid_game_is_as_good_as_chance_in_the_deal():
+    late, early = LateCard(), EarlyCard()
+    table = np.random.default_rng(0).dirichlet([1, 1], 12)
+    assert evalkit.exploitability(late, table) == pytest.approx(evalkit.exploitability(early, table))
+
+    players = evalkit.TablePolicy(late, table), evalkit.load_player(late, "random")
+    deals = evalkit.Run(0, None).deals(count=40_000)
+    payoffs, _ = evalkit.play_games(late, players, deals, np.zeros(len(deals)))
+    exact = evalkit.head_to_head(early, table, "uniform", seat=0)
+    assert payoffs[:, 0].mean() == pytest.approx(exact, abs=3 * payoffs.std() / 200)
+
+    known = np.full(len(deals), late.tree.names.index("0b"))
+    kings = [late.tree.positions[at].cards[0] == 2 for at in late.nodes(late.redeal(known, deals))]
+    assert np.mean(kings) == pytest.approx(2 / 3, abs=0.01)
+
+
+def test_chance_that_does_not_add_up_and_an_endless_game_are_refused():
+    class Short(Dealing):
+        def outcomes(self):
+            return super().outcomes()[1:]
+
+    class Endless(Bid):
+        def moves(self):
+            return {0: self, 1: self}
+
+    for start, words in [(Short(()), "sum to 0.83"), (Endless(0), "up to 5,000,000 nodes")]:
+        game = Kuhn()
+        game.deals = lambda start=start: [start]
+        with pytest.raises(evalkit.InputError, match=words):
+            evalkit.exploitability(game, "uniform")

@@ -132,7 +132,7 @@ def _in_seat(game: TreeGame, agent: Any, seat: int, outputs: Outputs | None) -> 
 def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
     if policy.sees_hidden:
         raise InputError("A player that sees the hidden cards has no table, and no exact value.")
-    if recurrent:
+    if recurrent or policy.recurrent:
         return _unrolled(game, policy)
     tree = game.tree
 

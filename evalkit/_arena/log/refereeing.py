@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
+from typing import TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
     """Play every game again, given its `game`. Returns what could not be checked, if anything."""
     keyed = "deal_key" in log.columns
     unchecked = None
-    if game is None or "actions" not in log.columns or not (keyed or isinstance(game, TreeGame)):
+    if game is None or "actions" not in log.columns or not (keyed or _is_dealt(game)):
         game = None
         unchecked = (
             "Payoffs against actions: that needs the game (--game), and the columns actions and "
@@ -47,7 +48,7 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
             continue
         if "seat_a" not in batch.column_names:
             batch = batch.append_column("seat_a", pa.array(np.zeros(len(batch), np.int8)))
-        if keyed and isinstance(game, TreeGame) and _distinct_games_hold(game, batch):
+        if keyed and _is_dealt(game) and _distinct_games_hold(game, batch):
             continue
         actions = decode_actions(game, batch["actions"])
         step = 1 << 14 if isinstance(game, TreeGame) else game.batch_size
@@ -59,6 +60,11 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
             check = _check_games if keyed else _check_possible
             check(game, batch.slice(start, step), actions[start : start + step], where, problems)
     return unchecked
+
+
+def _is_dealt(game: Game) -> TypeGuard[TreeGame]:
+    """Whether its first node fixes all of a game's chance."""
+    return isinstance(game, TreeGame) and not game.tree.has_chance
 
 
 def _check_origin(log: LogFile, rows: pa.Table, first: int, problems: Problems) -> None:

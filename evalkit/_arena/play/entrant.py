@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import tempfile
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -134,3 +135,8 @@ def known_tables(game: Game, policy: Policy) -> Floats | None:
     except (Exception, SystemExit):
         # It samples without saying how, is too slow to ask, or has faults that play will record.
         return None
+
+
+def as_played(game: Game, entrants: Iterable[Entrant]) -> Game:
+    """The game's tree, if a player's table shows that it has one. Games are far quicker there."""
+    return game.as_tree() if any(entrant.tables is not None for entrant in entrants) else game

@@ -22,6 +22,7 @@ from evalkit_trainers.policy_gradient.networks import (
     Recurrent,
     make_network,
     set_weights,
+    weights_of,
 )
 from evalkit_trainers.policy_gradient.settings import NetworkSettings
 
@@ -31,6 +32,7 @@ class NetworkPolicy(Policy):
 
     def __init__(self, network: Network, greedy: bool = False) -> None:
         self._network, self._greedy = network, greedy
+        self.recurrent = isinstance(network, Recurrent)
         self.begin(0)
 
     def begin(self, games: int) -> None:
@@ -46,6 +48,9 @@ class NetworkPolicy(Policy):
         if self._greedy:
             return np.eye(logits.shape[1])[logits.argmax(axis=1)]
         return softmax(logits.astype(np.float64), axis=1)
+
+    def stored(self) -> StoredPolicy:
+        return store_network(self._network.settings, weights_of(self._network), self._greedy)
 
     def _logits(self, view: View, remember: bool) -> NDArray[np.floating]:
         network, legal = self._network, view.legal
