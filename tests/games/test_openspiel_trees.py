@@ -161,17 +161,16 @@ def test_a_tree_is_cached_and_a_damaged_one_grown_again(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", SMALL[1:4])
-def test_the_best_response_wins_the_exploitability_and_the_losses_add_up_to_it(name):
+def test_the_best_response_wins_the_exploitability_and_its_gains_add_up_to_it(name):
     game, policy = f"openspiel:{name}", random_policy(name)
     response, expected = evalkit.best_response(game, policy), evalkit.exploitability(game, policy)
     assert evalkit.head_to_head(game, response, policy) == pytest.approx(expected)
-    assert response.losses(None)["loss"].sum() == pytest.approx(expected)
+    assert response.gains(None)["gain"].sum() == pytest.approx(expected)
 
 
 def test_the_one_mistake_is_where_most_is_lost():
     table = evalkit.solve(KUHN).to_frame()
     table.loc["2b"] = [1.0, 0.0]  # folds the king to a bet
-    table.loc["0"] = [0.7, 0.3]
     worst = evalkit.best_response(KUHN, table).losses(1)
     assert (worst.index[0], worst["best_action"].iloc[0]) == ("2b", "1")
 

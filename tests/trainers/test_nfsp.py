@@ -173,6 +173,14 @@ def transitions_of_random_play(count):
             | {"hidden_layers_sizes": [70, 19, 33], "q_mlp_layers": [10], "q_train_every": 3}
             | {"reward": {"divide": 7, "shaping": "showdown"}},
         ),
+        (
+            NFSP,
+            "openspiel:leduc_poker",
+            {"preset": "openspiel", "q_batch_size": 32, "train_every": 1, "q_train_every": 1}
+            | SMALL
+            | {"q_mlp_layers": [20, 20]},
+        ),
+        (NFSP, "leduc", SMALL | {"batch_norm": False, "rl_learning_rate": 1e-3, "q_double": False}),
         (DQN, "leduc", {"replay_memory_init_size": 32, "mlp_layers": [30, 50]}),
     ],
 )
