@@ -10,7 +10,6 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-import click
 import numpy as np
 
 #: Processor seconds, episodes or steps, and exploitability in chips a game.

@@ -94,7 +94,9 @@ class OpenSpielPolicy(Policy):
 
     def probabilities(self, view: View) -> Floats:
         game: Any = view.game
-        return _rows(game, [_ask(self.agent, game.spiel_state(row)) for row in view._state[:, None]])
+        return _rows(
+            game, [_ask(self.agent, game.spiel_state(row)) for row in view._state[:, None]]
+        )
 
     def act(self, view: View) -> NDArray[np.integer]:
         probabilities = self.probabilities(view)
@@ -106,7 +108,7 @@ class OpenSpielPolicy(Policy):
 
 def _other_game(game: Game) -> InputError:
     return InputError(
-        f'OpenSpiel\'s policies cannot play "{game.name}". They play OpenSpiel\'s own games, such '
+        f"OpenSpiel's policies cannot play \"{game.name}\". They play OpenSpiel's own games, such "
         'as "openspiel:kuhn_poker", and those for its leduc_poker also play "leduc-textbook".'
     )
 

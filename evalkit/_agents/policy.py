@@ -143,7 +143,7 @@ class Policy(ABC):
     learns : bool
         Its games are played one after another, with a call of `learn` after each.
     recurrent : bool or None
-        Whether it remembers its earlier decisions in a game, which `tabulate` then leads it through.
+        Whether it remembers its earlier decisions in a game. `tabulate` then replays them to it.
         With None, the default, one that defines `begin` is given no exact values unasked.
 
     Examples

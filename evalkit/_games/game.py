@@ -249,7 +249,7 @@ class Game(ABC):
         """
         raise InputError(
             f'"{self.name}" has no game tree, which tables and exact values need. The two Leducs '
-            f'have one, as do small games of OpenSpiel\'s like "openspiel:kuhn_poker". {LARGE_GAMES}'
+            f'have one, as do small games such as "openspiel:kuhn_poker". {LARGE_GAMES}'
         )
 
     def term_weights(self, weights: Mapping[str, float]) -> NDArray[np.float64]:

@@ -46,7 +46,11 @@ class SequenceForm:
         # Deepest first: each level's parents, its sequences, and where each set's start in those.
         starts = np.searchsorted(infosets, np.arange(tree.n_infosets + 1))
         self._choices = [
-            (place[tree.parent[at]], slice(*starts[[at.start, at.stop]]), starts[at] - starts[at][0])
+            (
+                place[tree.parent[at]],
+                slice(*starts[[at.start, at.stop]]),
+                starts[at] - starts[at][0],
+            )
             for at in reversed(tree.levels)
         ]
 
@@ -102,7 +106,7 @@ class SequenceForm:
         return np.multiply.reduce(played.take(self._paths))
 
     def _immediate(self, opponent: Floats) -> Floats:
-        """By playable sequence: what the games pay that end with no further decision of its seat."""
+        """By playable sequence: the payoffs of games that end with no more decisions of its seat."""
         weighted = self._payoffs * self._reach(opponent).take(self._other)
         return np.bincount(self._own, weighted, len(self._playable)).astype(np.float64, copy=False)
 

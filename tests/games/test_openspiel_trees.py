@@ -54,7 +54,7 @@ def test_every_form_of_a_random_policy_has_pyspiels_values(name):
 def test_a_constant_sum_is_taken_off():
     def efg(shift):
         leaves = "\n".join(
-            f'p "" 2 1 "" {{ "l" "r" }} 0\n'
+            'p "" 2 1 "" { "l" "r" } 0\n'
             + "\n".join(f't "" {n} "" {{ {x + shift} {-x} }}' for n, x in pair)
             for pair in ([(1, 3), (2, -1)], [(3, -2), (4, 1)])
         )
@@ -122,7 +122,9 @@ def test_a_policy_for_each_seat_is_asked_about_its_own():
     whole = random_policy("kuhn_poker")
     halves = [policies.TabularPolicy(whole.game, players=[seat]) for seat in (0, 1)]
     for half in halves:
-        half.action_probability_array = np.array([whole.policy_for_key(k) for k in half.state_lookup])
+        half.action_probability_array = np.array(
+            [whole.policy_for_key(k) for k in half.state_lookup]
+        )
     assert evalkit.exploitability(KUHN, halves) == evalkit.exploitability(KUHN, whole)
     with pytest.raises(evalkit.InputError, match="for both players"):
         evalkit.exploitability(KUHN, halves[0])

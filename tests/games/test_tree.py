@@ -173,7 +173,9 @@ class EarlyCard(Kuhn):
 def test_chance_in_mid_game_is_as_good_as_chance_in_the_deal():
     late, early = LateCard(), EarlyCard()
     table = np.random.default_rng(0).dirichlet([1, 1], 12)
-    assert evalkit.exploitability(late, table) == pytest.approx(evalkit.exploitability(early, table))
+    assert evalkit.exploitability(late, table) == pytest.approx(
+        evalkit.exploitability(early, table)
+    )
 
     players = evalkit.TablePolicy(late, table), evalkit.load_player(late, "random")
     deals = evalkit.Run(0, None).deals(count=40_000)

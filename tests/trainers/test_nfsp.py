@@ -180,7 +180,13 @@ def transitions_of_random_play(count):
             | SMALL
             | {"q_mlp_layers": [20, 20]},
         ),
-        (NFSP, "leduc", SMALL | {"batch_norm": False, "rl_learning_rate": 1e-3, "q_double": False}),
+        (
+            NFSP,
+            "leduc",
+            SMALL
+            | {"rl_learning_rate": 1e-3, "sl_learning_rate": 1e-4}
+            | {"batch_norm": False, "input": "information_state"},
+        ),
         (DQN, "leduc", {"replay_memory_init_size": 32, "mlp_layers": [30, 50]}),
     ],
 )

@@ -47,7 +47,9 @@ class BestResponse(TablePolicy):
             "best_action": [self.game.action_names[action] for action in best[rows]],
             "agent_plays_it": target[rows, best[rows]],
         }
-        return pd.DataFrame(columns, pd.Index([tree.names[r] for r in rows], name="information_set"))
+        return pd.DataFrame(
+            columns, pd.Index([tree.names[r] for r in rows], name="information_set")
+        )
 
 
 def _best_actions(tree: Tree, opponent: Floats) -> tuple[Floats, NDArray[np.intp]]:

@@ -107,8 +107,8 @@ def best_response_values(game: str | Game, agent: Any) -> BestResponseValues:
     Returns
     -------
     BestResponseValues
-        Has the pairs ``by_seat`` and ``by_opponent``. The mean of either is ``exploitability``, plus
-        half of what the payoffs sum to. It also has ``nash_conv`` and ``units``.
+        Has the pairs ``by_seat`` and ``by_opponent``. In a zero-sum game, the mean of either is
+        ``exploitability``. It also has ``nash_conv`` and ``units``.
 
     Examples
     --------

@@ -57,7 +57,10 @@ def _for_seat_0(game: TreeGame, tables: Sequence[Floats | None], value: Floats) 
 
 
 def _mean_within(groups: NDArray[np.intp], weight: Floats, values: Floats) -> Floats:
-    total, summed = np.bincount(groups, weight)[groups], np.bincount(groups, weight * values)[groups]
+    total, summed = (
+        np.bincount(groups, weight)[groups],
+        np.bincount(groups, weight * values)[groups],
+    )
     return np.divide(summed, total, out=values.copy(), where=total > 0)
 
 
@@ -79,7 +82,7 @@ def _sight(game: TreeGame, unknown: tuple[int, ...]) -> NDArray[np.intp]:
         numbers: dict[object, int] = {}
         sights = (game.public_state(position, unknown) for position in tree.positions)
         return np.array([numbers.setdefault(sight, len(numbers)) for sight in sights])
-    # What is new at a node: the action just taken, whose turn it is, and what an unknown seat knows.
+    # New at each node: the action just taken, whose turn it is, and what an unknown seat knows.
     action = np.zeros(len(tree.seat), np.intp)
     action[tree.chosen] = tree.label[tree.chosen]
     shown = np.where(np.isin(tree.seat, unknown), tree.infoset + 4, tree.seat + 2)

@@ -98,7 +98,9 @@ class _Replayed(Sequence[_Position]):
             labels.append(self._nodes.label.item(node))
             node = parent
         for label in reversed(labels):
-            state.apply_action(state.chance_outcomes()[label][0] if state.is_chance_node() else label)
+            state.apply_action(
+                state.chance_outcomes()[label][0] if state.is_chance_node() else label
+            )
         return _Position(self._game, state)
 
 

@@ -45,7 +45,9 @@ class NFSPSettings(NeuralSettings):
     @model_validator(mode="before")
     @classmethod
     def _with_preset(cls, given: Any) -> Any:
-        return PRESETS.get(str(given.get("preset")), {}) | given if isinstance(given, dict) else given
+        return (
+            PRESETS.get(str(given.get("preset")), {}) | given if isinstance(given, dict) else given
+        )
 
     @model_validator(mode="after")
     def _buffers_hold_a_batch(self) -> Self:
