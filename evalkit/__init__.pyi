@@ -5,6 +5,7 @@ from ._agents.policy import Policy as Policy
 from ._agents.policy import StoredPolicy as StoredPolicy
 from ._agents.policy import View as View
 from ._agents.stored import read_policy as read_policy
+from ._agents.tabular.best_response import best_response as best_response
 from ._agents.tabular.cfr import CFRSolver as CFRSolver
 from ._agents.tabular.cfr import solve as solve
 from ._agents.tabular.exact import best_response_values as best_response_values

@@ -106,7 +106,7 @@ class SequenceForm:
         return np.multiply.reduce(played.take(self._paths))
 
     def _immediate(self, opponent: Floats) -> Floats:
-        """By playable sequence: the payoffs of games that end with no more decisions of its seat."""
+        """By playable sequence: the payoffs of games that end before its seat decides again."""
         weighted = self._payoffs * self._reach(opponent).take(self._other)
         return np.bincount(self._own, weighted, len(self._playable)).astype(np.float64, copy=False)
 

@@ -31,5 +31,4 @@ _OPENSPIEL: dict[str, Any] = {
 
 PRESETS: dict[str, dict[str, Any]] = {
     "openspiel": _OPENSPIEL,
-    "equilibrium": _OPENSPIEL,
 }
