@@ -107,7 +107,7 @@ def recompute(
     ()
     """
     file = next((p for p in (Path(source), Path(workspace) / source) if p.is_file()), None)
-    is_log = Path(source).suffix in (".parquet", ".csv", ".tsv", ".jsonl")
+    is_log = Path(source).suffix in (".parquet", ".csv", ".tsv", ".jsonl", ".pgn")
     if (file or is_log) and Path(source).suffix not in (".zip", ".toml"):
         return recompute_log(file or Path(source), columns=columns, game=game, tolerance=tolerance)
     if columns or game:

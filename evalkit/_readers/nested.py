@@ -110,7 +110,11 @@ def _records(
 
 def _records_in(record: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[tuple[Any, Record]]:
     """The record; or if it holds a list of records, such as a history, each of those with it."""
-    inner = [key for key, child in record.items() if _is_records(child)]
+    inner = [
+        key
+        for key, child in record.items()
+        if _is_records(child) and any(is_known(str(field)) for field in child[0])
+    ]
     own = {key: child for key, child in record.items() if key not in inner}
     for item in record[inner[0]] if len(inner) == 1 else [{}]:
         yield keys, own | item

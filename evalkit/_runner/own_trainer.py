@@ -122,7 +122,8 @@ def _last_line(log: Path) -> str:
 def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:
     assert recipe.own is not None
     output = recipe.own.output
-    logged = read_run(out, output.format, output.path)
+    own = [name for name, series in plan.series.items() if not series.built_in]
+    logged = read_run(out, output.format, output.path, measures=own)
     written = set(logged["measure"])
     for name in plan.series.keys() - written:
         if len(alike := [other for other in written if other.casefold() == name.casefold()]) == 1:

@@ -9,6 +9,7 @@ MEANINGS = {
     "truncated": "The file cannot be read to its end",
     "missing-games": "Pairings with another number of games than was played",
     "bad-value": "Rows with a missing or impossible value, left out of the figures",
+    "never-negative": "Payoffs by which the second player can never win",
     "duplicate-game": "Duplicate games, left out of the figures",
     "unpaired-deal": "Unpaired deals (played from one seat only), left out of the figures",
     "wrong-deal": "Rows whose study, game, seed or deal key is not this log's",

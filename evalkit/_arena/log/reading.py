@@ -15,6 +15,7 @@ from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._games.registry import GAMES, get_game
 from evalkit._readers.files import open_table, sniff
+from evalkit._readers.pgn import is_pgn, read_pgn
 from evalkit._readers.roles import Roles
 from evalkit._readers.tables import RawTable
 
@@ -30,6 +31,8 @@ _ROLES = Roles(
     "the payoff of a (payoff_a).",
 )
 _TEXTS = ("study", "game", "a", "b", "faults")
+#: Results as chess writes them, and the score of the player who is named first.
+_RESULTS = {"1-0": 1.0, "0-1": 0.0, "1/2-1/2": 0.5, "½-½": 0.5, "0.5-0.5": 0.5, "*": np.nan}
 _BATCH_ROWS, _BATCH_BYTES = 1 << 17, 32 << 20
 
 
@@ -38,7 +41,10 @@ class TruncatedError(InputError):
 
 
 class LogFile:
-    """`columns` maps evalkit's names to the file's; an empty name hides a column."""
+    """`columns` maps evalkit's names to the file's; an empty name hides a column.
+
+    "score_a" maps a column of 1, 0.5 and 0, which gives payoffs of 1, 0 and −1.
+    """
 
     def __init__(
         self, path: Path, columns: Mapping[str, str] | None = None, game: str | None = None
@@ -47,15 +53,50 @@ class LogFile:
         self.header: dict[str, Any] | None = None
         self._table: RawTable | None = None
         given = {_ALIASES.get(ours, ours): theirs for ours, theirs in (columns or {}).items()}
-        if sniff(path) == "parquet":
+        #: What was assumed in reading it.
+        self.notes: list[str] = []
+        self._is_score = "score_a" in given
+        if self._is_score:
+            if given.keys() & {"payoff_a", "payoff_b"}:
+                raise InputError("score_a stands for both payoffs. Map it or them, not both.")
+            given |= {"payoff_a": given.pop("score_a"), "payoff_b": ""}
+        kind = sniff(path)
+        self.is_pgn = kind == "text" and is_pgn(path)
+        if kind == "parquet":
             with self._parquet() as file:
                 self.header = read_header(file, path)
                 present, self.rows = file.schema_arrow.names, file.metadata.num_rows
         else:
-            self._table = open_table(path, expect=[*REQUIRED, *given.values()])
+            if self.is_pgn:
+                self._table, how = read_pgn(path)
+                self.notes.append(f"White is seat 0. Games are paired by {how}, colours swapped.")
+            else:
+                self._table = open_table(path, expect=[*REQUIRED, *given.values()])
             present, self.rows = list(self._table.columns), len(self._table.lines)
         self.columns = _ROLES.assign(present, given, str(path))
         self.game_name = game or self._named_game()
+        #: Whether only a's payoffs are known and none is negative, so that b could never win.
+        self.never_negative = False
+        if not (self.header or self._is_score or "payoff_b" in (*self.columns, *given)):
+            self._look_at_payoffs()
+
+    def _look_at_payoffs(self) -> None:
+        """Scores of 1, 0.5 and 0 are no payoffs: the other player gets the rest of 1."""
+        seen: set[float] = set()
+        for _, rows in self.batches(["payoff_a"]):
+            if (pc.min(rows["payoff_a"]).as_py() or 0) < 0:
+                return
+            seen.update(pc.unique(rows["payoff_a"])[:10].to_pylist())
+        seen = {value for value in seen if value is not None and not np.isnan(value)}
+        is_written = self._table is not None and _has_results(self._table, self.columns["payoff_a"])
+        if is_written or (0.5 in seen and seen <= {0, 0.5, 1} and not self.game_name):
+            self._is_score = True
+            self.notes.append(
+                "Scores of 1, 0.5 and 0 are read as a win, a draw and a loss, with payoffs of 1, 0 "
+                "and −1."
+            )
+        else:
+            self.never_negative = any(seen) and "outcome" not in self.columns and not self.game_name
 
     def game(self) -> Game | None:
         """In the version that wrote the log, where that is still known."""
@@ -132,7 +173,12 @@ class LogFile:
                 return column.view(pa.uint64())
             if name == "deal_key" and pa.types.is_floating(column.type):
                 raise pa.ArrowInvalid("floats cannot hold a 64-bit key")
-            return column.cast(SCHEMA.field(name).type)
+            column = column.cast(SCHEMA.field(name).type)
+            if name == "payoff_a" and self._is_score:
+                if pc.any(pc.greater(pc.abs(pc.subtract(column, 0.5)), 0.5)).as_py():
+                    raise pa.ArrowInvalid("a score is from 0 to 1")
+                return pc.subtract(pc.multiply(column, 2.0), 1.0)
+            return column
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
             raise InputError(
                 f'{self.path}: the column "{self.columns[name]}" cannot be {name}, which is '
@@ -149,7 +195,17 @@ class LogFile:
         return name if "".join(str(name).partition(":")[:2]) in GAMES else None
 
 
+def _result(text: str) -> float | None:
+    return _RESULTS.get(text.replace("–", "-").replace(":", "-").replace(" ", ""))
+
+
+def _has_results(table: RawTable, column: str) -> bool:
+    return any(_result(str(cell)) is not None for cell in table.sample(column))
+
+
 def _from_cells(table: RawTable, ours: str, theirs: str) -> pa.Array:
+    if ours == "payoff_a" and _has_results(table, theirs):
+        return pa.array([*map(_result, table.texts(theirs))], pa.float64())
     if ours in ("a", "b"):
         return pa.array(table.labels(theirs), pa.string())
     if ours == "actions" and isinstance(table.columns[theirs].data[0], list):

@@ -35,6 +35,8 @@ class RecomputedLog(Printed):
     problems: tuple[LogProblem, ...]
     not_checked: tuple[str, ...]
     tolerance: float
+    #: What was assumed in reading someone else's log.
+    assumed: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -49,6 +51,7 @@ class RecomputedLog(Printed):
             "tolerance": self.tolerance,
             "problems": [vars(each) | {"message": each.message} for each in self.problems],
             "not_checked": list(self.not_checked),
+            "assumed": list(self.assumed),
         }
 
     def _records(self) -> Sequence[dict[str, Any]]:
@@ -58,6 +61,7 @@ class RecomputedLog(Printed):
         verdict = "no problem found" if self.ok else "FAILED"
         lines = [f"{self.path}: {verdict} in {self.rows:,} rows (tolerance {self.tolerance:g})."]
         lines += [f"[{problem.code}] {problem.message}" for problem in self.problems]
+        lines += self.assumed
         lines += [f"Not checked. {what}" for what in self.not_checked]
         figures = [self.standings] if self.standings and self.standings.pairings else []
         return [*figures, "\n".join(lines)]
@@ -77,7 +81,7 @@ def recompute_log(
     seat; and in a log that `arena` wrote, every figure must be within `tolerance` of the one that
     was reported. No player is loaded.
 
-    Someone else's log may be Parquet, CSV, JSON Lines or xlsx. `columns` maps evalkit's column
+    Someone else's log may be Parquet, CSV, JSON Lines, xlsx or PGN. `columns` maps evalkit's column
     names to its own, and `game` names its game.
 
     >>> columns = {"a": "first", "b": "second", "payoff_a": "reward"}
@@ -88,6 +92,7 @@ def recompute_log(
         raise InputError(f"The tolerance must be a number from 0 up, not {tolerance}.")
     problems, found, rows = Problems(), None, 0
     unchecked: list[str] = []
+    assumed: list[str] = []
     try:
         log = LogFile(Path(path), columns, game)
         rows, reported = log.rows, (log.header or {}).get("reported")
@@ -96,7 +101,17 @@ def recompute_log(
             alpha if alpha is not None else (reported or {}).get("alpha", 0.05), "alpha"
         )
         found = standings([_tournament(log, rules, problems)], alpha)
-        if "seat_a" not in log.columns:
+        assumed += log.notes
+        if log.never_negative:
+            doubt = (
+                f'"{log.columns["payoff_a"]}" is never negative, and b\'s payoff is taken to be '
+                "minus it. If 1 is a win and 0 a loss, map it as --column score_a=NAME. If b has "
+                "a column, add --column payoff_b=NAME; if b truly never won, --column payoff_b=."
+            )
+            # One player may well never lose. That one seat never does is far less likely.
+            assumed += [f"Warning: {doubt}"] * ("seat_a" in log.columns)
+            problems.add("never-negative", [doubt] * ("seat_a" not in log.columns))
+        if "seat_a" not in log.columns and not log.is_pgn:
             unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
         unchecked += filter(None, [referee(log, rules, problems)])
         if reported and reported["alpha"] == alpha:
@@ -117,6 +132,7 @@ def recompute_log(
         problems=problems.listed(),
         not_checked=tuple(unchecked),
         tolerance=tolerance,
+        assumed=tuple(assumed),
     )
 
 

@@ -13,7 +13,7 @@ from evalkit._readers.formats import Log
 from evalkit._readers.gathering import gather
 from evalkit._readers.layouts import from_table
 from evalkit._readers.names import Name
-from evalkit._readers.nested import has_lists
+from evalkit._readers.nested import has_lists, with_objects_spread
 from evalkit._readers.options import Wanted
 from evalkit._readers.roles import Roles
 from evalkit._readers.tables import RawTable
@@ -29,8 +29,15 @@ def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) 
     """Every column of numbers; or in a table of any other shape, the `measures`."""
     wanted = Wanted(measures=measures, columns=columns, curves=True)
     table = table_in(file, wanted, _THE_RUN)
-    is_plain = columns.keys() <= {"step"} and (not measures or table.matching(measures))
-    if is_plain and not any(has_lists(table, column) for column in table.matching(measures)):
+    lists = [column for column in table.columns if has_lists(table, column)]
+    if present := table.matching(measures):
+        is_plain = not set(present) & set(lists)
+    else:
+        spread = with_objects_spread(table).columns.keys() != table.columns.keys()
+        is_plain = not measures or not (
+            lists or spread or ROLES.candidates("measure", table.columns)
+        )
+    if is_plain and columns.keys() <= {"step"}:
         return _by_column(table, measures, columns)
     runs = gather([from_table(table, wanted, _THE_RUN)], wanted, str(file))
     if runs.step_unit is None:
