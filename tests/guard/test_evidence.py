@@ -11,10 +11,16 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
-from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
+from asn1crypto import tsp
+from cryptography.hazmat.primitives.asymmetric.utils import (
+    decode_dss_signature,
+    encode_dss_signature,
+)
 
 import evalkit
-from evalkit._store.sealed import seal
+from evalkit._guard import timestamps
+from evalkit._guard.seeds import draw
+from evalkit._store.sealed import Damaged, seal
 
 CONFIG = """\
 [tsa]
@@ -50,13 +56,26 @@ def authority(tmp_path_factory):
         f"{new} -keyout signer.key -out signer.pem -subj /CN=signer -CA root.pem -CAkey root.key "
         "-addext extendedKeyUsage=critical,timeStamping -addext basicConstraints=CA:FALSE"
     )
-    (folder / "tsa.cnf").write_text(CONFIG)
+    openssl(
+        "req -x509 -newkey rsa:2048 -nodes -days 2 -keyout rsa.key -out rsa.pem -subj /CN=rsa "
+        "-CA root.pem -CAkey root.key -addext extendedKeyUsage=critical,timeStamping "
+        "-addext basicConstraints=CA:FALSE"
+    )
+    alone = CONFIG.replace("certs = root.pem\n", "")
+    configs = {
+        "leaf": alone,
+        "rsa": alone.replace("signer.", "rsa."),
+        "refusing": CONFIG.replace("digests = sha256", "digests = sha512"),
+    }
+    for name, text in {"tsa": CONFIG, **configs}.items():
+        (folder / f"{name}.cnf").write_text(text)
     (folder / "serial").write_text("01\n")
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             (folder / "query").write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
-            reply = openssl("ts -reply -config tsa.cnf -queryfile query")
+            name = self.path[1:] if self.path[1:] in configs else "tsa"
+            reply = openssl(f"ts -reply -config {name}.cnf -queryfile query")
             self.send_response(200)
             self.end_headers()
             self.wfile.write(b"<html>" if self.path == "/broken" else reply)
@@ -99,6 +118,54 @@ def test_seeds_that_do_not_come_from_the_token_show_even_with_every_hash_renewed
     (lab.root / "prereg/toy.ledger.jsonl").write_text(json.dumps(seal(entry, 1)))
     (lab.root / "prereg/toy.lock.json").write_text(json.dumps(entry["lock"]))
     assert lab.codes() == {"seed-unreserved"}
+
+
+@pytest.mark.parametrize("kind", ["leaf", "rsa"])
+def test_an_authority_may_send_its_own_certificate_alone(lab, authority, kind):
+    lab.register(lab.write(), timestamp=f"{authority.url}/{kind}")
+    assert len(signed_data(lab.ledger()[0])[1]["certificates"]) == 1
+    assert lab.codes() == lab.codes(authority=authority.folder / "root.pem") == set()
+    assert lab.codes(authority=authority.folder / "stranger.pem") == {"timestamp-invalid"}
+    for part in ("signature", "content"):
+        reply, signed = signed_data(entry := lab.ledger()[0])
+        signature = signed["signer_infos"][0]["signature"].native
+        old = signature if part == "signature" else bytes(signed["encap_content_info"]["content"])
+        forged = reply.dump().replace(old, old[:-1] + bytes([old[-1] ^ 1]))
+        with pytest.raises(Damaged, match=f"the {part} is not|its {part} is not"):
+            timestamps.check(base64.b64encode(forged).decode(), entry["lock"]["digest"])
+
+
+def test_a_rejection_gives_its_reason(lab, authority):
+    with pytest.raises(evalkit.InputError, match="rejection: Message digest algorithm is not sup"):
+        lab.register(lab.write(), timestamp=authority.url + "/refusing")
+
+
+def signed_data(entry):
+    reply = tsp.TimeStampResp.load(base64.b64decode(entry["lock"]["timestamp"]))
+    return reply, reply["time_stamp_token"]["content"]
+
+
+def test_one_token_gives_one_set_of_seeds(lab, authority):
+    seeds = lab.register(lab.write(), timestamp=authority.url).seeds
+    (entry,) = lab.ledger()
+    reply, signed = signed_data(entry)
+    r, s = decode_dss_signature(signed["signer_infos"][0]["signature"].native)
+    order = 0xFFFFFFFF00000000FFFFFFFFFFFFFFFFBCE6FAADA7179E84F3B9CAC2FC632551  # of P-256
+    signed["signer_infos"][0]["signature"] = encode_dss_signature(r, order - s)
+    twin = base64.b64encode(reply.dump()).decode()
+    entropy = timestamps.check(twin, entry["lock"]["digest"]).entropy
+    assert twin != entry["lock"]["timestamp"] and tuple(draw(entropy, 7, [])) == seeds
+
+    skipping = {
+        "seeds": draw(entropy, 7, seeds[:1]),
+        "draw": {"origin": "time-stamp", "taken": [seeds[0]]},
+    }
+    picked = {"seeds": [*range(7)], "seed_origin": "drawn"}
+    for change, code in ((skipping, "ledger-edited"), (picked, "seed-unreserved")):
+        forged = {k: v for k, v in entry.items() if k != "hash"} | {"lock": entry["lock"] | change}
+        (lab.root / "prereg/toy.ledger.jsonl").write_text(json.dumps(seal(forged, 2)))
+        (lab.root / "prereg/toy.lock.json").write_text(json.dumps(forged["lock"]))
+        assert lab.codes() == {code}
 
 
 def test_a_bad_reply_registers_nothing(lab, authority):
