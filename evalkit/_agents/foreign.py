@@ -66,7 +66,7 @@ def as_policy(given: Any, game: Game, source: str, settings: Mapping[str, Any]) 
         try:
             return tabulate(game, given)
         except InputError as error:
-            raise InputError(f'The player "{source}": {error}') from error
+            raise type(error)(f'The player "{source}": {error}') from error
     raise InputError(
         f'"{source}" gives {type(given).__name__}, which cannot play {game.name}. Give a function '
         "(observation, legal) that returns an action, an RLCard agent, an OpenSpiel policy, or an "

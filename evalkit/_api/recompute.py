@@ -133,7 +133,7 @@ def _against_raw_rows(audited: Audit, tolerance: float) -> Iterator[str]:
     measures = {key: MEASURES[series.measure]() for key, series in built_in.items()}
     for job in (job for job in study.lock.jobs if job.key in audited.tables):
         for step, key, value in own_rows(audited.tables[job.key]):
-            if key not in measures or measures[key].exact:
+            if key not in measures or (measures[key].exact and not study.lock.recipe(job).own):
                 continue
             measure, series, game = measures[key], built_in[key], get_game(str(study.plan.game))
             name = raw_file(measure, step, series.settings, series.purpose)

@@ -23,7 +23,7 @@ from evalkit._agents.tabular.exact import exploitability, head_to_head
 from evalkit._arena.log.format import PURPOSE, SCHEMA, Match, read_header, writing_log
 from evalkit._arena.log.match import MatchLength, play_match
 from evalkit._arena.play.aivat import aivat_values
-from evalkit._arena.play.entrant import Entrant, LivePlayer, enter
+from evalkit._arena.play.entrant import Entrant, LivePlayer, as_played, enter
 from evalkit._arena.standings.pairing_up import MOST_PLAYERS
 from evalkit._arena.standings.scoring import Pair, standings, tournament
 from evalkit._arena.standings.standings import Standings
@@ -33,7 +33,6 @@ from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.game import Game
 from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats
-from evalkit._games.tree import PubliclyObserved
 from evalkit._store.files import digest, replacing
 from evalkit._workers import map_tasks
 
@@ -96,6 +95,7 @@ def play_round_robin(
     rules = get_game(game)
     _check_names([player.name for player in players])
     entrants = [enter(player, rules, root, settings) for player in players]
+    rules = as_played(rules, entrants)
     design = {
         "game": game,
         "game_version": rules.version,
@@ -163,17 +163,18 @@ def play_shard(shard: Shard) -> pa.Table:
 
 
 def _play_shard(shard: Shard) -> pa.Table:
-    game: Any = get_game(shard.match.game)
+    game: Any = as_played(get_game(shard.match.game), (shard.a, shard.b))
     a: Any = shard.a.build(game)
     b: Any = shard.b.build(game)
     if shard.tabulated and shard.settings.games >= _WALK_FROM:
-        from evalkit._arena.log.walk import walk_match
+        from evalkit._arena.log.walk import can_walk, walk_match
 
-        return walk_match(shard.match, game, a, b, shard.aivat)
+        if can_walk(game):
+            return walk_match(shard.match, game, a, b, shard.aivat)
     rows, played = play_match(shard.match, game, (a, b), shard.settings)
     if shard.aivat is None:
         return rows
-    values = shard.aivat[rows["seat_a"].to_numpy(), played.final]
+    values = shard.aivat[rows["seat_a"].to_numpy(), game.nodes(played.final)]
     faulty = rows["faults"].is_valid().to_numpy()
     column = SCHEMA.get_field_index("aivat_a")
     return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
@@ -214,8 +215,12 @@ def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
         )
 
 
+def _is_constant_sum(game: Game) -> bool:
+    return game.as_tree().tree.constant_sum is not None
+
+
 def _exact(game: Game, entrants: Sequence[Entrant]) -> dict[str, Any]:
-    known = {e.name: e.tables for e in entrants if e.tables is not None and game.zero_sum}
+    known = {e.name: e.tables for e in entrants if e.tables is not None and _is_constant_sum(game)}
     return {
         "exact": [
             [a, b, head_to_head(game, known[a], known[b])] for a, b in combinations(known, 2)
@@ -246,8 +251,8 @@ def _shards(
         # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
         blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
         known, aivat = a.tables is not None or b.tables is not None, None
-        if isinstance(game, PubliclyObserved) and blind and known:
-            aivat = aivat_values(game, a.table(game), b.table(game))
+        if blind and known and _is_constant_sum(game):
+            aivat = aivat_values(game.as_tree(), a.table(game), b.table(game))
         for at, first in enumerate(range(0, deals, step)):
             if is_decided((a.name, b.name)):
                 break

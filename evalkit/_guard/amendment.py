@@ -1,12 +1,14 @@
 """An edit to a registered plan: what it would cost, and recording it."""
 
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
+from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.events import Amended, Replay
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.locking import lock_warnings, make_lock
@@ -16,7 +18,6 @@ from evalkit._guard.traces import Output, unrecorded_outputs
 from evalkit._plan.difference import differences
 from evalkit._plan.fairness import cautions
 from evalkit._plan.pinned import pin_changes
-from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source, read_source
 from evalkit._store.files import write_json
@@ -142,7 +143,7 @@ def propose(audited: Audit) -> Amendment:
     study.require_open()
     paths, old = study.paths, study.lock
     source = read_source(paths.plan, paths.shown(paths.plan))
-    design = _keeping_defaults(old, resolve(source))
+    design = _keeping_defaults(paths.root, old, resolve_in(paths.root, source))
     admit(design, source, studies, study)
     unrecorded = unrecorded_outputs(study)
     new = make_lock(paths, source, design, studies, before=study)
@@ -200,7 +201,7 @@ def _moves_a_label(old: Plan, new: Plan) -> bool:
     )
 
 
-def _keeping_defaults(old: Lock, new: Plan) -> Plan:
+def _keeping_defaults(root: Path, old: Lock, new: Plan) -> Plan:
     """The amended plan, but with the registered defaults wherever today's differ."""
 
     def merge(registered: Any, today: Any, amended: Any) -> Any:
@@ -213,7 +214,7 @@ def _keeping_defaults(old: Lock, new: Plan) -> Plan:
         }
 
     try:
-        today = resolve(Source("", "", old.plan))
+        today = resolve_in(root, Source("", "", old.plan))
     except InputError:
         return new
     merged = merge(old.resolved, today.model_dump(mode="json"), new.model_dump(mode="json"))

@@ -8,6 +8,7 @@ from evalkit._display.numerals import duration
 from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._games.registry import get_game
+from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
@@ -16,7 +17,6 @@ from evalkit._plan.commands import command_errors
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
 from evalkit._plan.pinned import matching
-from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._plan.stopping import stopping_rule
@@ -92,7 +92,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     root = Path(workspace)
     path = locate(root, plan)
     source = read_source(path, shown(root, path))
-    design = resolve(source)
+    design = resolve_in(root, source)
     studies = Studies(root)
     admit(design, source, studies, studies.whole.get(path.stem))
     costs = [_seconds(design, recipe) for recipe in design.all_recipes]

@@ -3,16 +3,33 @@
 import re
 from pathlib import Path
 
+from evalkit._agents.stored import read_policy
 from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError, choices
+from evalkit._games.game import Game
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
+from evalkit._plan.resolve import resolve
+from evalkit._plan.schema import Plan
+from evalkit._plan.source import Source
 from evalkit._store.receipts import weights_name
 from evalkit._store.workspace import study_names
 
 _NAME = re.compile(r"(?P<study>[^/]+)/(?P<arm>.+)/(?P<seed>\d+)(@(?P<step>\d+))?")
+
+
+def resolve_in(workspace: Path, source: Source) -> Plan:
+    """`resolve`, where a player may be a checkpoint of one of the workspace's studies."""
+
+    def locate(name: str, game: Game) -> str | None:
+        if (path := policy_file(workspace, name)) is None:
+            return None
+        read_policy(path, game)
+        return path.relative_to(workspace).as_posix()
+
+    return resolve(source, locate)
 
 
 def policy_file(workspace: Path, name: str) -> Path | None:
@@ -32,10 +49,9 @@ def policy_file(workspace: Path, name: str) -> Path | None:
     jobs = [job for job in study.lock.jobs if (job.arm, job.seed) == (arm, seed)]
     if not jobs:
         raise InputError(f"{study.name} has no seed {seed}. It has {listed(study.lock.seeds)}.")
-    if len(jobs) > 1 or study.lock.recipe(jobs[0]).algorithm is None:
-        raise InputError(
-            f"\"{name}\" is not one built-in trainer's run. Give a policy file's path."
-        )
+    recipe = study.lock.recipe(jobs[0])
+    if len(jobs) > 1 or not (recipe.algorithm or (recipe.own and recipe.own.player)):
+        raise InputError(f'"{name}" is not one run with a policy file. Give a policy file\'s path.')
     return trained_policy(study, jobs[0], int(parts["step"]) if parts["step"] else None)
 
 
@@ -48,6 +64,6 @@ def trained_policy(study: Study, job: Job, step: int | None = None) -> Path:
     if study.outcome(job.key) != "finished" or not path.is_file():
         raise InputError(
             f"{study.paths.shown(path)} is missing: the run of {job} did not finish, or this "
-            "copy of the study has no weights."
+            "copy of the study has no weights. Your own trainer's runs have them only as tables."
         )
     return path

@@ -24,7 +24,8 @@ def local_files(plan: Plan, root: Path) -> list[str]:
         for task, recipe in recipes.items():
             if recipe.own:
                 texts.add(" ".join(command_for(recipe, arm, 0, task, "out")))
-                modules.add((recipe.own.function or "").partition(":")[0])
+                for function in (recipe.own.function, recipe.own.player):
+                    modules.add((function or "").partition(":")[0])
     waiting = [path for text in texts for path in _named(text, root, root)]
     waiting += (path for module in modules for path in _module(module, _roots(root)))
     found: set[Path] = set()

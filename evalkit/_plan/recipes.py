@@ -89,6 +89,14 @@ class Recipes:
         if own is None:
             return None
         grid = self._grid(own, layers)
+        if own.player and "game" not in self._errors.source.data:
+            text = '"player" needs a game. Add one, such as game = "openspiel:kuhn_poker".'
+            self._errors.add(_find(layers, ("player",)), text)
+        if own.player and own.steps is None:
+            text = '"player" loads the checkpoints that the plan fixes. Give "steps".'
+            self._errors.add(_find(layers, ("player",)), text)
+        elif own.player and grid is None and isinstance(own.steps, int):
+            grid = [own.steps]
         rule = own.output.grid or LOG_FORMATS[own.output.format].grid
         if grid is None and rule != "exact":
             self._errors.add(

@@ -1,6 +1,8 @@
 """From a plan as written to a plan as it will run."""
 
 import math
+from collections.abc import Callable
+from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
@@ -8,7 +10,7 @@ from pydantic import BaseModel
 from evalkit._agents.players import player_names, resolve_player
 from evalkit._agents.spec import PlayerSpec
 from evalkit._arena.round_robin import ArenaSettings
-from evalkit._errors import InputError
+from evalkit._errors import GuardError, InputError
 from evalkit._games.game import Game
 from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES
@@ -53,17 +55,23 @@ _TABLES = (
 )
 
 
-def resolve(source: Source) -> Plan:
+#: From a name and the plan's game to the path of a study's policy file, if it names a checkpoint.
+Locate = Callable[[str, Game], str | None]
+
+
+def resolve(source: Source, locate: Locate = lambda name, game: None) -> Plan:
     """The plan with every default filled in, or an `InputError` that lists all its errors.
 
-    Nothing that the plan names in the workspace is read or imported.
+    Nothing that the plan names in the workspace is imported, and only `locate` reads any of it.
     """
-    return _Resolver(source).plan()
+    return _Resolver(source, locate).plan()
 
 
 class _Resolver:
-    def __init__(self, source: Source) -> None:
-        self.data = source.data
+    def __init__(self, source: Source, locate: Locate) -> None:
+        self.data, self.locate = source.data, locate
+        #: Whether the user's own trainer has a `player` in every arm.
+        self.has_player = False
         self.errors = PlanErrors(source)
         self.game: Game | None = None
         self.players: dict[str, Agent] = {}
@@ -90,6 +98,10 @@ class _Resolver:
             )
             errors.raise_any()
         recipes = self._recipes(arms, tasks)
+        made = [one for by_task in recipes.values() for one in by_task.values() if one and one.own]
+        self.has_player = bool(made) and all(one.own and one.own.player for one in made)
+        if not self.has_player and any(one.own and one.own.player for one in made):
+            errors.add(("train",), 'Only some runs have a "player". Give it in [train], for all.')
         # With no game there are no built-in trainers, whatever else is wrong with the arms.
         own = "game" not in data or any(
             recipe and recipe.own for by_task in recipes.values() for recipe in by_task.values()
@@ -196,15 +208,22 @@ class _Resolver:
             self.errors.add(place, 'A player needs a game. Add one, such as game = "leduc".')
         elif self.game:
             valid = [*defined, *player_names(self.game)]
-            if self.errors.names(place, name, valid, "player"):
+            if name.count("/") > 1 or self.errors.names(place, name, valid, "player"):
                 self._add_player(name, Agent(player=name), place)
 
     def _add_player(self, name: str, agent: Agent, place: Place) -> None:
         if self.game is None:
             return
         try:
+            if file := self.locate(agent.player, self.game):
+                agent = agent.model_copy(update={"player": file})
+            elif name == agent.player and "/" in name:
+                raise InputError(
+                    f'"{name}" is no checkpoint of a study here. Write STUDY/ARM/SEED, or define '
+                    "a player under [agents]."
+                )
             spec, _ = resolve_player(PlayerSpec(name, agent.player, agent.settings), self.game)
-        except InputError as error:
+        except (InputError, GuardError) as error:
             self.errors.add(place, str(error))
             return
         policy_file = [agent.player] if agent.player.endswith(".safetensors") else []
@@ -213,6 +232,9 @@ class _Resolver:
 
     def _metric(self, name: str, table: dict[str, Any], own: bool) -> Metric | None:
         place = ("metrics", name)
+        # With a player, a name near a built-in measure's is that measure, or a slip in typing it.
+        if self.has_player:
+            own = not get_close_matches(str(table.get("measure")), MEASURES.names(), cutoff=0.93)
         keys, rest = _split(table, Metric)
         metric = self.errors.parse(Metric, table if own else keys, place)
         if metric is None:

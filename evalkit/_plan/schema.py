@@ -86,11 +86,15 @@ class Output(Settings):
     grid: GridRule | None = None
 
 
-class OwnTrainer(Settings):
+class OwnTrainer(Growing):
     """``[train]`` for the user's own trainer."""
+
+    later = ("player",)
 
     command: Annotated[list[str], Field(min_length=1)] | None = None
     function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
+    #: Loads a checkpoint, for the built-in measures.
+    player: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
     params: dict[str, Any] = Field(default_factory=dict)
     files: list[str] = Field(default_factory=list)
     steps: Step | Annotated[list[Step], Field(min_length=1)] | None = None

@@ -4,21 +4,16 @@ import math
 import time
 from typing import Any
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from safetensors.numpy import load_file, save
 
-from evalkit._agents.players import make_player
 from evalkit._agents.policy import Policy
-from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.stored import build_policy, save_policy
 from evalkit._agents.trainer import TRAINERS, Checkpoint, Diverged, Run
-from evalkit._games.registry import get_game
 from evalkit._guard.lock import Job
-from evalkit._measures.measure import MEASURES, Occasion, faults_series, raw_file
 from evalkit._runner.attempts import OpenAttempt, Order
-from evalkit._store.files import file_digest, replacing, write_atomically
-from evalkit._store.receipts import deals_name, state_name, weights_name
+from evalkit._runner.measuring import Measuring
+from evalkit._store.files import file_digest, write_atomically
+from evalkit._store.receipts import state_name, weights_name
 
 
 class Training:
@@ -26,8 +21,9 @@ class Training:
 
     def __init__(self, order: Order, attempts: list[OpenAttempt]) -> None:
         self._order, self._attempts = order, attempts
-        self._plan, self._recipe = order.lock.design, order.lock.recipe(order.jobs[0])
-        self._game = get_game(str(self._plan.game))
+        self._recipe = order.lock.recipe(order.jobs[0])
+        self._measuring = Measuring(order.lock, order.root)
+        self._game = self._measuring.game
 
     def carry_on(self) -> None:
         if self._recipe.algorithm is None:
@@ -57,13 +53,15 @@ class Training:
     def _record(self, job: Job, attempt: OpenAttempt, checkpoint: Checkpoint | None) -> None:
         """Write the files first and the receipt last: a kill between leaves the earlier one."""
         step, before = checkpoint.step if checkpoint else 0, attempt.receipt
-        values, tables = self._measure(job, step, checkpoint)
-        for name, table in tables.items():
-            with replacing(attempt.folder / name) as scratch:
-                pq.write_table(table, scratch, compression="zstd")
-        written = list(tables)
-        broken = [name for name, value in values.items() if self._is_broken(name, value)]
-        is_last = bool(broken) or step == self._recipe.length
+
+        def policy() -> Policy:
+            if checkpoint:
+                return build_policy(self._game, checkpoint.policy)
+            return self._measuring.player(str(self._recipe.player))
+
+        values, written = self._measuring.take(job, step, policy, attempt.folder)
+        divergence = self._measuring.divergence(step, values)
+        is_last = bool(divergence) or step == self._recipe.length
         if checkpoint:
             values = checkpoint.diagnostics | values
             written.append(weights_name(step))
@@ -79,60 +77,14 @@ class Training:
         ]
         changes: dict[str, Any] = {"step": step, "files": files, "rows": before.rows + rows}
         changes["share"] = 1 / len(self._attempts)
-        if broken:
-            attempt.end("diverged", f'at step {step}, "{broken[0]}" is not finite', **changes)
+        if divergence:
+            attempt.end("diverged", divergence, **changes)
         elif is_last:
             attempt.end("finished", **changes)
         else:
             attempt.update(**changes)
         if state_name(before.step) not in files:
             (attempt.folder / state_name(before.step)).unlink(missing_ok=True)
-
-    def _measure(
-        self, job: Job, step: int, checkpoint: Checkpoint | None
-    ) -> tuple[dict[str, float], dict[str, pa.Table]]:
-        """Each series' value, and the raw rows to keep."""
-        values, collected, kept = {}, {}, {}
-        for key, series in self._plan.series.items():
-            measure = MEASURES[series.measure]()
-            name = raw_file(measure, step, series.settings, series.purpose)
-            settings = measure.settings.model_validate(series.settings)
-            if name not in collected:
-                # A new policy each time, so that one with memory starts every measure afresh.
-                occasion = Occasion(
-                    game=self._game,
-                    policy=build_policy(self._game, checkpoint.policy)
-                    if checkpoint
-                    else self._player(str(self._recipe.player)),
-                    seed=job.seed,
-                    purpose=series.purpose,
-                    step=step,
-                    arm=job.arm,
-                    study=self._order.lock.digest,
-                    player=self._player,
-                )
-                collected[name] = measure.collect(occasion, settings)
-            values[key] = measure.reduce(collected[name], self._game, settings)
-            if faults := measure.faults(collected[name]):
-                values[faults_series(key)] = faults
-            if not measure.exact:
-                kept[name] = collected[name]
-            if (
-                not checkpoint
-                and (deals := measure.by_deal(collected[name], self._game)) is not None
-            ):
-                kept[deals_name(key)] = pa.table({"value": deals})
-        return values, kept
-
-    def _is_broken(self, series: str, value: float) -> bool:
-        if math.isnan(value):
-            return not MEASURES[self._plan.series[series].measure].may_be_missing
-        return math.isinf(value)
-
-    def _player(self, name: str) -> Policy:
-        agent = self._plan.players[name]
-        spec = PlayerSpec(name, agent.player, agent.settings)
-        return make_player(spec, self._game, self._order.root)
 
 
 def _state(attempt: OpenAttempt) -> dict[str, Any] | None:

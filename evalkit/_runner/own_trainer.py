@@ -7,9 +7,11 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,6 +20,7 @@ from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
 from evalkit._guard.lock import Job
 from evalkit._guard.shape import shape_problems
+from evalkit._measures.measure import faults_series
 from evalkit._plan.placeholders import command_for
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._readers.runs import onto_grid, read_run
@@ -25,6 +28,7 @@ from evalkit._runner import watchdog
 from evalkit._runner.attempts import OpenAttempt, Order, output_path
 from evalkit._runner.environment import trainer_packages
 from evalkit._runner.launching import located
+from evalkit._runner.own_checkpoints import request
 from evalkit._runner.sealed_tree import redirected
 from evalkit._store.receipts import Outcome
 from evalkit._store.rows import Row
@@ -48,8 +52,8 @@ def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
 
 def run_own(
     order: Order, job: Job, attempt: OpenAttempt, stop: threading.Event
-) -> tuple[Outcome, str, list[Row], dict[str, str]]:
-    """The outcome, its reason, the rows, and the packages that the trainer had."""
+) -> tuple[Outcome, str, dict[str, Any]]:
+    """The outcome, its reason, and what the receipt gains: rows, files and packages."""
     recipe, out = order.lock.recipe(job), output_path(attempt.folder, attempt.receipt).resolve()
     assert recipe.own is not None
     out.mkdir(exist_ok=True)
@@ -63,12 +67,39 @@ def run_own(
         command, more = redirected(command, order.lock, order.workspace, order.root)
         environment |= more
     if failure := _execute(command, order.root, environment, attempt.log, recipe.own.timeout, stop):
-        return *failure, [], {}
+        return *failure, {}
     try:
-        return *_read(out, order.lock.design, recipe), packages
+        outcome, reason, rows = _columns(out, order.lock.design, recipe)
     except InputError as error:
         why = str(error).replace(str(out), "{out}")
-        return "crashed", f"its output is not valid: {why}", [], {}
+        return "crashed", f"its output is not valid: {why}", {}
+    files = {}
+    if recipe.own.player and outcome == "finished":
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch, "request.json")
+            command = request(path, order.lock, job, out, attempt.folder.resolve())
+            if failure := _execute(command, order.root, environment, attempt.log, None, stop):
+                return failure[0], f"while its checkpoints were measured, {failure[1]}", {}
+            answer = json.loads(path.read_text(encoding="utf-8"))
+        rows, files = sorted([*rows, *map(tuple, answer["rows"])]), answer["files"]
+        if answer["divergence"]:
+            outcome, reason = "diverged", answer["divergence"]
+    step = rows[-1][0] if rows else 0
+    return outcome, reason, {"rows": rows, "step": step, "files": files, "packages": packages}
+
+
+def _columns(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:
+    """What the trainer logged. It need log nothing if all the plan's measures are built in."""
+    columns = {key: series for key, series in plan.series.items() if not series.built_in}
+    try:
+        outcome, reason, rows = _read(out, plan.model_copy(update={"series": columns}), recipe)
+    except InputError:
+        if columns:
+            raise
+        return "finished", "", []
+    # The trainer's own figure must not pass for the one that is computed here.
+    taken = {name for key in plan.series.keys() - columns for name in (key, faults_series(key))}
+    return outcome, reason, [(s, f"{m} (logged)" if m in taken else m, v) for s, m, v in rows]
 
 
 def _execute(

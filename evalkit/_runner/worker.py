@@ -51,13 +51,11 @@ def work(order: Order, stop: threading.Event | None = None) -> None:
     attempts = [OpenAttempt(order.folder / job.key, order) for job in order.jobs]
     _require_pinned(order)
     if order.lock.recipe(order.jobs[0]).own:
-        outcome, reason, rows, packages = run_own(
+        outcome, reason, gained = run_own(
             order, order.jobs[0], attempts[0], stop or threading.Event()
         )
         _require_pinned(order)
-        attempts[0].end(
-            outcome, reason, rows=rows, step=rows[-1][0] if rows else 0, packages=packages
-        )
+        attempts[0].end(outcome, reason, **gained)
         return
     require_ready(order.lock, order.device)
     try:

@@ -197,7 +197,7 @@ def test_the_arena_gives_exact_values_for_openspiels_own_policy(tmp_path):
     policy, out = random_policy("kuhn_poker"), tmp_path / "games.parquet"
     pairing = evalkit.arena(KUHN, {"a": policy, "b": "cfr"}, games=600, out=out)["a", "b"]
     assert pairing.exact == pytest.approx(evalkit.head_to_head(KUHN, policy, evalkit.solve(KUHN)))
-    for low, high in (pairing.interval,):
+    for low, high in (pairing.interval, pairing.aivat.interval):
         assert abs(pairing.exact - (low + high) / 2) < high - low
     assert evalkit.recompute(out).ok
 

@@ -22,6 +22,10 @@ if TYPE_CHECKING:
 TOLERANCE = 1e-5
 
 
+class NotFinite(InputError):
+    """An agent gives a NaN or an infinity, as one whose training diverged does."""
+
+
 def tree_game(game: str | Game) -> TreeGame:
     """The game with its tree, if it is small enough for tables and exact values."""
     return as_game(game).as_tree()
@@ -170,7 +174,7 @@ def _refuse(game: TreeGame, tables: Floats) -> None:
     }
     for problem, where in problems.items():
         for agent, infoset, action in np.argwhere(where)[:1]:
-            raise InputError(
+            raise (InputError if np.isfinite(tables).all() else NotFinite)(
                 f'In the information set "{game.tree.names[infoset]}", the probability of '
                 f'"{game.action_names[action]}" ({tables[agent, infoset, action]:g}) {problem}.'
             )

@@ -13,7 +13,7 @@ from evalkit._agents.openspiel import OpenSpielPolicy, is_openspiel_form, opensp
 from evalkit._agents.policy import ILLEGAL, Policy, StoredPolicy, View
 from evalkit._agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._agents.stored import build_policy, load_policy
-from evalkit._agents.tabular.table import TOLERANCE, TablePolicy, tree_game
+from evalkit._agents.tabular.table import TOLERANCE, NotFinite, TablePolicy, tree_game
 from evalkit._errors import InputError, choices
 from evalkit._games.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.game import Game
@@ -295,7 +295,7 @@ def _from_numbers(game: TreeGame, given: Any, outputs: Outputs | None) -> Floats
             f"give {legal.shape}: a number for each action."
         )
     for infoset, _ in np.argwhere(np.isnan(numbers) | (numbers == np.inf))[:1].tolist():
-        raise InputError(
+        raise NotFinite(
             f'In the information set "{game.tree.names[infoset]}", the agent gives '
             f"{numbers[infoset]}, which holds a NaN or an infinity."
         )

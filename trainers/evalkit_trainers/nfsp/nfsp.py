@@ -2,13 +2,15 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import model_serializer, model_validator
 
 from evalkit import Game, TreeGame
 from evalkit_trainers.nfsp.presets import PRESETS
 from evalkit_trainers.nfsp.state import Singles, Task, lay_out
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
 from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
+
+_NOT_RLCARDS = ("preset", "input", "batch_norm", "optimizer", "q_activation", "q_double")
 
 
 class NFSPSettings(NeuralSettings):
@@ -48,6 +50,14 @@ class NFSPSettings(NeuralSettings):
         return (
             PRESETS.get(str(given.get("preset")), {}) | given if isinstance(given, dict) else given
         )
+
+    @model_serializer(mode="wrap")
+    def _as_rlcards(self, dump: Any) -> dict[str, Any]:
+        """Where they are all at their defaults, the keys that RLCard lacks are left out. So a
+        plan's runs keep the names that they had before there were such keys."""
+        fields, values = type(self).model_fields, dump(self)
+        is_rlcards = all(getattr(self, key) == fields[key].default for key in _NOT_RLCARDS)
+        return {k: v for k, v in values.items() if not (is_rlcards and k in _NOT_RLCARDS)}
 
     @model_validator(mode="after")
     def _buffers_hold_a_batch(self) -> Self:
