@@ -28,6 +28,8 @@ def key_of(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.int64]:
     key, size = np.zeros(len(rows), np.int64), 1
     for column in columns:
         cells = rows[column]
+        if cells.dtype == "category" and len(cells.cat.categories) == 1:
+            continue
         codes = (cells.cat.codes if cells.dtype == "category" else cells).to_numpy()
         low = int(codes.min(initial=0))
         if (count := int(codes.max(initial=0)) - low + 1) > 2**31:
@@ -202,6 +204,7 @@ def about_steps_going_back(rows: pd.DataFrame, parts: Sequence[Part]) -> None:
     """Two curves under one seed, whose steps need not clash. `rows` are in the files' order."""
     if parts[0].unit is None or (len(parts) == 1 and not parts[0].unused):
         return
+    rows = rows[rows["value"].notna()] if rows["value"].hasnans else rows
     run = key_of(rows, [*RUN, "measure", "game"])
     order = np.argsort(run, kind="stable")
     same = np.diff(run[order]) == 0

@@ -83,7 +83,7 @@ def _by_pattern(
 ) -> list[Found]:
     def fits(file: Path, *, is_log: bool) -> Name | None:
         inside = group[file]
-        ways = [inside.as_posix(), _stem(inside), file.as_posix()]
+        ways = [_stem(inside), inside.as_posix(), file.as_posix()]
         ways = [inside.parent.as_posix(), *ways] if is_log else ways
         return next(filter(None, (by_pattern(pattern, way) for way in ways if way != ".")), None)
 

@@ -45,7 +45,7 @@ def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool 
     rows["file"] = pd.Categorical([part.table.source for part in parts])[rows["part"].to_numpy()]
     starts = np.cumsum([0, *(len(part.table.lines) for part in parts)])
     lines = np.concatenate([part.table.lines for part in parts]).astype(np.int32)
-    rows["line"] = lines[starts[rows["part"]] + rows["row"]]
+    rows["line"] = lines.take(starts.take(rows["part"]) + rows["row"].to_numpy())
     rows = _without_unlogged(rows, parts, identity, notes)
     doubts.about_repeats(rows, parts)
     if absent := [arm for arm in wanted.arms if not (rows["arm"] == arm).any()]:
@@ -61,8 +61,9 @@ def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool 
     if games:
         rows = _averaged(rows)
         notes.append(message("reading.games_averaged", column=games))
-    first = what_was_read(rows, parts, identity, unit)
-    irregular = episodic or (unit is not None and _is_irregular(rows))
+    starts = np.flatnonzero(np.diff(key_of(rows, [*RUN, "measure"]), prepend=-1))
+    first = what_was_read(rows, starts, parts, identity, unit)
+    irregular = episodic or (unit is not None and _is_irregular(rows, starts))
     rows = rows.drop(columns=["game", "part", "row"])
     for label in _LABELS:
         rows[label] = pd.Index([*rows[label].cat.categories]).take(rows[label].cat.codes.to_numpy())
@@ -122,8 +123,9 @@ def _numbered(
     if not wanted.measures and len(measures := rows["measure"].cat.categories) > 1:
         rows["measure"] = _one_measure(rows, [*measures], parts)
     for label in _LABELS:
-        used = rows[label].cat.categories[np.unique(rows[label].cat.codes.to_numpy())]
-        rows[label] = rows[label].cat.set_categories(sorted(used))
+        used = rows[label].cat.categories[pd.unique(rows[label].cat.codes.to_numpy())]
+        if sorted(used) != [*rows[label].cat.categories]:
+            rows[label] = rows[label].cat.set_categories(sorted(used))
 
     if identity == "name":
         rows["seed"] = rows["seed"].cat.set_categories(sorted(rows["seed"].cat.categories))
@@ -170,7 +172,7 @@ def _in_order(rows: pd.DataFrame, parts: Sequence[Part]) -> pd.DataFrame:
         return rows.assign(key=key)
     order = np.argsort(key, kind="stable")
     rows["key"] = key
-    return pd.DataFrame({name: rows.pop(name).array[order] for name in [*rows.columns]}, copy=False)
+    return pd.DataFrame({name: rows.pop(name).values.take(order) for name in [*rows]}, copy=False)
 
 
 def _without_unlogged(
@@ -206,9 +208,7 @@ def _without_unlogged(
         unlogged = ~later[::-1] & np.array([part.is_wide for part in parts])[rows["part"]]
     elif all(part.is_wide for part in parts):
         # Arms that share no seed, side by side.
-        unlogged = pd.Series(
-            among(["seed", "task"]).transform("sum").max() < np.inf, index=rows.index
-        )
+        unlogged = pd.Series(among(["seed", "task"]).transform("sum").max() < 2, index=rows.index)
         unlogged &= among(["seed", "task"]).transform("any")
     else:
         unlogged = ~filled & among([*_POINT, "game"]).transform("any")
@@ -225,11 +225,12 @@ def _averaged(rows: pd.DataFrame) -> pd.DataFrame:
     return mean_by(rows, _POINT).merge(first.drop_duplicates(_POINT).drop(columns="value"))
 
 
-def _is_irregular(rows: pd.DataFrame) -> bool:
+def _is_irregular(rows: pd.DataFrame, starts: NDArray[np.intp]) -> bool:
     """Whether each run has steps of its own, as logs of episodes do, and all go about as far."""
-    run, point = key_of(rows, [*RUN, "measure"]), key_of(rows, ["arm", "task", "measure", "step"])
-    last = np.append(run[1:] != run[:-1], True)
-    ends = rows[last]
+    ends = rows.iloc[np.append(starts[1:], len(rows)) - 1]
+    if rows["step"].nunique() < 1.5 * len(rows) / len(ends):
+        return False
+    point = key_of(rows, ["arm", "task", "measure", "step"])
     groups = ends.groupby(["arm", "task", "measure"], observed=True).ngroups
     # With shared steps, there are as many points as the arms' runs have on average.
     if len(pd.unique(point)) < 1.5 * len(rows) / len(ends) * groups or len(rows) < 5 * len(ends):

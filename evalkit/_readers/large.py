@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from evalkit._errors import InputError
 from evalkit._readers.delimited import first_bytes, is_gzip, split_rows
 from evalkit._readers.tables import (
     RawTable,
-    cells_of,
+    coded_texts,
     find_header,
     from_columns,
     from_rows,
@@ -21,7 +22,7 @@ from evalkit._readers.tables import (
 
 #: Smaller files are read cell by cell, which forgives more.
 LARGE_BYTES = 1 << 20
-_HEAD_BYTES = 1 << 18
+_HEAD_BYTES = 1 << 16
 #: What a column is read as when a later cell is not what the first ones were.
 _WIDER = {"int64": "float64", "float64": "text"}
 
@@ -60,11 +61,20 @@ def large_table(path: Path, expect: Collection[str]) -> RawTable | None:
     if not columns or not sample.columns:
         return None
     empty, header = np.ones((2, len(columns[0])), bool)
-    for name, cells in zip(names, columns, strict=True):
+    arrays = [column if isinstance(column, np.ndarray) else _cells(column) for column in columns]
+    for name, column, cells in zip(names, columns, arrays, strict=True):
         empty &= np.ma.getmaskarray(cells)
-        header &= cells.dtype == object and cells.data == name
-    table = from_columns(names, columns, np.arange(len(empty)) + line + 1, str(path))
+        header &= isinstance(column, pd.Categorical) and column == name
+    table = from_columns(names, arrays, np.arange(len(empty)) + line + 1, str(path))
+    texts = {id(cells): column for cells, column in zip(arrays, columns, strict=True)}
+    for name, cells in table.columns.items():
+        if cells.dtype == object:
+            table.codings[name] = cells, texts[id(cells)]
     return replace(table, separator=separator).take(~(empty | header))
+
+
+def _cells(texts: pd.Categorical) -> np.ma.MaskedArray:
+    return np.ma.MaskedArray(texts.categories.to_numpy().take(texts.codes), texts == "")
 
 
 def _kind(cells: tuple[str, ...]) -> str:
@@ -80,7 +90,8 @@ def _kind(cells: tuple[str, ...]) -> str:
     return "float64" if (all(plain) or len(distinct) > 20) and not is_long else "text"
 
 
-def _parsed(path: Path, separator: str, skip: int, kinds: list[str]) -> list[np.ma.MaskedArray]:
+def _parsed(path: Path, separator: str, skip: int, kinds: list[str]) -> list[Any]:
+    """A masked array for each column of numbers, and a Categorical for each of text."""
     import pyarrow as pa
     from pyarrow import csv
 
@@ -93,23 +104,23 @@ def _parsed(path: Path, separator: str, skip: int, kinds: list[str]) -> list[np.
         for batch in csv.open_csv(
             stream,
             csv.ReadOptions(skip_rows=skip, column_names=names, use_threads=False),
-            csv.ParseOptions(
-                delimiter=separator, ignore_empty_lines=False, newlines_in_values=True
-            ),
+            csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
             csv.ConvertOptions(column_types=types, null_values=[""]),
         ):
             refuse_too_many(cells := cells + batch.num_rows * batch.num_columns, path)
             for chunk, column in zip(chunks, batch.columns, strict=True):
-                if column.type != text:
-                    blank = column.is_null().to_numpy(zero_copy_only=False)
-                    chunk.append(np.ma.MaskedArray(column.fill_null(0).to_numpy(), blank))
-                    continue
-                words = [word.strip("\ufeff") for word in column.dictionary.to_pylist()]
-                if any("\n" in word for word in words):
-                    return []  # Rows and lines would no longer agree.
-                chunk.append(cells_of(words)[column.indices.to_numpy()])
-    columns = []
-    while chunks:
-        columns.append(np.ma.concatenate(chunks.pop(0)))
-        pa.default_memory_pool().release_unused()
+                chunk.append(column)
+    columns: list[Any] = []
+    while chunks and chunks[0]:
+        column = pa.chunked_array(chunks.pop(0))
+        if column.type == text:
+            column = column.combine_chunks()
+            words = [word.strip("\ufeff") for word in column.dictionary.to_pylist()]
+            if any("\n" in word for word in words):
+                return []  # Rows and lines would no longer agree.
+            columns.append(coded_texts(column.indices.to_numpy(), words))
+        elif column.null_count:
+            columns.append(np.ma.MaskedArray(column.fill_null(0).to_numpy(), column.is_null()))
+        else:
+            columns.append(np.ma.MaskedArray(column.to_numpy()))
     return columns

@@ -127,6 +127,8 @@ def _is_record(node: Record, wanted: Wanted, one_run: bool) -> bool:
     if arms := matching(wanted.arms, node):
         shapes = {np.shape(node[k]) if _is_flat(node[k]) else k for k in [*arms, *known]}
         return bool(set(known) - set(arms)) and len(shapes) == 1
+    if sum(map(_is_records, node.values())) == 1 and not all(map(_holds_more, node.values())):
+        return True  # Settings beside a history.
     is_step = [bool(re.fullmatch(r"(?i)(step[_ =]?)?\d+", key)) for key in node]
     return bool(known) or (one_run and not any(is_step) and all(map(_is_flat, node.values())))
 

@@ -117,9 +117,10 @@ def _from_file(found: Found, wanted: Wanted) -> Part:
         ):
             return part
     except InputError:
-        if name.stated or is_wanted or name.arm is None or not found.format:
+        if found.format and name.arm is not None and not is_wanted:
+            return Part(table=table, name=name, arms=[name.arm])  # Another arm's log.
+        if found.format or wanted.arms or name.labelled or name.seed is None:
             raise
-        return Part(table=table, name=name, arms=[name.arm])  # Another arm's log.
     # The table has its own arms, so the number in batch_1.csv is no seed.
     return from_table(table, wanted, Name(rest=f"{name.arm or name.rest}_{name.seed}"), known)
 

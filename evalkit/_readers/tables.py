@@ -4,7 +4,7 @@ import re
 import statistics
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cache, cached_property
 from typing import Any
@@ -36,6 +36,8 @@ class RawTable:
 
     #: Whether it was a DataFrame, which has only NaN for an empty cell.
     from_pandas: bool = False
+    #: What `coded` has found, with the cells that it is of.
+    codings: dict[str, tuple[Any, pd.Categorical]] = field(default_factory=dict, repr=False)
 
     def where(self, row: int | np.integer) -> str:
         return f"{self.source}:{self.lines[row]}" if self.lines[row] else self.source
@@ -45,7 +47,12 @@ class RawTable:
         if rows.dtype == bool and rows.all():
             return self
         columns = {name: cells[rows] for name, cells in self.columns.items()}
-        return replace(self, columns=columns, lines=self.lines[rows])
+        codings = {
+            name: (columns[name], _used(texts[rows]))
+            for name, (cells, texts) in self.codings.items()
+            if cells is self.columns.get(name)
+        }
+        return replace(self, columns=columns, lines=self.lines[rows], codings=codings)
 
     def adding(self, columns: Mapping[str, Any]) -> "RawTable":
         added = {name: np.ma.asarray(cells) for name, cells in columns.items()}
@@ -81,27 +88,15 @@ class RawTable:
 
     def coded(self, column: str) -> pd.Categorical:
         """The cells as text, with each distinct one stored once; "" where blank."""
-        if column not in self._coded:
-            cells = self.columns[column].data
+        cells = self.columns[column]
+        if self.codings.get(column, [None])[0] is not cells:
             try:
-                codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+                codes, distinct = pd.factorize(cells.data, use_na_sentinel=False)
             except TypeError:  # Lists and objects cannot be hashed.
-                codes, distinct = pd.factorize(np.array([*map(str, cells)], dtype=object))
-            texts = [_clean(str(cell)) for cell in distinct]
-            if (blank := self.blank(column)).any():
-                codes[blank] = len(texts)
-                codes, used = pd.factorize(codes)
-                texts = [*np.array([*texts, ""], dtype=object)[used]]
-            merged, names = pd.factorize(np.array(texts, dtype=object))
-            self._coded[column] = pd.Categorical.from_codes(
-                merged.astype(np.min_scalar_type(-len(names) - 1))[codes],
-                pd.Index(names, dtype=object),
-            )
-        return self._coded[column]
-
-    @cached_property
-    def _coded(self) -> dict[str, pd.Categorical]:
-        return {}
+                codes, distinct = pd.factorize(np.array([*map(str, cells.data)], dtype=object))
+            codes[self.blank(column)] = len(distinct)
+            self.codings[column] = cells, coded_texts(codes, [*distinct, ""])
+        return self.codings[column][1]
 
     def texts(self, column: str) -> NDArray[np.object_]:
         """The cells as text; "" where blank."""
@@ -212,6 +207,18 @@ class RawTable:
             f'{self.where(row)}: the column "{column}" {found}, where {wanted} belongs. '
             "Correct the cell, or remove the row if it is not data."
         )
+
+
+def coded_texts(codes: NDArray[Any], cells: Sequence[Any]) -> pd.Categorical:
+    """The text of `cells[code]` for each code."""
+    merged, names = pd.factorize(np.array([_clean(str(cell)) for cell in cells], dtype=object))
+    small = merged.astype(np.min_scalar_type(-len(names) - 1))
+    return _used(pd.Categorical.from_codes(small[codes], pd.Index(names, dtype=object)))
+
+
+def _used(texts: pd.Categorical) -> pd.Categorical:
+    counts = np.bincount(texts.codes, minlength=len(texts.categories))
+    return texts if counts.all() else texts.set_categories(texts.categories[counts > 0])
 
 
 def from_frame(frame: pd.DataFrame, source: str) -> RawTable:

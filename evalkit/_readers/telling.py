@@ -8,7 +8,6 @@ import pandas as pd
 
 from evalkit._display.printing import listed
 from evalkit._readers.assigning import IN
-from evalkit._readers.doubts import key_of
 from evalkit._readers.layouts import Part
 from evalkit._readers.names import without_numbers
 from evalkit._readers.results import RUN
@@ -17,11 +16,9 @@ from evalkit._text import Message, message
 
 
 def what_was_read(
-    rows: pd.DataFrame, parts: Sequence[Part], identity: str, unit: str | None
+    rows: pd.DataFrame, starts: np.ndarray, parts: Sequence[Part], identity: str, unit: str | None
 ) -> Message:
-    """`rows` are sorted by run and measure."""
-    curve = key_of(rows, [*RUN, "measure"])
-    starts = np.flatnonzero(np.append(True, curve[1:] != curve[:-1]))
+    """`starts` has the first row of each curve."""
     runs = rows.iloc[starts].drop_duplicates(RUN)
     counts = {
         "arms": [runs["arm"].nunique()],

@@ -84,7 +84,7 @@ def test_a_task_or_a_setting_named_max_is_not_a_summary():
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
-        ("77,1.0,", r'csv:8: seed 77 of "old" has no pair in "new"'),
+        ("77,1.0,", r'csv:8: seed 77 of "new" is blank.*--drop-unpaired'),
         ("11,1.0,2.0", r"csv:8: seed 11 .* duplicate.*csv:2"),
         ("77,1.0,NaN", r'csv:8: seed 77 of "new" is NaN'),
         ("77,inf,1", r'csv:8: seed 77 of "old" is infinite'),
@@ -100,7 +100,10 @@ def test_faulty_rows_are_named(extra, words):
 def test_faulty_rows_are_handled_when_asked():
     dropped = run(save(CSV + "77,1.0,"), drop_unpaired=True)
     assert dropped["H1"].n == 6 and "77" in notes(dropped)
-    unpaired = run("results.csv", test="welch-t")["H1"]
+    longer = pd.concat([LONG, pd.DataFrame({"seed": [77], "arm": "old", "value": 1.0})])
+    with pytest.raises(InputError, match='seed 77 of "old" has no pair in "new"'):
+        run(longer)
+    unpaired = run(longer, test="welch-t")["H1"]
     peer = stats.ttest_ind(WIDE["new"], [*WIDE["old"], 1.0], equal_var=False)
     assert (unpaired.n, unpaired.n_control, unpaired.p) == (6, 7, pytest.approx(peer.pvalue))
     assert run(save(CSV + "77,1.0,NaN"), worst=-5)["H1"].estimate == pytest.approx(0)
