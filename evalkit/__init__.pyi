@@ -22,6 +22,7 @@ from ._analysis.study import analyze as analyze
 from ._analysis.study import explore as explore
 from ._api.amend import amend as amend
 from ._api.arena import arena as arena
+from ._api.benchmark import benchmark as benchmark
 from ._api.combine import combine as combine
 from ._api.compare import compare as compare
 from ._api.demo import demo as demo
@@ -42,6 +43,7 @@ from ._compiled_random import derive_key as derive_key
 from ._errors import EvalkitError as EvalkitError
 from ._errors import GuardError as GuardError
 from ._errors import InputError as InputError
+from ._findings.benchmark import Benchmark as Benchmark
 from ._findings.findings import Findings as Findings
 from ._findings.records import Finding as Finding
 from ._games.adapters.offering import pettingzoo_env as pettingzoo_env
@@ -60,6 +62,7 @@ from ._games.tree import Tree as Tree
 from ._games.tree import TreeGame as TreeGame
 from ._guard.acknowledge import acknowledge as acknowledge
 from ._guard.check import check as check
+from ._guard.extension import extend as extend
 from ._guard.register import abandon as abandon
 from ._guard.register import register as register
 from ._guard.register import timestamp as timestamp
@@ -73,6 +76,13 @@ from ._moves.decisions import Decisions as Decisions
 from ._moves.measure import MoveMeasure as MoveMeasure
 from ._readers.formats import Log as Log
 from ._readers.formats import LogFormat as LogFormat
+from ._report.benchmark.plots import plot_aggregates as plot_aggregates
+from ._report.benchmark.plots import plot_improvement as plot_improvement
+from ._report.benchmark.plots import plot_profiles as plot_profiles
+from ._report.benchmark.plots import plot_ranks as plot_ranks
+from ._report.benchmark.plots import plot_reliability as plot_reliability
+from ._report.benchmark.plots import plot_sample_efficiency as plot_sample_efficiency
+from ._report.benchmark.plots import plot_task_curves as plot_task_curves
 from ._report.figures import figures as figures
 from ._report.write import report as report
 from ._runner.cluster import ingest as ingest

@@ -56,6 +56,7 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
         git_commit=git.get("commit"),
         git_dirty=git.get("dirty"),
+        primary=study.frozen.design.primary,
         scope=plan.scope,
         notes=plan.notes,
         deviations=tuple(_deviations(study)),

@@ -43,6 +43,8 @@ def describe(name: str, metric: Metric, lock: Lock) -> records.Metric:
         label=metric.label,
         opponent=series.opponent if series else None,
         phase=series.settings.get("phase") if series else None,
+        scale=metric.references or ("references" if references else None),
+        references={} if metric.references else references,
     )
 
 

@@ -207,11 +207,12 @@ def _findings(audited: Audit, *, registered: bool, explorations: list[Explored])
         lacking = exploration.hypotheses.keys() - {finding.id for finding in tested}
         notes += [message("moves.untested", id=id) for id in sorted(lacking)]
         metrics |= exploration.metrics
-    untested = metrics.keys() - {finding.metric for finding in findings}
-    notes += standing.against_random(results, (metrics[key] for key in untested), plan.arms)
     is_confirmatory = any(finding.status == "confirmatory" for finding in findings)
     labels = {name: arm.label for name, arm in plan.arms.items()}
     described = {key: describe(key, metric, study.lock) for key, metric in metrics.items()}
+    for key in metrics.keys() - {finding.metric for finding in findings}:
+        cautions = standing.against_random(results, [metrics[key]], plan.arms)
+        described[key] = replace(described[key], cautions=tuple(cautions))
     if is_confirmatory:
         notes += standing.keep_registered_wording(study, labels, described)
     notes += ingested(study)

@@ -1,19 +1,17 @@
 """Statistics on the user's own results, with no plan: always exploratory."""
 
-import inspect
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from evalkit._api.scoring import GivenReferences, Scoring, score
+from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
 from evalkit._errors import InputError
 from evalkit._findings.findings import Findings
 from evalkit._findings.scores import Question, answer, summarise_arms
-from evalkit._guard.seeds import record_seen
 from evalkit._readers.options import Reading
 from evalkit._readers.results import RUN, Runs, describe_run, place_of
 from evalkit._readers.sources import Source, read_results
@@ -93,8 +91,9 @@ def compare(
     chosen_on
         For the summary ``"best"``: the measure that chooses the checkpoint.
     references
-        Each task's low and high score, a file of them, or ``"minmax"`` for the lowest and highest
-        in the data. Scores are scaled from 0 to 1.
+        Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
+        of its 57 games, or ``"minmax"`` for the lowest and highest in the data. Scores are
+        scaled from 0 to 1.
     drop_unpaired
         Leave out the seeds that some arm lacks.
     worst
@@ -121,7 +120,7 @@ def compare(
     >>> found["H1"].estimate, found["H1"].verdict
     (4.0, 'supported')
     """
-    command = _command(dict(locals()))
+    command = command_line(compare, dict(locals()))
     options = Reading(**reading)
     measure = options.measure
     treatments = [treatment] if isinstance(treatment, str) else list(treatment)
@@ -174,13 +173,7 @@ def compare(
         for number, arm in enumerate(treatments, start=1)
     ]
     found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
-    if results.real_seeds:
-        seen = sorted(results.rows["seed"].unique().tolist())
-        record_seen(
-            Path(workspace),
-            seen,
-            ", ".join(Path(path).name for path in results.paths) or "a DataFrame",
-        )
+    record_seeds(results, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     return Findings(
         status="exploratory",
@@ -197,24 +190,6 @@ def compare(
         source=results.source,
         command=command,
     )
-
-
-def _command(arguments: dict[str, Any]) -> tuple[str, ...]:
-    """The command line for these arguments; empty if some of them exist only in memory."""
-    source, reading = arguments.pop("source"), Reading(**arguments.pop("reading"))
-    paths = source if isinstance(source, list | tuple) else [source]
-    in_memory = not all(isinstance(path, str | os.PathLike) for path in paths)
-    if in_memory or isinstance(arguments["references"], Mapping):
-        return ()
-    words = ["evalkit", "compare", *map(os.fspath, paths)]
-    defaults = inspect.signature(compare).parameters
-    for name, value in arguments.items():
-        if name == "bounds" and value is not None:
-            words += ["--bounds", *map(str, value)]
-        elif name != "workspace" and value != defaults[name].default:
-            for item in value if isinstance(value, list | tuple) else [value]:
-                words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
-    return (*words, *reading.flags())
 
 
 def _suitable_test(results: Runs, asked: str | None, notes: list[Message]) -> str:

@@ -1,9 +1,11 @@
 """The user's own results, scored as a plan would score them."""
 
+import inspect
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,6 +14,8 @@ from evalkit._errors import InputError
 from evalkit._findings.records import Metric
 from evalkit._findings.scores import DifferentGrids, normalise, score_runs
 from evalkit._findings.scoring import minmax, settled
+from evalkit._guard.seeds import record_seen
+from evalkit._readers.atari import atari_references
 from evalkit._readers.grids import on_one_grid
 from evalkit._readers.options import Reading
 from evalkit._readers.references import read_references
@@ -21,9 +25,11 @@ from evalkit._stats.claims import Better, Summary
 from evalkit._stats.scale import References, Scale
 from evalkit._text import Message, message
 
-#: By task, a file of them, or "minmax".
+#: By task, a file of them, "atari" or "minmax".
 GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
 
+#: The references that have a name, and the note on each.
+_NAMED = {"minmax": "stats.minmax", "atari": "report.methods_scale_atari"}
 _SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
 
 
@@ -64,9 +70,9 @@ def score(runs: Runs, reading: Reading, scoring: Scoring) -> ScoredRuns:
         better=scoring.better, summary=metric.summary, references=references, bounds=scoring.bounds
     )
     if scoring.references is not None:
-        notes.append(
-            message("stats.minmax" if scoring.references == "minmax" else "stats.normalised")
-        )
+        kind = next((name for name in _NAMED if scoring.references == name), "references")
+        metric = replace(metric, scale=kind, references=references)
+        notes.append(message(_NAMED.get(kind, "stats.normalised")))
         notes += [message("stats.reversed")] * scale.is_reversed
     metric = replace(metric, better=scale.of_curve)
     scores = _summarised(runs, curves, metric)
@@ -82,7 +88,7 @@ def score(runs: Runs, reading: Reading, scoring: Scoring) -> ScoredRuns:
             f"{place_of(_rows_of(runs, run).iloc[-1])}: the score of {describe_run(run)} is "
             f"outside the bounds, {scale.bounds}. They must hold every possible score."
         )
-    if runs.step_unit and (checkpoints := curves["step"].nunique()) > 1:
+    if runs.step_unit and (checkpoints := curves.groupby("task")["step"].nunique().max()) > 1:
         notes.append(message("stats.summarised", summary=metric.summary, count=checkpoints))
     return ScoredRuns(
         metric=metric,
@@ -91,6 +97,37 @@ def score(runs: Runs, reading: Reading, scoring: Scoring) -> ScoredRuns:
         curves=curves if runs.step_unit else curves.iloc[:0],
         notes=tuple(notes),
     )
+
+
+def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[str, ...]:
+    """The command line for these arguments; empty if some of them exist only in memory."""
+    source, reading = arguments.pop("source"), Reading(**arguments.pop("reading"))
+    paths = source if isinstance(source, list | tuple) else [source]
+    in_memory = not all(isinstance(path, str | os.PathLike) for path in paths)
+    if in_memory or isinstance(arguments["references"], Mapping):
+        return ()
+    words = ["evalkit", call.__name__, *map(os.fspath, paths)]
+    defaults = inspect.signature(call).parameters
+    for name, value in arguments.items():
+        if name == "bounds" and value is not None:
+            words += ["--bounds", *map(str, value)]
+        elif name == "arms" and value:
+            words += [
+                w for arm in ([value] if isinstance(value, str) else value) for w in ("--arm", arm)
+            ]
+        elif name == "labels" and value:
+            words += [w for arm, text in value.items() for w in ("--label", f"{arm}={text}")]
+        elif name != "workspace" and value != defaults[name].default:
+            for item in value if isinstance(value, list | tuple) else [value]:
+                words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
+    return (*words, *reading.flags())
+
+
+def record_seeds(runs: Runs, workspace: Path) -> None:
+    """In a workspace, as seen: no later study may take them for fresh ones."""
+    if runs.real_seeds:
+        names = ", ".join(Path(path).name for path in runs.paths) or "a DataFrame"
+        record_seen(workspace, sorted(runs.rows["seed"].unique().tolist()), names)
 
 
 def _metric(runs: Runs, reading: Reading, scoring: Scoring) -> Metric:
@@ -123,6 +160,8 @@ def _references(
         )
     if given is None:
         return {}
+    if given == "atari":
+        return atari_references(curves["task"].unique())
     known = given if isinstance(given, Mapping) else read_references(Path(given))
     tasks = set(curves["task"].unique())
     return {task: ends for task, ends in known.items() if task in tasks} or known

@@ -41,8 +41,8 @@ claim_options = together(
     ),
     click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
 )
-scoring_options = together(
-    click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
+#: How a run becomes one number.
+run_options = together(
     click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
     click.option("--k", type=int, help='How many checkpoints "last" averages.'),
     click.option("--step", type=int, help='The checkpoint for "at".'),
@@ -50,11 +50,15 @@ scoring_options = together(
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
     click.option(
         "--references",
-        metavar="FILE|minmax",
-        help="A table of task, low and high scores, or those in the data.",
+        metavar="FILE|atari|minmax",
+        help="A table of task, low and high scores; Atari's random and human ones; or the data's.",
     ),
-    click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
     click.option("--worst", type=float, help="What a run with no finite score counts as."),
+)
+scoring_options = together(
+    click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
+    run_options,
+    click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
 )
 #: The fields of `Reading`.
 reading_options = together(

@@ -15,9 +15,11 @@ _COMMANDS = """
     ↓downarrow ↔leftrightarrow ⇒Rightarrow ⇔Leftrightarrow ≪ll ≫gg ∗ast ⋅cdot ∘circ ℓell ′prime ⊤top
     ⊥bot ⊕oplus ⊗otimes ♠spadesuit ♥heartsuit ♦diamondsuit ♣clubsuit
 """
+#: Each sign's command in LaTeX's mathematics.
+SIGNS = {word[0]: word[1:] for word in _COMMANDS.split()}
 #: What pdfLaTeX knows only as mathematics. Greek letters that look Latin have no command.
 _MATHEMATICS = {
-    **{word[0]: "\\" + word[1:] for word in _COMMANDS.split()},
+    **{sign: "\\" + command for sign, command in SIGNS.items()},
     **{
         greek: rf"\mathrm{{{latin}}}"
         for greek, latin in zip("ΑΒΕΖΗΙΚΜΝΟΡΤΧο", "ABEZHIKMNOPTXo", strict=True)

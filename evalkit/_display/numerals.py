@@ -43,8 +43,16 @@ def format_for(
     return write
 
 
-def given(value: float) -> str:
+def hundredths(values: Iterable[float], *, signed: bool = False, sign: str = "") -> Format:
+    """`format_for` for shares and their differences: ``49.1%``, or ``+2.5`` percentage points."""
+    write = format_for([100 * value for value in values], signed=signed)
+    return lambda share: write(100 * share) + sign * math.isfinite(share)
+
+
+def given(value: float, *, share: bool = False) -> str:
     """A number that the author chose, such as a margin, as they would write it."""
+    if share:
+        return given(100 * value) + "%"
     return f"{value:,.10g}".replace("-", "−", value < 0)
 
 

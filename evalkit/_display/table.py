@@ -1,6 +1,6 @@
 """The one table, and how it is set in a terminal, a notebook, Markdown and LaTeX."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, Self
@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, Self
 from rich.cells import cell_len
 
 from evalkit._display.escaping import latex_text, markdown_text, printable, spreadsheet_cell
-from evalkit._text import Message
+from evalkit._display.mathematics import Label
+from evalkit._text import Message, message
 from evalkit._text.phrases import say
 
 if TYPE_CHECKING:
@@ -16,10 +17,23 @@ if TYPE_CHECKING:
 
 Cell = Message | str | int
 
-#: More rows than this do not fit on a printed page.
-_LONG = 45
+#: Lines that fit on a printed page beside a caption, and rows that do so in small type.
+_LONG, _FULL_PAGE = 40, 58
+#: Characters that fit across a longtable, which cannot be shrunk.
+_LONGTABLE_WIDTH = 72
 #: Characters that fit across a printed page or a report.
 PAGE_WIDTH = 110
+
+
+class Bold(Message):
+    """A cell that stands out. A terminal gives it a star."""
+
+    @classmethod
+    def of(cls, words: Cell) -> Self:
+        return cls("", {"words": words})
+
+    def text(self, language: str = "en") -> str:
+        return say(self.values["words"], language)
 
 
 @dataclass(frozen=True)
@@ -69,43 +83,64 @@ class Table:
 
         def row(cells: Sequence[str], tag: str) -> str:
             pairs = zip(cells, sides, strict=True)
-            return f"<tr>{''.join(f'<{tag} {s}>{escape(c)}</{tag}>' for c, s in pairs)}</tr>"
+            return f"<tr>{''.join(f'<{tag} {s}>{cell}</{tag}>' for cell, s in pairs)}</tr>"
 
-        head, *body = self._words()
+        head, *body = self._words("en", escape, "<b>{}</b>")
         rows = "".join(row(cells, "td") for cells in body)
         return f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
 
     def markdown(self, language: str) -> str:
-        head, *body = (map(markdown_text, row) for row in self._words(language))
+        head, *body = self._words(language, markdown_text, "**{}**", formulas=True)
         rule = [":--" if side == "l" else "--:" for side in self.align]
         table = "".join(f"| {' | '.join(cells)} |\n" for cells in (head, rule, *body))
         return f"{markdown_text(say(self.caption, language))}\n\n{table}"
 
     def latex(self, language: str, label: str) -> str:
-        """For booktabs, and for longtable where there are many rows."""
+        """For booktabs. Floats are shrunk to the line; only what fits no page is a longtable."""
         caption = rf"\caption{{{latex_text(say(self.caption, language))}}}\label{{tab:{label}}}"
-        bands = self.bands(language)
-        is_long = len(self.rows) * len(bands) > _LONG
-        lines = [rf"% \usepackage{{booktabs,{'longtable' if is_long else 'graphicx'}}}"]
-        lines += [] if is_long else [r"\begin{table}", r"\centering", caption]
+        is_long = len(self.rows) > _FULL_PAGE
+        bands = self.bands(language, _LONGTABLE_WIDTH if is_long else PAGE_WIDTH)
+        together = not is_long and (len(self.rows) + 3) * len(bands) <= _LONG
+        again = rf"\caption[]{{{latex_text(say(message('report.continued'), language))}}}"
+        lines = []
         for number, band in enumerate(bands):
-            top, *body = (" & ".join(map(latex_text, r)) + r" \\" for r in band._words(language))
+            words = band._words(language, latex_text, r"\textbf{{{}}}", formulas=True)
+            top, *body = (" & ".join(row) + r" \\" for row in words)
             head, body = [r"\toprule", top, r"\midrule"], [*body, r"\bottomrule"]
+            same_number = [r"\addtocounter{table}{-1}"] if number else []
             if is_long:
-                lines += [rf"\begin{{longtable}}{{{band.align}}}"]
-                lines += [] if number else [caption + r" \\"]
-                lines += [*head, r"\endfirsthead", *head, r"\endhead", *body, r"\end{longtable}"]
+                lines += [*same_number, r"{\footnotesize", rf"\begin{{longtable}}{{{band.align}}}"]
+                lines += [(again if number else caption) + r" \\", *head, r"\endfirsthead"]
+                lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
+                continue
+            if together and number:
+                lines[-1] = r"\par\medskip"
             else:
-                lines += [r"\par\medskip"] if number else []
-                lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-                lines += [rf"\begin{{tabular}}{{{band.align}}}", *head, *body, r"\end{tabular}}"]
-        return "\n".join(lines if is_long else [*lines, r"\end{table}"]) + "\n"
+                lines += [r"\begin{table}", r"\centering", *same_number]
+                lines += [again if number else caption]
+                lines += [r"\scriptsize"] if len(self.rows) + 3 > _LONG else []
+            lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+            lines += [rf"\begin{{tabular}}{{{band.align}}}", *head, *body, r"\end{tabular}}"]
+            lines += [r"\end{table}"]
+        packages = ["booktabs", "longtable" if is_long else "graphicx"]
+        if any(r"\mathbb" in line or r"\text{" in line for line in lines):
+            packages += ["amsmath", "amssymb"]
+        return "\n".join([rf"% \usepackage{{{','.join(packages)}}}", *lines]) + "\n"
 
-    def _words(self, language: str = "en") -> list[list[str]]:
-        return [
-            [printable(say(cell, language)).replace("\n", " ") for cell in row]
-            for row in (self.head, *self.rows)
-        ]
+    def _words(
+        self,
+        language: str = "en",
+        escaped: Callable[[str], str] = str,
+        bold: str = "*{}",
+        formulas: bool = False,
+    ) -> list[list[str]]:
+        def write(cell: Cell) -> str:
+            if formulas and isinstance(cell, Label):
+                return cell.source(language, escaped)
+            text = escaped(printable(say(cell, language)).replace("\n", " "))
+            return bold.format(text) if isinstance(cell, Bold) else text
+
+        return [list(map(write, row)) for row in (self.head, *self.rows)]
 
     def _only(self, columns: Sequence[int]) -> Self:
         head, *rows = ([row[at] for at in columns] for row in (self.head, *self.rows))

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import pandas as pd
@@ -149,6 +150,12 @@ class Metric:
     opponent: str | None = None
     #: Of a move-level measure: "all", "early", "mid", "final", "gain" or "drift".
     phase: str | None = None
+    #: What its scores are normalised by: "references", "minmax" or "atari".
+    scale: str | None = None
+    #: By task, the logged scores that count as 0 and as 1, where `Findings.curves` is scaled too.
+    references: Mapping[str, tuple[float, float]] = field(default_factory=dict, repr=False)
+    #: To stand under its results, where no finding on it carries them.
+    cautions: tuple[Message, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -299,6 +306,8 @@ class StudyRecord:
     versions: Mapping[str, str]
     git_commit: str | None = None
     git_dirty: bool | None = None
+    #: The hypothesis that answers the title.
+    primary: str | None = None
     scope: Text | None = None
     notes: Text | None = None
     #: Amendments, retried and diverged runs, early stopping; empty if all went to plan.
@@ -323,3 +332,8 @@ class Scored:
     scores: pd.DataFrame
     curves: pd.DataFrame
     step_unit: str = "steps"
+
+    @cached_property
+    def has_checkpoints(self) -> bool:
+        """Whether anything was measured at more than one step."""
+        return not self.curves.empty and self.curves["step"].min() < self.curves["step"].max()

@@ -98,6 +98,8 @@ class Scoreboard:
 
     def ranked(self, aggregate: str = "iqm") -> list[str]:
         """The arms, best first."""
+        if not self.tasks:
+            return self.arms
         rows = self.aggregates[self.aggregates["aggregate"] == aggregate]
         sign = -1 if aggregate == "optimality-gap" else self.sign
         return rows["arm"].iloc[np.argsort(-sign * rows["estimate"], kind="stable")].tolist()
@@ -173,6 +175,17 @@ class Scoreboard:
                 rows.append((task, arm, len(values), *mean_interval(values, self.how.alpha), best))
         return pd.DataFrame(rows, columns=["task", "arm", "n", "mean", "low", "high", "best"])
 
+    @property
+    def unscaled(self) -> pd.DataFrame | None:
+        """`by_task` in the units that were logged, if the scores are scaled."""
+        table, references = self.by_task, self.scored.metrics[self.metric].references
+        if not (references and wording.is_scaled(self.scored, self.metric)):
+            return None
+        zero, one = np.array([references[task] for task in table["task"]]).T
+        mean = zero + table["mean"] * (one - zero)
+        half = (table["high"] - table["mean"]) * np.abs(one - zero)
+        return table.assign(mean=mean, low=mean - half, high=mean + half)
+
     @cached_property
     def curves(self) -> dict[str, dict[str, Curves]]:
         """By arm, then by task. Empty if no run was measured twice."""
@@ -209,8 +222,14 @@ class Scoreboard:
                 latest = np.searchsorted(curve.steps, steps, side="right") - 1
                 cube[np.searchsorted(seeds, curve.seeds), task] = curve.values[:, latest]
             (estimate, low, high), method = suite.iqm_curve(cube, self.how)
-            ends = {"low": low, "high": high, "confidence_level": 1 - self.how.alpha}
-            bands[arm] = Band(x=steps, estimate=estimate, method=method, **ends)
+            bands[arm] = Band(
+                x=steps,
+                estimate=estimate,
+                low=low,
+                high=high,
+                confidence_level=1 - self.how.alpha,
+                method=method,
+            )
         return bands
 
     @property

@@ -17,7 +17,10 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
     head = [x if x in ("n", "p") else message(f"report.head_{x}", level=level) for x in names]
     head += [message("report.head_verdict")]
     return Table(
-        caption=message(f"report.table_{chosen[0].status}"),
+        caption=phrases.sentences(
+            message(f"report.table_{chosen[0].status}", intervals=wording.intervals(chosen)),
+            wording.adjustment(chosen),
+        ),
         head=head,
         rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
         align="lllrrrrrl",
@@ -36,7 +39,7 @@ def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
 
 
 def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
-    write = wording.effect_format(finding)
+    write = wording.effect_format(finding, wording.compares_shares(findings, finding))
     interval = numerals.span(finding.interval, write)
     if with_level:
         interval = message("report.aside", text=interval, aside=numerals.level(finding.alpha))
@@ -46,7 +49,7 @@ def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
         wording.comparison(findings, finding),
         wording.quantity(findings, finding),
         f"{finding.n:,} + {finding.n_control:,}" if unequal else f"{finding.n:,}",
-        write(finding.estimate),
+        wording.in_points(findings, finding, write(finding.estimate)),
         interval,
         numerals.p_value(finding.p, finding.alpha),
         numerals.p_value(finding.p_adjusted, finding.alpha),

@@ -5,31 +5,53 @@ Everything here is a `Message`, so a sentence is put together once and read in e
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from evalkit._display import numerals
+from evalkit._display.mathematics import label
 from evalkit._findings.records import Finding, Scored
-from evalkit._text import Message, message
+from evalkit._text import Message, catalogue, message
 from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
+
+#: The values of a message that name an arm.
+_ARMS = {"arm", "player", "a", "b", "rated", "other", "group"}
 
 
 def arm(findings: Scored, name: str) -> Message:
-    return authored(findings.labels.get(name, name))
+    return label(findings.labels[name]) if name in findings.labels else authored(name)
+
+
+def relabelled(findings: Scored, words: Any) -> Any:
+    """A message that was put together without the labels, with them for its arms' names."""
+    if isinstance(words, list):
+        return [relabelled(findings, part) for part in words]
+    if not isinstance(words, Message) or not findings.labels:
+        return words
+    values = {
+        key: arm(findings, value)
+        if isinstance(value, str) and (key in _ARMS or words.code == "report.quoted")
+        else relabelled(findings, value)
+        for key, value in words.values.items()
+    }
+    return replace(words, values=values)
 
 
 def quoted_arm(findings: Scored, name: str) -> Message:
     return message("report.quoted", text=arm(findings, name))
 
 
-def measure(findings: Scored, metric: str) -> Message:
+def measure(findings: Scored, metric: str, *, with_phase: bool = True) -> Message:
     """What is measured at a checkpoint: ``win rate against “random”``."""
     about = findings.metrics[metric]
     # The rows of a built-in measure carry its settings: win_rate(games=200, opponent=random).
     bare = about.measure.partition("(")[0]
     built_in = about.opponent is not None or known(f"measure_{bare}")
     words = term("measure", bare if built_in else about.measure)
-    if about.phase not in (None, "all"):
+    if about.references:
+        words = message(f"report.scaled_{about.scale}", measure=words)
+    if with_phase and about.phase not in (None, "all"):
         words = term("phase", str(about.phase), measure=words)
     if about.opponent is None:
         return words
@@ -45,11 +67,13 @@ def metric(findings: Scored, name: str) -> Message:
 
 def _metric(findings: Scored, name: str) -> Message:
     about = findings.metrics[name]
+    if about.scale and (not about.references or (about.label and is_scaled(findings, name))):
+        # Nothing else says so: the label is the author's, or the curves are not scaled.
+        unscaled = replace(findings, metrics={name: replace(about, scale=None, references={})})
+        return message(f"report.scaled_{about.scale}", measure=_metric(unscaled, name))
     if about.label:
-        return authored(about.label)
-    rows = findings.curves
-    trained = len(rows) and rows["step"].min() < rows["step"].max()
-    if about.summary == "final" and not trained:
+        return label(about.label)
+    if about.summary == "final" and not findings.has_checkpoints:
         return measure(findings, name)
     if not known(f"summary_{about.summary.replace('-', '_')}"):
         return authored(name)
@@ -77,6 +101,40 @@ def titled(findings: Scored, name: str) -> Message:
     return with_units(metric(findings, name), _scale(findings, name)[0])
 
 
+def curve_title(findings: Scored, name: str) -> Message:
+    """What a metric's curves measure, with its units."""
+    return with_units(measure(findings, name), findings.metrics[name].units)
+
+
+def step_title(findings: Scored) -> Message:
+    return message("report.axis_steps", unit=term("units", findings.step_unit))
+
+
+def effect_units(findings: Scored, finding: Finding) -> str:
+    """For the axis of a finding's estimate."""
+    return (
+        "points of a percentage" if compares_shares(findings, finding) else units(findings, finding)
+    )
+
+
+def is_scaled(findings: Scored, name: str) -> bool:
+    """Whether a metric's scores are normalised. Steps to a threshold stay steps."""
+    return findings.metrics[name].scale is not None and findings.metrics[name].summary != "steps-to"
+
+
+def has_shares(findings: Scored, name: str) -> bool:
+    """Whether a metric's curves are of shares, such as a win rate."""
+    return findings.metrics[name].units.startswith("share of")
+
+
+def is_share(findings: Scored, name: str) -> bool:
+    return has_shares(findings, name) and findings.metrics[name].summary != "steps-to"
+
+
+def compares_shares(findings: Scored, finding: Finding) -> bool:
+    return "improvement" in finding.aggregate or is_share(findings, finding.metric)
+
+
 def better(findings: Scored, name: str) -> str | None:
     """Whether "higher" or "lower" scores on a metric are better, if that is known."""
     return _scale(findings, name)[1]
@@ -94,7 +152,9 @@ def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
 
 def comparison(findings: Scored, finding: Finding) -> Message:
     """``scaled − terminal``, or ``agent − 0.5``."""
-    other: Message | str = numerals.given(finding.value or 0)
+    other: Message | str = numerals.given(
+        finding.value or 0, share=is_share(findings, finding.metric)
+    )
     if finding.control is not None:
         other = arm(findings, finding.control)
     elif (finding.value or 0) < 0:
@@ -102,48 +162,101 @@ def comparison(findings: Scored, finding: Finding) -> Message:
     return message("report.minus", treatment=arm(findings, finding.treatment), control=other)
 
 
-def effect_format(finding: Finding) -> numerals.Format:
-    return numerals.format_for([finding.estimate, *finding.interval], signed=True)
+def score_format(
+    findings: Scored, name: str, values: Iterable[float], extra: int = 1
+) -> numerals.Format:
+    """For some scores on a metric. Shares are written as percentages."""
+    if is_share(findings, name):
+        return numerals.hundredths(values, sign="%")
+    return numerals.format_for(values, extra=extra)
+
+
+def effect_format(finding: Finding, of_shares: bool = False) -> numerals.Format:
+    """A difference of shares is in percentage points."""
+    make = numerals.hundredths if of_shares else numerals.format_for
+    return make([finding.estimate, *finding.interval], signed=True)
+
+
+def in_points(findings: Scored, finding: Finding, number: Message | str) -> Message | str:
+    """A difference as a table has it, with "pp" if it is one of shares."""
+    return _amount(number, "pp" * compares_shares(findings, finding))
 
 
 def question(findings: Scored, finding: Finding) -> Message:
     """The hypothesis: the author's statement of it, or ours."""
     if finding.statement:
         return authored(finding.statement)
-    return message(f"report.asks_{_key(finding.direction)}", **_parts(findings, finding))
+    return _fitting(findings, finding, f"asks_{_key(finding.direction)}")
+
+
+def stated(finding: Finding) -> Message:
+    """The verdict on the author's own statement."""
+    return message(f"report.stated_{finding.verdict}", statement=authored(finding.statement or ""))
 
 
 def answer(findings: Scored, finding: Finding) -> Message:
-    """The verdict in one plain sentence, with the effect and its interval."""
-    write, (low, high) = effect_format(finding), finding.interval
-    parts, unit = _parts(findings, finding), units(findings, finding)
-    claim = f"report.claim_{_claim(finding)}"
+    """The verdict in one plain sentence, with each side's value, the effect and its interval."""
+    of_shares = compares_shares(findings, finding)
+    write = effect_format(finding, of_shares)
+
+    def effect(estimate: float, low: float, high: float) -> dict[str, Any]:
+        unit = "percentage points" if of_shares else units(findings, finding)
+        return {
+            "effect": _amount(write(estimate), unit),
+            "interval": interval(low, high, finding.alpha, write),
+        }
+
+    claim = _fitting(findings, finding, f"claim_{_claim(finding)}")
     if finding.obstacle:
-        claim = f"stats.claim_{_key(finding.obstacle)}"
-    sentence = message(
-        f"report.answer_{finding.status}",
-        claim=message(claim, **parts),
-        effect=_amount(write(finding.estimate), unit),
-        interval=_interval(low, high, finding.alpha, write),
+        claim = message(f"stats.claim_{_key(finding.obstacle)}", **_parts(findings, finding))
+    kind, sides = _sides(findings, finding)
+    numbers = message(
+        f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)
     )
-    as_worst = None
-    if finding.as_worst:
-        estimate, low, high = finding.as_worst
-        effect, interval = (
-            _amount(write(estimate), unit),
-            _interval(low, high, finding.alpha, write),
-        )
-        as_worst = message("stats.as_worst", effect=effect, interval=interval)
-    again = message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None
-    return sentences(sentence, as_worst, again)
+    return sentences(
+        message(f"report.answer_{finding.status}", claim=claim, numbers=numbers),
+        message("stats.as_worst", **effect(*finding.as_worst)) if finding.as_worst else None,
+        message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None,
+    )
 
 
-def _interval(low: float, high: float, alpha: float, write: numerals.Format) -> Message:
+def interval(low: float, high: float, alpha: float, write: numerals.Format) -> Message:
     shape = {(True, True): "both", (True, False): "low", (False, True): "high"}.get(
         (math.isfinite(low), math.isfinite(high)), "none"
     )
     ends = {"level": numerals.level(alpha), "low": write(low), "high": write(high)}
     return message(f"report.interval_{shape}", **ends)
+
+
+def intervals(group: Sequence[Finding]) -> Message:
+    """``95% intervals by inverting the sign-flip test``."""
+    kinds = dict.fromkeys((numerals.level(f.alpha), f.interval_method) for f in group)
+    return listed(
+        message("report.intervals_by", level=level, method=term("interval", method))
+        for level, method in kinds
+    )
+
+
+def adjustment(group: Sequence[Finding]) -> Message:
+    """Whether the intervals allow for the other hypotheses, as a stopping rule's own do."""
+    own = all(_key(f.interval_method) in ("any_seed", "two_stage") for f in group)
+    return message("report.intervals_adjusted" if own else "report.intervals_unadjusted")
+
+
+def gain(findings: Scored, finding: Finding) -> int:
+    """1 if the treatment was shown to be better, −1 if worse, and else 0."""
+    good = _good_way(findings, finding)
+    if good is None or finding.obstacle or _claim(finding) not in ("moved", "reversed"):
+        return 0
+    return 1 if (finding.estimate > 0) == (good == "higher") else -1
+
+
+def compared(findings: Scored, finding: Finding) -> Message:
+    """`quantity`, and its tasks if they are not all."""
+    what = quantity(findings, finding)
+    if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
+        return message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
+    return what
 
 
 def remarks(finding: Finding) -> list[Message]:
@@ -191,29 +304,65 @@ def _claim(finding: Finding) -> str:
     return "moved" if verdict == "supported" else "reversed"
 
 
+def _fitting(findings: Scored, finding: Finding, name: str) -> Message:
+    """The message of this name, or its form for a gain or for a value where it has one."""
+    forms = ["_gain"] * _is_gain(findings, finding) + ["_value"] * (finding.control is None)
+    form = next((form for form in forms if name + form in catalogue("report")), "")
+    return Message(f"report.{name}{form}", _parts(findings, finding))
+
+
+def _is_gain(findings: Scored, finding: Finding) -> bool:
+    """Whether it asks if a player's own moves changed, from its early games to its final ones."""
+    about = findings.metrics[finding.metric]
+    is_plain = finding.aggregate == "mean" and not about.label and not finding.tasks
+    return about.phase == "gain" and finding.control is None and not finding.value and is_plain
+
+
+def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
+    """Which sentence gives a finding's numbers, and each side's own value."""
+    values = [finding.treatment_estimate, finding.control_estimate]
+    if "improvement" in finding.aggregate:
+        return "chance", {"ours": numerals.percent(values[0], 1)}
+    write = score_format(findings, finding.metric, values, extra=0)
+    kind = "both" if finding.control is not None else "value" if finding.value else "alone"
+    sides = {"ours": write(values[0]), "theirs": write(values[1])}
+    return "change" if _is_gain(findings, finding) else kind, sides
+
+
+def _good_way(findings: Scored, finding: Finding) -> str | None:
+    if "gap" in finding.aggregate:
+        return None
+    return finding.better or better(findings, finding.metric)
+
+
 def _parts(findings: Scored, finding: Finding) -> dict[str, Any]:
-    control = message("report.the_value", value=numerals.given(finding.value or 0))
+    of_shares = compares_shares(findings, finding)
+    value = numerals.given(finding.value or 0, share=of_shares)
+    control = message("report.the_value", value=value)
     if finding.control is not None:
         control = quoted_arm(findings, finding.control)
-    way = "higher" if finding.estimate > 0 else "lower"
-    good = finding.better or better(findings, finding.metric)
-    worth: Message | str = ""
-    if good and "gap" not in finding.aggregate:
-        worth = message("report.so_better" if way == good else "report.so_worse")
-    what = quantity(findings, finding)
-    if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
-        what = message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
+    way, good = "higher" if finding.estimate > 0 else "lower", _good_way(findings, finding)
+    worth = "better" if way == good else "worse"
+    margin: Message | str = numerals.given(finding.smallest_effect or 0)
+    if of_shares:
+        points = numerals.given(100 * (finding.smallest_effect or 0))
+        margin = _amount(points, "percentage point" + "s" * (points != "1"))
     return {
         "treatment": quoted_arm(findings, finding.treatment),
         "control": control,
-        "metric": what,
+        "value": value,
+        "metric": compared(findings, finding),
+        "measure": measure(findings, finding.metric, with_phase=False),
         "way": term("way", way),
-        "worth": worth,
-        "margin": numerals.given(finding.smallest_effect or 0),
+        "side": term("side", way),
+        "course": term("course", worth if good else way),
+        # A reader takes higher for better, unless told.
+        "worth": message(f"report.so_{worth}") if good == "lower" else "",
+        "margin": margin,
     }
 
 
-def _amount(number: str, units: str) -> Message | str:
+def _amount(number: Message | str, units: str) -> Message | str:
     return message("report.amount", number=number, units=term("units", units)) if units else number
 
 

@@ -15,15 +15,22 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from evalkit._display.escaping import one_line
+from evalkit._display.mathematics import Label
 from evalkit._report import fonts
 from evalkit._text.phrases import say
 
 #: Inches: a column of a two-column paper, which is also what a phone can show, and a whole page.
 COLUMN, PAGE = 3.3, 6.8
+#: Above this width, a chart is laid out as for a page.
+WIDE = 4.5
 
 INK, MUTED, FAINT, GRID, PAPER = "#1c1c1e", "#5f6368", "#a9adb3", "#e6e7e9", "#ffffff"
-#: From Okabe and Ito's palette for colour-blind readers. Arms differ in dash or place as well.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#b4609a")
+#: After Okabe and Ito's palette for colour-blind readers, and then Paul Tol's muted one. Arms
+#: differ in dash or place as well.
+COLOURS = (
+    *("#0072b2", "#d55e00", "#009e73", "#b4609a", "#e69f00"),
+    *("#56b4e9", "#332288", "#882255", "#999933", "#707070"),
+)
 DASHES = ("solid", (0, (4, 1.4)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)))
 
 #: Points.
@@ -32,7 +39,6 @@ TEXT = 8.0
 _STYLE: dict[str, Any] = {
     "font.size": TEXT,
     "text.color": INK,
-    "text.parse_math": False,
     "figure.titlesize": TEXT,
     "figure.labelsize": TEXT,
     "figure.constrained_layout.use": True,
@@ -91,12 +97,11 @@ class Canvas(Figure):
 
     @property
     def is_wide(self) -> bool:
-        return self.get_figwidth() > COLUMN
+        return self.get_figwidth() > WIDE
 
     def say(self, words: Any, share: float = 1.0) -> str:
         """Words in the figure's language, broken into lines that fit `share` of its width."""
-        room = share * self.get_figwidth() * 72 / mpl.rcParams["font.size"]
-        return _wrapped(say(words, self.language), room)
+        return typeset(words, self.language, share * self.get_figwidth())
 
     def head(self, words: Any) -> float:
         """Say what the vertical axis shows, level so that it reads well. Returns its height."""
@@ -146,6 +151,17 @@ def drawn(
     return canvas
 
 
+def typeset(words: Any, language: str, inches: float) -> str:
+    """Words as matplotlib takes them, in lines of that width. Only a `Label` holds mathematics."""
+
+    def literal(text: str) -> str:
+        return text.replace("$", r"\$")
+
+    if isinstance(words, Label) and words.has_formula(language):
+        return words.source(language, literal)
+    return literal(_wrapped(say(words, language), inches * 72 / mpl.rcParams["font.size"]))
+
+
 def height(text: str) -> float:
     """In inches."""
     return (text.count("\n") + 1) * mpl.rcParams["font.size"] * 1.3 / 72
@@ -153,7 +169,7 @@ def height(text: str) -> float:
 
 def ems(text: str) -> float:
     """A generous guess at the width of a line, in any font that a reader may have."""
-    return sum(map(_em, text))
+    return sum(map(_em, re.sub(r"(?<!\\)\$|[{}]|\\[a-z]+(?=[a-z])", "", text)))
 
 
 @contextmanager

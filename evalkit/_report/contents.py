@@ -9,16 +9,20 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from evalkit._findings.benchmark import Benchmark
 from evalkit._findings.findings import Findings
 from evalkit._report import sheets
-from evalkit._report.charts import cross_table, curves, effects, iqm, profiles, seeds, trajectories
-from evalkit._report.exhibit import Chart, Sheet, slug
+from evalkit._report.benchmark import contents as benchmark
+from evalkit._report.charts import cross_table, curves, effects, iqm, seeds, trajectories
+from evalkit._report.exhibit import Exhibit, slug
 
 #: A section whose template gives no text is left out.
 SECTIONS = (
     "confirmatory",
     "exploratory",
     "follows",
+    "players",
+    "benchmark",
     "trajectories",
     "arms",
     "arena",
@@ -29,14 +33,14 @@ SECTIONS = (
     "recompute",
 )
 
-_EXHIBITS: tuple[Callable[[Findings], Iterable[Chart | Sheet]], ...] = (
+_EXHIBITS: tuple[Callable[[Findings], Iterable[Exhibit]], ...] = (
     effects.charts,
     sheets.of_findings,
     seeds.charts,
     sheets.of_seeds,
     curves.charts,
     iqm.charts,
-    profiles.charts,
+    benchmark.exhibits,
     sheets.of_arms,
     cross_table.charts,
     sheets.of_arena,
@@ -45,14 +49,14 @@ _EXHIBITS: tuple[Callable[[Findings], Iterable[Chart | Sheet]], ...] = (
 )
 
 
-def exhibits(findings: Findings) -> list[Chart | Sheet]:
-    """Every chart and sheet, under names that differ even where case does not count."""
+def exhibits(findings: Findings) -> list[Exhibit]:
+    """Every exhibit. The names of each kind differ even where case does not count."""
     found = []
-    taken: Counter[str] = Counter()
-    for make in _EXHIBITS:
+    taken: Counter[tuple[type, str]] = Counter()
+    for make in [benchmark.exhibits] if isinstance(findings, Benchmark) else _EXHIBITS:
         for exhibit in make(findings):
             name = slug(exhibit.name)
-            taken[name.lower()] += 1
-            times = taken[name.lower()]
+            taken[type(exhibit), name.lower()] += 1
+            times = taken[type(exhibit), name.lower()]
             found.append(replace(exhibit, name=name if times == 1 else f"{name}.{times}"))
     return found

@@ -1,4 +1,4 @@
-"""The two things that a report shows: charts and sheets."""
+"""What a report shows: charts, sheets, and a word for each one that cannot be made."""
 
 import re
 from collections.abc import Callable
@@ -34,8 +34,20 @@ class Sheet(Table):
     place: str
     #: Written as CSV.
     frame: pd.DataFrame
-    #: The rows are seeds, which a reader of the page can choose.
+    #: Each row begins with a seed, which a reader of the page can choose.
     of_seeds: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Omission:
+    """Stands where an exhibit would, and says why there is none."""
+
+    name: str
+    place: str
+    why: Message
+
+
+Exhibit = Chart | Sheet | Omission
 
 
 def slug(name: str) -> str:

@@ -23,7 +23,7 @@ def figures(
     Parameters
     ----------
     findings : Findings
-        From `analyze`, `explore`, `compare` or `moves`.
+        From `analyze`, `explore`, `compare`, `benchmark` or `moves`.
     language : {"en", "zh"}
         There is a warning if no installed font has all the characters.
     style : dict, optional

@@ -2,20 +2,67 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
 from evalkit._guard.status import StudyStatus
+from evalkit._report import opening
 from evalkit._report.page import Article, render, whole_page
-from evalkit._text import LANGUAGES, message
+from evalkit._text import LANGUAGES, Message, Text, message
+
+#: Beside a study's page: what the index says of it, in each language.
+ANSWERS = "answers.json"
+
+
+def answers(findings: Findings) -> dict[str, Any]:
+    def in_each(words: Message | None) -> dict[str, str]:
+        return {code: words.text(code) for code in LANGUAGES} if words else {}
+
+    return {
+        "format": 1,
+        "answer": in_each(opening.answer(findings)),
+        "hypotheses": {f.id: in_each(wording.question(findings, f)) for f in findings.findings},
+    }
+
+
+@dataclass(frozen=True)
+class _Entry:
+    study: StudyStatus
+    standing: str
+    answer: Text = ""
+    #: Each finding's id, verdict, status and hypothesis.
+    verdicts: Sequence[tuple[str, str, str, Text]] = ()
 
 
 def index_page(studies: Sequence[StudyStatus], reports: Path) -> str:
     """`reports` holds the pages written so far."""
-    entries = [(study, _standing(study, reports / study.name)) for study in studies]
+    entries = [_entry(study, reports / study.name) for study in studies]
     articles: dict[str, Article] = {
         code: (render("index.html", entries=entries, language=code), {}) for code in LANGUAGES
     }
     return whole_page(message("report.index_title"), articles)
+
+
+def _entry(study: StudyStatus, folder: Path) -> _Entry:
+    if (standing := _standing(study, folder)) not in ("confirmatory", "exploratory"):
+        return _Entry(study, standing)
+    try:
+        # A report from before this file existed has its verdicts alone.
+        said = _read(folder / ANSWERS) if (folder / ANSWERS).is_file() else {}
+        verdicts = [
+            (f["id"], f["verdict"], f["status"], said.get("hypotheses", {}).get(f["id"], ""))
+            for f in _read(folder / "findings.json")["findings"]
+        ]
+        return _Entry(study, standing, said.get("answer", ""), verdicts)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return _Entry(study, "unwritten")
+
+
+def _read(path: Path) -> Any:
+    return json.loads(path.read_text(encoding="utf-8"))
 
 
 def _standing(study: StudyStatus, folder: Path) -> str:
@@ -25,7 +72,7 @@ def _standing(study: StudyStatus, folder: Path) -> str:
     if not study.ok:
         return "failed"
     try:
-        written = json.loads((folder / "findings.json").read_text(encoding="utf-8"))
+        written = _read(folder / "findings.json")
         digest, status, tested = written["digest"], written["status"], bool(written["findings"])
     except (OSError, ValueError, KeyError, TypeError):
         return "unwritten"

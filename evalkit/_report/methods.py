@@ -1,14 +1,22 @@
-"""The methods paragraph, and the glossary of the terms that a report uses."""
+"""The methods paragraph, and the versions of a study's parts."""
 
 from collections.abc import Iterator
 
 from evalkit._display import numerals
-from evalkit._findings import wording
+from evalkit._findings import benchmark_wording, wording
+from evalkit._findings.benchmark import Benchmark
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding, StudyRecord
 from evalkit._findings.table import by_status
 from evalkit._report import samples
-from evalkit._text import Message, catalogue, message, phrases
+from evalkit._text import Message, message, phrases
+
+#: Where the words for the names of each kind of part are.
+_VOCABULARY = {
+    "method": ("test", "correction", "aggregate", "method"),
+    "measure": ("measure",),
+    "trainer": ("algorithm",),
+}
 
 
 def paragraph(findings: Findings) -> Message:
@@ -27,26 +35,23 @@ def paragraph(findings: Findings) -> Message:
     )
 
 
-def glossary(findings: Findings, exhibits: list[str]) -> list[tuple[Message, Message]]:
-    """Terms and their meanings. `exhibits` names the figures and tables that are shown."""
-    used = [name.split("-")[0] for name in exhibits]
-    for finding in findings.findings:
-        used += [finding.status, finding.verdict, finding.unit, finding.test, finding.aggregate]
-        used += ["arm", "interval", "p", findings.correction]
-        used += ["smallest_effect"] if finding.smallest_effect else []
-    for metric in findings.metrics.values():
-        used += [metric.measure.partition("(")[0], metric.summary]
-    used += ["iqm"] if findings.summaries else []
-    used += ["digest", "ledger"] if findings.study else []
-    used += list(findings.trajectories.units) if findings.trajectories else []
-    used += ["deal"] if findings.standings else []
-    keys = {name.replace("-", "_") for name in used}
-    entries = [code.removeprefix("term_") for code in catalogue("report_glossary")]
-    return [
-        (message(f"report_glossary.term_{key}"), message(f"report_glossary.means_{key}"))
-        for key in entries
-        if key in keys
-    ]
+def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
+    """Names and versions, by the kind of part: software, game, trainer, method and so on."""
+    kinds: dict[str, list[tuple[Message, str]]] = {}
+    for key, version in sorted(study.versions.items()):
+        kind, _, name = key.partition(" ")
+        if not (name and phrases.known(f"part_{kind}")):
+            kind, name = "software", key
+        words = (
+            w for w in _VOCABULARY.get(kind, ()) if phrases.known(f"{w}_{name.replace('-', '_')}")
+        )
+        kinds.setdefault(kind, []).append((phrases.term(next(words, "name"), name), version))
+    return kinds
+
+
+def _scales(findings: Findings) -> Iterator[Message]:
+    for scale in dict.fromkeys(about.scale for about in findings.metrics.values() if about.scale):
+        yield message(f"report.methods_scale_{scale}")
 
 
 def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
@@ -74,6 +79,19 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
 
 
 def _analysis(findings: Findings) -> Iterator[Message]:
+    yield from _scales(findings)
+    if isinstance(findings, Benchmark):
+        yield benchmark_wording.methods(findings.scoreboard)
+    compared: dict[tuple[str, str], list[str]] = {}
+    for f in findings.findings:
+        compared.setdefault((f.metric, f.aggregate), []).append(f.id)
+    for (metric, aggregate), names in compared.items():
+        yield message(
+            "report.methods_metric",
+            ids=phrases.listed(names),
+            aggregate=phrases.term("aggregate", aggregate),
+            metric=wording.titled(findings, metric),
+        )
     alike: dict[tuple[object, ...], list[Finding]] = {}
     for f in findings.findings:
         key = (test_name(f).text(), f.alpha, f.unit, f.interval_method)
@@ -91,6 +109,7 @@ def _analysis(findings: Findings) -> Iterator[Message]:
     if any(finding.p_adjusted != finding.p for finding in findings.findings):
         method = phrases.term("correction", findings.correction)
         yield message("report.methods_correction", method=method)
+        yield wording.adjustment(findings.findings)
     elif findings.correction == "none" and len(findings.findings) > 1:
         yield message("report.methods_no_correction")
     for status, group in by_status(findings.findings).items():

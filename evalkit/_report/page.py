@@ -12,13 +12,17 @@ import jinja2
 from markupsafe import Markup
 
 from evalkit._display import numerals
+from evalkit._display.table import Bold
 from evalkit._findings import trajectory_tables, wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.table import by_status
-from evalkit._report import fonts, methods, samples, svg
+from evalkit._report import fonts, methods, opening, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.contents import SECTIONS
-from evalkit._report.exhibit import Chart, Sheet
+from evalkit._report.exhibit import Chart, Exhibit, Omission, Sheet
+from evalkit._report.glossary import Glossary
+from evalkit._report.links import Links
+from evalkit._report.players import players
 from evalkit._text import Message, message, phrases
 from evalkit._workers import aside
 
@@ -27,35 +31,49 @@ Article = tuple[Markup, dict[str, str]]
 
 
 def report_page(
-    findings: Findings, exhibits: Sequence[Chart | Sheet], languages: Sequence[str]
+    findings: Findings, exhibits: Sequence[Exhibit], languages: Sequence[str], links: Links | None
 ) -> str:
-    first, *others = (partial(_article, findings, exhibits, language) for language in languages)
+    first, *others = (partial(_article, findings, exhibits, links, code) for code in languages)
     with ExitStack() as stack:
         articles: list[Callable[[], Article]] = [first]
         articles += (stack.enter_context(aside(other)) for other in others)
         by_language = {code: get() for code, get in zip(languages, articles, strict=True)}
-    return whole_page(phrases.authored(findings.title), by_language)
+    return whole_page(phrases.authored(findings.title), by_language, links)
 
 
-def _article(findings: Findings, exhibits: Sequence[Chart | Sheet], language: str) -> Article:
-    shown = _Exhibits(exhibits, language)
+def _article(
+    findings: Findings, exhibits: Sequence[Exhibit], links: Links | None, language: str
+) -> Article:
+    shown, who = _Exhibits(exhibits, language), players(findings)
+    glossary = Glossary(findings, language, [player.name for player in who])
     context = {
         "findings": findings,
         "study": findings.study,
         "groups": by_status(findings.findings),
         "exhibits": shown,
-        "glossary": methods.glossary(findings, [exhibit.name for exhibit in exhibits]),
+        "glossary": glossary,
+        "players": who,
+        "links": links,
         "tasks": samples.task_count(findings),
         "language": language,
     }
-    sections = {name: render(f"sections/{name}.html", **context) for name in SECTIONS}
-    sections = {name: html for name, html in sections.items() if html.strip()}
-    return render("report.html", sections=sections, **context), shown.styles
+    first_screen = glossary.linked(render("opening.html", **context))
+    sections = {
+        name: glossary.linked(render(f"sections/{name}.html", **context))
+        for name in SECTIONS
+        if name != "glossary"
+    }
+    sections["glossary"] = render("sections/glossary.html", **context)
+    sections = {name: sections[name] for name in SECTIONS if sections[name].strip()}
+    page = render("report.html", first_screen=first_screen, sections=sections, **context)
+    return page, shown.styles
 
 
-def whole_page(title: Message, articles: Mapping[str, Article]) -> str:
-    page = render("page.html", title=title, articles=articles, language=next(iter(articles)))
-    return str(page) + "\n"
+def whole_page(title: Message, articles: Mapping[str, Article], links: Links | None = None) -> str:
+    language = next(iter(articles))
+    return (
+        f"{render('page.html', title=title, articles=articles, links=links, language=language)}\n"
+    )
 
 
 def render(template: str, **context: Any) -> Markup:
@@ -65,7 +83,7 @@ def render(template: str, **context: Any) -> Markup:
 class _Exhibits:
     """Hands a template the exhibits of a place, and numbers them in the order shown."""
 
-    def __init__(self, exhibits: Sequence[Chart | Sheet], language: str) -> None:
+    def __init__(self, exhibits: Sequence[Exhibit], language: str) -> None:
         self._exhibits, self._language = exhibits, language
         self.styles: dict[str, str] = {}
         self._shown: Counter[type] = Counter()
@@ -75,6 +93,9 @@ class _Exhibits:
 
     def sheets(self, place: str) -> list[Sheet]:
         return [e for e in self._exhibits if isinstance(e, Sheet) and e.place == place]
+
+    def omissions(self, place: str) -> list[Message]:
+        return [e.why for e in self._exhibits if isinstance(e, Omission) and e.place == place]
 
     def number(self, exhibit: Chart | Sheet) -> int:
         self._shown[type(exhibit)] += 1
@@ -90,7 +111,11 @@ class _Exhibits:
 @jinja2.pass_context
 def _in_language(context: jinja2.runtime.Context, value: Any) -> Any:
     """Whatever a template prints, a message comes out in the language being written."""
-    return value.text(context["language"]) if isinstance(value, Message) else value
+    if not isinstance(value, Message):
+        return value
+    if findings := context.get("findings"):
+        value = wording.relabelled(findings, value)
+    return value.text(context["language"])
 
 
 @cache
@@ -109,8 +134,10 @@ def _environment() -> jinja2.Environment:
         "phrases": phrases,
         "numerals": numerals,
         "methods": methods,
+        "opening": opening,
         "trajectory_method": trajectory_tables.method,
     }
+    environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
     environment.filters |= {
         "shell": shlex.join,
         "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False, default=str),

@@ -58,3 +58,11 @@ def summaries(findings: Findings, metric: str) -> list[ArmSummary]:
 def alpha(findings: Findings) -> float:
     """Bands are at the level of the findings' intervals."""
     return findings.findings[0].alpha if findings.findings else 0.05
+
+
+def measures(findings: Findings) -> dict[str, str]:
+    """Each measure's first metric. Its others, such as its AUC, have the same learning curves."""
+    first: dict[str, str] = {}
+    for name, about in findings.metrics.items():
+        first.setdefault(about.measure, name)
+    return first

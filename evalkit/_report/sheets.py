@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import pandas as pd
 
 from evalkit._arena.standings.tables import pairings_table, ratings_table
 from evalkit._display import numerals
-from evalkit._display.table import Cell
+from evalkit._display.table import Cell, Table
 from evalkit._findings import trajectory_tables, wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Change, Finding
@@ -16,7 +17,7 @@ from evalkit._findings.table import by_status, findings_table
 from evalkit._games.registry import get_game
 from evalkit._report import samples
 from evalkit._report.exhibit import Sheet
-from evalkit._text import message, phrases
+from evalkit._text import Message, message, phrases
 
 _RATING_COLUMNS = ["player", "rating", "low", "high", "nash_weight", "nash_average"]
 _FINDING_COLUMNS = [
@@ -51,13 +52,17 @@ def of_arms(findings: Findings) -> Iterator[Sheet]:
     for metric in findings.metrics:
         values = samples.by_seed(findings, metric)
         if summaries := samples.summaries(findings, metric):
-            write = numerals.format_for(
-                [x for s in summaries for x in (s.mean, s.iqm, *s.interval)], extra=1
-            )
+            numbers = [x for s in summaries for x in (s.mean, s.iqm, *s.interval)]
+            write = wording.score_format(findings, metric, numbers)
             yield Sheet(
                 name=f"arms-{metric}",
-                place=f"metric {metric}",
-                caption=message("report.table_arms", metric=wording.titled(findings, metric)),
+                # With tasks, the page has these numbers in the table of aggregates.
+                place=f"metric {metric}" if samples.task_count(findings) < 2 else "",
+                caption=message(
+                    "report.table_arms",
+                    metric=wording.titled(findings, metric),
+                    level=numerals.level(samples.alpha(findings)),
+                ),
                 head=_heads("arm", "seeds", "mean", "iqm", "iqm_interval"),
                 rows=[
                     [
@@ -101,18 +106,44 @@ def of_trajectories(findings: Findings) -> Iterator[Sheet]:
         return
     for changes, table in trajectory_tables.change_tables(found):
         name = f"changes-{changes[0].group}-{changes[0].opponent}"
-        yield Sheet(**vars(table), name=name, place="trajectories", frame=_changes(changes))
+        yield Sheet(
+            **_labelled(findings, table), name=name, place="trajectories", frame=_changes(changes)
+        )
     for changes, table in trajectory_tables.sensitivity_tables(found):
         name = f"sensitivity-{changes[0].group}"
-        yield Sheet(**vars(table), name=name, place="sensitivity", frame=_changes(changes))
+        yield Sheet(
+            **_labelled(findings, table), name=name, place="sensitivity", frame=_changes(changes)
+        )
     if found.traps:
         from evalkit._games.boards.board import Board  # Loads the compiler.
 
         table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
         frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")
+        rows = [[row[0], _player(findings, str(row[1])), *row[2:]] for row in table.rows]
+        caption = phrases.sentences(table.caption, message("report.worst_only", n=len(rows)))
+        table = replace(table, rows=rows, caption=caption)
         yield Sheet(**vars(table), name="traps-listed", place="traps", frame=frame)
-    table = trajectory_tables.players_table(found)
-    yield Sheet(**vars(table), name="players", place="players", frame=found.players)
+    table, of_seeds = trajectory_tables.players_table(found), findings.study is not None
+    if of_seeds:
+        # A study's player is "arm / seed", and its group is the arm.
+        rows = [
+            [str(who).rpartition(" / ")[2], _player(findings, str(arm)), *rest]
+            for who, arm, *rest in table.rows
+        ]
+        table = replace(table, head=[*_heads("seed", "arm"), *table.head[2:]], rows=rows)
+    yield Sheet(
+        **vars(table), name="players", place="players", frame=found.players, of_seeds=of_seeds
+    )
+
+
+def _labelled(findings: Findings, table: Table) -> dict[str, Any]:
+    """Its fields, with the arms' labels in its caption."""
+    return vars(table) | {"caption": wording.relabelled(findings, table.caption)}
+
+
+def _player(findings: Findings, name: str) -> Message:
+    arm, slash, rest = name.partition(" / ")
+    return message("report.joined", first=wording.arm(findings, arm), rest=slash + rest)
 
 
 def _changes(changes: Sequence[Change]) -> pd.DataFrame:
@@ -125,7 +156,7 @@ def _changes(changes: Sequence[Change]) -> pd.DataFrame:
 def _seed_sheet(
     findings: Findings, metric: str, values: pd.DataFrame, finding: Finding | None = None
 ) -> Sheet:
-    write = numerals.format_for([*values.to_numpy().ravel(), *values.mean()], extra=1)
+    write = wording.score_format(findings, metric, [*values.to_numpy().ravel(), *values.mean()])
     head: list[Cell] = [*_heads("seed"), *(wording.arm(findings, arm) for arm in values)]
     rows = [
         [str(seed), *map(write, row)]
@@ -133,10 +164,10 @@ def _seed_sheet(
     ]
     frame = values.reset_index(allow_duplicates=True)
     if finding and (differences := samples.differences(finding, values)) is not None:
-        head += _heads("difference")
+        head += _heads("points" if wording.is_share(findings, metric) else "difference")
         frame.insert(frame.shape[1], "difference", differences.to_numpy(), allow_duplicates=True)
         for row, difference in zip(rows, differences, strict=True):
-            row.append(("+" if difference > 0 else "") + write(difference))
+            row.append(("+" if difference > 0 else "") + write(difference).removesuffix("%"))
     tasks = samples.task_count(findings, finding)
     return Sheet(
         name=f"seeds-{finding.id if finding else metric}",

@@ -20,10 +20,12 @@ from evalkit._analysis.study import report_findings
 from evalkit._display.printing import Printed
 from evalkit._display.table import csv
 from evalkit._errors import InputError
+from evalkit._findings.benchmark import Benchmark
 from evalkit._findings.findings import Findings
 from evalkit._guard.archive import is_archive
 from evalkit._guard.status import status
 from evalkit._report.languages import check_language
+from evalkit._report.links import Links
 from evalkit._store.files import digest, replacing, write_atomically, write_json
 from evalkit._store.manifest import write_manifest
 from evalkit._store.workspace import merge_by_union
@@ -71,14 +73,14 @@ def report(
     ----------
     study : str, path or Findings
         A study's name, an archive from `export`, or findings from
-        `analyze`, `explore`, `compare` or `moves`.
+        `analyze`, `explore`, `compare`, `benchmark` or `moves`.
     workspace : path
         The folder with ``prereg/``, ``results/`` and ``reports/``.
     out : path, optional
         The folder to write to. By default a study goes to ``reports/NAME``, with all its logged
         explorations, and ``reports/index.html`` is brought up to date; the findings of `compare`
-        go to ``reports/compare-FILE``, and an archive to ``reports/archive-FILE``.
-        If the workspace is read-only, a temporary folder is used.
+        go to ``reports/compare-FILE``, a benchmark to ``reports/benchmark-FILE``, and an archive to
+        ``reports/archive-FILE``. If the workspace is read-only, a temporary folder is used.
     figures : bool
         Also write each figure as SVG, PDF and PNG. Once written, they are kept up to date.
     language : {"en", "zh"}, optional
@@ -126,12 +128,12 @@ def report(
             return write(Path(out))
         reports = workspace / "reports"
         source = os.path.relpath(found.source, workspace) if found.source else ""
-        folder = reports / found.study.name if found.study else _folder_of(source, reports)
+        folder = reports / found.study.name if found.study else _folder_of(found, source, reports)
         if not _writable(folder):
             written = write(Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-")))
             note = f"{folder} cannot be written to, so this is a temporary folder."
             return replace(written, notes=(f"{note} --out chooses one.", *written.notes))
-        written = write(folder)
+        written = write(folder, links=Links.of(workspace) if has_index else None)
         if overview is None:
             write_atomically(folder / _SOURCE, digest(source))
             return written
@@ -142,10 +144,10 @@ def report(
     return replace(written, files=(*written.files, reports / "index.html"))
 
 
-def _folder_of(source: str, reports: Path) -> Path:
-    """``compare-FILE``, with a suffix if that folder has the report of another file."""
+def _folder_of(found: Findings, source: str, reports: Path) -> Path:
+    """``compare-FILE`` or ``benchmark-FILE``, with a suffix if another file's report is there."""
     name = re.sub(r"[^\w-]+", "-", Path(source or "table").stem).strip("-")[:60] or "x"
-    folder = reports / f"compare-{name}"
+    folder = reports / f"{'benchmark' if isinstance(found, Benchmark) else 'compare'}-{name}"
     marker = folder / _SOURCE
     if marker.is_file() and marker.read_text(encoding="utf-8") != digest(source):
         return folder.with_name(f"{folder.name}-{digest(source)[:8]}")
@@ -153,12 +155,18 @@ def _folder_of(source: str, reports: Path) -> Path:
 
 
 def write_report(
-    findings: Findings, folder: Path, *, figures: bool = False, language: str | None = None
+    findings: Findings,
+    folder: Path,
+    *,
+    figures: bool = False,
+    language: str | None = None,
+    links: Links | None = None,
 ) -> Report:
     """The same findings give the same bytes. Nothing is written until all is drawn."""
     from evalkit._report import paper
     from evalkit._report.contents import exhibits
-    from evalkit._report.exhibit import Chart, Sheet
+    from evalkit._report.exhibit import Chart, Omission, Sheet
+    from evalkit._report.index import ANSWERS, answers
     from evalkit._report.page import report_page
 
     languages = LANGUAGES if language is None else (language,)
@@ -169,7 +177,9 @@ def write_report(
     # Figures from an earlier call must not stay behind, showing other numbers than the page.
     if figures or any((folder / "paper" / each / "captions.md").exists() for each in LANGUAGES):
         pictures, notes = paper.pictures([x for x in shown if isinstance(x, Chart)], languages)
-    page = report_page(findings, shown, languages)
+    page = report_page(findings, shown, languages, links)
+    left_out = (x for x in shown if isinstance(x, Omission) and x.place.startswith("benchmark"))
+    notes += dict.fromkeys(str(omission.why) for omission in left_out)
 
     # Nor may any file of an exhibit or a language that this report no longer has.
     for stale in paper.written(folder / "paper") - {*texts, *pictures}:
@@ -181,6 +191,8 @@ def write_report(
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
     if study := findings.study:
+        write_json(folder / ANSWERS, answers(findings))
+        files.append(folder / ANSWERS)
         files.append(write_manifest(folder, files, study.digest, study.ledger_head))
     return Report(page=files[0], files=tuple(files), notes=tuple(notes))
 

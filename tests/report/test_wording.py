@@ -30,7 +30,7 @@ def test_the_published_study_reads_as_published(findings, reference):
     [found] = answer([question], scores, alpha=0.05, correction="holm")
     assert re.fullmatch(
         r"In this exploratory analysis, “scaled” had a higher \(worse\) final exploitability than "
-        r"“terminal”: the estimated difference is \+0\.118 big blinds a game "
+        r"“terminal”: 1\.30 versus 1\.18, a difference of \+0\.118 big blinds a game "
         r"\(95% interval \+0\.06[89] to \+0\.165\)\.",
         str(wording.answer(findings, found)),
     )
@@ -78,7 +78,7 @@ def test_an_unbounded_end_is_put_in_words(findings, interval, words):
 
 def test_a_value_an_attempt_and_an_aggregate_are_named(findings):
     text = said(findings, control=None, value=0.5, attempt=3, aggregate="iqm")
-    assert "IQM of final exploitability than the reference value 0.5" in text
+    assert "was above 0.5 in IQM of final exploitability (worse)" in text
     assert "attempt 3" in text
 
 

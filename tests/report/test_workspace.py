@@ -58,7 +58,7 @@ def test_the_command_writes_the_page_and_lists_every_study(workspace):
     done = CliRunner().invoke(main, ["report", "main", "--workspace", str(workspace), "--json"])
     assert json.loads(done.stdout)["page"] == str(workspace / "reports/main/index.html")
     index = (workspace / "reports/index.html").read_text("utf-8")
-    assert '<a href="main/index.html">Is main better?</a>' in index
+    assert '<a href="main/index.html#en">Is main better?</a>' in index
     assert index.count('"mark confirmatory"') == 2 and index.count('"mark unwritten"') == 4
 
 

@@ -27,7 +27,8 @@ def charts(findings: Findings) -> Iterator[Chart]:
             name=f"effects-{status}",
             place=status,
             caption=phrases.sentences(
-                message(f"report.chart_effects_{status}"),
+                message(f"report.chart_effects_{status}", intervals=wording.intervals(group)),
+                wording.adjustment(group),
                 message("report.chart_effects_open") if undecided else None,
                 message("report.chart_effects_margin") if margins else None,
                 message("report.chart_effects_arrow") if endless else None,
@@ -42,7 +43,7 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
     groups: dict[str, list[Finding]] = {}
     for finding in chosen:
         what = message("report.axis_difference", metric=wording.quantity(findings, finding))
-        what = phrases.with_units(what, wording.units(findings, finding))
+        what = phrases.with_units(what, wording.effect_units(findings, finding))
         groups.setdefault(canvas.say(what, 0.58 if canvas.is_wide else 0.92), []).append(finding)
     rows = [
         parts.Rows.of(
@@ -55,20 +56,33 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
     heights = [row.height for row in rows]
     canvas.set_figheight(sum(heights) + sum(height(label) + 0.42 for label in groups))
     grid = canvas.add_gridspec(len(rows), 1, height_ratios=heights, hspace=0.12)
+    ends = _aligned([_limits(group) for group in groups.values()])
     for index, (label, group) in enumerate(groups.items()):
-        ax = canvas.add_subplot(grid[index])
+        ax = canvas.add_subplot(grid[index], xlim=ends[index])
         ax.set_xlabel(label)
-        parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language)
+        points = " " * wording.compares_shares(findings, group[0])
+        parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language, points)
         rows[index].label(ax, _MARK)
         _marks(ax, group, rows[index].middles)
 
 
-def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float]) -> None:
+def _limits(group: Sequence[Finding]) -> tuple[float, float]:
     shown = [0.0]
     for finding in group:
         margin = finding.smallest_effect or 0
         shown += [finding.estimate, *finding.interval, -margin, margin]
-    ax.set_xlim(parts.limits(shown, 0.25 if any(map(math.isinf, shown)) else 0.08))
+    return parts.limits(shown, 0.25 if any(map(math.isinf, shown)) else 0.08)
+
+
+def _aligned(limits: Sequence[tuple[float, float]]) -> list[tuple[float, float]]:
+    """The axes' ends, widened as little as will put every zero on one vertical line."""
+    places = [-low / (high - low) for low, high in limits]
+    zero = max(places) / (max(places) + 1 - min(places))
+    widths = [max(-low / zero, high / (1 - zero)) for low, high in limits]
+    return [(-zero * width, (1 - zero) * width) for width in widths]
+
+
+def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float]) -> None:
     for finding, y in zip(group, middles, strict=True):
         top, bottom = y - 0.42 * _MARK, y + 0.42 * _MARK
         if margin := finding.smallest_effect or 0:

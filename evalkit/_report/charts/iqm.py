@@ -5,6 +5,7 @@ from functools import partial
 
 import pandas as pd
 
+from evalkit._display import numerals
 from evalkit._findings import wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import ArmSummary
@@ -25,11 +26,15 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 name=f"iqm-{metric}",
                 place=f"metric {metric}",
                 caption=phrases.sentences(
-                    message("report.chart_iqm", metric=wording.metric(findings, metric)),
+                    message(
+                        "report.chart_iqm",
+                        metric=wording.metric(findings, metric),
+                        level=numerals.level(samples.alpha(findings)),
+                    ),
                     message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
                 ),
                 draw=partial(_draw, findings, metric, summaries, samples.by_seed(findings, metric)),
-                wide=not parts.few(findings),
+                wide=len(summaries) > 4,
             )
 
 
@@ -48,14 +53,17 @@ def _draw(
     ax = canvas.add_subplot()
     ax.set_xlabel(label)
     ax.grid(canvas.is_wide, axis="x")
-    parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language)
+    parts.ticks(
+        ax.xaxis, 7 if canvas.is_wide else 5, canvas.language, parts.percent(findings, metric)
+    )
     rows.label(ax, mark)
     ends = [end for summary in summaries for end in (summary.iqm, *summary.interval)]
     ax.set_xlim(parts.limits([*values.to_numpy().ravel(), *ends]))
+    look = parts.Look.of(findings, findings.arms)
     for summary, y in zip(summaries, rows.middles, strict=True):
         parts.interval_mark(ax, y - 0.25 * mark, summary.iqm, summary.interval)
         if summary.arm in values:
             column = values[summary.arm].dropna().sort_values(kind="stable")
             below = y + mark * (0.06 + 0.12 * parts.scatter(len(column)))
-            colour = parts.pen(findings, summary.arm)["color"]
+            colour = look.colour(summary.arm)
             parts.dots(ax, column, below, list(column.index), colour)

@@ -1,34 +1,52 @@
 """What several charts are built from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.lines import Line2D
 from matplotlib.ticker import Formatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._findings import wording
 from evalkit._findings.findings import Findings
-from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, TEXT, Canvas, ems, height
+from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, Canvas, height
 from evalkit._text import Message
 
 _UNITS = {"en": ((1e9, "G"), (1e6, "M"), (1e3, "k")), "zh": ((1e8, "亿"), (1e4, "万"))}
 
 
-def few(findings: Findings) -> bool:
-    """Whether each arm can have a colour. If not, each gets a panel or a row of its own."""
-    return len(findings.arms) <= len(COLOURS)
+def pen(index: int) -> dict[str, Any]:
+    """The colour and dash of the arm at this place in the plan, the same in every figure."""
+    dash = DASHES[(index + index // 20) % len(DASHES)]
+    return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash}
 
 
-def pen(findings: Findings, arm: str) -> dict[str, Any]:
-    """An arm's colour and dash, the same in every figure."""
-    index = findings.arms.index(arm) if few(findings) and arm in findings.arms else 0
-    return {"color": COLOURS[index], "linestyle": DASHES[index]}
+@dataclass(frozen=True)
+class Look:
+    """The arms that a chart shows, in order, with their names and pens."""
+
+    arms: Sequence[str]
+    names: Mapping[str, Message]
+    pens: Mapping[str, Mapping[str, Any]]
+
+    @classmethod
+    def of(cls, findings: Findings, arms: Iterable[str]) -> "Look":
+        arms = list(arms)
+        known = list(dict.fromkeys([*findings.arms, *arms]))
+        names = {arm: wording.arm(findings, arm) for arm in known}
+        return cls(arms, names, {arm: pen(index) for index, arm in enumerate(known)})
+
+    def colour(self, arm: str) -> Any:
+        return self.pens[arm]["color"]
+
+    @property
+    def shade(self) -> float:
+        """The opacity of a band, so that many together do not hide the lines."""
+        return round(0.2 * min(1, 3 / len(self.arms)) ** 0.6, 2)
 
 
 def opacity(n: int, most: float = 0.75) -> float:
@@ -54,15 +72,18 @@ def canvas_of(ax: Axes) -> Canvas:
     return ax.figure
 
 
-def ticks(axis: Axis, most: int, language: str) -> None:
-    """At most so many round numbers, with large ones cut short: 300k, or 30万."""
+def ticks(axis: Axis, most: int, language: str, percent: str = "") -> None:
+    """At most so many round numbers, with large ones cut short: 300k, or 30万.
+
+    With `percent`, they are hundredths, and that sign follows each.
+    """
     axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(_Short(language))
+    axis.set_major_formatter(_Short(language, percent))
 
 
 class _Short(Formatter):
-    def __init__(self, language: str) -> None:
-        self._units = _UNITS[language]
+    def __init__(self, language: str, percent: str) -> None:
+        self._units, self._percent = _UNITS[language], percent
         self._places: list[float] = []
 
     def set_locs(self, locs: Sequence[float]) -> None:
@@ -72,12 +93,19 @@ class _Short(Formatter):
         places = self._places or [value]
         top = max(map(abs, places))
         size, unit = next(((s, u) for s, u in self._units if top >= max(s, 1e4)), (1, ""))
+        if self._percent:
+            size, unit = 0.01, self._percent.strip()
         step = (places[1] - places[0]) / size if len(places) > 1 else 1
         decimals = max(-math.floor(math.log10(step) + 1e-6), 0)
         if abs(value) < step * size * 1e-6:
             return "0"
         text = f"{value / size:.{decimals}f}" if decimals < 7 else f"{value:.8g}"
         return text.replace("-", "−") + unit
+
+
+def percent(findings: Findings, metric: str) -> str:
+    """For `ticks`, on an axis of this metric."""
+    return "%" * wording.is_share(findings, metric)
 
 
 def limits(values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:
@@ -136,68 +164,3 @@ class Rows:
             text.set_in_layout(False)
         for middle in self.middles[:-1]:
             ax.axhline(middle + mark / 2, color=GRID, lw=0.6)
-
-
-def panels(
-    canvas: Canvas, titles: Sequence[Message | None], head: Message, foot: Message, *, shared: bool
-) -> list[Axes]:
-    """One plot, or a grid of small ones whose axes may be `shared`."""
-    count = len(titles)
-    columns = min(count, (3 if count in (5, 6, 9) else 4) if canvas.is_wide else 2)
-    rows = math.ceil(count / columns)
-    names = [canvas.say(title or "", 0.8 / columns) for title in titles]
-    tall = 1.05 + max(map(height, names)) if count > 1 else 2.3 if canvas.is_wide else 1.9
-    label = canvas.say(foot, 0.8)
-    canvas.set_figheight(canvas.head(head) + rows * tall + height(label) + 0.35)
-    grid = canvas.add_gridspec(rows, columns)
-    axes: list[Axes] = []
-    for index, name in enumerate(names):
-        first = axes[0] if axes and shared else None
-        ax = canvas.add_subplot(grid[index], sharex=first, sharey=first)
-        ax.grid(axis="y")
-        if shared:
-            ax.tick_params(labelbottom=index + columns >= count, labelleft=index % columns == 0)
-        if name:
-            ax.set_title(name)
-        if first is None:
-            ticks(ax.xaxis, 3 if count > 1 else 8 if canvas.is_wide else 5, canvas.language)
-            ticks(ax.yaxis, 4 if count > 1 else 6, canvas.language)
-        axes.append(ax)
-    if count > 1 and shared:
-        canvas.supxlabel(label)
-    else:
-        for ax in axes[-columns:]:
-            ax.set_xlabel(label)
-    return axes
-
-
-def by_arm(
-    canvas: Canvas, findings: Findings, arms: Sequence[str], head: Message, foot: Message
-) -> dict[str, Axes]:
-    """The axes to draw each arm on: the same for a few arms, a panel each for many."""
-    if not few(findings):
-        titles = [wording.arm(findings, arm) for arm in arms]
-        return dict(zip(arms, panels(canvas, titles, head, foot, shared=True), strict=True))
-    [ax] = panels(canvas, [None], head, foot, shared=True)
-    legend(canvas, findings, arms)
-    return dict.fromkeys(arms, ax)
-
-
-def legend(
-    canvas: Canvas, findings: Findings, arms: Sequence[str], pens: Sequence[dict[str, Any]] = ()
-) -> None:
-    """The arms' names under the figure, side by side if they fit."""
-    names = [canvas.say(wording.arm(findings, arm), 0.72) for arm in arms]
-    widest = max(ems(line) for name in names for line in name.split("\n")) + 4.2
-    fitting = int(0.86 * canvas.get_figwidth() * 72 / TEXT // widest)
-    rows = math.ceil(len(arms) / max(fitting, 1))
-    columns = math.ceil(len(arms) / rows)
-    lines = [
-        Line2D([], [], **each) for each in pens[: len(arms)] or [pen(findings, a) for a in arms]
-    ]
-    # Labels are set afterwards, as matplotlib hides one that starts with an underscore.
-    key = canvas.legend(lines, ["x"] * len(arms), loc="outside lower center", ncols=columns)
-    for text, name in zip(key.get_texts(), names, strict=True):
-        text.set_text(name)
-    tallest = sorted(map(height, names))[-rows:]
-    canvas.set_figheight(canvas.get_figheight() + sum(tallest) + 0.04 * rows + 0.05)

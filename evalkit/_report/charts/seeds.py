@@ -16,14 +16,16 @@ from evalkit._findings.records import Finding
 from evalkit._report import samples
 from evalkit._report.canvas import INK, MUTED, Canvas, height
 from evalkit._report.charts import parts
-from evalkit._report.exhibit import Chart
+from evalkit._report.exhibit import Chart, Omission
 from evalkit._text import Message, message, phrases
 
 
-def charts(findings: Findings) -> Iterator[Chart]:
+def charts(findings: Findings) -> Iterator[Chart | Omission]:
     for finding in findings.findings:
         values = samples.behind(findings, finding)
         if values is None:
+            why = message("report.omitted_slopes")
+            yield Omission(name=f"slopes-{finding.id}", place=f"finding {finding.id}", why=why)
             continue
         yield Chart(
             name=f"slopes-{finding.id}",
@@ -59,7 +61,7 @@ def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Ca
     canvas.set_figheight(2.45 + head + max(map(height, names)))
     ax = canvas.add_subplot()
     ax.grid(axis="y")
-    parts.ticks(ax.yaxis, 6, canvas.language)
+    parts.ticks(ax.yaxis, 6, canvas.language, parts.percent(findings, finding.metric))
     ax.set_xticks(range(len(arms)), names, color=INK, size="medium")
     ax.set_xlim(-0.5, len(arms) - 0.5)
     reference = [finding.value or 0] if finding.control is None else []
@@ -71,18 +73,20 @@ def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Ca
         lines = LineCollection(slopes, color=MUTED, lw=0.7, alpha=parts.opacity(len(values), 0.6))
         ax.add_collection(lines)
         canvas.seeds[lines] = list(values.index)
+    look = parts.Look.of(findings, arms)
     for x, arm in enumerate(arms):
         column = values[arm].dropna().sort_values(kind="stable")
         offsets = parts.scatter(len(column)) * (0 if joined else 0.07 * len(arms))
-        parts.dots(ax, x + offsets, column, list(column.index), parts.pen(findings, arm)["color"])
-    _means(ax, values.mean().to_numpy(), joined)
+        parts.dots(ax, x + offsets, column, list(column.index), look.colour(arm))
+    means = values.mean().to_numpy()
+    _means(ax, means, joined, wording.score_format(findings, finding.metric, means))
     for value in reference:
         ax.axhline(value, color=MUTED, lw=0.9, linestyle=(0, (4, 2)))
-        _note(ax, numerals.given(value), 0.5, value, side=-1, va="bottom", color=MUTED)
+        given = numerals.given(value, share=wording.is_share(findings, finding.metric))
+        _note(ax, given, 0.5, value, side=-1, va="bottom", color=MUTED)
 
 
-def _means(ax: Axes, means: np.ndarray, joined: bool) -> None:
-    write = numerals.format_for(means, extra=1)
+def _means(ax: Axes, means: np.ndarray, joined: bool, write: numerals.Format) -> None:
     if joined:
         ax.plot([0, 1], means, "o-", color=INK, lw=1.8, ms=4.5, zorder=4)
     reach = 0 if joined else 0.09 * len(means)

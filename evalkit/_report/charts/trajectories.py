@@ -18,14 +18,17 @@ from evalkit._findings.trajectory_tables import WINS, short
 from evalkit._games.game import NOBODY
 from evalkit._games.registry import get_game
 from evalkit._moves.phases import BIN
-from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, MUTED, PAPER, Canvas
+from evalkit._report.canvas import COLOURS, GRID, INK, MUTED, PAPER, Canvas
 from evalkit._report.charts import parts
+from evalkit._report.charts.easel import Easel
 from evalkit._report.exhibit import Chart
 from evalkit._text import message, phrases
 
 if TYPE_CHECKING:
     from evalkit._games.boards.board import Board
 
+#: In one figure.
+_GROUPS = 4
 #: The greedy, played and best moves.
 _MARKS = (("greedy", COLOURS[1]), ("played", COLOURS[0]), ("best", COLOURS[2]))
 
@@ -35,7 +38,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
         return
     for opponent, bins in found.bins.groupby("opponent", sort=False):
         groups = list(bins["group"].unique())
-        for first in range(0, len(groups), len(COLOURS)):
+        for first in range(0, len(groups), _GROUPS):
             yield Chart(
                 name=f"trajectories-{opponent}",
                 place="trajectories",
@@ -43,9 +46,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
                     message("moves.chart_bins", size=BIN, level=numerals.level(found.alpha)),
                     message("moves.opponent_is", opponent=opponent) if opponent else None,
                 ),
-                draw=partial(
-                    _draw_bins, findings, found, bins, groups[first : first + len(COLOURS)]
-                ),
+                draw=partial(_draw_bins, findings, found, bins, groups[first : first + _GROUPS]),
                 wide=True,
             )
     from evalkit._games.boards.board import Board  # Loads the compiler.
@@ -64,13 +65,11 @@ def _draw_bins(
     findings: Findings, found: Trajectories, bins: pd.DataFrame, groups: list[str], canvas: Canvas
 ) -> None:
     titles = [short(measure) for measure in found.units]
-    head, foot = message("moves.axis_mean"), message("moves.axis_games")
-    axes = parts.panels(canvas, titles, head, foot, shared=False)
-    pens: list[dict[str, Any]] = [
-        {"color": colour, "linestyle": dash} for colour, dash in zip(COLOURS, DASHES, strict=True)
-    ]
+    easel, look = Easel(canvas), parts.Look.of(findings, groups)
+    axes = easel.plots(titles, message("moves.axis_mean"), message("moves.axis_games"))
     for ax, measure in zip(axes, found.units, strict=True):
-        for group, pen in zip(groups, pens, strict=False):
+        for group in groups:
+            pen = look.pens[group]
             own = bins[(bins["group"] == group) & (bins["measure"] == measure)]
             by_bin = own.groupby("games")["value"]
             # Past the point where most players stopped, a mean would be of other people.
@@ -81,8 +80,10 @@ def _draw_bins(
             ax.plot(table["mean"], marker="o" if len(table) < 8 else "", ms=2.5, **pen)
         if measure == WINS:
             ax.set_ylim(-0.04, 1.04)
+        if found.units[measure].startswith("share"):
+            parts.ticks(ax.yaxis, 4, canvas.language, "%")
     if groups != [""]:
-        parts.legend(canvas, findings, groups, pens)
+        easel.legend(look)
 
 
 def _draw_traps(board: "Board", traps: Sequence[Trap], canvas: Canvas) -> None:

@@ -13,6 +13,8 @@
   const named = (text) => switches.find((input) => text.split("-")[0] === input.value);
   const follow = () => named(location.hash.slice(1));
   if (switches.length) speak(follow() ?? named(navigator.language) ?? switches[0]);
+  // The browser looked for the address's target while its language was still hidden.
+  document.getElementById(location.hash.slice(1))?.scrollIntoView();
   addEventListener("hashchange", () => follow() && speak(follow()));
   for (const input of switches) {
     input.addEventListener("change", () => {
@@ -43,10 +45,9 @@
     chosen = seed;
     light(seed);
     for (const row of all("tr[data-seed]")) {
-      const is = row.dataset.seed === seed;
-      row.querySelector("button").setAttribute("aria-pressed", is);
-      if (is) reveal(row);
+      row.querySelector("button").setAttribute("aria-pressed", row.dataset.seed === seed);
     }
+    revealChosen();
     for (const box of all(".choice")) {
       box.replaceChildren();
       if (seed === null) continue;
@@ -57,9 +58,15 @@
     }
   }
 
-  // Scrolls a long table to the row, and never the page.
-  function reveal(row) {
-    const box = row.closest(".scroll");
+  // Scrolls each long table to the chosen seed, and never the page. A hidden table cannot scroll,
+  // so this is done again when the language changes.
+  function revealChosen() {
+    for (const box of all(".tall:has(.chosen)")) reveal(box, box.querySelector(".chosen"));
+  }
+  for (const input of switches) input.addEventListener("change", revealChosen);
+  addEventListener("hashchange", revealChosen);
+
+  function reveal(box, row) {
     const [inner, outer] = [row, box].map((element) => element.getBoundingClientRect());
     const head = box.querySelector("thead").offsetHeight;
     if (inner.top < outer.top + head || inner.bottom > outer.bottom) {
@@ -123,6 +130,7 @@
   // A table is one stop for the Tab key, however many seeds it has.
   for (const body of all("tbody:has([data-seed])")) {
     const seeds = seedsIn(body);
+    const rows = all("tr", body).map((row) => row.dataset.seed);
     const buttons = all("th", body).map((cell, index) => {
       const button = document.createElement("button");
       button.tabIndex = index ? -1 : 0;
@@ -136,7 +144,7 @@
       for (const button of buttons) button.tabIndex = button === event.target ? 0 : -1;
     });
     body.addEventListener("keydown", (event) => {
-      if (step(event, seeds, seedAt(event))) buttons[seeds.indexOf(chosen)].focus();
+      if (step(event, seeds, seedAt(event))) buttons[rows.indexOf(chosen)].focus();
     });
     link(body, seedAt);
   }

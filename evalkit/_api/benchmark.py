@@ -1,0 +1,195 @@
+"""All arms of the user's own results side by side, with no plan: always exploratory."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
+
+from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
+from evalkit._errors import InputError, choices
+from evalkit._findings import benchmark_wording
+from evalkit._findings.benchmark import Benchmark
+from evalkit._findings.records import Scored
+from evalkit._findings.scoreboard import Scoreboard
+from evalkit._readers.options import Reading
+from evalkit._readers.sources import Source, read_results
+from evalkit._stats.checks import finite, one_of, probability, whole
+from evalkit._stats.claims import Better, Summary
+from evalkit._stats.resampling import Method
+from evalkit._stats.suite import Resampling
+from evalkit._text import LANGUAGES, message, phrases
+
+Resampled = Literal["seeds", "runs"]
+
+#: Every pair of arms is compared, and a figure must tell them all apart.
+MOST_ARMS = 40
+MOST_TASKS = 1_000
+
+
+def benchmark(
+    source: Source,
+    *,
+    arms: str | Sequence[str] | None = None,
+    labels: Mapping[str, str] | None = None,
+    references: GivenReferences | None = None,
+    better: Better | None = None,
+    summary: Summary = "final",
+    k: int | None = None,
+    step: int | None = None,
+    threshold: float | None = None,
+    chosen_on: str | None = None,
+    worst: float | None = None,
+    gamma: float = 1.0,
+    collapse: float | None = None,
+    resample: Resampled | None = None,
+    interval: Method = "default",
+    alpha: float = 0.05,
+    seed: int = 0,
+    report: str | os.PathLike[str] | None = None,
+    figures: bool = False,
+    language: str | None = None,
+    workspace: str | os.PathLike[str] = ".",
+    **reading: Any,
+) -> Benchmark:
+    """Set all arms of results that you already have side by side, as a paper would.
+
+    Parameters
+    ----------
+    source
+        A file, a folder or a list of them; a DataFrame; or rliable's dict of runs × tasks arrays.
+    arms
+        The arms to read, in the order of their colours and columns. By default all, by name.
+    labels
+        A name to show for any arm. What stands between two dollar signs is set as mathematics.
+    references
+        Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
+        of its 57 games, or ``"minmax"`` for those in the data. Scores are scaled to 0 and 1 there.
+    better
+        Whether ``"higher"`` or ``"lower"`` scores are good. By default, higher ones are.
+    summary, k, step, threshold, chosen_on, worst
+        How a run becomes one number, as in `compare`.
+    gamma
+        The score, after any scaling, that the optimality gap is measured from.
+    collapse
+        A run that scores worse than this, after any scaling, has collapsed. By default, one that
+        scores under half of its arm's upper quartile on that task.
+    resample
+        ``"seeds"`` draws each seed with its runs on all tasks, and ``"runs"`` draws each task's
+        runs on their own, as rliable does. By default, seeds if the results name them.
+    interval
+        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's.
+    alpha
+        Intervals are at the level 1 − `alpha`, and the table's bold type is tested at `alpha`.
+    seed
+        Of the resampling.
+    report, figures, language
+        A folder to write a report to, and the options of `report` for it.
+    workspace
+        If this folder is a workspace, the data's seeds are recorded there as seen.
+    **reading
+        The options of `load`, such as ``measure``, ``pattern`` and ``every``.
+
+    Returns
+    -------
+    Benchmark
+        The aggregates, the table of tasks, and the numbers behind each figure.
+
+    References
+    ----------
+    Agarwal et al. (2021), Deep reinforcement learning at the edge of the statistical precipice.
+
+    Examples
+    --------
+    >>> scores = {"a": [[1, 4], [2, 5], [3, 6]], "b": [[3, 6], [4, 7], [5, 8]]}
+    >>> evalkit.benchmark(scores).aggregates.query("aggregate == 'iqm'")["estimate"].tolist()
+    [3.5, 5.5]
+    """
+    command = command_line(benchmark, dict(locals(), report=None, figures=False, language=None))
+    one_of(interval, Method, "interval")
+    if resample is not None:
+        one_of(resample, Resampled, "resample")
+    if report is None and (figures or language):
+        raise InputError("--figures and --language go with --report DIR. Add that.")
+    options, wanted = Reading(**reading), [arms] if isinstance(arms, str) else list(arms or ())
+    runs = read_results(
+        source,
+        options,
+        arms=wanted,
+        also=[chosen_on] if chosen_on else [],
+        curves=summary != "final",
+    )
+    names = tuple(dict.fromkeys(wanted) or sorted(runs.rows["arm"].unique()))
+    _check_size(len(names), runs.rows["task"].nunique())
+    if odd := [arm for arm in labels or {} if arm not in names]:
+        raise InputError(f'There is no arm "{odd[0]}" to label. {choices(odd[0], names, "arms")}')
+    how = Resampling(
+        shared_seeds=resample == "seeds" if resample else runs.pairable,
+        method=interval,
+        alpha=probability(alpha, "alpha"),
+        seed=whole(seed, "seed", 0),
+    )
+    scoring = Scoring(
+        summary=summary,
+        k=k,
+        step=step,
+        threshold=threshold,
+        chosen_on=chosen_on,
+        better=better,
+        references=references,
+        worst=worst,
+    )
+    scored = score(runs, options, scoring)
+    data = Scored(
+        arms=names,
+        labels=dict(labels or {}),
+        metrics={scored.metric.name: scored.metric},
+        scores=scored.scores.drop(columns=["diverged", "outside"]),
+        curves=scored.curves,
+        step_unit=runs.step_unit or "steps",
+    )
+    board = Scoreboard(
+        data,
+        scored.metric.name,
+        how,
+        gamma=float(finite(gamma, "gamma", (0,))),
+        collapse=None if collapse is None else float(finite(collapse, "collapse", (0,))),
+    )
+    if not board.tasks:
+        raise InputError(
+            "No task has runs of every arm, so the arms cannot be set side by side. Choose arms "
+            "that share tasks, each with --arm NAME."
+        )
+    record_seeds(runs, Path(workspace))
+    sizes = phrases.count(len(names), "arm"), phrases.count(len(board.all_tasks), "task")
+    title = message("benchmark.title", arms=sizes[0], tasks=sizes[1])
+    found = Benchmark(
+        **vars(data),
+        scoreboard=board,
+        status="exploratory",
+        findings=(),
+        title={code: title.text(code) for code in LANGUAGES},
+        notes=(*scored.notes, *benchmark_wording.cautions(board)),
+        source=runs.source,
+        command=command,
+    )
+    if report is None:
+        return found
+    from evalkit._report import write
+
+    return replace(
+        found, report=write.report(found, out=report, figures=figures, language=language)
+    )
+
+
+def _check_size(arms: int, tasks: int) -> None:
+    if arms > MOST_ARMS:
+        raise InputError(
+            f"These results have {arms:,} arms, and a benchmark takes up to {MOST_ARMS}. Choose "
+            "some, each with --arm NAME, or name the right column with --arm-column."
+        )
+    if tasks > MOST_TASKS:
+        raise InputError(
+            f"These results have {tasks:,} tasks, and a benchmark takes up to {MOST_TASKS:,}. "
+            "Give it fewer, or name the right column with --task-column."
+        )

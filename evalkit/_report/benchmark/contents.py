@@ -1,0 +1,78 @@
+"""The exhibits of all arms side by side, for a benchmark and for a study alike."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import pandas as pd
+
+from evalkit._findings import benchmark_tables as tables
+from evalkit._findings.benchmark import Benchmark, scoreboard
+from evalkit._findings.findings import Findings
+from evalkit._findings.scoreboard import Scoreboard
+from evalkit._report import samples
+from evalkit._report.benchmark.aggregates import Aggregates, Reliability
+from evalkit._report.benchmark.kind import Kind
+from evalkit._report.benchmark.learning import SampleEfficiency, TaskCurves
+from evalkit._report.benchmark.pairs import Improvement, Ranks
+from evalkit._report.benchmark.profiles import Profiles
+from evalkit._report.canvas import Canvas
+from evalkit._report.charts.easel import Easel
+from evalkit._report.charts.parts import Look
+from evalkit._report.exhibit import Chart, Exhibit, Omission, Sheet
+from evalkit._text import message
+
+
+def has_suite(findings: Findings) -> bool:
+    return isinstance(findings, Benchmark) or samples.task_count(findings) > 1
+
+
+def exhibits(findings: Findings) -> Iterator[Exhibit]:
+    """With one task, a study has only the profiles: its own charts show the rest."""
+    if not has_suite(findings):
+        for metric in samples.sampled(findings):
+            board = scoreboard(findings, metric)
+            yield _chart(Profiles(board, Look.of(findings, board.arms)), f"metric {metric}")
+        return
+    for metric in findings.metrics:
+        board, place = scoreboard(findings, metric), f"benchmark {metric}"
+        if not board.arms:
+            continue
+        look = Look.of(findings, board.ranked())
+        kinds: list[type[Kind]] = [Aggregates, Profiles, Improvement, Ranks, Reliability]
+        if metric in samples.measures(findings).values():
+            kinds = [*kinds[:2], SampleEfficiency, *kinds[2:], TaskCurves]
+        charts = {kind: _chart(kind(board, look), place) for kind in kinds}
+        yield from charts.values()
+        drawn = {kind for kind, chart in charts.items() if isinstance(chart, Chart)}
+        yield from _sheets(board, place, drawn)
+
+
+def _chart(kind: Kind, place: str) -> Chart | Omission:
+    if obstacle := kind.obstacle():
+        what = message(f"benchmark.figure_{type(kind).__name__.lower()}")
+        why = message("benchmark.omitted", figure=what, why=obstacle)
+        return Omission(name=kind.name, place=place, why=why)
+    draw = partial(_draw, kind)
+    return Chart(name=kind.name, place=place, caption=kind.caption(), draw=draw, wide=kind.wide)
+
+
+def _draw(kind: Kind, canvas: Canvas) -> None:
+    kind.draw(Easel(canvas))
+
+
+def _sheets(board: Scoreboard, place: str, drawn: set[type[Kind]]) -> Iterator[Sheet]:
+    def sheet(name: str, table: object, frame: pd.DataFrame, place: str = place) -> Sheet:
+        return Sheet(**vars(table), name=f"{name}-{board.metric}", place=place, frame=frame)
+
+    if Aggregates in drawn:
+        yield sheet("aggregates", tables.aggregates(board), board.aggregates)
+    yield sheet("tasks", tables.by_task(board), board.by_task)
+    if (raw := board.unscaled) is not None:
+        yield sheet("tasks-raw", tables.by_task(board, raw), raw)
+    # On the page, the figures have these numbers.
+    if Improvement in drawn:
+        yield sheet("improvement", tables.improvement(board), board.improvement, "")
+    if Ranks in drawn:
+        yield sheet("ranks", tables.ranks(board), board.ranks.reset_index(), "")
+    if Reliability in drawn:
+        yield sheet("reliability", tables.reliability(board), board.reliability, "")

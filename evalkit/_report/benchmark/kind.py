@@ -1,0 +1,35 @@
+"""What each kind of figure has: a caption, a way to be drawn, and reasons not to exist."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from evalkit._findings.scoreboard import Scoreboard
+from evalkit._report.charts.easel import Easel
+from evalkit._report.charts.parts import Look
+from evalkit._text import Message, message
+
+
+@dataclass(frozen=True)
+class Kind(ABC):
+    board: Scoreboard
+    look: Look
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """Of its files."""
+
+    @property
+    def wide(self) -> bool:
+        return True
+
+    def obstacle(self) -> Message | None:
+        """Why it cannot be drawn from these results."""
+        return None if self.board.tasks else message("benchmark.no_shared_task")
+
+    @abstractmethod
+    def caption(self) -> Message:
+        """Computes all that `draw` needs, so that each language and width only draws."""
+
+    @abstractmethod
+    def draw(self, easel: Easel) -> None: ...

@@ -1,0 +1,167 @@
+"""Learning curves: the IQM over all tasks, and each task's mean."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+
+from evalkit._display import numerals
+from evalkit._findings import benchmark_wording as words
+from evalkit._findings import wording
+from evalkit._findings.scoreboard import CHECKPOINTS, Curves, mean_interval, thinned
+from evalkit._report.benchmark.kind import Kind
+from evalkit._report.canvas import Canvas
+from evalkit._report.charts import parts
+from evalkit._report.charts.easel import Easel
+from evalkit._text import Message, message, phrases
+
+#: Points of all the mean curves in a grid, which keeps the page small.
+_POINTS = 16_000
+#: Single seeds are drawn too, if the whole grid has no more than these.
+_THREADS = 240
+
+
+class _OfCurves(Kind):
+    def obstacle(self) -> Message | None:
+        return None if self.board.curves else message("benchmark.no_steps")
+
+    def _plots(self, easel: Easel, titles: Sequence[Message | None], head: Message) -> list[Axes]:
+        scored, metric = self.board.scored, self.board.metric
+        percent = "%" * wording.has_shares(scored, metric)
+        return easel.plots(titles, head, wording.step_title(scored), percent=percent)
+
+    def _draw(self, ax: Axes, lines: dict[str, np.ndarray], thin: bool = False) -> None:
+        """Each arm has four rows: the steps, the estimate, and the ends of its band."""
+        steps = np.concatenate([line[0] for line in lines.values()])
+        ends = [steps.min(), steps.max()]
+        ax.set_xlim(parts.limits(ends, 0.01))
+        # A band from few seeds can be far wider than the curves, and may not flatten them.
+        low, high = parts.limits(np.concatenate([line[1] for line in lines.values()]), 0.4)
+        bands = np.concatenate([line[1:].ravel() for line in lines.values()])
+        ax.set_ylim(parts.limits(np.where(np.isfinite(bands), bands.clip(low, high), np.nan), 0.03))
+        for arm, line in reversed(lines.items()):
+            x, y, below, above = line if line.shape[1] > 1 else (ends, *line[1:].repeat(2, axis=1))
+            if np.isfinite(below).all():
+                shade = {"color": self.look.colour(arm), "alpha": self.look.shade, "lw": 0}
+                ax.fill_between(x, below, above, **shade)
+            ax.plot(x, y, zorder=3, **({"lw": 0.9} if thin else {}), **self.look.pens[arm])
+
+
+class SampleEfficiency(_OfCurves):
+    @property
+    def name(self) -> str:
+        return f"sample-efficiency-{self.board.scored.metrics[self.board.metric].measure}"
+
+    @property
+    def wide(self) -> bool:
+        return len(self.look.arms) > 5
+
+    def obstacle(self) -> Message | None:
+        if obstacle := super().obstacle():
+            return obstacle
+        whole = self.board.sample_efficiency.keys() >= set(self.look.arms)
+        return None if whole else message("benchmark.no_shared_curves")
+
+    def caption(self) -> Message:
+        board, bands = self.board, list(self.board.sample_efficiency.values())
+        lengths = {len(band.x) for band in bands}
+        return phrases.sentences(
+            message(
+                "benchmark.chart_efficiency", measure=wording.measure(board.scored, board.metric)
+            ),
+            words.bands(board, bands[0].method),
+            None if board.has_one_grid else message("benchmark.latest_counts"),
+            message("report.chart_curves_level") if 1 in lengths else None,
+            message("report.chart_curves_thinned", n=CHECKPOINTS)
+            if CHECKPOINTS in lengths
+            else None,
+        )
+
+    def draw(self, easel: Easel) -> None:
+        title = wording.curve_title(self.board.scored, self.board.metric)
+        head = message("report.of", aggregate=phrases.term("aggregate", "iqm"), metric=title)
+        [ax] = self._plots(easel, [None], head)
+        bands = {arm: self.board.sample_efficiency[arm] for arm in self.look.arms}
+        self._draw(ax, {a: np.stack([b.x, b.estimate, b.low, b.high]) for a, b in bands.items()})
+        easel.legend(self.look)
+
+
+@dataclass(frozen=True)
+class TaskCurves(_OfCurves):
+    #: By default, all that have curves.
+    tasks: Sequence[str] = ()
+
+    @property
+    def name(self) -> str:
+        return f"curves-{self.board.scored.metrics[self.board.metric].measure}-by-task"
+
+    @cached_property
+    def _by_task(self) -> dict[str, dict[str, Curves]]:
+        curves = self.board.curves
+        every = {
+            task: {arm: curves[arm][task] for arm in self.look.arms if task in curves[arm]}
+            for task in self.tasks or self.board.all_tasks
+        }
+        return {task: arms for task, arms in every.items() if arms}
+
+    @cached_property
+    def _all(self) -> list[Curves]:
+        return [curve for arms in self._by_task.values() for curve in arms.values()]
+
+    @cached_property
+    def _most(self) -> int:
+        return int(np.clip(_POINTS // len(self._all), 25, 200))
+
+    @cached_property
+    def _with_seeds(self) -> bool:
+        seeds = sum(len(curve.seeds) for curve in self._all)
+        return seeds <= _THREADS and len(self._by_task) <= 12 and len(self.look.arms) <= 4
+
+    def caption(self) -> Message:
+        board, lengths = self.board, {len(curve.steps) for curve in self._all}
+        return phrases.sentences(
+            message(
+                "benchmark.chart_tasks",
+                measure=wording.measure(board.scored, board.metric),
+                level=numerals.level(board.how.alpha),
+            ),
+            message("benchmark.thin_lines") if self._with_seeds else None,
+            message("report.chart_curves_level") if 1 in lengths else None,
+            message("report.chart_curves_thinned", n=self._most)
+            if max(lengths) > self._most
+            else None,
+        )
+
+    def draw(self, easel: Easel) -> None:
+        titles = list(map(phrases.authored, words.short_names(list(self._by_task))))
+        axes = self._plots(easel, titles, wording.curve_title(self.board.scored, self.board.metric))
+        for ax, curves in zip(axes, self._by_task.values(), strict=True):
+            lines = {}
+            for arm, curve in curves.items():
+                kept = thinned(len(curve.steps), self._most)
+                steps, runs = curve.steps[kept], curve.values[:, kept]
+                lines[arm] = np.stack([steps, *mean_interval(runs, self.board.how.alpha)])
+                if self._with_seeds and len(steps) > 1:
+                    self._draw_seeds(ax, arm, curve.seeds, steps, runs)
+            self._draw(ax, lines, thin=len(axes) > 12 or len(curves) > 5)
+            if self._with_seeds:
+                values = [*ax.get_ylim(), *(v for c in curves.values() for v in c.values.ravel())]
+                ax.set_ylim(parts.limits(values, 0.01))
+        if len(axes) > 12 and len({ax.get_xlim() for ax in axes}) == 1:
+            lowest = {round(ax.get_position().x0, 6): ax for ax in axes}.values()
+            for ax in axes:
+                ax.tick_params(labelbottom=ax in lowest)
+        easel.legend(self.look)
+
+    def _draw_seeds(
+        self, ax: Axes, arm: str, seeds: Sequence[int], steps: np.ndarray, runs: np.ndarray
+    ) -> None:
+        threads = [np.column_stack([steps, run]) for run in runs]
+        alpha = parts.opacity(len(threads), 0.3)
+        lines = LineCollection(threads, lw=0.45, alpha=alpha, **self.look.pens[arm])
+        ax.add_collection(lines, autolim=False)
+        if isinstance(ax.figure, Canvas):
+            ax.figure.seeds[lines] = seeds

@@ -1,0 +1,71 @@
+"""Performance profiles (Agarwal et al. 2021): the share of runs above each score."""
+
+import numpy as np
+
+from evalkit._display import numerals
+from evalkit._findings import benchmark_wording as words
+from evalkit._findings import wording
+from evalkit._report.benchmark.kind import Kind
+from evalkit._report.canvas import MUTED
+from evalkit._report.charts import parts
+from evalkit._report.charts.easel import Easel
+from evalkit._text import Message, message, phrases
+
+
+class Profiles(Kind):
+    @property
+    def name(self) -> str:
+        return f"profile-{self.board.metric}"
+
+    @property
+    def wide(self) -> bool:
+        return len(self.look.arms) > 5
+
+    def caption(self) -> Message:
+        board, (low, high) = self.board, self._ends()
+        better = wording.better(board.scored, board.metric)
+        scores = np.concatenate(self._scores())
+        beyond = int(((scores < low) | (scores > high)).sum())
+        method = board.profiles[board.arms[0]].method
+        return phrases.sentences(
+            message("report.chart_profile", metric=wording.metric(board.scored, board.metric)),
+            message(f"report.{better}_curve_better") if better else None,
+            words.bands(board, method),
+            message("benchmark.beyond", n=beyond, share=numerals.percent(beyond / len(scores), 1))
+            if beyond
+            else None,
+        )
+
+    def draw(self, easel: Easel) -> None:
+        board, look = self.board, self.look
+        foot = wording.titled(board.scored, board.metric)
+        [ax] = easel.plots([None], message("report.axis_share"), foot, percent="%")
+        if wording.is_share(board.scored, board.metric):
+            parts.ticks(ax.xaxis, 5, easel.language, "%")
+        ax.set(xlim=self._ends(), ylim=(-0.02, 1.02))
+        for arm in look.arms:
+            band = board.profiles[arm]
+            if np.isfinite(band.low).all():
+                low, high = np.clip([band.low, band.high], 0, 1)
+                shade = {"color": look.colour(arm), "alpha": look.shade, "lw": 0}
+                ax.fill_between(band.x, low, high, step="post", **shade)
+            ax.plot(band.x, band.estimate, drawstyle="steps-post", **look.pens[arm])
+        if wording.is_scaled(board.scored, board.metric) and self._ends()[1] > 1.1:
+            ax.axvline(1, color=MUTED, lw=0.6, zorder=0.9)
+        easel.legend(look)
+
+    def _scores(self) -> list[np.ndarray]:
+        matrices = (self.board.matrices[arm] for arm in self.look.arms)
+        return [matrix[~np.isnan(matrix)] for matrix in matrices]
+
+    def _ends(self) -> tuple[float, float]:
+        """Of the axis. A long tail would squeeze the rest into a corner, so it is cut off."""
+        thresholds, scores = self.board.profiles[self.board.arms[0]].x, self._scores()
+        low, high = thresholds[0], thresholds[-1]
+        tenths = np.array([np.quantile(own, [0.1, 0.9]) for own in scores])
+        first, last = tenths[:, 0].min(), tenths[:, 1].max()
+        if min(map(len, scores)) < 50 or first == last:
+            return low, high
+        reach = 0.25 * (last - first)
+        start = max(thresholds[1] - 0.1 * reach, first - reach)
+        return max(low, start), min(high, last + reach)

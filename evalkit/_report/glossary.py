@@ -1,0 +1,90 @@
+"""The terms that a report uses, each linked to its definition where it first appears."""
+
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+
+from markupsafe import Markup, escape
+
+from evalkit._findings.findings import Findings
+from evalkit._text import Message, catalogue, message
+
+#: Markup, and the elements whose text is no prose. All other angle brackets are escaped.
+_NOT_PROSE = re.compile(
+    r"(<(svg|pre|code|a|h2|nav|summary|tbody|dfn)\b.*?</\2>|<[^>]*>)", re.DOTALL
+)
+_CORRECTIONS = ("holm", "benjamini_hochberg")
+
+
+class Glossary:
+    """Of one page in one language. Give it the page's parts in the order that they are read."""
+
+    def __init__(self, findings: Findings, language: str, players: Iterable[Message]) -> None:
+        self._language = language
+        self._used = _in_figures(findings)
+        # Both are the term "Adjusted p", and only the study's own is meant.
+        others = set(_CORRECTIONS) - {findings.correction.replace("-", "_")}
+        patterns = {key: text for key, text in _patterns(language).items() if key not in others}
+        self._terms = re.compile(
+            "“[^“”]*”|(?<![A-Za-z0-9_])(?:"
+            + "|".join(f"(?P<{key}>{text})" for key, text in patterns.items())
+            + ")(?![A-Za-z0-9_])",
+            re.IGNORECASE,
+        )
+        self._players = {f"“{escape(p.text(language))}”": n for n, p in enumerate(players, 1)}
+        self._linked: set[str] = set()
+
+    def linked(self, html: str) -> Markup:
+        parts = _NOT_PROSE.split(html)
+        parts[::3] = [
+            self._terms.sub(self._link, text) if text.strip() else text for text in parts[::3]
+        ]
+        del parts[2::3]
+        return Markup("".join(parts))
+
+    def entries(self) -> list[tuple[str, Message, Message]]:
+        """The key, term and meaning of each term that was linked, or that the figures use."""
+        keys = [key for key in _keys() if key in self._linked or key in self._used]
+        return [(key, _entry("term", key), _entry("means", key)) for key in keys]
+
+    def _link(self, found: re.Match[str]) -> str:
+        """Text in quotation marks is a name, and holds no term."""
+        key, words = found.lastgroup or found[0], found[0]
+        if key in self._linked or not (found.lastgroup or key in self._players):
+            return words
+        self._linked.add(key)
+        if key in self._players:
+            return (
+                f'<a class="term" href="#{self._language}-player-{self._players[key]}">{words}</a>'
+            )
+        meaning = escape(_entry("means", key).text(self._language))
+        return f'<a class="term" href="#{self._language}-term-{key}" title="{meaning}">{words}</a>'
+
+
+def _entry(part: str, key: str) -> Message:
+    return message(f"report_glossary.{part}_{key}")
+
+
+def _keys() -> list[str]:
+    return [code[5:] for code in catalogue("report_glossary") if code.startswith("term_")]
+
+
+@cache
+def _patterns(language: str) -> Mapping[str, str]:
+    """A term is found by its name, by the abbreviation after that, and by its ``also`` pattern."""
+    texts, patterns = catalogue("report_glossary"), {}
+    for key in sorted(_keys(), key=lambda key: -len(texts[f"term_{key}"][language])):
+        names = filter(None, re.split(r" ?[()（）]", texts[f"term_{key}"][language]))
+        also = [texts[f"also_{key}"][language]] if f"also_{key}" in texts else []
+        patterns[key] = "|".join(
+            [*also, *(re.escape(name) + "s?" * (len(name) > 2) for name in names)]
+        )
+    return patterns
+
+
+def _in_figures(findings: Findings) -> set[str]:
+    """Terms that may stand only in figures and in the rows of tables."""
+    used = [word for finding in findings.findings for word in (finding.verdict, finding.unit)]
+    used += [metric.measure.partition("(")[0] for metric in findings.metrics.values()]
+    used += list(findings.trajectories.units) if findings.trajectories else []
+    return {name.replace("-", "_") for name in used}
