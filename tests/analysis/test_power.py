@@ -10,6 +10,9 @@ from evalkit._api.compare import compare
 from evalkit._api.power import power
 from evalkit._cli.main import main
 from evalkit._errors import InputError
+from evalkit._stats.bounded import Gaffke, Melded
+from evalkit._stats.claims import Claim
+from evalkit._stats.verdicts import weigh
 
 NOISE = stats.norm.ppf((np.arange(8) + 0.5) / 8)
 ARMS = {"control": "a", "treatment": "b"}
@@ -96,3 +99,59 @@ def test_the_command():
 def test_bad_input_is_named(options, words):
     with pytest.raises(InputError, match=words):
         power(**options)
+
+
+def test_success_rates_are_sized_as_the_ties_that_they_are():
+    table = pd.DataFrame({"seed": range(10), "a": [1] * 3 + [0] * 7, "b": [1] * 9 + [0]})
+    wins, losses = np.indices((11, 11))
+    chance = stats.multinomial.pmf(
+        np.dstack([wins, losses, 10 - wins - losses]), 10, [0.63, 0.03, 0.34]
+    )
+    exact = np.nansum(chance[stats.binom.cdf(losses, wins + losses, 0.5) <= 0.025])
+    (size,) = power(table, **ARMS, effect=0.6, seeds=10).hypotheses[0].sizes
+    assert size.power == pytest.approx(exact, abs=0.03)
+
+
+def test_an_effect_that_would_be_found_negligible_is_not_promised():
+    claim = {"sd_difference": 1, "smallest_effect": 1, "test": "paired-t"}
+    studies = np.random.default_rng(0).normal(0.5, 1, (20_000, 34))
+    within = stats.ttest_1samp(studies, 1, axis=1, alternative="less").pvalue <= 0.05
+    supported = (stats.ttest_1samp(studies, 0, axis=1).pvalue <= 0.05) & ~within
+    sized = power(effect=0.5, seeds=34, **claim)
+    assert sized.hypotheses[0].sizes[0].power == pytest.approx(supported.mean(), abs=0.01)
+    assert sized.seeds_needed is None and "negligible" in str(sized)
+
+
+def test_a_sequential_pilot_brings_its_plans_alpha(lab):
+    add = '[sequential]\nlooks = [9]\nspending = "pocock"\n'
+    lab.register(lab.write("count = 7", "count = 12", add=add))
+    lab.run("toy", jobs=2)
+    assert lab.analyze("toy")["H1"].alpha < 0.05
+    assert lab.power("toy", seeds=10).alpha == 0.05
+
+
+@pytest.mark.parametrize(
+    ("design", "seeds", "expected", "used"),
+    [  # From a separate simulation of each design, with an effect of half a standard deviation.
+        ({"looks": "every"}, 20, 0.48, 17.4),
+        ({"looks": [10, 15]}, 20, 0.53, 18.6),
+        ({"first_alpha": 0.04, "extend_by": 10}, 10, 0.41, 17.7),
+    ],
+)
+def test_other_designs(design, seeds, expected, used):
+    (size,) = power(sd_difference=1, effect=0.5, seeds=seeds, **design).hypotheses[0].sizes
+    assert (size.power, size.seeds_used) == (
+        pytest.approx(expected, abs=0.04),
+        pytest.approx(used, abs=0.4),
+    )
+
+
+@pytest.mark.parametrize("test", ["bounded", "bounded-unpaired"])
+def test_the_bounded_test_is_sized_as_it_decides(test):
+    claim = Claim(direction="equivalent", smallest_effect=0.2, test=test, bounds=(0, 1))
+    options = {"direction": "equivalent", "smallest_effect": 0.2, "test": test, "bounds": (0, 1)}
+    n, supported = power(sd=0.15, **options).seeds_needed, []
+    for x, y in np.random.default_rng(0).normal(0.5, 0.15, (300, 2, n)):
+        evidence = Gaffke(x - y, (-1, 1)) if claim.paired else Melded.of(x, y, (0, 1), 0, 999)
+        supported.append(weigh(claim, evidence.tails).p <= 0.05)
+    assert 0.75 < np.mean(supported) < 0.9

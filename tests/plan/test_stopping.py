@@ -1,8 +1,13 @@
 from dataclasses import replace
 
-from evalkit._findings.scores import answer
+import numpy as np
+import pandas as pd
+
+from evalkit._findings.scores import Question, Stages, answer
 from evalkit._plan import stopping
 from evalkit._plan.schema import Sequential
+from evalkit._stats.any_seed import AnySeed
+from evalkit._stats.claims import Claim
 
 
 class AfterThreeWins(stopping.StoppingRule):
@@ -25,3 +30,33 @@ def test_a_rule_is_one_class_and_one_line_and_sees_the_data(lab, monkeypatch):
     assert lab.run("toy", jobs=2).done == 6
     assert [e["stop"] for e in lab.ledger() if e["event"] == "interim"] == [False, True]
     assert (lab.analyze("toy")["H1"].n, lab.analyze("toy")["H1"].verdict) == (3, "supported")
+
+
+def test_a_study_stops_at_the_first_seed_that_decides_every_hypothesis(lab):
+    seeds = list(range(0, 16_000, 1_000))[::-1]
+    edits = "count = 7", f"list = {seeds}", "gain = 2", "gain = 1.25"
+    lab.register(lab.write(*edits, add='[sequential]\nlooks = "every"\n'))
+    done = lab.run("toy", jobs=2).done
+    findings = lab.analyze("toy")
+    assert findings.study.seeds == tuple(seeds[: done // 2]) and done < 32
+    stops = [entry["stop"] for entry in lab.ledger() if entry["event"] == "interim"]
+    assert stops[-2:] == [False, True]
+    for finding in findings.findings:
+        assert (finding.status, finding.verdict) == ("confirmatory", "supported")
+        assert 0 < finding.interval[0] < finding.estimate
+
+
+def test_intervals_agree_with_verdicts_among_several_hypotheses():
+    def evidence(sample, places):
+        return AnySeed(sample.by_seed[0][np.argsort(places)], 11)
+
+    questions = [Question(x, x, "a", None, 0.0, Claim(direction="different")) for x in "xyz"]
+    verdicts = set()
+    for study in np.random.default_rng(0).normal([[0.7], [1.0], [1.3]], 1, (5, 3, 11)):
+        scores = pd.DataFrame(study.T, columns=[*"xyz"]).reset_index(names="seed")
+        scores = scores.melt("seed", var_name="metric").assign(arm="a", task="")
+        stages = Stages("any-seed", range(11), evidence)
+        for found in answer(questions, scores, alpha=0.05, correction="holm", stages=stages):
+            assert (found.verdict == "supported") == (found.interval[0] > 0)
+            verdicts.add((found.verdict, found.p <= 0.05))
+    assert {("supported", True), ("inconclusive", True)} <= verdicts
