@@ -22,6 +22,7 @@ from evalkit._stats.sequential import Spending, thresholds
 MOST_SEEDS = 10_000
 #: Beyond this many seeds the t test stands in for a randomisation test.
 _RANDOMISED_SEEDS = 200
+_BATCH_VALUES = 1 << 16
 
 Flags = NDArray[np.bool_]
 #: From a null, and the number of tails that share alpha: whether each study shows the truth to be
@@ -48,6 +49,8 @@ class Simulation:
     alpha: float
     population: Population
     design: Design
+    #: The most that are simulated for one figure.
+    studies: int = 3_000
 
     def power(self, n: int, effect: float) -> tuple[float, float]:
         """The chance of "supported" with `n` seeds an arm planned, and the mean seeds used."""
@@ -82,10 +85,12 @@ class Simulation:
         if self._is_normal(n) or not 0 < size < math.inf:
             return size
 
+        rough = replace(self, studies=self.studies // 3)
+
         def power_at(size: float) -> float:
             if claim.direction in ("equivalent", "non-inferior"):
-                return replace(self, claim=replace(claim, smallest_effect=size)).power(n, 0.0)[0]
-            return self.power(n, size * (claim.side or 1))[0]
+                return replace(rough, claim=replace(claim, smallest_effect=size)).power(n, 0.0)[0]
+            return rough.power(n, size * (claim.side or 1))[0]
 
         most = min(self.population.largest_effect * 0.999, 1e4 * size)
         low, high = (0.0, 0.0), (min(size, most), power_at(min(size, most)))
@@ -112,7 +117,7 @@ class Simulation:
 
     def _looks(self, n: int, effect: float) -> tuple[NDArray[np.intp], Rejections]:
         design, alpha = self.design, self.alpha
-        studies = 1_000 if design.looks == "every" else min(4_000, max(400, 1_000_000 // n))
+        studies = min(self.studies // (3 if design.looks == "every" else 1), max(400, 10**6 // n))
         ours, theirs = self.population.draw(effect, studies, n + design.added)
 
         def tails(seeds: slice, null: float) -> Floats:
@@ -180,10 +185,12 @@ def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:
     moves = power.moves(claim.paired, n, draws, generator(0, "power", "moves")).astype(np.float32)
     values = values - (0 if claim.paired else values.mean(axis=1, keepdims=True))
     size = np.abs(values).sum(axis=1, keepdims=True)
-    # What the treatment's total loses in each rearrangement.
-    lost = (values / np.where(size > 0, size, 1)).astype(np.float32) @ moves.T
-    counts = [np.count_nonzero(lost >= -1e-6, axis=1), np.count_nonzero(lost <= 1e-6, axis=1)]
-    return (np.array(counts) + 1) / (len(moves) + 1)
+    shares, counts = (values / np.where(size > 0, size, 1)).astype(np.float32), []
+    for batch in np.array_split(shares, 1 + len(shares) * len(moves) // _BATCH_VALUES):
+        lost = batch @ moves.T  # What the treatment's total loses in each rearrangement.
+        sides = np.packbits([lost >= -1e-6, lost <= 1e-6], axis=-1)
+        counts.append(np.bitwise_count(sides).sum(axis=-1))
+    return (np.hstack(counts) + 1) / (len(moves) + 1)
 
 
 def _verdicts(claim: Claim, rejections: Rejections) -> tuple[Flags, Flags]:

@@ -122,6 +122,7 @@ def test_an_effect_that_would_be_found_negligible_is_not_promised():
     assert sized.seeds_needed is None and "negligible" in str(sized)
 
 
+@pytest.mark.slow
 def test_a_sequential_pilot_brings_its_plans_alpha(lab):
     add = '[sequential]\nlooks = [9]\nspending = "pocock"\n'
     lab.register(lab.write("count = 7", "count = 12", add=add))
@@ -146,6 +147,7 @@ def test_other_designs(design, seeds, expected, used):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["bounded", "bounded-unpaired"])
 def test_the_bounded_test_is_sized_as_it_decides(test):
     claim = Claim(direction="equivalent", smallest_effect=0.2, test=test, bounds=(0, 1))

@@ -67,13 +67,13 @@ def test_the_log_is_the_same_whatever_the_jobs(tmp_path):
     (tmp_path / "mine.py").write_text("def act(observation, legal):\n    return legal.argmax()\n")
     logs = []
     for jobs in (1, 2):
-        options = {"until": 0.3, "jobs": jobs, "out": tmp_path / f"{jobs}.parquet"}
+        options = {"until": 0.8, "jobs": jobs, "out": tmp_path / f"{jobs}.parquet"}
         arena(
             "rlcard:leduc-holdem", ["mine:act", "random", "random"], workspace=tmp_path, **options
         )
         logs.append(pd.read_parquet(options["out"]))
     pd.testing.assert_frame_equal(*logs)
-    assert len(logs[0]) < 30_000
+    assert len(logs[0]) < 10_000
 
 
 @pytest.mark.parametrize("until", [0, -1, 7, float("nan")])

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pytest
 
 from evalkit._findings.scores import Question, Stages, answer
 from evalkit._plan import stopping
@@ -32,6 +33,7 @@ def test_a_rule_is_one_class_and_one_line_and_sees_the_data(lab, monkeypatch):
     assert (lab.analyze("toy")["H1"].n, lab.analyze("toy")["H1"].verdict) == (3, "supported")
 
 
+@pytest.mark.slow
 def test_a_study_stops_at_the_first_seed_that_decides_every_hypothesis(lab):
     seeds = list(range(0, 16_000, 1_000))[::-1]
     edits = "count = 7", f"list = {seeds}", "gain = 2", "gain = 1.25"
@@ -52,7 +54,7 @@ def test_intervals_agree_with_verdicts_among_several_hypotheses():
 
     questions = [Question(x, x, "a", None, 0.0, Claim(direction="different")) for x in "xyz"]
     verdicts = set()
-    for study in np.random.default_rng(0).normal([[0.7], [1.0], [1.3]], 1, (5, 3, 11)):
+    for study in np.random.default_rng(0).normal([[0.6], [0.8], [1.3]], 1, (10, 3, 11)):
         scores = pd.DataFrame(study.T, columns=[*"xyz"]).reset_index(names="seed")
         scores = scores.melt("seed", var_name="metric").assign(arm="a", task="")
         stages = Stages("any-seed", range(11), evidence)
