@@ -98,7 +98,8 @@ class Simulation:
             if high[0] >= most:
                 return math.inf
             low, high = high, (size := min(1.25 * high[0], most), power_at(size))
-        while high[0] - low[0] > 0.11 * high[0] and high[0] > 1e-3 * size:
+        step = 0.11 if claim.method.randomised else 0.01  # Those cost more, and rise more smoothly.
+        while high[0] - low[0] > step * high[0] and high[0] > 1e-3 * size:
             middle = (low[0] + high[0]) / 2 if low[0] else 0.9 * high[0]
             tried = middle, power_at(middle)
             low, high = (low, tried) if tried[1] >= wanted else (tried, high)
