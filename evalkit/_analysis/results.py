@@ -20,6 +20,7 @@ from evalkit._guard.study import Study
 from evalkit._plan.schema import Hypothesis, Metric
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import METHOD_VERSIONS, TESTS, versions_of
+from evalkit._stats.scale import Scale
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._text import message
@@ -114,16 +115,16 @@ class Results:
         if diverged:
             scores = pd.concat([scores, _no_scores(diverged)], ignore_index=True)
         references = self.plan.references if metric.measure in self.plan.series else {}
+        if metric.references:
+            # From the first look's seeds, so that later ones do not change the earlier scores.
+            early = self.sample.seeds[: self.lock.stopping.looks[0]]
+            references = minmax(self._summarised(name, metric, early))
+            scores = normalise(scores, references)
         scale = metric.scale(references)
-        if versions.get("verdicts", 1) == 1:
-            scale = replace(scale, references={}, summary="final")
+        if versions.get("steps-to", 1) == 1 and metric.summary == "steps-to":
+            scale = Scale()  # It takes `worst` as it is.
         curves = self.curves[self.curves["measure"] == metric.measure]
-        scores = settled(scores, curves, scale, metric.worst)
-        if not metric.references:
-            return scores
-        # From the first look's seeds, so that later seeds do not change the earlier ones' scores.
-        early = self.sample.seeds[: self.lock.stopping.looks[0]]
-        return normalise(scores, minmax(self._summarised(name, metric, early)))
+        return settled(scores, curves, scale, metric.worst)
 
     def registered(self) -> list[Finding]:
         """The lock's hypotheses as planned. One whose runs were superseded counts as p = 1."""

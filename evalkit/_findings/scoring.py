@@ -16,7 +16,7 @@ def minmax(scores: pd.DataFrame) -> References:
 def settled(
     scores: pd.DataFrame, curves: pd.DataFrame, scale: Scale, worst: float | None
 ) -> pd.DataFrame:
-    """The scores with each NaN, a run that diverged, counted as `worst`.
+    """The scores with each NaN, a run that diverged, counted as `worst` on their scale.
 
     The columns `diverged` and `outside` (of the bounds) are added for `answer`. Under "steps-to"
     such a run has not arrived, and so counts as no earlier than those that never did.
@@ -24,7 +24,7 @@ def settled(
     diverged, tasks = scores["value"].isna(), scores["task"].astype(str)
     scores = scores.assign(diverged=diverged, outside=False)
     if worst is not None and diverged.any():
-        counted = {task: scale.scored(worst, task) for task in tasks.unique()}
+        counted = dict.fromkeys(tasks.unique(), worst)
         if scale.summary == "steps-to":
             for task, steps in curves.groupby("task", observed=True)["step"]:
                 counted[str(task)] = max(worst, never_reached(np.unique(steps)))

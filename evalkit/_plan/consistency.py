@@ -51,12 +51,11 @@ def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
         return
     if problem := metric.scale(plan.references).objection():
         yield problem
-    elif (
-        (ends := metric.bounds)
-        and metric.worst is not None
-        and not ends[0] <= metric.worst <= ends[1]
-    ):
-        yield "worst", f"worst must lie within the bounds, {metric.bounds}."
+    elif metric.bounds and metric.worst is not None and not metric.references:
+        for low, high in map(metric.scale(plan.references).limits, plan.task_names):
+            if not low <= metric.worst <= high:
+                yield "worst", f"worst must lie within the bounds, from {low:g} to {high:g}."
+                break
     if metric.references and plan.references:
         yield "references", 'give the tasks reference scores or use "minmax", not both.'
     if metric.references and metric.summary == "steps-to":

@@ -136,9 +136,9 @@ class Metric(Growing):
     better: Literal["higher", "lower"] | None = None
     units: str = ""
     label: Text | None = None
-    #: What a diverged run counts as. Like `better` and `bounds`, it is on the scale of the log.
+    #: What a diverged run counts as, after any normalising.
     worst: float | None = None
-    #: The lowest and the highest score that a run can have.
+    #: The lowest and the highest score that a run can have, as logged.
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     #: In place of the tasks' reference scores.
     references: Literal["minmax"] | None = None

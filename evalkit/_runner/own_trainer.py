@@ -18,7 +18,7 @@ import pandas as pd
 
 from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
-from evalkit._guard.lock import Job
+from evalkit._guard.lock import Job, Lock
 from evalkit._guard.shape import shape_problems
 from evalkit._measures.measure import faults_series
 from evalkit._plan.placeholders import command_for
@@ -26,6 +26,7 @@ from evalkit._plan.schema import Plan, Recipe
 from evalkit._readers.runs import onto_grid, read_run
 from evalkit._runner import watchdog
 from evalkit._runner.attempts import OpenAttempt, Order, output_path
+from evalkit._runner.divergence import broke_off, lacks_a_score
 from evalkit._runner.environment import trainer_packages
 from evalkit._runner.launching import located
 from evalkit._runner.own_checkpoints import request
@@ -69,7 +70,7 @@ def run_own(
     if failure := _execute(command, order.root, environment, attempt.log, recipe.own.timeout, stop):
         return *failure, {}
     try:
-        outcome, reason, rows = _columns(out, order.lock.design, recipe)
+        outcome, reason, rows = _columns(out, order.lock, job)
     except InputError as error:
         why = str(error).replace(str(out), "{out}")
         return "crashed", f"its output is not valid: {why}", {}
@@ -88,11 +89,12 @@ def run_own(
     return outcome, reason, {"rows": rows, "step": step, "files": files, "packages": packages}
 
 
-def _columns(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:
+def _columns(out: Path, lock: Lock, job: Job) -> tuple[Outcome, str, list[Row]]:
     """What the trainer logged. It need log nothing if all the plan's measures are built in."""
+    plan = lock.design
     columns = {key: series for key, series in plan.series.items() if not series.built_in}
     try:
-        outcome, reason, rows = _read(out, plan.model_copy(update={"series": columns}), recipe)
+        outcome, reason, rows = _read(out, plan.model_copy(update={"series": columns}), lock, job)
     except InputError:
         if columns:
             raise
@@ -150,7 +152,8 @@ def _last_line(log: Path) -> str:
     return f" ({one_line(lines[-1])[:300]})" if lines else ""
 
 
-def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row]]:
+def _read(out: Path, plan: Plan, lock: Lock, job: Job) -> tuple[Outcome, str, list[Row]]:
+    recipe = lock.recipe(job)
     assert recipe.own is not None
     output = recipe.own.output
     own = [name for name, series in plan.series.items() if not series.built_in]
@@ -162,11 +165,26 @@ def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row
     planned = logged[logged["measure"].isin(list(plan.series))]
     if output.grid != "exact" and recipe.length is not None:
         planned = planned[planned["step"] <= recipe.length]
-    # Before the shape, because a trainer that diverges often stops there.
-    if len(broken := planned[~np.isfinite(planned["value"])]):
-        first = broken.sort_values("step").iloc[0]
-        reason = f'at step {first["step"]}, "{first["measure"]}" is {first["value"]}'
-        return "diverged", reason, []
+    broken = planned[~np.isfinite(planned["value"])].sort_values("step")
+    if broken.empty:
+        return "finished", "", _placed(logged, planned, plan, recipe)
+    # A NaN at a step that no metric uses does no harm, such as one before the first episode ends.
+    if lock.versions.get("method verdicts", 1) > 1:
+        try:
+            found = _placed(logged, planned, plan, recipe)
+            if not lacks_a_score(found, plan, job.task):
+                return "finished", "", found
+        except InputError:
+            if not broke_off(planned):
+                raise
+    first = broken.iloc[0]
+    return "diverged", f'at step {first["step"]}, "{first["measure"]}" is {first["value"]}', []
+
+
+def _placed(logged: pd.DataFrame, planned: pd.DataFrame, plan: Plan, recipe: Recipe) -> list[Row]:
+    """The rows on the plan's grid. `planned` are those of its measures."""
+    assert recipe.own is not None
+    output = recipe.own.output
     if output.grid == "exact":
         _require_shape(_as_rows(planned), plan, recipe)
     parts = []
@@ -182,7 +200,7 @@ def _read(out: Path, plan: Plan, recipe: Recipe) -> tuple[Outcome, str, list[Row
     _require_shape(found, plan, recipe)
     if len({row[:2] for row in found}) < len(found):
         raise InputError("a step is logged twice. Write one row a step.")
-    return "finished", "", found
+    return found
 
 
 def _as_rows(frame: pd.DataFrame) -> list[Row]:

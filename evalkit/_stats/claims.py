@@ -43,8 +43,8 @@ METHOD_VERSIONS: dict[str, int] = {
     "probability-of-improvement": 2,
     # Version 1 tests a margin as if the runs that never arrived had arrived.
     "steps-to": 2,
-    # Version 1 gives the tests against a margin an alpha of their own, takes `worst` as normalised
-    # and withholds no verdict for it, and counts a NaN at any step.
+    # Version 1 gives the tests against a margin an alpha of their own, withholds no verdict where
+    # `worst` beats a finished run, and counts a NaN at any step.
     "verdicts": 2,
 }
 

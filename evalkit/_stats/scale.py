@@ -1,7 +1,7 @@
 """What reference scores and a summary do to a metric's direction and bounds.
 
-`better`, `worst` and `bounds` are always given as the trainer logs its scores. Plans import this,
-so it stays light.
+`better` and `bounds` are facts about the scores as they are logged. Every other number that a plan
+gives is on the normalised scale. Plans import this, so it stays light.
 """
 
 import math
@@ -73,7 +73,7 @@ class Scale:
             )
         return None
 
-    def scored(self, value: float, task: str) -> float:
+    def _scored(self, value: float, task: str) -> float:
         """A logged value in the units of the runs' scores."""
         if self.summary == "steps-to" or task not in self.references:
             return value
@@ -83,7 +83,7 @@ class Scale:
     def limits(self, task: str) -> tuple[float, float]:
         """The lowest and the highest score that a run on this task can have."""
         assert self.bounds is not None
-        low, high = sorted(self.scored(end, task) for end in self.bounds)
+        low, high = sorted(self._scored(end, task) for end in self.bounds)
         return low, high
 
     def claim(self, tasks: Sequence[str], **keys: Any) -> Claim:

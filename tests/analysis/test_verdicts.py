@@ -196,6 +196,7 @@ def test_a_plan_and_compare_put_worst_on_the_same_scale(lab):
     rows = pd.concat([rows, lost.assign(arm="new", value=np.nan)])
     compared = found(rows, worst=-5, references={"only": (0, 10)})
     assert (planned.estimate, planned.p) == pytest.approx((compared.estimate, compared.p))
+    assert planned.estimate == pytest.approx((6 * 0.2 - 5) / 7 - 0.1, abs=0.03)
 
 
 def as_released(lab, monkeypatch):
@@ -262,3 +263,13 @@ def test_a_margin_that_the_bounded_test_cannot_reach_is_refused(lab):
         lab.check(lab.write('direction = "higher"', claim))
     with pytest.raises(GuardError, match="at least 72 seeds"):
         lab.check(lab.write('direction = "higher"', claim, "worst = -5", "bounds = [-5, 5]"))
+
+
+@pytest.mark.parametrize(("summary", "state"), [('"last"\nk = 2', "finished"), ('"auc"', "failed")])
+def test_a_nan_before_the_first_episode_fails_only_a_study_that_uses_it(lab, summary, state):
+    lab.edit("train.py", 'if fate == "nan":', 'lines[0] = "10,nan,1"\nif fate == "nan":')
+    lab.register(lab.write('"auc"', summary))
+    assert lab.run("toy", jobs=2).state == state
+    if state == "finished":
+        assert lab.analyze("toy")["H2"].verdict == "supported"
+        assert lab.report("toy").page.exists()
