@@ -45,10 +45,10 @@ def ours(scale: int) -> tuple[int, float]:
 
 def peer(scale: int) -> tuple[int, float]:
     count = int(RESAMPLES * scale * PEER_SHARE)
-    return count, float(subprocess.check_output([_rliable_python(), "-c", _PEER, str(count)]))
+    return count, float(subprocess.check_output([rliable_python(), "-c", _PEER, str(count)]))
 
 
-def _rliable_python() -> str:
+def rliable_python() -> str:
     if given := os.environ.get("RLIABLE_PYTHON"):
         return given
     home = Path.home() / ".cache" / "evalkit" / "rliable"

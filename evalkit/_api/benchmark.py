@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
-from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
+from evalkit._api.scoring import (
+    GivenReferences,
+    ScoredRuns,
+    Scoring,
+    command_line,
+    record_seeds,
+    score,
+)
 from evalkit._errors import InputError, choices
 from evalkit._findings import benchmark_wording
 from evalkit._findings.benchmark import Benchmark
@@ -61,7 +68,8 @@ def benchmark(
     arms
         The arms to read, in the order of their colours and columns. By default all, by name.
     labels
-        A name to show for any arm. What stands between two dollar signs is set as mathematics.
+        A name to show for any arm, for the measure, or for ``"steps"``. In an arm's, what stands
+        between two dollar signs is set as mathematics.
     references
         Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
         of its 57 games, or ``"minmax"`` for those in the data. Scores are scaled to 0 and 1 there.
@@ -121,8 +129,6 @@ def benchmark(
     )
     names = tuple(dict.fromkeys(wanted) or sorted(runs.rows["arm"].unique()))
     _check_size(len(names), runs.rows["task"].nunique())
-    if odd := [arm for arm in labels or {} if arm not in names]:
-        raise InputError(f'There is no arm "{odd[0]}" to label. {choices(odd[0], names, "arms")}')
     how = Resampling(
         shared_seeds=resample == "seeds" if resample else runs.pairable,
         method=interval,
@@ -140,14 +146,7 @@ def benchmark(
         worst=worst,
     )
     scored = score(runs, options, scoring)
-    data = Scored(
-        arms=names,
-        labels=dict(labels or {}),
-        metrics={scored.metric.name: scored.metric},
-        scores=scored.scores.drop(columns=["diverged", "outside"]),
-        curves=scored.curves,
-        step_unit=runs.step_unit or "steps",
-    )
+    data = _labelled(scored, names, runs.step_unit or "steps", dict(labels or {}))
     board = Scoreboard(
         data,
         scored.metric.name,
@@ -179,6 +178,27 @@ def benchmark(
 
     return replace(
         found, report=write.report(found, out=report, figures=figures, language=language)
+    )
+
+
+def _labelled(
+    scored: ScoredRuns, arms: tuple[str, ...], step_unit: str, labels: dict[str, str]
+) -> Scored:
+    metric, known = scored.metric, [*arms, scored.metric.name, "steps"]
+    if odd := [name for name in labels if name not in known]:
+        raise InputError(
+            f'There is nothing called "{odd[0]}" to label. {choices(odd[0], known, "names")}'
+        )
+    measure, curves = labels.get(metric.name, metric.measure), scored.curves
+    if measure != metric.measure:
+        curves = curves.assign(measure=curves["measure"].replace(metric.measure, measure))
+    return Scored(
+        arms=arms,
+        labels={arm: labels[arm] for arm in arms if arm in labels},
+        metrics={metric.name: replace(metric, measure=measure)},
+        scores=scored.scores.drop(columns=["diverged", "outside"]),
+        curves=curves,
+        step_unit=labels.get("steps", step_unit),
     )
 
 

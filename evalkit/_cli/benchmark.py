@@ -16,7 +16,11 @@ from evalkit._text import LANGUAGES
 @sources_argument
 @click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated, in order.")
 @click.option(
-    "--label", "labels", multiple=True, metavar="ARM=TEXT", help="Its name; $...$ is mathematics."
+    "--label",
+    "labels",
+    multiple=True,
+    metavar="NAME=TEXT",
+    help="What to call an arm ($...$ is mathematics), the measure, or steps.",
 )
 @click.option("--better", type=click.Choice(get_args(Better)), help="[default: higher]")
 @run_options
@@ -50,7 +54,7 @@ def benchmark(
     from evalkit._api.benchmark import benchmark
 
     if odd := [pair for pair in labels if "=" not in pair]:
-        raise InputError(f'--label takes ARM=TEXT, with "=" between, not "{odd[0]}".')
+        raise InputError(f'--label takes NAME=TEXT, with "=" between, not "{odd[0]}".')
     names = dict(pair.split("=", 1) for pair in labels) or None
     found = benchmark(sources, labels=names, workspace=workspace, **given(options))
     if found.report:

@@ -125,15 +125,14 @@ class Scoreboard:
 
     @cached_property
     def profiles(self) -> dict[str, Band]:
-        """At the scores themselves if they are few, and else at evenly spaced ranks of them."""
+        """At every score if they are few. Else at some spaced by rank, and some by score."""
         pooled = np.concatenate([matrix.ravel() for matrix in self.matrices.values()])
         values = np.unique(pooled[~np.isnan(pooled)])
         room = 0.05 * (np.ptp(values) or abs(values[0]) or 1.0)
-        thresholds = [
-            values[0] - room,
-            *values[thinned(len(values), THRESHOLDS)],
-            values[-1] + room,
-        ]
+        if len(values) > THRESHOLDS:
+            even = np.linspace(*np.quantile(values, [0.02, 0.98]), THRESHOLDS // 2)
+            values = np.union1d(values[thinned(len(values), THRESHOLDS // 2)], even)
+        thresholds = [values[0] - room, *values, values[-1] + room]
         with warnings.catch_warnings(action="ignore"):  # The notes say if runs are few.
             return {
                 arm: performance_profile(np.ma.masked_invalid(matrix), thresholds, **self._options)

@@ -1,8 +1,8 @@
 """The median, IQM, mean and optimality gap of each arm, and its reliability across runs."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib as mpl
 import numpy as np
@@ -51,8 +51,7 @@ class Aggregates(Kind):
             )
             ax.vlines(values, rows - 0.4, rows + 0.4, color=INK, lw=1.2)
             write = wording.score_format(board.scored, board.metric, values, extra=0)
-            _numbered(ax, easel, len(axes), list(map(write, values)), high, (left, right))
-            parts.ticks(ax.xaxis, _ticks(easel, axes), easel.language, _percent(self))
+            _finish(ax, easel, list(map(write, values)), (left, right), _percent(self))
 
 
 class Reliability(Kind):
@@ -88,39 +87,36 @@ class Reliability(Kind):
             ax.barh(range(len(values)), values, 0.62, color=list(map(look.colour, look.arms)))
             ax.axvline(0, color=MUTED, lw=0.7)
             ends = (left if values.min() < 0 else 0, right)
-            _numbered(ax, easel, len(axes), texts, np.maximum(values, 0), ends)
-            parts.ticks(ax.xaxis, _ticks(easel, axes), easel.language, percent)
+            _finish(ax, easel, texts, ends, percent)
 
 
-def _numbered(
-    ax: Axes,
-    easel: Easel,
-    panels: int,
-    texts: Sequence[str],
-    places: np.ndarray,
-    ends: tuple[float, float],
+def _finish(
+    ax: Axes, easel: Easel, texts: Sequence[str], ends: tuple[float, float], percent: str
 ) -> None:
-    """Write each row's number after its bar, and stretch the axis to hold them."""
-    across = panels if easel.is_wide else 2 if panels == 4 else 1
-    inches = (0.85 * max(map(ems, texts)) + 0.4) * mpl.rcParams["font.size"] / 72
-    taken = min(inches / (0.7 * easel.width / across), 0.6)
+    """Give a panel its axis, and to the right of that a column with each row's number."""
+    inches = easel.panel_width
+    taken = min((0.8 * max(map(ems, texts)) + 0.5) * mpl.rcParams["font.size"] / 72 / inches, 0.6)
+    ax.set_xlim(ends)
+    parts.ticks(ax.xaxis, max(2, round(3.6 * inches * (1 - taken))), easel.language, percent)
+    places = ax.get_xticks()
+    ax.set_xticks(places[(places >= ends[0]) & (places <= ends[1])])
     ax.set_xlim(ends[0], ends[0] + (ends[1] - ends[0]) / (1 - taken))
+    ax.spines["bottom"].set_bounds(*ends)
     ax.grid(axis="x")
     ax.set_axisbelow(True)
-    for row, (text, place) in enumerate(zip(texts, places, strict=True)):
-        style = {"textcoords": "offset points", "va": "center_baseline", "size": "small"}
-        ax.annotate(text, (place, row), (3, 0), color=MUTED, in_layout=False, **style)
-
-
-def _ticks(easel: Easel, axes: Sequence[Axes]) -> int:
-    return math.ceil(
-        easel.width / (len(axes) if easel.is_wide else 1.5 if len(axes) > 1 else 1) * 1.7
-    )
+    style: dict[str, Any] = {"ha": "right", "va": "center_baseline", "in_layout": False}
+    for row, text in enumerate(texts):
+        ax.text(1, row, text, transform=ax.get_yaxis_transform(), size="small", **style)
 
 
 def _sign(kind: Kind) -> int:
     """0 if nobody said which way is better."""
-    return kind.board.sign if wording.better(kind.board.scored, kind.board.metric) else 0
+    scored, metric = kind.board.scored, kind.board.metric
+    return (
+        kind.board.sign
+        if wording.better(scored, metric) or wording.is_scaled(scored, metric)
+        else 0
+    )
 
 
 def _percent(kind: Kind) -> str:

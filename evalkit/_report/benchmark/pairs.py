@@ -14,7 +14,6 @@ from evalkit._display import numerals
 from evalkit._findings import benchmark_wording as words
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import INK, MUTED, ems, height
-from evalkit._report.charts import parts
 from evalkit._report.charts.easel import Easel
 from evalkit._text import Message, message, phrases
 
@@ -41,7 +40,7 @@ class _OfSeveralArms(Kind):
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
         side = max(ems(line) for name in names for line in name.split("\n"))
-        return ax, (easel.width * 72 / mpl.rcParams["font.size"] - side - 1) / count
+        return ax, float(easel.width * 72 / mpl.rcParams["font.size"] - side - 1) / count
 
 
 class Improvement(_OfSeveralArms):
@@ -73,7 +72,8 @@ class Improvement(_OfSeveralArms):
         ax.axvline(0.5, color=MUTED, lw=0.7)
         ax.grid(axis="x")
         ax.set_axisbelow(True)
-        parts.ticks(ax.xaxis, 7 if easel.is_wide else 3, easel.language, "%")
+        places = [x for x in (0, 0.25, 0.5, 0.75, 1) if x >= ax.get_xlim()[0]]
+        ax.set_xticks(places, list(map(numerals.percent, places)))
         easel.name_rows(ax, [names[arm] for arm, _ in pairs])
         for row, (_, other) in enumerate(pairs):
             place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": "center_baseline"}

@@ -6,7 +6,7 @@ from evalkit._display import numerals
 from evalkit._findings import benchmark_wording as words
 from evalkit._findings import wording
 from evalkit._report.benchmark.kind import Kind
-from evalkit._report.canvas import MUTED
+from evalkit._report.canvas import FAINT
 from evalkit._report.charts import parts
 from evalkit._report.charts.easel import Easel
 from evalkit._text import Message, message, phrases
@@ -43,15 +43,22 @@ class Profiles(Kind):
         if wording.is_share(board.scored, board.metric):
             parts.ticks(ax.xaxis, 5, easel.language, "%")
         ax.set(xlim=self._ends(), ylim=(-0.02, 1.02))
-        for arm in look.arms:
+        # A profile is a staircase, but only one that was taken at every score has the true steps.
+        exact = np.isin(np.concatenate(self._scores()), board.profiles[look.arms[0]].x).all()
+        for arm in reversed(look.arms):
             band = board.profiles[arm]
             if np.isfinite(band.low).all():
                 low, high = np.clip([band.low, band.high], 0, 1)
                 shade = {"color": look.colour(arm), "alpha": look.shade, "lw": 0}
-                ax.fill_between(band.x, low, high, step="post", **shade)
-            ax.plot(band.x, band.estimate, drawstyle="steps-post", **look.pens[arm])
+                ax.fill_between(band.x, low, high, step="post" if exact else None, **shade)
+            ax.plot(
+                band.x,
+                band.estimate,
+                drawstyle="steps-post" if exact else "default",
+                **look.pens[arm],
+            )
         if wording.is_scaled(board.scored, board.metric) and self._ends()[1] > 1.1:
-            ax.axvline(1, color=MUTED, lw=0.6, zorder=0.9)
+            ax.axvline(1, color=FAINT, lw=0.6, zorder=0.9)
         easel.legend(look)
 
     def _scores(self) -> list[np.ndarray]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import matplotlib as mpl
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
@@ -17,8 +18,12 @@ from evalkit._text import Message
 class Easel:
     """Lays a canvas out, and makes it taller for each thing that is added."""
 
+    #: In inches, of each of the panels that `rows` made.
+    panel_width: float
+
     def __init__(self, canvas: Canvas) -> None:
-        self._canvas, self.language, self.width = canvas, canvas.language, canvas.get_figwidth()
+        self._canvas, self.language = canvas, canvas.language
+        self.width = float(canvas.get_figwidth())
         canvas.set_figheight(0.05)
 
     @property
@@ -32,7 +37,8 @@ class Easel:
         """So many axes in rows of `columns`, each row `tall` inches high."""
         rows = math.ceil(count / columns)
         self._grow(rows * tall)
-        return _filled(self._canvas, self._canvas.add_gridspec(rows, columns), count, shared)
+        grid = self._canvas.add_gridspec(rows, columns, wspace=0.07 if count < 5 else 0.02)
+        return _filled(self._canvas, grid, count, shared)
 
     def head(self, axes: Sequence[Axes], words: Message) -> None:
         """Say what the vertical axis shows."""
@@ -50,9 +56,11 @@ class Easel:
     def legend(self, look: parts.Look) -> None:
         """The arms' names, outside the axes and side by side if they fit."""
         names = [self.say(look.names[arm], 0.72) for arm in look.arms]
-        widest = max(ems(line) for name in names for line in name.split("\n")) + 3.8
-        fitting = int(0.96 * self.width * 72 / mpl.rcParams["font.size"] // widest)
-        rows = math.ceil(len(names) / max(fitting, 1))
+        widths = [max(map(ems, name.split("\n"))) + 3.9 for name in names]
+        room = 0.98 * self.width * 72 / mpl.rcParams["font.size"]
+        for rows in range(1, len(names) + 1):
+            if sum(map(max, np.array_split(widths, math.ceil(len(names) / rows)))) <= room:
+                break
         lines = [Line2D([], [], **look.pens[arm]) for arm in look.arms]
         key = self._key(lines, math.ceil(len(names) / rows), sorted(map(height, names))[-rows:])
         # Labels are set afterwards, as matplotlib hides one that starts with an underscore.
@@ -71,8 +79,8 @@ class Easel:
         """One plot, or a grid of small ones whose axes may be `shared`."""
         count = len(titles)
         columns = min(count, _columns(count) if self.is_wide else 2 if count < 21 else 3)
-        names = [self.say(title or "", 0.86 / columns) for title in titles]
-        small = 0.68 if count > 30 else 0.85 if count > 12 else 1.05
+        names = [self.say(title or "", (1.1 if count > 20 else 0.86) / columns) for title in titles]
+        small = 0.64 if count > 30 else 0.85 if count > 12 else 1.05
         tall = small + max(map(height, names)) if count > 1 else 2.5 if self.is_wide else 2.1
         axes = self.panels(count, columns, tall, shared)
         for index, (ax, name) in enumerate(zip(axes, names, strict=True)):
@@ -99,6 +107,9 @@ class Easel:
         heads = [self.say(title, 0.75 / columns) for title in titles]
         tall = len(names) * (max(map(height, names)) + 0.05) + max(map(height, heads)) + 0.34
         axes = self.panels(len(titles), columns, tall)
+        side = max(ems(line) for name in names for line in name.split("\n"))
+        room = 0.94 * self.width - 0.85 * side * mpl.rcParams["font.size"] / 72
+        self.panel_width = max(room / columns, 0.5)
         for ax, title in zip(axes, heads, strict=True):
             place = ax.get_subplotspec()
             first = place is None or all(
@@ -132,7 +143,8 @@ class OwnAxes(Easel):
         self._axes, self.language = list(axes), language
         self.figure = axes[0].figure
         boxes = [ax.get_window_extent() for ax in axes]
-        self.width = (max(b.x1 for b in boxes) - min(b.x0 for b in boxes)) / self.figure.dpi / 0.8
+        dots = max(box.x1 for box in boxes) - min(box.x0 for box in boxes)
+        self.width = float(dots / self.figure.dpi / 0.8)
 
     def panels(self, count: int, columns: int, tall: float, shared: bool = False) -> list[Axes]:
         first = self._axes[0]

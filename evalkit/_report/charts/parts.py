@@ -95,7 +95,7 @@ class _Short(Formatter):
         size, unit = next(((s, u) for s, u in self._units if top >= max(s, 1e4)), (1, ""))
         if self._percent:
             size, unit = 0.01, self._percent.strip()
-        step = (places[1] - places[0]) / size if len(places) > 1 else 1
+        step = (places[1] - places[0] if len(places) > 1 else abs(value) / 10 or size) / size
         decimals = max(-math.floor(math.log10(step) + 1e-6), 0)
         if abs(value) < step * size * 1e-6:
             return "0"
