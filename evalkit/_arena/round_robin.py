@@ -15,7 +15,6 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 from pydantic import Field
 
 from evalkit._agents.spec import PlayerSpec
@@ -34,6 +33,7 @@ from evalkit._games.game import Game
 from evalkit._games.registry import get_game
 from evalkit._games.sequence_form import Floats
 from evalkit._store.files import digest, replacing
+from evalkit._store.locks import exclusive
 from evalkit._workers import map_tasks
 
 # Deals in a shard: between tables, where a player takes its moves singly, and where it is slow.
@@ -268,12 +268,7 @@ def _shards(
 def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
     """The folder for this round robin's shards. It goes once the log is whole."""
     folder = path.with_name(f".{path.name}.unfinished")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / "lock", timeout=0).acquire()
-    except Timeout:
-        raise InputError(f"Another process is writing {path}. Wait for it to end.") from None
-    with lock:
+    with exclusive(folder / "lock", busy=f"Another process is writing {path}. Wait for it to end."):
         for scratch in path.parent.iterdir():  # what a killed run had written of the log
             if re.fullmatch(rf"\.{re.escape(path.name)}\.\w+\.tmp", scratch.name):
                 scratch.unlink()
