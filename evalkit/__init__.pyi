@@ -26,6 +26,7 @@ from ._api.benchmark import benchmark as benchmark
 from ._api.combine import combine as combine
 from ._api.compare import compare as compare
 from ._api.demo import demo as demo
+from ._api.exploit import exploit as exploit
 from ._api.export import export as export
 from ._api.load import load as load
 from ._api.moves import moves as moves

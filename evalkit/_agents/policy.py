@@ -161,6 +161,11 @@ class Policy(ABC):
     learns: bool = False
     recurrent: bool | None = None
 
+    @property
+    def has_unknown_memory(self) -> bool:
+        """Whether it defines `begin`, and does not say whether it is `recurrent`."""
+        return self.recurrent is None and type(self).begin is not Policy.begin
+
     @abstractmethod
     def act(self, view: View) -> NDArray[np.integer]:
         """Choose.

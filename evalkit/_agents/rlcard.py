@@ -67,7 +67,7 @@ class RLCardPolicy(Policy):
     """One RLCard agent, or a pair. A pair is one agent a seat; where a coin gives out the seats,
     it plays as one of them drawn for each game."""
 
-    one_at_a_time = True
+    one_at_a_time, recurrent = True, False
 
     def __init__(self, game: Game, agents: Sequence[Any]) -> None:
         if not isinstance(game, RLCardCompatible):

@@ -1,7 +1,7 @@
 """What every trainer provides, and the trainers by name."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._agents.players import is_code, parse_player, resolve_player
-from evalkit._agents.policy import StoredPolicy
+from evalkit._agents.policy import Policy, StoredPolicy
 from evalkit._errors import InputError
 from evalkit._games.game import Game
 from evalkit._random import Keys, deal_keys, generator
@@ -35,6 +35,8 @@ class Run:
         Those of the checkpoint to go on from. They are 0 and None at the start.
     root
         The workspace, which paths in the settings are relative to.
+    players
+        Players that are already built, by the names that the settings give them.
 
     Examples
     --------
@@ -47,6 +49,7 @@ class Run:
     step: int = 0
     state: Arrays | None = None
     root: Path = Path()
+    players: Mapping[str, Policy] = field(default_factory=dict)
 
     def generator(self, *purpose: str | int) -> np.random.Generator:
         """A random generator that depends on the seed and a purpose, and on nothing else.
@@ -408,6 +411,7 @@ TRAINERS: Registry[type[Trainer]] = Registry(
         "cfr+": "evalkit_trainers.tabular.cfr:CFRPlus",
         "q-learning": "evalkit_trainers.tabular.q_learning:QLearning",
         "ppo": "evalkit_trainers.policy_gradient.trainers:PPO",
+        "mmd": "evalkit_trainers.policy_gradient.trainers:MMD",
         "trpo": "evalkit_trainers.policy_gradient.trainers:TRPO",
         "dagger": "evalkit_trainers.policy_gradient.trainers:DAgger",
     },

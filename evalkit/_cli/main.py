@@ -36,6 +36,7 @@ _COMMANDS = {
     "compare": "compare",
     "benchmark": "benchmark",
     "arena": "arena",
+    "exploit": "exploit",
     "replay": "replay",
     "combine": "combine",
     "play": "moves",

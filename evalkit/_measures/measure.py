@@ -244,6 +244,7 @@ MEASURES: Registry[type[Measure]] = Registry(
     {
         "exploitability": "evalkit._measures.exploitability:Exploitability",
         "nash_conv": "evalkit._measures.exploitability:NashConv",
+        "exploitability_bound": "evalkit._measures.bound.measure:ExploitabilityBound",
         "win_rate": "evalkit._measures.matches:WinRate",
         "payoff": "evalkit._measures.matches:Payoff",
         "game_length": "evalkit._measures.matches:GameLength",

@@ -12,7 +12,6 @@ from evalkit._agents.foreign import as_policy
 from evalkit._agents.global_generators import global_seed
 from evalkit._agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._agents.policy import Policy
-from evalkit._agents.rlcard import RLCardPolicy
 from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.tabular.best_response import BestResponse
 from evalkit._agents.tabular.table import TablePolicy, tree_or_none
@@ -77,26 +76,31 @@ class Entrant:
                 return make_player(spec, game, Path(folder))
 
 
-def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule) -> Entrant:
-    """Build the player once, to refuse it before any game if it cannot play, and to know it."""
-    stamp: str | None = ""
-    identity: dict[str, Any]
-    content = None
+def identify(
+    player: PlayerSpec | LivePlayer, game: Game, root: Path
+) -> tuple[Policy, dict[str, Any], str | None, bytes | None]:
+    """A new policy, with the `identity`, `stamp` and `content` of its `Entrant`."""
     with global_seed():
         if isinstance(player, LivePlayer):
             policy = as_policy(player.agent, game, player.name, {})
-            identity, stamp = {"source": f"<{type(player.agent).__name__}>"}, None
-        else:
-            player, version = resolve_player(player, game)
-            policy = make_player(player, game, root)
-            identity = {"source": player.source, "settings": player.settings, "version": version}
-            if version is None and is_code(player.source):
-                stamp = _code_stamp(player.source, root)
-            elif version is None:
-                # Its folder is left out, so that a moved workspace writes the same log.
-                content = policy_path(player, root).read_bytes()
-                identity = {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}
-        ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
+            return policy, {"source": f"<{type(player.agent).__name__}>"}, None, None
+        player, version = resolve_player(player, game)
+        policy = make_player(player, game, root)
+        identity = {"source": player.source, "settings": player.settings, "version": version}
+        if version is not None:
+            return policy, identity, "", None
+        if is_code(player.source):
+            return policy, identity, _code_stamp(player.source, root), None
+    # Its folder is left out, so that a moved workspace writes the same log.
+    content = policy_path(player, root).read_bytes()
+    return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
+
+
+def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule) -> Entrant:
+    """Build the player once, to refuse it before any game if it cannot play, and to know it."""
+    policy, identity, stamp, content = identify(player, game, root)
+    ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
+    with global_seed():
         # Under a time limit the user's code might hang here, where no rule applies.
         tables = known_tables(game, policy) if ours or rule.move_seconds is None else None
     return Entrant(
@@ -125,7 +129,7 @@ def known_tables(game: Game, policy: Policy) -> Floats | None:
     """`TablePolicy.tables` of a player, where they can be had at little cost."""
     if isinstance(policy, TablePolicy):
         return policy.tables
-    has_memory = type(policy).begin is not Policy.begin and not isinstance(policy, RLCardPolicy)
+    has_memory = policy.has_unknown_memory or policy.recurrent
     if policy.slow or policy.learns or has_memory or not (small := tree_or_none(game, _MOST_NODES)):
         return None
     if policy.one_at_a_time and small.tree.n_infosets > _MOST_ASKED_SINGLY:

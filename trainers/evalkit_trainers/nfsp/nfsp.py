@@ -17,7 +17,7 @@ class NFSPSettings(NeuralSettings):
     """The names and defaults of RLCard's ``NFSPAgent``, with the layers of its example."""
 
     #: Other defaults for all that follows.
-    preset: Literal["rlcard", "openspiel"] = "rlcard"
+    preset: Literal["rlcard", "openspiel", "equilibrium"] = "rlcard"
     input: Literal["observation", "information_state"] = "observation"
     batch_norm: bool = True
     optimizer: Literal["adam", "sgd"] = "adam"

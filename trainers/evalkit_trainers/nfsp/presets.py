@@ -29,6 +29,16 @@ _OPENSPIEL: dict[str, Any] = {
     "checkpoint_every": 1_000_000,
 }
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "openspiel": _OPENSPIEL,
+#: Chosen from four tried on the textbook's Leduc, with one seed each.
+_EQUILIBRIUM: dict[str, Any] = _OPENSPIEL | {
+    "optimizer": "adam",
+    "hidden_layers_sizes": [64],
+    "sl_learning_rate": 0.0003,
+    "q_mlp_layers": [64],
+    "rl_learning_rate": 0.001,
+    "q_update_target_estimator_every": 100,
+    "q_epsilon_decay_steps": 4_000_000,
+    "episodes": 24_000_000,
 }
+
+PRESETS = {"openspiel": _OPENSPIEL, "equilibrium": _EQUILIBRIUM}

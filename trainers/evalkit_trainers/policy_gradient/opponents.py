@@ -2,12 +2,11 @@
 
 import copy
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit import Policy, View, load_player
+from evalkit import Policy, Run, View, load_player
 from evalkit_trainers.policy_gradient.networks import Arrays, Network, set_weights, weights_of
 from evalkit_trainers.policy_gradient.player import NetworkPolicy
 from evalkit_trainers.policy_gradient.settings import PolicyNetworkSettings
@@ -46,11 +45,13 @@ def ask(player: Policy, view: View) -> NDArray[np.integer]:
 class Opponents:
     """One member of the pool plays in each rollout, so that its moves make one batch."""
 
-    def __init__(self, actor: Network, settings: PolicyNetworkSettings, root: Path) -> None:
+    def __init__(self, actor: Network, run: Run) -> None:
+        settings: PolicyNetworkSettings = run.settings
         self._actor, self._past, self._settings = actor, copy.deepcopy(actor), settings
         self._names = ["self", "pool", *settings.fixed_opponents]
         self._players = [NetworkPolicy(actor), NetworkPolicy(self._past)] + [
-            load_player(actor.game, name, root=root) for name in self._names[2:]
+            run.players.get(name) or load_player(actor.game, name, root=run.root)
+            for name in self._names[2:]
         ]
         self._uses_pool = any("pool" in stage for stage in settings.stages)
         self._pool = [weights_of(actor)] if self._uses_pool else []

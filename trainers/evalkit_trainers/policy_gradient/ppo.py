@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evalkit_trainers.policy_gradient.actor_critic import ActorCritic
-from evalkit_trainers.policy_gradient.learner import Batch, entropy
+from evalkit_trainers.policy_gradient.learner import Batch, Rows, entropy
 
 
 class PPOLearner(ActorCritic):
@@ -22,8 +22,7 @@ class PPOLearner(ActorCritic):
             ratio = logratio.exp()
             unclipped = ratio * advantages[rows]
             surrogate = torch.min(unclipped, ratio.clamp(1 - s.clip, 1 + s.clip) * advantages[rows])
-            if s.entropy:
-                surrogate = surrogate + s.entropy * entropy(log_probs)
+            surrogate = self.regularised(surrogate, log_probs, old_log_probs, rows)
             self.optimizer.step(-surrogate.mean())
             logratios.append(logratio.detach())
 
@@ -31,3 +30,10 @@ class PPOLearner(ActorCritic):
         approx_kl = (logratio.expm1() - logratio).mean()
         clip_fraction = (logratio.expm1().abs() > s.clip).float().mean()
         return {"kl": float(approx_kl), "clipped": float(clip_fraction)}
+
+    def regularised(
+        self, surrogate: Tensor, log_probs: Tensor, old_log_probs: Tensor, rows: Rows
+    ) -> Tensor:
+        """The objective at each decision of a minibatch, which holds the `rows` of the batch."""
+        weight = self.settings.entropy
+        return surrogate + weight * entropy(log_probs) if weight else surrogate

@@ -131,6 +131,18 @@ class PPOSettings(ActorCriticSettings):
     clip: Rate = 0.2
 
 
+class MMDSettings(PPOSettings):
+    """`entropy` is the magnet's temperature."""
+
+    opponents: str | Annotated[list[dict[str, Weight]], Field(min_length=1)] = "self"
+    entropy: Weight = 0.05
+    #: If given, the temperature goes in a line from `entropy` to this over the run.
+    final_entropy: Weight | None = None
+    #: The weight of the KL divergence from the policy that played the rollout.
+    kl: Weight = 0.05
+    discount: Share = 1.0
+
+
 class TRPOSettings(ActorCriticSettings):
     """`learning_rate`, `batch_size` and `epochs` are the critic's."""
 

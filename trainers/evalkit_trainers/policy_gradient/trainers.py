@@ -1,4 +1,4 @@
-"""PPO, TRPO and DAgger as a plan sees them. Torch is imported only to train."""
+"""PPO, MMD, TRPO and DAgger as a plan sees them. Torch is imported only to train."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from evalkit_trainers.policy_gradient.settings import (
     CELLWISE,
     ActorCriticSettings,
     DAggerSettings,
+    MMDSettings,
     PolicyNetworkSettings,
     PPOSettings,
     StepReward,
@@ -89,6 +90,14 @@ class PPO(PolicyNetworkTrainer):
     learner = "evalkit_trainers.policy_gradient.ppo:PPOLearner"
 
 
+class MMD(PolicyNetworkTrainer):
+    """Magnetic mirror descent (Sokota et al. 2023), with the uniform policy as its magnet."""
+
+    version = 1
+    settings = MMDSettings
+    learner = "evalkit_trainers.policy_gradient.mmd:MMDLearner"
+
+
 class TRPO(PolicyNetworkTrainer):
     """Trust region policy optimisation (Schulman et al. 2015), with illegal actions masked."""
 
@@ -98,7 +107,7 @@ class TRPO(PolicyNetworkTrainer):
 
 
 class DAgger(PolicyNetworkTrainer):
-    """DAggerLearner of a teacher in the positions that the learner reaches (Ross et al. 2011)."""
+    """Imitation of a teacher in the positions that the learner reaches (Ross et al. 2011)."""
 
     version = 1
     settings = DAggerSettings

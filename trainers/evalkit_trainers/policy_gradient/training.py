@@ -72,7 +72,7 @@ class Training:
         self._actor = _first_actor(game, run, device)
         self._kept = copy.deepcopy(self._actor) if run.settings.keep_best else self._actor
         self._learner = learner(self._actor, run)
-        self._opponents = Opponents(self._actor, run.settings, run.root)
+        self._opponents = Opponents(self._actor, run)
         self._counters = Counters()
         if run.state is not None:
             self._learner.load(part_of(run.state, "learner"))
