@@ -205,7 +205,12 @@ def _settle_doubts(
 
 def _one_row_a_run(table: RawTable, keys: list[str], roles: Mapping[str, str]) -> bool:
     if "seed" not in roles:
-        return len(table.coded(roles["step"]).categories) == 1 < len(table.lines)
+        steps = table.numbers(roles["step"])
+        count, is_rising = (
+            len(np.unique(steps)),
+            (np.diff(steps) > 0).sum() >= 0.7 * (len(steps) - 1),
+        )
+        return len(steps) > 1 and (count == 1 or (count > 0.8 * len(steps) and not is_rising))
     codes = np.stack([table.coded(key).codes[:10_000] for key in keys])
     return np.unique(codes, axis=1).shape[1] == len(table.lines) > 1
 

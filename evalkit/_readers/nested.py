@@ -34,6 +34,9 @@ def from_nested(content: Any, source: str, wanted: Wanted, name: Name) -> RawTab
     if "arm" in roles.values() and wanted.arms:
         # What stands beside the arms, such as notes or settings, is no result.
         records = [record for record in records if "arm" in record]
+        asked = matching(wanted.arms, {record["arm"] for record in records})
+        if len(asked) >= len(wanted.arms):
+            records = [record for record in records if record["arm"] in asked]
     if not records:
         raise InputError(f"{source}: there are no rows of data.")
     numbered = enumerate(records, start=1) if _is_records(content) else ((0, r) for r in records)

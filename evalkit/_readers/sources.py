@@ -20,7 +20,7 @@ from evalkit._readers.nested import from_nested
 from evalkit._readers.options import Reading, Wanted
 from evalkit._readers.results import Runs
 from evalkit._readers.roles import matching
-from evalkit._readers.tables import from_frame
+from evalkit._readers.tables import RawTable, from_frame
 from evalkit._readers.vocabulary import ROLES
 from evalkit._text import message
 
@@ -100,13 +100,7 @@ def _from_file(found: Found, wanted: Wanted) -> Part:
         return Part(table=from_frame(pd.DataFrame(), ""), name=name, arms=[name.arm])
     table = table_in(found.files[0], wanted, name)
     if found.format and is_wanted and name.seed is not None:
-        # A log is one run: a number that changes within it is a measure, whatever it is called.
-        known = {"arm": "", "game": ""} | {
-            role: ""
-            for role in ("seed", "task")
-            for column in ROLES.candidates(role, table.columns)
-            if table.has_numbers(column) and len(table.coded(column).categories) > 1
-        }
+        known = _roles_in_a_log(table, name)
     try:
         part = from_table(table, wanted, name, known)
         if (
@@ -123,6 +117,23 @@ def _from_file(found: Found, wanted: Wanted) -> Part:
             raise
     # The table has its own arms, so the number in batch_1.csv is no seed.
     return from_table(table, wanted, Name(rest=f"{name.arm or name.rest}_{name.seed}"), known)
+
+
+def _roles_in_a_log(table: RawTable, name: Name) -> dict[str, str]:
+    """The roles that no column has, as the path says which run this is."""
+
+    def varying(role: str) -> list[str]:
+        found = ROLES.candidates(role, table.columns)
+        return [column for column in found if len(table.coded(column).categories) > 1]
+
+    absent = {
+        "arm": True,
+        "game": True,
+        # A folder's bare number may be a job's, so a column of one seed overrules it.
+        "seed": varying("seed") or "seed" in name.outline.lower(),
+        "task": all(map(table.has_numbers, varying("task"))),
+    }
+    return {role: "" for role in absent if absent[role]}
 
 
 def _refuse_unused_patterns(wanted: Wanted, parts: Sequence[Part], source: str) -> None:
