@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from evalkit._errors import InputError, quoted
 from evalkit._readers.names import Name, by_pattern, guess, labelled_seed
@@ -86,7 +87,10 @@ def layout_of(table: RawTable, wanted: Wanted, name: Name, known: Mapping[str, s
     if any(has_lists(table, column) for column in values.values()):
         table = _with_axes(table, roles, [*values.values()], by_position, name)
     elif by_position:
-        table.column(next(iter(by_position.values())))
+        keys = [table.coded(column).codes for role, column in roles.items() if role != "value"]
+        rows = pd.Series(0, range(len(table.lines)))
+        table = table.adding({POSITION: rows.groupby([rows, *keys]).cumcount().to_numpy()})
+        roles |= {role: table.column(column) for role, column in by_position.items()}
     return Layout(table, roles, values, is_wide)
 
 

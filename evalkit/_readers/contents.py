@@ -23,7 +23,8 @@ def table_in(path: Path, wanted: Wanted, name: Name) -> RawTable:
         arrays = read_array(path) if kind == "npy" else read_arrays(path)
         return from_nested(arrays, str(path), wanted, name)
     may_be_json = suffix == ".json" or re.match(rb"\s*(\{|\[\s*[\[{\d-])", first_bytes(path, 64))
-    if kind == "text" and may_be_json and is_one_document(text := read_text(path)):
+    text = re.sub(r"(?m)^[ \t]*//.*", "", read_text(path)) if kind == "text" and may_be_json else ""
+    if is_one_document(text):
         table = from_nested(parse_json(text, path), str(path), wanted, name)
         return replace(table, decimal=wanted.mark)
     try:

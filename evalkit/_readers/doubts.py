@@ -61,15 +61,17 @@ def about_names(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, ident
                 is_unique or is_batches or not names_the_arm
             )
         else:
-            is_clear = is_batches or (is_unique and all(part.name.is_one_run for part in own))
+            is_clear = is_batches or (
+                is_unique and all(p.name.is_one_run or (p.unit and not p.has_restarts) for p in own)
+            )
         if len(rests) > 1 and not is_clear:
             names = [part.name for part in parts if part.name.outline]
             tasks, runs = (pattern_for(names, field) or field for field in ("{task}", "*"))
             raise InputError(
                 f"{own[0].table.source}: the names of this arm's files differ by "
                 f'{quoted(rests[:4])}. If those are tasks, give --pattern "{tasks}". If they only '
-                f'hold further runs, give --pattern "{runs}". If they are settings or checkpoints, '
-                "write one of them in place of the *."
+                f'hold further runs, give --pattern "{runs}". To read only one of them, write it in '
+                "place of the *."
             )
 
 
@@ -262,6 +264,11 @@ def _twice(first: Any, second: Any, parts: Sequence[Part], column: str | None) -
             f'They differ in "{column}". If it holds tasks, give --task-column {flag}; if games or '
             f"episodes to average, --game-column {flag}; if checkpoints, --step-column {flag}; and "
             f"to keep one setting, --where {shlex.quote(f'{column}={kept}')}."
+        )
+    elif first["part"] == second["part"] and parts[0].name.is_one_run and not parts[0].unit:
+        fix = (
+            "If the file's rows are episodes to average, give --game-column position. If they "
+            "are a curve, give --step-column position. Otherwise, remove one."
         )
     elif first["part"] != second["part"]:
         fix = (

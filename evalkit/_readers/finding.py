@@ -190,13 +190,16 @@ def _are_counted(files: dict[Path, Path], folders: Sequence[str]) -> bool:
     first = next(iter(files))
     if any(first.parent.glob("*/args.yml")):  # RL Zoo's ALGORITHM/ENV_1.
         return True
-    if "tfevents" not in first.name or min(int(n[1]) for n in numbers if n) > 1:
+    if (
+        not (events := sorted(first.parent.glob("*tfevents*")))
+        or min(int(n[1]) for n in numbers if n) > 1
+    ):
         return False
     if all(map(_STABLE_BASELINES.search, folders)) or all(
         labelled_seed(f) is not None for f in folders
     ):
         return True
-    with first.open("rb") as file:
+    with events[0].open("rb") as file:
         return bool(re.search(rb"time/fps|rollout/ep_|eval/mean_reward", file.read(1 << 16)))
 
 

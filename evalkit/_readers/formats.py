@@ -57,8 +57,8 @@ class LogFormat:
     read
         Given one log's files and the measures that were asked for, if any, it yields a `Log` for
         each run in them. It may give other measures too. None if the files are tables.
-    beside
-        A file that must be in the same folder, where the name alone would not tell.
+    recognises
+        Whether a file of such a name is in this format, where the name alone would not tell.
     several_files
         Whether one run may have several files.
     one_run
@@ -81,7 +81,7 @@ class LogFormat:
 
     patterns: tuple[str, ...]
     read: Callable[[Sequence[Path], Sequence[str]], Iterable[Log]] | None = None
-    beside: str | None = None
+    recognises: Callable[[Path], bool] | None = None
     several_files: bool = False
     one_run: bool = True
     default_measure: str | None = None

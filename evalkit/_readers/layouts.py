@@ -49,6 +49,8 @@ class Part:
     other_measures: list[str] = field(default_factory=list)
     unit: str | None = None
     is_wide: bool = False
+    #: Whether only steps that start again tell its runs apart.
+    has_restarts: bool = False
     #: The names of `Reading.where` and `Reading.ignore` that it had.
     obeyed: set[str] = field(default_factory=set)
     notes: list[Message] = field(default_factory=list)
@@ -116,6 +118,8 @@ def _fill(part: Part, layout: Layout, wanted: Wanted, measures: Mapping[str, str
     }
     keys["measure"] = keys["measure"].rename_categories(lambda old: measures.get(old, old))
     keys["seed"], part.identity = _seeds(table, roles, name, keys)
+    is_ordered = part.identity == "position" and "step" in roles and "seed" not in roles
+    part.has_restarts = is_ordered and bool(keys["seed"].any())
     pieces = []
     for label, column in values.items():
         piece = keys | {"value": table.numbers(column), "blank": table.blank(column)}

@@ -31,6 +31,9 @@ NOT_A_RUN = re.compile(
     rf"(?i){_EDGE}(checkpoint|ckpt|steps?|epoch|iter(ation)?|episode|task|env|level|game|"
     r"data_?set|lr)[_ =-]?\d|\d(\.|e-)\d"
 )
+#: A number after one of these counts folders or files, and is no seed.
+_COUNTER = re.compile(rf"(?i){_EDGE}(version|job|batch|part)[_ -]?\d")
+_SETTING = re.compile(r"(?i)^(?!(env|task|game)\w*=).*=|\d(\.|e-)\d")
 _ARM, _TASK, _SEED_MARK = "\0", "\1", "\2"
 
 
@@ -112,13 +115,13 @@ def _usual(name: str) -> Name | None:
         return Name(match["arm"], match["task"], int(match["seed"]), labelled=True)
     # Stable-Baselines3 numbers the folders of one name: seed3_1.
     match = _USUAL.fullmatch(re.sub(rf"{_SEED.pattern}_\d{{1,3}}(?=/|$)", r"seed\1", name))
-    if not match or _STAMP.search(name):
+    if not match or _STAMP.search(name) or _SETTING.search(match["task"] or ""):
         return None
     arm, seed, labelled = match["arm"], int(match["seed"]), labelled_seed(name)
     last_word = re.search(r"[^\W_]*[_ =-]?$", match.string[: match.start("seed")])
     if labelled not in (None, seed) and _SEED.search(name):
         return None
-    if labelled is None and last_word and NOT_A_RUN.match(f"{last_word[0]}0"):
+    if labelled is None and last_word and _is_no_seed(f"{last_word[0]}0"):
         return None
     # In ppo/ppo_s0 the arm comes twice, and there is no task.
     task = re.sub(rf"{_EDGE}{re.escape(arm)}{_END}", "", match["task"] or "").strip("_ -")
@@ -166,13 +169,17 @@ def _outlined(outline: str, arm: str | None) -> Name:
     if seed is not None:
         label = _SEED if _SEED.search(outline) else _RUN
         outline = label.sub(lambda match: match[0].removesuffix(match[1]) + _SEED_MARK, outline)
-    elif len(numbers := _NUMBER.findall(outline)) == 1 and not NOT_A_RUN.search(outline):
+    elif len(numbers := _NUMBER.findall(outline)) == 1 and not _is_no_seed(outline):
         outline, seed = _NUMBER.sub(_SEED_MARK, outline), int(numbers[0])
     rest = re.sub(
         rf"(?i)({_EDGE}(seed|s|run|trial|rep)[_ #=-]?)?{_SEED_MARK}|[{_ARM}{_TASK}*]", "", outline
     )
     rest = "/".join(filter(None, (part.strip("_ -.,") for part in rest.split("/"))))
     return Name(arm, task, seed, rest=rest, outline=outline, labelled=labelled is not None)
+
+
+def _is_no_seed(text: str) -> bool:
+    return bool(NOT_A_RUN.search(text) or _COUNTER.search(text))
 
 
 def is_stamp(text: str) -> bool:

@@ -109,7 +109,7 @@ def is_log(file: Path, format: LogFormat) -> bool:
     if name.endswith(".gz") and not file.with_suffix("").exists():
         name = name.removesuffix(".gz")
     is_named = any(fnmatch(name, pattern) for pattern in format.patterns)
-    return is_named and (format.beside is None or file.with_name(format.beside).is_file())
+    return is_named and (format.recognises is None or format.recognises(file))
 
 
 def onto_grid(rows: pd.DataFrame, steps: Iterable[int], rule: GridRule) -> pd.DataFrame:

@@ -78,12 +78,16 @@ def _from_paths(paths: Sequence[Path], wanted: Wanted, source: str) -> Runs:
             parts.append(_from_file(one, wanted))
         except NoArm as error:
             armless.append((one.files[0], error))
-    if armless and not any(part.rows for part in parts):
-        if len(found) == 1 or any(part.arms for part in parts):
+    held = {arm for part in parts for arm in part.arms}
+    absent = [arm for arm in wanted.arms if not matching([arm], held)]
+    if armless and (absent or not held):
+        if len(found) == 1:
             raise armless[0][1]
+        lacking = f'the arm "{absent[0]}"' if absent else "an arm"
         raise InputError(
-            f"{armless[0][1]} If the files' names have the arms, say where, as in --pattern "
-            '"{arm}_seed{seed}" (* stands for anything, and {task} for the task).'
+            f"{source}: no file holds {lacking}, or is named by it. {armless[0][1]} If the paths "
+            'have the arms, say where, as in --pattern "{arm}_seed{seed}" (* stands for anything, '
+            "and {task} for the task)."
         )
     if armless:
         notes.append(message("reading.no_arm", count=len(armless), file=str(armless[0][0])))

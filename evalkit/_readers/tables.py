@@ -247,10 +247,10 @@ def from_rows(rows: list[Row], source: str, expect: Collection[str] = ()) -> Raw
         raise NoHeader(f"{source}:{line}: there is no header. Add a line that names the columns.")
     names = names[: _width(names)]
     header, width, body = names, len(names), []
-    known = {name for name in names if not is_number(name)}
+    known = {str(name).lower(): name for name in names if not is_number(name)}
     for line, cells in rows[top + 1 :]:
-        if cells[0] in known and (cells[:width] == names or _is_header(cells, known)):
-            header, width = cells, _width(cells)
+        if str(cells[0]).lower() in known and (again := _header(cells, names, known)):
+            header, width = again, _width(again)
             continue
         if len(cells) < width or any(cell != "" for cell in cells[width:]):
             raise InputError(
@@ -272,8 +272,12 @@ def _width(header: list) -> int:
     return max(i for i, name in enumerate(header) if name != "") + 1
 
 
-def _is_header(cells: list, names: set) -> bool:
-    return set(cells) - {""} <= names and len(set(cells) - {""}) > 1
+def _header(cells: list, names: list, known: Mapping[str, Any]) -> list | None:
+    """The row as the first header spells it, if it is a header too."""
+    spelt = [known.get(str(cell).lower(), cell) for cell in cells]
+    filled = set(spelt) - {""}
+    is_header = spelt[: len(names)] == names or (len(filled) > 1 and filled <= {*known.values()})
+    return spelt if is_header else None
 
 
 def from_records(records: Sequence[tuple[int, Mapping[str, Any]]], source: str) -> RawTable:
@@ -295,7 +299,8 @@ def find_header(rows: list[Row], expect: Collection[str]) -> int:
     filled = [sum(cell != "" for cell in cells) for _, cells in rows]
     usual = statistics.median_high(filled)
     # A DataFrame's index is saved under a blank name.
-    full = [i for i, (_, cells) in enumerate(rows) if filled[i] + (cells[0] == "") >= usual]
+    unnamed = [cells[0] == "" or (cells[-1] == "" and len(cells) > 2) for _, cells in rows]
+    full = [i for i, count in enumerate(filled) if count + unnamed[i] >= usual]
     known = [
         i
         for i, (_, cells) in enumerate(rows)

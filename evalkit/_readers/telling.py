@@ -71,6 +71,6 @@ def _origin(part: Part, role: str) -> Message | str | None:
         return message("reading.headers")
     if getattr(part.name, role, None) is not None:
         return message("reading.path")
-    if role == "seed" and part.unit and not part.name.run:
+    if role == "seed" and part.has_restarts:
         return message("reading.restarts")
     return None

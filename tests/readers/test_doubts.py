@@ -137,9 +137,31 @@ def test_the_step_column_is_obeyed_in_folders(save):
         ({"where": {"task": "run"}}, "no run of these arms has task=run"),
         ({"ignore": "lr"}, 'no column "lr"'),
         ({"sheet": "one"}, "is for a workbook"),
-        ({"columns": {"game": "position"}}, 'no column "position"'),
+        ({"columns": {"game": "position 2"}}, 'no column "position 2"'),
         ({"pattern": "{task}.csv", "columns": {"task": "task"}}, "Keep one"),
     ],
 )
 def test_a_flag_that_cannot_be_obeyed_is_refused(study, save, options, words):
     assert words in refusal(save("a.csv", study), **options)
+
+
+def test_settings_and_counters_in_a_path_are_neither_tasks_nor_seeds(save):
+    for arm in ARMS:
+        for n in range(2):
+            log = f"step,return\n1,0\n2,{n}\n"
+            save(f"lightning/{arm}/version_{n}/metrics.csv", log)
+            save(f"named/{arm}/{['brisk', 'calm'][n]}-{arm[0]}/metrics.csv", log)
+            save(f"sweep/{arm}/lr=0.{n + 1}/seed=0/metrics.csv", log)
+            save(f"sweep/{arm}/meta.yaml", "by: me")
+    for folder in ("lightning", "named"):
+        assert list(load(folder, arms=ARMS)) == ["arm", "run", "step", "measure", "value"]
+    assert '"lr=0.1" and "lr=0.2"' in refusal("sweep")
+    with pytest.raises(InputError, match='no file holds the arm "neww"'):
+        load("named", arms=["old", "neww"])
+
+
+def test_the_rows_of_one_runs_file_may_be_episodes(save):
+    for arm in ARMS:
+        save(f"r/{arm}_seed1.csv", "return\n1\n2\n6\n")
+    assert "--game-column position" in refusal("r")
+    assert load("r", columns={"game": "position"})["value"].tolist() == [3, 3]

@@ -28,13 +28,17 @@ def _environment() -> Iterator[None]:
             del os.environ[name]
 
 
+def _is_store(file: Path) -> bool:
+    """Runs and models have a meta.yaml too, as many other programs do."""
+    runs = file.parent.glob("*/params")
+    return file.name != "meta.yaml" or any(run.with_name("meta.yaml").is_file() for run in runs)
+
+
 def _mlflow(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     """The runs of an SQLite store, or of the experiment that a meta.yaml describes."""
     file = files[0].absolute()
     if file.name != "meta.yaml":
         uri, ids = f"sqlite:///file:{quote(file.as_posix())}?mode=ro&uri=true", None
-    elif (file.parent / "params").is_dir() or not any(file.parent.glob("*/params")):
-        return  # A run's own, or a model's.
     else:
         uri, ids = file.parents[1].as_uri(), [file.parent.name]
     with _environment():
@@ -91,4 +95,9 @@ def _pages(search: Any, *arguments: Any) -> Iterator[Any]:
             return
 
 
-MLFLOW = LogFormat(patterns=("mlflow.db", "mlruns.db", "meta.yaml"), read=_mlflow, one_run=False)
+MLFLOW = LogFormat(
+    patterns=("mlflow.db", "mlruns.db", "meta.yaml"),
+    recognises=_is_store,
+    read=_mlflow,
+    one_run=False,
+)

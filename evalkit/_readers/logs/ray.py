@@ -40,4 +40,9 @@ def _ray(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     yield Log(history.latest(), settings=settings, restarts=history.restarts)
 
 
-RAY = LogFormat(patterns=("result.json",), beside="params.json", read=_ray, one_run=False)
+RAY = LogFormat(
+    patterns=("result.json",),
+    recognises=lambda file: file.with_name("params.json").is_file(),
+    read=_ray,
+    one_run=False,
+)

@@ -39,4 +39,9 @@ def _number(value: object) -> float:
     return float(value["value"] if isinstance(value, dict) else value)  # type: ignore[arg-type]
 
 
-SACRED = LogFormat(patterns=("run.json",), beside="config.json", read=_sacred, one_run=False)
+SACRED = LogFormat(
+    patterns=("run.json",),
+    recognises=lambda file: file.with_name("config.json").is_file(),
+    read=_sacred,
+    one_run=False,
+)
