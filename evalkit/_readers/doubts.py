@@ -70,8 +70,8 @@ def about_names(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, ident
             raise InputError(
                 f"{own[0].table.source}: the names of this arm's files differ by "
                 f'{quoted(rests[:4])}. If those are tasks, give --pattern "{tasks}". If they only '
-                f'hold further runs, give --pattern "{runs}". To read only one of them, write it in '
-                "place of the *."
+                f'hold further runs, give --pattern "{runs}". To read only one of them, write it '
+                "in place of the *."
             )
 
 

@@ -15,7 +15,7 @@ from evalkit._cli.main import main
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 REAL = SHARED / "real"
-pytestmark = pytest.mark.skipif(not REAL.is_dir(), reason="../shared is absent")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(not REAL.is_dir(), reason="../shared is absent")]
 
 
 @pytest.mark.parametrize(
