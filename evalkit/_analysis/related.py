@@ -1,7 +1,8 @@
 """The workspace's other studies on a study's measures, and the error over all attempts.
 
 Attempts are counted generously: any confirmatory study on the same measure of the same game is
-one, whatever its settings, unless a plan says why it asks another question.
+one, whatever its settings or code, unless it compares other built-in trainers or players, or a
+plan says why it asks another question.
 """
 
 import math
@@ -48,7 +49,9 @@ class Attempts:
 
 
 class Related:
-    def __init__(self, audited: Audit) -> None:
+    def __init__(self, audited: Audit, *, verdicts: bool = True) -> None:
+        """For their `verdicts`, each of the other studies has to be analysed."""
+        self._has_verdicts = verdicts
         assert audited.study is not None
         self._study, self._studies = audited.study, audited.studies
         ours = _names(self._study.measures)
@@ -70,10 +73,11 @@ class Related:
 
     def attempts(self, hypothesis: str) -> Attempts:
         study, measure = self._study, self._study.lock.measure(hypothesis)
+        question = study.lock.question(hypothesis)
         tried = [
             other
             for other in self.studies
-            if other.kind == "confirmatory" and measure in other.measures
+            if other.kind == "confirmatory" and question in other.questions
             if _first_seen(other) != _NEVER
         ]
         counted = [other for other in tried if self._other_question(other) is None]
@@ -112,7 +116,8 @@ class Related:
     def _record(self, other: Study) -> RelatedStudy:
         seen = _last_seen(other) if _first_seen(other) != _NEVER else None
         seen = _first_seen(other) if seen == _NEVER else seen
-        changes, verdicts = _differences(other.frozen, self._study.lock), self._verdicts(other)
+        changes = _differences(other.frozen, self._study.lock)
+        verdicts = self._verdicts(other) if self._has_verdicts else []
         kind, state = phrases.term("kind", other.kind), phrases.term("state", other.state)
         when = "never" if seen is None else "before" if self.is_earlier(other) else "after"
         words = phrases.sentences(

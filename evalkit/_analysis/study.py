@@ -95,7 +95,9 @@ def report_findings(name: str | Path, *, workspace: Path, seal: bool = False) ->
 def findings_for_report(audited: Audit) -> Findings:
     """The registered findings, then those of every logged exploration."""
     _require_over(study := audited.passed())
-    found = _findings(audited, registered=True, explorations=with_own_ids(study.events(Explored)))
+    found = _findings(
+        audited, registered=True, explorations=with_own_ids(study.events(Explored)), for_report=True
+    )
     if study.state != "finished":
         return found
     from evalkit._analysis.move_series import of_study  # Loads the compiler.
@@ -184,11 +186,13 @@ def _require_over(study: Study) -> None:
         )
 
 
-def _findings(audited: Audit, *, registered: bool, explorations: list[Explored]) -> Findings:
+def _findings(
+    audited: Audit, *, registered: bool, explorations: list[Explored], for_report: bool = False
+) -> Findings:
     study = audited.passed(DATA_INTACT)
     plan, results = study.plan, Results(study, study.lock, audited.tables)
     findings: list[Finding] = []
-    related = Related(audited)
+    related = Related(audited, verdicts=for_report)
     notes: list[Message] = [] if study.state == "finished" else [standing.ending(study)]
     metrics: dict[str, Metric] = {}
     if registered and study.state == "finished":

@@ -265,6 +265,19 @@ class Lock(Stored):
         series = plan.series[plan.metrics[plan.hypotheses[hypothesis].metric].measure]
         return f"{plan.game or ''}/{series.measure.casefold().replace('/', ' ')}"
 
+    def question(self, hypothesis: str) -> tuple[str, frozenset[str]]:
+        """Its measure, and the built-in trainers and players that it compares, whatever their
+        settings. Nothing can be told of the user's own, so they all count as one."""
+        plan = self.design
+        recipes = (
+            r for arm in plan.hypotheses[hypothesis].arms for r in plan.recipes[arm].values()
+        )
+        makers = (plan.players[r.player].player if r.player else r.algorithm for r in recipes)
+        names = (re.sub(r"\(.*", "", maker or "") for maker in makers)
+        return self.measure(hypothesis), frozenset(
+            "" if re.search("[:./]", n) else n for n in names
+        )
+
     def arena_file(self, seed: int) -> str:
         """Where the round robin on one seed is logged, within the study's results."""
         arms = {arm: self.run_content(arm, "") for arm in self.design.arms}

@@ -107,6 +107,10 @@ class Study:
     def measures(self) -> set[str]:
         return {lock.measure(name) for lock in self.locks for name in lock.design.hypotheses}
 
+    @property
+    def questions(self) -> set[tuple[str, frozenset[str]]]:
+        return {lock.question(name) for lock in self.locks for name in lock.design.hypotheses}
+
     def has_results(self, before: int) -> bool:
         """Whether a run had finished or diverged, on the record, before this entry."""
         return any(isinstance(event, Ended) and event.values for event in self.history[:before])

@@ -55,7 +55,7 @@ def workspace_class(finished_original):
             """All that a report would say in words."""
             found = self.analyze(name)
             said = [*found.notes, *found.study.deviations, *found["H1"].reasons, *found["H1"].notes]
-            return " ".join(map(str, [*said, *(other.words for other in found.study.related)]))
+            return " ".join(map(str, [*said, *(one.words for one in self.verify(name).related)]))
 
         def delete(self, name):
             for path in self.root.glob(f"prereg/{name}.*"):
