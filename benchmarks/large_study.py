@@ -1,53 +1,86 @@
-"""How long a study of 1,000 runs takes to verify and report: ``python -m benchmarks.large_study``.
+"""The bookkeeping of large studies and workspaces: ``python -m benchmarks.large_study``.
 
-The runs are instant stand-ins, with 30 checkpoints each: only the bookkeeping is timed.
+The runs are instant stand-ins, with 30 checkpoints each. Times are the processor time of evalkit's
+own process, after its imports, so they hold on a busy machine.
 """
 
-import json
-import resource
-import subprocess
-import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
+import click
+import psutil
+
+import evalkit
+
 TRAINER = """\
-import random, sys
-arm, seed, out = sys.argv[1:]
-noise = random.Random(arm + seed)
-rows = (f"{step},{step / 30 + noise.gauss(0, 0.1)}\\n" for step in range(1, 31))
-open(out + "/metrics.csv", "w").write("step,score\\n" + "".join(rows))
+BEGIN {
+    srand(seed % 100003 + index("abcde", arm))
+    print "step,score" > out
+    for (step = 1; step <= 30; step++) print step "," step / 30 + rand() / 3 > out
+}
 """
 
-PLAN = f"""\
-title = "Five arms on 200 seeds"
-seeds.count = 200
-train.command = [{json.dumps(sys.executable)}, "-S", "train.py", "{{arm}}", "{{seed}}", "{{out}}"]
-arms = {{ a = {{}}, b = {{}}, c = {{}}, d = {{}}, e = {{}} }}
-metrics.final = {{ measure = "score" }}
-metrics.area = {{ measure = "score", summary = "auc" }}
-""" + "".join(
-    f'hypotheses.{arm} = {{ metric = "final", treatment = "{arm}", control = "a" }}\n'
-    for arm in "bcde"
-)
+PLAN = """\
+title = "Five arms"
+seeds.count = SEEDS
+train.command = [
+    "awk", "-v", "arm={arm}", "-v", "seed={seed}", "-v", "out={out}/metrics.csv", "-f", "train.awk"
+]
+train.files = ["train.awk"]
+arms = { a = {}, b = {}, c = {}, d = {}, e = {} }
+metrics.final = { measure = "score" }
+hypotheses.H1 = { metric = "final", treatment = "b", control = "a", test = "paired-t" }
+"""
 
 
-def _processor_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
+def _seconds(call: Callable[[], object]) -> float:
+    began = time.process_time()
+    call()
+    return time.process_time() - began
 
 
-def main() -> None:
+def _register(root: Path, name: str, runs: int) -> None:
+    (root / "prereg").mkdir(parents=True, exist_ok=True)
+    (root / "train.awk").write_text(TRAINER)
+    (root / f"prereg/{name}.toml").write_text(PLAN.replace("SEEDS", str(runs // 5)))
+    evalkit.register(name, workspace=root)
+
+
+def _run(root: Path, name: str) -> None:
+    assert evalkit.run(name, workspace=root, jobs=2, progress=False).ok
+
+
+@click.command()
+@click.option("--runs", "sizes", multiple=True, default=(1_000, 10_000), help="May be repeated.")
+def main(sizes: tuple[int, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        (Path(scratch) / "prereg").mkdir()
-        (Path(scratch) / "prereg/large.toml").write_text(PLAN)
-        (Path(scratch) / "train.py").write_text(TRAINER)
-        for command in ("register", "run", "verify", "report"):
-            began, used = time.perf_counter(), _processor_seconds()
-            line = [sys.executable, "-m", "evalkit", command, "large"]
-            subprocess.run(line, cwd=scratch, check=True, capture_output=True)
-            wall, processor = time.perf_counter() - began, _processor_seconds() - used
-            print(f"{command:10}{wall:7.1f} s, {processor:.1f} s of processor time", flush=True)
+        root, process = Path(scratch, "many"), psutil.Process()
+        click.echo("| studies of 10 runs | `status`, s |\n|--:|--:|")
+        for count in range(1, 51):
+            _register(root, f"study-{count}", 10)
+            _run(root, f"study-{count}")
+            if count in (5, 50):
+                seconds = min(_seconds(partial(evalkit.status, workspace=root)) for _ in range(3))
+                click.echo(f"| {count} | {seconds:.3f} |")
+        click.echo("\n| runs | `run`, s | MB written | ledger, MB | `verify`, s | `analyze`, s |")
+        click.echo("|--:|--:|--:|--:|--:|--:|")
+        for runs in sizes:
+            _register(root := Path(scratch, str(runs)), "large", runs)
+            before = process.io_counters().write_chars
+            running = _seconds(partial(_run, root, "large"))
+            written = (process.io_counters().write_chars - before) / 1e6
+            ledger = (root / "prereg/large.ledger.jsonl").stat().st_size / 1e6
+            verifying, analysing = (
+                _seconds(partial(call, "large", workspace=root))
+                for call in (evalkit.verify, evalkit.analyze)
+            )
+            click.echo(
+                f"| {runs:,} | {running:.0f} | {written:.0f} | {ledger:.1f} | {verifying:.1f} | "
+                f"{analysing:.1f} |"
+            )
 
 
 if __name__ == "__main__":

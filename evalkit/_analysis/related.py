@@ -13,7 +13,7 @@ from pathlib import Path
 from evalkit._analysis.results import Results
 from evalkit._display.printing import listed
 from evalkit._errors import EvalkitError
-from evalkit._findings.records import RelatedStudy
+from evalkit._findings.records import Finding, RelatedStudy
 from evalkit._guard.audit import Audit
 from evalkit._guard.events import Abandoned, Acknowledged, Amended, Ended
 from evalkit._guard.lock import Lock
@@ -86,15 +86,18 @@ class Related:
             for one in self.lost
             if self._had_run(one) and one.kind == "confirmatory"
             if one.measures is None or measure in one.measures
-            if one.name not in study.plan.other_questions
         ]
+        set_aside = (
+            len(tried) - len(counted) + sum(o.name in study.plan.other_questions for o in lost)
+        )
+        lost = [one for one in lost if one.name not in study.plan.other_questions]
         number = 1 + _restarts(study) + sum(one.first_seen < _last_seen(study) for one in lost)
         number += sum(1 + _restarts(other) for other in counted if self.is_earlier(other))
         own = _level(study.lock, measure)
         levels = [_level(o.frozen, measure) for o in counted for _ in range(1 + _restarts(o))]
         levels += [own] * (len(lost) + _restarts(study) + (study.kind == "confirmatory"))
         error = 1 - math.prod(1 - level for level in levels)
-        return Attempts(number, len(levels), error, len(tried) - len(counted))
+        return Attempts(number, len(levels), error, set_aside)
 
     def _had_run(self, lost: Lost) -> bool:
         losses = (loss for entry in self._study.events(Acknowledged) for loss in entry.losses)
@@ -102,12 +105,7 @@ class Related:
 
     def _other_question(self, other: Study) -> Message | None:
         """The author's reason, from either plan."""
-        for one, about in ((self._study, other), (other, self._study)):
-            if why := one.plan.other_questions.get(about.name):
-                is_late = one.frozen.design.other_questions.get(about.name) != why
-                code = "study.other_question_late" if is_late else "study.other_question"
-                return message(code, name=one.name, reason=phrases.authored(why))
-        return None
+        return _set_apart(self._study, other.name) or _set_apart(other, self._study.name)
 
     @cached_property
     def records(self) -> tuple[RelatedStudy, ...]:
@@ -142,8 +140,10 @@ class Related:
 
     def _lost_record(self, lost: Lost) -> RelatedStudy:
         code = "study.related_lost_run" if self._had_run(lost) else "study.related_lost"
+        why = _set_apart(self._study, lost.name)
+        words = phrases.sentences(message(code, name=lost.name), why)
         return RelatedStudy(
-            name=lost.name, kind=lost.kind, state="lost", words=message(code, name=lost.name)
+            name=lost.name, kind=lost.kind, state="lost", other_question=why, words=words
         )
 
     def _verdicts(self, other: Study) -> list[Message]:
@@ -180,7 +180,15 @@ class Related:
         return found
 
 
-def _registered(study: Study, lock: Lock) -> list:
+def _set_apart(study: Study, other: str) -> Message | None:
+    if not (why := study.plan.other_questions.get(other)):
+        return None
+    is_late = study.frozen.design.other_questions.get(other) != why
+    code = "study.other_question_late" if is_late else "study.other_question"
+    return message(code, name=study.name, reason=phrases.authored(why))
+
+
+def _registered(study: Study, lock: Lock) -> list[Finding]:
     sample, tables = study.sample(lock=lock), {}
     for job in sample.jobs:
         if counted := study.counted(job.key):

@@ -146,7 +146,8 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
     if plan.follows is not None and plan.follows not in {*others, *studies.sightings}:
         known = choices(plan.follows, others, "registered studies")
         missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
-    known_studies = {*others, *studies.sightings}
+    gone = vanished(studies)
+    known_studies = {*others, *studies.sightings, *(absent.name for absent, _ in gone)}
     for name in plan.other_questions.keys() - known_studies:
         known = choices(name, sorted(others), "registered studies")
         missing.add(("other_questions", name), f'There is no study "{name}". {known}')
@@ -165,7 +166,7 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
         ):
             who = use.by if use.kind not in ("declared", "compared") else f'"{use.by}"'
             taken.setdefault(f"{use.state} by {who}", []).append(use.seed)
-    for absent, ran in vanished(studies) if plan.kind == "confirmatory" else ():
+    for absent, ran in gone if plan.kind == "confirmatory" else ():
         if wanted & ran:
             taken[f"run by {absent.name}, whose ledger is not here"] = sorted(wanted & ran)
     for how, seeds in taken.items():

@@ -5,11 +5,12 @@ from pathlib import Path
 
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
-from evalkit._guard.events import Extended
+from evalkit._guard.events import Acknowledged, Ended, Extended
 from evalkit._guard.locking import taken_seeds
 from evalkit._guard.register import Registration, require_reason
-from evalkit._guard.seeds import draw
+from evalkit._guard.seeds import draw, held
 from evalkit._guard.study import Study
+from evalkit._guard.traces import unrecorded_outputs
 from evalkit._plan.schema import MOST_RUNS, MOST_SEEDS
 from evalkit._stats.checks import whole
 from evalkit._store.workspace import find_study, running, writing
@@ -101,4 +102,14 @@ def _refusal(study: Study) -> str | None:
         return f"{name} is unfinished. Run its planned seeds first: evalkit run {name}"
     if study.state != "finished":
         return f"{name} is {study.state}, so it has no verdict to add to.\n{instead}"
+    is_cut = any(
+        (loss.kind, loss.subject) == ("entries", name)
+        for entry in study.events(Acknowledged)
+        if entry.index > max(end.index for end in study.events(Ended))
+        for loss in entry.losses
+    )
+    if is_cut or {output.seed for output in unrecorded_outputs(study)} - held(study).keys():
+        return (
+            f"{name} may have been extended before, in entries that its ledger has lost.\n{instead}"
+        )
     return None

@@ -203,3 +203,19 @@ def test_an_archive_has_a_fresh_report_that_verify_covers_and_it_can_be_analysed
     )
     written = evalkit.report(archive, workspace=tmp_path / "reviewer", language="en")
     assert written.page == tmp_path / "reviewer/reports/archive-toy/index.html"
+
+
+@pytest.mark.parametrize("rolled_back", ["prereg", "prereg results"])
+def test_an_extension_that_was_rolled_back_cannot_be_tried_again(work, tmp_path, rolled_back):
+    work.finish(add="[extension]\n")
+    before = work.copy(tmp_path / "before")
+    work.extend("toy", seeds=2, reason="a reviewer")
+    work.run("toy")
+    for folder in rolled_back.split():
+        shutil.rmtree(work.root / folder)
+        shutil.copytree(before.root / folder, work.root / folder)
+    if rolled_back == "prereg":
+        work.acknowledge("toy", reason="git checkout")
+    assert work.finding().status == "confirmatory"
+    with pytest.raises(evalkit.GuardError, match="may have been extended before"):
+        work.extend("toy", seeds=2, reason="a reviewer")
