@@ -71,3 +71,18 @@ def test_every_stored_event_is_written_again_with_the_same_bytes():
         content = json.dumps(read_event(entry).content())
         entry.pop("aside", None)
         assert content == json.dumps(dict(list(entry.items())[3:-2]))
+
+
+@pytest.mark.slow
+def test_a_study_of_format_2_verifies_and_gives_the_findings_that_it_gave(lab):
+    """It has a time-stamp, an ingested run, a code fix, an exploration and an acknowledged loss."""
+    shutil.copytree(RELEASED / "format-2", lab.root, dirs_exist_ok=True)
+    found = lab.verify("own", replay=1)
+    assert (found.ok, list(found.replays.values())) == (True, ["identical"])
+    assert [other.name for other in found.related] == ["junk", "first"]
+    for name in ("own", "own.zip"):
+        again = lab.recompute(name)
+        assert (again.has_report, again.differences) == (True, ())
+        standing = [(f.status, f.attempt) for f in again.findings.findings]
+        assert standing == [("confirmatory", 2), ("exploratory", 1)]
+    assert lab.verify("own.zip", expect_digest=found.ledger_head).ok

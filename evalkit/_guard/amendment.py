@@ -108,7 +108,7 @@ class Amendment:
             places = listed([output.place for output in self.unrecorded], 3)
             lines.append(f"Runs on these seeds were made off the record: {places}.")
         if self.exploratory:
-            lines.append(f"Now exploratory: {quoted(self.exploratory)}.")
+            lines.append(f"This makes exploratory: {quoted(self.exploratory)}.")
         if self.restored:
             lines.append(f"As registered again, with its standing: {quoted(self.restored)}.")
         if not (self.exploratory or self.restored):

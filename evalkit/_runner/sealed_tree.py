@@ -4,6 +4,7 @@ All else is as in the workspace, so that data, environments and unpinned files a
 """
 
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -45,12 +46,41 @@ def require_unchanged(audited: Audit) -> None:
 def code_folder(root: Path, lock: Lock, *, sealed: bool) -> Iterator[Path]:
     """Where the plan's code runs: the workspace `root` itself, or if `sealed` a stand-in."""
     root = root.resolve()
+    if sealed and (name := _leads_back(root, lock)):
+        if changed_files(root, lock.files):
+            raise GuardError(
+                f"{name} names this workspace by its full path, so the sealed code would lead back "
+                "to the changed files. Restore them, and use relative paths in your next study."
+            )
+        sealed = False
     if not (sealed and lock.files):
         yield root
         return
     with tempfile.TemporaryDirectory(prefix="evalkit-sealed-") as scratch:
         _build(root, lock, folder := Path(scratch).resolve() / root.name)
         yield folder
+
+
+def _full_paths(root: Path, lock: Lock) -> re.Pattern[str]:
+    """Finds the workspace's path where it stands alone, or leads on to pinned files."""
+    spellings = [str(root)]
+    if root.is_relative_to(Path.home()):
+        below = root.relative_to(Path.home()).as_posix()
+        spellings += (f"{home}/{below}" for home in ("~", "$HOME", "${HOME}"))
+    tops = {name.partition("/")[0] for files in lock.files.values() for name in files}
+    start, onward = ("|".join(map(re.escape, sorted(one))) for one in (spellings, tops))
+    return re.compile(rf"(?<![\w/.])(?:{start})(?=[/\\]?(?![\w./\\-])|[/\\](?:{onward})(?![\w.-]))")
+
+
+def _leads_back(root: Path, lock: Lock) -> str | None:
+    """A file of the trainer that would leave the stand-in, as ``cd /home/me/project`` does."""
+    code, pattern = SealedCode(root, lock), _full_paths(root, lock)
+    for name in sorted({*code.files, *local_files(lock.design, root)}):
+        is_small = name not in code.files and (root / name).stat().st_size <= LARGEST_FILE
+        content = (root / name).read_bytes() if is_small else name in code.files and code.read(name)
+        if content and b"\0" not in content and pattern.search(content.decode(errors="replace")):
+            return name
+    return None
 
 
 def _build(root: Path, lock: Lock, folder: Path) -> None:
@@ -93,9 +123,7 @@ def redirected(
     An absolute path, ``PYTHONPATH`` or an editable install would lead back to the `workspace`.
     """
     pinned = [PurePosixPath(name) for files in lock.files.values() for name in files]
-    tops = {name.parts[0] for name in pinned}
-    for top in tops:
-        command = [part.replace(str(workspace / top), str(folder / top)) for part in command]
+    command = [_full_paths(workspace, lock).sub(lambda _: str(folder), part) for part in command]
     packages = {name.parent for name in pinned if name.name == "__init__.py"}
     homes = {package.parent for package in packages if package.parent not in packages}
     inherited = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))

@@ -145,7 +145,7 @@ def test_of_four_tries_at_a_job_the_first_counts_whichever_is_ingested(work, tmp
     work.run("toy")
     assert work.finding().status == "confirmatory"
     assert "do not count (3)" in work.told()
-    assert "1 were made as separate jobs and ingested" in work.told()
+    assert "separate jobs and ingested: 1 of 4" in work.told()
     assert "repeatability was not checked" in work.told()
     assert work.codes(replay=1, record=True) == {"replay-differs"}
     assert "checked: 0 of 1 replays gave identical numbers" in work.told()

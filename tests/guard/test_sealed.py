@@ -104,7 +104,7 @@ def test_a_dry_run_names_the_cost_and_writes_nothing(work):
     work.edit("prereg/toy.toml", "gain = 200", "gain = 300")
     before = {path: path.stat().st_mtime_ns for path in work.root.rglob("*")}
     told = work.cli("amend", "toy", "--dry-run").stdout
-    assert 'Now exploratory: "H1". 2 runs are to be done again, of "new"' in told
+    assert 'This makes exploratory: "H1". 2 runs are to be done again, of "new"' in told
     asked = []
     with pytest.raises(evalkit.GuardError, match="Nothing was amended"):
         work.amend("toy", reason="more", confirm=asked.append)
@@ -171,3 +171,13 @@ def test_a_trainer_that_only_ever_crashed_can_be_mended_on_fresh_seeds(work):
     assert set(seeds).isdisjoint(work.amend("toy", reason="a typo").seeds)
     assert work.run("toy").ok
     assert (work.finding().status, work.finding().attempt) == ("confirmatory", 1)
+
+
+def test_a_full_path_never_leads_a_sealed_run_back_to_changed_code(work):
+    work.small('"train.py", "{arm}"', f'"{(work.root / "train.py").as_posix()}", "{{arm}}"')
+    work.edit("train.py", "orders = ", f"os.chdir({str(work.root)!r})\norders = ")
+    work.small(name="wandering")
+    work.append("train.py", "raise SystemExit('changed')\n")
+    assert work.run("toy", sealed=True).ok
+    with pytest.raises(evalkit.GuardError, match="names this workspace by its full path"):
+        work.run("wandering", sealed=True)

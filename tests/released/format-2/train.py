@@ -1,0 +1,1 @@
+raise SystemExit("The code has moved on.")
