@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from evalkit._errors import InputError
 from evalkit._stats import aggregates
@@ -20,6 +20,7 @@ from evalkit._stats.checks import (
     warn_if_few,
     whole,
 )
+from evalkit._stats.counted import Counted, Counts
 from evalkit._stats.resampling import Method, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Band, Estimate
 from evalkit._text import message
@@ -182,9 +183,16 @@ def performance_profile(
         above = mass.reshape(len(batch), -1)[:, ::-1].cumsum(axis=1)[:, ::-1]
         return (above[:, 1:] / above[:, :1])[:, np.argsort(np.argsort(bars))]
 
+    def counted_profile(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
+        # Whole numbers, which single precision holds exactly.
+        passed = (scores.T.reshape(-1, 1) > bars).astype(np.float32)
+        drawn = counts[groups].reshape(scores.size, -1).astype(np.float32)
+        return (drawn.T @ passed).astype(np.float64) / scores.size
+
     warn_if_few(strata.fewest)
+    statistic = profile if average_runs else Counted(profile, counted_profile)
     estimate, low, high, name = _interval(
-        strata, profile, method, confidence_level, n_resamples, seed, "proportion"
+        strata, statistic, method, confidence_level, n_resamples, seed, "proportion"
     )
     if method == "default":
         # A profile cannot rise, so an upper end holds at all higher thresholds too, and a lower

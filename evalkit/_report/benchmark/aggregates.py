@@ -47,7 +47,7 @@ class Aggregates(Kind):
             low, high = np.maximum(low, left), np.minimum(high, right)
             rows, colours = np.arange(len(values)), list(map(look.colour, look.arms))
             ax.barh(
-                rows, high - low, 0.62, low, color=colours, alpha=0.7 * (board.run_counts[0] > 1)
+                rows, high - low, 0.62, low, color=colours, alpha=0.62 * (board.run_counts[0] > 1)
             )
             ax.vlines(values, rows - 0.4, rows + 0.4, color=INK, lw=1.2)
             write = wording.score_format(board.scored, board.metric, values, extra=0)
@@ -97,11 +97,14 @@ def _finish(
     inches = easel.panel_width
     taken = min((0.8 * max(map(ems, texts)) + 0.5) * mpl.rcParams["font.size"] / 72 / inches, 0.6)
     ax.set_xlim(ends)
-    parts.ticks(ax.xaxis, max(2, round(3.6 * inches * (1 - taken))), easel.language, percent)
+    parts.ticks(
+        ax.xaxis, min(max(2, round(3.6 * inches * (1 - taken))), 7), easel.language, percent
+    )
     places = ax.get_xticks()
     ax.set_xticks(places[(places >= ends[0]) & (places <= ends[1])])
     ax.set_xlim(ends[0], ends[0] + (ends[1] - ends[0]) / (1 - taken))
     ax.spines["bottom"].set_bounds(*ends)
+    ax.spines[["top", "right", "left"]].set_visible(False)
     ax.grid(axis="x")
     ax.set_axisbelow(True)
     style: dict[str, Any] = {"ha": "right", "va": "center_baseline", "in_layout": False}

@@ -150,10 +150,13 @@ class TaskCurves(_OfCurves):
             if self._with_seeds:
                 values = [*ax.get_ylim(), *(v for c in curves.values() for v in c.values.ravel())]
                 ax.set_ylim(parts.limits(values, 0.01))
-        if len(axes) > 12 and len({ax.get_xlim() for ax in axes}) == 1:
+        starts, ends = np.array([ax.get_xlim() for ax in axes]).T
+        if ends.max() < 1.5 * ends.min():
+            # Tasks of about one length share their steps, which need then be written only once.
             lowest = {round(ax.get_position().x0, 6): ax for ax in axes}.values()
             for ax in axes:
-                ax.tick_params(labelbottom=ax in lowest)
+                ax.set_xlim(starts.min(), ends.max())
+                ax.tick_params(labelbottom=len(axes) <= 12 or ax in lowest)
         easel.legend(self.look)
 
     def _draw_seeds(

@@ -67,7 +67,7 @@ class Improvement(_OfSeveralArms):
         values, low, high = np.array([chances[pair] for pair in pairs]).T
         ax.set(xlim=(max(0, min(0.45, low.min() - 0.03)), 1), ylim=(len(pairs) - 0.4, -0.6))
         rows, colours = np.arange(len(pairs)), [look.colour(arm) for arm, _ in pairs]
-        ax.barh(rows, high - low, 0.62, low, color=colours, alpha=0.7)
+        ax.barh(rows, high - low, 0.62, low, color=colours, alpha=0.62)
         ax.vlines(values, rows - 0.4, rows + 0.4, color=INK, lw=1.2, clip_on=False)
         ax.axvline(0.5, color=MUTED, lw=0.7)
         ax.grid(axis="x")
@@ -89,7 +89,7 @@ class Improvement(_OfSeveralArms):
             value, low, high = chances[arm, other]
             cells[x, y] = to_rgba(MUTED, 0.06)
             if low > 0.5:
-                cells[x, y] = to_rgba(look.colour(arm), round(value - 0.42, 2))
+                cells[x, y] = to_rgba(look.colour(arm), round(0.9 * value - 0.36, 2))
             text = f"{100 * value:.0f}" + "%" * (room > 3)
             _write(ax, x, y - 0.15 * easel.is_wide, text, "medium" if room > 3 else "small")
             if easel.is_wide:
@@ -111,7 +111,7 @@ class Ranks(_OfSeveralArms):
         ax, room = self._matrix(easel, [easel.say(look.names[a], 0.28) for a in look.arms], 1)
         cells, shares = {}, self.board.ranks.loc[list(look.arms)].to_numpy()
         for (y, x), share in np.ndenumerate(shares):
-            depth = round(0.65 * share / shares.max(), 2)
+            depth = round(0.55 * share / shares.max(), 2)
             cells[x, y] = to_rgba(look.colour(look.arms[y]), max(depth, 0.04))
             text = numerals.percent(share) if room > 3 else f"{100 * share:.0f}"
             _write(ax, x, y, text, "medium" if room > 3 else "small")

@@ -104,7 +104,7 @@ class Easel:
         """Panels side by side, with a row for each arm."""
         names = [self.say(look.names[arm], 0.24 if self.is_wide else 0.3) for arm in look.arms]
         columns = len(titles) if self.is_wide else 2 if len(titles) == 4 else 1
-        heads = [self.say(title, 0.75 / columns) for title in titles]
+        heads = [self.say(title, 1 / columns) for title in titles]
         tall = len(names) * (max(map(height, names)) + 0.05) + max(map(height, heads)) + 0.34
         axes = self.panels(len(titles), columns, tall)
         side = max(ems(line) for name in names for line in name.split("\n"))
@@ -184,7 +184,7 @@ class OwnAxes(Easel):
         if len(self._axes) > 1:
             top = self._axes[0].get_position().y0 - 1e-6
             ax = [each for each in self._axes if each.get_position().y0 >= top][-1]
-            style |= {"loc": "upper left", "bbox_to_anchor": (1.04, 1), "ncols": 1}
+            style |= {"loc": "upper left", "bbox_to_anchor": (1.15, 1), "ncols": 1}
         return ax.legend(lines, ["x"] * len(lines), **style)
 
 
