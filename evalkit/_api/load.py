@@ -64,7 +64,8 @@ def load(source: Source, *, arms: str | list[str] | None = None, **reading: Any)
     runs = read_results(source, options, arms=[arms] if isinstance(arms, str) else arms or ())
     if options.every is not None:
         runs = on_one_grid(runs, options)
-    absent = {"task": runs.rows["task"].eq("").all(), "step": runs.step_unit is None}
+    tasks = runs.rows["task"]
+    absent = {"task": not tasks.iloc[0] and tasks.eq("").all(), "step": runs.step_unit is None}
     table = runs.rows[[name for name in CURVE if not absent.get(name)]]
     table = table if runs.pairable else table.rename(columns={"seed": "run"})
     table.attrs["notes"] = [str(note) for note in runs.notes]

@@ -79,11 +79,15 @@ class Seeds(Settings):
         return self.count or len(self.list or ())
 
 
-class Output(Settings):
+class Output(Growing):
+    later = ("columns",)
+
     format: Annotated[str, AfterValidator(LOG_FORMATS.checked)] = "table"
     path: str | None = None
     #: How logged steps go onto the plan's: "exact" for a table, "last" for other logs.
     grid: GridRule | None = None
+    #: The column that has each role, where its name does not say.
+    columns: dict[Literal["step", "game", "measure", "value"], str] | None = None
 
 
 class OwnTrainer(Growing):

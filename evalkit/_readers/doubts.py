@@ -38,9 +38,16 @@ def key_of(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.int64]:
             key, size = pd.factorize(key, sort=True)[0], len(rows)
         key *= count
         key += codes
-        key -= low
+        if low:
+            key -= low
         size *= count
     return key
+
+
+def table_rows(rows: pd.DataFrame, parts: Sequence[Part]) -> NDArray[np.int32]:
+    """Where each row came from, counting through the parts' tables one after another."""
+    starts = np.cumsum([0, *(len(part.table.lines) for part in parts)], dtype=np.int32)
+    return rows["row"].to_numpy() + (starts.take(rows["part"]) if len(parts) > 1 else 0)
 
 
 def about_names(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, identity: str) -> None:
@@ -136,8 +143,7 @@ def about_runs(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, identi
 
 def _unused(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[tuple[str, pd.Series]]:
     """Each column that has no role, as text for each of `rows`."""
-    starts = np.cumsum([0, *(len(part.table.lines) for part in parts)])
-    at = starts[rows["part"]] + rows["row"].to_numpy()
+    at = table_rows(rows, parts)
     for column in dict.fromkeys(column for part in parts for column in part.unused):
         cells = [
             part.table.texts(column)

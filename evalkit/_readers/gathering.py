@@ -43,9 +43,8 @@ def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool 
     doubts.about_the_axis(rows, parts, wanted)
     rows = _in_order(rows, parts)
     rows["file"] = pd.Categorical([part.table.source for part in parts])[rows["part"].to_numpy()]
-    starts = np.cumsum([0, *(len(part.table.lines) for part in parts)])
-    lines = np.concatenate([part.table.lines for part in parts]).astype(np.int32)
-    rows["line"] = lines.take(starts.take(rows["part"]) + rows["row"].to_numpy())
+    lines = np.concatenate([part.table.lines for part in parts], dtype=np.int32)
+    rows["line"] = lines.take(doubts.table_rows(rows, parts))
     rows = _without_unlogged(rows, parts, identity, notes)
     doubts.about_repeats(rows, parts)
     if absent := [arm for arm in wanted.arms if not (rows["arm"] == arm).any()]:
@@ -172,7 +171,12 @@ def _in_order(rows: pd.DataFrame, parts: Sequence[Part]) -> pd.DataFrame:
         return rows.assign(key=key)
     order = np.argsort(key, kind="stable")
     rows["key"] = key
-    return pd.DataFrame({name: rows.pop(name).values.take(order) for name in [*rows]}, copy=False)
+    columns = {name: rows.pop(name).values for name in [*rows]}
+    for name, cells in columns.items():
+        codes = getattr(cells, "codes", cells)
+        if name in ("value", "row", "key") or codes.min() < codes.max():
+            columns[name] = cells[order]
+    return pd.DataFrame(columns, copy=False)
 
 
 def _without_unlogged(

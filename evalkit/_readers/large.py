@@ -74,7 +74,7 @@ def large_table(path: Path, expect: Collection[str]) -> RawTable | None:
 
 
 def _cells(texts: pd.Categorical) -> np.ma.MaskedArray:
-    return np.ma.MaskedArray(texts.categories.to_numpy().take(texts.codes), texts == "")
+    return np.ma.MaskedArray(texts.categories.to_numpy()[texts.codes], texts == "")
 
 
 def _kind(cells: tuple[str, ...]) -> str:

@@ -82,7 +82,7 @@ def from_table(
             return part
     if not len(table.lines):
         return part
-    measures = {}
+    measures: dict[str, str] = {}
     if "measure" in roles:
         table, measures = _chosen_measures(table, roles["measure"], wanted, part)
     if "step" in roles and table.blank(roles["step"]).any():
@@ -133,7 +133,11 @@ def _fill(part: Part, layout: Layout, wanted: Wanted, measures: Mapping[str, str
 def joined(pieces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Each key's arrays, end to end."""
     if len(pieces) == 1:
-        return dict(pieces[0])
+        # Arrow lends its memory read-only.
+        own = {
+            k: np.require(v, None, "W") for k, v in pieces[0].items() if isinstance(v, np.ndarray)
+        }
+        return dict(pieces[0]) | own
     return {
         key: (
             pd.api.types.union_categoricals if isinstance(first, pd.Categorical) else np.concatenate

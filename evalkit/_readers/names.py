@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from evalkit._errors import InputError
 from evalkit._readers.roles import folded, matching
@@ -65,7 +66,9 @@ def by_pattern(pattern: str, name: str) -> Name | None:
     match = _compiled(pattern).fullmatch(name)
     if match is None:
         return None
-    found = {key: text for key, text in match.groupdict().items() if key in _FIELDS and text}
+    found: dict[str, Any] = {
+        key: text for key, text in match.groupdict().items() if key in _FIELDS and text
+    }
     if not re.fullmatch(r"\d{1,18}", seed := found.pop("seed", None) or "0"):
         return None
     has_seed = bool(match.groupdict().get("seed"))
@@ -142,9 +145,7 @@ def _searched(names: Sequence[str], arms: Sequence[str]) -> list[Name]:
         # Beside ppo.csv, ppo_tuned.csv is another arm.
         hits = own or [hit for hit in hits if folded(hit) not in whole]
         arm = hits[0] if len({folded(hit) for hit in hits}) == 1 else None
-        outline = (
-            any_arm.sub(lambda m, arm=arm: _ARM if m[0] == arm else m[0], name) if arm else name
-        )
+        outline = re.sub(f"{_EDGE}{re.escape(arm)}{_END}", _ARM, name) if arm else name
         found.append(_outlined(outline, arm))
     if arms:
         return found

@@ -43,7 +43,7 @@ def read_results(
     """
     measures = [name for name in (reading.measure, *also) if name]
     wanted = Wanted(**vars(reading), arms=arms, measures=measures, curves=curves)
-    paths = [*source] if isinstance(source, list | tuple) else [source]
+    paths: list[Any] = [*source] if isinstance(source, list | tuple) else [source]
     if isinstance(source, Mapping | pd.DataFrame):
         if wanted.format or wanted.sheet:
             raise InputError("format and sheet are for folders and workbooks. Leave them out.")

@@ -122,7 +122,7 @@ class RawTable:
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The cells as floats; NaN where blank."""
         if (cells := self.columns[column]).dtype.kind in "biuf":
-            return cells.astype(np.float64).filled(np.nan)
+            return np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
         values = np.full(len(self.lines), np.nan)
         values[~self.blank(column)] = np.array(self._plain(column), dtype=np.float64)
         return values
@@ -217,8 +217,9 @@ def coded_texts(codes: NDArray[Any], cells: Sequence[Any]) -> pd.Categorical:
 
 
 def _used(texts: pd.Categorical) -> pd.Categorical:
-    counts = np.bincount(texts.codes, minlength=len(texts.categories))
-    return texts if counts.all() else texts.set_categories(texts.categories[counts > 0])
+    used = np.sort(pd.unique(texts.codes))
+    is_whole = len(used) == len(texts.categories)
+    return texts if is_whole else texts.set_categories(texts.categories[used])
 
 
 def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
@@ -227,7 +228,7 @@ def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
     columns = []
     for _, series in frame.items():
         if isinstance(series.dtype, np.dtype) and series.dtype.kind in "biuf":
-            columns.append(np.ma.MaskedArray(series.to_numpy()))
+            columns.append(np.ma.MaskedArray(series.to_numpy(copy=True)))
         else:
             columns.append(cells_of(series.astype(object).where(series.notna(), None).tolist()))
     table = from_columns(list(frame.columns), columns, np.arange(1, len(frame) + 1), source)

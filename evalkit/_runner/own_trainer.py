@@ -157,7 +157,7 @@ def _read(out: Path, plan: Plan, lock: Lock, job: Job) -> tuple[Outcome, str, li
     assert recipe.own is not None
     output = recipe.own.output
     own = [name for name, series in plan.series.items() if not series.built_in]
-    logged = read_run(out, output.format, output.path, measures=own)
+    logged = read_run(out, output.format, output.path, measures=own, columns=output.columns)
     written = set(logged["measure"])
     for name in plan.series.keys() - written:
         if len(alike := [other for other in written if other.casefold() == name.casefold()]) == 1:

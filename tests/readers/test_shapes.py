@@ -218,3 +218,21 @@ def test_arrow_reads_what_the_cell_reader_does(save, monkeypatch, late):
     monkeypatch.setattr(large, "LARGE_BYTES", 0)
     monkeypatch.setattr(large, "_HEAD_BYTES", 200)
     assert cells(large.large_table(path, ())) == expected
+
+
+def test_a_plan_names_its_outputs_columns(save):
+    from evalkit._plan.schema import Output
+
+    assert "columns" not in Output().model_dump()  # Released locks keep their digests.
+    output = Output(columns={"step": "clock", "game": "episode"})
+    save("metrics.csv", "epoch,clock,episode,gain\n1,50,0,1\n1,50,1,2\n")
+    rows = read_run(Path(), "table", measures=["gain"], columns=output.columns)
+    assert rows.to_numpy().tolist() == [[50, "gain", 1.5]]
+
+
+def test_the_loaded_table_is_the_callers_own(study):
+    study.to_parquet("a.parquet")
+    for source in (study, "a.parquet"):
+        loaded = load(source)
+        loaded.loc[0, ["seed", "step", "value"]] = -1
+        assert loaded["value"][0] == -1 != study["value"][0]
