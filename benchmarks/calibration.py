@@ -34,7 +34,7 @@ from evalkit._stats.student import student
 from evalkit._stats.verdicts import judge, weigh
 
 ALPHA = 0.05
-SEEDS = (3, 5, 10, 20)
+SEEDS = (5, 10, 20)
 #: Five tasks, whose true means are spread over two standard deviations.
 TASKS = np.linspace(-1, 1, 5)
 RESAMPLES = 500
@@ -295,7 +295,7 @@ def _errs(rng: np.random.Generator, studies: int, test: str, shape: str, n: int)
 
 
 def _covers(rng: np.random.Generator, studies: int, name: str, shape: str, n: int) -> Any:
-    return coverage(INTERVALS[name], distributions(rng)[shape], n, studies // 5)
+    return coverage(INTERVALS[name], distributions(rng)[shape], n, studies // 8)
 
 
 def _unequal(rng: np.random.Generator, studies: int, test: str, n: int, m: int, sd: float) -> float:
@@ -376,9 +376,10 @@ def _design(rng: np.random.Generator, studies: int, name: str, n: int, effect: f
 
 
 def print_tests(cell: Cells) -> None:
-    for title, tests in (("Tests of a mean", TESTS), ("Over five tasks", AGGREGATE_TESTS)):
+    parts = ("Tests of a mean", TESTS, (10, 20)), ("Over five tasks", AGGREGATE_TESTS, (10,))
+    for title, tests, seeds in parts:
         rows = (
-            [shape, *(_percents(cell(_errs, test, shape, n) for n in (10, 20)) for test in tests)]
+            [shape, *(_percents(cell(_errs, test, shape, n) for n in seeds) for test in tests)]
             for shape in distributions(generator(0))
         )
         _markdown(title, ["scores", *tests], rows)
@@ -408,11 +409,11 @@ def print_unequal(cell: Cells) -> None:
 def print_bounded(cell: Cells) -> None:
     def rows() -> Iterator[list[str]]:
         for shape in MOMENTS:
-            found = np.array([cell(_within_bounds, shape, n) for n in SEEDS[1:]])
+            found = np.array([cell(_within_bounds, shape, n) for n in SEEDS])
             yield [shape, *(f"{_percents(found[:, at])} ({found[1, at + 2]:.2f})" for at in (0, 1))]
 
     _markdown("Bounded scores", ["scores", "default", "bounded"], rows())
-    false = ([n, *(_percents([rate]) for rate in cell(_equivalent, n))] for n in SEEDS[1:])
+    false = ([n, *(_percents([rate]) for rate in cell(_equivalent, n))] for n in SEEDS)
     _markdown("False equivalence", ["seeds", "sign-flip", "bounded", "bounded-unpaired"], false)
 
 
@@ -426,25 +427,13 @@ def print_family(cell: Cells) -> None:
 
 def print_intervals(cell: Cells) -> None:
     shapes = list(distributions(generator(0)))
+
+    def covered(name: str, shape: str, which: int) -> str:
+        return " / ".join(f"{100 * cell(_covers, name, shape, n)[0][which]:.0f}" for n in (5, 10))
+
     for title, which in (("Default intervals", 0), ("Percentile bootstrap", 1)):
-        rows = (
-            [
-                name,
-                *(
-                    " / ".join(
-                        f"{100 * cell(_covers, name, shape, n)[0][which]:.0f}" for n in SEEDS[1:]
-                    )
-                    for shape in shapes
-                ),
-            ]
-            for name in INTERVALS
-        )
+        rows = ([name, *(covered(name, shape, which) for shape in shapes)] for name in INTERVALS)
         _markdown(title, ["interval", *shapes], rows)
-    few = (
-        [name, *(f"{100 * cell(_covers, name, shape, 3)[0][0]:.0f}" for shape in shapes)]
-        for name in list(INTERVALS)[:3]
-    )
-    _markdown("Three seeds", ["interval", *shapes], few)
 
 
 def print_looks(cell: Cells) -> None:

@@ -86,3 +86,15 @@ def test_a_study_of_format_2_verifies_and_gives_the_findings_that_it_gave(lab):
         standing = [(f.status, f.attempt) for f in again.findings.findings]
         assert standing == [("confirmatory", 2), ("exploratory", 1)]
     assert lab.verify("own.zip", expect_digest=found.ledger_head).ok
+
+
+@pytest.mark.parametrize(
+    ("source", "seeds"), [("extended", 8), ("every", 7), ("until.parquet", None)]
+)
+def test_an_extension_and_early_stops_recompute(lab, source, seeds):
+    shutil.copytree(RELEASED / "format-2-designs", lab.root, dirs_exist_ok=True)
+    again = lab.recompute(source)
+    assert again.ok
+    if seeds:
+        finding = again.findings["H1"]
+        assert (again.has_report, finding.status, finding.n) == (True, "confirmatory", seeds)

@@ -362,7 +362,8 @@ def _choose(
 def _claim(finding: Finding, findings: Findings) -> Claim:
     names = ("direction", "test", "smallest_effect", "aggregate", "one_sided", "bounds")
     settings = {name: getattr(finding, name) for name in names}
-    return Claim(**settings | {"better": wording.better(findings, finding.metric)})
+    settings["better"] = wording.better(findings, finding.metric)
+    return Claim(**settings)
 
 
 def _stated_spread(

@@ -82,7 +82,7 @@ def acknowledge(name: str, **options: Any) -> object:
 @click.option("--seeds", type=int, required=True, help="How many to add to each arm.")
 @_REASON
 def extend(workspace: Path, name: str, seeds: int, reason: str) -> object:
-    """Add fresh seeds to a finished study, once, keeping its standing.
+    """Add fresh seeds to a finished study, once.
 
     The plan must have [extension]. `run` then runs them.
     """

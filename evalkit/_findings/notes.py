@@ -76,6 +76,7 @@ def on_result(claim: Claim, found: Finding, *, is_constant: bool) -> Iterator[Me
         "one_sided": straddles and claim.one_sided,
         "test_decides": straddles and not claim.one_sided,
         "gap": claim.aggregate == "optimality-gap",
+        "symmetry": found.control is None and corrected and found.unit == "seed" and not is_bounded,
     }
     if found.interval_method in ("any-seed", "two-stage"):
         del applies["lost_to_correction"]  # These intervals are corrected too.

@@ -40,7 +40,7 @@ def first_look(planned: int, alpha: float) -> int:
 
 
 def removals(
-    differences: Floats, signs: NDArray[np.int8], alpha: float, magnitude: float = 0.0
+    differences: NDArray[np.floating], signs: NDArray[np.int8], alpha: float, magnitude: float = 0.0
 ) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """For studies × seeds: the seed at which each observed path goes, with the sign of its sum (0
     if it stays), and how many paths had gone by the end."""

@@ -4,15 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from evalkit._stats.checks import Floats, one_of
 from evalkit._stats.results import Bounds, Significance
-
-if TYPE_CHECKING:
-    from evalkit._stats.claims import Claim
 
 Alternative = Literal["two-sided", "less", "greater"]
 
@@ -75,7 +72,8 @@ class Test(ABC):
         """How many the observed one is ranked among, with arms of `n` and `m` seeds."""
         return math.inf if min(n, m) > 1 else 1
 
-    def smallest_p(self, claim: "Claim", n: int, m: int, value: float | None) -> float:
+    def smallest_p(self, claim: Any, n: int, m: int, value: float | None) -> float:
+        """As `claims.smallest_p`, of a `Claim`. That module imports this one."""
         return min(1.0, claim.tails / self.arrangements(n, m, claim.aggregate == "mean"))
 
 

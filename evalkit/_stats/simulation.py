@@ -197,7 +197,7 @@ def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:
 def _verdicts(claim: Claim, rejections: Rejections) -> tuple[Flags, Flags]:
     """Whether each look of each study ends in "supported", and whether in any verdict."""
     margin = claim.smallest_effect or 0.0
-    within = np.False_
+    within: Flags = np.zeros((), bool)
     if margin and claim.direction != "non-inferior":
         within = rejections(-margin, 1)[1] & rejections(margin, 1)[0]
     if claim.direction == "equivalent":
