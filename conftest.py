@@ -23,7 +23,7 @@ def pytest_configure():
 
 
 #: Public names whose examples take long.
-SLOW_EXAMPLES = {"demo", "probe"}
+SLOW_EXAMPLES = {"export", "demo", "probe"}
 #: Fixtures that need chromium or openssl.
 NEED_PROGRAMS = {"browser", "authority"}
 

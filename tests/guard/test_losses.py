@@ -17,6 +17,7 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 +
 
 
 @pytest.mark.parametrize("named", ["junk", "toy"])
+@pytest.mark.slow
 def test_a_deleted_study_that_never_ran_costs_nothing(work, named):
     work.small(name="junk")
     work.finish()
@@ -32,6 +33,7 @@ def test_a_deleted_study_that_never_ran_costs_nothing(work, named):
 
 
 @pytest.mark.parametrize("runs_first", [True, False])
+@pytest.mark.slow
 def test_a_deleted_study_that_ran_costs_standing_on_its_measure_until_it_is_back(
     work, tmp_path, runs_first
 ):
@@ -49,6 +51,7 @@ def test_a_deleted_study_that_ran_costs_standing_on_its_measure_until_it_is_back
 
 
 @pytest.mark.parametrize("accident", ["deleted", "garbled", "copied"])
+@pytest.mark.slow
 def test_a_new_study_can_always_be_registered_and_run(work, accident):
     work.finish()
     if accident == "copied":
@@ -63,6 +66,7 @@ def test_a_new_study_can_always_be_registered_and_run(work, accident):
     assert (work.finding("next").status, work.finding("next").attempt) == ("confirmatory", 2)
 
 
+@pytest.mark.slow
 def test_a_ledger_rolled_back_over_an_exploration_costs_nothing(work):
     work.finish()
     before = (work.root / LEDGER).read_bytes()
@@ -76,6 +80,7 @@ def test_a_ledger_rolled_back_over_an_exploration_costs_nothing(work):
 
 
 @pytest.mark.parametrize("redraws", [False, True])
+@pytest.mark.slow
 def test_a_ledger_rolled_back_over_its_runs_costs_the_standing_on_those_seeds(work, redraws):
     work.small()
     before = (work.root / LEDGER).read_bytes()
@@ -114,6 +119,7 @@ def test_two_people_explore_one_study_and_report_on_two_and_their_branches_merge
     assert list(work.explore("toy", checkpoint=30)) == ["E3"]
 
 
+@pytest.mark.slow
 def test_explorations_at_once_have_ids_of_their_own(work):
     work.finish()
     with ThreadPoolExecutor(3) as threads:

@@ -138,6 +138,7 @@ def test_a_code_fix_with_the_same_numbers_costs_nothing_and_is_disclosed(work):
     assert "2 of the 2 runs that had ended were replayed" in work.told()
 
 
+@pytest.mark.slow
 def test_a_change_to_one_arms_numbers_costs_the_standing_until_it_is_undone(work):
     work.finish()
     before, fix = work.finding(), ("noise = ", "gain += arm == 'new'\nnoise = ")

@@ -41,6 +41,7 @@ def test_the_trainer_and_its_children_end_with_run(lab, name):
     assert lab.verify("toy").ok
 
 
+@pytest.mark.slow
 def test_the_ledger_is_read_once_and_only_added_to(lab, monkeypatch):
     lab.register(lab.write())
     inode, parsed, parse = (lab.root / LEDGER).stat().st_ino, [], ledger._parse
