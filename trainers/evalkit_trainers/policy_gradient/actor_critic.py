@@ -17,6 +17,7 @@ from evalkit_trainers.policy_gradient.learner import (
 )
 from evalkit_trainers.policy_gradient.networks import MLP, Arrays, Network, make_network
 from evalkit_trainers.policy_gradient.rollout import Floats, Rollout
+from evalkit_trainers.policy_gradient.sparse import SparseMLP
 
 
 @compiled
@@ -45,7 +46,9 @@ class ActorCritic(Learner):
         seed = int(run.generator("critic").integers(2**63))
         self.critic = make_network(actor.game, actor.settings, seed, critic=True)
         self.critic.to(actor.head.weight.device)
-        if isinstance(actor, MLP) and actor.embedding is not None:
+        if isinstance(actor, SparseMLP):
+            self.critic = SparseMLP.of(self.critic)
+        elif isinstance(actor, MLP) and actor.embedding is not None:
             self.critic.embedding = actor.embedding
         self._critic_optimizer = Optimizer(self.critic, run.settings)
         #: The count, sum and sum of squares of all returns so far.

@@ -58,7 +58,8 @@ class Batch:
         actions: NDArray[np.int64],
         first: NDArray[np.bool_],
     ) -> "Batch":
-        inputs, legal = actor.read(actor.game.observe(states)), actor.game.legal(states)
+        more, legal, actions = actor.narrow(actor.game.legal(states), actions)
+        inputs = actor.read(actor.game.observe(states)) + more
         whole = isinstance(actor, Recurrent)
         return cls(inputs, actor.tensor(legal), actor.tensor(actions), first, whole)
 
@@ -147,7 +148,11 @@ class Optimizer:
         held: dict[int, dict[str, Tensor]] = {}
         for key, array in part_of(state, "adam").items():
             number, name = key.split("/")
-            held.setdefault(int(number), {})[name] = torch.tensor(array)
+            tensor, like = torch.tensor(array), self._parameters[int(number)].detach()
+            # Fused Adam takes a moment to lie in memory as its parameter does.
+            held.setdefault(int(number), {})[name] = (
+                torch.empty_like(like).copy_(tensor) if tensor.ndim else tensor
+            )
         self._adam.load_state_dict(self._adam.state_dict() | {"state": held})
 
 

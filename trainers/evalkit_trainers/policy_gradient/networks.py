@@ -32,6 +32,13 @@ class Network(nn.Module):
         """What `forward` takes. Actor and critic read alike, so a batch is read once."""
         return [self.tensor(observations.reshape(len(observations), -1))]
 
+    def narrow(
+        self, legal: NDArray[np.bool_], actions: NDArray[np.int64]
+    ) -> tuple[Inputs, NDArray[np.bool_], NDArray[np.int64]]:
+        """Further inputs, with which `forward` gives fewer logits; and `legal` and `actions` by
+        those logits. By default it gives all."""
+        return [], legal, actions
+
     def tensor(self, array: NDArray[np.generic]) -> Tensor:
         """On the network's device, and in its precision if the array holds reals."""
         like = self.head.weight

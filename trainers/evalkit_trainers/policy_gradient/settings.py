@@ -1,8 +1,8 @@
-"""What a plan can set for PPO, TRPO and DAgger. Nothing here needs torch."""
+"""What a plan can set for PPO, MMD, TRPO and DAgger. Nothing here needs torch."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, field_validator, model_serializer, model_validator
 
 from evalkit import Settings
 from evalkit_trainers.rewards import Reward
@@ -129,6 +129,19 @@ class ActorCriticSettings(PolicyNetworkSettings):
 
 class PPOSettings(ActorCriticSettings):
     clip: Rate = 0.2
+    #: "kernel" is quicker where observations are mostly zeros. It rounds differently.
+    backend: Literal["torch", "kernel"] = "torch"
+
+    @model_validator(mode="after")
+    def _kernel_fits(self) -> "PPOSettings":
+        if self.backend == "kernel" and (self.network.kind, self.network.input) != ("mlp", "raw"):
+            raise ValueError('backend = "kernel" is for the network "mlp" on raw inputs')
+        return self
+
+    @model_serializer(mode="wrap")
+    def _without_default_backend(self, dump: Any) -> dict[str, Any]:
+        """So a plan's runs keep the names that they had before there was such a key."""
+        return {k: v for k, v in dump(self).items() if (k, v) != ("backend", "torch")}
 
 
 class MMDSettings(PPOSettings):

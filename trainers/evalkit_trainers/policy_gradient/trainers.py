@@ -51,6 +51,8 @@ class PolicyNetworkTrainer(Trainer):
         return settings.steps * (1 + settings.epochs) / 80_000
 
     def require_device(self, settings: PolicyNetworkSettings, device: str) -> None:
+        if isinstance(settings, PPOSettings) and settings.backend == "kernel":
+            raise InputError(f'The kernel runs on the CPU, not on "{device}". Leave one out.')
         from evalkit_trainers.devices import check_device
 
         check_device(device)

@@ -33,7 +33,8 @@ from evalkit_trainers.policy_gradient.networks import (
 from evalkit_trainers.policy_gradient.opponents import SELF, Opponents
 from evalkit_trainers.policy_gradient.player import NetworkPolicy, restore_network, store_network
 from evalkit_trainers.policy_gradient.rollout import roll_out
-from evalkit_trainers.policy_gradient.settings import ActorCriticSettings, KeepBest
+from evalkit_trainers.policy_gradient.settings import ActorCriticSettings, KeepBest, PPOSettings
+from evalkit_trainers.policy_gradient.sparse import SparseMLP
 
 #: Rollouts in a row without one decision, after which the game is taken to offer none.
 PATIENCE = 100
@@ -70,6 +71,8 @@ class Training:
     def __init__(self, game: Game, run: Run, learner: type[Learner], device: str) -> None:
         self._game, self._run, self._settings = game, run, run.settings
         self._actor = _first_actor(game, run, device)
+        if isinstance(run.settings, PPOSettings) and run.settings.backend == "kernel":
+            self._actor = SparseMLP.of(self._actor)
         self._kept = copy.deepcopy(self._actor) if run.settings.keep_best else self._actor
         self._learner = learner(self._actor, run)
         self._opponents = Opponents(self._actor, run)

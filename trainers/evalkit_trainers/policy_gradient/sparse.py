@@ -1,0 +1,224 @@
+"""The MLP for ``backend = "kernel"``: the same function and gradient, in less arithmetic.
+
+A card game's observation is mostly zeros, and few of its actions are legal. So the first layer adds
+up the rows of the inputs that are not zero, and the head computes the legal actions' logits alone.
+The layers between are torch's products. Only the rounding differs from `MLP`.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evalkit import compiled
+from evalkit_trainers.policy_gradient.networks import MLP, Inputs
+
+Singles = NDArray[np.float32]
+Places = NDArray[np.int32]
+
+# Sums may be reordered, but NaN and infinity must still come through.
+_kernel = compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+
+
+def _lambert(terms: int) -> tuple[Singles, Singles]:
+    """tanh(x) ÷ x = 1 / (1 + x² / (3 + x² / (5 + …))) as two polynomials in x², highest first."""
+    above, below = np.poly1d([0.0]), np.poly1d([1.0])
+    for term in range(terms - 1, -1, -1):
+        above, below = below, (2 * term + 1) * below + np.poly1d([1, 0]) * above
+    scaled = (np.pad(p.c, (below.order - p.order, 0)) / below[0] for p in (above, below))
+    return tuple(p.astype(np.float32) for p in scaled)  # type: ignore[return-value]
+
+
+_ABOVE, _BELOW = _lambert(15)
+
+
+class SparseMLP(MLP):
+    @classmethod
+    def of(cls, network: Any) -> "SparseMLP":
+        """`network` itself, with each input's weights side by side in memory."""
+        first = network.layers[0].weight
+        first.data = first.data.T.contiguous().T
+        network.__class__ = cls
+        return network
+
+    def read(self, observations: NDArray[np.float32]) -> Inputs:
+        """Where each observation is not zero, and its values there."""
+        flat = np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
+        return [torch.from_numpy(array) for array in _pack(flat)]
+
+    def narrow(
+        self, legal: NDArray[np.bool_], actions: NDArray[np.int64]
+    ) -> tuple[Inputs, NDArray[np.bool_], NDArray[np.int64]]:
+        columns, is_legal = _pack(legal)
+        return [torch.from_numpy(columns)], is_legal, (columns == actions[:, None]).argmax(axis=1)
+
+    def forward(self, inputs: Inputs, first: NDArray[np.bool_] | None = None) -> Tensor:
+        places, values, *columns = (tensor.numpy() for tensor in inputs)
+        # A critic shares its actor's batch, and has one output.
+        chosen = columns[0] if columns and self.head.out_features > 1 else None
+        weights = [p for layer in (*self.layers, self.head) for p in (layer.weight, layer.bias)]
+        return _Pass.apply(self.settings.activation == "tanh", places, values, chosen, *weights)
+
+
+class _Pass(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, tanh: bool, places: Any, values: Any, columns: Any, *weights: Any) -> Any:
+        first, bias, *between, head, head_bias = (weight.detach() for weight in weights)
+        hidden = [torch.from_numpy(_gather(places, values, first.T.numpy(), bias.numpy()))]
+        _activate(hidden[0].numpy().reshape(-1), tanh)
+        for weight, bias in zip(between[::2], between[1::2], strict=True):
+            hidden.append(torch.addmm(bias, hidden[-1], weight.T))
+            _activate(hidden[-1].numpy().reshape(-1), tanh)
+        ctx.held = tanh, places, values, columns, hidden, [first, *between[::2]], head
+        if columns is None:
+            return torch.addmm(head_bias, hidden[-1], head.T)
+        return torch.from_numpy(_head(hidden[-1].numpy(), columns, head.numpy(), head_bias.numpy()))
+
+    @staticmethod
+    def backward(ctx: Any, *by_outputs: Any) -> Any:
+        tanh, places, values, columns, hidden, layers, head = ctx.held
+        delta = by_outputs[0].contiguous()
+        if columns is None:
+            delta, gradients = delta @ head, [delta.T @ hidden[-1], delta.sum(0)]
+        else:
+            arrays = _head_backward(hidden[-1].numpy(), columns, head.numpy(), delta.numpy())
+            delta, *gradients = map(torch.from_numpy, arrays)
+        for layer in range(len(layers) - 1, -1, -1):
+            by_bias = torch.from_numpy(_through(delta.numpy(), hidden[layer].numpy(), tanh))
+            if layer:
+                by_weights, delta = delta.T @ hidden[layer - 1], delta @ layers[layer]
+            else:
+                inputs = layers[0].shape[1]
+                by_weights = torch.from_numpy(_scatter(places, values, delta.numpy(), inputs)).T
+            gradients = [by_weights, by_bias, *gradients]
+        return None, None, None, None, *gradients
+
+
+@_kernel
+def _pack(matrix: NDArray[Any]) -> tuple[Places, NDArray[Any]]:
+    """Each row's columns that are not zero, filled up with −1, and its values there."""
+    width = 1
+    for row in matrix:
+        count = 0
+        for value in row:
+            count += value != 0
+        width = max(width, count)
+    places = np.full((len(matrix), width), -1, np.int32)
+    values = np.zeros((len(matrix), width), matrix.dtype)
+    found = np.empty(width + 1, np.int32)
+    for i, row in enumerate(matrix):
+        count = 0
+        for column in range(len(row)):
+            found[count] = column
+            count += row[column] != 0
+        for k in range(count):
+            places[i, k], values[i, k] = found[k], row[found[k]]
+    return places, values
+
+
+@_kernel
+def _add_rows(out: Singles, matrix: Singles, rows: Places, factors: Singles) -> None:
+    """``out += factors @ matrix[rows]``, up to the first −1. Four at a time spares stores."""
+    k = 0
+    while k + 3 < len(rows) and rows[k + 3] >= 0:
+        a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[k + 2]], matrix[rows[k + 3]]
+        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
+        for j in range(len(out)):
+            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
+        k += 4
+    while k < len(rows) and rows[k] >= 0:
+        a, p = matrix[rows[k]], factors[k]
+        for j in range(len(out)):
+            out[j] += p * a[j]
+        k += 1
+
+
+@_kernel
+def _gather(places: Places, values: Singles, weights: Singles, bias: Singles) -> Singles:
+    out = np.empty((len(places), len(bias)), np.float32)
+    for i in range(len(places)):
+        for j in range(len(bias)):
+            out[i, j] = bias[j]
+        _add_rows(out[i], weights, places[i], values[i])
+    return out
+
+
+@_kernel
+def _scatter(places: Places, values: Singles, delta: Singles, size: int) -> Singles:
+    """The transpose of `_gather`: for each of `size` places, the rows of `delta` that have it."""
+    starts = np.zeros(size + 2, np.int64)
+    for place in places.ravel():
+        if place >= 0:
+            starts[place + 2] += 1
+    starts = starts.cumsum()
+    rows, factors = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for i in range(len(places)):
+        for k in range(places.shape[1]):
+            place = places[i, k]
+            if place >= 0:
+                rows[starts[place + 1]], factors[starts[place + 1]] = i, values[i, k]
+                starts[place + 1] += 1
+    out = np.zeros((size, delta.shape[1]), np.float32)
+    for place in range(size):
+        first, end = starts[place], starts[place + 1]
+        _add_rows(out[place], delta, rows[first:end], factors[first:end])
+    return out
+
+
+@_kernel
+def _head(hidden: Singles, columns: Places, weights: Singles, bias: Singles) -> Singles:
+    logits = np.zeros(columns.shape, np.float32)
+    for i in range(len(columns)):
+        for k in range(columns.shape[1]):
+            action = columns[i, k]
+            if action < 0:
+                break
+            total, own, row = bias[action], hidden[i], weights[action]
+            for j in range(len(own)):
+                total += own[j] * row[j]
+            logits[i, k] = total
+    return logits
+
+
+@_kernel
+def _head_backward(
+    hidden: Singles, columns: Places, weights: Singles, delta: Singles
+) -> tuple[Singles, Singles, Singles]:
+    """The gradient by `hidden`, by the weights and by the bias."""
+    by_bias = np.zeros(len(weights), np.float32)
+    for i in range(len(columns)):
+        for k in range(columns.shape[1]):
+            if columns[i, k] >= 0:
+                by_bias[columns[i, k]] += delta[i, k]
+    by_hidden = _gather(columns, delta, weights, np.zeros(weights.shape[1], np.float32))
+    return by_hidden, _scatter(columns, delta, hidden, len(weights)), by_bias
+
+
+@_kernel
+def _activate(x: Singles, tanh: bool) -> None:
+    """In place. This tanh is within 1e-6 of torch's, and several times quicker."""
+    f = np.float32
+    if not tanh:
+        for i in range(len(x)):
+            x[i] = f(0) if x[i] < 0 else x[i]
+        return
+    for i in range(len(x)):
+        z = f(-9) if x[i] < -9 else f(9) if x[i] > 9 else x[i]
+        square, above, below = z * z, f(0), f(0)
+        for power in range(len(_ABOVE)):
+            above, below = above * square + _ABOVE[power], below * square + _BELOW[power]
+        x[i] = z * above / below
+
+
+@_kernel
+def _through(delta: Singles, hidden: Singles, tanh: bool) -> Singles:
+    """Take `delta` back through the activation, in place, and give its sum over the batch."""
+    summed, one = np.zeros(delta.shape[1], np.float32), np.float32(1)
+    for i in range(len(delta)):
+        row, own = delta[i], hidden[i]
+        for j in range(len(row)):
+            row[j] *= one - own[j] * own[j] if tanh else np.float32(own[j] > 0)
+            summed[j] += row[j]
+    return summed
