@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalkit._errors import InputError
+from evalkit._errors import InputError, quoted
 from evalkit._readers import doubts
 from evalkit._readers.curves import mean_by
 from evalkit._readers.doubts import key_of
@@ -30,7 +30,12 @@ def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool 
     present = sorted({arm for part in read for arm in part.arms})
     if wanted.where and not parts:
         chosen = " and ".join(f"{key}={value}" for key, value in wanted.where.items())
-        raise InputError(f"{source}: no run of these arms has {chosen}. Check --where.")
+        offered = {
+            key: sorted({value for part in read for value in part.offered.get(key, ())})[:40]
+            for key in wanted.where
+        }
+        values = " ".join(f'"{key}" has {quoted(found)}.' for key, found in offered.items())
+        raise InputError(f"{source}: no run of these arms has {chosen}. {values}")
     arms = {as_spelt(arm, present, "arm", source): arm for arm in wanted.arms}
     unit = _one_unit(parts)
     notes = list({note.code: note for part in reversed(parts) for note in part.notes}.values())

@@ -53,6 +53,8 @@ class Part:
     has_restarts: bool = False
     #: The names of `Reading.where` and `Reading.ignore` that it had.
     obeyed: set[str] = field(default_factory=set)
+    #: The values that it had under each name of `Reading.where`.
+    offered: dict[str, list[str]] = field(default_factory=dict)
     notes: list[Message] = field(default_factory=list)
 
 
@@ -62,7 +64,7 @@ def from_table(
     """`known` has the roles that the kind of file settles."""
     table = with_objects_spread(table)
     part = Part(table=table, name=name, obeyed={n for n in wanted.ignored if table.matching([n])})
-    table = _chosen_rows(table, wanted, part.obeyed)
+    table = _chosen_rows(table, wanted, part)
     if not len(table.lines):
         return part
     table, settled, part.notes = by_run(table, wanted, name)
@@ -150,22 +152,25 @@ def _constant(label: str, count: int) -> pd.Categorical:
     return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([label], dtype=object))
 
 
-def _chosen_rows(table: RawTable, wanted: Wanted, obeyed: set[str]) -> RawTable:
-    def same(cell: str, value: str) -> bool:
-        numbers = [plain(text, ".") for text in (cell, value)]
-        return (
-            len({*map(float, filter(None, numbers))}) == 1
-            if all(numbers)
-            else folded(cell) == folded(value)
-        )
-
+def _chosen_rows(table: RawTable, wanted: Wanted, part: Part) -> RawTable:
+    """The rows that `where` keeps. 0.001 is 1e-3 too, and 0,001 where the file writes it so."""
+    kept = np.ones(len(table.lines), bool)
     for key, value in (wanted.where or {}).items():
-        found = table.matching([key]) or [c for c in table.columns if leaf(c) == folded(key)]
-        if found:
-            cells = table.coded(table.column(key))
-            table = table.take(cells.isin([c for c in cells.categories if same(c, str(value))]))
-            obeyed.add(key)
-    return table
+        if not (table.matching([key]) or any(leaf(c) == folded(key) for c in table.columns)):
+            continue
+        cells = table.coded(column := table.column(key))
+        mark = table.mark(column) if table.has_numbers(column) else "."
+        number = plain(str(value), ".") or plain(str(value), ",")
+        same = [
+            cell
+            for cell in cells.categories
+            if folded(cell) == folded(str(value))
+            or (number and float(plain(cell, mark) or "nan") == float(number))
+        ]
+        kept &= cells.isin(same)
+        part.obeyed.add(key)
+        part.offered[key] = [*cells.categories[:40]]
+    return table.take(kept)
 
 
 def _chosen_measures(

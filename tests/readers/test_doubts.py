@@ -165,3 +165,11 @@ def test_the_rows_of_one_runs_file_may_be_episodes(save):
         save(f"r/{arm}_seed1.csv", "return\n1\n2\n6\n")
     assert "--game-column position" in refusal("r")
     assert load("r", columns={"game": "position"})["value"].tolist() == [3, 3]
+
+
+def test_where_compares_numbers_as_the_file_writes_them(study, save, same):
+    both = pd.concat([study.assign(lr=0.001), study.assign(lr=0.01, value=0.5)])
+    save("a.csv", both, sep=";", decimal=",")
+    for rate in (0.001, "1e-3", "0,001"):
+        same(load("a.csv", where={"lr": rate}), study)
+    assert '"lr" has "0,001" and "0,01"' in refusal("a.csv", where={"lr": 0.1})
