@@ -207,6 +207,8 @@ class Results:
                     table = self.scores(h.metric, metric, own, versions)
                 tables[key] = table.assign(metric=key)
             claim = replace(self.plan.claim(h, metric), versions=versions)
+            if claim.turns_scores and claim.direction == "lower":
+                claim = replace(claim, direction="higher")  # Version 1 meant lower scores by it.
             tasks, is_scaled = tuple(h.tasks), bool(self.plan.references or metric.references)
             questions.append(
                 Question(

@@ -12,8 +12,8 @@ from evalkit._text import Message, message
 
 #: A task whose scores spread this many times as widely as the others' decides a mean over them.
 _DOMINANT = 4
-#: An unpaired test with fewer runs than this in its smaller arm can err over 10% of the time.
-_FEW_UNPAIRED = 5
+#: With fewer runs than this in the smaller arm, studentising keeps only a mean's test to alpha.
+_FEW_UNPAIRED = 10
 
 
 def flagged(rows: pd.DataFrame, column: str) -> pd.DataFrame:
@@ -48,12 +48,11 @@ def on_data(claim: Claim, rows: pd.DataFrame, *, normalised: bool) -> Iterator[M
         if len(spreads) > 1 and spreads.iloc[-1] > _DOMINANT * spreads.iloc[:-1].median():
             share = f"{spreads.iloc[-1] / spreads.sum():.0%}"
             yield message("stats.task_decides", task=spreads.index[-1], share=share)
-    if not claim.paired and not claim.method.needs_bounds:
+    if not claim.paired and claim.aggregate != "mean":
         by_seed = rows.groupby(["arm", "seed"], observed=True)["value"].mean()
         arms = by_seed.groupby("arm", observed=True).agg(["size", "std"]).sort_values("size")
         (small, noisy), (large, steady) = arms.to_numpy()
-        is_doubtful = claim.aggregate != "mean" or small < _FEW_UNPAIRED
-        if is_doubtful and small < min(large, 10) and noisy > steady:
+        if small < min(large, _FEW_UNPAIRED) and noisy > steady:
             yield message("stats.unequal_spread", small=int(small), large=int(large))
 
 
@@ -91,7 +90,7 @@ def on_result(claim: Claim, found: Finding, *, is_constant: bool) -> Iterator[Me
 
 
 def on_summaries(summaries: Sequence[ArmSummary]) -> Iterator[Message]:
-    """Of IQMs whose interval has no width although their runs differ."""
+    """Of IQMs whose interval has no width."""
     for one in summaries:
-        if one.interval[0] == one.interval[1] and not math.isclose(one.mean, one.iqm):
+        if one.interval[0] == one.interval[1]:
             yield message("stats.no_width_of_arm", arm=one.arm, metric=one.metric)

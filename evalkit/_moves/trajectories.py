@@ -24,7 +24,12 @@ PHASES = ("early", "mid", "final")
 #: The measures that depend on the baseline.
 RELATIVE = ("gvd", "gta")
 _TRAPS = 6
-_APT_NOTES = ("stats.cannot_reject", "stats.lost_to_correction", "stats.test_decides")
+_APT_NOTES = (
+    "stats.cannot_reject",
+    "stats.cannot_reject_corrected",
+    "stats.lost_to_correction",
+    "stats.test_decides",
+)
 _LABELS = ("group", "opponent", "player")
 
 

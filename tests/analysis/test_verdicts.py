@@ -11,6 +11,7 @@ from scipy import stats
 import evalkit
 from evalkit._cli.main import main
 from evalkit._errors import GuardError, InputError
+from evalkit._stats.claims import Claim
 
 NOISE = stats.norm.ppf((np.arange(8) + 0.5) / 8)
 
@@ -273,3 +274,23 @@ def test_a_nan_before_the_first_episode_fails_only_a_study_that_uses_it(lab, sum
     if state == "finished":
         assert lab.analyze("toy")["H2"].verdict == "supported"
         assert lab.report("toy").page.exists()
+
+
+def test_a_small_noisy_arm_is_named_where_studentising_is_not_enough():
+    runs = {"old": NOISE, "new": 5 * NOISE[::3]}
+    assert "varies more" in said(found(runs, aggregate="probability-of-improvement"))
+    assert "varies more" not in said(found(runs))
+
+
+@pytest.mark.slow
+def test_an_older_study_keeps_its_probability_of_a_higher_score(lab, monkeypatch):
+    as_released(lab, monkeypatch)
+    claim = 'direction = "lower"\naggregate = "probability-of-improvement"'
+    with monkeypatch.context() as released:
+        released.setattr(Claim, "turns_scores", False)
+        edits = 'better = "higher"', 'better = "lower"', 'direction = "higher"', claim
+        lab.register(lab.write(*edits, "gain = 2", "gain = 0"))
+    assert lab.run("toy", jobs=2).ok
+    finding = lab.analyze("toy")["H1"]
+    assert (finding.estimate, finding.verdict) == (-0.5, "supported")
+    assert "known to mislead" in said(finding)
