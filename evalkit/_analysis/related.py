@@ -15,7 +15,7 @@ from evalkit._display.printing import listed
 from evalkit._errors import EvalkitError
 from evalkit._findings.records import Finding, RelatedStudy
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Acknowledged, Amended, Ended
+from evalkit._guard.events import Abandoned, Acknowledged, Amended
 from evalkit._guard.lock import Lock
 from evalkit._guard.studies import Lost
 from evalkit._guard.study import Study
@@ -205,8 +205,9 @@ def _names(measures: set[str]) -> set[str]:
 
 def _outcome_times(study: Study) -> list[str]:
     """A study that was given up counts from then: nobody can tell what was seen of it."""
-    times = [entry.ended for entry in study.events(Ended) if entry.values]
-    is_spent = study.hidden_entries or _restarts(study) or study.state == "failed"
+    times = [entry.ended for entry in study.outcomes]
+    has_failed = study.state == "failed" and not study.lock.unchosen
+    is_spent = study.hidden_entries or _restarts(study) or has_failed
     ends = [entry.time for entry in study.events(Abandoned)]
     return times or ends or [study.history[-1].time] * bool(is_spent)
 

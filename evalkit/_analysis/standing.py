@@ -12,7 +12,7 @@ from evalkit._display.printing import listed
 from evalkit._findings import records
 from evalkit._findings.records import Finding
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Acknowledged, Explored
+from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._measures.measure import faults_series
@@ -110,6 +110,8 @@ def ending(study: Study) -> Message:
     """Why a study that is over has no registered findings."""
     if abandoned := study.events(Abandoned):
         return message("study.abandoned", reason=abandoned[0].reason)
+    if study.lock.unchosen:
+        return message("design.no_setting")
     runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
     spared = study.plan.failures.diverged == "spare"
     return message("study.out_of_spares" if spared else "study.failed", runs=runs)
@@ -166,6 +168,12 @@ def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
         outcomes = (attempt.outcome for attempt in study.attempts.get(job.key, ()))
         if job.arm in arms and "withheld" in outcomes:
             yield message("study.withheld", run=f"{job.arm} / {job.seed}")
+    # The same settings would have given the same keys, so these runs had others.
+    if early := {run for entry in study.events(Chosen) for run in entry.unrecorded}:
+        seeds = {f"-{seed}-" for seed in study.frozen.all_seeds}
+        others = early - study.all_jobs.keys()
+        if count := sum(any(seed in run for seed in seeds) for run in others):
+            yield message("design.seen_before_choice", count=count)
     if study.frozen.seed_origin == "chosen":
         locked = study.lock_times[[lock is study.frozen for lock in study.locks].index(True)]
         for lost in audited.studies.lost:

@@ -69,7 +69,8 @@ class Amendment:
         """The runs that have a result now, and would have none."""
         study = self.study
         done = {(j.arm, j.task, j.seed) for j in study.lock.jobs if study.outcome(j.key)}
-        pending = study.sample(lock=self.lock).pending
+        sample = study.sample(lock=self.lock.tuned(study.choices))
+        pending = sample.pending_trials + sample.pending
         return [job for job in pending if (job.arm, job.task, job.seed) in done]
 
     def code_fixes(self) -> list[tuple[Lock, list[Cell]]]:
@@ -91,10 +92,16 @@ class Amendment:
 
     def cost(self) -> list[str]:
         """In sentences that hold before it is recorded and after."""
+        is_tuned = any(map(self.study.is_trial, self.study.attempts))
+        tuning = []
+        if trials := sum(job.is_trial for job in self.runs_again):
+            tuning = [f"{trials:,} tuning runs are to be done again. The report counts both sets."]
         if self.is_fresh:
-            return ["No result is on the record, so it keeps its standing, on fresh seeds."]
+            what = "No result but the tuning's" if is_tuned else "No result"
+            return [f"{what} is on the record, so it keeps its standing, on fresh seeds.", *tuning]
         if not self.has_begun:
-            lines = ["No run had begun, so it keeps its standing."]
+            what = "Only the tuning" if is_tuned else "No run"
+            lines = [f"{what} had begun, so it keeps its standing.", *tuning]
             if self.lock.touches(self.study.lock):
                 lines.append("The seeds stay, so the report will say that a peek is not ruled out.")
             return lines

@@ -19,6 +19,7 @@ from evalkit._guard.events import Acknowledged
 from evalkit._guard.problems import Problem, still_allowed
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
+from evalkit._guard.tuning import choice_problems
 from evalkit._store.ledger import Head, read_head
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study
@@ -167,6 +168,7 @@ def audit_in(
         problems += stored.problems
         unchecked += stored.unchecked
         tables, strays = stored.tables, stored.unlisted
+        problems += choice_problems(study, tables)
     if study.lock.by_hash:
         unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
     if not study.is_over:

@@ -148,7 +148,7 @@ class ResultsAudit:
             elif job and arm != job.arm:
                 yield Problem("seed-swapped", f'{name} has rows of "{arm}" in place of {job}.')
         for seed in sorted(seeds, key=str):
-            if not any(seed in lock.all_seeds for lock in locks):
+            if not any(seed in lock.held_seeds for lock in locks):
                 yield Problem("seed-unreserved", f"{name} has the seed {seed}, never reserved.")
             elif job and seed != job.seed:
                 yield Problem("seed-duplicated", f"{name} has seed {seed} in place of {job}.")

@@ -50,7 +50,7 @@ def stamp_problems(
         if reply != first.timestamp:
             continue
         listed = first.design.seeds.list or []
-        drawn = first.planned_seeds[len(listed) :]
+        drawn = first.planned_seeds[len(listed) :] + first.tuning_seeds
         if first.draw is not None:
             if drawn != draw(stamp.entropy, len(drawn), first.draw.taken):
                 yield _NOT_GIVEN

@@ -1,6 +1,6 @@
 """`check`: whether a plan can be registered, what it can detect and what it will cost."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalkit._agents.trainer import TRAINERS
@@ -19,8 +19,28 @@ from evalkit._plan.fairness import cautions, objections
 from evalkit._plan.pinned import matching
 from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
+from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.power import detectable_effect
+
+
+@dataclass(frozen=True)
+class Budget:
+    """What tuning one arm costs."""
+
+    #: Each tuned setting's values, in words.
+    space: dict[str, str]
+    trials: int
+    runs: int
+    #: On one core; None if the trainer does not say.
+    seconds: float | None
+
+    def __str__(self) -> str:
+        if not self.trials:
+            return "not tuned"
+        cost = f"about {duration(self.seconds)}" if self.seconds else "time unknown"
+        space = "; ".join(f"{name}: {values}" for name, values in self.space.items())
+        return f"{self.trials:,} trials, {self.runs:,} runs, {cost} ({space})"
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,6 +59,8 @@ class PlanCheck(Printed):
     #: difference, if it is the only real one. For the bounded test, only `power` can say.
     detectable: dict[str, float | None]
     warnings: tuple[str, ...]
+    #: By trained arm, if the plan tunes. `runs` and `seconds` include these.
+    budgets: dict[str, Budget] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, object]:
         return {"ok": True, **super().to_dict()}
@@ -46,9 +68,12 @@ class PlanCheck(Printed):
     def _text(self) -> str:
         tasks = f" × {self.tasks} tasks" if self.tasks > 1 else ""
         cost = f"about {duration(self.seconds)} on one core" if self.seconds else "time unknown"
+        trials = sum(budget.runs for budget in self.budgets.values())
+        tasks += f" + {trials} tuning runs" if trials else ""
         lines = [
             f"{self.plan} is a valid {self.kind} plan.",
             f"Cost: {self.arms} arms × {self.seeds} seeds{tasks} = {self.runs} runs, {cost}.",
+            *(f'Tuning budget of "{arm}": {budget}.' for arm, budget in self.budgets.items()),
         ]
         for name, effect in self.detectable.items():
             size = f"{effect:.2f} standard deviations of a seed's difference" if effect else None
@@ -74,7 +99,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     -------
     PlanCheck
         The numbers of `arms`, `seeds`, `tasks` and `runs`, the cost in `seconds`, the effect that
-        is `detectable` for each hypothesis, and any `warnings`.
+        is `detectable` for each hypothesis, each arm's tuning `budgets`, and any `warnings`.
 
     Raises
     ------
@@ -96,6 +121,12 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     studies = Studies(root)
     admit(design, source, studies, studies.whole.get(path.stem))
     costs = [_seconds(design, recipe) for recipe in design.all_recipes]
+    budgets = {
+        arm: _budget(design, arm)
+        for arm, recipes in design.recipes.items()
+        if design.tuning and not any(recipe.player for recipe in recipes.values())
+    }
+    tuning = sum(budget.seconds or 0.0 for budget in budgets.values())
     level = stopping_rule(design).levels[design.seeds.size] / design.family
     effects = {
         name: detectable_effect(design.claim(h), design.seeds.size, level)
@@ -108,10 +139,24 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         arms=len(design.arms),
         seeds=design.seeds.size,
         tasks=len(design.task_names),
-        runs=design.seeds.size * len(costs),
-        seconds=None if None in costs else design.seeds.size * sum(filter(None, costs)),
+        runs=design.seeds.size * len(costs) + sum(budget.runs for budget in budgets.values()),
+        seconds=None if None in costs else design.seeds.size * sum(filter(None, costs)) + tuning,
         detectable={name: size if size < float("inf") else None for name, size in effects.items()},
         warnings=tuple(cautions(design, source, root)),
+        budgets=budgets,
+    )
+
+
+def _budget(plan: Plan, arm: str) -> Budget:
+    assert plan.tuning is not None and plan.searches is not None
+    trials, seeds = plan.trials(arm), plan.tuning.seeds
+    costs = [_seconds(plan, recipe) for trial in trials for recipe in trial.recipes.values()]
+    space = plan.searches[arm].space if trials else {}
+    return Budget(
+        space={name: str(describe(values)) for name, values in space.items()},
+        trials=len(trials),
+        runs=seeds * len(costs),
+        seconds=None if None in costs else seeds * sum(filter(None, costs)),
     )
 
 
@@ -166,6 +211,9 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
         ):
             who = use.by if use.kind not in ("declared", "compared") else f'"{use.by}"'
             taken.setdefault(f"{use.state} by {who}", []).append(use.seed)
+    if before and (tuned_on := wanted & set(before.tuning_seeds)):
+        text = f"The seeds {listed(sorted(tuned_on))} are this study's tuning seeds. List others."
+        refusals.add(("seeds", "list"), text)
     for absent, ran in gone if plan.kind == "confirmatory" else ():
         if wanted & ran:
             taken[f"run by {absent.name}, whose ledger is not here"] = sorted(wanted & ran)

@@ -65,6 +65,27 @@ class Extended(Event):
     seeds: Annotated[list[int], Field(min_length=1)]
 
 
+class Choice(Stored):
+    """The trial that won for one arm on one task."""
+
+    arm: str
+    task: str
+    #: The `run_id` of the arm and task, which covers the whole search.
+    search: str
+    trial: Annotated[int, Field(ge=0)]
+    settings: Record
+
+
+class Chosen(Event):
+    """The end of the tuning. No run of the confirmation can begin before it."""
+
+    event: Literal["chosen"] = "chosen"
+    amendments: Annotated[int, Field(ge=0)]
+    choices: Annotated[list[Choice], Field(min_length=1)]
+    #: The runs on the confirmation's seeds that had left outputs, and that the ledger did not know.
+    unrecorded: list[str] = Field(default_factory=list)
+
+
 class Started(Event):
     """An attempt at a run began. `time` is when the ledger learnt of it."""
 
@@ -197,6 +218,7 @@ _Any = (
     | Registered
     | Amended
     | Extended
+    | Chosen
     | Started
     | Ended
     | Looked

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -30,10 +31,15 @@ class Job:
     arm: str
     seed: int
     task: str
+    #: Of a tuned arm: the number of the trial whose settings it runs. None until they are chosen.
+    setting: int | None = None
+    #: Whether it is a run of the tuning, on a tuning seed.
+    is_trial: bool = False
 
     def __str__(self) -> str:
         task = f', task "{self.task}"' if self.task else ""
-        return f'arm "{self.arm}"{task}, seed {self.seed}'
+        trial = f", trial {self.setting}" if self.is_trial else ""
+        return f'arm "{self.arm}"{task}{trial}, seed {self.seed}'
 
 
 class Witnessed(Stored):
@@ -94,7 +100,9 @@ class Lock(Stored):
     #: Where a replay showed that changed code gives the same numbers: for the digest of a run's
     #: content, the one that names it in its place.
     same_runs: dict[str, str] = Field(default_factory=dict)
+    tuning_seeds: list[int] = Field(default_factory=list)
     _added: list[int] = PrivateAttr(default_factory=list)
+    _choices: dict[str, int] = PrivateAttr(default_factory=dict)
 
     def record(self) -> Record:
         """As it is stored."""
@@ -115,6 +123,10 @@ class Lock(Stored):
         return (
             bool(self.jobs)
             and len(self.seeds) == plan.seeds.size
+            and len(self.tuning_seeds) == (plan.tuning.seeds if plan.tuning else 0)
+            and (plan.tuning is None) == (not plan.searches)
+            and plan.arms.keys() >= set(plan.searches or ())
+            and all(self.recipe(job) for job in self.trials)
             and all(metric.measure in plan.series for metric in plan.metrics.values())
             and all(
                 h.metric in plan.metrics
@@ -135,15 +147,42 @@ class Lock(Stored):
 
     @property
     def all_seeds(self) -> list[int]:
+        """Those of the confirmation."""
         return self.planned_seeds + self.added
+
+    @property
+    def held_seeds(self) -> list[int]:
+        return self.all_seeds + self.tuning_seeds
 
     def extended(self, seeds: list[int]) -> "Lock":
         """A copy that has these seeds too, if its plan allows for an extension."""
         if not (seeds and self.design.extension):
             return self
-        lock = Lock.model_validate(self.record())
+        lock = self._copy()
         lock._added = [seed for seed in seeds if seed not in self.planned_seeds]
         return lock
+
+    def tuned(self, choices: Mapping[str, int]) -> "Lock":
+        """A copy that knows the chosen trials, which the ledger holds by `run_id`."""
+        if not (choices and self.design.tuning):
+            return self
+        lock = self._copy()
+        lock._choices = dict(choices)
+        return lock
+
+    def _copy(self) -> "Lock":
+        lock = Lock.model_validate(self.record())
+        lock._added, lock._choices = self._added, self._choices
+        return lock
+
+    def chosen(self, arm: str, task: str) -> int | None:
+        """The number of the trial that won; None before that, and for an arm that is not tuned."""
+        return self._choices.get(self.run_id(arm, task)) if self.design.trials(arm) else None
+
+    @cached_property
+    def unchosen(self) -> list[tuple[str, str]]:
+        """The arms and tasks that await their settings. While any does, only trials may run."""
+        return [c for c in self.cells if self.design.trials(c[0]) and self.chosen(*c) is None]
 
     @property
     def cells(self) -> list[tuple[str, str]]:
@@ -152,16 +191,37 @@ class Lock(Stored):
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """Seed by seed, then spares and added seeds, so that whole pairs finish early."""
-        stems = {cell: (_slug(" ".join(cell)), self.run_id(*cell)[:8]) for cell in self.cells}
+        """Any trials. Then seed by seed, spares and added seeds last, so that whole pairs finish
+        early. A key holds the choice of settings, so no run can be counted under another."""
+        stems = {}
+        for cell in self.cells:
+            content, setting = self.run_id(*cell), self.chosen(*cell)
+            content = content if setting is None else digest([content, setting])
+            stems[cell] = _slug(" ".join(cell)), content[:8], setting
         cells = ((seed, *cell) for seed in self.all_seeds for cell in stems.items())
-        return [
-            Job(index, f"{slug}-{seed}-{content}", arm, seed, task)
-            for index, (seed, (arm, task), (slug, content)) in enumerate(cells)
+        return self.trials + [
+            Job(index, f"{slug}-{seed}-{content}", arm, seed, task, setting)
+            for index, (seed, (arm, task), (slug, content, setting)) in enumerate(
+                cells, len(self.trials)
+            )
         ]
 
+    @cached_property
+    def trials(self) -> list[Job]:
+        """The runs of the tuning."""
+        jobs: list[Job] = []
+        for seed in self.tuning_seeds:
+            for arm, task in self.cells:
+                slug, content = _slug(f"{arm} {task}"), self.run_id(arm, task)[:8]
+                for trial in range(len(self.design.trials(arm))):
+                    key = f"{slug}-trial-{trial}-{seed}-{content}"
+                    jobs.append(Job(len(jobs), key, arm, seed, task, trial, is_trial=True))
+        return jobs
+
     def recipe(self, job: Job) -> Recipe:
-        return self.design.recipes[job.arm][job.task]
+        if job.setting is None:
+            return self.design.recipes[job.arm][job.task]
+        return self.design.trials(job.arm)[job.setting].recipes[job.task]
 
     def pins(self, recipe: Recipe) -> Pins:
         """The pinned files that a run depends on."""
@@ -190,6 +250,42 @@ class Lock(Stored):
             "players": {name: self.resolved["players"][name] for name in players},
             "files": self.pins(recipe),
             "versions": {name: self.versions[name] for name in parts & self.versions.keys()},
+            **self._searches.get(arm, {}),
+        }
+
+    @cached_property
+    def _searches(self) -> dict[str, Record]:
+        """For each tuned arm, all else that decides its choice: the rule, and every task's code."""
+        return {
+            arm: {
+                "search": self._search_rules[arm],
+                "search_files": digest([self.pins(r) for r in self.design.recipes[arm].values()]),
+            }
+            for arm in self._search_rules
+        }
+
+    @cached_property
+    def _search_rules(self) -> dict[str, str]:
+        """From the plan as it is stored, so that the digests outlive the schema."""
+        if (tuning := self.resolved.get("tuning")) is None:
+            return {}
+        metric = self.resolved["metrics"][tuning["metric"]]
+        rule = [
+            _without(tuning, "metric", "trials"),
+            _without(metric, "label", "units", "worst", "bounds"),
+            self.resolved["tasks"],
+            self.tuning_seeds,
+        ]
+
+        def tried(trial: Record) -> Record:
+            return {
+                task: _without(recipe, "files") | {"own": _without(recipe["own"] or {}, "files")}
+                for task, recipe in trial["recipes"].items()
+            }
+
+        return {
+            arm: digest([rule, [tried(trial) for trial in search["trials"]]])
+            for arm, search in self.resolved["searches"].items()
         }
 
     @cached_property
@@ -217,6 +313,7 @@ class Lock(Stored):
             "game": self.design.game,
             "recipe": digest(recipe.model_dump(exclude={"files": True, "own": {"files"}})),
             "series": self.run_series,
+            "search": self._search_rules.get(arm),
             "players": {name: one.model_dump(exclude={"files"}) for name, one in players.items()},
         }
 
@@ -261,8 +358,18 @@ class Lock(Stored):
 
     def measure(self, hypothesis: str) -> str:
         """What a hypothesis is about, as widely as can be told: ``GAME/MEASURE``."""
+        return self.measure_of(self.design.hypotheses[hypothesis].metric)
+
+    @property
+    def measures(self) -> set[str]:
+        """Of its hypotheses; of a pilot without any, of its metrics."""
         plan = self.design
-        series = plan.series[plan.metrics[plan.hypotheses[hypothesis].metric].measure]
+        untested = () if plan.hypotheses or plan.kind == "confirmatory" else plan.metrics
+        return {*map(self.measure, plan.hypotheses), *map(self.measure_of, untested)}
+
+    def measure_of(self, metric: str) -> str:
+        plan = self.design
+        series = plan.series[plan.metrics[metric].measure]
         return f"{plan.game or ''}/{series.measure.casefold().replace('/', ' ')}"
 
     def question(self, hypothesis: str) -> tuple[str, frozenset[str]]:
@@ -282,6 +389,10 @@ class Lock(Stored):
         """Where the round robin on one seed is logged, within the study's results."""
         arms = {arm: self.run_content(arm, "") for arm in self.design.arms}
         return f"arena/{seed}-{digest([self.resolved['arena'], arms])[:8]}.parquet"
+
+
+def _without(table: Record, *keys: str) -> Record:
+    return {key: value for key, value in table.items() if key not in keys}
 
 
 def _slug(name: str) -> str:

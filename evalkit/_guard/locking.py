@@ -52,6 +52,13 @@ def make_lock(
     needed = (plan.seeds.count or 0) + plan.failures.spares
     drawn += draw(entropy, max(needed - len(drawn), 0), taken)
     seeds = [*chosen, *drawn[:needed]]
+    if plan.tuning:
+        # They stay through every amendment, so that nobody can draw until the tuning suits them.
+        kept = before.tuning_seeds if before else []
+        more = draw(entropy, max(plan.tuning.seeds - len(kept), 0), {*taken, *seeds})
+        tuning = {"tuning_seeds": (kept + more)[: plan.tuning.seeds]}
+    else:
+        tuning = {}
     if before and not chosen and before.locks[0].seed_origin == "time-stamp":
         origin = "time-stamp" if set(seeds) <= set(before.locks[0].planned_seeds) else origin
     return Lock.model_validate(
@@ -63,6 +70,7 @@ def make_lock(
             "spares": seeds[plan.seeds.size :],
             "seed_origin": origin,
             **content,
+            **tuning,
             "evalkit": VERSION,
             "git": _git(paths.root),
             "timestamp": reply,

@@ -8,6 +8,7 @@ import tomlkit
 
 from evalkit._guard.study import Study
 from evalkit._plan.schema import Hypothesis, Plan, Recipe
+from evalkit._plan.spaces import describe
 from evalkit._text import in_language
 
 _CLAIMS = {
@@ -56,7 +57,10 @@ def preregistration(study: Study) -> str:
                 else "Registration prior to creation of data."
             ],
             "Explanation of existing data": [f"It follows {plan.follows}."] if plan.follows else [],
-            "Data collection procedures": ["Each arm is run once on each seed and task."],
+            "Data collection procedures": [
+                *_tuning(plan, lock.tuning_seeds),
+                "Each arm is run once on each seed and task.",
+            ],
             "Sample size": [f"{len(lock.seeds)} seeds an arm."],
             "Sample size rationale": [f"Smallest effects of interest: {margins}."]
             if margins
@@ -106,13 +110,28 @@ def _claim(name: str, h: Hypothesis) -> str:
     own_words = f" {in_language(h.statement)}" if h.statement else ""
     decisions = "".join(f" If {k}: {in_language(v)}" for k, v in h.decisions.items())
     claim = f"{h.treatment} {_CLAIMS[h.direction]} {other}"
+    if h.contrast:
+        effect = f"the effect of {' × '.join(h.effect)}, which is " if h.effect else ""
+        claim = f"{effect}the contrast {_json(h.contrast)}, {_CLAIMS[h.direction]} 0"
     return f"{name}: on {h.metric}, {claim}.{own_words}{decisions}"
 
 
 def _arms(plan: Plan) -> Iterator[str]:
     for arm, recipes in plan.recipes.items():
+        space = plan.searches[arm].space if plan.searches and plan.trials(arm) else {}
+        tuned = "".join(f", but {name} tuned ({describe(one)})" for name, one in space.items())
         for task, recipe in recipes.items():
-            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(recipe)}"
+            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(recipe)}{tuned}"
+
+
+def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
+    if plan.tuning:
+        trials = "; ".join(f"{arm}, {len(plan.trials(arm))}" for arm in plan.searches or ())
+        each = "for each task" if plan.tuning.per_task else "for all tasks"
+        yield (
+            f"First, trials ({trials}) are run on the seeds {seeds}. Each arm keeps, {each}, the "
+            f"setting with the fewest lost runs and then the best mean of {plan.tuning.metric}."
+        )
 
 
 def _made_by(recipe: Recipe) -> str:

@@ -21,6 +21,7 @@ Code = Literal[
     "seed-duplicated",
     "seed-swapped",
     "extra-arm",
+    "choice-differs",
     "run-repeated",
     "run-shorter",
     "run-longer",

@@ -155,7 +155,7 @@ def held(study: Study) -> dict[int, str]:
     """Every seed that a study has ever reserved, and when."""
     found: dict[int, str] = {}
     for entry in study.history:
-        for seed in entry.lock.all_seeds if isinstance(entry, Registered | Amended) else ():
+        for seed in entry.lock.held_seeds if isinstance(entry, Registered | Amended) else ():
             found.setdefault(seed, entry.time)
         found |= dict.fromkeys(entry.seeds if isinstance(entry, Extended) else (), entry.time)
     return found
@@ -194,7 +194,7 @@ def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration
         if (other := studies.whole[name]).id == study.id:
             continue
         # It may take them once this study's plan can no longer change unnoticed.
-        seen = next((o for o in other.locks if shared & set(o.all_seeds)), other.lock).studies.get(
+        seen = next((o for o in other.locks if shared & set(o.held_seeds)), other.lock).studies.get(
             study.name
         )
         is_later = seen is not None and seen.study == study.id

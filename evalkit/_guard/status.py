@@ -90,8 +90,8 @@ def _status(studies: Studies, name: str) -> StudyStatus:
         ok=verification.ok,
         title=study.plan.title,
         kind=study.plan.kind,
-        done=len(sample.jobs) - len(sample.pending),
-        runs=len(sample.jobs),
+        done=sample.done,
+        runs=sample.runs,
         registered=study.registered,
         digest=study.lock.digest,
     )

@@ -122,7 +122,7 @@ class Studies:
         found = defaultdict(list)
         for study in self.whole.values():
             seeds = {entry.seed for entry in study.events(Started)}
-            for seed in seeds | set(() if study.is_abandoned else study.lock.all_seeds):
+            for seed in seeds | set(() if study.is_abandoned else study.lock.held_seeds):
                 found[seed].append(study)
         return dict(found)
 

@@ -9,6 +9,7 @@ from evalkit._guard.events import (
     Abandoned,
     Acknowledged,
     Amended,
+    Chosen,
     Ended,
     Event,
     Explored,
@@ -54,6 +55,23 @@ class Sample:
     diverged: list[Job] = field(default_factory=list)
     #: Whether divergence has failed the study, under the plan's rule.
     failed: bool = False
+    #: The runs of the tuning, those without an outcome, and whether the choice is still to come.
+    trials: list[Job] = field(default_factory=list)
+    pending_trials: list[Job] = field(default_factory=list)
+    is_tuning: bool = False
+
+    @property
+    def due(self) -> list[Job]:
+        """The runs that may begin now."""
+        return self.pending_trials if self.is_tuning else self.pending
+
+    @property
+    def runs(self) -> int:
+        return len(self.trials) + len(self.jobs)
+
+    @property
+    def done(self) -> int:
+        return self.runs - len(self.pending_trials) - len(self.pending)
 
 
 class Study:
@@ -68,6 +86,12 @@ class Study:
         #: The chain's events, and by hash those beside it.
         self.history: list[Event] = []
         self._asides: dict[str, Event] = {}
+        #: Of every lock, in the order in which they were drawn.
+        self.tuning_seeds: list[int] = []
+        #: The winning trials, by `run_id`. Each search is decided once.
+        self.choices: dict[str, int] = {}
+        #: For each arm, the entry that ended its first finished trial.
+        self._proven: dict[str, int] = {}
         if not self.ledger.entries:
             raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
         self._catch_up()
@@ -105,7 +129,7 @@ class Study:
 
     @property
     def measures(self) -> set[str]:
-        return {lock.measure(name) for lock in self.locks for name in lock.design.hypotheses}
+        return {measure for lock in self.locks for measure in lock.measures}
 
     @property
     def questions(self) -> set[tuple[str, frozenset[str]]]:
@@ -113,7 +137,16 @@ class Study:
 
     def has_results(self, before: int) -> bool:
         """Whether a run had finished or diverged, on the record, before this entry."""
-        return any(isinstance(event, Ended) and event.values for event in self.history[:before])
+        return any(entry.index < before for entry in self.outcomes)
+
+    @property
+    def outcomes(self) -> list[Ended]:
+        """The entries with a result. A trial's is none: it is no evidence on any hypothesis."""
+        return [e for e in self.events(Ended) if e.values and not self.is_trial(e.run)]
+
+    def is_trial(self, run: str) -> bool:
+        """Of a run that has begun."""
+        return run in self.attempts and self.attempts[run][0].started.seed in self.tuning_seeds
 
     def starts_afresh(self, lock: Lock, index: int) -> bool:
         """Whether an amendment to `lock`, as this entry, leaves behind all that could be seen."""
@@ -212,9 +245,21 @@ class Study:
             case Registered() | Amended():
                 fits = fits and event.lock.is_whole
                 added = [seed for entry in self.events(Extended) for seed in entry.seeds]
-                self.locks.append(event.lock.extended(added))
-            case Extended():
+                self.locks.append(event.lock.extended(added).tuned(self.choices))
+                self.tuning_seeds = list(dict.fromkeys(self.tuning_seeds + event.lock.tuning_seeds))
                 held = [seed for lock in self.locks for seed in lock.all_seeds]
+                fits = fits and set(self.tuning_seeds).isdisjoint(held)
+            case Chosen():
+                lock, sample = self.lock, self.sample()
+                due = [(arm, task, lock.run_id(arm, task)) for arm, task in lock.unchosen]
+                fits = fits and due == [(c.arm, c.task, c.search) for c in event.choices]
+                fits = fits and all(c.trial < len(self.plan.trials(c.arm)) for c in event.choices)
+                fits = fits and event.amendments == len(self.locks) - 1
+                fits = fits and not (sample.pending_trials or sample.failed)
+                self.choices |= {choice.search: choice.trial for choice in event.choices}
+                self.locks = [lock.tuned(self.choices) for lock in self.locks]
+            case Extended():
+                held = [seed for lock in self.locks for seed in lock.held_seeds]
                 fits = fits and len({*held, *event.seeds}) == len(set(held)) + len(event.seeds)
                 fits = fits and self.frozen.design.extension is not None
                 fits = fits and self.state == "finished" and not self.events(Extended)
@@ -223,18 +268,25 @@ class Study:
                 attempts = self.attempts.setdefault(event.run, [])
                 attempts.append(Attempt(event))
                 fits = event.attempt == len(attempts) and 0 <= event.amendments < len(self.locks)
+                fits = fits and not self.is_premature(event.seed, event.amendments)
             case Ended():
                 attempt = self.attempts[event.run][event.attempt - 1]
                 fits = event.attempt > 0 and attempt.ended is None
                 attempt.ended = event
                 if event is self.counted(event.run):
                     fits = fits and all((event.ended, event.values, event.rows, event.receipt))
+                if event.outcome == "finished" and self.is_trial(event.run):
+                    self._proven.setdefault(attempt.started.arm, event.index)
             case Explored():
                 arms = {arm for h in event.exploration.hypotheses.values() for arm in h.arms}
                 plan = self.locks[event.amendments].design
                 fits = event.amendments >= 0 and arms <= plan.arms.keys()
         if not fits or (event.aside and not isinstance(event, ASIDES)):
             raise ValueError(event.event)
+
+    def is_premature(self, seed: int, amendments: int) -> bool:
+        """Whether a run is of the confirmation, under a lock whose settings are not yet chosen."""
+        return bool(self.locks[amendments].unchosen) and seed not in self.tuning_seeds
 
     def counted(self, run: str) -> Ended | None:
         """The entry that ended the first attempt to finish or diverge: the one that counts."""
@@ -250,9 +302,13 @@ class Study:
         """ "finished", "diverged", or None while the run is still to be done."""
         if entry := self.counted(run):
             return entry.outcome
-        limit = (lock or self.lock).design.failures.give_up_after
-        failures = sum(a.outcome in ("crashed", "timeout") for a in self.attempts.get(run, ()))
-        return "diverged" if limit and failures >= limit else None
+        plan, attempts = (lock or self.lock).design, self.attempts.get(run, [])
+        failures = [a.ended for a in attempts if a.ended and a.outcome in ("crashed", "timeout")]
+        limit = plan.failures.give_up_after
+        if plan.tuning and self.is_trial(run):
+            since = self._proven.get(attempts[0].started.arm, len(self.history))
+            limit, failures = plan.tuning.give_up_after, [e for e in failures if e.index > since]
+        return "diverged" if limit and len(failures) >= limit else None
 
     def sample(self, size: int | None = None, lock: Lock | None = None) -> Sample:
         """The first `size` seeds; by default, as many as the study now needs."""
@@ -274,7 +330,12 @@ class Study:
         diverged = [job for job in jobs if outcomes[job] == "diverged"]
         pending = [job for job in jobs if outcomes[job] is None]
         failed = len(seeds) < size + len(added) or (rule == "fail" and bool(diverged))
-        return Sample(seeds, jobs, pending, diverged, failed)
+        waiting = [job for job in lock.trials if outcomes[job] is None]
+        if lock.unchosen and not waiting:
+            finished = {(j.arm, j.task) for j in lock.trials if outcomes[j] == "finished"}
+            failed = failed or not finished >= set(lock.unchosen)
+        is_tuning = bool(lock.unchosen)
+        return Sample(seeds, jobs, pending, diverged, failed, lock.trials, waiting, is_tuning)
 
     def interims(self, lock: Lock | None = None) -> dict[int, bool]:
         """For each early look that was taken under this plan, whether it stopped the study."""
@@ -313,8 +374,9 @@ class Study:
             return "abandoned"
         if sample.failed:
             return "failed"
-        if sample.pending or self.awaits_look or self.unplayed(sample):
-            return "running" if self.has_begun else "registered"
+        if sample.pending or sample.is_tuning or self.awaits_look or self.unplayed(sample):
+            is_tuning = any(job.key in self.attempts for job in sample.trials)
+            return "running" if self.has_begun or is_tuning else "registered"
         return "finished"
 
     @property

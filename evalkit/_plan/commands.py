@@ -17,7 +17,7 @@ _NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(e[-+]?\d+)?(?![\w.])")
 def command_errors(plan: Plan, source: Source, root: Path, before: Plan | None) -> PlanErrors:
     """Training that is registered already, in the plan `before`, is left as it is."""
     errors = PlanErrors(source)
-    if before is None or before.recipes != plan.recipes:
+    if before is None or (before.recipes, before.searches) != (plan.recipes, plan.searches):
         for place, text, is_error in slips(plan, source, root):
             if is_error:
                 errors.add(place, text)
@@ -39,22 +39,41 @@ def slips(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, 
         cells = (c for c in own if place[0] == "train" or place[1] == c[place[0] == "tasks"])
         recipes = [own[cell] for cell in cells]
         if recipes and not any(_is_used(name, recipe, takes) for recipe in recipes):
-            fix = (
-                f"Add {{{name}}} to the command"
-                if recipes[0].own and recipes[0].own.command
-                else 'Give the function an argument "params"'
-            )
-            text = f"{'.'.join(place)} never reaches the trainer. {fix}, or remove it."
-            yield place, text, place[0] != "train"
+            yield place, _unused(".".join(place), name, recipes[0]), place[0] != "train"
         elif recipes and isinstance(value, list):
             is_odd = any(other == name and not isinstance(v, list) for _, other, v in written)
             text = (
                 f"{'.'.join(place)} is a list{', and elsewhere one value' * is_odd}. The trainer "
-                "gets the whole list in each run. To try each value, make an arm for each."
+                "gets the whole list in each run. To try each value, use [factors] or [tuning]."
             )
             if is_odd or any(recipe.own and recipe.own.command for recipe in recipes):
                 yield place, f"{text} If it does take a list, write it in quotes.", is_odd
+    for place, name, arms in _varied(plan):
+        recipes = [recipe for (arm, _), recipe in own.items() if arm in arms]
+        is_parameter = name.startswith("params.")
+        if is_parameter and recipes and not any(_is_used(name, one, takes) for one in recipes):
+            yield place, _unused(name, name, recipes[0]), True
     yield from _twins(plan, own, takes)
+
+
+def _unused(written: str, name: str, recipe: Recipe) -> str:
+    fix = (
+        f"Add {{{name}}} to the command"
+        if recipe.own and recipe.own.command
+        else 'Give the function an argument "params"'
+    )
+    return f"{written} never reaches the trainer. {fix}, or remove it."
+
+
+def _varied(plan: Plan) -> Iterator[tuple[Place, str, list[str]]]:
+    """Each setting that is tuned or is a factor: its place, its name and its arms."""
+    for arm, search in (plan.searches or {}).items():
+        yield from ((("arms", arm, "tune"), name, [arm]) for name in search.space)
+    for name, factor in plan.crossing.factors.items() if plan.crossing else ():
+        tables = [level for level in factor.levels.values() if isinstance(level, dict)]
+        inner = (".".join(keys) for t in tables for keys, v in walk(t) if not isinstance(v, dict))
+        for setting in [factor.setting] if factor.setting else inner:
+            yield ("factors", name), setting, list(plan.arms)
 
 
 def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
@@ -77,8 +96,7 @@ def _is_used(name: str, recipe: Recipe, takes: dict[str, set[str] | None]) -> bo
 def _twins(
     plan: Plan, own: dict[tuple[str, str], Recipe], takes: dict[str, set[str] | None]
 ) -> Iterator[tuple[Place, str, bool]]:
-    def call(arm: str, task: str) -> str:
-        recipe = own[arm, task]
+    def call(arm: str, task: str, recipe: Recipe) -> str:
         assert recipe.own is not None
         words: Any = command_for(recipe, arm, 0, task, "out")
         if function := recipe.own.function:
@@ -88,7 +106,11 @@ def _twins(
         return _NUMBER.sub(lambda number: repr(float(number[0])), text)
 
     arms = [arm for arm in plan.arms if all((arm, task) in own for task in plan.task_names)]
-    calls = {arm: tuple(call(arm, task) for task in plan.task_names) for arm in arms}
+    tried = {arm: [t.recipes for t in plan.trials(arm)] or [plan.recipes[arm]] for arm in arms}
+    calls = {
+        arm: tuple(call(arm, *run) for recipes in tried[arm] for run in recipes.items())
+        for arm in arms
+    }
     compared = {frozenset(h.arms) for h in plan.hypotheses.values()}
     alike: dict[tuple[str, ...], list[str]] = {}
     for arm, line in calls.items():

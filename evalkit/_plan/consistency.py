@@ -11,6 +11,7 @@ from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import objection
+from evalkit._stats.weights import weights_objection
 
 _SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
 
@@ -65,11 +66,9 @@ def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
 def hypothesis_errors(
     plan: Plan, hypothesis: Hypothesis, metric: Metric
 ) -> Iterator[tuple[str, str]]:
-    if (hypothesis.control is None) == (hypothesis.value is None):
-        yield "control", 'give either "control", an arm, or "value", a number to compare with.'
+    if problem := _arms_error(hypothesis):
+        yield problem
         return
-    if hypothesis.control == hypothesis.treatment:
-        yield "control", "the control is the treatment itself. Name another arm."
     tasks = hypothesis.tasks or plan.task_names
     if len(set(tasks)) < len(tasks):
         yield "tasks", "a task is listed twice."
@@ -77,7 +76,7 @@ def hypothesis_errors(
         return
     if metric.references and plan.claim(hypothesis, metric).method.needs_bounds:
         yield "test", 'the bounded test needs a scale that is fixed beforehand, not "minmax".'
-    against_value = hypothesis.control is None
+    against_value = hypothesis.value is not None
     if text := objection(
         plan.claim(hypothesis, metric), against_value=against_value, tasks=len(tasks)
     ):
@@ -98,6 +97,27 @@ def hypothesis_errors(
         not series.built_in or MEASURES[series.measure].by_deal is Measure.by_deal
     ):
         yield "unit", f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
+
+
+def _arms_error(hypothesis: Hypothesis) -> tuple[str, str] | None:
+    given = [k for k in ("treatment", "control", "value") if getattr(hypothesis, k) is not None]
+    if hypothesis.where is not None and hypothesis.effect is None:
+        return "where", '"where" goes with "effect". Remove it, or name a factor in "effect".'
+    if hypothesis.contrast is not None:
+        if given:
+            kind = "an effect" if hypothesis.effect else "a contrast"
+            return given[
+                0
+            ], f'{kind} weighs the arms itself, and is tested against 0. Remove "{given[0]}".'
+        text = weights_objection(hypothesis.contrast, hypothesis.aggregate)
+        return ("contrast", text) if text else None
+    if hypothesis.treatment is None:
+        return "treatment", 'give "treatment" and "control", or a "contrast", or an "effect".'
+    if len(given) != 2:
+        return "control", 'give either "control", an arm, or "value", a number to compare with.'
+    if hypothesis.control == hypothesis.treatment:
+        return "control", "the control is the treatment itself. Name another arm."
+    return None
 
 
 def _grid_errors(recipes: list[Recipe], metric: Metric) -> Iterator[str]:

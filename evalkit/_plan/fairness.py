@@ -12,6 +12,7 @@ from evalkit._plan.pinned import matching
 from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
 from evalkit._plan.source import Source
 from evalkit._plan.stopping import stopping_rule
+from evalkit._plan.tuning import tuning_cautions
 from evalkit._stats.claims import seeds_to_reach, smallest_p
 
 #: Fresh seeds are at least this far apart.
@@ -25,14 +26,17 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
         recipes = [plan.recipes[arm] for arm in hypothesis.arms]
         tasks = hypothesis.tasks or plan.task_names
         made = [[_made_by(plan, by_task[task]) for task in tasks] for by_task in recipes]
-        if len(made) == 2 and made[0] == made[1] and not recipes[0][tasks[0]].own:
+        sides = [(one, plan.trials(arm)) for one, arm in zip(made, hypothesis.arms, strict=True)]
+        is_same = len(sides) > 1 and all(side == sides[0] for side in sides)
+        if is_same and not recipes[0][tasks[0]].own:
             errors.add(
-                ("arms", hypothesis.treatment),
-                f'{name} compares "{hypothesis.treatment}" with "{hypothesis.control}", which have '
+                ("arms", hypothesis.arms[0]),
+                f'{name} compares "{hypothesis.arms[0]}" with "{hypothesis.arms[1]}", which have '
                 "the same settings: on shared seeds every difference is zero. Change a setting "
                 "in one of them.",
             )
-        if hypothesis.unit == "deal":
+        # A pilot is there to show the spread, and need decide nothing.
+        if hypothesis.unit == "deal" or (plan.kind == "pilot" and plan.seeds.size > 1):
             continue
         claim = plan.claim(hypothesis)
         for seeds, alpha in levels.items():
@@ -116,6 +120,6 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     for name, agent in plan.players.items():
         if ":" in agent.player and not agent.files:
             errors.add(("agents", name), f'{name} has no "files": edits to it would not show.')
-    for place, text in _doubtful_verdicts(plan):
+    for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan)):
         errors.add(place, text)
     return errors.lines()

@@ -28,12 +28,13 @@ class Recipes:
         self._taken: set[str] = set()
         self._checkpoints = 0
 
-    def resolve(self, arm: Layer, task: Layer) -> Recipe | None:
-        layers = [(("train",), self._train), task, arm]
+    def resolve(self, arm: str, overrides: list[Layer], task: Layer) -> Recipe | None:
+        """`overrides` are the arm's own settings, then its factors' levels, then a trial's."""
+        layers = [(("train",), self._train), task, *overrides]
         chooser = next((layer for layer in reversed(layers) if layer[1].keys() & _WAYS), None)
         if chooser is None:
             self._errors.add(
-                ("train",) if self._train else arm[0],
+                ("train",) if self._train else overrides[0][0],
                 'Nothing says how to train. Give [train] an "algorithm", a "command" or a '
                 '"function", or give the arm a "player".',
             )
@@ -46,7 +47,7 @@ class Recipes:
             self._errors.add(chooser[0], f'Give "{way}" or "{others[0]}", not both.')
             return None
         if way != "algorithm":
-            return self._own(way, layers, arm[0][-1], task[0][-1])
+            return self._own(way, layers, arm, task[0][-1])
         return self._built_in(chooser, layers)
 
     def finish(self) -> None:
@@ -158,7 +159,7 @@ class Recipes:
         for _, keys in layers[1:]:
             merged = _merge(merged, keys)
         merged.pop("algorithm", None)
-        siblings = ["algorithm", *Arm.model_fields, *Task.model_fields]
+        siblings = ["algorithm", "tune", *Arm.model_fields, *Task.model_fields]
         return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
 
 

@@ -1,6 +1,5 @@
 """From a plan as written to a plan as it will run."""
 
-import math
 from collections.abc import Callable
 from difflib import get_close_matches
 from typing import Any, TypeVar
@@ -16,6 +15,7 @@ from evalkit._games.registry import get_game
 from evalkit._measures.measure import MEASURES
 from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
+from evalkit._plan.factors import Cell, cross, effect_weights
 from evalkit._plan.recipes import Layer, Recipes, check_patterns
 from evalkit._plan.schema import (
     MOST_RECIPES,
@@ -23,6 +23,7 @@ from evalkit._plan.schema import (
     Agent,
     Analysis,
     Arm,
+    Crossing,
     Extension,
     Failures,
     Header,
@@ -34,8 +35,10 @@ from evalkit._plan.schema import (
     Sequential,
     Series,
     Task,
+    Tuning,
 )
 from evalkit._plan.source import Place, Source
+from evalkit._plan.tuning import Searches, tuning_errors
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -52,6 +55,8 @@ _TABLES = (
     "sequential",
     "extension",
     "arena",
+    "tuning",
+    "factors",
 )
 
 
@@ -76,6 +81,9 @@ class _Resolver:
         self.game: Game | None = None
         self.players: dict[str, Agent] = {}
         self.series: dict[str, Series] = {}
+        self.crossing: Crossing | None = None
+        #: The arms by name: those in [arms], or the cells of [factors].
+        self.cells: dict[str, Cell] = {}
 
     def plan(self) -> Plan:
         errors, data = self.errors, self.data
@@ -90,14 +98,20 @@ class _Resolver:
             if agent := errors.parse(Agent, table, ("agents", name)):
                 self._add_player(name, agent, ("agents", name))
         tasks = self._with_overrides("tasks", Task)
-        arms = self._with_overrides("arms", Arm)
+        named = self._with_overrides("arms", Arm)
+        arms = self._arms(named)
         if len(arms) * len(tasks) > MOST_RECIPES or len(arms) > MOST_RECIPES:
             size = f"{len(arms):,} arms × {len(tasks) or 1:,} tasks"
             errors.add(
                 ("arms",), f"That is {size}, and the limit is {MOST_RECIPES:,}. Split the study."
             )
             errors.raise_any()
-        recipes = self._recipes(arms, tasks)
+        tuning = self._optional("tuning", Tuning)
+        recipes, searches = self._recipes(named, tasks, tuning)
+        if tuning:
+            errors.names(("tuning", "metric"), tuning.metric, self._entries("metrics"), "metric")
+            if not (searches.is_wanted or errors):
+                errors.add(("tuning",), "No arm is tuned. Add a table such as [arms.NAME.tune].")
         made = [one for by_task in recipes.values() for one in by_task.values() if one and one.own]
         self.has_player = bool(made) and all(one.own and one.own.player for one in made)
         if not self.has_player and any(one.own and one.own.player for one in made):
@@ -108,7 +122,7 @@ class _Resolver:
         )
         parts: dict[str, Any] = {
             "seeds": self._seeds(),
-            "arms": {name: arm for name, (arm, _) in arms.items()},
+            "arms": arms,
             "tasks": {name: task for name, (task, _) in tasks.items()},
             "recipes": recipes,
             "metrics": {
@@ -127,14 +141,23 @@ class _Resolver:
             and arena.model_dump(mode="json"),
             "players": self.players,
             "series": self.series,
+            "tuning": tuning,
+            "searches": searches.found or None,
+            "crossing": self.crossing,
         }
         if not arms:
             errors.add(("arms",), "The plan has no arms. Add a table such as [arms.baseline].")
         if not data.get("hypotheses") and "arena" not in data:
-            errors.add(("hypotheses",), "The plan tests nothing. Add a table [hypotheses.H1].")
+            if data.get("kind") not in ("pilot", "exploratory"):
+                text = 'Add a table [hypotheses.H1], or set kind = "pilot".'
+                errors.add(("hypotheses",), f"The plan tests nothing. {text}")
+            elif not data.get("metrics"):
+                errors.add(("metrics",), "The plan measures nothing. Add a table [metrics.final].")
         errors.names(("primary",), data.get("primary"), list(parts["hypotheses"]), "hypothesis")
         # Parts that failed are None here, and are passed over: their errors are already noted.
-        check_consistency(Plan.model_construct(**parts, game=data.get("game")), errors)
+        check_consistency(partial := Plan.model_construct(**parts, game=data.get("game")), errors)
+        for place, text in () if errors else tuning_errors(partial):
+            errors.add(place, text)
         errors.raise_any()
         assert header is not None
         return Plan(**dict(header), **parts)
@@ -164,6 +187,19 @@ class _Resolver:
             found[name] = self.errors.parse(model, own, (key, name)), ((key, name), overrides)
         return found
 
+    def _arms(self, named: dict[str, tuple[Arm | None, Layer]]) -> dict[str, Arm | None]:
+        if not (factors := self._entries("factors")):
+            self.cells = {name: Cell(name, []) for name in named}
+            return {name: arm for name, (arm, _) in named.items()}
+        self.crossing, self.cells = cross(factors, list(named), self.errors)
+        for name, (arm, (place, _)) in named.items():
+            if arm and arm.label:
+                text = f'The cells of "{name}" are named by their levels: remove "label".'
+                self.errors.add((*place, "label"), text)
+        if self.crossing is None:
+            self.errors.raise_any()
+        return dict.fromkeys(self.cells, Arm())
+
     def _seeds(self) -> Seeds | None:
         seeds = self.errors.parse(Seeds, self.data.get("seeds", {}), ("seeds",))
         if seeds is None:
@@ -174,31 +210,36 @@ class _Resolver:
         if seeds.list and len(set(seeds.list)) < len(seeds.list):
             twice = next(seed for seed in seeds.list if seeds.list.count(seed) > 1)
             self.errors.add(("seeds", "list"), f"The seed {twice} is listed twice.")
-        runs = seeds.size * math.prod(len(self._entries(key)) or 1 for key in ("arms", "tasks"))
+        runs = seeds.size * (len(self.cells) or 1) * (len(self._entries("tasks")) or 1)
         if runs > MOST_RUNS:
             self.errors.add(("seeds",), f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}.")
         return seeds
 
     def _recipes(
-        self, arms: dict[str, tuple[Arm | None, Layer]], tasks: dict[str, tuple[Task | None, Layer]]
-    ) -> dict[str, dict[str, Recipe | None]]:
-        train = self._table(self.data.get("train", {}), ("train",))
+        self,
+        named: dict[str, tuple[Arm | None, Layer]],
+        tasks: dict[str, tuple[Task | None, Layer]],
+        tuning: Tuning | None,
+    ) -> tuple[dict[str, dict[str, Recipe | None]], Searches]:
+        train = dict(self._table(self.data.get("train", {}), ("train",)))
+        shared = train.pop("tune", {})
         resolver = Recipes(self.errors, self.game, train)
+        searches = Searches(self.errors, resolver, tuning, shared)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}
         recipes: dict[str, dict[str, Recipe | None]] = {}
-        for name, (arm, (place, overrides)) in arms.items():
+        for name, cell in self.cells.items():
+            arm, (place, overrides) = named.get(cell.arm or "", (None, (("factors",), {})))
             if arm and arm.player is not None:
                 self._use_player(arm.player, (*place, "player"))
-                for key in overrides:
+                for key in [*overrides, *(key for _, keys in cell.layers for key in keys)]:
                     self.errors.add((*place, key), f'A player does not train: remove "{key}".')
                 recipes[name] = dict.fromkeys(layers, Recipe(player=arm.player, grid=[0]))
             else:
-                recipes[name] = {
-                    task: resolver.resolve((place, overrides), layer)
-                    for task, layer in layers.items()
-                }
+                own = place, {key: value for key, value in overrides.items() if key != "tune"}
+                tune = overrides.get("tune", {})
+                recipes[name] = searches.resolve(name, [own, *cell.layers], tune, layers)
         resolver.finish()
-        return recipes
+        return recipes, searches
 
     def _use_player(self, name: str, place: Place) -> None:
         defined = list(self._entries("agents"))
@@ -292,19 +333,36 @@ class _Resolver:
         place, errors = ("hypotheses", name), self.errors
         if table.get("unit") == "deal":
             table = {"test": "paired-t", **table}
+        if isinstance(table.get("effect"), str):
+            table = table | {"effect": [table["effect"]]}
         hypothesis = errors.parse(Hypothesis, table, place)
+        contrast = table["contrast"] if isinstance(table.get("contrast"), dict) else {}
+        known = {key: list(self._entries(key)) for key in ("metrics", "tasks")}
+        known["arms"] = list(self.cells)
         tasks = table["tasks"] if isinstance(table.get("tasks"), list) else []
         references = [
             ("metric", table.get("metric"), "metrics", "metric"),
             ("treatment", table.get("treatment"), "arms", "arm"),
             ("control", table.get("control"), "arms", "arm"),
+            *(("contrast", arm, "arms", "arm") for arm in contrast),
             *(("tasks", task, "tasks", "task") for task in tasks),
         ]
         found = [
-            errors.names((*place, key), value, list(self._entries(section)), what)
+            errors.names((*place, key), value, known[section], what)
             for key, value, section, what in references
         ]
-        return hypothesis if all(found) else None
+        if not (hypothesis and all(found)):
+            return None
+        if hypothesis.effect is None:
+            return hypothesis
+        try:
+            if contrast:
+                raise InputError('give "effect" or "contrast", not both.')
+            weights = effect_weights(self.crossing, hypothesis)
+        except InputError as error:
+            errors.add((*place, "effect"), f"{name}: {error}")
+            return None
+        return hypothesis.model_copy(update={"contrast": weights})
 
 
 def _split(table: dict[str, Any], model: type[BaseModel]) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -157,9 +157,11 @@ class Metric(Growing):
         return self.model_dump(include={"k", "step", "threshold", "chosen_on"}, exclude_none=True)
 
 
-class Hypothesis(Settings):
+class Hypothesis(Growing):
+    later = ("contrast", "effect", "where")
+
     metric: str
-    treatment: str
+    treatment: str | None = None
     control: str | None = None
     value: float | None = None
     direction: Direction = "different"
@@ -172,10 +174,14 @@ class Hypothesis(Settings):
     unit: Literal["seed", "deal"] = "seed"
     statement: Text | None = None
     decisions: dict[Verdict, Text] = Field(default_factory=dict)
+    #: A weight for each arm, in place of `treatment` and `control`. An `effect` resolves to one.
+    contrast: dict[str, float] | None = None
+    effect: Annotated[list[str], Field(min_length=1)] | None = None
+    where: dict[str, Any] | None = None
 
     @property
     def arms(self) -> list[str]:
-        return [self.treatment] + ([] if self.control is None else [self.control])
+        return [*(self.contrast or (a for a in (self.treatment, self.control) if a is not None))]
 
 
 class Analysis(Settings):
@@ -238,6 +244,53 @@ class Recipe(Settings):
         return steps[-1] if isinstance(steps, list) else steps
 
 
+class Tuning(Settings):
+    #: How many each trial is run on. They are drawn, and are never the confirmation's.
+    seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS)] = 3
+    metric: str
+    #: For each arm, quasi-random. None for the whole grid.
+    trials: Annotated[int, Field(ge=1, le=MOST_RECIPES)] | None = None
+    per_task: bool = False
+    #: After this many crashes and time-outs a trial's run is lost. They count from when another
+    #: run of the arm has finished, because until then the trainer itself may be broken.
+    give_up_after: Count = 2
+
+
+class Range(Settings):
+    low: float
+    high: float
+    log: bool = False
+    integer: bool = False
+
+
+#: By a setting's dotted name.
+Space = dict[str, Range | list[Any]]
+
+
+class Trial(Settings):
+    settings: dict[str, Any]
+    #: By task.
+    recipes: dict[str, Recipe]
+
+
+class Search(Settings):
+    space: Space
+    trials: Annotated[list[Trial], Field(min_length=1)]
+
+
+class Factor(Settings):
+    #: A dotted name. Without it, each level is a table of settings.
+    setting: Annotated[str, Field(min_length=1)] | None = None
+    #: By name, in order.
+    levels: dict[str, Any]
+
+
+class Crossing(Settings):
+    factors: dict[str, Factor]
+    #: For each arm, its level of each factor.
+    cells: dict[str, dict[str, str]]
+
+
 class Series(Settings):
     """One value of the results' ``measure`` column."""
 
@@ -255,7 +308,7 @@ class Series(Settings):
 class Plan(Header):
     """A plan with every default filled in. This is what runs."""
 
-    later = ("primary", "extension")
+    later = ("primary", "extension", "tuning", "searches", "crossing")
 
     seeds: Seeds
     arms: dict[str, Arm]
@@ -272,6 +325,21 @@ class Plan(Header):
     sequential: Sequential | None
     arena: dict[str, Any] | None
     extension: Extension | None = None
+    tuning: Tuning | None = None
+    #: By arm. A tuned arm's `recipes` are its first trial's: only `Lock.recipe` knows the choice.
+    searches: dict[str, Search] | None = None
+    crossing: Crossing | None = None
+
+    def trials(self, arm: str) -> list[Trial]:
+        """Empty if the arm is not tuned."""
+        return self.searches[arm].trials if self.searches and arm in self.searches else []
+
+    @property
+    def tuned_groups(self) -> list[tuple[str, list[str]]]:
+        """Each tuned arm, with each set of tasks that gets one setting."""
+        per_task = self.tuning is not None and self.tuning.per_task
+        groups = [[task] for task in self.task_names] if per_task else [self.task_names]
+        return [(arm, tasks) for arm in self.searches or () for tasks in groups]
 
     @property
     def references(self) -> References:

@@ -12,10 +12,10 @@ from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
-from evalkit._guard.study import Study
+from evalkit._guard.study import Sample, Study
 from evalkit._guard.traces import leave_trace, unrecorded_attempts
 from evalkit._runner.attempts import log_path
-from evalkit._runner.ending import play_round_robins, take_look
+from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import attempt_once
 from evalkit._runner.progress import RunProgress, progress_of
 from evalkit._runner.recording import Recorder
@@ -37,6 +37,8 @@ class ListedJob:
     task: str
     #: "pending", "finished" or "diverged".
     state: str
+    #: For a run of the tuning, the number of its trial.
+    trial: int | None = None
 
 
 @dataclass(frozen=True)
@@ -48,7 +50,7 @@ class ArrayJob:
 
 @dataclass(frozen=True, repr=False)
 class JobList(Printed):
-    """The runs that a study needs now. Spares and later looks join once they are needed."""
+    """The runs that a study needs now. Others, such as spares, join once they are needed."""
 
     name: str
     jobs: tuple[ListedJob, ...]
@@ -61,7 +63,10 @@ class JobList(Printed):
         return [asdict(job) for job in self.jobs]
 
     def _text(self) -> list[Block]:
-        rows = [(job.index, job.arm, job.seed, job.task, job.state) for job in self.jobs]
+        rows = [
+            (j.index, j.arm + f", trial {j.trial}" * (j.trial is not None), j.seed, j.task, j.state)
+            for j in self.jobs
+        ]
         table = Table(("Index", "Arm", "Seed", "Task", "State"), rows, "rlr")
         lines = [f"Pending: {self.array or 'none'}"]
         if any(part.offset for part in self.arrays):
@@ -115,16 +120,27 @@ def jobs(name: str | Path, *, workspace: str | Path = ".", max_array_size: int =
     """
     study = audit(workspace, name, results=False).passed()
     sample = study.sample()
-    pending, size = [job.index for job in sample.pending], whole(max_array_size, "max_array_size")
+    pending, size = [job.index for job in sample.due], whole(max_array_size, "max_array_size")
     arrays = (
         ArrayJob(block * size, _spans(index % size for index in indices))
         for block, indices in groupby(pending, lambda index: index // size)
     )
     listed = (
-        ListedJob(job.index, job.arm, job.seed, job.task, study.outcome(job.key) or "pending")
-        for job in sample.jobs
+        ListedJob(
+            job.index,
+            job.arm,
+            job.seed,
+            job.task,
+            study.outcome(job.key) or "pending",
+            job.setting if job.is_trial else None,
+        )
+        for job in _needed(sample)
     )
     return JobList(study.name, tuple(listed), _spans(pending), tuple(arrays))
+
+
+def _needed(sample: Sample) -> list[Job]:
+    return sample.trials + ([] if sample.is_tuning else sample.jobs)
 
 
 def _spans(indices: Iterable[int]) -> str:
@@ -177,7 +193,13 @@ def run_job(
     """
     study = (audited := audit(workspace, name, results=False)).passed()
     study.require_open()
-    needed = {job.index: job for job in study.sample().jobs}
+    sample = study.sample()
+    needed = {job.index: job for job in _needed(sample)}
+    if sample.is_tuning and any(job.index == index for job in sample.jobs):
+        raise GuardError(
+            f"Job {index} is of the confirmation, which begins once every trial is ingested and "
+            f"the settings are chosen. For what is due now: evalkit jobs {study.name}"
+        )
     if index not in needed:
         raise InputError(
             f"{study.name} needs no job {index} now. Its jobs are 0 to {max(needed)}: see "
@@ -240,7 +262,7 @@ def ingest(
         study = audit(workspace, name).passed()
         study.require_open()
         take_in(study, source)
-        while take_look(study):
+        while choose_settings(study) or take_look(study):
             pass
         if not ((sample := study.sample()).pending or sample.failed):
             play_round_robins(study, None, None)

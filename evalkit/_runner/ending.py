@@ -1,4 +1,4 @@
-"""What follows the runs: a sequential study's look, and the registered round robins."""
+"""What follows the runs: the choice of settings, a sequential study's look, and round robins."""
 
 from pathlib import Path
 
@@ -7,12 +7,26 @@ from evalkit._analysis.results import Results
 from evalkit._arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._guard.audit import audit
 from evalkit._guard.checkpoints import trained_policy
-from evalkit._guard.events import Looked, Played
+from evalkit._guard.events import Chosen, Looked, Played
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
+from evalkit._guard.traces import unrecorded_outputs
+from evalkit._guard.tuning import derive
 from evalkit._plan.pinned import changed_files
 from evalkit._runner.sealed_tree import code_folder
 from evalkit._store.files import file_digest
+
+
+def choose_settings(study: Study) -> bool:
+    """End the tuning, if its last trial has."""
+    sample = study.sample()
+    if not sample.is_tuning or sample.pending_trials or sample.failed:
+        return False
+    audited, lock = audit(study.paths.root, study.name), study.lock
+    choices = derive(audited.passed(), lock, audited.tables, lock.unchosen)
+    seen = {output.run for output in unrecorded_outputs(study) if output.seed in lock.all_seeds}
+    study.append(Chosen(amendments=len(study.locks) - 1, choices=choices, unrecorded=sorted(seen)))
+    return True
 
 
 def take_look(study: Study) -> bool:

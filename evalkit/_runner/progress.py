@@ -26,19 +26,27 @@ class RunProgress(Printed):
     ok: bool
     #: Each run that is still unfinished after its retries, or that diverged, and why.
     failures: tuple[str, ...] = ()
+    #: Whether settings are still to be chosen.
+    tuning: bool = False
 
     def _text(self) -> str:
         advice = {
             "finished": f"Next: evalkit analyze {self.name}, or evalkit report {self.name}",
             "failed": "A run diverged, and under the plan's [failures] that fails the study.",
         }.get(self.state, f"To go on: evalkit run {self.name}")
+        if self.tuning and self.state == "failed":
+            advice = (
+                "Every trial of an arm diverged, so it has no setting to confirm. Change its "
+                f'search, then: evalkit amend {self.name} --reason "..."'
+            )
         lines = [f"{self.name}: {self.done} of {self.runs} runs done."]
         return "\n".join([*lines, *(f"  {failure}" for failure in self.failures), advice])
 
 
 def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
     sample, failures = study.sample(), []
-    for job in sample.diverged + sample.pending:
+    lost = [job for job in sample.trials if study.outcome(job.key) == "diverged"]
+    for job in lost * (sample.is_tuning and sample.failed) + sample.diverged + sample.due:
         if ends := [a.ended for a in study.attempts.get(job.key, ()) if a.ended]:
             last = study.counted(job.key) or ends[-1]
             log = study.paths.log(job.key, last.attempt)
@@ -46,8 +54,9 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
             reason = last.reason.rstrip(".")
             failures.append(f"{job}: {last.outcome}: {reason}.{where}")
     ok = study.state == "finished" if must_finish else study.state != "failed"
-    done = len(sample.jobs) - len(sample.pending)
-    return RunProgress(study.name, study.state, done, len(sample.jobs), ok, tuple(failures))
+    return RunProgress(
+        study.name, study.state, sample.done, sample.runs, ok, tuple(failures), sample.is_tuning
+    )
 
 
 class Meter:

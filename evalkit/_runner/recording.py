@@ -41,6 +41,11 @@ class Recorder:
             raise GuardError(f"{place} is from another study. Nothing was ingested.")
         if receipt.run not in self._jobs or receipt.amendments >= len(self._study.locks):
             raise GuardError(f"{place} is of a run that {self._study.name} has not registered.")
+        if self._study.is_premature(self._jobs[receipt.run][0].seed, receipt.amendments):
+            raise GuardError(
+                f"{place} is of the confirmation, and no settings are chosen yet. Ingest the "
+                "trials first, from a folder that holds only them."
+            )
         if receipt.outcome not in FINAL or self._is_recorded(receipt):
             return
         job, lock = self._jobs[receipt.run]

@@ -96,6 +96,7 @@ def runs_to_try(study: Study, old: Lock, cells: list[tuple[str, str]]) -> tuple[
     total, chosen, spent = sum(map(len, runs.values())), [], 0.0
     for jobs in runs.values():
         # Two diverged runs agree too easily, so each arm's first is a finished one.
+        jobs.sort(key=lambda job: job.is_trial)  # The chosen settings are the ones that count.
         first = next((job for job in jobs if study.outcome(job.key) == "finished"), None)
         if first is None or not old.design.series:
             return [], total

@@ -3,6 +3,7 @@
 import shutil
 from collections import Counter, deque
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
+from operator import attrgetter
 from pathlib import Path
 
 from evalkit._agents.trainer import TRAINERS
@@ -13,7 +14,7 @@ from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
 from evalkit._runner.attempts import begin, output_path, settle
 from evalkit._runner.cluster import take_in
-from evalkit._runner.ending import play_round_robins, take_look
+from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import Engine, engine, order_for
 from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
 from evalkit._runner.recording import Recorder
@@ -39,6 +40,7 @@ def run(
 ) -> RunProgress:
     """Run a registered study into ``results/NAME/``, going on from where it was stopped.
 
+    A plan with ``[tuning]`` runs its trials, logs each arm's best, and goes on to confirm.
     This executes the plan's command or function, if it has one.
 
     Parameters
@@ -112,15 +114,15 @@ class _Session:
         self._recover()
         own = any(recipe.own for recipe in study.plan.all_recipes)
         while not (sample := study.sample()).failed:
-            if sample.pending:
-                todo = [
-                    job for job in sample.pending if self._tries[job] <= study.plan.failures.retries
-                ]
+            if sample.due:
+                todo = [j for j in sample.due if self._tries[j] <= study.plan.failures.retries]
                 if not todo or self._is_hopeless:
                     return
                 with engine(own=own, jobs=self._jobs, scheduler=self._scheduler) as workers:
-                    self._work_through(todo, workers, len(sample.jobs), len(sample.pending))
+                    self._work_through(todo, workers, sample.runs, sample.done)
                 self._recover()
+            elif choose_settings(study):
+                self._recorder = Recorder(study)  # The choice names the confirmation's runs.
             elif not take_look(study):
                 play_round_robins(
                     study, self._jobs, self._scheduler, self._code != study.paths.root.resolve()
@@ -130,6 +132,10 @@ class _Session:
     @property
     def _is_hopeless(self) -> bool:
         gives_up = self._study.plan.failures.give_up_after is not None
+        if self._study.lock.unchosen:  # Any but one of an arm's settings may be what crashes.
+            plan = self._study.plan
+            most = max(len(plan.trials(arm)) for arm in plan.arms)
+            return not self._any_finished and len(self._failed) >= max(most, _HOPELESS)
         return not (self._any_finished or gives_up) and len(self._failed) >= _HOPELESS
 
     def _recover(self) -> None:
@@ -148,7 +154,7 @@ class _Session:
                 if attempt.ended is None:
                     reason = "its receipt or checkpoint was lost or altered"
                     self._recorder.close(run, attempt.started.id, "interrupted", reason)
-        take_in(self._study, self._study.paths.incoming, self._study.sample().pending)
+        take_in(self._study, self._study.paths.incoming, self._study.sample().due)
         if self._work.is_dir() and not any(self._work.iterdir()):
             self._work.rmdir()
 
@@ -167,8 +173,8 @@ class _Session:
                 output.rename(target)
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _work_through(self, todo: list[Job], workers: Engine, runs: int, pending: int) -> None:
-        study, queue, done = self._study, deque(todo), runs - pending
+    def _work_through(self, todo: list[Job], workers: Engine, runs: int, done: int) -> None:
+        study, queue = self._study, deque(todo)
         busy: dict[Future[None], list[Job]] = {}
         begun = 0
         while queue or busy:
@@ -214,7 +220,8 @@ class _Session:
         size = trainer.group_size(trainer.settings.model_validate(recipe.settings), self._device)
         # A run that was tried before may resume from a step of its own.
         fresh = [job for job in queue if job.key not in self._study.attempts] if size > 1 else []
-        alike = [job for job in fresh if (job.arm, job.task) == (first.arm, first.task)]
+        kind = attrgetter("arm", "task", "setting")
+        alike = [job for job in fresh if kind(job) == kind(first)]
         size = 1 if first.key in self._study.attempts else min(size, len(queue) // width + 1)
         for job in (others := alike[: size - 1]):
             queue.remove(job)

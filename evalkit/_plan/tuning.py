@@ -1,0 +1,135 @@
+"""From ``[tuning]`` and the ``tune`` tables to each arm's trials, and whether that is fair."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from evalkit._errors import quoted
+from evalkit._plan.errors import PlanErrors
+from evalkit._plan.recipes import Layer, Recipes
+from evalkit._plan.schema import MOST_RECIPES, MOST_RUNS, Plan, Recipe, Search, Trial, Tuning
+from evalkit._plan.source import Place, walk
+from evalkit._plan.spaces import nested, read_space, size, trials_of
+
+
+class Searches:
+    """Resolves the searches of one plan."""
+
+    def __init__(
+        self, errors: PlanErrors, recipes: Recipes, tuning: Tuning | None, shared: Any
+    ) -> None:
+        """`shared` is ``[train.tune]``."""
+        self._errors, self._recipes, self._tuning = errors, recipes, tuning
+        self._shared = read_space(shared, ("train", "tune"), errors)
+        self._count = 0
+        self.found: dict[str, Search] = {}
+        self.is_wanted = False
+
+    def resolve(
+        self, arm: str, layers: list[Layer], tune: Any, tasks: dict[str, Layer]
+    ) -> dict[str, Recipe | None]:
+        """The arm's recipe on each task. A tuned arm's is that of its first trial."""
+        errors, unresolved = self._errors, dict[str, Recipe | None].fromkeys(tasks)
+        own, own_places = read_space(tune, (*layers[0][0], "tune"), errors)
+        fixed = [{".".join(place) for place, _ in walk(keys)} for _, keys in layers]
+        for name in own.keys() & set().union(*fixed[1:]):
+            errors.add(own_places[name], f'"{name}" is set by a factor, so it cannot be tuned.')
+        shared = {k: v for k, v in self._shared[0].items() if not any(k in keys for keys in fixed)}
+        space, places = shared | own, self._shared[1] | own_places
+        if not space:
+            if tune:
+                return unresolved
+            return {task: self._recipes.resolve(arm, layers, one) for task, one in tasks.items()}
+        self.is_wanted, first = True, places[next(iter(space))]
+        if self._tuning is None:
+            if "tuning" not in errors.source.data:
+                errors.add(first, 'A search needs a table [tuning], with "seeds" and "metric".')
+            return unresolved
+        grid = math.prod(map(size, space.values()))
+        if (count := min(self._tuning.trials or math.inf, grid)) == math.inf:
+            name = next(name for name, values in space.items() if size(values) == math.inf)
+            text = f'{name} is a range, so there is no grid. Give [tuning] a number of "trials".'
+            errors.add(places[name], text)
+            return unresolved
+        self._count += int(count) * len(tasks)
+        if self._count > MOST_RECIPES or self._count * self._tuning.seeds > MOST_RUNS:
+            errors.add(
+                first,
+                f"All arms and tasks together may have {MOST_RECIPES:,} trials and {MOST_RUNS:,} "
+                'tuning runs. Give [tuning] fewer "trials" or "seeds".',
+            )
+            errors.raise_any()
+        trials: list[Trial] = []
+        for settings in trials_of(space, self._tuning.trials):
+            tried = [
+                (places[name][: -len(name.split("."))] or places[name], nested({name: value}))
+                for name, value in settings.items()
+            ]
+            recipes = {}
+            for task, layer in tasks.items():
+                if (recipe := self._recipes.resolve(arm, [*layers, *tried], layer)) is None:
+                    return unresolved
+                recipes[task] = recipe
+            trials.append(Trial(settings=settings, recipes=recipes))
+        if any(_frame(trial) != _frame(trials[0]) for trial in trials):
+            errors.add(
+                first,
+                f'The trials of "{arm}" differ in their trainer, length, checkpoints or files. A '
+                "search can vary any other setting. To compare those, use [factors] or more arms.",
+            )
+        self.found[arm] = Search(space=space, trials=trials)
+        return dict(trials[0].recipes)
+
+
+def _frame(trial: Trial) -> list[Any]:
+    """All but the settings: what the rest of a plan may read from any of an arm's trials."""
+    return [
+        (recipe.length, recipe.model_dump(exclude={"settings": True, "own": {"params"}}))
+        for recipe in trial.recipes.values()
+    ]
+
+
+def tuning_errors(plan: Plan) -> Iterator[tuple[Place, str]]:
+    if plan.tuning is None or not (metric := plan.metrics.get(plan.tuning.metric)):
+        return
+    name = plan.tuning.metric
+    if metric.scale(plan.references).of_score is None:
+        yield ("metrics", name), f'{name} chooses the settings: add better = "higher" or "lower".'
+    if metric.chosen_on == metric.measure and not plan.series[metric.measure].built_in:
+        yield (
+            ("metrics", name),
+            "The best checkpoint cannot be chosen on the column that scores it.",
+        )
+    for arm in plan.searches or ():
+        for grid in (recipe.grid for recipe in plan.recipes[arm].values() if recipe.grid):
+            if len(grid) < (metric.k or 1) or metric.step not in (None, *grid):
+                yield ("tuning", "metric"), f'"{arm}" lacks the checkpoints that {name} needs.'
+
+
+def tuning_cautions(plan: Plan) -> Iterator[tuple[Place, str]]:
+    if plan.tuning is None:
+        return
+    budgets = {
+        arm: len(plan.trials(arm)) * plan.tuning.seeds * len(plan.task_names)
+        for arm, recipes in plan.recipes.items()
+        if not any(recipe.player for recipe in recipes.values())
+    }
+    if len(set(budgets.values())) > 1:
+        by_runs = {
+            runs: [arm for arm in budgets if budgets[arm] == runs] for runs in budgets.values()
+        }
+        shown = "; ".join(f"{runs:,} runs for {quoted(arms)}" for runs, arms in by_runs.items())
+        yield (
+            ("tuning",),
+            f"The tuning budgets are unequal: {shown}. More trials alone can make an arm look "
+            "better, and the report will say so.",
+        )
+    metric = plan.metrics[plan.tuning.metric]
+    is_scaled = plan.references or metric.references or metric.summary == "steps-to"
+    is_raw = not (is_scaled or plan.series[metric.measure].built_in)
+    if is_raw and len(plan.tasks) > 1 and not plan.tuning.per_task:
+        yield (
+            ("tuning", "metric"),
+            "Settings are chosen by raw scores averaged over tasks, so the task with the largest "
+            'scale chooses. Give the metric references = "minmax", or set per_task = true.',
+        )
