@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
@@ -110,6 +110,14 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
 
 
 @contextmanager
+def _thread_pool(jobs: int | None) -> Iterator[Pool]:
+    """For work that is mostly compiled. More threads than these would only wait for one another."""
+    width = min(local_width(jobs), 4)
+    with ThreadPoolExecutor(width) as executor:
+        yield Pool(executor, lambda: width)
+
+
+@contextmanager
 def dask_pool(address: str) -> Iterator[Pool]:
     try:
         from distributed import Client
@@ -158,13 +166,19 @@ def dask_error(error: BaseException) -> InputError:
 
 
 def map_tasks(
-    function: Callable[[T], R], tasks: Iterable[T], *, jobs: int | None, scheduler: str | None
+    function: Callable[[T], R],
+    tasks: Iterable[T],
+    *,
+    jobs: int | None,
+    scheduler: str | None,
+    on_threads: bool = False,
 ) -> Iterator[R]:
     """`function` of each task, in order. Few results wait at a time, so memory stays flat."""
     if scheduler is None and local_width(jobs) == 1:
         yield from map(function, tasks)
         return
-    with dask_pool(scheduler) if scheduler else local_pool(jobs) as pool:
+    local = _thread_pool if on_threads else local_pool
+    with dask_pool(scheduler) if scheduler else local(jobs) as pool:
         waiting: deque[Future[R]] = deque()
         for task in tasks:
             waiting.append(pool.executor.submit(function, task))

@@ -14,7 +14,7 @@ from evalkit._games.gin_rummy.melds import best_discard, deadwood
 class GinExpert(BuiltInPlayer):
     """Lowers its exact deadwood greedily, and goes out as soon as it may. It draws nothing."""
 
-    version = 1
+    version, stateless = 1, True
 
     def act(self, view: View) -> NDArray[np.int64]:
         return _actions(view.known)

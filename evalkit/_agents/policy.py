@@ -271,6 +271,8 @@ class BuiltInPlayer(Policy):
     #: Changes when the same view and settings would give another move.
     version: ClassVar[int]
     settings: ClassVar[type[Settings]] = Settings
+    #: Whether it keeps nothing between calls, and leaves the global generators alone.
+    stateless: ClassVar[bool] = False
 
     def __init__(self, game: Game, settings: Any) -> None:
         """`settings` is an instance of the class's `settings`."""
@@ -279,3 +281,9 @@ class BuiltInPlayer(Policy):
     def objection(cls, game: Game, settings: Any) -> str | None:
         """Why this player cannot play this game, and what could."""
         return None
+
+
+def is_threadsafe(game: Game, *players: Policy) -> bool:
+    """Whether several threads may play these at once. Nothing of a library's or a user's is."""
+    is_ours = type(game).__module__.startswith(("evalkit._games.cribbage", "evalkit._games.gin"))
+    return is_ours and all(isinstance(one, BuiltInPlayer) and one.stateless for one in players)

@@ -19,7 +19,7 @@ def random_actions(legal: NDArray[np.bool_], keys: Keys) -> NDArray[np.intp]:
 class Random(BuiltInPlayer):
     """Uniform over the legal actions."""
 
-    version = 1
+    version, stateless = 1, True
 
     def act(self, view: View) -> NDArray[np.intp]:
         return random_actions(view.legal, view.keys)

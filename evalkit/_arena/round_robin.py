@@ -113,6 +113,8 @@ def play_round_robin(
         _check_replaceable(path, header)
     if scheduler is None and all(entrant.tabulated for entrant in entrants):
         jobs = 1  # Their games take less time to play than to send between processes.
+    # A process holds 300 MiB of libraries, which threads share.
+    on_threads = jobs is None and scheduler is None and all(one.threadsafe for one in entrants)
 
     pairs = combinations([entrant.name for entrant in entrants], 2)
     watches = {} if until is None else {pair: Watch(design) for pair in pairs}
@@ -128,7 +130,7 @@ def play_round_robin(
     with (
         _unfinished(path, None if None in stamps else digest([study, design, stamps])) as saved,
         writing_log(path) as log,
-        closing(_rows(shards, saved, jobs, scheduler)) as played,
+        closing(_rows(shards, saved, jobs, scheduler, on_threads)) as played,
         ThreadPoolExecutor(1) as scribe,
     ):
         written = None
@@ -280,7 +282,11 @@ def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
 
 
 def _rows(
-    shards: Callable[[], Iterator[Shard]], saved: Path, jobs: int | None, scheduler: str | None
+    shards: Callable[[], Iterator[Shard]],
+    saved: Path,
+    jobs: int | None,
+    scheduler: str | None,
+    on_threads: bool,
 ) -> Generator[tuple[Match, pa.Table], None, None]:
     """Each shard's rows in order: read back if an earlier call saved them, otherwise played.
 
@@ -297,7 +303,8 @@ def _rows(
 
     if len(list(islice((s for s in shards() if s.number not in have), 2))) < 2:
         jobs = 1  # Not worth starting a process for.
-    fresh: Any = map_tasks(play_shard, missing(), jobs=jobs, scheduler=scheduler)
+    play = _play_shard if on_threads else play_shard
+    fresh: Any = map_tasks(play, missing(), jobs=jobs, scheduler=scheduler, on_threads=on_threads)
     with closing(fresh):
         for shard in shards():
             file = saved / f"{shard.number}.arrow"

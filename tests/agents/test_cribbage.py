@@ -112,3 +112,16 @@ def test_a_thrower_and_a_pegger_are_learned_and_beat_random_together(tmp_path):
     combine(**files, out=tmp_path / "both.safetensors")
     both = load_policy(tmp_path / "both.safetensors", FULL)
     assert lead(FULL, both, "random", deals=100) > 0
+
+
+def test_threads_play_the_games_that_one_process_does(tmp_path, monkeypatch):
+    import evalkit
+    from evalkit import _workers
+
+    monkeypatch.setattr(evalkit.get_game("cribbage"), "batch_size", 64)
+    monkeypatch.delattr(_workers, "local_pool")
+    logs = [tmp_path / "threads.parquet", tmp_path / "alone.parquet"]
+    monkeypatch.setattr(_workers, "local_width", lambda jobs: jobs or 3)
+    for out, jobs in zip(logs, (None, 1), strict=True):
+        evalkit.arena("cribbage", ["expert", "random"], games=400, out=out, jobs=jobs)
+    assert logs[0].read_bytes() == logs[1].read_bytes()

@@ -13,7 +13,7 @@ from evalkit._games.game import State
 class Greedy(BuiltInPlayer):
     """Makes the throw with the highest exact value, and plays the card that pegs most at once."""
 
-    version = 1
+    version, stateless = 1, True
 
     def play_values(self, known: State) -> NDArray[np.int64]:
         return rules.play_points(known)

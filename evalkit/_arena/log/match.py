@@ -1,12 +1,13 @@
 """From two players and some deals to log rows."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 import pyarrow as pa
 from pydantic import Field, field_validator
 
 from evalkit._agents.global_generators import global_seed
-from evalkit._agents.policy import Policy
+from evalkit._agents.policy import Policy, is_threadsafe
 from evalkit._arena.log.format import Match, decode_actions, encode_actions, encode_faults
 from evalkit._arena.play.faults import FaultRule
 from evalkit._arena.play.loop import CHOICE_COUNTER, Played, Watcher, play, retrace
@@ -32,7 +33,8 @@ def play_match(
 ) -> tuple[pa.Table, Played]:
     """The match's log rows, and the games themselves."""
     keys, seat_a = match.seating()
-    with global_seed(int(derive(keys[:1], CHOICE_COUNTER - 1)[0])):
+    seed = int(derive(keys[:1], CHOICE_COUNTER - 1)[0])
+    with nullcontext() if is_threadsafe(game, *players) else global_seed(seed):
         played = play(game, players, keys, seat_a, rule)
     rows = match.rows(
         deal_key=keys,

@@ -4,6 +4,7 @@ import hashlib
 import inspect
 import tempfile
 from collections.abc import Iterable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from evalkit._agents.foreign import as_policy
 from evalkit._agents.global_generators import global_seed
 from evalkit._agents.players import is_code, loaded, make_player, policy_path, resolve_player
-from evalkit._agents.policy import Policy
+from evalkit._agents.policy import Policy, is_threadsafe
 from evalkit._agents.spec import PlayerSpec
 from evalkit._agents.tabular.best_response import BestResponse
 from evalkit._agents.tabular.table import TablePolicy, tree_or_none
@@ -54,6 +55,7 @@ class Entrant:
     learns: bool = False
     sees_hidden: bool = False
     one_at_a_time: bool = False
+    threadsafe: bool = False
 
     @property
     def name(self) -> str:
@@ -65,7 +67,7 @@ class Entrant:
     def build(self, game: Game) -> Policy:
         if self.tabulated and self.tables is not None:
             return TablePolicy(game, self.tables)
-        with global_seed():
+        with nullcontext() if self.threadsafe else global_seed():
             if isinstance(self.player, LivePlayer):
                 return as_policy(self.player.agent, game, self.name, {})
             if self.content is None:
@@ -115,6 +117,7 @@ def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRu
         learns=policy.learns,
         sees_hidden=policy.sees_hidden,
         one_at_a_time=policy.one_at_a_time,
+        threadsafe=is_threadsafe(game, policy),
     )
 
 
