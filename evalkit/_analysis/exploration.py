@@ -1,7 +1,7 @@
 """An analysis other than the registered one: what was asked, as hypotheses and metrics."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
 from pydantic import ValidationError
@@ -13,6 +13,7 @@ from evalkit._games.registry import get_game
 from evalkit._guard.events import Exploration, Explored
 from evalkit._measures.measure import MEASURES
 from evalkit._plan.consistency import hypothesis_errors, metric_errors
+from evalkit._plan.factors import effect_weights, level_name
 from evalkit._plan.schema import Analysis, Hypothesis, Metric, Series
 from evalkit._stats.claims import versions_of
 
@@ -31,6 +32,9 @@ class Changes(TypedDict, total=False):
     treatment: str
     control: str
     value: float
+    contrast: Mapping[str, float]
+    effect: str | Sequence[str]
+    where: Mapping[str, Any]
     direction: str
     test: str
     smallest_effect: float
@@ -47,22 +51,21 @@ def given(changes: Changes) -> dict[str, Any]:
     valid = list(Changes.__annotations__)
     for key in changes.keys() - set(valid):
         raise InputError(f'There is no option "{key}". {choices(key, valid, "options")}')
-    return {
-        key: [*map(int if key == "seeds" else str, value)] if key in ("seeds", "tasks") else value
-        for key, value in dict[str, Any](changes).items()
-        if value is not None
-    }
+    asked = {key: value for key, value in dict[str, Any](changes).items() if value is not None}
+    if isinstance(asked.get("effect"), str):
+        asked["effect"] = [asked["effect"]]
+    for key in asked.keys() & {"seeds", "tasks", "effect"}:
+        asked[key] = [*map(int if key == "seeds" else str, asked[key])]
+    return asked
 
 
 def as_flags(asked: dict[str, Any]) -> list[str]:
-    return [
-        part
-        for key, value in asked.items()
-        for part in (
-            f"--{key.replace('_', '-')}",
-            ",".join(map(str, value)) if isinstance(value, list) else str(value),
-        )
-    ]
+    def written(value: Any) -> str:
+        if isinstance(value, Mapping):
+            value = [f"{key}={level_name(one)}" for key, one in value.items()]
+        return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+
+    return [part for k, v in asked.items() for part in (f"--{k.replace('_', '-')}", written(v))]
 
 
 def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exploration:
@@ -79,6 +82,7 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
     hypotheses: dict[str, Hypothesis] = {}
     metrics: dict[str, Metric] = {}
     for base in bases.values() or [{"metric": next(iter(plan.metrics), "")}]:
+        base = {key: value for key, value in base.items() if key not in _replaced(asked)}
         base = base | {"control": None} if "value" in asked else base
         base = base | {"value": None} if "control" in asked else base
         base = base | {"one_sided": False} if "direction" in asked else base
@@ -87,6 +91,8 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
         hypothesis = _validated(
             Hypothesis, fields | {"metric": key, "statement": None, "decisions": {}}
         )
+        if hypothesis.effect:
+            hypothesis = _with_weights(results, hypothesis, asked)
         _check(results, hypothesis, metric)
         if hypothesis not in hypotheses.values():
             hypotheses[f"E{first + len(hypotheses)}"], metrics[key] = hypothesis, metric
@@ -103,6 +109,25 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
         seeds=seeds,
         versions=versions,
     )
+
+
+def _replaced(asked: dict[str, Any]) -> set[str]:
+    """A hypothesis names its arms in one of three ways. These keys belong to the others."""
+    ways = [{"treatment", "control", "value"}, {"contrast"}, {"effect", "where"}]
+    used = [way for way in ways if way & asked.keys()]
+    return {key for way in ways if way not in used for key in way} if used else set()
+
+
+def _with_weights(results: Results, hypothesis: Hypothesis, asked: dict[str, Any]) -> Hypothesis:
+    if "contrast" in asked:
+        raise InputError("Give --effect or --contrast, not both.")
+    if "effect" in asked and "where" not in asked:
+        hypothesis = hypothesis.model_copy(update={"where": None})
+    try:
+        weights = effect_weights(results.plan.crossing, hypothesis)
+    except InputError as error:
+        raise InputError(f"Cannot explore that: {error}") from None
+    return hypothesis.model_copy(update={"contrast": weights})
 
 
 def with_own_ids(events: list[Explored]) -> list[Explored]:

@@ -7,6 +7,7 @@ import tomlkit
 
 from evalkit._analysis.related import Related
 from evalkit._analysis.standing import exploration_command
+from evalkit._analysis.tuning import recipes_as_run, replaced_trials
 from evalkit._display.printing import listed
 from evalkit._findings.records import EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
@@ -14,6 +15,7 @@ from evalkit._guard.events import (
     Abandoned,
     Acknowledged,
     Amended,
+    Chosen,
     Ended,
     Event,
     Explored,
@@ -48,7 +50,7 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         ledger_head=study.head,
         registered=study.registered,
         plan=tomlkit.dumps(lock.plan),
-        resolved=lock.resolved,
+        resolved=lock.resolved | {"recipes": recipes_as_run(lock)},
         seeds=tuple(sample.seeds),
         seed_origin=lock.seed_origin,
         runs=len(counted),
@@ -105,7 +107,13 @@ def _amendments(study: Study) -> Iterator[Message]:
     for number, (entry, touched) in enumerate(study.amendments):
         values = {"reason": entry.reason, "changes": "; ".join(entry.changes) or "–"}
         before = study.locks[number]
-        if touched is None and study.starts_afresh(entry.lock, entry.index):
+        is_fresh = touched is None and study.starts_afresh(entry.lock, entry.index)
+        is_tuning = any(
+            e.index < entry.index and study.is_trial(e.run) for e in study.events(Ended)
+        )
+        if touched is None and is_tuning:
+            yield message("design.amendment_in_tuning" + "_fresh" * is_fresh, **values)
+        elif is_fresh:
             yield message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))
         elif touched is None:
             yield message("study.amendment_before", **values)
@@ -123,6 +131,8 @@ def _amendments(study: Study) -> Iterator[Message]:
 
 def _deviations(study: Study) -> Iterator[Message]:
     yield from _amendments(study)
+    for arm, count in replaced_trials(study).items():
+        yield message("design.replaced_trials", arm=arm, count=count)
     yield from acknowledgements(study)
     sample, rule = study.sample(), study.plan.failures.diverged
     for job in sample.diverged:
@@ -159,6 +169,9 @@ def _timeline(study: Study) -> Iterator[Moment]:
                 what = message(f"study.at_{entry.event}", reason=entry.reason)
             case Extended():
                 what = message("stats.extension", seeds=len(entry.seeds), reason=entry.reason)
+            case Chosen():
+                arms = listed(list(dict.fromkeys(choice.arm for choice in entry.choices)))
+                what = message("design.at_chosen", arms=arms)
             case Looked():
                 code = "study.at_stop" if entry.stop else "study.at_interim"
                 what = message(code, seeds=entry.seeds)

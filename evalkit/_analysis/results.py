@@ -11,12 +11,14 @@ import pyarrow.parquet as pq
 
 from evalkit._display.printing import listed
 from evalkit._findings import records
+from evalkit._findings.contrasts import LinearContrast
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, normalise, score_runs
 from evalkit._findings.scoring import minmax, settled
 from evalkit._guard.events import Exploration
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
+from evalkit._plan.factors import levels_in
 from evalkit._plan.schema import Hypothesis, Metric
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import METHOD_VERSIONS, TESTS, versions_of
@@ -210,9 +212,11 @@ class Results:
             if claim.turns_scores and claim.direction == "lower":
                 claim = replace(claim, direction="higher")  # Version 1 meant lower scores by it.
             tasks, is_scaled = tuple(h.tasks), bool(self.plan.references or metric.references)
+            contrast = self._contrast(h)
+            ours, theirs = contrast.names if contrast else (str(h.treatment), h.control)
             questions.append(
                 Question(
-                    name, key, h.treatment, h.control, h.value, claim, tasks, h.unit, is_scaled
+                    name, key, ours, theirs, h.value, claim, tasks, h.unit, is_scaled, contrast
                 )
             )
         if not questions:
@@ -220,6 +224,14 @@ class Results:
         answers = test(Look(questions, pd.concat(tables.values(), ignore_index=True), seeds))
         named = (replace(found, metric=hypotheses[found.id].metric) for found in answers)
         return [_on_seeds(found, kept[found.id], seeds) for found in named]
+
+    def _contrast(self, hypothesis: Hypothesis) -> LinearContrast | None:
+        if hypothesis.contrast is None:
+            return None
+        if hypothesis.effect is None or self.plan.crossing is None:
+            return LinearContrast(hypothesis.contrast)
+        levels = levels_in(self.plan.crossing, hypothesis)
+        return LinearContrast(hypothesis.contrast, hypothesis.effect, levels)
 
     def _deals(self, metric: Metric, seeds: Sequence[int]) -> pd.DataFrame:
         """The fixed players' values on each deal, numbered alike in every arm."""

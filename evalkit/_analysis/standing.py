@@ -8,6 +8,7 @@ from typing import Any
 from evalkit._agents.players import RANDOM_CAUTION
 from evalkit._analysis.related import Related
 from evalkit._analysis.results import Results
+from evalkit._analysis.tuning import fairness_notes
 from evalkit._display.printing import listed
 from evalkit._findings import records
 from evalkit._findings.records import Finding
@@ -51,7 +52,12 @@ def registered_findings(
                 found,
                 status="exploratory" if doubts else "confirmatory",
                 reasons=tuple(doubts or _grounds(study, name)),
-                notes=(*found.notes, *_notes(results, found), *(() if doubts else caveats)),
+                notes=(
+                    *found.notes,
+                    *fairness_notes(audited, found.arms),
+                    *_notes(results, found),
+                    *(() if doubts else caveats),
+                ),
                 statement=hypothesis.statement,
                 decision=hypothesis.decisions.get(found.verdict),
                 attempt=attempts.number,
@@ -95,7 +101,12 @@ def explored(
         replace(
             found,
             reasons=tuple(reasons),
-            notes=(*found.notes, *notes, *_notes(results, found, entry)),
+            notes=(
+                *found.notes,
+                *notes,
+                *fairness_notes(audited, found.arms),
+                *_notes(results, found, entry),
+            ),
             seeds=found.seeds or (tuple(seeds) if left_out else ()),
         )
         for found in tested
@@ -204,7 +215,7 @@ def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
 
 
 def _notes(results: Results, found: Finding, explored: Explored | None = None) -> Iterator[Message]:
-    plan, arms = results.plan, {found.treatment, found.control} - {None}
+    plan, arms = results.plan, set(found.arms)
     diverged = [job for job in results.sample.diverged if job.arm in arms]
     if diverged and plan.failures.diverged == "worst" and not explored:
         worst = f"{plan.metrics[found.metric].worst:g}"

@@ -14,6 +14,7 @@ from evalkit._analysis.exploration import Changes, as_flags, given, plan_explora
 from evalkit._analysis.record import ingested, study_record
 from evalkit._analysis.related import Related
 from evalkit._analysis.results import SCORE_COLUMNS, Results, describe
+from evalkit._analysis.tuning import tuning_record
 from evalkit._arena.standings.standings import Standings
 from evalkit._errors import GuardError
 from evalkit._findings.findings import Findings
@@ -123,7 +124,8 @@ def explore(
         changes apply to all. The others are ``metric``, ``measure``, ``summary``, ``checkpoint``,
         ``k``, ``threshold``, ``better``, ``treatment``, ``control``, ``value``, ``direction``,
         ``test``, ``smallest_effect``, ``aggregate``, ``interval``, ``tasks``, ``seeds``, ``alpha``
-        and ``correction``.
+        and ``correction``. In place of two arms, ``contrast`` gives each arm's weight, or
+        ``effect`` names factors, with ``where`` for the levels of others.
 
     Returns
     -------
@@ -170,7 +172,7 @@ def _departures(study: Study, asked: Record) -> Record:
         metric = plan.metrics[hypothesis.metric].model_dump()
         planned = metric | hypothesis.model_dump() | plan.analysis.model_dump()
         planned |= {"hypothesis": name, "checkpoint": metric["step"], "seeds": study.sample().seeds}
-        if any(planned[key] != value for key, value in asked.items()):
+        if any(planned.get(key) != value for key, value in asked.items()):
             return asked
     return {} if plan.hypotheses else asked
 
@@ -179,8 +181,8 @@ def _require_over(study: Study) -> None:
     if not study.is_over:
         sample = study.sample()
         raise GuardError(
-            f"{study.name} is unfinished: {len(sample.jobs) - len(sample.pending)} of "
-            f"{len(sample.jobs)} runs are done, and outcomes are shown only at the end. To go on: "
+            f"{study.name} is unfinished: {sample.done} of "
+            f"{sample.runs} runs are done, and outcomes are shown only at the end. To go on: "
             f"evalkit run {study.name}\nTo give it up and explore what there is: "
             f'evalkit abandon {study.name} --reason "..."'
         )
@@ -198,6 +200,7 @@ def _findings(
     if registered and study.state == "finished":
         findings, notes = standing.registered_findings(audited, results, related)
         metrics |= plan.metrics
+    tuning = tuning_record(audited) if metrics else None
     for entry in explorations:
         exploration = entry.exploration
         # After an amendment that changed the runs, an earlier exploration is only on the timeline.
@@ -245,6 +248,11 @@ def _findings(
         if registered
         else explorations[0].exploration.rules.correction,
         notes=tuple(notes),
+        tuning=tuning,
+        factors={k: list(f.levels) for k, f in plan.crossing.factors.items()}
+        if plan.crossing
+        else {},
+        cells=plan.crossing.cells if plan.crossing else {},
         study=study_record(audited, related),
         command=("evalkit", "recompute", study.name),
         standings=_standings(study) if registered and study.state == "finished" else None,

@@ -1,8 +1,9 @@
 """Statistics on the user's own results, with no plan: always exploratory."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
 from evalkit._errors import InputError
+from evalkit._findings.contrasts import checked_contrasts
 from evalkit._findings.findings import Findings
 from evalkit._findings.scores import Question, answer, summarise_arms
 from evalkit._readers.options import Reading
@@ -25,14 +27,16 @@ from evalkit._stats.claims import (
     Interval,
     Summary,
 )
+from evalkit._stats.weights import side_total
 from evalkit._text import LANGUAGES, Message, message
 
 
 def compare(
     source: Source,
     *,
-    control: str,
-    treatment: str | Sequence[str],
+    control: str | None = None,
+    treatment: str | Sequence[str] = (),
+    contrast: Mapping[str, float] | Sequence[Mapping[str, float]] = (),
     direction: Direction = "different",
     test: str | None = None,
     aggregate: Aggregate = "mean",
@@ -55,7 +59,7 @@ def compare(
     workspace: str | os.PathLike[str] = ".",
     **reading: Any,
 ) -> Findings:
-    """Test one or more arms against a control, in results that you already have.
+    """Test arms against a control, or contrasts of arms, in results that you already have.
 
     Parameters
     ----------
@@ -65,6 +69,9 @@ def compare(
         The arm to compare with.
     treatment
         One arm or several. Several share `alpha`.
+    contrast
+        In place of those two: each arm's weight, such as ``{"a": 1, "b": -0.5, "c": -0.5}``, or a
+        list of such contrasts. The weights sum to zero.
     direction
         What is claimed of treatment minus control: ``"different"``, ``"higher"``, ``"lower"``,
         ``"equivalent"`` or ``"non-inferior"``.
@@ -85,7 +92,7 @@ def compare(
     alpha
         The accepted rate of false claims.
     correction
-        ``"holm"``, ``"benjamini-hochberg"`` or ``"none"``.
+        ``"holm"``, ``"benjamini-hochberg"``, ``"max-t"`` or ``"none"``.
     summary, k, step, threshold
         How a run's curve becomes one number, as in `summarise`.
     chosen_on
@@ -111,7 +118,7 @@ def compare(
     Returns
     -------
     Findings
-        One exploratory finding for each treatment: H1, H2 and so on.
+        One exploratory finding for each treatment or contrast: H1, H2 and so on.
 
     Examples
     --------
@@ -124,9 +131,17 @@ def compare(
     options = Reading(**reading)
     measure = options.measure
     treatments = [treatment] if isinstance(treatment, str) else list(treatment)
-    arms = [control, *treatments]
-    if not treatments or len(set(arms)) < len(arms):
-        raise InputError("Name a control and at least one other arm, each of them once.")
+    contrasts = checked_contrasts(contrast, aggregate)
+    if contrasts and (control is not None or treatments):
+        raise InputError("Give --contrast, or --control and --treatment, not both.")
+    arms = list(dict.fromkeys(arm for one in contrasts for arm in one.weights))
+    if not contrasts:
+        arms = [str(control), *treatments]
+        if control is None or not treatments or len(set(arms)) < len(arms):
+            raise InputError(
+                "Name a control and at least one other arm, each of them once, with --control and "
+                "--treatment. Or give a --contrast."
+            )
     if chosen_on and not measure:
         raise InputError("With --chosen-on, name the measure that is scored too: --measure.")
     whole(seed, "seed", 0)
@@ -159,7 +174,8 @@ def compare(
     )
     scored = score(replace(results, rows=rows, notes=tuple(notes)), options, scoring)
     name, scores = scored.metric.name, scored.scores
-    claim = scored.scale.claim(
+    claim = partial(
+        scored.scale.claim,
         scores["task"].unique().tolist(),
         direction=direction,
         test=test,
@@ -168,13 +184,24 @@ def compare(
         interval=interval,
         one_sided=one_sided,
     )
+    asked = [(*one.names, one) for one in contrasts] or [(a, control, None) for a in treatments]
     questions = [
-        Question(f"H{number}", name, arm, control, None, claim, normalised=references is not None)
-        for number, arm in enumerate(treatments, start=1)
+        Question(
+            f"H{number}",
+            name,
+            ours,
+            theirs,
+            None,
+            claim(side_total(one.weights if one else None)),
+            normalised=references is not None,
+            contrast=one,
+        )
+        for number, (ours, theirs, one) in enumerate(asked, start=1)
     ]
     found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
     record_seeds(results, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
+    title = message("design.title", arms=", ".join(arms)) if contrasts else title
     return Findings(
         status="exploratory",
         findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),

@@ -16,6 +16,7 @@ from evalkit._display.printing import Block, Paragraph, Printed
 from evalkit._display.table import Table
 from evalkit._errors import InputError, choices
 from evalkit._findings import wording
+from evalkit._findings.contrasts import LinearContrast, checked_contrasts, weighted
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding
 from evalkit._findings.scores import Question, answer, seeds_by_tasks
@@ -26,11 +27,12 @@ from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import Better, Claim, Direction, objection
 from evalkit._stats.contrast import by_seed
 from evalkit._stats.population import Population
-from evalkit._stats.power import Spread, games_needed
+from evalkit._stats.power import Spread, games_needed, sized_as
 from evalkit._stats.scale import Scale
 from evalkit._stats.sequential import Spending
 from evalkit._stats.simulation import Design, Simulation
 from evalkit._stats.student import Student, satterthwaite
+from evalkit._stats.weights import side_total
 
 _USUAL_SEEDS = (5, 8, 10, 15, 20, 30, 50)
 
@@ -140,6 +142,7 @@ def power(
     hypothesis: str | Sequence[str] = (),
     control: str | None = None,
     treatment: str | None = None,
+    contrast: Mapping[str, float] | None = None,
     direction: Direction | None = None,
     test: str | None = None,
     smallest_effect: float | None = None,
@@ -181,7 +184,9 @@ def power(
     hypothesis
         Which of the pilot's hypotheses to size. By default, all.
     control, treatment
-        The arms, if the pilot is a table.
+        The arms, if the pilot is a table or has no hypotheses.
+    contrast
+        In place of those two, each arm's weight. With `sd`, the names do not matter.
     direction, test, smallest_effect, one_sided, better, bounds, alpha
         The claim and its test, as in `compare`. They override the pilot's.
     looks, spending
@@ -228,8 +233,14 @@ def power(
         pilot is None or isinstance(pilot, Findings) or not is_table(pilot, Path(workspace))
     ):
         raise InputError(f"{min(reading)} is for a pilot in a table, with control and treatment.")
-    findings = None if pilot is None else _load(pilot, control, treatment, Path(workspace), reading)
-    chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment)
+    weighed = checked_contrasts(contrast)[0] if contrast is not None else None
+    if weighed and (control or treatment):
+        raise InputError("Give --contrast, or --control and --treatment, not both.")
+    arms: dict[str, Any] = (
+        {"contrast": contrast} if weighed else {"control": control, "treatment": treatment}
+    )
+    findings = None if pilot is None else _load(pilot, arms, Path(workspace), reading)
+    chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment, weighed)
     plan = findings.study.resolved if findings and findings.study else {}
     if chosen and chosen[0].id in plan.get("hypotheses", ()):
         planned = plan["analysis"]["alpha"]  # A finding's own is that of its look.
@@ -257,21 +268,32 @@ def power(
     }
     changes = {key: value for key, value in options.items() if value is not None}
     if findings is None:
-        claim = replace(Claim(direction="different"), **changes)
-        spread, note = _stated_spread(claim, sd, sd_difference, correlation)
+        claim = _changed(Claim(direction="different"), changes, weighed)
+        spread, note = _stated_spread(claim, sd, sd_difference, correlation, weighed)
         simulation = Simulation(claim, level, Population(spread, bounds=_limits(claim)), design)
         sizings = [_size(simulation, [note], None, effect, seeds, power)]
     else:
         sizings = []
         for finding in chosen:
-            claim = replace(_claim(finding, findings), **changes)
+            claim = sized_as(_claim(finding, findings), findings.correction)
+            claim = _changed(claim, changes, finding.contrast)
             population, notes = _population(claim, finding, findings.scores, correlation)
+            if findings.correction == "max-t" and test is None:
+                notes.append("Max-T is sized as a t test on an equal share of alpha: cautious.")
             simulation = Simulation(claim, level, population, design)
             sizings.append(_size(simulation, notes, finding, effect, seeds, power))
     needs = [sizing.seeds_needed or 0 for sizing in sizings]
     return replace(
         result, hypotheses=tuple(sizings), seeds_needed=max(needs) if all(needs) else None
     )
+
+
+def _changed(claim: Claim, changes: dict[str, Any], contrast: LinearContrast | None) -> Claim:
+    """Bounds are given for one arm's score, and a contrast's sides may weigh more."""
+    if contrast and "bounds" in changes:
+        total = side_total(contrast.weights)
+        changes = changes | {"bounds": tuple(total * end for end in changes["bounds"])}
+    return replace(claim, **changes)
 
 
 def _design(
@@ -318,8 +340,7 @@ def is_table(pilot: object, workspace: Path) -> bool:
 
 def _load(
     pilot: Source | Findings,
-    control: str | None,
-    treatment: str | None,
+    arms: dict[str, Any],
     workspace: Path,
     reading: dict[str, Any],
 ) -> Findings:
@@ -329,13 +350,17 @@ def _load(
         from evalkit._analysis.study import analyze
 
         return analyze(str(pilot), workspace=workspace)
-    if control is None or treatment is None:
+    if None in arms.values():
         raise InputError("For a pilot in a table, name its arms with --control and --treatment.")
-    return compare(pilot, control=control, treatment=treatment, workspace=workspace, **reading)
+    return compare(pilot, **arms, workspace=workspace, **reading)
 
 
 def _choose(
-    findings: Findings, ids: str | Sequence[str], control: str | None, treatment: str | None
+    findings: Findings,
+    ids: str | Sequence[str],
+    control: str | None,
+    treatment: str | None,
+    contrast: LinearContrast | None,
 ) -> list[Finding]:
     """The pilot's hypotheses that were asked for; if it has none on the arms, one a metric."""
     known = [finding.id for finding in findings.findings]
@@ -349,13 +374,23 @@ def _choose(
         if (not ids or finding.id in ids)
         and control in (None, finding.control)
         and treatment in (None, finding.treatment)
+        and (
+            contrast is None or (finding.contrast and finding.contrast.weights == contrast.weights)
+        )
     ]
     if chosen:
         return chosen
+    if contrast:
+        treatment, control = contrast.names
     if control is None or treatment is None:
-        raise InputError("The pilot has no such hypothesis. Give --control and --treatment.")
+        raise InputError(
+            "The pilot has no such hypothesis. Give --control and --treatment, or --contrast."
+        )
     claim = Claim(direction="different")
-    questions = [Question(name, name, treatment, control, None, claim) for name in findings.metrics]
+    questions = [
+        Question(name, name, treatment, control, None, claim, contrast=contrast)
+        for name in findings.metrics
+    ]
     return answer(questions, findings.scores, alpha=0.05, correction="none")
 
 
@@ -367,14 +402,19 @@ def _claim(finding: Finding, findings: Findings) -> Claim:
 
 
 def _stated_spread(
-    claim: Claim, sd: float | None, sd_difference: float | None, correlation: float | None
+    claim: Claim,
+    sd: float | None,
+    sd_difference: float | None,
+    correlation: float | None,
+    contrast: LinearContrast | None,
 ) -> tuple[Spread, str]:
     if not 0 < (stated := sd or sd_difference or 0.0) < math.inf:
         raise InputError("The standard deviation must be a number above zero.")
     if sd is None:
         return Spread(stated), f"The difference on one seed has SD {stated:.3g}."
     shared = (correlation or 0.0) if claim.paired else 0.0
-    spread = Spread(sd * math.sqrt(2 * (1 - shared)))
+    squares = sum(weight**2 for weight in contrast.weights.values()) if contrast else 2
+    spread = Spread(sd * math.sqrt(squares * (1 - shared)))
     return (
         spread,
         f"Arms of SD {sd:.3g} that correlate {shared:g} differ with SD {spread.sd:.3g}.",
@@ -386,11 +426,9 @@ def _population(
 ) -> tuple[Population, list[str]]:
     rows = scores[scores["metric"] == finding.metric]
     rows = rows[rows["task"].isin(finding.tasks)] if finding.tasks else rows
-    arms = [
-        by_seed(seeds_by_tasks(rows[rows["arm"] == arm]).to_numpy(np.float64))
-        for arm in (finding.treatment, finding.control)
-        if arm is not None
-    ]
+    tables = {arm: seeds_by_tasks(rows[rows["arm"] == arm]) for arm in finding.arms}
+    sides = finding.contrast.sides if finding.contrast else [{arm: 1.0} for arm in finding.arms]
+    arms = [by_seed(weighted(side, tables).to_numpy(np.float64)) for side in sides]
     if min(map(len, arms)) < 2 or finding.effect_size is None:
         raise InputError(
             f"{finding.id}: the pilot shows no spread between seeds. Run more seeds, or give --sd."

@@ -207,6 +207,10 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
     """Wording may change between releases; numbers and verdicts may not."""
     return {
         "status": document["status"],
+        "tuning": {
+            arm: {key: one[key] for key in ("chosen", "trials", "tried")}
+            for arm, one in document.get("tuning", {"arms": {}})["arms"].items()
+        },
         "round robin": document.get("arena"),
         "trajectories": _trajectory_figures(document.get("trajectories") or {}),
         **{one["id"]: {**one, **dict.fromkeys(_OF_THE_WORKSPACE)} for one in document["findings"]},

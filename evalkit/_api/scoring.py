@@ -115,6 +115,9 @@ def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[s
             words += [
                 w for arm in ([value] if isinstance(value, str) else value) for w in ("--arm", arm)
             ]
+        elif name == "contrast":
+            for weights in [value] if isinstance(value, Mapping) else value:
+                words += ["--contrast", ",".join(f"{arm}={w}" for arm, w in weights.items())]
         elif name == "labels" and value:
             words += [w for arm, text in value.items() for w in ("--label", f"{arm}={text}")]
         elif name != "workspace" and value != defaults[name].default:

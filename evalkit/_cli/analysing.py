@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import Seeds, command, rare_collections, together
+from evalkit._cli.options import Pairs, Seeds, command, rare_collections, together
 
 _CHANGES: dict[str, tuple[Any, str]] = {
     "hypothesis": (str, "Start from this hypothesis only."),
@@ -21,6 +21,9 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "treatment": (str, "Another arm."),
     "control": (str, "Another arm."),
     "value": (float, "A number in place of the control."),
+    "contrast": (Pairs(float), "Weights in place of two arms, such as a=1,b=-0.5,c=-0.5."),
+    "effect": (lambda text: text.split(","), "A factor; for an interaction, several with commas."),
+    "where": (Pairs(str), "Hold other factors at one level, such as rate=0.001."),
     "direction": (str, "different, higher, lower, equivalent or non-inferior."),
     "test": (str, "sign-flip, permutation, paired-t or welch-t."),
     "smallest-effect": (float, "The smallest effect that would matter."),
@@ -29,11 +32,11 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "tasks": (lambda text: text.split(","), "Only these tasks, with commas between."),
     "seeds": (Seeds(), "Only these seeds, with commas between."),
     "alpha": (float, "Another level."),
-    "correction": (str, "holm, benjamini-hochberg or none."),
+    "correction": (str, "holm, benjamini-hochberg, max-t or none."),
 }
 
 
-_SHOWN = {"tasks": "LIST"}
+_SHOWN = {"tasks": "LIST", "effect": "LIST"}
 
 
 def _changes(hidden: bool) -> Callable[[Any], Any]:

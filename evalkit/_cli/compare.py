@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import click
 
-from evalkit._cli.options import command, report_option, together
+from evalkit._cli.options import Pairs, command, report_option, together
 from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._stats import claims
@@ -102,8 +102,14 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 
 @command
 @sources_argument
-@click.option("--control", required=True, help="The arm to compare against.")
-@click.option("--treatment", required=True, multiple=True, help="An arm to test. May be repeated.")
+@click.option("--control", help="The arm to compare against.")
+@click.option("--treatment", multiple=True, help="An arm to test. May be repeated.")
+@click.option(
+    "--contrast",
+    type=Pairs(float),
+    multiple=True,
+    help="In place of those two: weights, such as a=1,b=-0.5,c=-0.5. May be repeated.",
+)
 @claim_options
 @click.option("--interval", type=_one_of(claims.Interval), help="The kind of interval.")
 @click.option("--correction", type=_one_of(claims.Correction), help="[default: holm]")

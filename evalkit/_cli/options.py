@@ -20,6 +20,26 @@ report_option = click.option(
 )
 
 
+class Pairs(click.ParamType):
+    """``a=1,b=-0.5`` as a dict. A name may itself hold "=", as a cell's does."""
+
+    name = "pairs"
+
+    def __init__(self, kind: type) -> None:
+        self._kind = kind
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> dict[str, Any]:
+        pairs = [part.rpartition("=") for part in value.split(",")]
+        try:
+            found = {name.strip(): self._kind(text.strip()) for name, _, text in pairs}
+        except ValueError:
+            found = {}
+        if len(found) < len(pairs) or "" in found:
+            example = "a=1,b=-0.5,c=-0.5" if self._kind is float else "rate=0.001"
+            self.fail(f'"{value}" is not like {example}, with each name once.', param, ctx)
+        return found
+
+
 class Seeds(click.ParamType):
     """Seeds and ranges of them, such as ``0-9,42``."""
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 import click
 
 from evalkit._cli.compare import claim_options, given, reading_options, scoring_options
-from evalkit._cli.options import command
+from evalkit._cli.options import Pairs, command
 from evalkit._errors import InputError
 from evalkit._stats.sequential import Spending
 
@@ -32,6 +32,7 @@ def _looks(text: str) -> str | list[int]:
 @click.option("--hypothesis", multiple=True, help="Size only this one of the pilot's.")
 @click.option("--control", help="The pilot's arm to compare against.")
 @click.option("--treatment", help="The pilot's arm to test.")
+@click.option("--contrast", type=Pairs(float), help="Or the arms' weights: a=1,b=-0.5,c=-0.5.")
 @click.option("--win-rate", type=float, help="Give the games needed for this true win rate.")
 @click.option("--baseline", type=float, help="The win rate to tell it from.  [default: 0.5]")
 @claim_options
@@ -53,11 +54,15 @@ def power(pilot: Any, workspace: Path, **options: Any) -> Any:
         if (
             pilot is None
             or not is_table(pilot, workspace)
-            or not {"control", "treatment"} <= set(chosen)
+            or not ({"control", "treatment"} <= set(chosen) or "contrast" in chosen)
         ):
             flag = "--" + min(reading).replace("_", "-").replace("columns", "…-column")
             raise InputError(f"{flag} is for a pilot in a table, with --control and --treatment.")
-        arms = {key: chosen[key] for key in ("control", "treatment", "better") if key in chosen}
+        arms = {
+            key: chosen[key]
+            for key in ("control", "treatment", "contrast", "better")
+            if key in chosen
+        }
         if "references" in reading and "bounds" in chosen:  # They are scaled with the scores.
             reading["bounds"] = chosen.pop("bounds")
         pilot = compare(pilot, workspace=workspace, **arms, **reading)

@@ -8,10 +8,11 @@ import pandas as pd
 
 from evalkit._arena.standings.standings import Standings
 from evalkit._display.printing import Block, Paragraph, Printed, plain
-from evalkit._findings import trajectory_tables, wording
+from evalkit._findings import trajectory_tables, tuning, wording
 from evalkit._findings.notes import on_summaries
 from evalkit._findings.records import ArmSummary, Finding, Scored, Status, StudyRecord, Trajectories
-from evalkit._findings.table import by_status, findings_table
+from evalkit._findings.table import by_status, findings_table, summaries_table
+from evalkit._findings.tuning import TuningRecord
 from evalkit._text import Message, Text, message, phrases
 
 _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
@@ -46,7 +47,7 @@ class Findings(Scored, Printed):
     step_unit : str
         What a step counts, such as "episodes".
     correction : str
-        For testing several hypotheses: "holm", "benjamini-hochberg" or "none".
+        For testing several hypotheses: "holm", "benjamini-hochberg", "max-t" or "none".
     notes : tuple
         What a reader must know about the whole. `str` gives each in English.
     study : StudyRecord or None
@@ -59,6 +60,10 @@ class Findings(Scored, Printed):
         The registered round robin, if the plan has one.
     trajectories : Trajectories or None
         From `moves`, and in the report of a study with move-level measures.
+    factors, cells : dict
+        Each factor's levels, and each arm's level of each factor. Empty without ``[factors]``.
+    tuning : TuningRecord or None
+        The tuning `seeds`, and for each of the tuned `arms` its space, budget and trials.
 
     Examples
     --------
@@ -80,6 +85,7 @@ class Findings(Scored, Printed):
     command: tuple[str, ...] = ()
     standings: Standings | None = None
     trajectories: Trajectories | None = None
+    tuning: TuningRecord | None = None
 
     def __post_init__(self) -> None:
         notes = [note for note in on_summaries(self.summaries) if note not in self.notes]
@@ -124,6 +130,10 @@ class Findings(Scored, Printed):
             document["arena"] = self.standings.to_dict()
         if self.trajectories:
             document["trajectories"] = self.trajectories.to_dict()
+        if self.tuning:
+            document["tuning"] = self.tuning.to_dict()
+        if self.factors:
+            document |= {"factors": self.factors, "cells": self.cells}
         return plain(document)
 
     def _text(self) -> Iterator[Block | Printed]:
@@ -135,10 +145,17 @@ class Findings(Scored, Printed):
             return
         if not self.findings:
             yield Paragraph(message("report.nothing_tested"))
+            if self.summaries:
+                yield summaries_table(self, self.summaries)
         for status, group in by_status(self.findings).items():
             yield Paragraph(message(f"report.mark_{status}"), heading=True)
             yield from self._answers(group)
         yield from (Paragraph(note) for note in self.notes if note not in opening)
+        if self.tuning:
+            yield Paragraph(message("report.section_tuning"), heading=True)
+            yield Paragraph(tuning.method(self, self.tuning))
+            yield replace(tuning.choices_table(self, self.tuning), caption="")
+            yield from (Paragraph(each, detail=True) for each in tuning.warnings(self.tuning))
         if self.study:
             if self.study.deviations:
                 yield Paragraph(message("report.section_deviations"), heading=True)

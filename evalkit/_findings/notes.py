@@ -48,7 +48,7 @@ def on_data(claim: Claim, rows: pd.DataFrame, *, normalised: bool) -> Iterator[M
         if len(spreads) > 1 and spreads.iloc[-1] > _DOMINANT * spreads.iloc[:-1].median():
             share = f"{spreads.iloc[-1] / spreads.sum():.0%}"
             yield message("stats.task_decides", task=spreads.index[-1], share=share)
-    if not claim.paired and claim.aggregate != "mean":
+    if not claim.paired and claim.aggregate != "mean" and rows["arm"].nunique() == 2:
         by_seed = rows.groupby(["arm", "seed"], observed=True)["value"].mean()
         arms = by_seed.groupby("arm", observed=True).agg(["size", "std"]).sort_values("size")
         (small, noisy), (large, steady) = arms.to_numpy()
@@ -77,9 +77,15 @@ def on_result(claim: Claim, found: Finding, *, is_constant: bool) -> Iterator[Me
         "gap": claim.aggregate == "optimality-gap",
         "symmetry": found.control is None and corrected and found.unit == "seed" and not is_bounded,
     }
-    if found.interval_method in ("any-seed", "two-stage"):
+    if found.interval_method in ("any-seed", "two-stage", "max-t"):
         del applies["lost_to_correction"]  # These intervals are corrected too.
     yield from (message(f"stats.{name}") for name, holds in applies.items() if holds)
+    if (
+        found.interval_method == "max-t"
+        and min(abs(low - bound), abs(high - bound)) < 1e-8 * abs(found.estimate - bound)
+        and corrected
+    ):
+        yield message("design.ends_at_null")
     if claim.aggregate == "probability-of-improvement":
         code = "stats.improvement_lower" if claim.turns_scores else "stats.improvement"
         yield message(code, probability=f"{found.treatment_estimate:.3f}")

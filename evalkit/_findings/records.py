@@ -1,6 +1,6 @@
 """The records that findings are made of."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -8,6 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from evalkit._display.printing import plain
+from evalkit._findings.contrasts import LinearContrast
 from evalkit._text import Message, Text
 
 Status = Literal["confirmatory", "exploratory"]
@@ -27,13 +28,17 @@ class Finding:
         Confirmatory if it was registered before its runs, and tested as registered.
     metric, treatment, control : str
         What was compared. `control` is None where the treatment is compared with `value`.
+    contrast : LinearContrast or None
+        Of a contrast or an effect: the arms' `weights`, and the factors of the `effect`. The
+        treatment and the control are then its positive and its negative side.
     n, n_control : int
         How many units the treatment and the control have.
     estimate : float
         Treatment minus control, or minus `value`.
     interval : tuple of float
         At level 1 − `alpha`, not adjusted for the other hypotheses. An end may be infinite.
-        A study that looks after every seed, or was extended, has adjusted intervals.
+        A study that looks after every seed, or was extended, has adjusted intervals, and max-T
+        gives simultaneous ones.
     p, p_adjusted : float
         Before and after the correction for the other hypotheses.
     verdict : {"supported", "contradicted", "negligible", "inconclusive"}
@@ -132,6 +137,13 @@ class Finding:
     as_worst: tuple[float, float, float] | None = None
     reasons: tuple[Message, ...] = ()
     notes: tuple[Message, ...] = ()
+    contrast: LinearContrast | None = None
+
+    @property
+    def arms(self) -> list[str]:
+        """The arms that it rests on."""
+        named = (arm for arm in (self.treatment, self.control) if arm is not None)
+        return list(self.contrast.weights if self.contrast else named)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -332,6 +344,8 @@ class Scored:
     scores: pd.DataFrame
     curves: pd.DataFrame
     step_unit: str = "steps"
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
 
     @cached_property
     def has_checkpoints(self) -> bool:

@@ -10,15 +10,26 @@ import pandas as pd
 
 from evalkit._errors import InputError, choices
 from evalkit._findings import notes
+from evalkit._findings.contrasts import LinearContrast, weighted
 from evalkit._findings.records import ArmSummary, Finding, Metric, Obstacle
 from evalkit._stats.aggregates import batch_iqm, batch_mean
 from evalkit._stats.checks import LARGEST_VALUE, one_of, probability
-from evalkit._stats.claims import Claim, Correction, objection, seeds_to_reach, smallest_p
+from evalkit._stats.claims import (
+    Claim,
+    Correction,
+    max_t_objection,
+    objection,
+    seeds_to_reach,
+    smallest_p,
+)
 from evalkit._stats.contrast import Sample, contrast, resample_seeds
 from evalkit._stats.curves import OWN_CHOICE, summarise_runs
 from evalkit._stats.evidence import Evidence, Tails
+from evalkit._stats.max_t import judge_jointly
 from evalkit._stats.resampling import Strata
+from evalkit._stats.results import Bounds
 from evalkit._stats.verdicts import WITHHELD, Verdict, adjust, judge, weigh
+from evalkit._stats.weights import weights_objection
 from evalkit._text import Message, message
 
 _RUN = ["arm", "seed", "task"]
@@ -43,6 +54,15 @@ class Question:
     unit: Literal["seed", "deal"] = "seed"
     #: Whether the tasks' scores are on one scale, by reference scores or by their nature.
     normalised: bool = False
+    #: If there is one, `treatment` and `control` are the names of its sides.
+    contrast: LinearContrast | None = None
+
+    @property
+    def sides(self) -> list[dict[str, float]]:
+        """The treatment's arms with their weights, and the control's."""
+        if self.contrast:
+            return self.contrast.sides
+        return [{self.treatment: 1.0}, {} if self.control is None else {self.control: 1.0}]
 
 
 @dataclass(frozen=True)
@@ -137,6 +157,8 @@ def answer(
     one_of(correction, Correction, "correction")
     tested = [_Tested(question, scores, alpha, seed, stages) for question in questions]
     size = max(family_size or 0, len(questions))
+    if correction == "max-t":
+        return _jointly(tested, alpha, size, seed)
     verdicts = judge(
         [WITHHELD if one.withheld else one.outcome for one in tested],
         alpha=alpha,
@@ -148,6 +170,29 @@ def answer(
     return [
         one.finding(p_adjusted, verdict, floor)
         for one, (p_adjusted, verdict), floor in zip(tested, verdicts, floors, strict=True)
+    ]
+
+
+def _jointly(tested: Sequence["_Tested"], alpha: float, size: int, seed: int) -> list[Finding]:
+    for one in tested:
+        if problem := max_t_objection(one.question.claim):
+            raise InputError(f"{one.question.id}: {problem}")
+        if len(one.sample.by_seed[0]) != len(one.seeds):
+            raise InputError(f'{one.question.id}: "max-t" needs two seeds or more on every task.')
+    if not tested:
+        return []
+    columns = pd.concat([pd.Series(one.sample.by_seed[0], one.seeds) for one in tested], axis=1)
+    joint = judge_jointly(
+        [one.question.claim for one in tested],
+        [WITHHELD if one.withheld else one.outcome for one in tested],
+        columns.sort_index().to_numpy(np.float64),
+        alpha=alpha,
+        absent=size - len(tested),
+        seed=seed,
+    )
+    return [
+        one.finding(found.p_adjusted, found.verdict, one.smallest_p, found.interval)
+        for one, found in zip(tested, joint, strict=True)
     ]
 
 
@@ -165,7 +210,8 @@ class _Tested:
         self.question, self.alpha, self.stages = question, alpha, stages
         self.rows, claim = _select(question, scores), question.claim
         ours, theirs = _arms(question, self.rows)
-        sample = Sample(claim, ours.to_numpy(np.float64), theirs, seed)
+        self.sample = sample = Sample(claim, ours.to_numpy(np.float64), theirs, seed)
+        self.seeds = ours.index
         self.sizes = len(ours), len(theirs) if isinstance(theirs, np.ndarray) else 0
         self.smallest_p = smallest_p(claim, *self.sizes, question.value)
         self.found = contrast(sample, alpha=alpha)
@@ -187,15 +233,19 @@ class _Tested:
         question, tails = self.question, (self.staged or self.found).tails(null)
         if (null == 0 and question.control) or question.claim.version("steps-to") == 1:
             return tails
-        arms = (question.treatment, question.control)[:: -1 if question.claim.turns_scores else 1]
+        sides = question.sides[:: -1 if question.claim.turns_scores else 1]
         late = set(self.censored["arm"])
-        return Tails(*(1.0 if arm in late else p for arm, p in zip(arms, tails, strict=True)))
+        return Tails(*(1.0 if late & set(s) else p for s, p in zip(sides, tails, strict=True)))
 
-    def finding(self, p_adjusted: float, verdict: Verdict, floor: float) -> Finding:
+    def finding(
+        self, p_adjusted: float, verdict: Verdict, floor: float, simultaneous: Bounds | None = None
+    ) -> Finding:
         """`floor` is the least adjusted p that these seeds could have given."""
         question, found, claim = self.question, self.found, self.question.claim
         interval, method = found.interval, found.interval_method
-        if self.stages and self.staged:
+        if simultaneous:
+            interval, method = simultaneous, "max-t"
+        elif self.stages and self.staged:
             # At the level that the correction tested it at, so that it agrees with the verdict.
             share = 1.0 if self.withheld else self.outcome.p / p_adjusted
             interval, method = self.staged.interval(self.alpha * share), self.stages.name
@@ -232,6 +282,7 @@ class _Tested:
             better=claim.good,
             bounds=claim.bounds,
             obstacle=obstacle,
+            contrast=question.contrast,
         )
         is_constant = found.effect_size is None and len(self.censored) < len(self.rows)
         said = [
@@ -358,7 +409,10 @@ def _select(question: Question, scores: pd.DataFrame) -> pd.DataFrame:
     if question.control == question.treatment:
         raise InputError(f'{question.id} compares "{question.control}" with itself.')
     rows = _having(scores, "metric", question.metric)
-    names = [arm for arm in (question.treatment, question.control) if arm is not None]
+    weights = question.contrast and question.contrast.weights
+    if weights is not None and (problem := weights_objection(weights, question.claim.aggregate)):
+        raise InputError(f"{question.id}: {problem}")
+    names = [arm for side in question.sides for arm in side]
     rows = pd.concat([_having(rows, "arm", arm) for arm in names])
     if question.tasks:
         rows = pd.concat([_having(rows, "task", task) for task in set(question.tasks)])
@@ -370,15 +424,18 @@ def _select(question: Question, scores: pd.DataFrame) -> pd.DataFrame:
 
 def _arms(question: Question, rows: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
     """The treatment's seeds × tasks, and the control's or the value."""
-    ours = seeds_by_tasks(rows[rows["arm"] == question.treatment])
+    tables = {arm: seeds_by_tasks(rows[rows["arm"] == arm]) for s in question.sides for arm in s}
     if question.control is None:
-        return ours, question.value
-    theirs = seeds_by_tasks(rows[rows["arm"] == question.control])
-    if len(odd := ours.columns.symmetric_difference(theirs.columns)):
-        raise InputError(f'{question.id}: only one of the two arms was run on the task "{odd[0]}".')
-    if question.claim.paired and len(alone := rows.drop_duplicates(["seed", "task"], keep=False)):
+        return tables[question.treatment], question.value
+    for table in tables.values():
+        if odd := sorted(set(rows["task"]) - set(table.columns)):
+            some = "one of the two arms was" if len(tables) == 2 else "some of the arms were"
+            raise InputError(f'{question.id}: only {some} run on the task "{odd[0]}".')
+    partners = rows.groupby(["seed", "task"], observed=True)["arm"].transform("size")
+    if question.claim.paired and len(alone := rows[partners < len(tables)]):
         raise InputError(
             f"{question.id}: {describe_run(alone.sort_values(_RUN).iloc[0])} has no partner in the "
             'other arm. Add that run, or use an unpaired test: "permutation" or "welch-t".'
         )
+    ours, theirs = (weighted(side, tables) for side in question.sides)
     return ours, theirs.to_numpy(np.float64)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from evalkit._display import numerals
 from evalkit._display.table import Cell, Table
 from evalkit._findings import wording
-from evalkit._findings.records import Finding, Scored
+from evalkit._findings.records import ArmSummary, Finding, Scored
 from evalkit._text import message, phrases
 
 
@@ -27,6 +27,18 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
         # The sentences below the table name the arms and the metric.
         spare=(1, 2),
     )
+
+
+def summaries_table(findings: Scored, summaries: Sequence[ArmSummary]) -> Table:
+    """For a pilot, which has no finding to show."""
+    rows: list[list[Cell]] = []
+    for one in summaries:
+        write = wording.score_format(findings, one.metric, [one.mean, one.iqm, *one.interval])
+        what = wording.arm(findings, one.arm), wording.metric(findings, one.metric)
+        spread = numerals.span(one.interval, write) if one.n > 1 else "–"
+        rows.append([*what, f"{one.n:,}", write(one.mean), write(one.iqm), spread])
+    names = ("arm", "metric", "seeds", "mean", "iqm", "iqm_interval")
+    return Table([message(f"report.head_{name}") for name in names], rows, "llrrrr")
 
 
 def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from evalkit._display import numerals
 from evalkit._display.mathematics import label
+from evalkit._findings.contrasts import LinearContrast
 from evalkit._findings.records import Finding, Scored
 from evalkit._text import Message, catalogue, message
 from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
@@ -152,6 +153,10 @@ def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
 
 def comparison(findings: Scored, finding: Finding) -> Message:
     """``scaled − terminal``, or ``agent − 0.5``."""
+    if (found := _of_factors(finding)) is not None:
+        factors = " × ".join(found.effect)
+        words = message(f"design.short_{found.kind}", factors=factors)
+        return message("report.aside", text=words, aside=found.held) if found.held else words
     other: Message | str = numerals.given(
         finding.value or 0, share=is_share(findings, finding.metric)
     )
@@ -239,13 +244,15 @@ def intervals(group: Sequence[Finding]) -> Message:
 
 def adjustment(group: Sequence[Finding]) -> Message:
     """Whether the intervals allow for the other hypotheses, as a stopping rule's own do."""
-    own = all(_key(f.interval_method) in ("any_seed", "two_stage") for f in group)
+    own = all(_key(f.interval_method) in ("any_seed", "two_stage", "max_t") for f in group)
     return message("report.intervals_adjusted" if own else "report.intervals_unadjusted")
 
 
 def gain(findings: Scored, finding: Finding) -> int:
     """1 if the treatment was shown to be better, −1 if worse, and else 0."""
     good = _good_way(findings, finding)
+    if _of_factors(finding):
+        return 0
     if good is None or finding.obstacle or _claim(finding) not in ("moved", "reversed"):
         return 0
     return 1 if (finding.estimate > 0) == (good == "higher") else -1
@@ -262,7 +269,31 @@ def compared(findings: Scored, finding: Finding) -> Message:
 def remarks(finding: Finding) -> list[Message]:
     """What to keep in mind when reading the answer."""
     by_deal = [message("report.deals_are_the_unit")] if finding.unit == "deal" else []
-    return [*finding.notes, *by_deal]
+    return [*_meaning(finding), *finding.notes, *by_deal]
+
+
+def _of_factors(finding: Finding) -> LinearContrast | None:
+    """An interaction or a trend, whose two sides mean nothing apart."""
+    return finding.contrast if finding.contrast and finding.contrast.kind != "difference" else None
+
+
+def _meaning(finding: Finding) -> list[Message]:
+    """What an effect's number is."""
+    if not (found := finding.contrast) or not found.effect:
+        return []
+    parts = [
+        message("design.of_trend", factor=name, levels=", ".join(levels))
+        if len(levels := found.levels[name]) > 2
+        else message("design.of_pair", factor=name, first=levels[0], second=levels[1])
+        for name in found.effect
+    ]
+    words = parts[0]
+    for part in parts[1:]:
+        words = message("design.of_change", inner=words, outer=part)
+    averaged = [k for k, at in found.levels.items() if k not in found.effect and len(at) > 1]
+    said = [message("design.estimate_is", what=words)] if _of_factors(finding) else []
+    said += [message("design.averaged", factors=listed(averaged))] if averaged else []
+    return [sentences(*said)] if said else []
 
 
 def shared_reasons(group: Sequence[Finding]) -> list[Message]:
@@ -306,6 +337,19 @@ def _claim(finding: Finding) -> str:
 
 def _fitting(findings: Scored, finding: Finding, name: str) -> Message:
     """The message of this name, or its form for a gain or for a value where it has one."""
+    if found := _of_factors(finding):
+        parts = _parts(findings, finding)
+        factors = listed(authored(factor) for factor in found.effect)
+        opens = "_first" * (finding.status == "confirmatory" and name.startswith("claim"))
+        subject = message(
+            f"design.the_{found.kind}{opens}", factors=factors, metric=parts["metric"]
+        )
+        if found.held:
+            subject = message("design.at_levels", subject=subject, levels=found.held)
+        sign = message("design.positive" if finding.estimate > 0 else "design.negative")
+        return Message(
+            f"design.{name}", {"subject": subject, "sign": sign, "margin": parts["margin"]}
+        )
     forms = ["_gain"] * _is_gain(findings, finding) + ["_value"] * (finding.control is None)
     form = next((form for form in forms if name + form in catalogue("report")), "")
     return Message(f"report.{name}{form}", _parts(findings, finding))
@@ -321,6 +365,8 @@ def _is_gain(findings: Scored, finding: Finding) -> bool:
 def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
     """Which sentence gives a finding's numbers, and each side's own value."""
     values = [finding.treatment_estimate, finding.control_estimate]
+    if _of_factors(finding):
+        return "alone", {}
     if "improvement" in finding.aggregate:
         return "chance", {"ours": numerals.percent(values[0], 1)}
     write = score_format(findings, finding.metric, values, extra=0)

@@ -21,7 +21,7 @@ from evalkit._plan.schema import Plan, Recipe
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
-from evalkit._stats.power import detectable_effect
+from evalkit._stats.power import detectable_effect, sized_as
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,9 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     tuning = sum(budget.seconds or 0.0 for budget in budgets.values())
     level = stopping_rule(design).levels[design.seeds.size] / design.family
     effects = {
-        name: detectable_effect(design.claim(h), design.seeds.size, level)
+        name: detectable_effect(
+            sized_as(design.claim(h), design.analysis.correction), design.seeds.size, level
+        )
         for name, h in design.hypotheses.items()
         if h.unit == "seed" and not design.claim(h).method.needs_bounds
     }

@@ -10,7 +10,7 @@ from evalkit._measures.measure import MEASURES, Measure
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
 from evalkit._plan.stopping import stopping_rule
-from evalkit._stats.claims import objection
+from evalkit._stats.claims import Claim, max_t_objection, objection
 from evalkit._stats.weights import weights_objection
 
 _SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
@@ -26,8 +26,21 @@ def check_consistency(plan: Plan, errors: PlanErrors) -> None:
         if hypothesis and (metric := plan.metrics[hypothesis.metric]):
             for key, text in hypothesis_errors(plan, hypothesis, metric):
                 errors.add(("hypotheses", name, key), f"{name}: {text}")
+    if plan.analysis and plan.analysis.correction == "max-t":
+        for text in _max_t_errors(plan):
+            errors.add(("analysis", "correction"), text)
     for place, text in _design_errors(plan):
         errors.add(place, text)
+
+
+def _max_t_errors(plan: Plan) -> Iterator[str]:
+    if plan.sequential or plan.extension:
+        table = "sequential" if plan.sequential else "extension"
+        yield f'"max-t" takes one look, at the planned seeds. Remove [{table}], or use "holm".'
+    for name, h in plan.hypotheses.items():
+        keys = h.model_dump(include={"direction", "test", "aggregate", "interval"}) if h else None
+        if keys and (text := max_t_objection(Claim(**keys))):
+            yield f"{name}: {text}"
 
 
 def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:

@@ -40,7 +40,8 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
             continue
         claim = plan.claim(hypothesis)
         for seeds, alpha in levels.items():
-            level = alpha / plan.family
+            # Under max-T, a hypothesis that all seeds agree on can keep its own smallest p.
+            level = alpha if plan.analysis.correction == "max-t" else alpha / plan.family
             least = smallest_p(claim, seeds, seeds, hypothesis.value) if seeds > 1 else 1.0
             if least <= level:
                 continue
@@ -54,7 +55,9 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
                 f"{name} cannot come out both ways: with {seeds} seeds the {claim.test} test's "
                 f"smallest p is {least:.3g}, and it must reach {level:.3g}{shared}. "
                 + ("Look later or less often: that level needs" if early else "Use at least")
-                + f" {enough} seeds.",
+                + f" {enough} seeds."
+                + ' Or set correction = "max-t", which needs fewer.'
+                * (least <= alpha and len(levels) == 1),
             )
     return errors
 

@@ -23,6 +23,7 @@ from evalkit._settings import Settings
 from evalkit._stats.claims import TESTS, Aggregate, Claim, Correction, Direction, Interval, Summary
 from evalkit._stats.scale import References, Scale
 from evalkit._stats.sequential import Spending
+from evalkit._stats.weights import side_total
 
 FORMAT = 1
 MOST_SEEDS = 10_000
@@ -351,9 +352,8 @@ class Plan(Header):
         metric = metric or self.metrics[hypothesis.metric]
         keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
         scale = metric.scale(self.references if metric.measure in self.series else {})
-        return scale.claim(
-            hypothesis.tasks or self.task_names, **hypothesis.model_dump(include=keys)
-        )
+        tasks, total = hypothesis.tasks or self.task_names, side_total(hypothesis.contrast)
+        return scale.claim(tasks, total, **hypothesis.model_dump(include=keys))
 
     @property
     def task_names(self) -> list[str]:

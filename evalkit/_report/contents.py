@@ -13,7 +13,16 @@ from evalkit._findings.benchmark import Benchmark
 from evalkit._findings.findings import Findings
 from evalkit._report import sheets
 from evalkit._report.benchmark import contents as benchmark
-from evalkit._report.charts import cross_table, curves, effects, iqm, seeds, trajectories
+from evalkit._report.charts import (
+    cross_table,
+    curves,
+    effects,
+    factors,
+    iqm,
+    seeds,
+    trajectories,
+    tuning,
+)
 from evalkit._report.exhibit import Exhibit, slug
 
 #: A section whose template gives no text is left out.
@@ -21,6 +30,8 @@ SECTIONS = (
     "confirmatory",
     "exploratory",
     "follows",
+    "tuning",
+    "factors",
     "players",
     "benchmark",
     "trajectories",
@@ -37,7 +48,9 @@ _EXHIBITS: tuple[Callable[[Findings], Iterable[Exhibit]], ...] = (
     effects.charts,
     sheets.of_findings,
     seeds.charts,
+    factors.charts,
     sheets.of_seeds,
+    tuning.exhibits,
     curves.charts,
     iqm.charts,
     benchmark.exhibits,

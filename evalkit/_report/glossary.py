@@ -13,7 +13,7 @@ from evalkit._text import Message, catalogue, message
 _NOT_PROSE = re.compile(
     r"(<(svg|pre|code|a|h2|nav|summary|tbody|dfn)\b.*?</\2>|<[^>]*>)", re.DOTALL
 )
-_CORRECTIONS = ("holm", "benjamini_hochberg")
+_CORRECTIONS = ("holm", "benjamini_hochberg", "max_t")
 
 
 class Glossary:
@@ -22,7 +22,7 @@ class Glossary:
     def __init__(self, findings: Findings, language: str, players: Iterable[Message]) -> None:
         self._language = language
         self._used = _in_figures(findings)
-        # Both are the term "Adjusted p", and only the study's own is meant.
+        # All are the term "Adjusted p", and only the study's own is meant.
         others = set(_CORRECTIONS) - {findings.correction.replace("-", "_")}
         patterns = {key: text for key, text in _patterns(language).items() if key not in others}
         self._terms = re.compile(

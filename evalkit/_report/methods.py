@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evalkit._display import numerals
-from evalkit._findings import benchmark_wording, wording
+from evalkit._findings import benchmark_wording, tuning, wording
 from evalkit._findings.benchmark import Benchmark
 from evalkit._findings.findings import Findings
 from evalkit._findings.records import Finding, StudyRecord
@@ -76,6 +76,11 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
         origin=phrases.term("origin", study.seed_origin),
     )
     yield from where
+    if findings.factors:
+        factors = (f"{name} ({', '.join(levels)})" for name, levels in findings.factors.items())
+        yield message("design.method_factors", factors=phrases.listed(factors))
+    if findings.tuning:
+        yield tuning.method(findings, findings.tuning)
 
 
 def _analysis(findings: Findings) -> Iterator[Message]:

@@ -31,6 +31,13 @@ def leading(findings: Findings) -> list[Finding]:
     return list(ranked.values())[:_MOST]
 
 
+def fairness(chosen: list[Finding]) -> list[Message]:
+    """That no arm was tuned, or that budgets were unequal, to stand beside these verdicts."""
+    notes = (note for finding in chosen for note in finding.notes)
+    codes = ("design.untuned", "design.unequal_budgets")
+    return list({str(note): note for note in notes if note.code.startswith(codes)}.values())
+
+
 def headline(findings: Findings) -> Message | None:
     """One sentence for the whole, where no single finding is the answer."""
     if isinstance(findings, Benchmark):

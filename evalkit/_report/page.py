@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from evalkit._display import numerals
 from evalkit._display.table import Bold
-from evalkit._findings import trajectory_tables, wording
+from evalkit._findings import trajectory_tables, tuning, wording
 from evalkit._findings.findings import Findings
 from evalkit._findings.table import by_status
 from evalkit._report import fonts, methods, opening, samples, svg
@@ -135,6 +135,7 @@ def _environment() -> jinja2.Environment:
         "numerals": numerals,
         "methods": methods,
         "opening": opening,
+        "tuning": tuning,
         "trajectory_method": trajectory_tables.method,
     }
     environment.tests["bold"] = lambda cell: isinstance(cell, Bold)

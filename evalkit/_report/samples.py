@@ -20,19 +20,22 @@ def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.Da
 
 
 def behind(findings: Findings, finding: Finding) -> pd.DataFrame | None:
-    """Seeds × control, treatment; None unless they are what the finding rests on."""
-    arms = [arm for arm in (finding.control, finding.treatment) if arm is not None]
+    """Seeds × control, treatment, or a contrast's arms; None unless the finding rests on them."""
+    arms = finding.arms if finding.contrast else finding.arms[::-1]
     values = by_seed(findings, finding.metric, finding.tasks)
     if finding.unit != "seed" or not set(arms) <= set(values.columns):
         return None
     if finding.seeds:
         values = values[values.index.isin(finding.seeds)]
+    ours = next(iter(finding.contrast.sides[0])) if finding.contrast else finding.treatment
     values = values[arms].dropna(how="any" if finding.paired else "all")
-    return values if values[finding.treatment].count() == finding.n else None
+    return values if values[ours].count() == finding.n else None
 
 
 def differences(finding: Finding, values: pd.DataFrame) -> pd.Series | None:
     """Each seed's own difference; None if the arms are not paired."""
+    if finding.contrast:
+        return values @ pd.Series(finding.contrast.weights) if finding.paired else None
     if finding.control is None:
         return values[finding.treatment] - (finding.value or 0)
     return values[finding.treatment] - values[finding.control] if finding.paired else None

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 Direction = Literal["different", "higher", "lower", "equivalent", "non-inferior"]
 Aggregate = Literal["mean", "iqm", "median", "optimality-gap", "probability-of-improvement"]
 Interval = Literal["default", "t", "percentile"]
-Correction = Literal["holm", "benjamini-hochberg", "none"]
+Correction = Literal["holm", "benjamini-hochberg", "max-t", "none"]
 Summary = Literal["final", "auc", "last", "at", "steps-to", "best"]
 Better = Literal["higher", "lower"]
 
@@ -197,6 +197,16 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
         ),
     ]
     return next((text for applies, text in problems if applies), None)
+
+
+def max_t_objection(claim: Claim) -> str | None:
+    """Why the correction "max-t" cannot take this claim; None if it can."""
+    if (claim.test, claim.aggregate, claim.interval) == ("sign-flip", "mean", "default"):
+        return None
+    return (
+        'The correction "max-t" flips the signs of all seeds\' differences together, so it needs '
+        'the test "sign-flip" of the mean, with the default interval. Otherwise use "holm".'
+    )
 
 
 def smallest_p(claim: Claim, n: int, m: int | None = None, value: float | None = None) -> float:

@@ -183,3 +183,8 @@ def least(is_enough: Callable[[int], bool], guess: int, most: int) -> int | None
         middle = (low + high) // 2
         low, high = (low, middle) if is_enough(middle) else (middle + 1, high)
     return high
+
+
+def sized_as(claim: Claim, correction: str) -> Claim:
+    """Max-T is sized as a t test on an equal share of alpha, which is a little less powerful."""
+    return replace(claim, test="paired-t") if correction == "max-t" else claim

@@ -86,9 +86,9 @@ class Scale:
         low, high = sorted(self._scored(end, task) for end in self.bounds)
         return low, high
 
-    def claim(self, tasks: Sequence[str], **keys: Any) -> Claim:
-        """A claim about the mean score over these tasks."""
+    def claim(self, tasks: Sequence[str], total: float = 1.0, **keys: Any) -> Claim:
+        """A claim about the mean score over these tasks. A contrast's sides each weigh `total`."""
         if self.bounds is None:
             return Claim(**keys, better=self.of_score)
         low, high = map(fmean, zip(*map(self.limits, tasks), strict=True))
-        return Claim(**keys, better=self.of_score, bounds=(low, high))
+        return Claim(**keys, better=self.of_score, bounds=(total * low, total * high))

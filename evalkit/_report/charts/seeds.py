@@ -27,10 +27,16 @@ def charts(findings: Findings) -> Iterator[Chart | Omission]:
             why = message("report.omitted_slopes")
             yield Omission(name=f"slopes-{finding.id}", place=f"finding {finding.id}", why=why)
             continue
+        caption, found = _caption(findings, finding, values), finding.contrast
+        if found and found.kind != "difference":
+            continue  # It has a chart of its factors.
+        if found and finding.paired:
+            sides = zip(found.names[::-1], found.sides[::-1], strict=True)
+            values = pd.DataFrame({name: values[list(s)] @ pd.Series(s) for name, s in sides})
         yield Chart(
             name=f"slopes-{finding.id}",
             place=f"finding {finding.id}",
-            caption=_caption(findings, finding, values),
+            caption=caption,
             draw=partial(_draw, findings, finding, values),
         )
 
@@ -48,7 +54,9 @@ def _caption(findings: Findings, finding: Finding, values: pd.DataFrame) -> Mess
             seeds=phrases.count(len(differences), "seed"),
         )
     return phrases.sentences(
-        message(f"report.chart_seeds_{kind}"),
+        message("design.chart_sides")
+        if finding.paired and len(finding.arms) > 2
+        else message(f"report.chart_seeds_{kind}"),
         message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         tally,
     )

@@ -1,0 +1,196 @@
+"""What a study's tuning tried and chose, and what its reader must know of it."""
+
+import json
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evalkit._display import numerals
+from evalkit._display.printing import plain
+from evalkit._display.table import Cell, Table
+from evalkit._findings import wording
+from evalkit._findings.records import Scored
+from evalkit._text import Message, message, phrases
+
+#: A best value in this outer share of a range is at its edge.
+_EDGE = 0.1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dimension:
+    """One tuned setting: a list of `values`, or a range between two."""
+
+    values: Sequence[Any]
+    is_range: bool
+    log: bool
+    words: Message
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(type(value) in (int, float) for value in self.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """One arm's trials on the tasks that get one setting."""
+
+    #: Empty where one setting serves all tasks.
+    task: str
+    settings: Sequence[Mapping[str, Any]]
+    #: Each trial's mean. NaN if any of its runs was lost.
+    scores: Sequence[float]
+    chosen: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmTuning:
+    space: Mapping[str, Dimension]
+    trials: int
+    runs: int
+    seconds: float
+    #: The runs that diverged or kept crashing.
+    lost: int
+    #: The runs of searches that an amendment replaced.
+    earlier_runs: int
+    selections: Sequence[Selection]
+
+    def to_dict(self) -> dict[str, Any]:
+        def by_task(values: list[Any]) -> Any:
+            tasks = [one.task for one in self.selections]
+            return dict(zip(tasks, values, strict=True)) if any(tasks) else values[0]
+
+        tried = [
+            [{"settings": s, "score": x} for s, x in zip(one.settings, one.scores, strict=True)]
+            for one in self.selections
+        ]
+        return {
+            "chosen": by_task([one.settings[one.chosen] for one in self.selections]),
+            **{k: getattr(self, k) for k in ("trials", "runs", "seconds", "lost", "earlier_runs")},
+            "space": {name: dimension.words for name, dimension in self.space.items()},
+            "tried": by_task(tried),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningRecord:
+    seeds: Sequence[int]
+    metric: str
+    higher_is_better: bool
+    #: Whether each task's scores were scaled from the arm's worst trial run to its best.
+    is_minmax: bool
+    arms: Mapping[str, ArmTuning]
+    #: The arms that are trained, and were not tuned.
+    untuned: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        arms = {name: arm.to_dict() for name, arm in self.arms.items()}
+        keys = {"seeds": self.seeds, "metric": self.metric, "arms": arms, "untuned": self.untuned}
+        return plain(keys | {"notes": list(warnings(self))})
+
+
+def expected_best(scores: Sequence[float], higher_is_better: bool) -> np.ndarray:
+    """For k = 1 to all trials: the mean, over every set of k of them, of the best score in it.
+
+    A lost trial counts as the worst finished one.
+    """
+    sign = 1 if higher_is_better else -1
+    values = sign * np.asarray(scores, dtype=float)
+    values = np.sort(np.nan_to_num(values, nan=np.nanmin(values)))
+    n, ranks = len(values), np.arange(len(values) + 1)
+    # The chance that k trials all lie among the i worst is C(i, k) / C(n, k).
+    within, found = np.ones(n + 1), []
+    for k in range(n):
+        within = within * np.maximum(ranks - k, 0) / (n - k)
+        found.append(np.diff(within) @ values)
+    return sign * np.array(found)
+
+
+def _edge(dimension: Dimension, tried: Sequence[Any], best: Any) -> str | None:
+    """Of two listed values, the better is always the first or the last: that says nothing."""
+    if not dimension.is_numeric or len(set(tried)) < 3:
+        return None
+    scale = math.log if dimension.log else float
+    low, high = scale(min(dimension.values)), scale(max(dimension.values))
+    share, reach = (scale(best) - low) / (high - low), _EDGE * dimension.is_range
+    if best == min(tried) or share <= reach:
+        return "low"
+    return "high" if best == max(tried) or share >= 1 - reach else None
+
+
+def warnings(tuning: TuningRecord) -> Iterator[Message]:
+    for name, arm in tuning.arms.items():
+        for one in arm.selections:
+            for setting, dimension in arm.space.items():
+                tried = [settings[setting] for settings in one.settings]
+                if edge := _edge(dimension, tried, best := tried[one.chosen]):
+                    what = on_task(setting, one.task)
+                    yield message(f"design.edge_{edge}", arm=name, setting=what, value=shown(best))
+        if arm.lost:
+            yield message("design.lost", arm=name, lost=arm.lost, runs=arm.runs)
+
+
+def on_task(words: Message | str, task: str) -> Message | str:
+    return message("report.aside", text=words, aside=task) if task else words
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _heads(*names: str) -> list[Cell]:
+    return [message("report.head_arm"), *(message(f"design.head_{name}") for name in names)]
+
+
+def budgets_table(findings: Scored, tuning: TuningRecord) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            wording.arm(findings, name),
+            *(f"{n:,}" for n in (arm.trials, arm.runs + arm.earlier_runs, arm.lost)),
+            numerals.duration(arm.seconds),
+        ]
+        for name, arm in tuning.arms.items()
+    ]
+    rows += [[wording.arm(findings, name), "0", "0", "–", "–"] for name in tuning.untuned]
+    head = _heads("trials", "runs", "lost", "time")
+    return Table(head, rows, "lrrrr", caption=message("design.table_budgets"))
+
+
+def choices_table(findings: Scored, tuning: TuningRecord) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            on_task(wording.arm(findings, name), one.task),
+            setting,
+            dimension.words,
+            shown(one.settings[one.chosen][setting]),
+        ]
+        for name, arm in tuning.arms.items()
+        for one in arm.selections
+        for setting, dimension in arm.space.items()
+    ]
+    head = _heads("setting", "space", "chosen")
+    return Table(head, rows, "lllr", caption=message("design.table_choices"))
+
+
+def method(findings: Scored, tuning: TuningRecord) -> Message:
+    """How the settings were chosen, fit for a paper."""
+    per_task = any(one.task for arm in tuning.arms.values() for one in arm.selections)
+    by_trials: dict[int, list[Message]] = {}
+    for name, arm in tuning.arms.items():
+        by_trials.setdefault(arm.trials, []).append(wording.quoted_arm(findings, name))
+    untuned = phrases.listed(wording.quoted_arm(findings, name) for name in tuning.untuned)
+    return phrases.sentences(
+        message(
+            "design.method",
+            trials=phrases.listed(
+                message("design.trials_of", n=n, arms=phrases.listed(arms))
+                for n, arms in by_trials.items()
+            ),
+            seeds=phrases.count(len(tuning.seeds), "seed"),
+            metric=wording.metric(findings, tuning.metric),
+        ),
+        message("design.method_per_task") if per_task else None,
+        message("design.method_untuned", arms=untuned) if tuning.untuned else None,
+    )

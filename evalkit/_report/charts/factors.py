@@ -1,0 +1,109 @@
+"""Factors: score against level with its band, and the interaction plot."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from evalkit._display import numerals
+from evalkit._findings import wording
+from evalkit._findings.findings import Findings
+from evalkit._report import samples
+from evalkit._report.canvas import Canvas
+from evalkit._report.charts import parts
+from evalkit._report.charts.easel import Easel
+from evalkit._report.exhibit import Chart
+from evalkit._stats.student import student
+from evalkit._text import message, phrases
+
+#: For each factor, the levels that a chart is taken over.
+Levels = Mapping[str, Sequence[str]]
+
+#: Beyond so many factors, only the pairs that a hypothesis asks about are drawn.
+_MOST_FACTORS = 4
+
+
+def charts(findings: Findings) -> Iterator[Chart]:
+    asked = []
+    for finding in findings.findings:
+        values, found = samples.behind(findings, finding), finding.contrast
+        if values is None or found is None or found.kind == "difference":
+            continue
+        # A trend has no weight on its middle level, which the figure still shows.
+        values = samples.by_seed(findings, finding.metric, finding.tasks).loc[values.index]
+        name, place = f"{found.kind}-{finding.id}", f"finding {finding.id}"
+        yield _chart(findings, name, place, finding.metric, values, found.effect, found.levels)
+        if not (finding.tasks or finding.seeds):
+            asked.append((finding.metric, set(found.effect), found.levels))
+    levels = {name: list(levels) for name, levels in findings.factors.items()}
+    pairs = combinations(levels, 2) if len(levels) <= _MOST_FACTORS else ()
+    for shown in [*((name,) for name in levels), *pairs]:
+        for metric in samples.sampled(findings):
+            values = samples.by_seed(findings, metric).dropna()
+            is_whole = len(values) > 1 and set(values.columns) >= set(findings.cells)
+            if is_whole and (metric, set(shown), levels) not in asked:
+                name = "-".join(["interaction" if len(shown) > 1 else "levels", metric, *shown])
+                yield _chart(findings, name, "factors", metric, values, shown, levels)
+
+
+def _chart(
+    findings: Findings,
+    name: str,
+    place: str,
+    metric: str,
+    values: pd.DataFrame,
+    shown: Sequence[str],
+    levels: Levels,
+) -> Chart:
+    across = max(shown, key=lambda factor: len(levels[factor]))
+    others = [factor for factor in shown if factor != across]
+    lines: dict[str, dict[str, list[str]]] = {}
+    for arm, at in findings.cells.items():
+        if arm in values and all(at[factor] in levels[factor] for factor in levels):
+            line = " ".join(f"{factor}={at[factor]}" for factor in others)
+            lines.setdefault(line, {level: [] for level in levels[across]})[at[across]].append(arm)
+    means = {
+        line: pd.DataFrame({level: values[arms].mean(axis=1) for level, arms in cells.items()})
+        for line, cells in lines.items()
+    }
+    averaged = [factor for factor in levels if factor not in shown and len(levels[factor]) > 1]
+    held = " ".join(f"{factor}={at[0]}" for factor, at in levels.items() if len(at) == 1)
+    return Chart(
+        name=name,
+        place=place,
+        caption=phrases.sentences(
+            message(
+                "design.chart_levels", factor=across, level=numerals.level(samples.alpha(findings))
+            ),
+            message("design.chart_interaction") if others else None,
+            message("design.averaged", factors=phrases.listed(averaged)) if averaged else None,
+            message("design.held", levels=held) if held else None,
+        ),
+        draw=partial(_draw, findings, metric, across, means),
+    )
+
+
+def _draw(
+    findings: Findings, metric: str, across: str, means: Mapping[str, pd.DataFrame], canvas: Canvas
+) -> None:
+    easel, percent = Easel(canvas), parts.percent(findings, metric)
+    title, foot = wording.titled(findings, metric), phrases.authored(across)
+    (ax,) = easel.plots([None], title, foot, percent=percent)
+    names = {line: phrases.authored(line) for line in means}
+    look = parts.Look(list(means), names, {line: parts.pen(at) for at, line in enumerate(means)})
+    for line, table in means.items():
+        x = np.arange(table.shape[1])
+        ends = [
+            student(table[k].dropna().to_numpy()).interval(samples.alpha(findings)) for k in table
+        ]
+        ax.fill_between(x, *np.transpose(ends), color=look.colour(line), alpha=look.shade, lw=0)
+        ax.plot(x, table.mean(), marker="o", ms=4, **look.pens[line])
+    step = len(x) // 8 + 1
+    ax.set_xticks(
+        x[::step], [canvas.say(level, 0.85 / len(x[::step])) for level in table.columns[::step]]
+    )
+    ax.set_xlim(-0.3, len(x) - 0.7)
+    if len(means) > 1:
+        easel.legend(look)
