@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from evalkit._cli.options import command
+from evalkit._cli.options import command, rare_collections
 
 
 @command
@@ -49,6 +49,7 @@ def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
 
     Run the same command again to go on after an interruption.
     """
-    from evalkit._api.arena import arena
+    with rare_collections():
+        from evalkit._api.arena import arena
 
     return arena(workspace=workspace, out=out and workspace / out, **options)
