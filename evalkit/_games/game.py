@@ -3,16 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError, choices
 from evalkit._random import Keys
-
-if TYPE_CHECKING:
-    from evalkit._games.tree import TreeGame
 
 #: A batch of games, one along each index of the first axis. Rows are plain data, so indexing a
 #: state selects games, assigning to it restarts them, and a checkpoint can store it.
@@ -233,7 +230,7 @@ class Game(ABC):
         array([-0.5,  0.5])
         """
 
-    def as_tree(self) -> "TreeGame":
+    def as_tree(self) -> Any:
         """This game with its whole tree, which tables and exact values need.
 
         Returns

@@ -116,9 +116,9 @@ class Position(Protocol):
 class Chance(NamedTuple):
     """By node: how a draw in [0, 1) picks an outcome where chance acts."""
 
-    #: The outcomes are the `count` nodes from `first` on. The count is 0 where chance does not act.
+    #: The outcomes are the `width` nodes from `first` on. The width is 0 where chance does not act.
     first: NDArray[np.int32]
-    count: NDArray[np.int32]
+    width: NDArray[np.int32]
     #: At an outcome: its probability, plus those of the outcomes before it.
     cumulative: NDArray[np.float64]
     #: How often chance has acted on the way here.
@@ -139,8 +139,8 @@ class Tree:
     children : ndarray of int32
         Nodes × actions: where the seat's action leads, or −1 if it is illegal.
     chance : tuple of ndarray
-        By node: ``first``, ``count``, ``cumulative`` and ``turn``. Chance's outcomes are the
-        ``count`` nodes from ``first`` on, each with its ``cumulative`` probability. ``turn`` is
+        By node: ``first``, ``width``, ``cumulative`` and ``turn``. Chance's outcomes are the
+        ``width`` nodes from ``first`` on, each with its ``cumulative`` probability. ``turn`` is
         how often chance has acted before.
     has_chance : bool
         Whether chance acts anywhere but in the deal.
@@ -421,11 +421,11 @@ class TreeGame(Redealable):
         """The state once chance has acted wherever it is its turn."""
         if not self.tree.has_chance:
             return nodes
-        first, count, cumulative, turn = self.tree.chance
+        first, width, cumulative, turn = self.tree.chance
         rows = np.arange(len(nodes))
-        while len(rows := rows[count[nodes[rows]] > 0]):
+        while len(rows := rows[width[nodes[rows]] > 0]):
             at = nodes[rows]
-            low, high = first[at], first[at] + count[at] - 1
+            low, high = first[at], first[at] + width[at] - 1
             drawn = uniform(derive(keys[rows], self._first_draw + turn[at])) * cumulative[high]
             while (low < high).any():
                 middle = (low + high) >> 1

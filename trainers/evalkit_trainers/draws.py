@@ -30,8 +30,8 @@ def uniform(key: Any, counter: int) -> float:
 @outer
 def past_chance(chance: Any, node: int, key: Any) -> int:
     """The node at which a seat next acts or the game ends. `chance` is `Tree.chance`."""
-    while chance.count[node] > 0:
-        last = chance.first[node] + chance.count[node] - 1
+    while chance.width[node] > 0:
+        last = chance.first[node] + chance.width[node] - 1
         draw = uniform(key, CHANCE + chance.turn[node])
         node = chance.first[node]
         while node < last and chance.cumulative[node] <= draw:

@@ -8,6 +8,7 @@ the payoff. The payoff itself is averaged over the cards that the onlooker has n
 
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,7 +44,7 @@ def _for_seat_0(game: TreeGame, tables: Sequence[Floats | None], value: Floats) 
     # By node: what the onlooker expected just before it was reached.
     born = slice(tree.generations[0].start, None)
     above, expected = tree.above[born], np.zeros(len(value))
-    ahead = np.bincount(above, (_likelihoods(tree, tables) * value)[born], len(value))
+    ahead: Any = np.bincount(above, (_likelihoods(tree, tables) * value)[born], len(value))
     expected[born] = _mean_within(sight, weight, ahead)[above]
     if len(free := np.flatnonzero(np.isin(tree.seat[above], unknown)) + born.start):
         choices = sight[tree.above[free]] * game.n_actions + tree.label[free]

@@ -23,6 +23,9 @@ _MOST_CELLS = 10_000_000
 
 
 class LearnedTable(Policy):
+    #: By row: the best action so far, or −1. A last −1 stands for any key that has no row.
+    _best: NDArray[np.intp]
+
     def __init__(self, game: Game, state: Arrays | None = None) -> None:
         self._game, self._is_learning = game, False
         # A tree numbers the information sets. Elsewhere a row is all that its seat has seen.
@@ -129,7 +132,7 @@ class LearnedTable(Policy):
         self._solve()
 
     def _solve(self) -> None:
-        """Backward induction. `_best` ends with a −1, for any key that has no row."""
+        """Backward induction."""
         visits, depths, parents = (self.state[name] for name in ("visits", "depths", "parents"))
         totals, self._best = self.state["scores"].copy(), np.full(len(visits) + 1, -1)
         for depth in range(depths.max(initial=-1), -1, -1):

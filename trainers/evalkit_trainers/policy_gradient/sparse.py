@@ -161,9 +161,9 @@ def _scatter(places: Places, values: Singles, delta: Singles, size: int) -> Sing
                 rows[starts[place + 1]], factors[starts[place + 1]] = i, values[i, k]
                 starts[place + 1] += 1
     out = np.zeros((size, delta.shape[1]), np.float32)
-    for place in range(size):
-        first, end = starts[place], starts[place + 1]
-        _add_rows(out[place], delta, rows[first:end], factors[first:end])
+    for row in range(size):
+        first, end = starts[row], starts[row + 1]
+        _add_rows(out[row], delta, rows[first:end], factors[first:end])
     return out
 
 
