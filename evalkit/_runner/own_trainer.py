@@ -77,11 +77,11 @@ def run_own(
     files = {}
     if recipe.own.player and outcome == "finished":
         with tempfile.TemporaryDirectory() as scratch:
-            path = Path(scratch, "request.json")
-            command = request(path, order.lock, job, out, attempt.folder.resolve())
+            asked = Path(scratch, "request.json")
+            command = request(asked, order.lock, job, out, attempt.folder.resolve())
             if failure := _execute(command, order.root, environment, attempt.log, None, stop):
                 return failure[0], f"while its checkpoints were measured, {failure[1]}", {}
-            answer = json.loads(path.read_text(encoding="utf-8"))
+            answer = json.loads(asked.read_text(encoding="utf-8"))
         rows, files = sorted([*rows, *map(tuple, answer["rows"])]), answer["files"]
         if answer["divergence"]:
             outcome, reason = "diverged", answer["divergence"]
