@@ -233,6 +233,9 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
     for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():
         rule = plan.series[metrics[found.metric].measure].settings.get("on_fault", "forfeit")
         yield message(f"study.faults_{rule}", arm=arm, games=int(games))
+    series = plan.series.get(metrics[found.metric].measure)
+    if series and series.built_in and series.measure == "exploitability_bound":
+        yield message("exploit.caution")
     yield from against_random(results, [metrics[found.metric]], sorted(map(str, arms)))
 
 
