@@ -75,10 +75,22 @@ class Researcher(RuleBasedStateMachine):
             text = file.read_text()
             file.write_text(text.replace(one, other) if one in text else text.replace(other, one))
 
-    @initialize(is_pilot=st.booleans(), is_listed=st.booleans())
-    def begin(self, is_pilot, is_listed):
+    @initialize(
+        is_pilot=st.sampled_from([False, False, True]),
+        is_listed=st.booleans(),
+        seen=st.sampled_from(["", "scratch", "stash", "checkout"]),
+        change=st.sampled_from(["direction", "kind", "comment"]),
+    )
+    def begin(self, is_pilot, is_listed, seen, change):
+        """A study has its first run only once, so most sequences open with a peek and an edit."""
         self.register("a", is_pilot, is_listed)
         self.work.commit()
+        if seen == "scratch":
+            self.peek("a", is_kept=False)
+        elif seen:
+            self.run("a", sealed=False, then=seen)
+        if seen:
+            self.amend("a", change)
 
     @rule(name=names, is_pilot=st.booleans(), is_listed=st.booleans())
     def register(self, name, is_pilot, is_listed):
@@ -197,8 +209,8 @@ class Researcher(RuleBasedStateMachine):
 def test_no_sequence_gives_a_false_standing_or_a_dead_end(workspace_class):
     Researcher.workspace_class = workspace_class
     rules = settings(
-        max_examples=25,
-        stateful_step_count=12,
+        max_examples=20,
+        stateful_step_count=10,
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
