@@ -175,6 +175,11 @@ def test_the_one_mistake_is_where_most_is_lost():
     table.loc["2b"] = [1.0, 0.0]  # folds the king to a bet
     worst = evalkit.best_response(KUHN, table).losses(1)
     assert (worst.index[0], worst["best_action"].iloc[0]) == ("2b", "1")
+    mended = table.copy()
+    mended.loc["2b"] = [0.0, 1.0]
+    saved = evalkit.exploitability(KUHN, table) - evalkit.exploitability(KUHN, mended)
+    assert worst["loss"].item() == pytest.approx(saved)
+    assert evalkit.best_response("openspiel:matrix_rps", "uniform").losses()["loss"].max() < 1e-12
 
 
 @pytest.mark.parametrize("name", SMALL[:4])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._agents.tabular.exact import constant_sum, read_agent
+from evalkit._agents.tabular.exact import constant_sum, exploitability_of, read_agent
 from evalkit._agents.tabular.table import TablePolicy
 from evalkit._games.game import Game
 from evalkit._games.sequence_form import Floats, sequence_form
@@ -13,6 +13,11 @@ from evalkit._games.tree import Tree
 
 if TYPE_CHECKING:
     import pandas as pd
+
+#: How far an information set is moved toward its best action, to see what that saves.
+_SHARES = 2.0 ** np.arange(-8, 1)
+#: So many sets are tried that their number × the size of a table is about this.
+_CELLS_TRIED = 500_000
 
 
 class BestResponse(TablePolicy):
@@ -25,31 +30,48 @@ class BestResponse(TablePolicy):
         super().__init__(target.game, table)
 
     def losses(self, most: int | None = 10) -> "pd.DataFrame":
-        """The agent's information sets where it loses most to this response."""
-        return self._regrets(self.table, "loss", most)
+        """The agent's information sets, by how far mending that one alone lowers exploitability."""
+        game, mended = self.game, self._target.copy()
+        regrets, best = self._regrets(self.table)
+        tried = len(best) if most is None else max(3 * most, _CELLS_TRIED // mended.size)
+        before, losses = exploitability_of(game, mended[None]), np.zeros(len(best))
+        for row in np.argsort(-regrets, kind="stable")[: min(tried, (regrets > 0).sum())].tolist():
+            # Exploitability is convex along the way to the best action, so a rise ends the search.
+            for share in _SHARES:
+                mended[row] = (1 - share) * self._target[row]
+                mended[row, best[row]] += share
+                if (saved := before - exploitability_of(game, mended[None])) <= losses[row]:
+                    break
+                losses[row] = saved
+            mended[row] = self._target[row]
+        return self._frame("loss", losses, best, most)
 
     def gains(self, most: int | None = 10) -> "pd.DataFrame":
         """The response's information sets where it gains most over playing as the agent does."""
-        return self._regrets(self._target, "gain", most)
+        return self._frame("gain", *self._regrets(self._target), most)
 
-    def _regrets(self, opponent: Floats, name: str, most: int | None) -> "pd.DataFrame":
-        """What the agent's choices cost it a game against `opponent`, with best play afterwards."""
-        import pandas as pd
-
+    def _regrets(self, opponent: Floats) -> tuple[Floats, NDArray[np.intp]]:
+        """What each choice of the agent's costs it a game against `opponent`, with best play
+        afterwards; and the best action."""
         tree, target = self.game.tree, self._target
         values, best = _best_actions(tree, opponent)
-        regret = ((values[np.arange(len(best)), best, None] - values) * target).sum(axis=1)
-        regret *= sequence_form(tree).reach(target)[tree.parent] / 2
-        rows = np.argsort(-regret, kind="stable")[:most]
+        regrets = ((values[np.arange(len(best)), best, None] - values) * target).sum(axis=1)
+        return regrets * sequence_form(tree).reach(target)[tree.parent] / 2, best
+
+    def _frame(
+        self, name: str, amounts: Floats, best: NDArray[np.intp], most: int | None
+    ) -> "pd.DataFrame":
+        import pandas as pd
+
+        tree, rows = self.game.tree, np.argsort(-amounts, kind="stable")[:most]
         columns = {
             "seat": tree.owner[rows],
-            name: regret[rows],
+            name: amounts[rows],
             "best_action": [self.game.action_names[action] for action in best[rows]],
-            "agent_plays_it": target[rows, best[rows]],
+            "agent_plays_it": self._target[rows, best[rows]],
         }
-        return pd.DataFrame(
-            columns, pd.Index([tree.names[r] for r in rows], name="information_set")
-        )
+        index = pd.Index([tree.names[row] for row in rows], name="information_set")
+        return pd.DataFrame(columns, index)
 
 
 def _best_actions(tree: Tree, opponent: Floats) -> tuple[Floats, NDArray[np.intp]]:
@@ -70,9 +92,9 @@ def best_response(game: str | Game, agent: Any) -> BestResponse:
     -------
     TablePolicy
         A player for the arena, with two further methods. Each gives a DataFrame of the ``most=10``
-        information sets that matter most. ``losses`` has those where the agent loses most to this
-        response. ``gains`` has those where the response gains most over playing as the agent does,
-        and all the gains add up to the exploitability.
+        information sets that matter most. ``losses`` has the agent's, by how far mending that one
+        alone would lower its exploitability. ``gains`` has those where the response gains most
+        over playing as the agent does, and all the gains add up to the exploitability.
 
     Examples
     --------

@@ -85,16 +85,17 @@ class Exploitation(Printed):
         write = numerals.format_for(row["loss"] for row in self.losses)
         rows = [
             (
-                row["information_set"],
-                str(row["seat"]),
                 write(row["loss"]),
+                str(row["seat"]),
                 row["best_action"],
                 numerals.percent(row["agent_plays_it"]),
+                row["information_set"],
             )
             for row in self.losses
         ]
-        head = ("Information set", "Seat", "Loss", "Best action", "Played")
-        return Table(head, rows, "lrrlr", "Where the agent loses most to the best response")
+        head = ("Loss", "Seat", "Best action", "Played", "Information set")
+        caption = "Where most is lost: what playing the best action more often there would save."
+        return Table(head, rows, "rrlrl", caption)
 
     def _progress(self) -> Table:
         write = numerals.format_for([x for one in self.responses for x in one.scores], signed=True)
