@@ -25,6 +25,7 @@ from evalkit._stats.claims import Claim
 from evalkit._stats.combination import Combination
 from evalkit._stats.curves import simultaneous_band
 from evalkit._stats.evidence import Evidence
+from evalkit._stats.max_t import judge_jointly
 from evalkit._stats.permutation import permutations, splits
 from evalkit._stats.rearrangement import Rearrangements
 from evalkit._stats.resampling import Scale, Statistic, Strata, bootstrap
@@ -455,11 +456,50 @@ def print_looks(cell: Cells) -> None:
     _markdown("Looks", ["most seeds", "design", "errs", "power", "seeds used"], rows())
 
 
+def _many_arms(
+    rng: np.random.Generator, studies: int, shape: str, arms: int, n: int, effect: float
+) -> Any:
+    """Arms against one control, every other one with the effect. For max-T and then Holm: how
+    often any verdict is wrong, and the share of effects found. Then the joint coverage."""
+    draws, claims = distributions(rng), [Claim(direction="different")] * arms
+    ours, theirs = ("normal", "collapsing") if shape == "control collapses" else (shape, shape)
+    truth, found = effect * (np.arange(arms) % 2), []
+    for _ in range(studies):
+        columns = truth + draws[ours](n, arms) - draws[theirs](n, 1)
+        outcomes = [weigh(claims[0], sign_flips(column).tails) for column in columns.T]
+        joint = judge_jointly(claims, outcomes, columns, alpha=ALPHA)
+        holm = judge(outcomes, alpha=ALPHA, correction="holm", family_size=arms)
+        decided = np.array([[one.p_adjusted for one in joint], [p for p, _ in holm]]) <= ALPHA
+        low, high = np.transpose([one.interval for one in joint])
+        errs, power = decided[:, truth == 0].any(axis=1), decided[:, 1::2].mean(axis=1)
+        found.append([*errs, *power, np.all((low <= truth) & (truth <= high))])
+    return np.mean(found, axis=0)
+
+
+def print_max_t(cell: Cells) -> None:
+    def rows() -> Iterator[list[object]]:
+        for arms, n in ((12, 8), (5, 10)):
+            for shape, effect in (
+                *(
+                    (shape, 0.0)
+                    for shape in ("normal", "skewed", "collapsing", "control collapses")
+                ),
+                ("normal", 2.0),
+            ):
+                rates = cell(_many_arms, shape, arms, n, effect)
+                power = _percents(rates[2:4]) if effect else ""
+                scores = shape + ", half the arms +2 SD" * bool(effect)
+                yield [f"{arms} × {n}", scores, _percents(rates[:2]), power, _percents(rates[4:])]
+
+    _markdown("Max-T", ["arms × seeds", "scores", "errs", "power", "all intervals hold"], rows())
+
+
 def main() -> None:
     parts = {
         "unequal": print_unequal,
         "bounded": print_bounded,
         "family": print_family,
+        "max-t": print_max_t,
         "looks": print_looks,
         "tests": print_tests,
         "intervals": print_intervals,

@@ -9,6 +9,7 @@ import click
 import evalkit
 from evalkit._cli.options import Seeds, command
 from evalkit._display.escaping import printable
+from evalkit._plan.templates import TEMPLATES
 
 _REASON = click.option("--reason", required=True, help="Why. The report will show it.")
 
@@ -16,9 +17,10 @@ _REASON = click.option("--reason", required=True, help="Why. The report will sho
 @command
 @click.argument("name")
 @click.option("--from", "from_study", metavar="STUDY", help="Confirm this study, on fresh seeds.")
-def init(workspace: Path, name: str, from_study: str | None) -> object:
+@click.option("--template", metavar="|".join(TEMPLATES[1:]), help="Start from this design.")
+def init(name: str, **options: Any) -> object:
     """Write a commented plan, prereg/NAME.toml."""
-    return evalkit.init(name, workspace=workspace, from_study=from_study)
+    return evalkit.init(name, **options)
 
 
 @command

@@ -1,32 +1,57 @@
 """`init`: a plan to start from."""
 
+import json
+import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
-from string import Template
+from typing import Any
 
 import tomlkit
+from tomlkit.exceptions import TOMLKitError
 
 from evalkit._display.printing import Printed
-from evalkit._errors import GuardError, InputError
+from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.study import Study
-from evalkit._plan.schema import Analysis, Extension
+from evalkit._plan.recipes import merge
+from evalkit._plan.schema import Analysis, Extension, Plan
 from evalkit._plan.source import read_source
+from evalkit._plan.spaces import nested
+from evalkit._plan.templates import TEMPLATES
 from evalkit._store.files import digest, write_atomically
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study, plan_names
+
+_HEAD = """\
+# Edit this plan, then:  evalkit check prereg/{name}.toml
+#                        evalkit register prereg/{name}.toml
+# After that only comments and layout can change without an amendment. docs/plan.md has every key.
+
+"""
+#: With fewer seeds than the first, a sign-flip test cannot reach 0.05. A draft then has the second.
+_FEWEST_SEEDS, _USUAL_SEEDS = 6, 10
 
 
 @dataclass(frozen=True, repr=False)
 class Draft(Printed):
     name: str
     path: str
+    #: What else was written, or carried over.
+    notes: tuple[str, ...] = ()
 
     def _text(self) -> str:
-        return f"Wrote {self.path}. Edit it, then: evalkit check prereg/{self.name}.toml"
+        wrote = f"Wrote {self.path}. Edit it, then: evalkit check prereg/{self.name}.toml"
+        return "\n".join([*self.notes, wrote])
 
 
-def init(name: str, *, workspace: str | Path = ".", from_study: str | None = None) -> Draft:
+def init(
+    name: str,
+    *,
+    workspace: str | Path = ".",
+    from_study: str | None = None,
+    template: str | None = None,
+) -> Draft:
     """Write a commented plan, ``prereg/NAME.toml``, to edit and then register.
 
     Parameters
@@ -36,50 +61,125 @@ def init(name: str, *, workspace: str | Path = ".", from_study: str | None = Non
     workspace
         The folder that holds ``prereg/`` and ``results/``.
     from_study
-        A registered study. Its plan is copied as a confirmatory one, with fresh seeds.
+        A registered study. Its plan is copied as a confirmatory one, with fresh seeds. If it has
+        tuned, the chosen settings take the place of its searches.
+    template
+        A design: ``"tuned"`` for two methods, ``"ablation"``, ``"sweep"`` or ``"own-trainer"``.
+        The last also writes a small ``train.py``, unless there is one.
 
     Returns
     -------
     Draft
-        The study's `name`, and the `path` of its plan.
+        The study's `name`, the `path` of its plan, and `notes` on what else was done.
 
     Examples
     --------
     >>> evalkit.init("confirmation", from_study="example").path
     'prereg/confirmation.toml'
+    >>> evalkit.check(evalkit.init("rates", template="sweep").name).arms
+    6
     """
     paths = StudyPaths(Path(workspace), name.removesuffix(".toml"))
     if paths.name in plan_names(paths.root):
         raise InputError(f'There is a study "{paths.name}" already. Choose another name.')
     if from_study is None:
-        starter = (files("evalkit._plan") / "starter.toml").read_text(encoding="utf-8")
-        text = Template(starter).substitute(name=paths.name)
+        text, notes = _from_template(paths, template or "starter")
+    elif template is None:
+        text, notes = _following(find_study(workspace, from_study))
     else:
-        text = _following(find_study(workspace, from_study))
+        raise InputError("Give --from or --template, not both.")
     write_atomically(paths.plan, text)
-    return Draft(paths.name, str(paths.plan))
+    return Draft(paths.name, str(paths.plan), tuple(notes))
 
 
-def _following(paths: StudyPaths) -> str:
+def _from_template(paths: StudyPaths, template: str) -> tuple[str, list[str]]:
+    if template not in TEMPLATES:
+        valid = choices(template, TEMPLATES, "templates")
+        raise InputError(f'There is no template "{template}". {valid}')
+    folder, notes = files("evalkit._plan.templates"), []
+    if template == "own-trainer" and (script := paths.root / "train.py").exists():
+        notes.append("Your train.py is untouched: fit the plan's command and measure to it.")
+    elif template == "own-trainer":
+        write_atomically(script, (folder / "train.py").read_text(encoding="utf-8"))
+        notes.append(f"Wrote {script}, a small trainer to replace with your own.")
+    text = (folder / f"{template}.toml").read_text(encoding="utf-8")
+    return _HEAD.format(name=paths.name) + text, notes
+
+
+def _following(paths: StudyPaths) -> tuple[str, list[str]]:
     try:
         study = Study(paths)
     except Damaged as damage:
         raise GuardError(f"{damage} Only a registered study can be followed.") from None
-    text = tomlkit.dumps(study.lock.plan)
+    text, design = tomlkit.dumps(study.lock.plan), study.plan
     try:
         source = read_source(paths.plan, paths.shown(paths.plan))
         if digest(source.data) == digest(study.lock.plan):
             text = source.text  # with the author's comments
     except InputError:
         pass
-    plan = tomlkit.parse(text)
+    plan: Any = tomlkit.parse(text)
+    notes = []
+    if design.tuning and study.lock.unchosen:
+        notes.append(f"{study.name} has chosen no settings, so the new plan tunes again.")
+    elif design.tuning:
+        plan, notes = _with_choices(study, plan)
     plan["kind"], plan["follows"] = "confirmatory", study.name
-    seeds = tomlkit.table()
-    seeds["count"] = len(study.lock.seeds)
-    seeds["count"].comment(f"fresh ones; `evalkit power {study.name}` says how many")  # type: ignore[union-attr]
+    seeds: Any = tomlkit.table()
+    is_small = design.kind == "pilot" and len(study.lock.seeds) < _FEWEST_SEEDS
+    seeds["count"] = _USUAL_SEEDS if is_small else len(study.lock.seeds)
+    seeds["count"].comment(f"fresh ones; `evalkit power {study.name}` says how many")
     plan["seeds"] = seeds
-    by_seed = all(h.unit == "seed" for h in study.plan.hypotheses.values())
-    if by_seed and not (study.plan.sequential or study.plan.extension or study.plan.arena):
+    if not (design.hypotheses or design.arena):
+        plan["hypotheses"] = _first_hypothesis(design)
+        notes.append(f"{study.name} had no hypothesis, so H1 is only a guess at yours.")
+    by_seed = all(h.unit == "seed" for h in design.hypotheses.values())
+    has_rule = design.sequential or design.extension or design.analysis.correction == "max-t"
+    if by_seed and not (has_rule or design.arena):
         share = Extension().first_alpha / Analysis().alpha
-        plan["extension"] = {"first_alpha": float(f"{share * study.plan.analysis.alpha:.3g}")}
-    return tomlkit.dumps(plan)
+        plan["extension"] = {"first_alpha": float(f"{share * design.analysis.alpha:.3g}")}
+    return tomlkit.dumps(plan), notes
+
+
+def _first_hypothesis(plan: Plan) -> dict[str, Any]:
+    first, *others = plan.arms
+    arms = (
+        {"treatment": others[0], "control": first} if others else {"treatment": first, "value": 0}
+    )
+    return {"H1": {"metric": next(iter(plan.metrics)), **arms}}
+
+
+def _with_choices(study: Study, written: Any) -> tuple[Any, list[str]]:
+    """The plan without its searches, and with what they chose."""
+    plan, notes, overrides = study.plan, [], []
+    wanted = written.unwrap()
+    del wanted["tuning"]
+    for table in (wanted.get("train", {}), *wanted.get("arms", {}).values()):
+        table.pop("tune", None)
+    for arm, tasks in plan.tuned_groups:
+        settings = plan.trials(arm)[study.lock.chosen(arm, tasks[0]) or 0].settings
+        task = {"task": tasks[0]} if len(tasks) < len(plan.tasks) else {}
+        if task or plan.crossing:
+            overrides.append({"arm": arm, **task, **nested(settings)})
+        else:
+            wanted["arms"][arm] = merge(wanted["arms"][arm], nested(settings))
+        shown = ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
+        notes.append(f'"{arm}" has its chosen settings{f" on {tasks[0]}" * bool(task)}: {shown}.')
+    if overrides:
+        wanted["overrides"] = [*wanted.get("overrides", []), *overrides]
+    # The author's comments are kept where the edit can be made in place.
+    with suppress(TOMLKitError, ValueError, LookupError):
+        _edit(written, wanted)
+        if tomllib.loads(text := tomlkit.dumps(written)) == wanted:
+            return tomlkit.parse(text), notes
+    return tomlkit.parse(tomlkit.dumps(wanted)), notes
+
+
+def _edit(table: Any, wanted: dict[str, Any]) -> None:
+    for key in [key for key in table if key not in wanted]:
+        del table[key]
+    for key, value in wanted.items():
+        if isinstance(value, dict) and isinstance(table.get(key), dict):
+            _edit(table[key], value)
+        elif key not in table or table[key] != value:
+            table[key] = value

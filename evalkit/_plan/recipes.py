@@ -1,5 +1,6 @@
 """From ``[train]``, a task and an arm to the recipe of a run."""
 
+from collections.abc import Iterator
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -30,7 +31,7 @@ class Recipes:
 
     def resolve(self, arm: str, overrides: list[Layer], task: Layer) -> Recipe | None:
         """`overrides` are the arm's own settings, then its factors' levels, then a trial's."""
-        layers = [(("train",), self._train), task, *overrides]
+        layers = [(("train",), self._train), task, *_on_task(overrides, task[0][-1])]
         chooser = next((layer for layer in reversed(layers) if layer[1].keys() & _WAYS), None)
         if chooser is None:
             self._errors.add(
@@ -157,9 +158,9 @@ class Recipes:
         self._left |= {key: list(known) for key in self._train if key not in shared}
         merged = {key: value for key, value in layers[0][1].items() if key in shared}
         for _, keys in layers[1:]:
-            merged = _merge(merged, keys)
+            merged = merge(merged, keys)
         merged.pop("algorithm", None)
-        siblings = ["algorithm", "tune", *Arm.model_fields, *Task.model_fields]
+        siblings = ["algorithm", "tune", "like", *Arm.model_fields, *Task.model_fields]
         return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
 
 
@@ -181,11 +182,20 @@ def is_inside(pattern: str) -> bool:
     return bool(parts) and not (misplaced or "\\" in pattern or PureWindowsPath(pattern).anchor)
 
 
-def _merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+def _on_task(layers: list[Layer], task: str) -> Iterator[Layer]:
+    """An entry of ``[[overrides]]`` may be for one task alone."""
+    for place, keys in layers:
+        if place[0] != "overrides":
+            yield place, keys
+        elif keys.get("task", task) == task:
+            yield place, {key: value for key, value in keys.items() if key not in ("arm", "task")}
+
+
+def merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
     merged = dict(base)
     for key, value in override.items():
         nested = isinstance(value, dict) and isinstance(base.get(key), dict)
-        merged[key] = _merge(base[key], value) if nested else value
+        merged[key] = merge(base[key], value) if nested else value
     return merged
 
 

@@ -57,6 +57,7 @@ _TABLES = (
     "arena",
     "tuning",
     "factors",
+    "overrides",
 )
 
 
@@ -227,6 +228,7 @@ class _Resolver:
         searches = Searches(self.errors, resolver, tuning, shared)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}
         recipes: dict[str, dict[str, Recipe | None]] = {}
+        special = self._overrides()
         for name, cell in self.cells.items():
             arm, (place, overrides) = named.get(cell.arm or "", (None, (("factors",), {})))
             if arm and arm.player is not None:
@@ -235,11 +237,51 @@ class _Resolver:
                     self.errors.add((*place, key), f'A player does not train: remove "{key}".')
                 recipes[name] = dict.fromkeys(layers, Recipe(player=arm.player, grid=[0]))
             else:
-                own = place, {key: value for key, value in overrides.items() if key != "tune"}
-                tune = overrides.get("tune", {})
-                recipes[name] = searches.resolve(name, [own, *cell.layers], tune, layers)
+                own = self._settings((place, overrides), named, special)
+                own += [*cell.layers, *(special.get(name, ()) if cell.layers else ())]
+                tune = (*place, "tune"), overrides.get("tune", {})
+                recipes[name] = searches.resolve(name, own, tune, layers)
         resolver.finish()
         return recipes, searches
+
+    def _overrides(self) -> dict[str, list[Layer]]:
+        """By arm, the entries of ``[[overrides]]``."""
+        place, entries = ("overrides",), self.data.get("overrides", [])
+        found: dict[str, list[Layer]] = {}
+        for entry in entries if isinstance(entries, list) else [None]:
+            if not (
+                isinstance(entry, dict)
+                and all(isinstance(x, str) for x in (entry.get("arm"), entry.get("task", "")))
+            ):
+                self.errors.add(place, 'Write each entry as [[overrides]], with arm = "NAME".')
+                continue
+            self.errors.names(place, entry["arm"], list(self.cells), "arm")
+            self.errors.names(place, entry.get("task"), list(self._entries("tasks")), "task")
+            found.setdefault(entry["arm"], []).append((place, entry))
+        return found
+
+    def _settings(
+        self,
+        arm: Layer,
+        named: dict[str, tuple[Arm | None, Layer]],
+        special: dict[str, list[Layer]],
+    ) -> list[Layer]:
+        """An arm's own settings, after those of the arm that it is ``like``."""
+        (place, keys), layers = arm, []
+        if (like := keys.get("like")) is not None:
+            where, like = (*place, "like"), str(like)
+            if self.errors.names(where, like, list(named), "arm"):
+                other, layer = named[like]
+                if layer[1].keys() & {"like", "tune"} or (other and other.player):
+                    self.errors.add(
+                        where,
+                        f'"{like}" is tuned, a player or itself like another, so it has no '
+                        "settings to copy. After tuning, `evalkit init --from` writes them in.",
+                    )
+                else:
+                    layers = [layer, *special.get(like, ())]
+        own = {key: value for key, value in keys.items() if key not in ("like", "tune")}
+        return [*layers, (place, own), *special.get(place[-1], ())]
 
     def _use_player(self, name: str, place: Place) -> None:
         defined = list(self._entries("agents"))

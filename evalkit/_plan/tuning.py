@@ -26,18 +26,19 @@ class Searches:
         self.is_wanted = False
 
     def resolve(
-        self, arm: str, layers: list[Layer], tune: Any, tasks: dict[str, Layer]
+        self, arm: str, layers: list[Layer], tune: Layer, tasks: dict[str, Layer]
     ) -> dict[str, Recipe | None]:
         """The arm's recipe on each task. A tuned arm's is that of its first trial."""
         errors, unresolved = self._errors, dict[str, Recipe | None].fromkeys(tasks)
-        own, own_places = read_space(tune, (*layers[0][0], "tune"), errors)
+        own, own_places = read_space(tune[1], tune[0], errors)
         fixed = [{".".join(place) for place, _ in walk(keys)} for _, keys in layers]
-        for name in own.keys() & set().union(*fixed[1:]):
+        crossed = (keys for keys, (at, _) in zip(fixed, layers, strict=True) if at[0] == "factors")
+        for name in own.keys() & set().union(*crossed):
             errors.add(own_places[name], f'"{name}" is set by a factor, so it cannot be tuned.')
         shared = {k: v for k, v in self._shared[0].items() if not any(k in keys for keys in fixed)}
         space, places = shared | own, self._shared[1] | own_places
         if not space:
-            if tune:
+            if tune[1]:
                 return unresolved
             return {task: self._recipes.resolve(arm, layers, one) for task, one in tasks.items()}
         self.is_wanted, first = True, places[next(iter(space))]
