@@ -52,6 +52,7 @@ nav:
       - Extending evalkit: extending.md
   - Results that you already have:
       - Compare: compare.md
+      - All arms side by side: benchmark.md
       - Reading results: reading.md
       - The arena: arena.md
       - Move-level measures: move-level.md

@@ -109,7 +109,8 @@ class Table:
             head, body = [r"\toprule", top, r"\midrule"], [*body, r"\bottomrule"]
             same_number = [r"\addtocounter{table}{-1}"] if number else []
             if is_long:
-                lines += [*same_number, r"{\footnotesize", rf"\begin{{longtable}}{{{band.align}}}"]
+                lines += [*same_number, r"{\footnotesize\setlength{\tabcolsep}{4pt}"]
+                lines += [rf"\begin{{longtable}}{{{band.align}}}"]
                 lines += [(again if number else caption) + r" \\", *head, r"\endfirsthead"]
                 lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
                 continue

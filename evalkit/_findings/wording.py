@@ -4,9 +4,11 @@ Everything here is a `Message`, so a sentence is put together once and read in e
 """
 
 import math
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from decimal import Decimal
 from typing import Any
 
 from evalkit._display import numerals
@@ -371,7 +373,10 @@ def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
         return "chance", {"ours": numerals.percent(values[0], 1)}
     write = score_format(findings, finding.metric, values, extra=0)
     kind = "both" if finding.control is not None else "value" if finding.value else "alone"
-    sides = {"ours": write(values[0]), "theirs": write(values[1])}
+    # In a sentence, a value too small for the other's decimals reads 0.00009, and not 9e-05.
+    tiny = re.compile(r"(?<![.\d])\de-0\d")
+    ours, theirs = (tiny.sub(lambda x: f"{Decimal(x[0]):f}", write(value)) for value in values)
+    sides = {"ours": ours, "theirs": theirs}
     return "change" if _is_gain(findings, finding) else kind, sides
 
 

@@ -63,7 +63,7 @@ def _prune(parent: Element) -> None:
     for child in parent:
         _prune(child)
         child.tail = None
-        if child.tag != "text":
+        if len(child) or child.tag not in ("text", "tspan"):  # A formula is a tspan for each sign.
             child.text = None
         if child.tag == "a":
             for mark in child.iter():

@@ -180,3 +180,17 @@ def test_a_page_in_one_language_shows_it_to_any_reader(visit, make, tmp_path, la
     assert page.locator("h1:visible").inner_text().startswith(start)
     assert page.locator("[name=language]").count() == 0
     assert page.locator("html.scripted").get_attribute("lang") == language
+
+
+def test_a_long_table_says_that_it_scrolls_and_shows_the_chosen_seed(visit, make, tmp_path):
+    findings = make(seeds=40, curves=make().curves[:0])
+    page = visit(write_report(findings, tmp_path), **PHONE)
+    assert page.locator(".contents:visible a").count() > 5
+    assert "It has 40 rows" in page.locator("[data-sheet=seeds-H1]:visible").inner_text()
+    page.locator("tr[data-seed]:visible").nth(39).click()
+    page.get_by_label("中文").check()
+    boxes = page.locator(".tall:visible").all()
+    assert len(boxes) == 2
+    for box in boxes:
+        outer, row = box.bounding_box(), box.locator(".chosen").bounding_box()
+        assert outer["y"] < row["y"] and row["y"] + row["height"] <= outer["y"] + outer["height"]

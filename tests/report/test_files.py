@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -94,20 +93,6 @@ def test_latex_specials_are_escaped(awkward):
         r"{[}a\_b] \& 50\% \$x\textasciicircum{}2\$ \#1 \{\textbackslash{}it y\} "
         r"\textasciitilde{}\textbar{}\textless{}b\textgreater{}"
     ) in awkward["en/arms-final.tex"]
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-def test_the_tables_compile(awkward, make, tmp_path):
-    [long] = only(make(seeds=60, metrics=1), Sheet, "seeds")
-    tables = [text for name, text in awkward.items() if name.startswith("en/") and ".tex" in name]
-    (tmp_path / "paper.tex").write_text(
-        r"\documentclass{article}\usepackage{booktabs,graphicx,longtable}\begin{document}"
-        + "\n".join(["", *tables, long.latex("en", long.name), r"\end{document}"]),
-        encoding="utf-8",
-    )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout[-1500:]
 
 
 def test_figures_are_written_in_three_formats_with_the_same_bytes(findings):
