@@ -15,6 +15,7 @@ from evalkit._text import Message, message, phrases
 _VOCABULARY = {
     "method": ("test", "correction", "aggregate", "method"),
     "measure": ("measure",),
+    "software": ("software",),
     "trainer": ("algorithm",),
 }
 
