@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +23,7 @@ from evalkit._games.tree import TreeGame
 #: The textbook's Leduc, with suits.
 LEDUC = "openspiel:leduc_poker"
 _LEDUC_SHAPE = (936, 3)
+_PLACES: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
 class PlaysBySuit(InputError):
@@ -54,19 +56,32 @@ def openspiel_table(game: TreeGame, agent: Any, seat: int | None = None) -> Floa
     if not isinstance(game, OpenSpielTree):
         raise _other_game(game)
     _check_game(game, agent)
-    tree, table = game.tree, game.tree.uniform.copy()
+    tree = game.tree
     rows: Any = slice(None) if seat is None else np.flatnonzero(tree.owner == seat)
     known = tree.known if seat is None else [tree.known[row] for row in rows]
     tabular = getattr(sys.modules.get("open_spiel.python.policy"), "TabularPolicy", None)
     if isinstance(agent, Mapping):
-        table[rows] = _rows(game, _looked_up(game, agent, known))
+        found = _rows(game, _looked_up(game, agent, known))
     elif type(agent) is tabular and game.has_strings:  # A subclass may answer otherwise.
-        places = np.array(_looked_up(game, agent.state_lookup, known))
-        table[rows] = np.take(agent.action_probability_array, places, axis=0)
+        found = np.take(agent.action_probability_array, _places(game, agent, known), axis=0)
     else:
         states = (tree.positions[node].state for node in tree.example[rows].tolist())
-        table[rows] = _rows(game, [_ask(agent, state) for state in states])
+        found = _rows(game, [_ask(agent, state) for state in states])
+    if seat is None:
+        return found
+    table = tree.uniform.copy()
+    table[rows] = found
     return table
+
+
+def _places(game: OpenSpielTree, policy: Any, known: list[str]) -> NDArray[np.intp]:
+    """Its row for each string. Finding them takes longer than a best response, so they are kept
+    for a policy that is measured again as it learns."""
+    lookup, strings, places = _PLACES.get(policy, (None, None, None))
+    if lookup is not policy.state_lookup or strings is not known:
+        places = np.array(_looked_up(game, policy.state_lookup, known))
+        _PLACES[policy] = policy.state_lookup, known, places
+    return np.asarray(places)
 
 
 def with_suits(agent: Any) -> Any:
