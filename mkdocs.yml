@@ -55,6 +55,7 @@ nav:
       - All arms side by side: benchmark.md
       - Reading results: reading.md
       - The arena: arena.md
+      - Exploitability: exploitability.md
       - Move-level measures: move-level.md
   - Reviewing a study:
       - Evidence: evidence.md
@@ -72,8 +73,8 @@ nav:
           - Cribbage: cribbage.md
           - Board games: boards.md
       - Trainers and players:
-          - Leduc's trainers: trainers.md
-          - PPO, TRPO and DAgger: policy-networks.md
+          - Tabular trainers and NFSP: trainers.md
+          - PPO, MMD, TRPO and DAgger: policy-networks.md
           - Search: search.md
           - Language models: language-models.md
       - Speed: speed.md
