@@ -25,7 +25,7 @@ from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import Better, Summary
 from evalkit._stats.resampling import Method
 from evalkit._stats.suite import Resampling
-from evalkit._text import LANGUAGES, message, phrases
+from evalkit._text import LANGUAGES, Message, message, phrases
 
 Resampled = Literal["seeds", "runs"]
 
@@ -168,7 +168,7 @@ def benchmark(
         status="exploratory",
         findings=(),
         title={code: title.text(code) for code in LANGUAGES},
-        notes=(*scored.notes, *benchmark_wording.cautions(board)),
+        notes=(*scored.notes, *_on_worst(scored, board.sign), *benchmark_wording.cautions(board)),
         source=runs.source,
         command=command,
     )
@@ -200,6 +200,13 @@ def _labelled(
         curves=curves,
         step_unit=labels.get("steps", step_unit),
     )
+
+
+def _on_worst(scored: ScoredRuns, sign: int) -> list[Message]:
+    rows = scored.scores.assign(value=sign * scored.scores["value"])
+    lowest = rows.groupby("task")["value"].transform("min")
+    flatters = (rows["diverged"] & (rows["value"] > lowest)).any()
+    return [message("benchmark.flattering_worst")] if flatters else []
 
 
 def _check_size(arms: int, tasks: int) -> None:

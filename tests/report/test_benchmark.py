@@ -139,6 +139,12 @@ def test_a_task_that_an_arm_lacks_keeps_its_row_and_is_named():
         evalkit.benchmark(rows.query("(arm == 'a') == (task == 't3')"))
 
 
+def test_a_worst_value_that_flatters_is_pointed_out():
+    rows = pd.DataFrame({"arm": "a", "seed": [1, 2, 3], "score": [-250, -240, np.nan]})
+    said = ["flatters" in str(evalkit.benchmark(rows, worst=worst)) for worst in (0, -900)]
+    assert said == [True, False]
+
+
 def test_tasks_with_other_checkpoints_end_at_the_final_iqm():
     rows = long({"a": np.random.default_rng(2).normal(size=(5, 2, 4))})
     rows.loc[rows["task"] == "t1", "step"] += 3
