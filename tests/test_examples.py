@@ -1,9 +1,12 @@
-"""The examples that the docs show, each really run for one job."""
+"""The examples that the docs show, each really run."""
 
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -30,3 +33,45 @@ def test_a_stock_trainer_runs_as_a_slurm_array_job(lab, folder, name, steps, low
     rewards = lab.rows(name).query("measure == 'reward'")
     assert rewards["step"].tolist() == steps
     assert rewards["value"].between(lowest, highest).all()
+
+
+@pytest.mark.slow
+def test_stable_baselines3_is_tuned_and_then_confirmed(lab):
+    shutil.copytree(EXAMPLES / "stable-baselines3", lab.root, dirs_exist_ok=True)
+    assert lab.check("tuned").warnings == ()
+    smaller = "count = 6", "count = 2", "trials = 4", "trials = 2", "4_000", "400", "1_000", "200"
+    lab.edit("prereg/tuned.toml", *smaller, "direction =", 'test = "paired-t"\ndirection =')
+    lab.register("tuned")
+    assert lab.run("tuned", jobs=2).done == 8
+    found = lab.analyze("tuned").to_dict()
+    assert found["status"] == "confirmatory"
+    for arm in found["tuning"]["arms"].values():
+        assert arm["chosen"] == max(arm["tried"], key=lambda trial: trial["score"])["settings"]
+
+
+@pytest.mark.slow
+def test_the_tutorial_runs_as_it_is_written(lab, monkeypatch):
+    (lab.root / "train.py").unlink()
+    monkeypatch.chdir(lab.root)
+    page = (EXAMPLES.parent / "docs/tutorial.md").read_text(encoding="utf-8")
+    for language, block in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "sh":
+            for line in block.splitlines():
+                assert (done := lab.cli(*shlex.split(line)[1:])).exit_code == 0, done.output
+        elif named := re.match(r"# (In )?(prereg/\S+)", block):
+            start = Path(named[2]).read_text().partition("[hypotheses.H1]")[0] if named[1] else ""
+            Path(named[2]).write_text(start + block)
+        else:
+            written = tomllib.loads(Path("prereg/main.toml").read_text())
+            shown = tomllib.loads(block)
+            assert shown["tuning"] == written["tuning"]
+            assert shown["train"]["tune"] == written["train"]["tune"]
+    main, ablation, sweep = map(lab.analyze, ("main", "ablation", "sweep"))
+    for found in (main["H1"], ablation["traces"], sweep["depends"]):
+        assert (found.status, found.attempts) == ("confirmatory", 1)
+    assert (main["H1"].n, main["H1"].verdict) == (12, "supported")
+    rate = main.to_dict()["tuning"]["arms"]["ours"]["chosen"]["params.rate"]
+    params = ablation.study.resolved["recipes"]["no_decay"][""]["own"]["params"]
+    assert params == {"rate": rate, "traces": 0.8, "decay": 0}
+    assert "chosen in “main”" in " ".join(map(str, ablation["decay"].notes))
+    assert 'data-chart="tuning-expected-best"' in Path("reports/main/index.html").read_text()

@@ -117,6 +117,7 @@ def test_one_run_tunes_chooses_and_confirms_on_other_seeds(tuned):
     assert (tuned.status("toy").studies[0].done, tuned.status("toy").studies[0].runs) == (7, 7)
 
 
+@pytest.mark.slow
 def test_each_task_can_have_its_own_setting(work):
     tasks = "[tasks.near]\n[tasks.far]\n"
     edits = '"near"', '"{task}"', "[2, 3, 9]", "[3, 4, 5]"
@@ -127,6 +128,11 @@ def test_each_task_can_have_its_own_setting(work):
     assert chosen(work, "each") == {"near": {"params.rate": 3}, "far": {"params.rate": 5}}
     scores = work.analyze("each").scores.query("arm == 'new'")["value"]
     assert scores.to_numpy() == pytest.approx(20, abs=0.5)
+    for name, rates in (("toy", [4, 4]), ("each", [3, 5])):
+        plan = work.register(work.init(f"after-{name}", from_study=name).name).name
+        recipes = study_of(work, plan).plan.recipes["new"].values()
+        assert [one.own.params["rate"] for one in recipes] == rates
+        assert study_of(work, plan).plan.tuning is None
 
 
 def test_lower_can_be_better_and_a_trial_that_keeps_crashing_loses(work):
@@ -134,6 +140,7 @@ def test_lower_can_be_better_and_a_trial_that_keeps_crashing_loses(work):
     assert run(work).ok and chosen(work) == {"": {"params.rate": 1}}
 
 
+@pytest.mark.slow
 def test_a_broken_trainer_costs_no_trial(work):
     register(work)
     (work.root / "luck").write_text("broken")
@@ -142,6 +149,7 @@ def test_a_broken_trainer_costs_no_trial(work):
     assert run(work).ok and chosen(work) == {"": {"params.rate": 3}}
 
 
+@pytest.mark.slow
 def test_a_search_that_wholly_diverges_can_be_mended_and_is_no_attempt(work):
     first = register(work, "[2, 3, 9]", "[9]").lock
     assert "no setting to confirm" in str(run(work))
@@ -267,6 +275,7 @@ def test_changing_the_search_after_the_confirmation_costs_the_standing(tuned, ol
     assert tuned.finding().status == "confirmatory"
 
 
+@pytest.mark.slow
 def test_a_harmless_code_fix_keeps_the_choice(tuned):
     tuned.append("tune.py", "# A comment.\n")
     amended = tuned.amend("toy", reason="a comment")
@@ -284,12 +293,14 @@ def test_an_extension_runs_the_same_choice_from_the_sealed_code(tuned):
     assert found.estimate == pytest.approx(24, abs=0.5)
 
 
+@pytest.mark.slow
 def test_a_study_that_stops_early_tunes_first(work):
     register(work, "count = 2", "count = 6", add="[sequential]\nlooks = [4]")
     assert run(work, jobs=2).done == 3 + 2 * 4
     assert (work.finding().n, work.finding().status) == (4, "confirmatory")
 
 
+@pytest.mark.slow
 def test_a_second_tuned_study_is_a_second_attempt(tuned):
     register(tuned, "[2, 3, 9]", "[3, 4]", name="again")
     assert run(tuned, "again").ok and tuned.finding("again").attempt == 2
@@ -301,3 +312,55 @@ def test_an_archive_carries_the_trials(tuned):
     names = zipfile.ZipFile(archive).namelist()
     assert sum("/runs/" in name and "-trial-" in name for name in names) == 3
     assert evalkit.verify(archive).ok and evalkit.recompute(archive).ok
+
+
+def test_the_findings_show_the_budgets_the_choice_and_its_edge(work):
+    register(work, "[2, 3, 9]", "[1, 2, 3]")
+    tune_only(work)
+    work.edit("prereg/toy.toml", "[1, 2, 3]", "[3, 4, 5, 9]")
+    assert work.amend("toy", reason="the best was at the edge").runs_again == 4
+    assert run(work).ok
+    found = work.analyze("toy")
+    arm = found.to_dict()["tuning"]["arms"]["new"]
+    assert (arm["chosen"], arm["trials"], arm["lost"]) == ({"params.rate": 3}, 4, 1)
+    assert found.study.resolved["recipes"]["new"][""]["own"]["params"] == {"rate": 3}
+    words = " ".join(str(found).split())
+    assert "7 runs for “new” and 0 runs for “old”" in words and "at the low edge" in words
+    assert "amended after tuning runs" in words and "No arm of this" not in words
+
+
+def test_a_study_abandoned_while_tuning_has_nothing_to_explore(work):
+    register(work)
+    work.run_job("toy", 0)
+    work.ingest("toy")
+    work.abandon("toy", reason="no time")
+    with pytest.raises(evalkit.InputError, match="finished runs on 2 seeds"):
+        work.explore("toy")
+    assert "tunes again" in str(work.init("next", from_study="toy"))
+
+
+@pytest.mark.slow
+def test_a_built_in_trainer_tunes_alike_here_and_on_dask(work, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    plan = """\
+title = "Tuned Q-learning"
+game = "leduc"
+kind = "pilot"
+seeds.count = 2
+train = { algorithm = "q-learning", episodes = 2_000, checkpoint_every = 2_000 }
+tuning = { seeds = 1, metric = "final" }
+arms.q.tune.learning_rate = [0.9, 0.05]
+metrics.final.measure = "exploitability"
+"""
+    work.register(work.write(plan=plan))
+    far = work.copy(tmp_path / "far")
+    assert run(work, jobs=1).ok
+    options = {"host": "127.0.0.1", "dashboard_address": None, "processes": False}
+    with distributed.LocalCluster(n_workers=1, protocol="tcp", **options) as cluster:
+        assert run(far, scheduler=cluster.scheduler_address).ok
+    here, there = work.analyze("toy"), far.analyze("toy")
+    pd.testing.assert_frame_equal(here.scores, there.scores)
+    arm = here.to_dict()["tuning"]["arms"]["q"]
+    assert arm["tried"] == there.to_dict()["tuning"]["arms"]["q"]["tried"]
+    worse, better = sorted(arm["tried"], key=lambda trial: -trial["score"])
+    assert worse["score"] > better["score"] and arm["chosen"] == better["settings"]
