@@ -43,9 +43,12 @@ nav:
   - Start: index.md
   - Your first study:
       - Tutorial: tutorial.md
+      - Tuning: tuning.md
+      - Factors, contrasts and many arms: factors.md
       - How many seeds?: power.md
       - Running, exploring and amending: guard.md
       - Reports: reports.md
+      - The reward-scaling studies: reward-scaling.md
   - Your own trainer:
       - Commands, functions and logs: own-trainer.md
       - Clusters: cluster.md

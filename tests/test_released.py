@@ -98,3 +98,14 @@ def test_an_extension_and_early_stops_recompute(lab, source, seeds):
     if seeds:
         finding = again.findings["H1"]
         assert (again.has_report, finding.status, finding.n) == (True, "confirmatory", seeds)
+
+
+def test_a_tuned_and_a_factorial_study_recompute(lab):
+    shutil.copytree(RELEASED / "format-2-tuning", lab.root, dirs_exist_ok=True)
+    tuned, crossed = lab.recompute("tuned"), lab.recompute("crossed")
+    for name, again in (("tuned", tuned), ("crossed", crossed)):
+        assert lab.verify(name).ok and (again.has_report, again.differences) == (True, ())
+        assert {finding.status for finding in again.findings.findings} == {"confirmatory"}
+    assert tuned.to_dict()["tuning"]["arms"]["new"]["chosen"]["params.rate"] == 3
+    assert crossed.findings["both"].interval_method == "max-t"
+    assert crossed.findings["both"].estimate == pytest.approx(2, abs=0.3)
