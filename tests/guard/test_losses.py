@@ -110,7 +110,7 @@ def test_two_people_explore_one_study_and_report_on_two_and_their_branches_merge
     work.git("merge", "ada", "-m", "Merge")
     assert all(study.ok for study in work.status().studies)
     index = (work.root / "reports/index.html").read_text()
-    assert index.count('href="ada/index.html"') == index.count('href="bo/index.html"') == 2
+    assert index.count('href="ada/index.html#') == index.count('href="bo/index.html#') == 2
     found = work.recompute("toy").findings
     assert [(f.id, f.metric) for f in found.findings[1:]] == [
         ("E1", "score (at, step 10)"),

@@ -1,6 +1,7 @@
 """Routes to a false "confirmatory"."""
 
 import json
+import re
 import shutil
 import zipfile
 
@@ -180,7 +181,9 @@ def test_an_archive_has_a_fresh_report_that_verify_covers_and_it_can_be_analysed
     work.finish(*FLIP, name="first")
     work.finish()
     page = work.report("toy", language="en").page
-    assert work.verify("toy").ok and "H1 was contradicted" in page.read_text()
+    assert work.verify("toy").ok and "H1 was contradicted" in re.sub(
+        "<[^>]*>", "", page.read_text()
+    )
     page.write_text(page.read_text().replace("Ours", "Forged"))
     assert work.codes() == {"report-edited"}
     archive = work.export("toy").archive
