@@ -38,7 +38,7 @@ _EQUILIBRIUM: dict[str, Any] = _OPENSPIEL | {
     "rl_learning_rate": 0.001,
     "q_update_target_estimator_every": 100,
     "q_epsilon_decay_steps": 4_000_000,
-    "episodes": 24_000_000,
+    "episodes": 16_000_000,
 }
 
 PRESETS = {"openspiel": _OPENSPIEL, "equilibrium": _EQUILIBRIUM}
