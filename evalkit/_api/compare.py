@@ -184,7 +184,8 @@ def compare(
         interval=interval,
         one_sided=one_sided,
     )
-    asked = [(*one.names, one) for one in contrasts] or [(a, control, None) for a in treatments]
+    asked: list[tuple[Any, ...]] = [(*one.names, one) for one in contrasts]
+    asked = asked or [(arm, control, None) for arm in treatments]
     questions = [
         Question(
             f"H{number}",

@@ -106,7 +106,7 @@ def _read(sources: Sequence[_Place], reading: Reading) -> Log:
     opened = [(file, open_log(file, reading)) for file in files]
     names = sorted({name for _, games in opened for name in games})
     if (chosen := reading.game or names[0]) not in names or not (reading.game or len(names) == 1):
-        where = list(map(os.fspath, sources))
+        where = [os.fspath(source) for source in sources]
         raise InputError(
             f"{', '.join(where)}: the logs are of {quoted(names)}. Score one game at a time:\n"
             + "\n".join(shlex.join(["evalkit", "moves", *where, "--game", name]) for name in names)

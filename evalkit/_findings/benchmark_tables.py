@@ -1,7 +1,7 @@
 """A benchmark's tables, for the terminal, the notebook and the report alike."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import pandas as pd
 
@@ -22,7 +22,7 @@ def aggregates(board: Scoreboard) -> Table:
     for name in AGGREGATES:
         rows = numbers.loc[name].loc[board.arms].to_numpy()
         write = wording.score_format(board.scored, board.metric, rows[:, 0], extra=0)
-        columns.append([_bracketed(*row, write) for row in rows])
+        columns.append([_bracketed(row, write) for row in rows])
     heads = list(map(words.aggregate_title, AGGREGATES))
     return _by_arm(board, heads, list(zip(*columns, strict=True)), words.aggregates(board))
 
@@ -49,7 +49,7 @@ def by_task(board: Scoreboard, raw: pd.DataFrame | None = None) -> Table:
 
 def improvement(board: Scoreboard) -> Table:
     cells = {
-        (arm, other): _bracketed(*numbers, lambda share: f"{100 * share:.0f}")
+        (arm, other): _bracketed(numbers, lambda share: f"{100 * share:.0f}")
         for arm, other, *numbers in board.improvement[["arm", "other", *_NUMBERS]].to_numpy()
     }
     rows = [[cells.get((arm, other), "–") for other in board.arms] for arm in board.arms]
@@ -105,5 +105,6 @@ def _names(board: Scoreboard) -> list[Message]:
     return [wording.arm(board.scored, arm) for arm in board.arms]
 
 
-def _bracketed(estimate: float, low: float, high: float, write: Callable[[float], str]) -> str:
+def _bracketed(numbers: Iterable[float], write: Callable[[float], str]) -> str:
+    estimate, low, high = numbers
     return write(estimate) + (f" [{write(low)}, {write(high)}]" if math.isfinite(low) else "")

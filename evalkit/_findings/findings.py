@@ -115,7 +115,7 @@ class Findings(Scored, Printed):
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded end is None."""
-        document = {
+        document: dict[str, Any] = {
             "format": 1,
             "status": self.status,
             "findings": self.findings,

@@ -130,7 +130,8 @@ class Scoreboard:
         values = np.unique(pooled[~np.isnan(pooled)])
         room = 0.05 * (np.ptp(values) or abs(values[0]) or 1.0)
         if len(values) > THRESHOLDS:
-            even = np.linspace(*np.quantile(values, [0.02, 0.98]), THRESHOLDS // 2)
+            low, high = np.quantile(values, [0.02, 0.98])
+            even = np.linspace(low, high, THRESHOLDS // 2)
             values = np.union1d(values[thinned(len(values), THRESHOLDS // 2)], even)
         thresholds = [values[0] - room, *values, values[-1] + room]
         with warnings.catch_warnings(action="ignore"):  # The notes say if runs are few.

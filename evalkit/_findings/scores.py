@@ -409,7 +409,7 @@ def _select(question: Question, scores: pd.DataFrame) -> pd.DataFrame:
     if question.control == question.treatment:
         raise InputError(f'{question.id} compares "{question.control}" with itself.')
     rows = _having(scores, "metric", question.metric)
-    weights = question.contrast and question.contrast.weights
+    weights = question.contrast.weights if question.contrast else None
     if weights is not None and (problem := weights_objection(weights, question.claim.aggregate)):
         raise InputError(f"{question.id}: {problem}")
     names = [arm for side in question.sides for arm in side]

@@ -47,10 +47,10 @@ def change_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:
     head = _heads("measure", "early", "mid", "final", "improved", "gain")
     head += [_interval(found), message("report.head_adjusted"), *_heads("course")]
     for key, changes in by_cohort(found.changes).items():
-        rows = []
+        rows: list[list[Cell]] = []
         for change in changes:
             means = [change.early, change.mid, change.final]
-            cells = [short(change.measure), *map(numerals.fixed, means)]
+            cells: list[Cell] = [short(change.measure), *map(numerals.fixed, means)]
             rows.append([*cells, *_gain(change, adjusted=True), _course(change)])
         caption = message("moves.table_changes", cohort=cohort(*key))
         yield changes, Table(head, rows, "lrrrrrrrl", caption)

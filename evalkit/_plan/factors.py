@@ -55,11 +55,11 @@ def cross(
     named = {ARM: Factor(levels={arm: arm for arm in arms})} if arms else {}
     named |= {name: factor for name, factor in factors.items() if factor}
     levels_of, cells = {}, {}
-    for levels in product(*(factor.levels for factor in named.values())):
-        at = dict(zip(named, levels, strict=True))
+    for chosen in product(*(factor.levels for factor in named.values())):
+        at = dict(zip(named, chosen, strict=True))
         name = " ".join(f"{key}={level}" if key in layers else level for key, level in at.items())
         levels_of[name] = at
-        cells[name] = Cell(levels[0] if arms else None, [layers[key][at[key]] for key in layers])
+        cells[name] = Cell(chosen[0] if arms else None, [layers[key][at[key]] for key in layers])
     if len(cells) < count:
         errors.add(("factors",), "Two cells get the same name. Name the levels more plainly.")
     return Crossing(factors=named, cells=levels_of), cells

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ def read_run(
     path: str | None = None,
     *,
     measures: Sequence[str] = (),
-    columns: Mapping[str, str] | None = None,
+    columns: Mapping[Any, str] | None = None,
 ) -> pd.DataFrame:
     """The run logged in `folder` in the format `name`, as rows of step, measure and value.
 

@@ -84,7 +84,7 @@ def _patterns(language: str) -> Mapping[str, str]:
 
 def _in_figures(findings: Findings) -> set[str]:
     """Terms that may stand only in figures and in the rows of tables."""
-    used = [word for finding in findings.findings for word in (finding.verdict, finding.unit)]
+    used: list[str] = [word for one in findings.findings for word in (one.verdict, one.unit)]
     used += [metric.measure.partition("(")[0] for metric in findings.metrics.values()]
     used += list(findings.trajectories.units) if findings.trajectories else []
     return {name.replace("-", "_") for name in used}

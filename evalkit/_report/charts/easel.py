@@ -127,10 +127,12 @@ class Easel:
     def _key(self, lines: list[Line2D], columns: int, heights: Sequence[float]) -> Any:
         self._grow(sum(heights) + 0.04 * len(heights) + 0.05)
         # matplotlib would set the legend on top of a label for all panels, so that is its title.
-        foot, place = self._canvas.get_supxlabel(), "outside lower center"
+        foot = self._canvas.get_supxlabel()
         if foot:
             self._canvas.supxlabel("")
-        return self._canvas.legend(lines, ["x"] * len(lines), loc=place, ncols=columns, title=foot)
+        return self._canvas.legend(
+            lines, ["x"] * len(lines), loc="outside lower center", ncols=columns, title=foot
+        )
 
     def _grow(self, inches: float) -> None:
         self._canvas.set_figheight(self._canvas.get_figheight() + inches)
