@@ -47,7 +47,7 @@ class _OfCurves(Kind):
             if np.isfinite(below).all():
                 shade = {"color": self.look.colour(arm), "alpha": self.look.shade, "lw": 0}
                 ax.fill_between(x, below, above, **shade)
-            ax.plot(x, y, zorder=3, **(self.look.pens[arm] | ({"lw": 0.9} if thin else {})))
+            ax.plot(x, y, zorder=3, lw=0.9 if thin else None, **self.look.pens[arm])
 
 
 class SampleEfficiency(_OfCurves):
