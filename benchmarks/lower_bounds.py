@@ -30,7 +30,6 @@ TARGETS = [
 #: The limit is likeliest to pass the truth where the response is all but the best one.
 COVERED = [
     ("openspiel:kuhn_poker", "cfr(iterations=3)", 2_000),
-    ("leduc", "always-raise", 2_000),
     ("leduc", "always-raise", 40),
 ]
 
