@@ -59,6 +59,7 @@ def test_the_demo_trains_to_a_confirmatory_report_that_is_read_without_torch(ins
         assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_without_torch_a_plan_registers_and_training_says_what_to_install(installed):
     for command, status in (("init", 0), ("register", 0), ("run", 2), ("demo", 2)):
         done = installed(command, "mine", WITHOUT_TORCH="1")

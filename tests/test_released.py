@@ -35,6 +35,7 @@ def test_an_archive_and_a_policy_file_open(stored):
         assert evalkit.exploitability("leduc", policy) == pytest.approx(run.value)
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_from_its_checkpoint(stored):
     assert stored.run_job("stopped", 0).outcome == "finished"
     stored.ingest("stopped")

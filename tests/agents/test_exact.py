@@ -86,6 +86,7 @@ def as_openspiel(table):
     return game, pyspiel.TabularPolicy(rows)
 
 
+@pytest.mark.slow
 def test_textbook_values_are_openspiels():
     first, second = random_table(TEXTBOOK, 0), random_table(TEXTBOOK, 1)
     (game, a), (_, b) = as_openspiel(first), as_openspiel(second)
@@ -108,6 +109,7 @@ def test_textbook_values_are_openspiels():
     assert str(values).count("chips a game") == len(values.to_frame()) == 6
 
 
+@pytest.mark.slow
 def test_each_of_a_pair_sits_in_both_of_rlcards_blinds():
     pair = prefers("fold"), prefers("raise", "call", "check")
     values = best_response_values("leduc", pair)

@@ -143,6 +143,7 @@ def test_it_plays_what_the_model_says(server):
     assert re.search(r"(?s)six cards.*Be bold\.$", first.body["messages"][0]["content"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("game", "words"),
     [

@@ -101,6 +101,7 @@ def regrets(values, groups, actions):
     return np.array(lost)
 
 
+@pytest.mark.slow
 def test_flat_search_finds_the_exact_best_reply_to_random_play():
     tree = LEDUC.tree
     groups = [np.flatnonzero(tree.infoset == infoset) for infoset in range(tree.n_infosets)]
@@ -110,6 +111,7 @@ def test_flat_search_finds_the_exact_best_reply_to_random_play():
         assert regrets(values, groups, actions).max() < 0.2
 
 
+@pytest.mark.slow
 def test_the_all_seeing_tree_finds_the_minimax_move_and_flat_search_does_not():
     nodes = np.flatnonzero(LEDUC.tree.seat != NOBODY)[::9]
     values = exact_values(lambda children, seat: children.min() if seat else children.max())
@@ -121,6 +123,7 @@ def test_the_all_seeing_tree_finds_the_minimax_move_and_flat_search_does_not():
     assert lost("true").mean() < 0.02 < lost("false").mean()
 
 
+@pytest.mark.slow
 def test_the_fair_tree_beats_random_play_in_the_arena():
     agents = ["search=ismcts(tree=true, rollouts=30)", "random"]
     pairing = evalkit.arena("leduc", agents, games=64, jobs=1)["search", "random"]
@@ -180,6 +183,7 @@ def test_compiled_random_playouts_are_the_general_ones_with_knocking_forced():
         assert abs(gaps.mean()) < 3.5 * gaps.std() / len(gaps) ** 0.5
 
 
+@pytest.mark.slow
 def test_the_playout_rule_alone_beats_the_expert():
     assert (match(GIN, "ismcts(rollouts=1, value=win)", "expert", 1000).outcome == 1).mean() > 0.52
 

@@ -67,6 +67,7 @@ def test_a_module_that_the_caller_imported_is_neither_used_nor_disturbed(tmp_pat
     assert sys.modules.pop("style") is style
 
 
+@pytest.mark.slow
 def test_a_plan_plays_each_file_on_its_own_side(lab):
     write_agent(lab.root / "v1", "raise")
     write_agent(lab.root / "v2", "fold")

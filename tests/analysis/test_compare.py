@@ -48,6 +48,7 @@ def notes(findings):
     return " ".join(note.text(language) for note in findings.notes for language in ("en", "zh"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("table", [WIDE, LONG], ids=["wide", "long"])
 def test_every_format_gives_the_same_result(table):
     table.to_csv("a.csv")
@@ -125,6 +126,7 @@ def test_games_are_not_seeds():
         run(games.drop(columns="game"))
 
 
+@pytest.mark.slow
 def test_rliables_arrays_with_reference_scores():
     old, new = np.random.default_rng(0).normal(5, 1, (2, 5, 3))
     np.savez("scores.npz", old=old, new=new)
@@ -199,6 +201,7 @@ def test_several_treatments_share_alpha():
     assert [(f.p_adjusted, f.verdict) for f in found.findings] == [(4 / 64, "inconclusive")] * 2
 
 
+@pytest.mark.slow
 def test_the_command_prints_json_reports_and_can_be_repeated():
     flags = ["--control", "old", "--treatment", "new", "--direction", "higher", "--one-sided"]
     done = CliRunner().invoke(main, ["compare", save(CSV), *flags, "--json", "--report", "out"])

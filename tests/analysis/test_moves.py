@@ -189,6 +189,7 @@ def test_the_command_writes_scores_and_a_report_in_which_names_stay_text(lab):
     assert lab.cli(*flags, "--out", "log.csv").exit_code == 2
 
 
+@pytest.mark.slow
 def test_an_arenas_log_is_scored_for_both_players(tmp_path):
     evalkit.arena("leduc", ["greedy", "cfr"], games=400, out=tmp_path / "games.parquet", jobs=1)
     found = evalkit.moves(tmp_path / "games.parquet")

@@ -48,12 +48,14 @@ def test_pairing_is_not_assumed_to_help_but_is_seen_to_hurt():
         assert sizing.sd_difference == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_a_pilots_uncertainty_costs_seeds():
     found = power(pilot(2 - NOISE), **ARMS, effect=1.0, power=0.9)
     known = power(sd_difference=found.hypotheses[0].sd_difference, effect=1.0, power=0.9)
     assert found.seeds_needed > 1.2 * known.seeds_needed
 
 
+@pytest.mark.slow
 def test_a_pilots_own_effect_is_discounted_or_not_used():
     error = 2 * NOISE.std(ddof=1) / np.sqrt(8)
     sizing = power(pilot(-2 - NOISE), **ARMS, seeds=10).hypotheses[0]
@@ -62,6 +64,7 @@ def test_a_pilots_own_effect_is_discounted_or_not_used():
     assert unclear.seeds_needed is None and "too uncertain" in str(unclear)
 
 
+@pytest.mark.slow
 def test_findings_bring_their_hypotheses():
     table = pilot(1 - NOISE).assign(c=NOISE[::-1] * 2)
     found = compare(table, control="a", treatment=["b", "c"], test="paired-t", smallest_effect=1)
@@ -71,6 +74,7 @@ def test_findings_bring_their_hypotheses():
     assert [h.id for h in power(found, hypothesis="H2").hypotheses] == ["H2"]
 
 
+@pytest.mark.slow
 def test_the_command():
     def run(*words):
         return json.loads(CliRunner().invoke(main, ["power", *words, "--json"]).stdout)
@@ -112,6 +116,7 @@ def test_success_rates_are_sized_as_the_ties_that_they_are():
     assert size.power == pytest.approx(exact, abs=0.03)
 
 
+@pytest.mark.slow
 def test_an_effect_that_would_be_found_negligible_is_not_promised():
     claim = {"sd_difference": 1, "smallest_effect": 1, "test": "paired-t"}
     studies = np.random.default_rng(0).normal(0.5, 1, (20_000, 34))
@@ -131,6 +136,7 @@ def test_a_sequential_pilot_brings_its_plans_alpha(lab):
     assert lab.power("toy", seeds=10).alpha == 0.05
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("design", "seeds", "expected", "used"),
     [  # From a separate simulation of each design, with an effect of half a standard deviation.

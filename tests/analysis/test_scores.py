@@ -44,6 +44,7 @@ def test_the_published_study(reference):
     assert ask(scores, interval="percentile").interval == found.bootstrap_interval
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("test", ["sign-flip", "paired-t"])
 @pytest.mark.parametrize(
     ("claim", "effect", "verdict"),

@@ -187,6 +187,7 @@ arena.games = 200
 """
 
 
+@pytest.mark.slow
 def test_deals_differ_by_seed_and_purpose_are_shared_by_arms_and_weights_are_optional(lab):
     seeds = lab.register(lab.write(plan=TRAINED)).seeds
     assert lab.run("toy", jobs=1).ok
@@ -206,6 +207,7 @@ def test_deals_differ_by_seed_and_purpose_are_shared_by_arms_and_weights_are_opt
     assert lab.analyze("toy").to_dict() == findings.to_dict()
 
 
+@pytest.mark.slow
 def test_games_that_were_forfeited_count_and_the_finding_says_so(lab):
     (lab.root / "cheat.py").write_text("def act(observation, legal):\n    return 99\n")
     edits = '"always-raise"', '"cheat:act"\nagents.mine.files = ["cheat.py"]', "4000", "10"

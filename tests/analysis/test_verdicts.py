@@ -104,6 +104,7 @@ def test_a_run_with_no_score_counts_alike_in_memory_and_in_a_file():
             found(source, test="permutation")
 
 
+@pytest.mark.slow
 def test_only_the_steps_that_the_summary_uses_count():
     new = np.tile([np.nan, 1.0, 2.0], (8, 1, 1)) + NOISE[:, None, None]
     curves = long(old=np.zeros((8, 1, 3)), new=new)
@@ -117,6 +118,7 @@ def test_only_the_steps_that_the_summary_uses_count():
     assert found(stopped, summary="last", k=2, worst=-9).estimate == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_one_large_task_is_named_and_minmax_levels_it():
     old = NOISE[:, None] * [1, 1, 1e4]
     new = old + np.array([5, 5, -1e3])
@@ -148,6 +150,7 @@ def test_an_iqm_at_a_ceiling_warns():
     assert "no width" in said(findings["H1"]) and 'IQM of "new"' in said(findings)
 
 
+@pytest.mark.slow
 def test_the_bounded_test_allows_for_failures_that_no_seed_showed():
     long(old=[500.0] * 10, new=[500.0] * 10).to_csv("scores.csv", index=False)
     claim = {"direction": "equivalent", "smallest_effect": 25}
@@ -189,6 +192,7 @@ def study(lab, *edits, fates=(), add=""):
 WORST = '[failures]\ndiverged = "worst"\n'
 
 
+@pytest.mark.slow
 def test_a_plan_and_compare_put_worst_on_the_same_scale(lab):
     scaled = "[tasks.only]\nreference = { low = 0, high = 10 }\n"
     planned = study(lab, fates=[("new", 0)], add=WORST + scaled)["H1"]
@@ -212,6 +216,7 @@ def as_released(lab, monkeypatch):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_old", "verdict"), [(False, "inconclusive"), (True, "supported")])
 def test_diverging_is_not_rewarded_and_an_older_study_says_that_it_was(
     lab, monkeypatch, is_old, verdict
@@ -223,6 +228,7 @@ def test_diverging_is_not_rewarded_and_an_older_study_says_that_it_was(
     assert ("known to mislead" in said(finding)) == is_old
 
 
+@pytest.mark.slow
 def test_spares_headline_both_estimates(lab):
     findings = study(lab, fates=[("new", 1)], add='[failures]\ndiverged = "spare"\nspares = 1\n')
     assert findings["H1"].as_worst[0] < 0.3 < findings["H1"].estimate
@@ -247,6 +253,7 @@ hypotheses.H1 = { metric = "won", treatment = "mine", value = 0.5, unit = "deal"
 """
 
 
+@pytest.mark.slow
 def test_a_built_in_measure_knows_its_bounds(lab):
     lab.register(lab.write(plan=FIXED))
     lab.run("toy", jobs=1)
@@ -266,6 +273,7 @@ def test_a_margin_that_the_bounded_test_cannot_reach_is_refused(lab):
         lab.check(lab.write('direction = "higher"', claim, "worst = -5", "bounds = [-5, 5]"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("summary", "state"), [('"last"\nk = 2', "finished"), ('"auc"', "failed")])
 def test_a_nan_before_the_first_episode_fails_only_a_study_that_uses_it(lab, summary, state):
     lab.edit("train.py", 'if fate == "nan":', 'lines[0] = "10,nan,1"\nif fate == "nan":')

@@ -73,6 +73,7 @@ def test_a_killed_round_robin_goes_on_and_jobs_change_no_byte(tmp_path, command)
     assert not list(tmp_path.glob(".cut*"))
 
 
+@pytest.mark.slow
 def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
     home = os.getpid()
 
@@ -84,6 +85,7 @@ def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
     assert not (tmp_path / "g").exists()
 
 
+@pytest.mark.slow
 def test_dask_workers_need_no_policy_file(tmp_path):
     distributed = pytest.importorskip("distributed")
     game = get_game("leduc")

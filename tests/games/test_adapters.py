@@ -40,6 +40,7 @@ def first_legal(observation, legal):
     return int(legal.argmax())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REAL_GAMES)
 def test_a_seed_repeats_the_games_and_the_log_replays(name, tmp_path):
     needs(name)
@@ -130,6 +131,7 @@ def test_random_kuhn_poker_has_its_known_value():
     assert covers(found.pairings[0].seats[0].interval, 1 / 8)
 
 
+@pytest.mark.slow
 def test_random_tic_tac_toe_has_its_known_rates():
     needs("pettingzoo:")
     seat = arena("pettingzoo:tictactoe_v3", ["random"] * 2, games=600, jobs=1).pairings[0].seats[0]
@@ -137,6 +139,7 @@ def test_random_tic_tac_toe_has_its_known_rates():
     assert covers(seat.draw_interval, 8 / 63)
 
 
+@pytest.mark.slow
 def test_rlcards_leduc_has_the_exact_value_of_ours():
     found = arena("rlcard:leduc-holdem", ["always-raise", "random"], games=2000, jobs=1)
     assert covers(found.pairings[0].interval, 1.185185185185)

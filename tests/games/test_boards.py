@@ -50,6 +50,7 @@ def test_move_counts_from_the_opening(board, counts):
         state, ways = state[going], ways[going]
 
 
+@pytest.mark.slow
 def test_four_in_a_row_is_openspiels_connect_four():
     theirs = pyspiel.load_game("connect_four")
     for seed in range(300):
@@ -230,6 +231,7 @@ def test_values_that_are_called_exact_are_the_games_true_values(board):
     assert opening.depth[0] == 3 and np.nanmax(np.abs(opening.values)) < 0.9
 
 
+@pytest.mark.slow
 @each_board
 def test_the_opponents_strength_is_adjustable(board):
     ladder = ["random", "search(depth=2, mistakes=0.4)", "search(depth=2)"]

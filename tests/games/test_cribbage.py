@@ -122,6 +122,7 @@ def positions(game, count=30):
     return np.array([row for moves in random_games(game, count)[0] for row, _ in moves])
 
 
+@pytest.mark.slow
 def test_all_hands_give_the_published_distribution():
     assert score_distribution().tolist() == PUBLISHED
     crib = score_distribution(is_crib=True)
@@ -162,6 +163,7 @@ def refereed(moves, final):
         dealer = 1 - dealer
 
 
+@pytest.mark.slow
 def test_whole_games_follow_the_rules_and_end_the_moment_a_seat_has_121(played):
     endings = set()
     for moves, final in zip(*played, strict=True):

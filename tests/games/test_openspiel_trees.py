@@ -213,6 +213,7 @@ def test_an_openspiel_policy_plays_a_large_game():
     assert (pairing.exact, pairing.faults[0].total) == (None, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("algorithm", "settings", "share"),
     [

@@ -99,6 +99,7 @@ def test_a_study_that_was_deleted_without_a_witness_is_remembered(work):
     assert (work.finding().status, work.finding().attempt) == ("confirmatory", 2)
 
 
+@pytest.mark.slow
 def test_swapped_labels_leave_a_confirmatory_sentence_as_it_was(work):
     work.finish()
     work.edit(PLAN, '"Ours"', '"x"', '"Baseline"', '"Ours"', '"x"', '"Baseline"')

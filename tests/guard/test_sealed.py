@@ -125,6 +125,7 @@ def test_at_a_terminal_amend_asks_first(work, answer, entries):
     assert len(work.ledger()) == entries
 
 
+@pytest.mark.slow
 def test_a_code_fix_with_the_same_numbers_costs_nothing_and_is_disclosed(work):
     work.small()
     for index in (0, 1):

@@ -37,6 +37,7 @@ def test_registering_again_draws_nothing(lab):
     assert len(lab.ledger()) == 1
 
 
+@pytest.mark.slow
 def test_a_seed_goes_from_reserved_to_used_to_seen(lab):
     first = lab.register(lab.write()).seeds[0]
     assert {(use.state, use.by) for use in lab.seeds().seeds} == {("reserved", "toy")}
@@ -53,6 +54,7 @@ def test_a_pilots_seeds_are_refused_for_a_confirmation(lab):
         lab.register(lab.write(*listing(seeds)))
 
 
+@pytest.mark.slow
 def test_a_pilot_may_take_a_confirmations_seeds_only_after_it(lab):
     lab.write(*PILOT, *listing(lab.register(lab.write()).seeds), name="pilot")
     with pytest.raises(evalkit.GuardError, match="needs them unseen"):

@@ -104,6 +104,7 @@ def tuned(tuned_original, work):
     return work
 
 
+@pytest.mark.slow
 def test_one_run_tunes_chooses_and_confirms_on_other_seeds(tuned):
     study = study_of(tuned)
     (choice,) = study.events(Chosen)
@@ -161,6 +162,7 @@ def test_a_search_that_wholly_diverges_can_be_mended_and_is_no_attempt(work):
     assert study_of(work).lock.tuning_seeds == first.tuning_seeds
 
 
+@pytest.mark.slow
 def test_no_job_of_the_confirmation_can_run_before_the_choice(work):
     register(work)
     assert work.jobs("toy").array == "0-2"
@@ -217,6 +219,7 @@ def test_a_ledger_cannot_choose_twice_or_confirm_first(tuned, workspace_class, t
     assert work.codes() == {"ledger-edited"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("luck", "status"), [("", "confirmatory"), ("peak", "exploratory"), ("crash 3", "exploratory")]
 )
@@ -247,6 +250,7 @@ def test_a_merge_that_brings_tuning_seeds_as_fresh_ones_does_not_verify(tuned, w
     assert "seed-reused" in tuned.codes("next")
 
 
+@pytest.mark.slow
 def test_amending_after_the_tuning_alone_draws_fresh_seeds_and_keeps_the_trials(work):
     first = register(work).lock
     tune_only(work)
@@ -257,6 +261,7 @@ def test_amending_after_the_tuning_alone_draws_fresh_seeds_and_keeps_the_trials(
     assert (work.finding().status, work.finding().attempts) == ("confirmatory", 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [

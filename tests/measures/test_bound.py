@@ -36,6 +36,7 @@ def test_an_agent_with_no_table_is_bounded_by_play_alone():
     assert 1.3 < found.lower_bound < 1.471605
 
 
+@pytest.mark.slow
 def test_a_table_keys_on_what_its_seat_has_seen_where_there_is_no_tree():
     found = evalkit.exploit(
         "rlcard:leduc-holdem",

@@ -158,6 +158,7 @@ def test_greedy_scores_zero_and_the_best_player_avoids_every_trap(name):
         assert greedy["gvd"] == greedy["gta"] == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "own"),
     [

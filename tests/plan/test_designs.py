@@ -144,6 +144,7 @@ def test_a_template_leaves_the_user_s_script_alone(lab):
     assert (lab.root / "train.py").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_pilot_has_three_seeds_and_no_hypothesis(lab):
     lab.write("[seeds]\ncount = 7", 'kind = "pilot"\n[seeds]\ncount = 3')
     assert lab.check("toy").seeds == 3

@@ -24,6 +24,7 @@ class AfterThreeWins(stopping.StoppingRule):
         return [replace(finding, verdict=verdict) for finding in found]
 
 
+@pytest.mark.slow
 def test_a_rule_is_one_class_and_one_line_and_sees_the_data(lab, monkeypatch):
     monkeypatch.setattr(stopping, "RULES", {"three-wins": AfterThreeWins})
     monkeypatch.setattr(Sequential, "rule", "three-wins")

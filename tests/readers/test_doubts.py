@@ -49,6 +49,7 @@ def test_the_points_of_one_curve_are_not_runs():
     assert len(load(table, ignore="position")) == 60
 
 
+@pytest.mark.slow
 def test_data_sets_are_not_runs(save):
     scores = {"old": [0.3, 0.5, 0.7, 0.9], "new": [0.31, 0.52, 0.73, 0.94]}
     wide = pd.DataFrame(scores).assign(data=[*"wxyz"])

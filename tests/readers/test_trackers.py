@@ -50,6 +50,7 @@ def test_cleanrls_run_names(study, events, same):
     same(load("runs"), study)
 
 
+@pytest.mark.slow
 def test_stable_baselines_run_counter_is_no_seed(study, events, same):
     curves = study[study["task"] == "hop"].drop(columns="task")
     for run, points in runs_of(study[study["task"] == "hop"]):

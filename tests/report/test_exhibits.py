@@ -44,6 +44,7 @@ def kinds(findings, kind):
     return {e.name.split("-")[0] for e in exhibits(findings) if isinstance(e, kind)}
 
 
+@pytest.mark.slow
 def test_a_study_with_tasks_has_the_exhibits_of_a_benchmark(found, make):
     study = make(tuple("abcde"), 5, ("x", "y"), metrics=1)
     assert kinds(found, Chart) == KINDS <= kinds(study, Chart)

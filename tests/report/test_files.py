@@ -56,6 +56,7 @@ def test_the_same_data_give_the_same_bytes_in_another_process(written, tmp_path)
         assert (tmp_path / "again" / name).read_bytes() == content, name
 
 
+@pytest.mark.slow
 def test_a_study_of_twenty_runs_has_a_small_page(written):
     assert written.page.stat().st_size < 500_000
 
@@ -95,6 +96,7 @@ def test_latex_specials_are_escaped(awkward):
     ) in awkward["en/arms-final.tex"]
 
 
+@pytest.mark.slow
 def test_figures_are_written_in_three_formats_with_the_same_bytes(findings):
     charts = only(findings, Chart, "slopes-H1")
     files, _ = paper.pictures(charts, LANGUAGES)
@@ -105,6 +107,7 @@ def test_figures_are_written_in_three_formats_with_the_same_bytes(findings):
     assert "最终可利用度" in files["zh/slopes-H1.svg"].decode()
 
 
+@pytest.mark.slow
 def test_without_a_chinese_font_nothing_comes_out_as_boxes(findings, monkeypatch):
     monkeypatch.setattr(fonts, "families", lambda: [fonts.BUNDLED])
     files, [note] = paper.pictures(only(findings, Chart, "slopes-H1"), LANGUAGES)
@@ -137,6 +140,7 @@ def test_a_finding_on_some_seeds_shows_only_those(findings):
     assert tuple(only(part, Sheet, "seeds-H1")[0].frame["seed"]) == seeds
 
 
+@pytest.mark.slow
 def test_with_twelve_long_names_no_label_leaves_its_figure_or_covers_another(make, standings):
     arms = [f"ppo_with_a_very_long_name_and_entropy_bonus_{n}" for n in range(12)]
     for name, figure in figures(make(arms, 5, metrics=1, standings=standings(arms))).items():

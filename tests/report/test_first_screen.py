@@ -41,6 +41,7 @@ def test_a_committed_study_answers_its_title_and_describes_its_players(name, wor
     assert not any("author’s own" in about for about in described.values())
 
 
+@pytest.mark.slow
 def test_the_primary_hypothesis_leads_in_the_authors_words(make, tmp_path):
     findings = make(curves=make().curves[:0])
     second = replace(findings["H2"], status="confirmatory", statement="Scaling hurts all along.")
@@ -69,6 +70,7 @@ def test_stacked_effects_share_their_zero(findings):
     assert top == pytest.approx(bottom)
 
 
+@pytest.mark.slow
 def test_the_index_has_the_verdicts_and_links_keep_the_language(finished):
     page = finished.report("toy").page.read_text("utf-8")
     index = html.unescape((finished.root / "reports/index.html").read_text("utf-8"))

@@ -54,6 +54,7 @@ def workspace(original, tmp_path):
     return shutil.copytree(original, tmp_path / "workspace")
 
 
+@pytest.mark.slow
 def test_the_command_writes_the_page_and_lists_every_study(workspace):
     done = CliRunner().invoke(main, ["report", "main", "--workspace", str(workspace), "--json"])
     assert json.loads(done.stdout)["page"] == str(workspace / "reports/main/index.html")
@@ -62,6 +63,7 @@ def test_the_command_writes_the_page_and_lists_every_study(workspace):
     assert index.count('"mark confirmatory"') == 2 and index.count('"mark unwritten"') == 4
 
 
+@pytest.mark.slow
 def test_an_exploration_joins_the_registered_findings(workspace):
     looked = explore("main", workspace=workspace, test="paired-t", reason="A reviewer asked")
     page = report(looked, workspace=workspace).page.read_text("utf-8")
@@ -69,6 +71,7 @@ def test_an_exploration_joins_the_registered_findings(workspace):
     assert "A reviewer asked" in page
 
 
+@pytest.mark.slow
 def test_a_study_that_fails_its_audit_gets_no_page_and_loses_its_listing(workspace):
     page = report("main", workspace=workspace).page
     before = page.stat().st_mtime_ns

@@ -65,6 +65,7 @@ def test_an_edited_or_foreign_receipt_is_refused_and_nothing_is_ingested(lab, tm
     assert len(lab.ledger()) == 1
 
 
+@pytest.mark.slow
 def test_tasks_are_scaled_and_the_seed_stays_the_unit(lab):
     tasks = (
         "[tasks.near]\nreference = { low = 0, high = 2 }\n"
@@ -83,6 +84,7 @@ def test_tasks_are_scaled_and_the_seed_stays_the_unit(lab):
     assert findings["H3"].estimate == pytest.approx((means["far", "new"] + 10) / 20)
 
 
+@pytest.mark.slow
 def test_names_reach_a_command_as_single_arguments_and_never_a_shell(lab):
     name = "a b; touch owned $(x) ../{seed} 新"
     lab.register(lab.write("[arms.new]", f'[arms."{name}"]', '"new"', f'"{name}"'))

@@ -91,6 +91,7 @@ os.rmdir(f"busy-{gpu}")
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("jobs", "seen"), [(2, {"seen-3", "seen-5"}), (1, {"seen-3,5"})])
 def test_each_run_has_a_gpu_of_its_own_and_the_environments_python(lab, monkeypatch, jobs, seen):
     (other := lab.root / "system/python").parent.mkdir()
@@ -143,6 +144,7 @@ def test_a_file_that_windows_holds_for_a_moment_is_still_replaced_and_read(tmp_p
     assert read_limited(tmp_path / "receipt.1.json") == b"new"
 
 
+@pytest.mark.slow
 def test_redirected_output_keeps_its_signs_under_a_windows_code_page(tmp_path):
     (tmp_path / "r.csv").write_text("arm,seed,score\na,1,5\na,2,7\nb,1,1\nb,2,2\n")
     command = [sys.executable, "-m", "evalkit", "compare", "r.csv", "--control=a", "--treatment=b"]

@@ -134,6 +134,7 @@ def test_a_kill_or_a_full_disk_at_any_write_loses_nothing(lab, tmp_path, monkeyp
         assert copy.rows().drop(columns="attempt").equals(whole.rows().drop(columns="attempt"))
 
 
+@pytest.mark.slow
 def test_two_processes_on_one_study_run_nothing_twice(lab):
     lab.register(lab.write())
     processes = [lab.start("run", "toy") for _ in range(2)]

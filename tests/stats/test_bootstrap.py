@@ -135,6 +135,7 @@ def test_the_default_interval_of_a_mean_is_close_to_students():
     )
 
 
+@pytest.mark.slow
 def test_five_runs_are_covered_where_the_percentile_interval_falls_short():
     studies = np.random.default_rng(5).normal(size=(600, 5))
     covered = {
@@ -175,6 +176,7 @@ def test_same_seed_same_interval_and_global_state_untouched():
     np.testing.assert_equal(np.random.get_state()[1:3], before)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_resamples(monkeypatch):
     monkeypatch.setattr(resampling, "_HELD_VALUES", 20_000)
     peaks = []

@@ -23,6 +23,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Too few seeds")
 tenths = st.lists(st.integers(-6, 6), min_size=1, max_size=9)
 
 
+@pytest.mark.slow
 @given(tenths, st.sampled_from([1e-12, 0.1, 1e9 / 3]), st.booleans())
 def test_sign_flip_equals_exact_fractions_with_ties_and_zeros(whole, unit, by_halves):
     sums = [np.dot(signs, whole) for signs in itertools.product([1, -1], repeat=len(whole))]

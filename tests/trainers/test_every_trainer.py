@@ -56,6 +56,7 @@ def test_a_game_without_a_tree_is_refused(name):
     assert trainer.objection(get_game("leduc"), trainer.settings()) is None
 
 
+@pytest.mark.slow
 def test_settings_validate_without_torch():
     code = (
         "import sys; from evalkit._agents.trainer import TRAINERS; "

@@ -63,6 +63,7 @@ def test_mmd_settles_at_the_quantal_response_equilibrium():
     np.testing.assert_allclose(evalkit.tabulate(game, last.policy).table[0], expected, atol=0.02)
 
 
+@pytest.mark.slow
 def test_mmds_divergence_shortens_a_step_and_without_it_mmd_is_ppo(train):
     shared = {"steps": 1, "rollout_steps": 2_000, "network": {"layers": [16]}, "entropy": 0.05}
     shared |= {"learning_rate": 0.01, "opponents": "self", "discount": 1.0}
@@ -72,6 +73,7 @@ def test_mmds_divergence_shortens_a_step_and_without_it_mmd_is_ppo(train):
     assert held.diagnostics["kl"] < free.diagnostics["kl"] / 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("layers", "activation"), [([40, 24], "tanh"), ([19], "relu")])
 @pytest.mark.parametrize("critic", [False, True])
 def test_the_kernel_has_torchs_outputs_and_gradient(layers, activation, critic):
@@ -99,6 +101,7 @@ def test_the_kernels_tanh_is_close_everywhere_and_keeps_a_nan():
     np.testing.assert_allclose(ours, np.tanh(x), atol=1e-6)
 
 
+@pytest.mark.slow
 def test_a_kernel_run_follows_torchs_and_resumes_exactly(train):
     shared = {"game": "gin-rummy", "steps": 900, "checkpoint_every": 300, "rollout_steps": 300}
     shared |= {"network": {"layers": [16, 8]}, "batch_size": 100, "entropy": 0.01}

@@ -161,6 +161,7 @@ def transitions_of_random_play(count):
     return found[:count]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer", "game", "settings"),
     [
@@ -204,6 +205,7 @@ def test_kernel_follows_the_definition_through_a_run(train, trainer, game, setti
     np.testing.assert_allclose(*tables, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_kernel_follows_the_definition_late_in_a_default_run(train):
     """There tanh is saturated and many units are dead, which the kernel makes use of."""
     (checkpoints,) = train(NFSP, [2], episodes=6000)

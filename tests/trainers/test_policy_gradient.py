@@ -127,6 +127,7 @@ def test_advantages_are_those_of_stable_baselines():
     assert ours == pytest.approx(buffer.advantages[:, 0], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_the_fisher_product_is_that_of_the_hessian_of_the_kl(kind):
     actor, rollout = sharp_network(GIN, kind).double(), rollout_of(GIN, 2)
@@ -149,6 +150,7 @@ def test_conjugate_gradients_solve_a_system():
     torch.testing.assert_close(found, torch.linalg.solve(matrix, target), atol=1e-4, rtol=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_network_is_trained_on_the_probabilities_that_it_played_by(kind):
     actor, seen = sharp_network(GIN, kind), []
@@ -234,6 +236,7 @@ def test_a_run_is_the_same_resumed_or_checkpointed_less(train, trainer, network,
     assert torch.equal(before, torch.get_rng_state())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("trainer", "network"),
     [
@@ -254,6 +257,7 @@ def test_learning_against_random_nears_the_exact_best_response(train, trainer, n
     assert trainer is PPO or 0 < last.diagnostics["kl"] <= 0.05
 
 
+@pytest.mark.slow
 def test_dagger_learns_to_play_gin_rummy_like_its_teacher(train):
     network = {"kind": "conv", "layers": [32], "activation": "relu"}
     settings = {"steps": 8000, "rollout_steps": 2000, "batch_size": 128, "learning_rate": 0.01}
@@ -277,6 +281,7 @@ def test_pfsp_meets_the_members_that_the_learner_loses_to(tmp_path):
     assert np.mean(members) == pytest.approx(0.25 / (0.25 + 0.0625), abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_best_is_kept_when_training_makes_the_network_worse(train):
     settings = {"steps": 6000, "rollout_steps": 1000, "learning_rate": 0.01}
     settings |= {"reward": {"payoff": -1.0}, "network": {"layers": [8]}}
