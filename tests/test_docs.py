@@ -49,7 +49,7 @@ def test_a_public_name_documents_its_parameters_its_result_and_an_example(name):
         return
     listed = re.findall(r"^[\w*, ]+(?=\n    | : )", text.partition("Parameters\n---")[2], re.M)
     assert set(inspect.signature(thing).parameters) <= set(re.findall(r"\w+", " ".join(listed)))
-    assert "Returns\n-------" in text
+    assert "Returns\n-------" in text or "Yields\n------" in text
 
 
 def test_the_readme_lists_every_page_and_a_page_lists_every_public_name():

@@ -107,7 +107,8 @@ def play_round_robin(
         design["until"] = _stopping(rules, settings, until, alpha)
     study = study or digest(design)
     header = {"design": design, "study": study, "units": rules.units, **_exact(rules, entrants)}
-    header["payoff_range"] = [float(end) for end in rules.payoff_range]
+    if all(map(math.isfinite, rules.payoff_range)):
+        header["payoff_range"] = [float(end) for end in rules.payoff_range]
     stamps = [entrant.stamp for entrant in entrants]
     if path.exists() and not overwrite:
         _check_replaceable(path, header)

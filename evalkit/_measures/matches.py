@@ -121,8 +121,8 @@ class Payoff(MatchMeasure):
     def units(self, game: Game) -> str:
         return f"{game.units} a game"
 
-    def bounds(self, game: Game, settings: Any) -> tuple[float, float]:
-        return game.payoff_range
+    def bounds(self, game: Game, settings: Any) -> tuple[float, float] | None:
+        return game.payoff_range if np.isfinite(game.payoff_range).all() else None
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         return rows["payoff_a"].to_numpy()

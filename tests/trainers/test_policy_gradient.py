@@ -269,7 +269,7 @@ def test_dagger_learns_to_play_gin_rummy_like_its_teacher(train):
 
 def test_pfsp_meets_the_members_that_the_learner_loses_to(tmp_path):
     settings = PPOSettings(opponents="pool", pool={"size": 2, "sampling": "pfsp"})
-    opponents = Opponents(sharp_network(LEDUC, "mlp"), settings, tmp_path)
+    opponents = Opponents(sharp_network(LEDUC, "mlp"), Run(0, settings, root=tmp_path))
     rng = np.random.default_rng(0)
     opponents.note(opponents.draw(4, 0, rng), np.array([1, 1, 1, -1]))
     opponents.add_learner()
