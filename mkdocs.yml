@@ -26,7 +26,7 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
-            docstring_options: { warn_missing_types: false }
+            docstring_options: { warn_missing_types: false, warn_unknown_params: false }
             filters: ["!^_"]
             members_order: source
             merge_init_into_class: true
