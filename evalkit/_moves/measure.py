@@ -69,7 +69,7 @@ class TrajectoryMeasure(PlayedMeasure):
         return True
 
     @abstractmethod
-    def game_sums(self, decisions: Decisions) -> GameSums: ...
+    def tally(self, decisions: Decisions) -> GameSums: ...
 
     def bounds(self, game: Game, settings: TrajectorySettings) -> tuple[float, float] | None:
         if self.limits is None or settings.phase not in ("gain", "drift"):
@@ -105,7 +105,7 @@ class TrajectoryMeasure(PlayedMeasure):
 
     def reduce(self, rows: pa.Table, game: Any, settings: TrajectorySettings) -> float:
         decisions = judge(game, Games.of_rows(game, rows), settings.yardstick(game))
-        return self.game_sums(decisions).phase(settings.phase, settings.window)
+        return self.tally(decisions).phase(settings.phase, settings.window)
 
 
 class MoveMeasure(TrajectoryMeasure):
@@ -150,7 +150,7 @@ class MoveMeasure(TrajectoryMeasure):
             NaN for a decision that the measure does not apply to.
         """
 
-    def game_sums(self, decisions: Decisions) -> GameSums:
+    def tally(self, decisions: Decisions) -> GameSums:
         """`by_move`, summed over each game. It is evalkit's to call, not yours to define."""
         return sum_moves(decisions, self.by_move(decisions))
 

@@ -41,6 +41,6 @@ class TrajectoryWinRate(TrajectoryMeasure):
     def units(self, game: Game) -> str:
         return "share of games"
 
-    def game_sums(self, decisions: Decisions) -> GameSums:
+    def tally(self, decisions: Decisions) -> GameSums:
         won = (decisions.games.outcome == 1).astype(np.float64)
         return GameSums(won, np.ones(len(won)))

@@ -68,7 +68,7 @@ def trajectories(
         history: {
             name: sum_moves(found, by_move[history][name])
             if name in by_move[history]
-            else measure.game_sums(found)
+            else measure.tally(found)
             for name, measure in measures.items()
         }
         for history, found in judged.items()
@@ -86,7 +86,7 @@ def trajectories(
                 others = (
                     judged[history].against(baseline, yardstick.margin) for history in members
                 )
-                each = [{name: measures[name].game_sums(d) for name in names} for d in others]
+                each = [{name: measures[name].tally(d) for name in names} for d in others]
             for name in names:
                 better = measures[name].better or "higher"
                 yield _Sample(*cohort, name, baseline, better, [t[name] for t in each])

@@ -51,9 +51,9 @@ def test_a_missed_win_is_an_error_even_if_the_move_blocks():
 
 def test_a_game_with_no_trap_gives_a_missing_value_and_not_zero():
     found = decisions("four-in-a-row", "d a d b d a d", depth=2)
-    sums = MEASURES["gta"]().game_sums(found)
+    sums = MEASURES["gta"]().tally(found)
     assert not found.is_trap.any() and np.isnan(sums.phase("all", 3))
-    assert MEASURES["gvd"]().game_sums(found).phase("all", 3) == 0
+    assert MEASURES["gvd"]().tally(found).phase("all", 3) == 0
 
 
 def test_the_random_baseline_is_the_mean_of_the_legal_moves():
