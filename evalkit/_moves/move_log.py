@@ -82,7 +82,7 @@ def open_log(path: Path, reading: Reading) -> dict[str, Callable[[], Log]]:
     table = open_table(path, expect=[*_ROLES.known, *reading.columns.values()])
     if len(table.lines) > MOST_MOVES:
         raise InputError(f"{path}: the limit is {MOST_MOVES:,} moves. Split it by player.")
-    if {"series", "format"} <= table.columns.keys() and table.integers("format").max() > FORMAT:
+    if {"series", "format"} <= table.columns.keys() and table.integers("format").min() > FORMAT:
         raise InputError(f"{path} is a move log of a newer format than {FORMAT}. Upgrade evalkit.")
     moves = _moves(table, reading.columns)
     stated = moves["rules"].str.lower()
