@@ -159,9 +159,13 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
 
     def potentials(self) -> dict[str, NDArray[np.float64]]:
         """``showdown``: what the seat to move would win on average if the cards were shown now,
-        for the chips that it has bet, against any card that it has not seen."""
+        for the chips that it has bet, against any card that it has not seen. ``cfr``: what it can
+        expect if both seats play by 1,000 iterations of CFR+."""
         won = self._by_infoset(lambda hand: hand.lead() * hand.chips[hand.seat])
-        return {"showdown": won / self.rules.chips_a_unit}
+        return {
+            "showdown": won / self.rules.chips_a_unit,
+            "cfr": sequence_form(self.tree).state_values(self._solved),
+        }
 
     def move_values(self, known: State, depth: int) -> MoveValues:
         """Expected payoffs against 1,000 iterations of CFR+, with best play afterwards."""
@@ -172,9 +176,12 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         return self._greedy[known]
 
     @cached_property
+    def _solved(self) -> NDArray[np.float64]:
+        return average_policy(sequence_form(self.tree), 1000, plus=True)
+
+    @cached_property
     def _action_values(self) -> NDArray[np.float64]:
-        form = sequence_form(self.tree)
-        return form.action_values(average_policy(form, 1000, plus=True))
+        return sequence_form(self.tree).action_values(self._solved)
 
     @cached_property
     def _greedy(self) -> NDArray[np.intp]:

@@ -78,11 +78,21 @@ class SequenceForm:
     def action_values(self, opponent: Floats) -> Floats:
         """A table of what each action can be expected to pay in its information set, with best
         play afterwards. NaN where it is illegal, or where `opponent` never lets the set arise."""
+        return self._expected(self.best_values(opponent), opponent)
+
+    def state_values(self, table: Floats) -> Floats:
+        """By information set: what its seat can expect when both seats follow `table`. Zero where
+        the other seat never lets the set arise."""
+        by_action = self._expected(self.by_action(self.values(table, table)), table)
+        return np.nansum(by_action * table, axis=1)
+
+    def _expected(self, counterfactual: Floats, opponent: Floats) -> Floats:
+        """A table of counterfactual values, given that each information set has arisen."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
         theirs = self.reach(opponent)[tree.sequences[nodes, 1 - tree.seat[nodes]]]
         chance = np.bincount(tree.infoset[nodes], theirs * tree.deals[nodes])[:, None]
-        values = self.best_values(opponent) * len(tree.roots)
+        values = counterfactual * len(tree.roots)
         unknown = np.full_like(values, np.nan)
         return np.divide(values, chance, out=unknown, where=tree.legal & (chance > 0))
 

@@ -354,7 +354,7 @@ class TreeGame(Redealable):
         Examples
         --------
         >>> list(evalkit.get_game("leduc").potentials())
-        ['showdown']
+        ['showdown', 'cfr']
         """
         return {}
 

@@ -242,8 +242,9 @@ MEASURES: Registry[type[Measure]] = Registry(
     "measure",
     "measures",
     {
-        "exploitability": "evalkit._measures.exploitability:Exploitability",
-        "nash_conv": "evalkit._measures.exploitability:NashConv",
+        "exploitability": "evalkit._measures.exact:Exploitability",
+        "nash_conv": "evalkit._measures.exact:NashConv",
+        "policy_entropy": "evalkit._measures.exact:PolicyEntropy",
         "exploitability_bound": "evalkit._measures.bound.measure:ExploitabilityBound",
         "win_rate": "evalkit._measures.matches:WinRate",
         "payoff": "evalkit._measures.matches:Payoff",

@@ -11,6 +11,7 @@ from evalkit._agents.policy import StoredPolicy
 from evalkit._agents.simple import Random
 from evalkit._agents.stored import build_policy, load_policy, save_policy
 from evalkit._agents.tabular.exact import best_response_values, exploitability, head_to_head
+from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._agents.trainer import TRAINERS, Diverged, Run
 from evalkit._arena.play.faults import FaultRule
 from evalkit._arena.play.loop import play
@@ -310,6 +311,16 @@ def test_a_run_that_overflows_ends_as_diverged(train):
     assert isinstance(outcome, Diverged)
 
 
+@pytest.mark.parametrize("backend", ["torch", "kernel"])
+@pytest.mark.parametrize(("shown", "rows"), [("raw", 93), ("information_state", 288)])
+def test_only_the_information_state_tells_all_of_leducs_sets_apart(shown, rows, backend):
+    network = {"layers": [16], "input": shown}
+    settings = PPO.settings(steps=2000, rollout_steps=500, network=network, backend=backend)
+    *_, last = PPO().train(LEDUC, [Run(0, settings)], "cpu")
+    table = tabulate(LEDUC, build_policy(LEDUC, last.policy)).table
+    assert len(np.unique(table.round(12), axis=0)) == rows
+
+
 def test_a_damaged_network_is_refused():
     network = sharp_network(LEDUC, "mlp")
     stored = store_network(network.settings, weights_of(network), False)
@@ -324,6 +335,7 @@ def test_a_damaged_network_is_refused():
         (PPO, GIN, {"reward": {"terms": {"nock": 1.0}}}, 'Did you mean "knock"'),
         (PPO, LEDUC, {"reward": {"shared": {"gin": 1.0}}}, "There are no terms"),
         (TRPO, GIN, {"reward": {"shaping": "showdown"}}, "needs a game with a tree"),
+        (PPO, GIN, {"network": {"input": "information_state"}}, 'Use input = "raw"'),
         (TRPO, GIN, {"opponents": "exprt"}, 'Did you mean "expert"'),
         (PPO, GIN, {"opponents": "bots:mine"}, "so that it can be pinned"),
         (DAGGER, LEDUC, {}, 'no player "expert"'),

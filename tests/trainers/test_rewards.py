@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from evalkit import solve
 from evalkit._games.registry import get_game
 from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
 
@@ -41,6 +42,30 @@ def test_the_potential_is_zero_at_the_end_and_not_before():
     assert potential["K:"] == pytest.approx(0.8 * (0.75 - 0.25) * 0.5)
     # A pair always wins; 4 chips are 2 big blinds.
     assert potential["J:rc/J:"] == 2
+
+
+@pytest.mark.parametrize("name", ["leduc", "leduc-textbook"])
+def test_the_cfr_potential_is_what_a_seat_can_expect_under_cfr(name):
+    game = get_game(name)
+    tree, table = game.tree, solve(game).table
+    reached, expected = np.zeros((2, tree.n_infosets))
+
+    def walk(node, chance):
+        if tree.seat[node] < 0:
+            return tree.payoffs[node]
+        infoset = tree.infoset[node]
+        value = sum(
+            table[infoset, action] * walk(child, chance * table[infoset, action])
+            for action, child in enumerate(tree.children[node])
+            if child >= 0
+        )
+        reached[infoset] += chance
+        expected[infoset] += chance * value[tree.seat[node]]
+        return value
+
+    for root in tree.roots:
+        walk(root, 1.0)
+    assert game.potential("cfr") == pytest.approx(expected / reached, abs=1e-9)
 
 
 def test_plain_rewards_are_the_payoffs_alone():

@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evalkit import Policy, Run
+from evalkit import Policy, Run, View
 from evalkit_trainers.policy_gradient.networks import (
     Arrays,
     Inputs,
@@ -58,8 +58,10 @@ class Batch:
         actions: NDArray[np.int64],
         first: NDArray[np.bool_],
     ) -> "Batch":
-        more, legal, actions = actor.narrow(actor.game.legal(states), actions)
-        inputs = actor.read(actor.game.observe(states)) + more
+        slots = np.arange(len(states))
+        view = View(actor.game, states, slots.astype(np.uint64), slots, sees_hidden=False)
+        more, legal, actions = actor.narrow(view.legal, actions)
+        inputs = actor.read(actor.shown(view)) + more
         whole = isinstance(actor, Recurrent)
         return cls(inputs, actor.tensor(legal), actor.tensor(actions), first, whole)
 

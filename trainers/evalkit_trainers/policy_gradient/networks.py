@@ -8,7 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from evalkit import Game
+from evalkit import Game, View
 from evalkit_trainers.policy_gradient.cells import grid_of, n_features, read_cells
 from evalkit_trainers.policy_gradient.settings import CELLWISE, NetworkSettings
 
@@ -27,6 +27,10 @@ class Network(nn.Module):
         super().__init__()
         self.game, self.settings = game, settings
         self.activate = torch.tanh if settings.activation == "tanh" else torch.relu
+
+    def shown(self, view: View) -> NDArray[np.float32]:
+        """What the network sees of these positions."""
+        return view.observation
 
     def read(self, observations: NDArray[np.float32]) -> Inputs:
         """What `forward` takes. Actor and critic read alike, so a batch is read once."""
@@ -54,11 +58,19 @@ class MLP(Network):
     def __init__(self, game: Game, settings: NetworkSettings, critic: bool) -> None:
         super().__init__(game, settings)
         size, self.embedding = math.prod(game.observation_shape), None
-        if settings.input == "embedding":
+        if settings.input == "information_state":
+            self._information_states = game.as_tree().information_states()
+            size = self._information_states.shape[1]
+        elif settings.input == "embedding":
             self.embedding = nn.Linear(size, settings.embedding_size).requires_grad_(False)
             size = settings.embedding_size
         self.layers = nn.ModuleList(nn.Linear(*pair) for pair in pairwise([size, *settings.layers]))
         self.head = nn.Linear(settings.layers[-1], 1 if critic else game.n_actions)
+
+    def shown(self, view: View) -> NDArray[np.float32]:
+        if self.settings.input == "information_state":
+            return self._information_states[view.infosets]
+        return view.observation
 
     def trunk(self, inputs: Inputs) -> Tensor:
         hidden = inputs[0] if self.embedding is None else self.embedding(inputs[0]).tanh()

@@ -58,7 +58,7 @@ class NetworkPolicy(Policy):
             return np.zeros(legal.shape, np.float32)
         asked = view if len(rows) == len(view) else view[rows]
         with torch.inference_mode():
-            inputs = network.read(asked.observation)
+            inputs = network.read(network.shown(asked))
             if isinstance(network, Recurrent):
                 slots = network.tensor(asked.slots)
                 outputs, memory = network.step(inputs, self._memory[slots])

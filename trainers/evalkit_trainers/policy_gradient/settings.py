@@ -21,13 +21,14 @@ class NetworkSettings(Settings):
     layers: Layers = Field(default_factory=lambda: [256, 128])
     activation: Literal["tanh", "relu"] = "tanh"
     #: An embedding is learned first, by an autoencoder on random play, and then frozen.
-    input: Literal["raw", "embedding"] = "raw"
+    #: An information state is all that the seat knows, history included.
+    input: Literal["raw", "embedding", "information_state"] = "raw"
     embedding_size: int = Field(default=64, ge=1, le=2048)
 
     @model_validator(mode="after")
     def _fits(self) -> "NetworkSettings":
-        if self.kind in CELLWISE and self.input == "embedding":
-            raise ValueError(f'"{self.kind}" reads cells, which an embedding lacks: use "mlp"')
+        if self.kind in CELLWISE and self.input != "raw":
+            raise ValueError(f'"{self.kind}" reads cells, which "{self.input}" lacks: use "mlp"')
         if self.kind in ("set", "attention") and len(self.layers) < 2:
             raise ValueError(f'"{self.kind}" needs two layers for its cells to see one another')
         return self
@@ -134,8 +135,9 @@ class PPOSettings(ActorCriticSettings):
 
     @model_validator(mode="after")
     def _kernel_fits(self) -> "PPOSettings":
-        if self.backend == "kernel" and (self.network.kind, self.network.input) != ("mlp", "raw"):
-            raise ValueError('backend = "kernel" is for the network "mlp" on raw inputs')
+        fits = self.network.kind == "mlp" and self.network.input != "embedding"
+        if self.backend == "kernel" and not fits:
+            raise ValueError('backend = "kernel" is for the network "mlp", with no embedding')
         return self
 
     @model_serializer(mode="wrap")

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pkgutil import resolve_name
 from typing import ClassVar
 
-from evalkit import Checkpoint, Diverged, Game, Gridded, InputError, Run, Trainer
+from evalkit import Checkpoint, Diverged, Game, Gridded, InputError, Run, Trainer, TreeGame
 from evalkit_trainers.policy_gradient.settings import (
     CELLWISE,
     ActorCriticSettings,
@@ -34,6 +34,11 @@ class PolicyNetworkTrainer(Trainer):
             return (
                 f'A "{kind}" network takes at most {MOST_CELLS} inputs, and "{game.name}" has '
                 f'{cells}. Use "mlp".'
+            )
+        if settings.network.input == "information_state" and not isinstance(game, TreeGame):
+            return (
+                f'"{game.name}" has no information states apart from its observations. '
+                'Use input = "raw".'
             )
         if objection := super().objection(game, settings):
             return objection
