@@ -42,6 +42,8 @@ from evalkit._plan.tuning import Searches, tuning_errors
 
 M = TypeVar("M", bound=BaseModel)
 
+#: Of arms that are each `like` the next.
+_LONGEST_CHAIN = 32
 _TABLES = (
     "seeds",
     "train",
@@ -265,21 +267,27 @@ class _Resolver:
         arm: Layer,
         named: dict[str, tuple[Arm | None, Layer]],
         special: dict[str, list[Layer]],
+        heirs: tuple[Place, ...] = (),
     ) -> list[Layer]:
-        """An arm's own settings, after those of the arm that it is ``like``."""
+        """An arm's own settings, after those of the arm that it is ``like``. `heirs` are the arms
+        that wait for these."""
         (place, keys), layers = arm, []
         if (like := keys.get("like")) is not None:
             where, like = (*place, "like"), str(like)
             if self.errors.names(where, like, list(named), "arm"):
                 other, layer = named[like]
-                if layer[1].keys() & {"like", "tune"} or (other and other.player):
+                if layer[0] in (*heirs, place):
+                    self.errors.add(where, f'"{like}" leads back to this arm. Remove one "like".')
+                elif len(heirs) == _LONGEST_CHAIN:
+                    self.errors.add(where, f'At most {_LONGEST_CHAIN} "like" may follow in a row.')
+                elif "tune" in layer[1] or (other and other.player):
                     self.errors.add(
                         where,
-                        f'"{like}" is tuned, a player or itself like another, so it has no '
-                        "settings to copy. After tuning, `evalkit init --from` writes them in.",
+                        f'"{like}" is tuned or a player, so it has no settings to copy. '
+                        "After tuning, `evalkit init --from` writes them in.",
                     )
                 else:
-                    layers = [layer, *special.get(like, ())]
+                    layers = self._settings(layer, named, special, (*heirs, place))
         own = {key: value for key, value in keys.items() if key not in ("like", "tune")}
         return [*layers, (place, own), *special.get(place[-1], ())]
 

@@ -50,6 +50,7 @@ metric = "final"
 effect = "a"
 """
 )
+CHAIN = "".join(f"[arms.x{n + 1}]\nlike = 'x{n}'\n" for n in range(40)) + "[arms.x0]\n"
 
 
 def resolved(text):
@@ -77,6 +78,13 @@ def test_check_gives_each_budget_and_names_unequal_ones(lab):
     assert checked.runs == 64 and 'unequal: 0 runs for "old"; 48 runs for "new"' in str(checked)
     shared = lab.write("[arms.new.tune]", "[arms.new]\nsteps = 20\n[train.tune]", plan=TUNED)
     assert "unequal" not in str(lab.check(shared))
+
+
+def test_an_arm_may_be_like_one_that_is_like_a_third():
+    arms = "[arms.c]\nlike = 'b'\nsteps = 3\n[arms.b]\nlike = 'a'\nparams.b = 8\n"
+    plan = resolved(f"kind = 'pilot'\n{PLAN}{arms}[arms.a]\nparams = {{ a = 5, b = 6 }}")
+    last = plan.recipes["c"][""]
+    assert (last.own.params, last.length) == ({"a": 5, "b": 8}, 3)
 
 
 def test_named_arms_are_crossed_with_factors_and_each_cell_can_be_tuned():
@@ -113,6 +121,8 @@ def test_named_arms_are_crossed_with_factors_and_each_cell_can_be_tuned():
         (TUNED, "[arms.old]", '[arms.old]\nlike = "new"', "no settings to copy"),
         (TUNED, 'treatment = "new"\ncontrol = "old"', "contrast = { new = 1, old = -2 }", "sum to"),
         (TUNED, 'treatment = "new"\ncontrol = "old"', 'effect = "a"', "needs a table [factors]"),
+        (TUNED, "[arms.old]", '[arms.old]\nlike = "old"', "leads back to this arm"),
+        (TUNED, "[arms.old]", CHAIN + "[arms.old]", 'At most 32 "like"'),
         (TUNED, 'treatment = "new"', "", '"contrast", or an "effect"'),
         (CROSSED, 'effect = "a"', 'effect = "c"', 'no factor "c"'),
         (CROSSED, 'effect = "a"', 'effect = "a"\nwhere.b = 6', 'b has no level "6"'),
