@@ -19,8 +19,8 @@ from evalkit_trainers.draws import sample
 from evalkit_trainers.nfsp import kernel
 from evalkit_trainers.nfsp import kernel_network as net
 from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
-from evalkit_trainers.nfsp.simd import LANES, copies, fma, total
 from evalkit_trainers.nfsp.state import State, parts
+from evalkit_trainers.simd import LANES, copies, fma, total
 
 REPEATS = 2_000
 

@@ -94,7 +94,7 @@ def play_round_robin(
     """
     rules = get_game(game)
     _check_names([player.name for player in players])
-    entrants = [enter(player, rules, root, settings) for player in players]
+    entrants = [enter(player, rules, root, settings, settings.games) for player in players]
     rules = as_played(rules, entrants)
     design = {
         "game": game,

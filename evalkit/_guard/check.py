@@ -75,12 +75,16 @@ class PlanCheck(Printed):
             f"Cost: {self.arms} arms × {self.seeds} seeds{tasks} = {self.runs} runs, {cost}.",
             *(f'Tuning budget of "{arm}": {budget}.' for arm, budget in self.budgets.items()),
         ]
+        alike: dict[str | None, list[str]] = {}
         for name, effect in self.detectable.items():
             size = f"{effect:.2f} standard deviations of a seed's difference" if effect else None
+            alike.setdefault(size, []).append(name)
+        for size, names in alike.items():
+            has = "has" if len(names) == 1 else "each have"
             lines.append(
-                f"{name} has 80% power for an effect of {size}."
+                f"{listed(names)} {has} 80% power for an effect of {size}."
                 if size
-                else f"{name} cannot reach 80% power."
+                else f"{listed(names)} cannot reach 80% power."
             )
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 

@@ -67,17 +67,13 @@ def _made_by(plan: Plan, recipe: Recipe) -> object:
 
 
 def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
+    unguarded: dict[str, list[str]] = {}
     for name, hypothesis in plan.hypotheses.items():
         claim, metric = plan.claim(hypothesis), plan.metrics[hypothesis.metric]
         place, series = ("hypotheses", name), plan.series[metric.measure]
         if claim.smallest_effect and not claim.method.needs_bounds and hypothesis.unit == "seed":
-            rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
             bounds = "" if metric.bounds or series.built_in else ", with the metric's bounds,"
-            yield (
-                (*place, "test"),
-                f"{name} can find that there is no difference, but {plan.seeds.size} seeds still "
-                f'allow a failure rate of {rate:.0%}. test = "bounded"{bounds} allows for that.',
-            )
+            unguarded.setdefault(bounds, []).append(name)
         is_raw = not (plan.references or metric.references or metric.summary == "steps-to")
         is_raw = is_raw and claim.aggregate != "probability-of-improvement" and not series.built_in
         if is_raw and len(hypothesis.tasks or plan.tasks) > 1:
@@ -86,6 +82,16 @@ def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
                 f"{name} averages raw scores over tasks, so the task with the largest scale "
                 'decides. Give each task a reference, or the metric references = "minmax".',
             )
+    for bounds, names in unguarded.items():
+        rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
+        remedy = f' test = "bounded"{bounds} allows for that.'
+        yield (
+            ("hypotheses", names[0], "test"),
+            f"{first_few(names)} can find that there is no difference, but {plan.seeds.size} seeds "
+            f"still allow a failure rate of {rate:.0%}."
+            + remedy
+            * (plan.analysis.correction != "max-t"),  # which refuses that test
+        )
     for name, metric in plan.metrics.items() if plan.failures.diverged != "fail" else ():
         if metric.better is None and metric.summary != "steps-to":
             yield (

@@ -207,6 +207,12 @@ def test_the_arena_gives_exact_values_for_openspiels_own_policy(tmp_path):
     assert evalkit.recompute(out).ok
 
 
+def test_a_short_round_robin_grows_no_large_tree():
+    game = "openspiel:tic_tac_toe"
+    found = evalkit.arena(game, {"a": "random", "b": "random"}, games=2)
+    assert (found.pairings[0].exact, found.exploitability) == (None, {})
+
+
 def test_an_openspiel_policy_plays_a_large_game():
     uniform = policies.UniformRandomPolicy(pyspiel.load_game("connect_four"))
     pairing = evalkit.arena("openspiel:connect_four", [uniform, "random"], games=10).pairings[0]

@@ -80,6 +80,16 @@ def test_check_gives_each_budget_and_names_unequal_ones(lab):
     assert "unequal" not in str(lab.check(shared))
 
 
+@pytest.mark.parametrize("correction", ["holm", "max-t"])
+def test_check_says_once_what_holds_for_several_hypotheses(lab, correction):
+    margins = 'smallest_effect = 1\n[hypotheses.H2]\nmetric = "final"\neffect = "b"\n'
+    plan = f'{CROSSED}{margins}smallest_effect = 1\n[analysis]\ncorrection = "{correction}"'
+    said = str(lab.check(lab.write(plan=plan)))
+    assert said.count("80% power") == said.count("H1, H2 each have 80% power") == 1
+    assert said.count("failure rate") == said.count("H1, H2 can find that") == 1
+    assert ('test = "bounded"' in said) == (correction == "holm")
+
+
 def test_an_arm_may_be_like_one_that_is_like_a_third():
     arms = "[arms.c]\nlike = 'b'\nsteps = 3\n[arms.b]\nlike = 'a'\nparams.b = 8\n"
     plan = resolved(f"kind = 'pilot'\n{PLAN}{arms}[arms.a]\nparams = {{ a = 5, b = 6 }}")

@@ -74,23 +74,23 @@ def test_mmds_divergence_shortens_a_step_and_without_it_mmd_is_ppo(train):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("layers", "activation"), [([40, 24], "tanh"), ([19], "relu")])
+@pytest.mark.parametrize(("layers", "activation"), [([300, 270], "tanh"), ([19], "relu")])
 @pytest.mark.parametrize("critic", [False, True])
 def test_the_kernel_has_torchs_outputs_and_gradient(layers, activation, critic):
     game, rng = evalkit.get_game("gin-rummy"), np.random.default_rng(0)
-    states = game.start(evalkit.Run(0, None).deals(count=50))
-    actions = (game.legal(states) * rng.random((50, game.n_actions))).argmax(axis=1)
+    states = game.start(evalkit.Run(0, None).deals(count=200))
+    actions = (game.legal(states) * rng.random((200, game.n_actions))).argmax(axis=1)
     found = []
     for convert in (lambda network: network, sparse.SparseMLP.of):
         settings = NetworkSettings(layers=layers, activation=activation)
         network = convert(make_network(game, settings, 0, critic))
         with torch.no_grad():
             network.head.weight *= 1 if critic else 100
-        batch = Batch.of(network, states, actions, np.ones(50, bool))
+        batch = Batch.of(network, states, actions, np.ones(200, bool))
         out = (
             network(batch.inputs)[:, 0] if critic else batch.taken(batch.log_probabilities(network))
         )
-        (out * torch.linspace(-1, 1, 50)).sum().backward()
+        (out * torch.linspace(-0.25, 0.25, 200)).sum().backward()
         found.append([out.detach(), *(weights.grad for weights in network.parameters())])
     torch.testing.assert_close(*found, atol=2e-5, rtol=1e-4)
 

@@ -25,6 +25,8 @@ from evalkit._store.files import file_digest
 _TABULATING_SECONDS = 30
 #: A larger tree takes too long to grow for the sake of exact values alone.
 _MOST_NODES = 1_000_000
+#: In a short round robin, so does a tree with more nodes than this for each game of a pairing.
+_NODES_A_GAME, _SMALL_TREE = 50, 50_000
 #: The most information sets about which a player is asked one at a time.
 _MOST_ASKED_SINGLY = 50_000
 
@@ -98,13 +100,16 @@ def identify(
     return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
 
 
-def enter(player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule) -> Entrant:
+def enter(
+    player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, games: int = 0
+) -> Entrant:
     """Build the player once, to refuse it before any game if it cannot play, and to know it."""
+    most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
     policy, identity, stamp, content = identify(player, game, root)
     ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
     with global_seed():
         # Under a time limit the user's code might hang here, where no rule applies.
-        tables = known_tables(game, policy) if ours or rule.move_seconds is None else None
+        tables = known_tables(game, policy, most) if ours or rule.move_seconds is None else None
     return Entrant(
         player=player,
         root=root.resolve(),
@@ -128,12 +133,12 @@ def _code_stamp(source: str, root: Path) -> str:
     return file_digest(Path(file)) if file else source
 
 
-def known_tables(game: Game, policy: Policy) -> Floats | None:
+def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats | None:
     """`TablePolicy.tables` of a player, where they can be had at little cost."""
     if isinstance(policy, TablePolicy):
         return policy.tables
     has_memory = policy.has_unknown_memory or policy.recurrent
-    if policy.slow or policy.learns or has_memory or not (small := tree_or_none(game, _MOST_NODES)):
+    if policy.slow or policy.learns or has_memory or not (small := tree_or_none(game, most)):
         return None
     if policy.one_at_a_time and small.tree.n_infosets > _MOST_ASKED_SINGLY:
         return None

@@ -18,7 +18,6 @@ from evalkit_trainers.nfsp.kernel_network import (
     scratch_for,
     with_mirrors,
 )
-from evalkit_trainers.nfsp.simd import LANES, copies, exp, if_less, load, store
 from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
     COIN,
@@ -32,6 +31,7 @@ from evalkit_trainers.nfsp.state import (
     State,
     Task,
 )
+from evalkit_trainers.simd import LANES, copies, exp, if_less, load, store
 
 
 class Batch(NamedTuple):

@@ -11,23 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit_trainers.compiling import inner
-from evalkit_trainers.nfsp.simd import (
-    BLOCK,
-    LANES,
-    any_less,
-    copies,
-    fma,
-    if_less,
-    item,
-    load,
-    magnitude,
-    quick_sqrt,
-    sqrt,
-    store,
-    tanh,
-    total,
-    transpose_block,
-)
 from evalkit_trainers.nfsp.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,
@@ -45,6 +28,23 @@ from evalkit_trainers.nfsp.state import (
     parts,
     round_up,
     width,
+)
+from evalkit_trainers.simd import (
+    BLOCK,
+    LANES,
+    any_less,
+    copies,
+    fma,
+    if_less,
+    item,
+    load,
+    magnitude,
+    quick_sqrt,
+    sqrt,
+    store,
+    tanh,
+    total,
+    transpose_block,
 )
 
 #: Smaller numbers count as zero. Beside Adam's epsilon they change nothing, but they would decay

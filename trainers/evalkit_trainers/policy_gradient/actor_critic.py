@@ -14,6 +14,7 @@ from evalkit_trainers.policy_gradient.learner import (
     entropy,
     nested,
     part_of,
+    take,
 )
 from evalkit_trainers.policy_gradient.networks import MLP, Arrays, Network, make_network
 from evalkit_trainers.policy_gradient.rollout import Floats, Rollout
@@ -84,7 +85,7 @@ class ActorCritic(Learner):
         self._critic_optimizer.anneal(progress)
         diagnostics |= self.update_actor(batch, old_log_probs, standardised, rng)
         for rows, minibatch in self._critic_optimizer.minibatches(batch, rng):
-            value_loss = (self._values(minibatch) - targets[rows]).square().mean()
+            value_loss = (self._values(minibatch) - take(targets, rows)).square().mean()
             self._critic_optimizer.step(value_loss)
         return diagnostics | {
             "entropy": float(entropy(old_log_probs).mean()),

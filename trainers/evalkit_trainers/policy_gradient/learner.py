@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.linalg import vector_norm
+from torch.optim.adam import adam
 
 from evalkit import Policy, Run, View
 from evalkit_trainers.policy_gradient.networks import (
@@ -26,6 +28,9 @@ from evalkit_trainers.policy_gradient.rollout import Rollout
 #: Decisions in one pass of a network, so that its activations stay in the cache.
 CHUNK = 1024
 
+_ADAM: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-5, "weight_decay": 0}
+_ADAM |= {"amsgrad": False, "maximize": False, "fused": True}
+
 Rows = NDArray[np.intp]
 
 
@@ -37,6 +42,13 @@ def part_of(state: Arrays, part: str) -> Arrays:
     """The inverse of `nested`."""
     prefix = f"{part}/"
     return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}
+
+
+def take(tensor: Tensor, rows: Rows | slice) -> Tensor:
+    """``tensor[rows]``, of data that needs no gradient. NumPy copies short rows much quicker."""
+    if isinstance(rows, slice) or not tensor.is_cpu:
+        return tensor[rows]
+    return torch.from_numpy(tensor.numpy().take(rows, axis=0))
 
 
 @dataclass(frozen=True)
@@ -70,10 +82,7 @@ class Batch:
 
     def __getitem__(self, rows: Rows | slice) -> "Batch":
         legal, actions, *inputs = (
-            tensor[rows]
-            if isinstance(rows, slice)
-            else tensor.index_select(0, torch.as_tensor(rows, device=tensor.device))
-            for tensor in (self.legal, self.actions, *self.inputs)
+            take(tensor, rows) for tensor in (self.legal, self.actions, *self.inputs)
         )
         return Batch(inputs, legal, actions, self.first[rows], self.whole)
 
@@ -115,12 +124,22 @@ def entropy(log_probs: Tensor) -> Tensor:
 
 
 class Optimizer:
-    """Adam on one network, with the plan's minibatches, annealing and clipping."""
+    """Adam on one network, with the plan's minibatches, annealing and clipping.
+
+    It calls torch's functional Adam. On networks this small, `torch.optim.Adam` and
+    `clip_grad_norm_` spend longer on their bookkeeping than on the arithmetic, which is the same.
+    """
 
     def __init__(self, network: nn.Module, settings: Any) -> None:
         self._network, self._settings = network, settings
         self._parameters = [p for p in network.parameters() if p.requires_grad]
-        self._adam = torch.optim.Adam(self._parameters, eps=1e-5, fused=True)
+        self._rate = settings.learning_rate
+        # Fused Adam takes a moment to lie in memory as its parameter does.
+        self._moments = {
+            "exp_avg": [torch.zeros_like(p) for p in self._parameters],
+            "exp_avg_sq": [torch.zeros_like(p) for p in self._parameters],
+            "step": [torch.zeros((), device=p.device) for p in self._parameters],
+        }
 
     def minibatches(self, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[Rows, Batch]]:
         for _ in range(self._settings.epochs):
@@ -129,33 +148,34 @@ class Optimizer:
 
     def anneal(self, progress: float) -> None:
         s = self._settings
-        self._adam.param_groups[0]["lr"] = s.learning_rate * (1 - progress if s.anneal else 1)
+        self._rate = s.learning_rate * (1 - progress if s.anneal else 1)
 
     def step(self, loss: Tensor) -> None:
-        self._adam.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         loss.backward()
-        nn.utils.clip_grad_norm_(self._parameters, self._settings.max_grad_norm, foreach=True)
-        self._adam.step()
+        gradients = [p.grad for p in self._parameters if p.grad is not None]
+        norm = vector_norm(torch.stack([vector_norm(gradient) for gradient in gradients]))
+        if not (factor := self._settings.max_grad_norm / (norm + 1e-6)) >= 1:
+            for gradient in gradients:
+                gradient.mul_(factor)
+        first, second, steps = self._moments.values()
+        with torch.no_grad():
+            adam(self._parameters, gradients, first, second, [], steps, lr=self._rate, **_ADAM)
 
     def save(self) -> Arrays:
         moments = {
             f"{number}/{name}": tensor.cpu().numpy().copy()
-            for number, held in self._adam.state_dict()["state"].items()
-            for name, tensor in held.items()
+            for name, tensors in self._moments.items()
+            for number, tensor in enumerate(tensors)
         }
         return nested(weights=weights_of(self._network), adam=moments)
 
     def load(self, state: Arrays) -> None:
         set_weights(self._network, part_of(state, "weights"))
-        held: dict[int, dict[str, Tensor]] = {}
         for key, array in part_of(state, "adam").items():
             number, name = key.split("/")
-            tensor, like = torch.tensor(array), self._parameters[int(number)].detach()
-            # Fused Adam takes a moment to lie in memory as its parameter does.
-            held.setdefault(int(number), {})[name] = (
-                torch.empty_like(like).copy_(tensor) if tensor.ndim else tensor
-            )
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": held})
+            self._moments[name][int(number)].copy_(torch.tensor(array))
 
 
 class Learner(ABC):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evalkit_trainers.policy_gradient.actor_critic import ActorCritic
-from evalkit_trainers.policy_gradient.learner import Batch, Rows, entropy
+from evalkit_trainers.policy_gradient.learner import Batch, Rows, entropy, take
 
 
 class PPOLearner(ActorCritic):
@@ -18,10 +18,10 @@ class PPOLearner(ActorCritic):
         s, old_taken, logratios = self.settings, batch.taken(old_log_probs), []
         for rows, minibatch in self.optimizer.minibatches(batch, rng):
             log_probs = minibatch.log_probabilities(self.actor)
-            logratio = minibatch.taken(log_probs) - old_taken[rows]
-            ratio = logratio.exp()
-            unclipped = ratio * advantages[rows]
-            surrogate = torch.min(unclipped, ratio.clamp(1 - s.clip, 1 + s.clip) * advantages[rows])
+            logratio = minibatch.taken(log_probs) - take(old_taken, rows)
+            ratio, advantage = logratio.exp(), take(advantages, rows)
+            clipped = ratio.clamp(1 - s.clip, 1 + s.clip)
+            surrogate = torch.min(ratio * advantage, clipped * advantage)
             surrogate = self.regularised(surrogate, log_probs, old_log_probs, rows)
             self.optimizer.step(-surrogate.mean())
             logratios.append(logratio.detach())

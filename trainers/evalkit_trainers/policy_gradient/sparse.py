@@ -13,13 +13,19 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evalkit import compiled
+from evalkit_trainers.compiling import INNER_OPTIONS
 from evalkit_trainers.policy_gradient.networks import MLP, Inputs
+from evalkit_trainers.simd import LANES, copies, fma, load, store
 
 Singles = NDArray[np.float32]
 Places = NDArray[np.int32]
 
 # Sums may be reordered, but NaN and infinity must still come through.
 _kernel = compiled(fastmath={"reassoc", "contract", "nsz"}, error_model="numpy")
+_inner = compiled(cache=False, fastmath={"contract"}, **INNER_OPTIONS)
+
+#: Rows of a batch at a time, so that their gradients stay in the cache.
+_BLOCK = 144
 
 
 def _lambert(terms: int) -> tuple[Singles, Singles]:
@@ -118,21 +124,23 @@ def _pack(matrix: NDArray[Any]) -> tuple[Places, NDArray[Any]]:
     return places, values
 
 
-@_kernel
-def _add_rows(out: Singles, matrix: Singles, rows: Places, factors: Singles) -> None:
-    """``out += factors @ matrix[rows]``, up to the first −1. Four at a time spares stores."""
-    k = 0
-    while k + 3 < len(rows) and rows[k + 3] >= 0:
-        a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[k + 2]], matrix[rows[k + 3]]
-        p, q, r, s = factors[k], factors[k + 1], factors[k + 2], factors[k + 3]
-        for j in range(len(out)):
-            out[j] += p * a[j] + q * b[j] + r * c[j] + s * d[j]
-        k += 4
-    while k < len(rows) and rows[k] >= 0:
-        a, p = matrix[rows[k]], factors[k]
-        for j in range(len(out)):
-            out[j] += p * a[j]
-        k += 1
+@_inner
+def _add_rows(out: Singles, i: int, matrix: Singles, rows: Places, factors: Singles) -> None:
+    """``out[i] += factors @ matrix[rows]``, with a stretch of the sum held in registers."""
+    whole = out.shape[1] // (4 * LANES) * 4 * LANES
+    for j in range(0, whole, 4 * LANES):
+        p, q, r = j + LANES, j + 2 * LANES, j + 3 * LANES
+        a, b, c, d = load(out, i, j), load(out, i, p), load(out, i, q), load(out, i, r)
+        for k in range(len(rows)):
+            row, factor = rows[k], copies(factors[k])
+            a, b = fma(factor, load(matrix, row, j), a), fma(factor, load(matrix, row, p), b)
+            c, d = fma(factor, load(matrix, row, q), c), fma(factor, load(matrix, row, r), d)
+        for column, summed in ((j, a), (p, b), (q, c), (r, d)):
+            store(out, i, column, summed)
+    for k in range(len(rows) if whole < out.shape[1] else 0):
+        rest, line = out[i, whole:], matrix[rows[k], whole:]
+        for j in range(len(rest)):
+            rest[j] += factors[k] * line[j]
 
 
 @_kernel
@@ -141,30 +149,34 @@ def _gather(places: Places, values: Singles, weights: Singles, bias: Singles) ->
     for i in range(len(places)):
         for j in range(len(bias)):
             out[i, j] = bias[j]
-        _add_rows(out[i], weights, places[i], values[i])
+        count = _count(places, i)
+        _add_rows(out, i, weights, places[i, :count], values[i, :count])
     return out
 
 
 @_kernel
 def _scatter(places: Places, values: Singles, delta: Singles, size: int) -> Singles:
     """The transpose of `_gather`: for each of `size` places, the rows of `delta` that have it."""
-    starts = np.zeros(size + 2, np.int64)
-    for place in places.ravel():
-        if place >= 0:
-            starts[place + 2] += 1
-    starts = starts.cumsum()
-    rows, factors = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for i in range(len(places)):
-        for k in range(places.shape[1]):
-            place = places[i, k]
-            if place >= 0:
-                rows[starts[place + 1]], factors[starts[place + 1]] = i, values[i, k]
-                starts[place + 1] += 1
     out = np.zeros((size, delta.shape[1]), np.float32)
-    for row in range(size):
-        first, end = starts[row], starts[row + 1]
-        _add_rows(out[row], delta, rows[first:end], factors[first:end])
+    rows, factors = np.empty((size, _BLOCK), np.int32), np.empty((size, _BLOCK), np.float32)
+    for first in range(0, len(places), _BLOCK):
+        counts = np.zeros(size, np.uint32)
+        for i in range(first, min(first + _BLOCK, len(places))):
+            for k in range(_count(places, i)):
+                place = np.uint32(places[i, k])
+                rows[place, counts[place]], factors[place, counts[place]] = i, values[i, k]
+                counts[place] += 1
+        for place in range(size):
+            _add_rows(out, place, delta, rows[place, : counts[place]], factors[place])
     return out
+
+
+@_inner
+def _count(places: Places, i: int) -> int:
+    count = 0
+    for k in range(places.shape[1]):
+        count += places[i, k] >= 0
+    return count
 
 
 @_kernel
