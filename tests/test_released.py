@@ -110,3 +110,42 @@ def test_a_tuned_and_a_factorial_study_recompute(lab):
     assert tuned.to_dict()["tuning"]["arms"]["new"]["chosen"]["params.rate"] == 3
     assert crossed.findings["both"].interval_method == "max-t"
     assert crossed.findings["both"].estimate == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize("name", ["player", "learners"])
+def test_measures_of_an_own_trainer_and_of_the_newer_learners_recompute(lab, name):
+    shutil.copytree(RELEASED / "format-2-measures", lab.root, dirs_exist_ok=True)
+    again = lab.recompute(name)
+    assert lab.verify(name).ok and (again.has_report, again.differences) == (True, ())
+
+
+@pytest.mark.slow
+def test_the_newer_learners_policies_have_the_exploitability_that_was_stored(lab):
+    shutil.copytree(RELEASED / "format-2-measures", lab.root, dirs_exist_ok=True)
+    rows = lab.rows("learners").query("measure == 'exploitability'")
+    assert len(rows) == 8
+    for run in rows.itertuples():
+        pattern = f"results/learners/weights/{run.arm}-{run.seed}-*/{run.step}.*"
+        policy = next(lab.root.glob(pattern))
+        assert evalkit.exploitability("leduc", policy) == pytest.approx(run.value)
+
+
+@pytest.mark.slow
+def test_stored_responses_are_read_and_trained_further(lab):
+    """Of the network's stages, only the last is kept."""
+    shutil.copytree(RELEASED / "format-2-measures/responses", out := lab.root / "responses")
+    stored = {path: path.stat().st_mtime_ns for path in out.glob("*/*")}
+    tried = {"responses": ["table", "network"], "games": 400, "out": out}
+    table, network = evalkit.exploit("leduc", "always-raise", budget=2000, **tried).responses
+    assert table.scores[:3] == pytest.approx((0.96, 1.04, 1.0))
+    assert (network.sizes[2:], network.scores[2]) == ((1000, 2000), pytest.approx(-0.02))
+    assert len(list(out.iterdir())) == 1 and len(stored) == 5
+    assert stored == {path: path.stat().st_mtime_ns for path in stored}
+
+
+def test_a_pseudonym_keeps_its_code(lab):
+    shutil.copytree(RELEASED / "format-2-measures/moves", lab.root / "moves")
+    with lab.play("othello6", games=2, opponent="search(depth=2)") as playing:
+        assert playing._server.reply({"pseudonym": "scripted", "code": "5057"})["game"] == 1
+        with pytest.raises(evalkit.InputError):
+            playing._server.reply({"pseudonym": "scripted", "code": "5058"})
