@@ -195,7 +195,10 @@ def _registered(study: Study, lock: Lock) -> list[Finding]:
             if file_digest(path := study.paths.rows(job.key)) != counted.rows:
                 raise Damaged(f"{path} was changed.")
             tables[job.key] = read_rows(path)[0]
-    return [] if sample.failed else Results(study, lock, tables).registered()
+    if sample.failed:
+        return []
+    results = Results(study, lock, tables)
+    return results.under(results.versions)
 
 
 def _names(measures: set[str]) -> set[str]:

@@ -130,7 +130,7 @@ class Results:
 
     def registered(self) -> list[Finding]:
         """The lock's hypotheses as planned. One whose runs were superseded counts as p = 1."""
-        return self._with_warnings(self._registered, self.versions, self.plan.hypotheses)
+        return self._with_warnings(self.under, self.versions, self.plan.hypotheses)
 
     def explored(self, exploration: Exploration) -> list[Finding]:
         def test(look: Look) -> list[Finding]:
@@ -163,7 +163,8 @@ class Results:
         today = {f.id: f for f in under(versions_of([*METHOD_VERSIONS, *TESTS.names()]))}
         return [_with_warning(found, today.get(found.id, found)) for found in findings]
 
-    def _registered(self, versions: Mapping[str, int]) -> list[Finding]:
+    def under(self, versions: Mapping[str, int]) -> list[Finding]:
+        """`registered` by these versions of the methods, with no word on what today's give."""
         unfinished = {(job.arm, job.task) for job in self.sample.pending}
         testable = {
             name: h

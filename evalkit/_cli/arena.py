@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from evalkit._cli.options import command, rare_collections
+from evalkit._cli.options import command, fault_options, rare_collections
 
 
 @command
@@ -25,14 +25,7 @@ from evalkit._cli.options import command, rare_collections
 @click.option(
     "--out", type=click.Path(path_type=Path), help="The Parquet log, with one row for each game."
 )
-@click.option(
-    "--on-fault",
-    type=click.Choice(["forfeit", "random"]),
-    default="forfeit",
-    show_default=True,
-    help="After an illegal move, a crash or a time-out: lose the game, or move at random.",
-)
-@click.option("--move-seconds", type=float, help="The longest that a move may take.")
+@fault_options
 @click.option("--alpha", default=0.05, show_default=True, help="Intervals are at level 1 - alpha.")
 @click.option("--jobs", type=int, help="Processes.  [default: one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Play on a Dask scheduler's workers.")

@@ -81,6 +81,18 @@ def together(*options: Callable) -> Callable:
     return decorate
 
 
+fault_options = together(
+    click.option(
+        "--on-fault",
+        type=click.Choice(["forfeit", "random"]),
+        default="forfeit",
+        show_default=True,
+        help="After an illegal move, a crash or a time-out: lose the game, or move at random.",
+    ),
+    click.option("--move-seconds", type=float, help="The longest that a move may take."),
+)
+
+
 def column_names(pairs: tuple[str, ...]) -> dict[str, str]:
     """From the flags ``--column OURS=THEIRS``."""
     if odd := [pair for pair in pairs if "=" not in pair]:

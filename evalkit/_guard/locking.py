@@ -1,7 +1,6 @@
 """Making a lock: a plan's content, its seeds, and the workspace as it stands."""
 
 import secrets
-import subprocess
 from pathlib import Path
 
 from evalkit._display.printing import listed
@@ -15,6 +14,7 @@ from evalkit._plan.pinned import method_versions, pin, training_versions
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source
 from evalkit._store.files import digest
+from evalkit._store.git import git
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import StudyPaths
 from evalkit._version import VERSION
@@ -130,14 +130,9 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
 
 
 def _git(root: Path) -> Record | None:
-    def git(*arguments: str) -> str:
-        command = ["git", "-C", str(root), "--no-optional-locks", *arguments]
-        return subprocess.run(command, capture_output=True, check=True, timeout=60).stdout.decode()
-
     ours = ["results", "reports"]
     ours += (f"prereg/{p}" for p in ("*.lock.json", "*.jsonl", "seeds", "sealed", ".gitattributes"))
-    try:
-        changes = git("status", "--porcelain", "--", ":/", *(f":(exclude){path}" for path in ours))
-        return {"commit": git("rev-parse", "HEAD").strip(), "dirty": bool(changes)}
-    except (OSError, ValueError, subprocess.SubprocessError):
+    changes = git(root, "status", "--porcelain", "--", ":/", *(f":(exclude){p}" for p in ours))
+    if changes is None or (commit := git(root, "rev-parse", "HEAD")) is None:
         return None
+    return {"commit": commit.decode().strip(), "dirty": bool(changes)}

@@ -3,8 +3,6 @@
 A study from before there were such copies is sealed from the working tree, or from git.
 """
 
-import os
-import subprocess
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +12,7 @@ from evalkit._guard.lock import Lock
 from evalkit._plan.pinned import Pins
 from evalkit._plan.recipes import is_inside
 from evalkit._store.files import content_digest, file_digest, write_atomically
+from evalkit._store.git import git
 
 #: A file over the first size is pinned by its hash alone, as are the largest past the second.
 LARGEST_FILE = 8 << 20
@@ -93,21 +92,17 @@ class SealedCode:
             if path.is_file() and path.stat().st_size <= LARGEST_FILE + len(header):
                 yield path.read_bytes().removeprefix(header)
         # The lock's own commit lacks a file that was committed after the plan was registered.
-        with suppress(OSError, ValueError, subprocess.SubprocessError):
-            history = self._git("rev-list", "--all", f"-{_MOST_COMMITS}", "--", name).decode()
-            for commit in [str((self._lock.git or {}).get("commit")), *history.split()]:
-                with suppress(subprocess.CalledProcessError):
-                    where = f"{commit}:./{name}"
-                    if commit.isalnum() and int(self._git("cat-file", "-s", where)) <= LARGEST_FILE:
-                        yield self._git("cat-file", "blob", where)
+        history = self._git("rev-list", "--all", f"-{_MOST_COMMITS}", "--", name) or b""
+        for commit in [str((self._lock.git or {}).get("commit")), *history.decode().split()]:
+            where = f"{commit}:./{name}"
+            size = self._git("cat-file", "-s", where) if commit.isalnum() else None
+            fits = size is not None and int(size) <= LARGEST_FILE
+            if fits and (content := self._git("cat-file", "blob", where)) is not None:
+                yield content
 
-    def _git(self, *arguments: str) -> bytes:
+    def _git(self, *arguments: str) -> bytes | None:
         """Plumbing only, which runs no program that a repository's own settings name."""
-        command = ["git", "-C", str(self._root), "--literal-pathspecs", *arguments]
-        offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
-        return subprocess.run(
-            command, capture_output=True, check=True, timeout=60, env=offline
-        ).stdout
+        return git(self._root, "--literal-pathspecs", *arguments)
 
 
 def seal_if_writable(root: Path, lock: Lock) -> None:

@@ -16,9 +16,9 @@ from evalkit._readers.names import Name
 from evalkit._readers.nested import with_objects_spread
 from evalkit._readers.numerals import is_number, plain
 from evalkit._readers.options import Wanted
-from evalkit._readers.roles import as_spelt, folded, leaf, matching
+from evalkit._readers.roles import folded, leaf, matching
 from evalkit._readers.tables import RawTable
-from evalkit._readers.vocabulary import POSITION, is_index, is_seed, likely_scores, step_unit
+from evalkit._readers.vocabulary import POSITION, is_index, is_seed, measures_to_read, step_unit
 from evalkit._text import Message, message
 
 _SUMMARY_ROW = re.compile(
@@ -179,10 +179,7 @@ def _chosen_measures(
     """The rows of the wanted measures, and the name that each was asked for by."""
     cells = table.names(column)
     present = sorted(cells.categories)
-    names = {as_spelt(name, present, "measure", table.source): name for name in wanted.measures}
-    if not names and len(scores := likely_scores(present)) > 1:
-        raise InputError(f"{table.source} holds {quoted(scores[:40])}. Name one with --measure.")
-    names = names or {scores[0]: scores[0]}
+    names = measures_to_read(wanted.measures, present, table.source)
     part.other_measures = [name for name in present if name not in names]
     return table.take(cells.isin(list(names))), names
 

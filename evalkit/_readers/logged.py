@@ -13,10 +13,10 @@ from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Part, from_table
 from evalkit._readers.nested import flat
 from evalkit._readers.options import Wanted
-from evalkit._readers.roles import as_spelt, folded, leaf, matching
+from evalkit._readers.roles import folded, leaf, matching
 from evalkit._readers.runs import on_axis, read_logs
 from evalkit._readers.tables import RawTable, from_frame
-from evalkit._readers.vocabulary import ROLES, likely_scores
+from evalkit._readers.vocabulary import ROLES, measures_to_read
 from evalkit._text import message
 
 _OWN = {"step": "step", "measure": "measure", "value": "value", "game": ""}
@@ -44,7 +44,7 @@ def from_logs(found: Sequence[Found], wanted: Wanted) -> list[Part]:
     if not logs:
         return parts
     present = sorted({measure for *_, log in logs for measure in log.rows["measure"].unique()})
-    measures = _measures(asked, present, format.default_measure, logs[0][0])
+    measures = measures_to_read(asked, present, logs[0][0], format.default_measure)
     settings = pd.DataFrame([flat(log.settings) for *_, log in logs], dtype=object)
     named = {folded(n) for n in (*given.values(), *(wanted.where or ()), *wanted.ignored)}
     telling = [
@@ -95,17 +95,6 @@ def from_logs(found: Sequence[Found], wanted: Wanted) -> list[Part]:
             "the task)."
         )
     return parts
-
-
-def _measures(
-    asked: list[str], present: list[str], default: str | None, source: str
-) -> dict[str, str]:
-    """The measures to read, as the logs spell them and as the user does."""
-    if asked:
-        return {as_spelt(name, present, "measure", source): name for name in asked}
-    if len(scores := [default] if default in present else likely_scores(present)) != 1:
-        raise InputError(f"{source} holds {quoted(scores[:40])}. Name one with --measure.")
-    return {str(scores[0]): str(scores[0])}
 
 
 def _table(log: Log, source: str, measures: dict[str, str], axis: str | None) -> RawTable:

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Collection
 
-from evalkit._readers.roles import Roles, folded, leaf
+from evalkit._errors import InputError, quoted
+from evalkit._readers.roles import Roles, as_spelt, folded, leaf
 
 #: What people call the x axis, most usual first.
 STEP_NAMES = (
@@ -68,6 +69,17 @@ def likely_scores(measures: Collection[str]) -> list[str]:
     logged = [name for name in measures if re.match(r"(metrics|summary)[./](?!_)", name)]
     evaluated = [name for name in scores if re.search("eval|test", folded(name))]
     return evaluated or scores or logged or list(measures)
+
+
+def measures_to_read(
+    asked: Collection[str], present: Collection[str], source: str, default: str | None = None
+) -> dict[str, str]:
+    """As the data spell them and as the user does. With none asked for, the one that is meant."""
+    if asked:
+        return {as_spelt(name, present, "measure", source): name for name in asked}
+    if len(scores := [default] if default and default in present else likely_scores(present)) != 1:
+        raise InputError(f"{source} holds {quoted(scores[:40])}. Name one with --measure.")
+    return {scores[0]: scores[0]}
 
 
 def is_seed(column: str) -> bool:

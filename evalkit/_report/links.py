@@ -1,10 +1,11 @@
 """Where a study's page leads to: the index, other studies, and the repository."""
 
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
+
+from evalkit._store.git import git
 
 #: Git's forms of a remote's address, of which a user name, a password and a port are dropped.
 _REMOTE = re.compile(
@@ -25,7 +26,8 @@ class Links:
     def of(cls, workspace: Path) -> "Links":
         pages = frozenset(page.parent.name for page in workspace.glob("reports/*/index.html"))
         readme = "README.md" if (workspace / "README.md").is_file() else ""
-        return cls(pages, web_address(_origin(workspace)) or f"../../{readme}")
+        origin = git(workspace, "config", "--get", "remote.origin.url") or b""
+        return cls(pages, web_address(origin.decode(errors="replace").strip()) or f"../../{readme}")
 
     def index(self, language: str) -> str:
         return f"../index.html#{language}"
@@ -40,11 +42,3 @@ class Links:
 def web_address(remote: str) -> str | None:
     found = _REMOTE.fullmatch(remote)
     return f"https://{found['host'] or found['scp']}/{found['path']}" if found else None
-
-
-def _origin(workspace: Path) -> str:
-    command = ["git", "-C", str(workspace), "config", "--get", "remote.origin.url"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.strip()
-    except (OSError, ValueError, subprocess.SubprocessError):
-        return ""

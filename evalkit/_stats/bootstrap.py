@@ -337,6 +337,4 @@ def _interval(
         seed=whole(seed, "seed", 0),
         scale=scale,
     )
-    if method == "percentile":
-        return result.estimate, result.percentile[0], result.percentile[1], "percentile"
-    return result.estimate, result.default[0], result.default[1], result.method
+    return result.by(method)

@@ -150,6 +150,12 @@ class Bootstrap:
     #: The name of the default interval.
     method: str
 
+    def by(self, method: str) -> tuple[Floats, Floats, Floats, str]:
+        """The estimate, the ends of the "percentile" or the "default" interval, and its name."""
+        if method == "percentile":
+            return self.estimate, self.percentile[0], self.percentile[1], method
+        return self.estimate, self.default[0], self.default[1], self.method
+
 
 def bootstrap(
     strata: Strata,

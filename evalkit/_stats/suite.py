@@ -41,12 +41,10 @@ class Resampling:
         self, strata: Strata, statistic: Statistic, count: int, scale: Scale = "unbounded"
     ) -> tuple[Floats, str]:
         """The estimate, the low end and the high end along a first axis, and the method's name."""
-        found = bootstrap(
+        estimate, low, high, name = bootstrap(
             strata, statistic, alpha=self.alpha, resamples=count, seed=self.seed, scale=scale
-        )
-        if self.method == "percentile":
-            return np.stack([found.estimate, *found.percentile]), "percentile"
-        return np.stack([found.estimate, *found.default]), found.method
+        ).by(self.method)
+        return np.stack([estimate, low, high]), name
 
 
 def four_aggregates(

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit._agents.simple import random_actions
-from evalkit._games.game import NOBODY, Redealable, State
+from evalkit._games.game import NOBODY, Game, Redealable, State
 from evalkit._random import Keys, derive
 from evalkit._registry import Registry
 from evalkit._settings import Settings
@@ -61,12 +61,16 @@ class Playouts:
 
     def leads(self, state: State, keys: Keys) -> NDArray[np.float64]:
         """The value to seat 0 of one rollout from each game. To seat 1 it is the negative."""
-        final = self.finish(state, keys)
-        if self.settings.value == "win":
-            winner = self.game.winner(final)
-            return np.where(winner == NOBODY, 0.0, 1.0 - 2 * winner)
-        payoffs = self.game.payoffs(final)
-        return payoffs[:, 0] - payoffs[:, 1]
+        return lead(self.game, self.finish(state, keys), self.settings.value)
+
+
+def lead(game: Game, final: State, value: Literal["payoff", "win"]) -> NDArray[np.float64]:
+    """Seat 0's lead in each finished game: in payoff, or in wins."""
+    if value == "win":
+        winner = game.winner(final)
+        return np.where(winner == NOBODY, 0.0, 1.0 - 2 * winner)
+    payoffs = game.payoffs(final)
+    return payoffs[:, 0] - payoffs[:, 1]
 
 
 #: By the name of the game.

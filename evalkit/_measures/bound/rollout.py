@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._agents.policy import Policy, View
+from evalkit._agents.search.playouts import lead
 from evalkit._agents.simple import random_actions
 from evalkit._arena.play.faults import decide
-from evalkit._games.game import NOBODY, Redealable, State
+from evalkit._games.game import NOBODY, Redealable
 from evalkit._measures.bound.target import Floats, Target
 from evalkit._random import Keys, derive
 
@@ -61,19 +62,14 @@ class Rollouts(Policy):
         state = game.step(state, actions.repeat(count))
         for move in range(1, _HORIZON + 1):
             over = game.to_move(state) == NOBODY
-            scores[going[over]] = self._for_seat_0(state[over]) * (1 - 2 * seats[going[over]])
+            leads = lead(game, state[over], self._target.score)
+            scores[going[over]] = leads * (1 - 2 * seats[going[over]])
             state, going = state[~over], going[~over]
             if not len(going) or move == _HORIZON:
                 break
             seen = View(game, state, derive(draws[going], move), going, sees_hidden=False)
             state = game.step(state, self._own(seen))
         return scores.reshape(-1, count)
-
-    def _for_seat_0(self, final: State) -> Floats:
-        if self._target.score == "payoff":
-            return self._game.payoffs(final) @ [0.5, -0.5]
-        winner = self._game.winner(final)
-        return np.where(winner == NOBODY, 0.0, 1.0 - 2 * winner)
 
     def _own(self, view: View) -> NDArray[np.int64]:
         actions = decide(self._target.policy, view, None)
