@@ -29,8 +29,9 @@ TARGETS = [
 ]
 #: The limit is likeliest to pass the truth where the response is all but the best one.
 COVERED = [
-    ("openspiel:kuhn_poker", "cfr(iterations=3)", 2_000),
-    ("leduc", "always-raise", 40),
+    ("openspiel:kuhn_poker", "cfr(iterations=3)", 2_000, ["table"], 1_000),
+    ("leduc", "always-raise", 40, ["table"], 1_000),
+    ("openspiel:kuhn_poker", "cfr(iterations=3)", 2_000, ["table", "network"], 32_000),
 ]
 
 
@@ -65,16 +66,17 @@ def recovery(seed: int) -> None:
 @main.command()
 @click.option("--tries", default=400, type=click.IntRange(min=1))
 def coverage(tries: int) -> None:
-    click.echo("| game | target | games | mean estimate ÷ truth | limit above the truth |")
-    click.echo("|---|---|--:|--:|--:|")
-    for game, name, games in COVERED:
-        target, options = player(game, name), {"responses": ["table"], "budget": 1_000}
+    click.echo("| game | target | responses | games | estimate ÷ truth | limit above the truth |")
+    click.echo("|---|---|---|--:|--:|--:|")
+    for game, name, games, responses, budget in COVERED:
+        target, options = player(game, name), {"responses": responses, "budget": budget}
         found = [
             evalkit.exploit(game, target, games=games, seed=s, **options) for s in range(tries)
         ]
         share = np.mean([one.estimate / one.exact for one in found])
         above = sum(one.lower_bound > one.exact for one in found)
-        click.echo(f"| `{game}` | `{name}` | {games:,} | {share:.1%} | {above} of {tries} |")
+        row = f"| `{game}` | `{name}` | {', '.join(responses)} | {games:,} | {share:.1%} |"
+        click.echo(f"{row} {above} of {tries} |")
 
 
 if __name__ == "__main__":
