@@ -17,6 +17,14 @@ def test_a_committed_study_verifies_and_recomputes(name):
     assert (again.has_report, again.differences) == (True, ())
 
 
+def test_a_remark_that_all_of_many_findings_share_is_printed_once():
+    found = evalkit.analyze("scale-by-rate", workspace=CHECKOUT)
+    said = " ".join(str(found).split())
+    assert said.count("No arm of this comparison was tuned") == 1
+    assert "Of each of these 3 findings: No arm of this comparison was tuned" in said
+    assert said.index("On its own this test would pass") < said.index("H3 “")
+
+
 def test_no_confirmatory_study_shares_a_seed():
     assert evalkit.seeds(workspace=CHECKOUT).conflicts == ()
 

@@ -60,7 +60,7 @@ def p_value(p: float, alpha: float) -> str:
     """Three significant digits, or as many as keep `p` on its side of `alpha`."""
     if math.isnan(p):
         return "–"
-    if p == 0:
+    if p < 1e-300:  # where a tail underflows, its digits mean nothing
         return "< 1e-300"
     for digits in range(3, 17):
         text = f"{p:.{digits}g}"

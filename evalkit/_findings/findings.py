@@ -168,11 +168,16 @@ class Findings(Scored, Printed):
         shared = wording.shared_reasons(group)
         yield from (Paragraph(reason, detail=True) for reason in shared)
         yield replace(findings_table(self, group), caption="")
-        for finding in group:
+        remarks = [wording.remarks(finding) for finding in group]
+        common = [one for one in remarks[0] if len(group) > 2 and all(one in r for r in remarks)]
+        for finding, own in zip(group, remarks, strict=True):
             yield Paragraph(wording.answer(self, finding), lead=finding.id)
             details = [reason for reason in finding.reasons if reason not in shared]
-            details += wording.remarks(finding)
+            details += (remark for remark in own if remark not in common)
             if finding.decision:
                 decision = phrases.authored(finding.decision)
                 details.append(message("report.decision", decision=decision))
             yield from (Paragraph(detail, detail=True) for detail in details)
+        if common:
+            yield Paragraph(f"Of each of these {len(group)} findings:")
+            yield from (Paragraph(remark, detail=True) for remark in common)

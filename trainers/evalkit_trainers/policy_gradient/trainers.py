@@ -20,6 +20,8 @@ from evalkit_trainers.rewards import tree_objection
 
 #: In a game with no grid, every number of an observation is a cell.
 MOST_CELLS = 512
+#: The time that a step takes with each kind of network, roughly, as measured in Gin Rummy.
+_COST = {"mlp": 1, "conv": 4, "set": 4, "attention": 7, "recurrent": 7}
 
 
 class PolicyNetworkTrainer(Trainer):
@@ -53,7 +55,7 @@ class PolicyNetworkTrainer(Trainer):
         return super().pinned(settings) + ([settings.warm_start] if settings.warm_start else [])
 
     def seconds(self, game: Game, settings: PolicyNetworkSettings) -> float:
-        return settings.steps * (1 + settings.epochs) / 80_000
+        return _COST[settings.network.kind] * settings.steps * (1 + settings.epochs) / 80_000
 
     def require_device(self, settings: PolicyNetworkSettings, device: str) -> None:
         if isinstance(settings, PPOSettings) and settings.backend == "kernel":
