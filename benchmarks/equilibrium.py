@@ -102,7 +102,7 @@ def main() -> None:
 
 
 @main.command()
-@click.option("--seed", "seeds", multiple=True, default=(1, 2), type=click.IntRange(min=0))
+@click.option("--seed", "seeds", multiple=True, default=(12, 13), type=click.IntRange(min=0))
 @click.option("--peer/--no-peer", default=True, help="Give OpenSpiel's NFSP the same time.")
 def race(seeds: tuple[int, ...], peer: bool) -> None:
     """The preset "equilibrium", and OpenSpiel's own NFSP."""

@@ -29,7 +29,8 @@ _OPENSPIEL: dict[str, Any] = {
     "checkpoint_every": 1_000_000,
 }
 
-#: Chosen from four tried on the textbook's Leduc, with one seed each.
+#: Chosen from four tried on the textbook's Leduc, with one seed each. At 16 million episodes, only
+#: some seeds are under 0.1.
 _EQUILIBRIUM: dict[str, Any] = _OPENSPIEL | {
     "optimizer": "adam",
     "hidden_layers_sizes": [64],
@@ -38,7 +39,7 @@ _EQUILIBRIUM: dict[str, Any] = _OPENSPIEL | {
     "rl_learning_rate": 0.001,
     "q_update_target_estimator_every": 100,
     "q_epsilon_decay_steps": 4_000_000,
-    "episodes": 16_000_000,
+    "episodes": 40_000_000,
 }
 
 PRESETS = {"openspiel": _OPENSPIEL, "equilibrium": _EQUILIBRIUM}
