@@ -25,6 +25,11 @@ def test_a_remark_that_all_of_many_findings_share_is_printed_once():
     assert said.index("On its own this test would pass") < said.index("H3 “")
 
 
+def test_arms_of_different_lengths_are_named_with_them():
+    notes = evalkit.analyze("leduc-learners", workspace=CHECKOUT)["H2"].notes
+    assert any("nfsp: 4000000 episodes / ppo: 1500000 steps" in str(note) for note in notes)
+
+
 def test_no_confirmatory_study_shares_a_seed():
     assert evalkit.seeds(workspace=CHECKOUT).conflicts == ()
 

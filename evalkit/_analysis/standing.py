@@ -222,10 +222,10 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))
-    recipes = [plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))]
-    lengths = [(recipe.length, recipe.step_unit) for recipe in recipes if recipe.player is None]
-    if len(set(lengths)) > 1:
-        shown = " / ".join(f"{length or '?'} {unit}" for length, unit in lengths)
+    recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
+    lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
+    if len(set(lengths.values())) > 1:
+        shown = " / ".join(f"{arm}: {n or '?'} {unit}" for arm, (n, unit) in lengths.items())
         yield message("study.different_lengths", lengths=shown)
     metrics = explored.exploration.metrics if explored else plan.metrics
     rows = results.curves
