@@ -132,7 +132,7 @@ class Optimizer:
 
     def __init__(self, network: nn.Module, settings: Any) -> None:
         self._network, self._settings = network, settings
-        self._parameters = [p for p in network.parameters() if p.requires_grad]
+        self._parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self._rate = settings.learning_rate
         # Fused Adam takes a moment to lie in memory as its parameter does.
         self._moments = {

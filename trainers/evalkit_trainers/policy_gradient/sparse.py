@@ -166,8 +166,8 @@ def _scatter(places: Places, values: Singles, delta: Singles, size: int) -> Sing
                 place = np.uint32(places[i, k])
                 rows[place, counts[place]], factors[place, counts[place]] = i, values[i, k]
                 counts[place] += 1
-        for place in range(size):
-            _add_rows(out, place, delta, rows[place, : counts[place]], factors[place])
+        for row in range(size):
+            _add_rows(out, row, delta, rows[row, : counts[row]], factors[row])
     return out
 
 
