@@ -17,11 +17,6 @@ RNG = np.random.default_rng(3)
 ARMS = {name: RNG.normal(shift, 0.4, (6, 4)) for name, shift in [("a", 0), ("b", 0.2), ("c", 1.2)]}
 
 
-@pytest.fixture(autouse=True)
-def outside_the_checkout(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture(scope="module")
 def found():
     return evalkit.benchmark(ARMS)
