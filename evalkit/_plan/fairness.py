@@ -82,15 +82,14 @@ def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
                 f"{name} averages raw scores over tasks, so the task with the largest scale "
                 'decides. Give each task a reference, or the metric references = "minmax".',
             )
+    is_max_t = plan.analysis.correction == "max-t"  # which refuses the bounded test
     for bounds, names in unguarded.items():
         rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
-        remedy = f' test = "bounded"{bounds} allows for that.'
+        remedy = "" if is_max_t else f' test = "bounded"{bounds} allows for that.'
         yield (
             ("hypotheses", names[0], "test"),
             f"{first_few(names)} can find that there is no difference, but {plan.seeds.size} seeds "
-            f"still allow a failure rate of {rate:.0%}."
-            + remedy
-            * (plan.analysis.correction != "max-t"),  # which refuses that test
+            f"still allow a failure rate of {rate:.0%}.{remedy}",
         )
     for name, metric in plan.metrics.items() if plan.failures.diverged != "fail" else ():
         if metric.better is None and metric.summary != "steps-to":

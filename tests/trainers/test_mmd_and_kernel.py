@@ -74,7 +74,9 @@ def test_mmds_divergence_shortens_a_step_and_without_it_mmd_is_ppo(train):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("layers", "activation"), [([300, 270], "tanh"), ([19], "relu")])
+@pytest.mark.parametrize(
+    ("layers", "activation"), [([40, 24], "tanh"), ([300, 270], "tanh"), ([19], "relu")]
+)
 @pytest.mark.parametrize("critic", [False, True])
 def test_the_kernel_has_torchs_outputs_and_gradient(layers, activation, critic):
     game, rng = evalkit.get_game("gin-rummy"), np.random.default_rng(0)
@@ -90,7 +92,7 @@ def test_the_kernel_has_torchs_outputs_and_gradient(layers, activation, critic):
         out = (
             network(batch.inputs)[:, 0] if critic else batch.taken(batch.log_probabilities(network))
         )
-        (out * torch.linspace(-0.25, 0.25, 200)).sum().backward()
+        (out * torch.linspace(-1, 1, 200)).sum().backward()
         found.append([out.detach(), *(weights.grad for weights in network.parameters())])
     torch.testing.assert_close(*found, atol=2e-5, rtol=1e-4)
 
