@@ -12,7 +12,7 @@ PLAYERS = ["cfr", "random", "early=cfr(iterations=10)"]
 
 
 def ours(scale: int) -> tuple[int, float]:
-    from evalkit._api.arena import arena
+    from evalkit._games.api.arena import arena
 
     with tempfile.TemporaryDirectory() as folder:
         arena("leduc", PLAYERS, games=100_000)

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 import evalkit
-from evalkit._arena.standings.until import Watch
+from evalkit._games.arena.standings.until import SequentialTest
 
 ALPHA, BOUND = 0.05, 7.0
 
@@ -30,7 +30,7 @@ def row(deals: np.ndarray, until: float, lead: float, repeats: int) -> str:
     design = {"players": "ab", "until": {"lead": until, "bound": BOUND, "alpha": ALPHA}}
     rng, ends, used = np.random.default_rng(0), Counter[str | None](), 0
     for _ in range(repeats):
-        watch = Watch(design)
+        watch = SequentialTest(design)
         while not watch.decision:
             batch = lead + rng.choice(deals, 1_000)
             watch.take(batch, -batch)

@@ -22,12 +22,12 @@ from evalkit._stats import aggregates
 from evalkit._stats.any_seed import removals, sign_paths
 from evalkit._stats.bounded import Gaffke, Melded
 from evalkit._stats.claims import Claim
-from evalkit._stats.combination import Combination
+from evalkit._stats.combination import CombinationTest
 from evalkit._stats.curves import simultaneous_band
-from evalkit._stats.evidence import Evidence
+from evalkit._stats.inference import TestResult
 from evalkit._stats.max_t import judge_jointly
 from evalkit._stats.permutation import permutations, splits
-from evalkit._stats.rearrangement import Rearrangements
+from evalkit._stats.rearrangement import PermutationTest
 from evalkit._stats.resampling import Scale, Statistic, Strata, bootstrap
 from evalkit._stats.sequential import thresholds
 from evalkit._stats.sign_flip import sign_flips
@@ -92,7 +92,7 @@ def distributions(rng: np.random.Generator) -> dict[str, Draw]:
     }
 
 
-def randomised(*samples: np.ndarray) -> Evidence:
+def randomised(*samples: np.ndarray) -> TestResult:
     """The sign-flip or permutation test: exact while that is quick, and drawn beyond."""
     if len(samples) == 1:
         return sign_flips(*samples, draws=999 if len(samples[0]) > 14 else None)
@@ -104,7 +104,7 @@ def correlated_tasks(draw: Draw, n: int) -> np.ndarray:
     return TASKS + math.sqrt(0.3) * draw(n, 1) + math.sqrt(0.7) * draw(n, len(TASKS))
 
 
-def _p(evidence: Evidence | Rearrangements) -> float:
+def _p(evidence: TestResult | PermutationTest) -> float:
     return evidence.tails(0.0).two_sided
 
 
@@ -115,7 +115,7 @@ def _at_the_margin(direction: str, draw: Draw, n: int) -> float:
 
 def _of_aggregate(aggregate: str, draw: Draw, n: int) -> float:
     arms = correlated_tasks(draw, n), correlated_tasks(draw, n)
-    return _p(Rearrangements(*arms, aggregate, paired=True, draws=399))
+    return _p(PermutationTest(*arms, aggregate, paired=True, draws=399))
 
 
 #: Each gives the p of one study in which the null is true.
@@ -303,7 +303,7 @@ def _unequal(rng: np.random.Generator, studies: int, test: str, n: int, m: int, 
     def p(x: np.ndarray, y: np.ndarray, seed: int) -> float:
         if test in AGGREGATE_TESTS:
             arms = (0.1 * arm[:, None] for arm in (x, y))
-            return _p(Rearrangements(*arms, test, paired=False, seed=seed, draws=399))
+            return _p(PermutationTest(*arms, test, paired=False, seed=seed, draws=399))
         if test == "Welch t":
             return _p(student(x, y))
         method = permutations if test == "permutation" else splits
@@ -364,7 +364,7 @@ def _design(rng: np.random.Generator, studies: int, name: str, n: int, effect: f
         ends = []
         for study in effect + rng.standard_normal((studies, n)):
             first, second = (randomised(half) for half in np.split(study, 2))
-            both = Combination(first.tails, second.tails, 0.8, study.mean(), 1.0)
+            both = CombinationTest(first.tails, second.tails, 0.8, study.mean(), 1.0)
             early = _p(first) <= 0.8 * ALPHA
             ends.append((early or _p(both) <= ALPHA, n // 2 if early else n))
         return np.mean(ends, axis=0)

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.tabular.exact import head_to_head
-from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._arena.log.format import PURPOSE, Match
-from evalkit._arena.log.walk import walk_match
-from evalkit._arena.play.aivat import aivat_values
-from evalkit._arena.standings.tally import Tally, results
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import make_player, parse_player
+from evalkit._games.agents.tabular.exact import head_to_head
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.arena.log.format import PURPOSE, Match
+from evalkit._games.arena.log.walk import walk_match
+from evalkit._games.arena.play.aivat import aivat_values
+from evalkit._games.arena.standings.tally import Tally, results
+from evalkit._games.rules.registry import get_game
 
 #: a, b, the games, and whether AIVAT is told b's policy.
 CASES = [

@@ -13,7 +13,7 @@ PLAYERS = ["expert", "greedy"]
 
 
 def ours(scale: int) -> tuple[int, float]:
-    from evalkit._api.arena import arena
+    from evalkit._games.api.arena import arena
 
     with tempfile.TemporaryDirectory() as folder:
         arena("cribbage", PLAYERS, games=20_000)

@@ -14,7 +14,7 @@ import click
 import numpy as np
 
 import evalkit
-from evalkit._agents.trainer import TRAINERS
+from evalkit._games.agents.trainer import TRAINERS
 from evalkit_trainers.nfsp.nfsp import NFSP
 
 GAME = evalkit.get_game("leduc-textbook")

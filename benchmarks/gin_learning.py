@@ -6,12 +6,12 @@ One short run of each, on one seed, with a dense reward. It shows learning, and 
 import click
 import numpy as np
 
-from evalkit._agents.players import make_player, parse_player
-from evalkit._agents.stored import build_policy
-from evalkit._agents.trainer import TRAINERS, Checkpoint, Run
-from evalkit._arena.play.faults import FaultRule
-from evalkit._arena.play.loop import play
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import make_player, parse_player
+from evalkit._games.agents.stored import build_policy
+from evalkit._games.agents.trainer import TRAINERS, Checkpoint, Run
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.arena.play.loop import play
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 NETWORKS = {

@@ -11,9 +11,9 @@ UNIT = "steps"
 
 
 def ours(scale: int) -> tuple[int, float]:
-    from evalkit._agents.simple import random_actions
-    from evalkit._games.game import NOBODY
-    from evalkit._games.registry import get_game
+    from evalkit._games.agents.simple import random_actions
+    from evalkit._games.rules.game import NOBODY
+    from evalkit._games.rules.registry import get_game
     from evalkit._random import deal_keys, derive
 
     game = get_game("gin-rummy")

@@ -10,7 +10,7 @@ import click
 import numpy as np
 
 import evalkit
-from evalkit._agents.trainer import TRAINERS
+from evalkit._games.agents.trainer import TRAINERS
 
 DICE, GOOFSPIEL = (
     "openspiel:liars_dice(dice_sides=4)",

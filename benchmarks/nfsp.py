@@ -49,8 +49,8 @@ def rlcard_run(seed: int, every: int) -> Iterator[list[Any]]:
 
 def our_runs(seeds: range, resume: Sequence[Any] = (), **settings: Any) -> Iterator[Any]:
     """The checkpoints of runs that are trained as one group, from those in `resume` if given."""
-    from evalkit._agents.trainer import Run
-    from evalkit._games.registry import get_game
+    from evalkit._games.agents.trainer import Run
+    from evalkit._games.rules.registry import get_game
     from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
 
     starts = [(checkpoint.step, checkpoint.state) for checkpoint in resume] or [()] * len(seeds)

@@ -14,7 +14,7 @@ import numpy as np
 from numba import njit
 
 from benchmarks.nfsp import our_runs
-from evalkit._agents.tabular.table import tree_game
+from evalkit._games.agents.tabular.table import tree_game
 from evalkit_trainers.draws import sample
 from evalkit_trainers.nfsp import kernel
 from evalkit_trainers.nfsp import kernel_network as net

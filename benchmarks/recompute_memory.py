@@ -16,13 +16,13 @@ from pathlib import Path
 
 
 def write(folder: Path, games: int) -> None:
-    from evalkit._api.arena import arena
+    from evalkit._games.api.arena import arena
 
     arena("leduc", ["cfr", "random"], games=games, out=folder / "ordered.parquet")
 
 
 def recompute_ordered(folder: Path, games: int, name: str = "ordered") -> None:
-    from evalkit._arena.standings.recompute import recompute_log
+    from evalkit._games.arena.standings.recompute import recompute_log
 
     found = recompute_log(folder / f"{name}.parquet")
     assert found.ok and found.standings and found.standings.pairings[0].games == games, found
@@ -33,7 +33,7 @@ def shuffle(folder: Path, games: int) -> None:
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
-    from evalkit._arena.log.format import SCHEMA, TEXT_COLUMNS, read_header, writing_log
+    from evalkit._games.arena.log.format import SCHEMA, TEXT_COLUMNS, read_header, writing_log
 
     path = folder / "ordered.parquet"
     with (

@@ -4,7 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable
 
-from evalkit._display.escaping import printable
+from evalkit._text.escaping import printable
 
 
 class EvalkitError(Exception):

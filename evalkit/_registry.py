@@ -1,9 +1,11 @@
 """Names for games, players, trainers and measures, imported only when they are used."""
 
 import importlib
+import tomllib
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import entry_points
+from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, TypeVar
 
@@ -24,8 +26,18 @@ def import_object(path: str, load: Callable[[str], ModuleType] = importlib.impor
     return found
 
 
+@cache
+def _registrations() -> list[dict[str, dict[str, str]]]:
+    manifests = sorted(Path(__file__).parent.glob("*/*/registrations.toml"))
+    return [tomllib.loads(manifest.read_text(encoding="utf-8")) for manifest in manifests]
+
+
 class Registry(Generic[T]):
-    """The built-in names, and those that installed packages add as ``evalkit.PLURAL`` entry points.
+    """Maps names to objects, each given as ``module:name`` and imported on first use.
+
+    Besides `built_in`, names come from the table ``[PLURAL]`` of a ``registrations.toml`` in one of
+    evalkit's own subpackages, which is how the games plug into the core, and from the
+    ``evalkit.PLURAL`` entry points of installed packages.
 
     A registry never looks in a workspace, so reading someone else's study runs none of their code.
     """
@@ -41,8 +53,10 @@ class Registry(Generic[T]):
     @cached_property
     def _paths(self) -> dict[str, str]:
         paths = dict(self._built_in)
-        group = f"evalkit.{self._plural.replace(' ', '_')}"
-        for point in entry_points(group=group) if self._plug_ins else ():
+        group = self._plural.replace(" ", "_")
+        for manifest in _registrations():
+            paths |= manifest.get(group, {})
+        for point in entry_points(group=f"evalkit.{group}") if self._plug_ins else ():
             if paths.setdefault(point.name, point.value) != point.value:
                 raise InputError(
                     f'The {self._singular} "{point.name}" is defined twice, by '

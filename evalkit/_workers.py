@@ -13,8 +13,8 @@ from dataclasses import dataclass
 from multiprocessing import Pipe
 from typing import TypeVar
 
-from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
+from evalkit._text.escaping import one_line
 from evalkit._version import VERSION
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ ONE_THREAD = dict.fromkeys(
 
 
 @dataclass(frozen=True)
-class Pool:
+class WorkerPool:
     executor: Executor
     #: How many tasks can run at once, now: a cluster grows and shrinks.
     width: Callable[[], int]
@@ -94,7 +94,7 @@ def aside(task: Callable[[], R]) -> Iterator[Callable[[], R]]:
 
 
 @contextmanager
-def local_pool(jobs: int | None) -> Iterator[Pool]:
+def local_pool(jobs: int | None) -> Iterator[WorkerPool]:
     import loky
 
     width = local_width(jobs)
@@ -102,7 +102,7 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
         width, initializer=die_with_parent, initargs=(os.getpid(),), env=ONE_THREAD
     )
     try:
-        yield Pool(executor, lambda: width)
+        yield WorkerPool(executor, lambda: width)
     except BaseException:
         executor.shutdown(kill_workers=True)
         raise
@@ -110,15 +110,15 @@ def local_pool(jobs: int | None) -> Iterator[Pool]:
 
 
 @contextmanager
-def _thread_pool(jobs: int | None) -> Iterator[Pool]:
+def _thread_pool(jobs: int | None) -> Iterator[WorkerPool]:
     """For work that is mostly compiled. More threads than these would only wait for one another."""
     width = min(local_width(jobs), 4)
     with ThreadPoolExecutor(width) as executor:
-        yield Pool(executor, lambda: width)
+        yield WorkerPool(executor, lambda: width)
 
 
 @contextmanager
-def dask_pool(address: str) -> Iterator[Pool]:
+def dask_pool(address: str) -> Iterator[WorkerPool]:
     try:
         from distributed import Client
     except ImportError:
@@ -146,7 +146,7 @@ def dask_pool(address: str) -> Iterator[Pool]:
                 f"The workers of {address} have evalkit {version}, and this is {VERSION}. "
                 "Install the same on both."
             )
-        yield Pool(executor, lambda: sum(client.nthreads().values()) or 1)
+        yield WorkerPool(executor, lambda: sum(client.nthreads().values()) or 1)
 
 
 def _version() -> str:

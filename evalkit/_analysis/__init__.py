@@ -1,1 +1,1 @@
-"""From results to findings."""
+"""From scores to findings and their wording, with no plan in sight."""

@@ -1,120 +1,195 @@
-"""A study's tuning for its report, and what it means for each comparison."""
+"""What a study's tuning tried and chose, and what its reader must know of it."""
 
+import json
 import math
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from evalkit._findings.tuning import ArmTuning, Dimension, Selection, TuningRecord
-from evalkit._guard.audit import Audit
-from evalkit._guard.lock import Lock
-from evalkit._guard.problems import DATA_INTACT
-from evalkit._guard.study import Study
-from evalkit._guard.tuning import is_higher_better, trial_scores
-from evalkit._plan.schema import Range
-from evalkit._plan.spaces import describe
-from evalkit._store.sealed import Record
-from evalkit._text import Message, message, phrases
+import numpy as np
+
+from evalkit._analysis import wording
+from evalkit._analysis.records import Scored
+from evalkit._text import Message, message, numerals, phrases
+from evalkit._text.printing import plain
+from evalkit._text.table import Cell, Table
+
+#: A best value in this outer share of a range is at its edge.
+_EDGE = 0.1
 
 
-def tuning_record(audited: Audit) -> TuningRecord | None:
-    """None unless the study tunes, and has chosen."""
-    study = audited.passed(DATA_INTACT)
-    lock, plan, earlier = study.lock, study.plan, replaced_trials(study)
-    if plan.tuning is None or plan.searches is None or lock.unchosen:
+@dataclass(frozen=True, kw_only=True)
+class Dimension:
+    """One tuned setting: a list of `values`, or a range between two."""
+
+    values: Sequence[Any]
+    is_range: bool
+    log: bool
+    words: Message
+
+    @property
+    def is_numeric(self) -> bool:
+        return all(type(value) in (int, float) for value in self.values)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Selection:
+    """One arm's trials on the tasks that get one setting."""
+
+    #: Empty where one setting serves all tasks.
+    task: str
+    settings: Sequence[Mapping[str, Any]]
+    #: Each trial's mean. NaN if any of its runs was lost.
+    scores: Sequence[float]
+    chosen: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmTuning:
+    space: Mapping[str, Dimension]
+    trials: int
+    runs: int
+    seconds: float
+    #: The runs that diverged or kept crashing.
+    lost: int
+    #: The runs of searches that an amendment replaced.
+    earlier_runs: int
+    selections: Sequence[Selection]
+
+    def to_dict(self) -> dict[str, Any]:
+        def by_task(values: list[Any]) -> Any:
+            tasks = [one.task for one in self.selections]
+            return dict(zip(tasks, values, strict=True)) if any(tasks) else values[0]
+
+        tried = [
+            [{"settings": s, "score": x} for s, x in zip(one.settings, one.scores, strict=True)]
+            for one in self.selections
+        ]
+        return {
+            "chosen": by_task([one.settings[one.chosen] for one in self.selections]),
+            **{k: getattr(self, k) for k in ("trials", "runs", "seconds", "lost", "earlier_runs")},
+            "space": {name: dimension.words for name, dimension in self.space.items()},
+            "tried": by_task(tried),
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class TuningRecord:
+    seeds: Sequence[int]
+    metric: str
+    higher_is_better: bool
+    #: Whether each task's scores were scaled from the arm's worst trial run to its best.
+    is_minmax: bool
+    arms: Mapping[str, ArmTuning]
+    #: The arms that are trained, and were not tuned.
+    untuned: Sequence[str]
+
+    def to_dict(self) -> dict[str, Any]:
+        arms = {name: arm.to_dict() for name, arm in self.arms.items()}
+        keys = {"seeds": self.seeds, "metric": self.metric, "arms": arms, "untuned": self.untuned}
+        return plain(keys | {"notes": list(warnings(self))})
+
+
+def expected_best(scores: Sequence[float], higher_is_better: bool) -> np.ndarray:
+    """For k = 1 to all trials: the mean, over every set of k of them, of the best score in it.
+
+    A lost trial counts as the worst finished one.
+    """
+    sign = 1 if higher_is_better else -1
+    values = sign * np.asarray(scores, dtype=float)
+    values = np.sort(np.nan_to_num(values, nan=np.nanmin(values)))
+    n, ranks = len(values), np.arange(len(values) + 1)
+    # The chance that k trials all lie among the i worst is C(i, k) / C(n, k).
+    within, found = np.ones(n + 1), []
+    for k in range(n):
+        within = within * np.maximum(ranks - k, 0) / (n - k)
+        found.append(np.diff(within) @ values)
+    return sign * np.array(found)
+
+
+def _edge(dimension: Dimension, tried: Sequence[Any], best: Any) -> str | None:
+    """Of two listed values, the better is always the first or the last: that says nothing."""
+    if not dimension.is_numeric or len(set(tried)) < 3:
         return None
-    arms = {}
-    for arm, search in plan.searches.items():
-        selections, lost = [], 0
-        for tasks in (tasks for name, tasks in plan.tuned_groups if name == arm):
-            trials = trial_scores(study, lock, audited.tables, arm, tasks)
-            lost += sum(trial.lost for trial in trials)
-            selections.append(
-                Selection(
-                    task=tasks[0] if plan.tuning.per_task else "",
-                    settings=[trial.settings for trial in search.trials],
-                    scores=[math.nan if trial.lost else trial.mean for trial in trials],
-                    chosen=lock.chosen(arm, tasks[0]) or 0,
-                )
-            )
-        ends = (study.counted(run) for run in study.attempts if study.is_trial(run))
-        arms[arm] = ArmTuning(
-            space={name: _dimension(values) for name, values in search.space.items()},
-            trials=len(search.trials),
-            runs=sum(job.arm == arm for job in lock.trials),
-            seconds=sum(
-                e.seconds for e in ends if e and study.attempts[e.run][0].started.arm == arm
+    scale = math.log if dimension.log else float
+    low, high = scale(min(dimension.values)), scale(max(dimension.values))
+    share, reach = (scale(best) - low) / (high - low), _EDGE * dimension.is_range
+    if best == min(tried) or share <= reach:
+        return "low"
+    return "high" if best == max(tried) or share >= 1 - reach else None
+
+
+def warnings(tuning: TuningRecord) -> Iterator[Message]:
+    for name, arm in tuning.arms.items():
+        for one in arm.selections:
+            for setting, dimension in arm.space.items():
+                tried = [settings[setting] for settings in one.settings]
+                if edge := _edge(dimension, tried, best := tried[one.chosen]):
+                    what = on_task(setting, one.task)
+                    yield message(f"design.edge_{edge}", arm=name, setting=what, value=shown(best))
+        if arm.lost:
+            yield message("design.lost", arm=name, lost=arm.lost, runs=arm.runs)
+
+
+def on_task(words: Message | str, task: str) -> Message | str:
+    return message("report.aside", text=words, aside=task) if task else words
+
+
+def shown(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _heads(*names: str) -> list[Cell]:
+    return [message("report.head_arm"), *(message(f"design.head_{name}") for name in names)]
+
+
+def budgets_table(findings: Scored, tuning: TuningRecord) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            wording.arm(findings, name),
+            *(f"{n:,}" for n in (arm.trials, arm.runs + arm.earlier_runs, arm.lost)),
+            numerals.duration(arm.seconds),
+        ]
+        for name, arm in tuning.arms.items()
+    ]
+    rows += [[wording.arm(findings, name), "0", "0", "–", "–"] for name in tuning.untuned]
+    head = _heads("trials", "runs", "lost", "time")
+    return Table(head, rows, "lrrrr", caption=message("design.table_budgets"))
+
+
+def choices_table(findings: Scored, tuning: TuningRecord) -> Table:
+    rows: list[list[Cell]] = [
+        [
+            on_task(wording.arm(findings, name), one.task),
+            setting,
+            dimension.words,
+            shown(one.settings[one.chosen][setting]),
+        ]
+        for name, arm in tuning.arms.items()
+        for one in arm.selections
+        for setting, dimension in arm.space.items()
+    ]
+    head = _heads("setting", "space", "chosen")
+    return Table(head, rows, "lllr", caption=message("design.table_choices"))
+
+
+def method(findings: Scored, tuning: TuningRecord) -> Message:
+    """How the settings were chosen, fit for a paper."""
+    per_task = any(one.task for arm in tuning.arms.values() for one in arm.selections)
+    by_trials: dict[int, list[Message]] = {}
+    for name, arm in tuning.arms.items():
+        by_trials.setdefault(arm.trials, []).append(wording.quoted_arm(findings, name))
+    untuned = phrases.listed(wording.quoted_arm(findings, name) for name in tuning.untuned)
+    return phrases.sentences(
+        message(
+            "design.method",
+            trials=phrases.listed(
+                message("design.trials_of", n=n, arms=phrases.listed(arms))
+                for n, arms in by_trials.items()
             ),
-            lost=lost,
-            earlier_runs=earlier[arm],
-            selections=selections,
-        )
-    shares_setting = len(plan.tasks) > 1 and not plan.tuning.per_task
-    return TuningRecord(
-        seeds=lock.tuning_seeds,
-        metric=plan.tuning.metric,
-        higher_is_better=is_higher_better(plan),
-        is_minmax=shares_setting and plan.metrics[plan.tuning.metric].references is not None,
-        arms=arms,
-        untuned=[arm for arm in _trained(lock, list(plan.arms)) if arm not in arms],
+            seeds=phrases.count(len(tuning.seeds), "seed"),
+            metric=wording.metric(findings, tuning.metric),
+        ),
+        message("design.method_per_task") if per_task else None,
+        message("design.method_untuned", arms=untuned) if tuning.untuned else None,
     )
-
-
-def _dimension(values: Range | list[Any]) -> Dimension:
-    if isinstance(values, list):
-        return Dimension(values=values, is_range=False, log=False, words=describe(values))
-    ends = [values.low, values.high]
-    return Dimension(values=ends, is_range=True, log=values.log, words=describe(values))
-
-
-def _trained(lock: Lock, arms: list[str]) -> list[str]:
-    return [arm for arm in arms if not any(r.player for r in lock.design.recipes[arm].values())]
-
-
-def replaced_trials(study: Study) -> Counter[str]:
-    """By arm, the tuning runs that have a result and that the present plan no longer has."""
-    present = {job.key for job in study.lock.trials}
-    return Counter(
-        attempts[0].started.arm
-        for run, attempts in study.attempts.items()
-        if study.is_trial(run) and run not in present and study.counted(run)
-    )
-
-
-def recipes_as_run(lock: Lock) -> Record:
-    """The resolved plan's recipes, each tuned arm's with its chosen settings."""
-    recipes = {arm: dict(by_task) for arm, by_task in lock.resolved["recipes"].items()}
-    for arm, task in lock.cells:
-        if (trial := lock.chosen(arm, task)) is not None:
-            recipes[arm][task] = lock.resolved["searches"][arm]["trials"][trial]["recipes"][task]
-    return recipes
-
-
-def fairness_notes(audited: Audit, arms: list[str]) -> Iterator[Message]:
-    """For a finding on these arms: that none was tuned, or that their budgets were unequal."""
-    study = audited.passed(DATA_INTACT)
-    if not (arms := _trained(study.lock, arms)):
-        return
-    runs = Counter(job.arm for job in study.lock.trials) + replaced_trials(study)
-    if not any(study.plan.trials(arm) for arm in arms):
-        yield _untuned(audited, study, arms)
-    if len({runs[arm] for arm in arms}) > 1:
-        budgets = (message("design.runs_of", n=f"{runs[arm]:,}", arm=arm) for arm in arms)
-        yield message("design.unequal_budgets", budgets=phrases.listed(budgets))
-
-
-def _untuned(audited: Audit, study: Study, arms: list[str]) -> Message:
-    if (earlier := audited.others.get(study.plan.follows or "")) and not earlier.lock.unchosen:
-        theirs, ours = recipes_as_run(earlier.lock), study.lock.resolved["recipes"]
-        tuned = [_settings(theirs[arm]) for arm in earlier.plan.searches or ()]
-        if carried := [arm for arm in arms if _settings(ours[arm]) in tuned]:
-            names = phrases.listed(message("report.quoted", text=arm) for arm in carried)
-            return message("design.untuned_here", arms=names, study=earlier.name)
-    return message("design.untuned")
-
-
-def _settings(recipes: Record) -> Record:
-    return {
-        task: recipe["own"]["params"] if recipe["own"] else recipe["settings"]
-        for task, recipe in recipes.items()
-    }

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from evalkit._display.numerals import duration
 from evalkit._errors import GuardError
 from evalkit._guard.amendment import Amendment, nothing_to_amend, propose
 from evalkit._guard.audit import audit
-from evalkit._guard.events import Replay
+from evalkit._guard.events import ReplaySummary
 from evalkit._guard.register import Registration, require_reason
 from evalkit._runner.replay import replay as train_again
 from evalkit._runner.replay import runs_to_try, seconds_of
 from evalkit._store.workspace import find_study, running, writing
+from evalkit._text.numerals import duration
 
 
 @dataclass(frozen=True, repr=False, kw_only=True)
@@ -153,7 +153,9 @@ def _trying_the_code(proposal: Amendment) -> tuple[Amendment, list[str]]:
                 break
         else:
             if jobs:
-                return proposal.keeping_runs(old, cells, Replay(replayed=len(jobs), runs=total)), []
+                return proposal.keeping_runs(
+                    old, cells, ReplaySummary(replayed=len(jobs), runs=total)
+                ), []
     return proposal, notes
 
 

@@ -6,6 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+from evalkit._analysis import benchmark_wording
+from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis.records import Scored
+from evalkit._analysis.suite import SuiteStatistics
 from evalkit._api.scoring import (
     GivenReferences,
     ScoredRuns,
@@ -15,10 +19,6 @@ from evalkit._api.scoring import (
     score,
 )
 from evalkit._errors import InputError, choices
-from evalkit._findings import benchmark_wording
-from evalkit._findings.benchmark import Benchmark
-from evalkit._findings.records import Scored
-from evalkit._findings.scoreboard import Scoreboard
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source, read_results
 from evalkit._stats.checks import finite, one_of, probability, whole
@@ -147,7 +147,7 @@ def benchmark(
     )
     scored = score(runs, options, scoring)
     data = _labelled(scored, names, runs.step_unit or "steps", dict(labels or {}))
-    board = Scoreboard(
+    board = SuiteStatistics(
         data,
         scored.metric.name,
         how,

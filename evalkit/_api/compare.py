@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from evalkit._analysis.contrasts import checked_contrasts
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.scores import Comparison, answer, summarise_arms
 from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
 from evalkit._errors import InputError
-from evalkit._findings.contrasts import checked_contrasts
-from evalkit._findings.findings import Findings
-from evalkit._findings.scores import Question, answer, summarise_arms
 from evalkit._readers.options import Reading
 from evalkit._readers.results import RUN, Runs, describe_run, place_of
 from evalkit._readers.sources import Source, read_results
@@ -187,7 +187,7 @@ def compare(
     asked: list[tuple[Any, ...]] = [(*one.names, one) for one in contrasts]
     asked = asked or [(arm, control, None) for arm in treatments]
     questions = [
-        Question(
+        Comparison(
             f"H{number}",
             name,
             ours,

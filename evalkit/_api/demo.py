@@ -5,16 +5,16 @@ from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from evalkit._analysis.study import analyze
-from evalkit._display.printing import Printed
+from evalkit._analysis.findings import Findings
 from evalkit._errors import GuardError, InputError
-from evalkit._findings.findings import Findings
 from evalkit._guard.register import register
 from evalkit._report.write import report
 from evalkit._runner.run import run
 from evalkit._runner.worker import require_installed
 from evalkit._store.files import write_atomically
 from evalkit._store.workspace import StudyPaths, study_names
+from evalkit._study.analyze import analyze
+from evalkit._text.printing import Printed
 
 
 @dataclass(frozen=True, repr=False)

@@ -3,13 +3,13 @@
 import tempfile
 from pathlib import Path
 
-from evalkit._analysis.related import Related
-from evalkit._analysis.study import findings_for_report
 from evalkit._errors import InputError
 from evalkit._guard.archive import Export, write_archive
 from evalkit._guard.audit import audit
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._report.write import write_report
+from evalkit._study.analyze import findings_for_report
+from evalkit._study.related import Related
 
 
 def export(

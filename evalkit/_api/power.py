@@ -10,16 +10,13 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis import wording
+from evalkit._analysis.contrasts import LinearContrast, checked_contrasts, weighted
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Finding
+from evalkit._analysis.scores import Comparison, answer, seeds_by_tasks
 from evalkit._api.compare import compare
-from evalkit._display import numerals
-from evalkit._display.printing import Block, Paragraph, Printed
-from evalkit._display.table import Table
 from evalkit._errors import InputError, choices
-from evalkit._findings import wording
-from evalkit._findings.contrasts import LinearContrast, checked_contrasts, weighted
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Finding
-from evalkit._findings.scores import Question, answer, seeds_by_tasks
 from evalkit._plan.schema import Analysis, Extension
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
@@ -33,6 +30,9 @@ from evalkit._stats.sequential import Spending
 from evalkit._stats.simulation import Design, Simulation
 from evalkit._stats.student import Student, satterthwaite
 from evalkit._stats.weights import side_total
+from evalkit._text import numerals
+from evalkit._text.printing import Block, Paragraph, Printed
+from evalkit._text.table import Table
 
 _USUAL_SEEDS = (5, 8, 10, 15, 20, 30, 50)
 
@@ -347,7 +347,7 @@ def _load(
     if isinstance(pilot, Findings):
         return pilot
     if not is_table(pilot, workspace):
-        from evalkit._analysis.study import analyze
+        from evalkit._study.analyze import analyze
 
         return analyze(str(pilot), workspace=workspace)
     if None in arms.values():
@@ -388,7 +388,7 @@ def _choose(
         )
     claim = Claim(direction="different")
     questions = [
-        Question(name, name, treatment, control, None, claim, contrast=contrast)
+        Comparison(name, name, treatment, control, None, claim, contrast=contrast)
         for name in findings.metrics
     ]
     return answer(questions, findings.scores, alpha=0.05, correction="none")

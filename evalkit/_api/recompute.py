@@ -10,20 +10,25 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from evalkit._analysis.study import arena_logs, findings_for_report
-from evalkit._arena.standings.recompute import TOLERANCE, RecomputedLog, differences, recompute_log
-from evalkit._display.printing import Printed
+from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
-from evalkit._findings.findings import Findings
-from evalkit._games.registry import get_game
+from evalkit._games.arena.standings.recompute import (
+    TOLERANCE,
+    RecomputedLog,
+    differences,
+    recompute_log,
+)
+from evalkit._games.measures.measure import MEASURES, raw_file
+from evalkit._games.rules.registry import get_game
 from evalkit._guard.archive import opened
 from evalkit._guard.audit import Audit, audit
-from evalkit._measures.measure import MEASURES, raw_file
 from evalkit._random import streams_digest
 from evalkit._store.manifest import read_manifest
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import own_rows
 from evalkit._store.sealed import Damaged, read_limited
+from evalkit._study.analyze import arena_logs, findings_for_report
+from evalkit._text.printing import Printed
 
 #: NumPy's random streams from 2.0 on, with which all reports without a manifest were written.
 _FIRST_STREAMS = "29b761ed"

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis.records import Metric
+from evalkit._analysis.scores import DifferentGrids, normalise, score_runs
+from evalkit._analysis.scoring import minmax, settled
 from evalkit._errors import InputError
-from evalkit._findings.records import Metric
-from evalkit._findings.scores import DifferentGrids, normalise, score_runs
-from evalkit._findings.scoring import minmax, settled
 from evalkit._guard.seeds import record_seen
 from evalkit._readers.atari import atari_references
 from evalkit._readers.grids import on_one_grid

@@ -5,9 +5,6 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit._analysis.record import acknowledgements, ingested
-from evalkit._analysis.related import Related
-from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.archive import has_exact_report, opened
 from evalkit._guard.audit import Audit, Verification, audit
@@ -18,7 +15,10 @@ from evalkit._guard.traces import unrecorded_outputs
 from evalkit._plan.pinned import changed_files
 from evalkit._store.manifest import read_manifest, report_changes
 from evalkit._store.sealed import Damaged
+from evalkit._study.record import acknowledgements, ingested
+from evalkit._study.related import Related
 from evalkit._text import message
+from evalkit._text.printing import listed
 
 _SHORTEST_DIGEST = 12
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import Pairs, Seeds, command, rare_collections, together
+from evalkit._cli.options import Pairs, SeedRanges, command, rare_collections, together
 
 _CHANGES: dict[str, tuple[Any, str]] = {
     "hypothesis": (str, "Start from this hypothesis only."),
@@ -30,7 +30,7 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "aggregate": (str, "mean, iqm, median, optimality-gap or probability-of-improvement."),
     "interval": (str, "default, t or percentile."),
     "tasks": (lambda text: text.split(","), "Only these tasks, with commas between."),
-    "seeds": (Seeds(), "Only these seeds, with commas between."),
+    "seeds": (SeedRanges(), "Only these seeds, with commas between."),
     "alpha": (float, "Another level."),
     "correction": (str, "holm, benjamini-hochberg, max-t or none."),
 }

@@ -43,6 +43,6 @@ def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
     Run the same command again to go on after an interruption.
     """
     with rare_collections():
-        from evalkit._api.arena import arena
+        from evalkit._games.api.arena import arena
 
     return arena(workspace=workspace, out=out and workspace / out, **options)

@@ -18,7 +18,7 @@ def combine(workspace: Path, throw: str, peg: str, out: str, overwrite: bool) ->
 
     Each is a built-in player, a policy file, or a checkpoint STUDY/ARM/SEED.
     """
-    from evalkit._api.combine import Combination, combine
+    from evalkit._games.api.combine import Combination, combine
 
     combine(throw=throw, peg=peg, out=out, overwrite=overwrite, workspace=workspace)
     return Combination(throw=throw, peg=peg, file=out)

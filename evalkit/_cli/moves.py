@@ -29,7 +29,7 @@ def play(game: str, **options: Any) -> Any:
     GAME is four-in-a-row, othello6 or circle-cat. Every move is logged at once, and a participant
     goes on from there with their pseudonym and code. `evalkit moves` scores the logs.
     """
-    from evalkit._api.play import play
+    from evalkit._games.api.play import play
 
     with play(game, **options) as page, contextlib.suppress(KeyboardInterrupt):
         click.echo(f"Play at {page.url} (Ctrl-C stops it).", err=True)
@@ -67,7 +67,7 @@ def moves(
     Each of LOGS is a move log with the columns player, game, turn, mover and move; a game log from
     `evalkit arena`; or a folder of them. The findings are exploratory.
     """
-    from evalkit._api.moves import moves
+    from evalkit._games.api.moves import moves
     from evalkit._report.write import write_frame, write_report
 
     sources = [workspace / log for log in logs]
@@ -102,6 +102,6 @@ def probe(game: str, agent: str, **options: Any) -> Any:
     3  applying a stated strategy
     4  turning experience into lasting change
     """
-    from evalkit._api.probe import probe
+    from evalkit._games.api.probe import probe
 
     return probe(game, agent, **options)

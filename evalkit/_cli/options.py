@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from evalkit._display.escaping import printable
 from evalkit._errors import EvalkitError, InputError
+from evalkit._text.escaping import printable
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 report_option = click.option(
@@ -40,7 +40,7 @@ class Pairs(click.ParamType):
         return found
 
 
-class Seeds(click.ParamType):
+class SeedRanges(click.ParamType):
     """Seeds and ranges of them, such as ``0-9,42``."""
 
     name = "seeds"
@@ -132,7 +132,7 @@ def command(function: Callable[..., Any]) -> click.Command:
 
 
 def _as_json(document: Any) -> str:
-    from evalkit._display.printing import plain
+    from evalkit._text.printing import plain
 
     return json.dumps(plain(document), indent=2, allow_nan=False)
 

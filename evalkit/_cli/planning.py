@@ -7,9 +7,9 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import Seeds, command
-from evalkit._display.escaping import printable
+from evalkit._cli.options import SeedRanges, command
 from evalkit._plan.templates import TEMPLATES
+from evalkit._text.escaping import printable
 
 _REASON = click.option("--reason", required=True, help="Why. The report will show it.")
 
@@ -100,7 +100,7 @@ def abandon(workspace: Path, name: str, reason: str) -> object:
 
 
 @command
-@click.option("--declare", type=Seeds(), help="Seeds used outside evalkit, such as 0-9,42.")
+@click.option("--declare", type=SeedRanges(), help="Seeds used outside evalkit, such as 0-9,42.")
 @click.option("--reason", default="", help="Where the declared seeds were used.")
 def seeds(workspace: Path, declare: list[int] | None, reason: str) -> object:
     """Show every seed as reserved, used or seen."""

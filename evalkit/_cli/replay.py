@@ -14,6 +14,6 @@ from evalkit._cli.options import command
 @click.option("--game", help="The game, if the log does not name it.")
 def replay(workspace: Path, log: Path, row: int, game: str | None) -> Any:
     """Print one game of a game log, move by move."""
-    from evalkit._arena.log.replay import replay
+    from evalkit._games.arena.log.replay import replay
 
     return replay(workspace / log, row, game=game)

@@ -1,1 +1,1 @@
-"""The games' rules, batched, behind one interface."""
+"""Everything about games. It plugs into the core, which never imports it."""

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit._display.printing import Printed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.audit import audit_in
 from evalkit._guard.events import Acknowledged, Loss
@@ -13,6 +12,7 @@ from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._guard.traces import vanished
 from evalkit._store.workspace import running, writing
+from evalkit._text.printing import Printed
 
 
 @dataclass(frozen=True)

@@ -4,23 +4,23 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
 from evalkit._guard.checkpoints import resolve_in
-from evalkit._guard.events import Amended, Replay
+from evalkit._guard.events import Amended, ReplaySummary
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.locking import lock_warnings, make_lock
 from evalkit._guard.sealed_code import SealedCode, seal_if_writable
 from evalkit._guard.study import Study
-from evalkit._guard.traces import Output, unrecorded_outputs
+from evalkit._guard.traces import UnrecordedOutput, unrecorded_outputs
 from evalkit._plan.difference import differences
 from evalkit._plan.fairness import cautions
 from evalkit._plan.pinned import pin_changes
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source, read_source
 from evalkit._store.files import write_json
+from evalkit._text.printing import listed
 
 #: What an amendment is there to mend.
 MENDED = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
@@ -34,9 +34,9 @@ class Amendment:
     lock: Lock
     changes: list[str]
     warnings: list[str]
-    unrecorded: list[Output]
+    unrecorded: list[UnrecordedOutput]
     #: What showed that changed code gives the same numbers.
-    replay: Replay | None = None
+    replay: ReplaySummary | None = None
 
     @property
     def is_fresh(self) -> bool:
@@ -85,7 +85,9 @@ class Amendment:
                 found.append((old, cells))
         return found
 
-    def keeping_runs(self, old: Lock, cells: list[Cell], replay: Replay | None) -> "Amendment":
+    def keeping_runs(
+        self, old: Lock, cells: list[Cell], replay: ReplaySummary | None
+    ) -> "Amendment":
         same = {self.lock.content_digest(*cell): old.run_id(*cell) for cell in cells}
         record = self.lock.record() | {"same_runs": self.lock.same_runs | same}
         return replace(self, lock=Lock.model_validate(record), replay=replay)
@@ -177,7 +179,7 @@ def nothing_to_amend(study: Study) -> InputError:
     return InputError(f"{name} matches its lock, so there is nothing to amend. Edit it first.")
 
 
-def _must_redraw(audited: Audit, new: Lock, unrecorded: list[Output]) -> bool:
+def _must_redraw(audited: Audit, new: Lock, unrecorded: list[UnrecordedOutput]) -> bool:
     """The ledger cannot know what was seen. So until it holds a result, a plan that changes in
     substance gets seeds on which nothing can have been."""
     study = audited.passed(MENDED)

@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
 
-from evalkit._display.printing import Printed
 from evalkit._errors import InputError
 from evalkit._guard.audit import Audit
 from evalkit._guard.osf import preregistration
@@ -19,6 +18,7 @@ from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
 from evalkit._store.files import replacing, write_atomically
 from evalkit._store.sealed import require_known
+from evalkit._text.printing import Printed
 
 FORMAT = 2
 MOST_BYTES = 16 << 30

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from evalkit._display.printing import Printed, listed, plain
 from evalkit._errors import GuardError
 from evalkit._guard.audit_history import history_problems
 from evalkit._guard.audit_plan import plan_problems
@@ -24,9 +23,10 @@ from evalkit._store.ledger import Head, read_head
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study
 from evalkit._text import Message, message
+from evalkit._text.printing import Printed, listed, plain
 
 if TYPE_CHECKING:
-    from evalkit._findings.records import RelatedStudy
+    from evalkit._analysis.records import RelatedStudy
 
 _MOST_SHOWN = 30
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from evalkit._errors import GuardError
 from evalkit._guard.events import Loss
-from evalkit._guard.lock import Witnessed
+from evalkit._guard.lock import StudySnapshot
 from evalkit._guard.problems import Problem
 from evalkit._guard.seeds import read_declarations, reuse
 from evalkit._guard.studies import Lost, Studies
@@ -121,7 +121,7 @@ def _lost_study(study: Study, lost: Lost, studies: Studies) -> Problem:
     )
 
 
-def _cut_study(study: Study, other: Study, seen: Witnessed) -> Problem:
+def _cut_study(study: Study, other: Study, seen: StudySnapshot) -> Problem:
     loss = lost_entries(other, seen.index, seen.entry, seen.last_outcome)
     return Problem(
         "attempt-deleted",

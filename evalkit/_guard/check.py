@@ -3,11 +3,9 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from evalkit._agents.trainer import TRAINERS
-from evalkit._display.numerals import duration
-from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError, choices
-from evalkit._games.registry import get_game
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.rules.registry import get_game
 from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.studies import Studies
@@ -17,11 +15,13 @@ from evalkit._plan.commands import command_errors
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
 from evalkit._plan.pinned import matching
-from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.power import detectable_effect, sized_as
+from evalkit._text.numerals import duration
+from evalkit._text.printing import Printed, listed
 
 
 @dataclass(frozen=True)
@@ -166,7 +166,7 @@ def _budget(plan: Plan, arm: str) -> Budget:
     )
 
 
-def _seconds(plan: Plan, recipe: Recipe) -> float | None:
+def _seconds(plan: Plan, recipe: RunConfig) -> float | None:
     if recipe.algorithm is None or plan.game is None:
         return 0.0 if recipe.player else None
     trainer = TRAINERS[recipe.algorithm]()

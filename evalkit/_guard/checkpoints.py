@@ -3,10 +3,9 @@
 import re
 from pathlib import Path
 
-from evalkit._agents.stored import read_policy
-from evalkit._display.printing import listed
 from evalkit._errors import GuardError, InputError, choices
-from evalkit._games.game import Game
+from evalkit._games.agents.stored import read_policy
+from evalkit._games.rules.game import Game
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.problems import DATA_INTACT
@@ -16,6 +15,7 @@ from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source
 from evalkit._store.receipts import weights_name
 from evalkit._store.workspace import study_names
+from evalkit._text.printing import listed
 
 _NAME = re.compile(r"(?P<study>[^/]+)/(?P<arm>.+)/(?P<seed>\d+)(@(?P<step>\d+))?")
 

@@ -40,7 +40,7 @@ class Registered(Event):
     lock: Lock
 
 
-class Replay(Stored):
+class ReplaySummary(Stored):
     """How many of a study's finished `runs` were trained again, and gave the same numbers."""
 
     replayed: int
@@ -54,7 +54,7 @@ class Amended(Event):
     lock: Lock
     #: The seed of each output that was found at the time, and that the ledger did not know.
     unrecorded: list[int] = Field(default_factory=list)
-    replay: Replay | None = None
+    replay: ReplaySummary | None = None
 
 
 class Extended(Event):

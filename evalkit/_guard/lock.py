@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field, PrivateAttr
 
 from evalkit._plan.pinned import Pins
-from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.stopping import StoppingRule, stopping_rule
 from evalkit._store.files import digest
 from evalkit._store.sealed import Record, Stored
@@ -42,7 +42,7 @@ class Job:
         return f'arm "{self.arm}"{task}{trial}, seed {self.seed}'
 
 
-class Witnessed(Stored):
+class StudySnapshot(Stored):
     """Another study as it stood: its id, and its ledger's head."""
 
     study: str
@@ -60,7 +60,7 @@ class Witnessed(Stored):
         return self.index > 0 if self.last_outcome is None else bool(self.last_outcome)
 
 
-class Absent(Witnessed):
+class Absent(StudySnapshot):
     """A study of which there was a trace, but no ledger to read."""
 
     name: str
@@ -90,7 +90,7 @@ class Lock(Stored):
     #: The RFC 3161 reply for the first digest, in base64.
     timestamp: str | None
     #: The workspace at the time: each other study's ledger head, and the seed declarations.
-    studies: dict[str, Witnessed]
+    studies: dict[str, StudySnapshot]
     declarations: list[str]
     #: Format 1 has none of these.
     draw: Draw | None = None
@@ -218,12 +218,12 @@ class Lock(Stored):
                     jobs.append(Job(len(jobs), key, arm, seed, task, trial, is_trial=True))
         return jobs
 
-    def recipe(self, job: Job) -> Recipe:
+    def recipe(self, job: Job) -> RunConfig:
         if job.setting is None:
             return self.design.recipes[job.arm][job.task]
         return self.design.trials(job.arm)[job.setting].recipes[job.task]
 
-    def pins(self, recipe: Recipe) -> Pins:
+    def pins(self, recipe: RunConfig) -> Pins:
         """The pinned files that a run depends on."""
         players = self.design.players_of(recipe).values()
         patterns = [*recipe.files, *(pattern for agent in players for pattern in agent.files)]

@@ -3,7 +3,6 @@
 import secrets
 from pathlib import Path
 
-from evalkit._display.printing import listed
 from evalkit._guard.lock import FORMAT, Absent, Lock
 from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, too_large
 from evalkit._guard.seeds import draw, held, read_declarations
@@ -17,6 +16,7 @@ from evalkit._store.files import digest
 from evalkit._store.git import git
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import StudyPaths
+from evalkit._text.printing import listed
 from evalkit._version import VERSION
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import tomlkit
 
 from evalkit._guard.study import Study
-from evalkit._plan.schema import Hypothesis, Plan, Recipe
+from evalkit._plan.schema import Hypothesis, Plan, RunConfig
 from evalkit._plan.spaces import describe
 from evalkit._text import in_language
 
@@ -134,7 +134,7 @@ def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
         )
 
 
-def _made_by(recipe: Recipe) -> str:
+def _made_by(recipe: RunConfig) -> str:
     if recipe.own:
         return _json(recipe.own.model_dump(exclude_defaults=True))
     return (

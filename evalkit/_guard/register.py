@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from evalkit._display.printing import Printed, listed
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes
@@ -21,6 +20,7 @@ from evalkit._plan.source import read_source
 from evalkit._store.files import write_json
 from evalkit._store.ledger import Ledger
 from evalkit._store.workspace import StudyPaths, find_study, running, writing
+from evalkit._text.printing import Printed, listed
 
 
 @dataclass(frozen=True, repr=False)

@@ -10,7 +10,7 @@ from pathlib import Path
 from evalkit._errors import GuardError
 from evalkit._guard.lock import Lock
 from evalkit._plan.pinned import Pins
-from evalkit._plan.recipes import is_inside
+from evalkit._plan.run_configs import is_inside
 from evalkit._store.files import content_digest, file_digest, write_atomically
 from evalkit._store.git import git
 

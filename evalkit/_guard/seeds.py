@@ -9,8 +9,6 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, Literal
 
-from evalkit._display.printing import Block, Printed, listed
-from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.events import Amended, Ended, Extended, Registered, Started
 from evalkit._guard.studies import Studies
@@ -19,6 +17,8 @@ from evalkit._plan.fairness import SEED_SPACING
 from evalkit._store.files import write_json
 from evalkit._store.sealed import Damaged, Stored, Time, now, read_sealed, seal
 from evalkit._store.workspace import writing
+from evalkit._text.printing import Block, Printed, listed
+from evalkit._text.table import Table
 
 FORMAT = 1
 MOST_DECLARED = 100_000

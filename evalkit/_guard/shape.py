@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from evalkit._display.printing import listed
 from evalkit._errors import choices
 from evalkit._guard.problems import Code
-from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._store.rows import Row
+from evalkit._text.printing import listed
 
 
 def steps_by_measure(rows: Iterable[Row]) -> dict[str, list[int]]:
@@ -17,7 +17,9 @@ def steps_by_measure(rows: Iterable[Row]) -> dict[str, list[int]]:
     return {measure: sorted(steps) for measure, steps in found.items()}
 
 
-def shape_problems(rows: Iterable[Row], plan: Plan, recipe: Recipe) -> Iterator[tuple[Code, str]]:
+def shape_problems(
+    rows: Iterable[Row], plan: Plan, recipe: RunConfig
+) -> Iterator[tuple[Code, str]]:
     found, length = steps_by_measure(rows), recipe.length
     for measure in plan.series:
         steps = found.get(measure)

@@ -11,10 +11,9 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from evalkit._display.printing import Printed
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.study import Study
-from evalkit._plan.recipes import merge
+from evalkit._plan.run_configs import merge
 from evalkit._plan.schema import Analysis, Extension, Plan
 from evalkit._plan.source import read_source
 from evalkit._plan.spaces import nested
@@ -22,6 +21,7 @@ from evalkit._plan.templates import TEMPLATES
 from evalkit._store.files import digest, write_atomically
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import StudyPaths, find_study, plan_names
+from evalkit._text.printing import Printed
 
 _HEAD = """\
 # Edit this plan, then:  evalkit check prereg/{name}.toml

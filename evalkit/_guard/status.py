@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit._display.printing import Printed
-from evalkit._display.table import Table
 from evalkit._guard.audit import audit_in
 from evalkit._guard.studies import Studies
 from evalkit._store.workspace import find_study, plan_names
 from evalkit._text import Text, in_language
+from evalkit._text.printing import Printed
+from evalkit._text.table import Table
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit._guard.events import Ended, Started
-from evalkit._guard.lock import Witnessed
+from evalkit._guard.lock import StudySnapshot
 from evalkit._guard.study import Study
 from evalkit._store.ledger import read_head
 from evalkit._store.sealed import Damaged
@@ -15,11 +15,11 @@ from evalkit._store.workspace import StudyPaths, study_names
 
 
 @dataclass(frozen=True)
-class Sighting:
+class StudyReference:
     """What the lock of `witness` says of the study `name`."""
 
     name: str
-    seen: Witnessed
+    seen: StudySnapshot
     witness: Study
     time: str
     #: False if that study's ledger was already out of reach.
@@ -31,7 +31,7 @@ class Lost:
     """A study that is gone from the workspace, or cannot be read."""
 
     name: str
-    sightings: list[Sighting]
+    sightings: list[StudyReference]
 
     @property
     def had_run(self) -> bool:
@@ -88,18 +88,18 @@ class Studies:
         return {name: why for name, why in self.damaged.items() if name not in self.backups}
 
     @cached_property
-    def sightings(self) -> dict[str, list[Sighting]]:
+    def sightings(self) -> dict[str, list[StudyReference]]:
         """By the name of the study that was seen."""
         found = defaultdict(list)
         for witness in self.whole.values():
             for lock, time in zip(witness.locks, witness.lock_times, strict=True):
                 for name, seen in lock.studies.items():
-                    found[name].append(Sighting(name, seen, witness, time, was_present=True))
+                    found[name].append(StudyReference(name, seen, witness, time, was_present=True))
                 for seen in lock.absent:
-                    found[seen.name].append(Sighting(seen.name, seen, witness, time, False))
+                    found[seen.name].append(StudyReference(seen.name, seen, witness, time, False))
         return dict(found)
 
-    def present(self, sighting: Sighting) -> Study | None:
+    def present(self, sighting: StudyReference) -> Study | None:
         """The study that was seen, if it is here."""
         study = self.whole.get(sighting.name)
         if study and not sighting.seen.study:
@@ -127,10 +127,10 @@ class Studies:
         return dict(found)
 
 
-def witness(study: Study) -> Witnessed:
+def witness(study: Study) -> StudySnapshot:
     """What a new lock records of another study."""
     outcomes = [entry.hash for entry in study.events(Ended) if entry.values]
-    return Witnessed(
+    return StudySnapshot(
         study=study.id,
         **dict(study.ledger.head),
         kind=study.kind,

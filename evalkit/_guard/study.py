@@ -44,7 +44,7 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class Sample:
+class AnalysisSet:
     """The seeds and runs behind one look at the results."""
 
     #: The seeds to analyse, after spares have replaced diverged ones.
@@ -310,7 +310,7 @@ class Study:
             limit, failures = plan.tuning.give_up_after, [e for e in failures if e.index > since]
         return "diverged" if limit and len(failures) >= limit else None
 
-    def sample(self, size: int | None = None, lock: Lock | None = None) -> Sample:
+    def sample(self, size: int | None = None, lock: Lock | None = None) -> AnalysisSet:
         """The first `size` seeds; by default, as many as the study now needs."""
         lock = lock or self.lock
         added, rule = [] if size else lock.added, lock.design.failures.diverged
@@ -335,7 +335,7 @@ class Study:
             finished = {(j.arm, j.task) for j in lock.trials if outcomes[j] == "finished"}
             failed = failed or not finished >= set(lock.unchosen)
         is_tuning = bool(lock.unchosen)
-        return Sample(seeds, jobs, pending, diverged, failed, lock.trials, waiting, is_tuning)
+        return AnalysisSet(seeds, jobs, pending, diverged, failed, lock.trials, waiting, is_tuning)
 
     def interims(self, lock: Lock | None = None) -> dict[int, bool]:
         """For each early look that was taken under this plan, whether it stopped the study."""
@@ -354,7 +354,7 @@ class Study:
         """Whether an early look has yet to say if the study goes on."""
         return self.target() < self.lock.stopping.looks[-1] and self.target() not in self.interims()
 
-    def unplayed(self, sample: Sample) -> list[int]:
+    def unplayed(self, sample: AnalysisSet) -> list[int]:
         """The seeds whose registered round robin is still to be played."""
         if self.plan.arena is None:
             return []

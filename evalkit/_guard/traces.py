@@ -79,27 +79,31 @@ def unrecorded_attempts(study: Study) -> list[Trace]:
 
 
 @dataclass(frozen=True)
-class Output:
+class UnrecordedOutput:
     seed: int
     run: str
     #: Where it is, or was.
     place: str
 
 
-def unrecorded_outputs(study: Study) -> list[Output]:
+def unrecorded_outputs(study: Study) -> list[UnrecordedOutput]:
     """One for each attempt that was traced, and for each other run that left files."""
     found = []
     for trace in unrecorded_attempts(study):
         place = Path(trace.folder).relative_to(trace.workspace) if _is_inside(trace) else None
         gone = "" if trace.folder and Path(trace.folder).exists() else " (since removed)"
-        found.append(Output(trace.seed, trace.run, f"{place or trace.folder or trace.run}{gone}"))
+        found.append(
+            UnrecordedOutput(trace.seed, trace.run, f"{place or trace.folder or trace.run}{gone}")
+        )
     traced = {output.run for output in found if not output.place.endswith("(since removed)")}
-    left: dict[str, Output] = {}
+    left: dict[str, UnrecordedOutput] = {}
     for folder in ("output", "weights", "incoming", "work", "receipts", "logs"):
         for path in sorted((study.paths.results / folder).glob("*")):
             key = _RUN_KEY.match(path.name)
             if key and key[0] not in study.attempts and key[0] not in traced:
-                left.setdefault(key[0], Output(int(key[1]), key[0], study.paths.shown(path)))
+                left.setdefault(
+                    key[0], UnrecordedOutput(int(key[1]), key[0], study.paths.shown(path))
+                )
     return [*(output for output in found if output.run not in left), *left.values()]
 
 

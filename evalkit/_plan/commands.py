@@ -8,7 +8,7 @@ from typing import Any
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.local_code import function_parameters
 from evalkit._plan.placeholders import command_for, placeholders
-from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.source import Place, Source, walk
 
 _NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(e[-+]?\d+)?(?![\w.])")
@@ -56,7 +56,7 @@ def slips(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, 
     yield from _twins(plan, own, takes)
 
 
-def _unused(written: str, name: str, recipe: Recipe) -> str:
+def _unused(written: str, name: str, recipe: RunConfig) -> str:
     fix = (
         f"Add {{{name}}} to the command"
         if recipe.own and recipe.own.command
@@ -85,7 +85,7 @@ def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
             yield place, ".".join(place[at:]), value
 
 
-def _is_used(name: str, recipe: Recipe, takes: dict[str, set[str] | None]) -> bool:
+def _is_used(name: str, recipe: RunConfig, takes: dict[str, set[str] | None]) -> bool:
     assert recipe.own is not None
     if recipe.own.function:
         return (taken := takes[recipe.own.function]) is None or "params" in taken
@@ -94,9 +94,9 @@ def _is_used(name: str, recipe: Recipe, takes: dict[str, set[str] | None]) -> bo
 
 
 def _twins(
-    plan: Plan, own: dict[tuple[str, str], Recipe], takes: dict[str, set[str] | None]
+    plan: Plan, own: dict[tuple[str, str], RunConfig], takes: dict[str, set[str] | None]
 ) -> Iterator[tuple[Place, str, bool]]:
-    def call(arm: str, task: str, recipe: Recipe) -> str:
+    def call(arm: str, task: str, recipe: RunConfig) -> str:
         assert recipe.own is not None
         words: Any = command_for(recipe, arm, 0, task, "out")
         if function := recipe.own.function:

@@ -6,9 +6,9 @@ The plan may be incomplete here: a part that did not parse is None.
 from collections.abc import Iterator
 
 from evalkit._errors import quoted
-from evalkit._measures.measure import MEASURES, Measure
+from evalkit._games.measures.measure import MEASURES, Measure
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.schema import Hypothesis, Metric, Plan, Recipe
+from evalkit._plan.schema import Hypothesis, Metric, Plan, RunConfig
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import Claim, max_t_objection, objection
 from evalkit._stats.weights import weights_objection
@@ -133,7 +133,7 @@ def _arms_error(hypothesis: Hypothesis) -> tuple[str, str] | None:
     return None
 
 
-def _grid_errors(recipes: list[Recipe], metric: Metric) -> Iterator[str]:
+def _grid_errors(recipes: list[RunConfig], metric: Metric) -> Iterator[str]:
     trained = [recipe for recipe in recipes if recipe.player is None]
     if metric.summary == "steps-to" and len(trained) < len(recipes):
         yield 'a fixed player takes no steps, so the summary "steps-to" does not apply.'

@@ -4,16 +4,16 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from evalkit._display.printing import listed as first_few
 from evalkit._plan.commands import slips
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.local_code import local_files
 from evalkit._plan.pinned import matching
-from evalkit._plan.schema import MOST_SEEDS, Plan, Recipe
+from evalkit._plan.schema import MOST_SEEDS, Plan, RunConfig
 from evalkit._plan.source import Source
 from evalkit._plan.stopping import stopping_rule
 from evalkit._plan.tuning import tuning_cautions
 from evalkit._stats.claims import seeds_to_reach, smallest_p
+from evalkit._text.printing import listed as first_few
 
 #: Fresh seeds are at least this far apart.
 SEED_SPACING = 10_000
@@ -62,7 +62,7 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
     return errors
 
 
-def _made_by(plan: Plan, recipe: Recipe) -> object:
+def _made_by(plan: Plan, recipe: RunConfig) -> object:
     return plan.players[recipe.player] if recipe.player else (recipe.algorithm, recipe.settings)
 
 

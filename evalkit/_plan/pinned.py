@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from evalkit._agents.players import resolve_player
-from evalkit._agents.spec import PlayerSpec
-from evalkit._agents.trainer import TRAINERS
-from evalkit._games.registry import get_game
-from evalkit._measures.measure import MEASURES
-from evalkit._plan.recipes import is_inside
+from evalkit._games.agents.players import resolve_player
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.measures.measure import MEASURES
+from evalkit._games.rules.registry import get_game
+from evalkit._plan.run_configs import is_inside
 from evalkit._plan.schema import Plan
 from evalkit._stats.claims import versions_of
 from evalkit._store.files import file_digest

@@ -6,17 +6,17 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from evalkit._agents.players import player_names, resolve_player
-from evalkit._agents.spec import PlayerSpec
-from evalkit._arena.round_robin import ArenaSettings
 from evalkit._errors import GuardError, InputError
-from evalkit._games.game import Game
-from evalkit._games.registry import get_game
-from evalkit._measures.measure import MEASURES
+from evalkit._games.agents.players import player_names, resolve_player
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.arena.round_robin import ArenaSettings
+from evalkit._games.measures.measure import MEASURES
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.registry import get_game
 from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.factors import Cell, cross, effect_weights
-from evalkit._plan.recipes import Layer, Recipes, check_patterns
+from evalkit._plan.run_configs import Layer, RunConfigResolver, check_patterns
 from evalkit._plan.schema import (
     MOST_RECIPES,
     MOST_RUNS,
@@ -30,7 +30,7 @@ from evalkit._plan.schema import (
     Hypothesis,
     Metric,
     Plan,
-    Recipe,
+    RunConfig,
     Seeds,
     Sequential,
     Series,
@@ -223,13 +223,13 @@ class _Resolver:
         named: dict[str, tuple[Arm | None, Layer]],
         tasks: dict[str, tuple[Task | None, Layer]],
         tuning: Tuning | None,
-    ) -> tuple[dict[str, dict[str, Recipe | None]], Searches]:
+    ) -> tuple[dict[str, dict[str, RunConfig | None]], Searches]:
         train = dict(self._table(self.data.get("train", {}), ("train",)))
         shared = train.pop("tune", {})
-        resolver = Recipes(self.errors, self.game, train)
+        resolver = RunConfigResolver(self.errors, self.game, train)
         searches = Searches(self.errors, resolver, tuning, shared)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}
-        recipes: dict[str, dict[str, Recipe | None]] = {}
+        recipes: dict[str, dict[str, RunConfig | None]] = {}
         special = self._overrides()
         for name, cell in self.cells.items():
             arm, (place, overrides) = named.get(cell.arm or "", (None, (("factors",), {})))
@@ -237,7 +237,7 @@ class _Resolver:
                 self._use_player(arm.player, (*place, "player"))
                 for key in [*overrides, *(key for _, keys in cell.layers for key in keys)]:
                     self.errors.add((*place, key), f'A player does not train: remove "{key}".')
-                recipes[name] = dict.fromkeys(layers, Recipe(player=arm.player, grid=[0]))
+                recipes[name] = dict.fromkeys(layers, RunConfig(player=arm.player, grid=[0]))
             else:
                 own = self._settings((place, overrides), named, special)
                 own += [*cell.layers, *(special.get(name, ()) if cell.layers else ())]

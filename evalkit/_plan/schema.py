@@ -226,7 +226,7 @@ class Extension(Settings):
     first_alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.04
 
 
-class Recipe(Settings):
+class RunConfig(Settings):
     """How one arm is made on one task: by a built-in trainer, by the user's, or as a player."""
 
     algorithm: str | None = None
@@ -271,7 +271,7 @@ Space = dict[str, Range | list[Any]]
 class Trial(Settings):
     settings: dict[str, Any]
     #: By task.
-    recipes: dict[str, Recipe]
+    recipes: dict[str, RunConfig]
 
 
 class Search(Settings):
@@ -315,7 +315,7 @@ class Plan(Header):
     arms: dict[str, Arm]
     tasks: dict[str, Task]
     #: By arm, then by task; the task is "" where the plan has none.
-    recipes: dict[str, dict[str, Recipe]]
+    recipes: dict[str, dict[str, RunConfig]]
     players: dict[str, Agent]
     #: A metric's `measure` and `chosen_on` are keys of this.
     series: dict[str, Series]
@@ -360,7 +360,7 @@ class Plan(Header):
         return list(self.tasks) or [""]
 
     @property
-    def all_recipes(self) -> list[Recipe]:
+    def all_recipes(self) -> list[RunConfig]:
         return [recipe for by_task in self.recipes.values() for recipe in by_task.values()]
 
     @property
@@ -370,10 +370,10 @@ class Plan(Header):
 
     @property
     def pinned(self) -> list[str]:
-        parts: list[Recipe | Agent] = [*self.all_recipes, *self.players.values()]
+        parts: list[RunConfig | Agent] = [*self.all_recipes, *self.players.values()]
         return sorted({pattern for part in parts for pattern in part.files})
 
-    def players_of(self, recipe: Recipe) -> dict[str, Agent]:
+    def players_of(self, recipe: RunConfig) -> dict[str, Agent]:
         """The players that take part in a run, or in measuring it."""
         names = {recipe.player, *(series.opponent for series in self.series.values())}
         return {name: agent for name, agent in self.players.items() if name in names}

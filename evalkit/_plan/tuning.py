@@ -6,8 +6,8 @@ from typing import Any
 
 from evalkit._errors import quoted
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.recipes import Layer, Recipes
-from evalkit._plan.schema import MOST_RECIPES, MOST_RUNS, Plan, Recipe, Search, Trial, Tuning
+from evalkit._plan.run_configs import Layer, RunConfigResolver
+from evalkit._plan.schema import MOST_RECIPES, MOST_RUNS, Plan, RunConfig, Search, Trial, Tuning
 from evalkit._plan.source import Place, walk
 from evalkit._plan.spaces import nested, read_space, size, trials_of
 
@@ -16,7 +16,7 @@ class Searches:
     """Resolves the searches of one plan."""
 
     def __init__(
-        self, errors: PlanErrors, recipes: Recipes, tuning: Tuning | None, shared: Any
+        self, errors: PlanErrors, recipes: RunConfigResolver, tuning: Tuning | None, shared: Any
     ) -> None:
         """`shared` is ``[train.tune]``."""
         self._errors, self._recipes, self._tuning = errors, recipes, tuning
@@ -27,9 +27,9 @@ class Searches:
 
     def resolve(
         self, arm: str, layers: list[Layer], tune: Layer, tasks: dict[str, Layer]
-    ) -> dict[str, Recipe | None]:
+    ) -> dict[str, RunConfig | None]:
         """The arm's recipe on each task. A tuned arm's is that of its first trial."""
-        errors, unresolved = self._errors, dict[str, Recipe | None].fromkeys(tasks)
+        errors, unresolved = self._errors, dict[str, RunConfig | None].fromkeys(tasks)
         own, own_places = read_space(tune[1], tune[0], errors)
         fixed = [{".".join(place) for place, _ in walk(keys)} for _, keys in layers]
         crossed = (keys for keys, (at, _) in zip(fixed, layers, strict=True) if at[0] == "factors")

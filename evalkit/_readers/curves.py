@@ -18,7 +18,7 @@ def long_rows(steps: ArrayLike, measures: Mapping[str, ArrayLike]) -> pd.DataFra
     return pd.concat(parts, ignore_index=True)
 
 
-class History:
+class LoggedValues:
     """One run's values in the order that they were logged, without those that a restart undid."""
 
     def __init__(self) -> None:

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.assigning import Layout, layout_of, name_it
 from evalkit._readers.charts import by_run
+from evalkit._readers.column_roles import Layout, layout_of, name_it
 from evalkit._readers.names import Name
 from evalkit._readers.nested import with_objects_spread
 from evalkit._readers.numerals import is_number, plain

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.assigning import NoArm
-from evalkit._readers.finding import Found
+from evalkit._readers.column_roles import NoArm
+from evalkit._readers.discovery import Found
 from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Part, from_table
 from evalkit._readers.nested import flat

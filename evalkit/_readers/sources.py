@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from evalkit._errors import InputError
-from evalkit._readers.assigning import IN, NoArm
+from evalkit._readers.assemble import gather
+from evalkit._readers.column_roles import IN, NoArm
 from evalkit._readers.contents import table_in
-from evalkit._readers.finding import Found, find
-from evalkit._readers.gathering import gather
+from evalkit._readers.discovery import Found, find
 from evalkit._readers.layouts import Part, from_table
 from evalkit._readers.logged import from_logs
 from evalkit._readers.names import Name

@@ -14,9 +14,9 @@ from matplotlib.collections import Collection
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from evalkit._display.escaping import one_line
-from evalkit._display.mathematics import Label
 from evalkit._report import fonts
+from evalkit._text.escaping import one_line
+from evalkit._text.mathematics import Label
 from evalkit._text.phrases import say
 
 #: Inches: a column of a two-column paper, which is also what a phone can show, and a whole page.

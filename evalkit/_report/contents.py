@@ -9,9 +9,9 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
-from evalkit._findings.benchmark import Benchmark
-from evalkit._findings.findings import Findings
-from evalkit._report import sheets
+from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis.findings import Findings
+from evalkit._report import tables as report_tables
 from evalkit._report.benchmark import contents as benchmark
 from evalkit._report.charts import (
     cross_table,
@@ -23,7 +23,7 @@ from evalkit._report.charts import (
     trajectories,
     tuning,
 )
-from evalkit._report.exhibit import Exhibit, slug
+from evalkit._report.items import ReportItem, slug
 
 #: A section whose template gives no text is left out.
 SECTIONS = (
@@ -44,25 +44,25 @@ SECTIONS = (
     "recompute",
 )
 
-_EXHIBITS: tuple[Callable[[Findings], Iterable[Exhibit]], ...] = (
+_EXHIBITS: tuple[Callable[[Findings], Iterable[ReportItem]], ...] = (
     effects.charts,
-    sheets.of_findings,
+    report_tables.of_findings,
     seeds.charts,
     factors.charts,
-    sheets.of_seeds,
+    report_tables.of_seeds,
     tuning.exhibits,
     curves.charts,
     iqm.charts,
     benchmark.exhibits,
-    sheets.of_arms,
+    report_tables.of_arms,
     cross_table.charts,
-    sheets.of_arena,
+    report_tables.of_arena,
     trajectories.charts,
-    sheets.of_trajectories,
+    report_tables.of_trajectories,
 )
 
 
-def exhibits(findings: Findings) -> list[Exhibit]:
+def exhibits(findings: Findings) -> list[ReportItem]:
     """Every exhibit. The names of each kind differ even where case does not count."""
     found = []
     taken: Counter[tuple[type, str]] = Counter()

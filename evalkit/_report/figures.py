@@ -6,12 +6,12 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
-from evalkit._findings.findings import Findings
 from evalkit._report import fonts
 from evalkit._report.canvas import COLUMN, PAGE, Canvas, drawn
 from evalkit._report.contents import exhibits
-from evalkit._report.exhibit import Chart
+from evalkit._report.items import Chart
 from evalkit._report.languages import check_language
 
 

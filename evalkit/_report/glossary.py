@@ -6,7 +6,7 @@ from functools import cache
 
 from markupsafe import Markup, escape
 
-from evalkit._findings.findings import Findings
+from evalkit._analysis.findings import Findings
 from evalkit._text import Message, catalogue, message
 
 #: Markup, and the elements whose text is no prose. All other angle brackets are escaped.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
 from evalkit._guard.status import StudyStatus
 from evalkit._report import opening
 from evalkit._report.page import Article, render, whole_page

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 
-from evalkit._display import numerals
-from evalkit._findings import benchmark_wording, tuning, wording
-from evalkit._findings.benchmark import Benchmark
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Finding, StudyRecord
-from evalkit._findings.table import by_status
+from evalkit._analysis import benchmark_wording, tuning, wording
+from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Finding, StudyRecord
+from evalkit._analysis.table import by_status
 from evalkit._report import samples
-from evalkit._text import Message, message, phrases
+from evalkit._text import Message, message, numerals, phrases
 
 #: Where the words for the names of each kind of part are.
 _VOCABULARY = {

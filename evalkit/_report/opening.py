@@ -2,11 +2,11 @@
 
 import itertools
 
-from evalkit._findings import benchmark_wording, wording
-from evalkit._findings.benchmark import Benchmark
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Finding
-from evalkit._findings.table import by_status
+from evalkit._analysis import benchmark_wording, wording
+from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Finding
+from evalkit._analysis.table import by_status
 from evalkit._text import Message, message
 
 _MOST = 3

@@ -11,19 +11,18 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from evalkit._display import numerals
-from evalkit._display.table import Bold
-from evalkit._findings import trajectory_tables, tuning, wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.table import by_status
+from evalkit._analysis import trajectory_tables, tuning, wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.table import by_status
 from evalkit._report import fonts, methods, opening, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.contents import SECTIONS
-from evalkit._report.exhibit import Chart, Exhibit, Omission, Sheet
 from evalkit._report.glossary import Glossary
+from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._report.links import Links
 from evalkit._report.players import players
-from evalkit._text import Message, message, phrases
+from evalkit._text import Message, message, numerals, phrases
+from evalkit._text.table import Bold
 from evalkit._workers import aside
 
 #: One language's markup, and the class names of its figures' styles, by their rules.
@@ -31,7 +30,10 @@ Article = tuple[Markup, dict[str, str]]
 
 
 def report_page(
-    findings: Findings, exhibits: Sequence[Exhibit], languages: Sequence[str], links: Links | None
+    findings: Findings,
+    exhibits: Sequence[ReportItem],
+    languages: Sequence[str],
+    links: Links | None,
 ) -> str:
     first, *others = (partial(_article, findings, exhibits, links, code) for code in languages)
     with ExitStack() as stack:
@@ -42,7 +44,7 @@ def report_page(
 
 
 def _article(
-    findings: Findings, exhibits: Sequence[Exhibit], links: Links | None, language: str
+    findings: Findings, exhibits: Sequence[ReportItem], links: Links | None, language: str
 ) -> Article:
     shown, who = _Exhibits(exhibits, language), players(findings)
     glossary = Glossary(findings, language, [player.name for player in who])
@@ -83,7 +85,7 @@ def render(template: str, **context: Any) -> Markup:
 class _Exhibits:
     """Hands a template the exhibits of a place, and numbers them in the order shown."""
 
-    def __init__(self, exhibits: Sequence[Exhibit], language: str) -> None:
+    def __init__(self, exhibits: Sequence[ReportItem], language: str) -> None:
         self._exhibits, self._language = exhibits, language
         self.styles: dict[str, str] = {}
         self._shown: Counter[type] = Counter()
@@ -91,13 +93,13 @@ class _Exhibits:
     def charts(self, place: str) -> list[Chart]:
         return [e for e in self._exhibits if isinstance(e, Chart) and e.place == place]
 
-    def sheets(self, place: str) -> list[Sheet]:
-        return [e for e in self._exhibits if isinstance(e, Sheet) and e.place == place]
+    def sheets(self, place: str) -> list[ReportTable]:
+        return [e for e in self._exhibits if isinstance(e, ReportTable) and e.place == place]
 
     def omissions(self, place: str) -> list[Message]:
         return [e.why for e in self._exhibits if isinstance(e, Omission) and e.place == place]
 
-    def number(self, exhibit: Chart | Sheet) -> int:
+    def number(self, exhibit: Chart | ReportTable) -> int:
         self._shown[type(exhibit)] += 1
         return self._shown[type(exhibit)]
 

@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from evalkit._display.escaping import latex_text, markdown_text
-from evalkit._display.table import csv
-from evalkit._findings.findings import Findings
+from evalkit._analysis.findings import Findings
 from evalkit._report import fonts, methods
-from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import for_paper
+from evalkit._report.items import Chart, ReportTable
 from evalkit._text import LANGUAGES, phrases
+from evalkit._text.escaping import latex_text, markdown_text
+from evalkit._text.table import csv
 
 
 def written(folder: Path) -> set[str]:
@@ -32,7 +32,9 @@ def written(folder: Path) -> set[str]:
     return files
 
 
-def texts(findings: Findings, sheets: Sequence[Sheet], languages: Sequence[str]) -> dict[str, str]:
+def texts(
+    findings: Findings, sheets: Sequence[ReportTable], languages: Sequence[str]
+) -> dict[str, str]:
     """Each file's content, by its path in the paper's folder."""
     files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}
     if not findings.scores.empty:

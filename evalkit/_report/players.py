@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
 from evalkit._text import Message, message, phrases
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import ArmSummary, Finding
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import ArmSummary, Finding
 
 
 def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:

@@ -16,12 +16,9 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis.study import report_findings
-from evalkit._display.printing import Printed
-from evalkit._display.table import csv
+from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
-from evalkit._findings.benchmark import Benchmark
-from evalkit._findings.findings import Findings
 from evalkit._guard.archive import is_archive
 from evalkit._guard.status import status
 from evalkit._report.languages import check_language
@@ -29,7 +26,10 @@ from evalkit._report.links import Links
 from evalkit._store.files import digest, replacing, write_atomically, write_json
 from evalkit._store.manifest import write_manifest
 from evalkit._store.workspace import merge_by_union
+from evalkit._study.analyze import report_findings
 from evalkit._text import LANGUAGES
+from evalkit._text.printing import Printed
+from evalkit._text.table import csv
 from evalkit._workers import aside
 
 #: Holds the digest of the path that a report of `compare` or `moves` was made from.
@@ -165,13 +165,15 @@ def write_report(
     """The same findings give the same bytes. Nothing is written until all is drawn."""
     from evalkit._report import paper
     from evalkit._report.contents import exhibits
-    from evalkit._report.exhibit import Chart, Omission, Sheet
     from evalkit._report.index import ANSWERS, answers
+    from evalkit._report.items import Chart, Omission, ReportTable
     from evalkit._report.page import report_page
 
     languages = LANGUAGES if language is None else (language,)
     shown = exhibits(findings)
-    texts = paper.texts(findings, [sheet for sheet in shown if isinstance(sheet, Sheet)], languages)
+    texts = paper.texts(
+        findings, [sheet for sheet in shown if isinstance(sheet, ReportTable)], languages
+    )
     pictures: dict[str, bytes] = {}
     notes: list[str] = []
     # Figures from an earlier call must not stay behind, showing other numbers than the page.

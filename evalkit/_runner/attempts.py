@@ -23,7 +23,7 @@ from evalkit._version import VERSION
 
 
 @dataclass(frozen=True)
-class Order:
+class Batch:
     """Runs of one recipe, whose attempts have begun, for a worker to carry on."""
 
     lock: Lock
@@ -43,7 +43,7 @@ class Order:
 class OpenAttempt:
     """The newest receipt in a run's folder, for the worker to keep up to date."""
 
-    def __init__(self, folder: Path, order: Order) -> None:
+    def __init__(self, folder: Path, order: Batch) -> None:
         self.folder = folder
         self.receipt = read_receipts(folder)[-1]
         self._order = order

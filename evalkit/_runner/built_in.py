@@ -6,20 +6,20 @@ from typing import Any
 
 from safetensors.numpy import load_file, save
 
-from evalkit._agents.policy import Policy
-from evalkit._agents.stored import build_policy, save_policy
-from evalkit._agents.trainer import TRAINERS, Checkpoint, Diverged, Run
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.stored import build_policy, save_policy
+from evalkit._games.agents.trainer import TRAINERS, Checkpoint, Diverged, Run
 from evalkit._guard.lock import Job
-from evalkit._runner.attempts import OpenAttempt, Order
+from evalkit._runner.attempts import Batch, OpenAttempt
 from evalkit._runner.measuring import Measuring
 from evalkit._store.files import file_digest, write_atomically
 from evalkit._store.receipts import state_name, weights_name
 
 
-class Training:
+class BatchTraining:
     """One order's runs, from where their receipts stand."""
 
-    def __init__(self, order: Order, attempts: list[OpenAttempt]) -> None:
+    def __init__(self, order: Batch, attempts: list[OpenAttempt]) -> None:
         self._order, self._attempts = order, attempts
         self._recipe = order.lock.recipe(order.jobs[0])
         self._measuring = Measuring(order.lock, order.root)

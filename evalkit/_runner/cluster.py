@@ -7,12 +7,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from evalkit._display.printing import Block, Printed
-from evalkit._display.table import Table
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
-from evalkit._guard.study import Sample, Study
+from evalkit._guard.study import AnalysisSet, Study
 from evalkit._guard.traces import leave_trace, unrecorded_attempts
 from evalkit._runner.attempts import log_path
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
@@ -27,6 +25,8 @@ from evalkit._store.receipts import FINAL, read_receipt, read_receipts
 from evalkit._store.rows import values_digest
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import find_study, running
+from evalkit._text.printing import Block, Printed
+from evalkit._text.table import Table
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def jobs(name: str | Path, *, workspace: str | Path = ".", max_array_size: int =
     return JobList(study.name, tuple(listed), _spans(pending), tuple(arrays))
 
 
-def _needed(sample: Sample) -> list[Job]:
+def _needed(sample: AnalysisSet) -> list[Job]:
     return sample.trials + ([] if sample.is_tuning else sample.jobs)
 
 

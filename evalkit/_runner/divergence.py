@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from evalkit._findings.scores import normalise
+from evalkit._analysis.scores import normalise
 from evalkit._plan.schema import Plan
 from evalkit._stats.curves import summarise_runs
 from evalkit._store.rows import Row

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from evalkit._agents.spec import PlayerSpec
-from evalkit._analysis.results import Results
-from evalkit._arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._guard.audit import audit
 from evalkit._guard.checkpoints import trained_policy
 from evalkit._guard.events import Chosen, Looked, Played
@@ -15,6 +14,7 @@ from evalkit._guard.tuning import derive
 from evalkit._plan.pinned import changed_files
 from evalkit._runner.sealed_tree import code_folder
 from evalkit._store.files import file_digest
+from evalkit._study.results import Results
 
 
 def choose_settings(study: Study) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
-from evalkit._runner.attempts import Order, begin, settle
+from evalkit._runner.attempts import Batch, begin, settle
 from evalkit._runner.launching import Gpus
 from evalkit._runner.remote import work_remotely
 from evalkit._runner.worker import require_ready, work
@@ -21,7 +21,7 @@ _MOST_AT_ONCE = 1_000
 
 @dataclass(frozen=True)
 class Engine:
-    submit: Callable[[Order], Future[None]]
+    submit: Callable[[Batch], Future[None]]
     #: How many orders can be carried out at once.
     width: Callable[[], int]
 
@@ -44,7 +44,7 @@ def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[En
         if cluster is None:
             gpus = Gpus()
 
-            def on_one_gpu(order: Order) -> None:
+            def on_one_gpu(order: Batch) -> None:
                 with gpus.one() as gpu:
                     work(replace(order, gpu=gpu if width > 1 else None), stop)
 
@@ -59,10 +59,10 @@ def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[En
 
 def order_for(
     study: Study, lock: Lock, jobs: list[Job], code: Path, folder: Path, device: str
-) -> Order:
+) -> Batch:
     """`code` is where the plan's code runs: the workspace, or a sealed stand-in."""
     root = study.paths.root.resolve()
-    return Order(
+    return Batch(
         lock, jobs, code, folder.resolve(), device, workspace=None if code == root else root
     )
 

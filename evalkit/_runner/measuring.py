@@ -7,12 +7,12 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from evalkit._agents.players import make_player
-from evalkit._agents.policy import Policy
-from evalkit._agents.spec import PlayerSpec
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import make_player
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.measures.measure import MEASURES, Occasion, faults_series, raw_file
+from evalkit._games.rules.registry import get_game
 from evalkit._guard.lock import Job, Lock
-from evalkit._measures.measure import MEASURES, Occasion, faults_series, raw_file
 from evalkit._store.files import replacing
 from evalkit._store.receipts import deals_name
 

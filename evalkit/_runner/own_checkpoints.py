@@ -13,15 +13,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from evalkit._agents.foreign import as_policy
-from evalkit._agents.global_generators import global_seed
-from evalkit._agents.players import load_player
-from evalkit._agents.policy import Policy
-from evalkit._agents.stored import save_policy
-from evalkit._agents.tabular.table import NotFinite, TablePolicy
-from evalkit._arena.play.entrant import known_tables
 from evalkit._errors import InputError
-from evalkit._games.game import Game
+from evalkit._games.agents.foreign import as_policy
+from evalkit._games.agents.global_generators import global_seed
+from evalkit._games.agents.players import load_player
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.stored import save_policy
+from evalkit._games.agents.tabular.table import NotFinite, TablePolicy
+from evalkit._games.arena.play.entrant import known_tables
+from evalkit._games.rules.game import Game
 from evalkit._guard.lock import Job, Lock
 from evalkit._registry import import_object
 from evalkit._runner.measuring import Measuring

@@ -16,16 +16,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit._display.escaping import one_line
 from evalkit._errors import InputError
+from evalkit._games.measures.measure import faults_series
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.shape import shape_problems
-from evalkit._measures.measure import faults_series
 from evalkit._plan.placeholders import command_for
-from evalkit._plan.schema import Plan, Recipe
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._readers.runs import onto_grid, read_run
 from evalkit._runner import watchdog
-from evalkit._runner.attempts import OpenAttempt, Order, output_path
+from evalkit._runner.attempts import Batch, OpenAttempt, output_path
 from evalkit._runner.divergence import broke_off, lacks_a_score
 from evalkit._runner.environment import trainer_packages
 from evalkit._runner.launching import located
@@ -33,6 +32,7 @@ from evalkit._runner.own_checkpoints import request
 from evalkit._runner.sealed_tree import redirected
 from evalkit._store.receipts import Outcome
 from evalkit._store.rows import Row
+from evalkit._text.escaping import one_line
 
 MOST_ROWS = 1_000_000
 
@@ -41,7 +41,7 @@ _STOPPING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGKILL") if has
 _STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
 
 
-def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
+def command_line(recipe: RunConfig, job: Job, out: str) -> list[str]:
     assert recipe.own is not None
     if recipe.own.command:
         return command_for(recipe, job.arm, job.seed, job.task, out)
@@ -52,7 +52,7 @@ def command_line(recipe: Recipe, job: Job, out: str) -> list[str]:
 
 
 def run_own(
-    order: Order, job: Job, attempt: OpenAttempt, stop: threading.Event
+    order: Batch, job: Job, attempt: OpenAttempt, stop: threading.Event
 ) -> tuple[Outcome, str, dict[str, Any]]:
     """The outcome, its reason, and what the receipt gains: rows, files and packages."""
     recipe, out = order.lock.recipe(job), output_path(attempt.folder, attempt.receipt).resolve()
@@ -181,7 +181,9 @@ def _read(out: Path, plan: Plan, lock: Lock, job: Job) -> tuple[Outcome, str, li
     return "diverged", f'at step {first["step"]}, "{first["measure"]}" is {first["value"]}', []
 
 
-def _placed(logged: pd.DataFrame, planned: pd.DataFrame, plan: Plan, recipe: Recipe) -> list[Row]:
+def _placed(
+    logged: pd.DataFrame, planned: pd.DataFrame, plan: Plan, recipe: RunConfig
+) -> list[Row]:
     """The rows on the plan's grid. `planned` are those of its measures."""
     assert recipe.own is not None
     output = recipe.own.output
@@ -215,6 +217,6 @@ def _as_rows(frame: pd.DataFrame) -> list[Row]:
     ]
 
 
-def _require_shape(rows: list[Row], plan: Plan, recipe: Recipe) -> None:
+def _require_shape(rows: list[Row], plan: Plan, recipe: RunConfig) -> None:
     for _, text in shape_problems(rows, plan, recipe):
         raise InputError(text)

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
-from evalkit._display.numerals import duration
-from evalkit._display.printing import Printed
 from evalkit._guard.study import Study
+from evalkit._text.numerals import duration
+from evalkit._text.printing import Printed
 
 
 @dataclass(frozen=True, repr=False)

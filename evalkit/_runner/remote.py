@@ -13,7 +13,7 @@ from pathlib import Path
 
 from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.lock import Job, Lock
-from evalkit._runner.attempts import Order, settle
+from evalkit._runner.attempts import Batch, settle
 from evalkit._runner.worker import work
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
@@ -32,7 +32,7 @@ class Payload:
     files: dict[str, bytes]
 
 
-def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> None:
+def work_remotely(executor: Executor, order: Batch, stop: threading.Event) -> None:
     """Send the order out in segments until its attempts end, or a worker is lost."""
     from distributed import KilledWorker
 
@@ -68,7 +68,7 @@ def work_remotely(executor: Executor, order: Order, stop: threading.Event) -> No
                 write_atomically(order.folder / name, files[name])
 
 
-def _pack(order: Order) -> Payload:
+def _pack(order: Batch) -> Payload:
     pins = order.lock.pins(order.lock.recipe(order.jobs[0]))
     paths = {f"root/{name}": order.root / name for files in pins.values() for name in files}
     for job in order.jobs:
@@ -124,7 +124,7 @@ def _main(folder: Path, parent: int) -> None:
     content = json.loads((folder / "order.json").read_text(encoding="utf-8"))
     lock, jobs = Lock.model_validate(content.pop("lock")), [Job(**j) for j in content.pop("jobs")]
     try:
-        work(Order(lock, jobs, folder / "root", folder / "runs", **content))
+        work(Batch(lock, jobs, folder / "root", folder / "runs", **content))
     except EvalkitError as error:
         sys.exit(str(error))
 

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evalkit._display.printing import listed
 from evalkit._errors import EvalkitError
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
@@ -17,20 +16,21 @@ from evalkit._runner.engines import attempt_once
 from evalkit._store.files import digest
 from evalkit._store.receipts import FINAL, Receipt, read_receipt
 from evalkit._store.rows import Row, own_rows, read_rows, values_digest
+from evalkit._text.printing import listed
 
 #: Beyond one run of each arm on each task, a code fix is tried on as many as fit in this time.
 FIX_SECONDS = 60.0
 
 
 @dataclass(frozen=True)
-class Replayed:
+class ReplayOutcome:
     result: Literal["identical", "different", "not comparable"]
     why: str = ""
     #: False if the trainer did not get to the end.
     has_run: bool = True
 
 
-def replay(study: Study, lock: Lock, job: Job, code: Path) -> Replayed:
+def replay(study: Study, lock: Lock, job: Job, code: Path) -> ReplayOutcome:
     """Train `job` as `lock` says, in the folder `code`. Only the plan's measures are compared: a
     trainer may also log its speed, or the time of day."""
     then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
@@ -40,18 +40,18 @@ def replay(study: Study, lock: Lock, job: Job, code: Path) -> Replayed:
             device = then.platform.get("device", "cpu")
             again = attempt_once(study, job, Path(scratch), device, code, lock)
     except EvalkitError as error:
-        return Replayed("not comparable", str(error).rstrip("."), has_run=False)
+        return ReplayOutcome("not comparable", str(error).rstrip("."), has_run=False)
     if again.outcome not in FINAL:
-        return Replayed("not comparable", f"{again.outcome}: {again.reason}", has_run=False)
+        return ReplayOutcome("not comparable", f"{again.outcome}: {again.reason}", has_run=False)
     series = lock.design.series
     is_same = values_digest(again.rows, series) == values_digest(
         stored_rows(study, job.key), series
     )
     if is_same and again.outcome == counted.outcome:
-        return Replayed("identical")
+        return ReplayOutcome("identical")
     if changes := _changes(study, lock, job, then, again):
-        return Replayed("not comparable", f"the numbers differ, and so does {listed(changes)}")
-    return Replayed("different", "the numbers differ, on the same platform and packages")
+        return ReplayOutcome("not comparable", f"the numbers differ, and so does {listed(changes)}")
+    return ReplayOutcome("different", "the numbers differ, on the same platform and packages")
 
 
 def stored_rows(study: Study, run: str) -> list[Row]:

@@ -6,8 +6,8 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from operator import attrgetter
 from pathlib import Path
 
-from evalkit._agents.trainer import TRAINERS
 from evalkit._errors import GuardError
+from evalkit._games.agents.trainer import TRAINERS
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.sealed_code import seal_if_writable

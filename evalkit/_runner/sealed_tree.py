@@ -13,7 +13,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from evalkit._display.printing import listed
 from evalkit._errors import GuardError
 from evalkit._guard.audit import Audit, AuditError
 from evalkit._guard.lock import Lock
@@ -21,6 +20,7 @@ from evalkit._guard.problems import Problem
 from evalkit._guard.sealed_code import LARGEST_FILE, SealedCode
 from evalkit._plan.local_code import local_files
 from evalkit._plan.pinned import changed_files, matching
+from evalkit._text.printing import listed
 
 
 class ChangedCode(AuditError):

@@ -5,12 +5,12 @@ import re
 import threading
 import traceback
 
-from evalkit._agents.trainer import TRAINERS
 from evalkit._errors import GuardError, InputError
+from evalkit._games.agents.trainer import TRAINERS
 from evalkit._guard.lock import Lock
 from evalkit._plan.pinned import changed_files, training_versions
-from evalkit._runner.attempts import OpenAttempt, Order
-from evalkit._runner.built_in import Training
+from evalkit._runner.attempts import Batch, OpenAttempt
+from evalkit._runner.built_in import BatchTraining
 from evalkit._runner.own_trainer import run_own
 
 
@@ -43,7 +43,7 @@ def require_installed(algorithm: str) -> None:
             )
 
 
-def work(order: Order, stop: threading.Event | None = None) -> None:
+def work(order: Batch, stop: threading.Event | None = None) -> None:
     """Carry the order's attempts on. Their receipts say how it went.
 
     An `OSError`, such as a full disk, is raised: the run is not to blame, and can resume.
@@ -59,7 +59,7 @@ def work(order: Order, stop: threading.Event | None = None) -> None:
         return
     require_ready(order.lock, order.device)
     try:
-        Training(order, attempts).carry_on()
+        BatchTraining(order, attempts).carry_on()
     except (OSError, InputError):
         raise
     except Exception as error:
@@ -69,7 +69,7 @@ def work(order: Order, stop: threading.Event | None = None) -> None:
                 attempt.end("crashed", f"{type(error).__name__}: {error}")
 
 
-def _require_pinned(order: Order) -> None:
+def _require_pinned(order: Batch) -> None:
     if changes := changed_files(order.root, order.lock.pins(order.lock.recipe(order.jobs[0]))):
         raise GuardError(
             f"The pinned file {changes[0]} while {order.lock.name} was running, so that attempt "

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
-from evalkit._stats.evidence import ROUNDING, Tails, invert
+from evalkit._stats.inference import ROUNDING, Tails, invert
 from evalkit._stats.results import Bounds
 
 #: A path and its mirror image go together, so one of each is kept: all up to 15 seeds.

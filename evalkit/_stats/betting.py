@@ -7,7 +7,7 @@ the bet is fair, her capital ever reaches 1 / alpha with a chance of at most alp
 import numpy as np
 
 from evalkit._stats.checks import Floats
-from evalkit._stats.evidence import invert
+from evalkit._stats.inference import invert
 from evalkit._stats.results import Bounds
 
 

@@ -14,12 +14,12 @@ from scipy.special import betainc, betaincinv, ndtr
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
-from evalkit._stats.evidence import (
+from evalkit._stats.inference import (
     ROUNDING,
     Context,
-    Evidence,
     Tails,
     Test,
+    TestResult,
     random_draws,
     tail_count,
 )
@@ -167,7 +167,7 @@ class _Bounded(Test):
     def __init__(self, *, paired: bool) -> None:
         self.paired = paired
 
-    def evidence(self, *samples: Floats, context: Context) -> Evidence:
+    def evidence(self, *samples: Floats, context: Context) -> TestResult:
         assert context.bounds is not None
         within = [np.clip(sample, *context.bounds) for sample in samples]
         if self.paired:

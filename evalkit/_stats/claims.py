@@ -9,7 +9,7 @@ from evalkit._errors import choices
 from evalkit._registry import Registry
 
 if TYPE_CHECKING:
-    from evalkit._stats.evidence import Test
+    from evalkit._stats.inference import Test
 
 Direction = Literal["different", "higher", "lower", "equivalent", "non-inferior"]
 Aggregate = Literal["mean", "iqm", "median", "optimality-gap", "probability-of-improvement"]

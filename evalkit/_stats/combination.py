@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, roots_legendre
 
-from evalkit._stats.evidence import ROUNDING, Tails, invert
+from evalkit._stats.inference import ROUNDING, Tails, invert
 from evalkit._stats.results import Bounds
 
 _NODES, _WEIGHTS = roots_legendre(96)
@@ -46,7 +46,7 @@ def _root(function: Callable[[float], float], negative: float, positive: float) 
 
 
 @dataclass(frozen=True)
-class Combination:
+class CombinationTest:
     """A p is the least alpha at which the two stages reject, the first with `share` of it.
 
     A side counts only if the estimate from all seeds is on it.

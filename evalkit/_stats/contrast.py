@@ -8,8 +8,8 @@ import numpy as np
 from evalkit._stats.aggregates import batch_mean, sides, task_means
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
-from evalkit._stats.evidence import Context, Evidence, Tails, effect_size
-from evalkit._stats.rearrangement import Rearrangements
+from evalkit._stats.inference import Context, Tails, TestResult, effect_size
+from evalkit._stats.rearrangement import PermutationTest
 from evalkit._stats.resampling import Bootstrap, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Bounds
 from evalkit._stats.student import Student, student
@@ -103,7 +103,7 @@ def contrast(sample: Sample, *, alpha: float) -> Contrast:
         if claim.method.randomised and not complete and sample.value is None:
             tails = _rearrangements(sample).tails
         else:
-            test: Evidence = claim.method.evidence(*samples, context=context)
+            test: TestResult = claim.method.evidence(*samples, context=context)
             tails, name = test.tails, claim.method.interval_name or claim.test
             if claim.interval == "default" and np.isfinite(ends := test.interval(alpha)).all():
                 default, intervals[name] = name, ends
@@ -165,9 +165,9 @@ def _resample(
     return resample_seeds(strata, statistic, alpha=alpha, seed=seed, scale=scale)
 
 
-def _rearrangements(sample: Sample) -> Rearrangements:
+def _rearrangements(sample: Sample) -> PermutationTest:
     claim = sample.claim
-    return Rearrangements(
+    return PermutationTest(
         *sample.arms,
         claim.aggregate,
         claim.paired,

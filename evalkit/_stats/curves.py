@@ -9,7 +9,7 @@ from scipy.special import erf, stdtr, stdtrit
 from evalkit._errors import InputError
 from evalkit._stats.checks import Floats, finite, one_of, probability, warn_if_few, whole
 from evalkit._stats.claims import Better, Summary
-from evalkit._stats.evidence import ROUNDING
+from evalkit._stats.inference import ROUNDING
 from evalkit._stats.results import Band
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
-from evalkit._stats.evidence import ROUNDING, UNBOUNDED, random_draws
+from evalkit._stats.inference import ROUNDING, UNBOUNDED, random_draws
 from evalkit._stats.results import Bounds
 from evalkit._stats.verdicts import Outcome, Verdict
 

@@ -9,15 +9,15 @@ from numpy.typing import ArrayLike
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats, finite, whole
-from evalkit._stats.evidence import (
+from evalkit._stats.inference import (
     REARRANGEMENTS,
     ROUNDING,
     Alternative,
     Context,
     Crossings,
-    Evidence,
     Tails,
     Test,
+    TestResult,
     invert,
     random_draws,
     significance,
@@ -89,7 +89,7 @@ def permutation_test(
 
 def permutations(
     first: Floats, second: Floats, *, draws: int | None = None, seed: int = 0
-) -> Evidence:
+) -> TestResult:
     """The studentised test at every null. With equal sizes, t ranks splits as the difference."""
     if len(first) == len(second) or min(len(first), len(second)) < 2:
         return splits(first, second, draws=draws, seed=seed)
@@ -188,7 +188,7 @@ class _Permutation(Test):
     version = 2
     paired, randomised = False, True
 
-    def evidence(self, *samples: Floats, context: Context) -> Evidence:
+    def evidence(self, *samples: Floats, context: Context) -> TestResult:
         test = permutations if context.version > 1 else splits
         return test(samples[0], samples[1], seed=context.seed)
 

@@ -11,14 +11,14 @@ from numpy.typing import NDArray
 from evalkit._random import generator
 from evalkit._stats.aggregates import batch_mean, sides, task_means
 from evalkit._stats.checks import Floats
-from evalkit._stats.evidence import REARRANGEMENTS, ROUNDING, Tails
+from evalkit._stats.inference import REARRANGEMENTS, ROUNDING, Tails
 from evalkit._stats.student import Student, satterthwaite
 
 _BATCH_VALUES = 1 << 16
 
 
 @dataclass(frozen=True)
-class Rearrangements:
+class PermutationTest:
     """The test of `aggregate` between two arms of seeds × tasks, with NaN for a missing run.
 
     A seed takes all its tasks with it, as they need not be independent. Paired, it trades places

@@ -13,16 +13,16 @@ from numpy.typing import ArrayLike
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats, finite, whole
-from evalkit._stats.evidence import (
+from evalkit._stats.inference import (
     REARRANGEMENTS,
     ROUNDING,
     UNBOUNDED,
     Alternative,
     Context,
     Crossings,
-    Evidence,
     Tails,
     Test,
+    TestResult,
     random_draws,
     significance,
     tail_count,
@@ -84,7 +84,7 @@ def sign_flip_test(
 
 def sign_flips(
     differences: Floats, *, draws: int | None = None, seed: int = 0, magnitude: float = 0.0
-) -> Evidence:
+) -> TestResult:
     """The test at every null. `magnitude` is the size of the scores that were subtracted."""
     n = len(differences)
     # Subtracting two large scores leaves an error of their size, however small the difference.
@@ -101,7 +101,7 @@ def sign_flips(
 class _SignFlip(Test):
     paired = randomised = True
 
-    def evidence(self, *samples: Floats, context: Context) -> Evidence:
+    def evidence(self, *samples: Floats, context: Context) -> TestResult:
         return sign_flips(samples[0], seed=context.seed, magnitude=context.magnitude)
 
     def arrangements(self, n: int, m: int, is_mean: bool) -> float:

@@ -15,7 +15,7 @@ from evalkit._stats.bounded import rough_moments, rough_p
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim, smallest_p
 from evalkit._stats.combination import critical_z
-from evalkit._stats.evidence import ROUNDING
+from evalkit._stats.inference import ROUNDING
 from evalkit._stats.population import Population
 from evalkit._stats.sequential import Spending, thresholds
 

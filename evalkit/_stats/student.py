@@ -9,7 +9,7 @@ from scipy.special import stdtr, stdtrit
 
 from evalkit._errors import InputError
 from evalkit._stats.checks import Floats, finite
-from evalkit._stats.evidence import (
+from evalkit._stats.inference import (
     ROUNDING,
     UNBOUNDED,
     Alternative,

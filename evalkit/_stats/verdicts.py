@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 from evalkit._stats.claims import Claim, Correction
-from evalkit._stats.evidence import ROUNDING, Tails
+from evalkit._stats.inference import ROUNDING, Tails
 
 Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 

@@ -9,18 +9,18 @@ import rlcard.models
 import torch
 from rlcard.agents import DQNAgent, NFSPAgent, RandomAgent
 
-from evalkit._agents.policy import Policy
-from evalkit._agents.tabular.cfr import solve
-from evalkit._agents.tabular.exact import (
+from evalkit._errors import InputError
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.tabular.cfr import solve
+from evalkit._games.agents.tabular.exact import (
     best_response_values,
     exploitability,
     head_to_head,
     nash_conv,
 )
-from evalkit._agents.tabular.table import TablePolicy
-from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._errors import InputError
-from evalkit._games.registry import get_game
+from evalkit._games.agents.tabular.table import TablePolicy
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.rules.registry import get_game
 
 LEDUC, TEXTBOOK = get_game("leduc"), get_game("leduc-textbook")
 

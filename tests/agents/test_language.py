@@ -15,13 +15,13 @@ import pyarrow.parquet as pq
 import pytest
 
 import evalkit
-from evalkit._agents.language import endpoint
-from evalkit._agents.language.player import read_action
-from evalkit._agents.policy import ILLEGAL
-from evalkit._agents.simple import random_actions
 from evalkit._errors import EvalkitError, InputError
-from evalkit._games.game import NOBODY
-from evalkit._games.registry import get_game
+from evalkit._games.agents.language import endpoint
+from evalkit._games.agents.language.player import read_action
+from evalkit._games.agents.policy import ILLEGAL
+from evalkit._games.agents.simple import random_actions
+from evalkit._games.rules.game import NOBODY
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 KEY = "sk-test-4f9c1d7e2b"

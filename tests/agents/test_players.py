@@ -4,19 +4,19 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit._agents.players import make_player, parse_player, resolve_player
-from evalkit._agents.simple import random_actions
-from evalkit._agents.spec import PlayerSpec
-from evalkit._agents.tabular.exact import exploitability
 from evalkit._errors import InputError
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import make_player, parse_player, resolve_player
+from evalkit._games.agents.simple import random_actions
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.tabular.exact import exploitability
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 LEDUC = get_game("leduc")
 CALLER = 0.733333333333
 
 MODULE = """
-from evalkit._agents.tabular.tabulate import tabulate
+from evalkit._games.agents.tabular.tabulate import tabulate
 
 class Agent:
     use_raw = True

@@ -8,14 +8,14 @@ import rlcard.models
 from safetensors.numpy import save_file
 from scipy import stats
 
-from evalkit._agents.policy import ILLEGAL, StoredPolicy, View
-from evalkit._agents.rlcard import RLCardPolicy
-from evalkit._agents.stored import load_policy, save_policy
-from evalkit._agents.tabular.cfr import solve
-from evalkit._agents.tabular.table import TablePolicy
-from evalkit._agents.tabular.tabulate import tabulate
 from evalkit._errors import InputError
-from evalkit._games.registry import get_game
+from evalkit._games.agents.policy import ILLEGAL, StoredPolicy, View
+from evalkit._games.agents.rlcard import RLCardPolicy
+from evalkit._games.agents.stored import load_policy, save_policy
+from evalkit._games.agents.tabular.cfr import solve
+from evalkit._games.agents.tabular.table import TablePolicy
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 GAME = get_game("leduc")

@@ -10,7 +10,7 @@ import pytest
 from scipy import stats
 
 import evalkit
-from evalkit._findings.tuning import expected_best
+from evalkit._analysis.tuning import expected_best
 from evalkit._plan.resolve import resolve
 from evalkit._plan.source import parse_source
 from evalkit._stats.max_t import step_down

@@ -10,10 +10,10 @@ import pytest
 from scipy import stats
 
 import evalkit
-from evalkit._agents.players import make_player, parse_player
-from evalkit._arena.play.faults import FaultRule
-from evalkit._arena.play.loop import play
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import make_player, parse_player
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.arena.play.loop import play
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 

@@ -4,9 +4,9 @@ import pytest
 from scipy import stats
 from statsmodels.stats.weightstats import ttost_paired
 
+from evalkit._analysis.records import Metric
+from evalkit._analysis.scores import Comparison, answer, normalise, score_runs, summarise_arms
 from evalkit._errors import InputError
-from evalkit._findings.records import Metric
-from evalkit._findings.scores import Question, answer, normalise, score_runs, summarise_arms
 from evalkit._stats.aggregates import iqm, task_mean
 from evalkit._stats.claims import Claim, objection
 
@@ -25,7 +25,7 @@ def frame(**arms):
 
 def ask(scores, *, value=None, family_size=None, direction="different", **claim):
     control = "a" if value is None else None
-    question = Question("H1", "m", "b", control, value, Claim(direction=direction, **claim))
+    question = Comparison("H1", "m", "b", control, value, Claim(direction=direction, **claim))
     return answer([question], scores, alpha=0.05, correction="holm", family_size=family_size)[0]
 
 
@@ -95,7 +95,7 @@ def test_the_verdict_follows_the_adjusted_p_and_absent_members_count():
 @pytest.mark.parametrize("correction", ["holm", "benjamini-hochberg"])
 def test_corrections_whatever_the_order_of_rows_and_questions(correction):
     scores = frame(a=np.zeros(12), b=NOISE + 1.2, c=NOISE + 0.8, d=NOISE + 0.3)
-    questions = [Question(x, "m", x, "a", None, Claim(direction="higher")) for x in "bcd"]
+    questions = [Comparison(x, "m", x, "a", None, Claim(direction="higher")) for x in "bcd"]
     found = answer(questions, scores, alpha=0.05, correction=correction)
     factors = [3, 2, 1] if correction == "holm" else [3, 1.5, 1]
     assert [f.p_adjusted for f in found] == pytest.approx(

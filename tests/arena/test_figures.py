@@ -11,20 +11,20 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
-from evalkit._agents.players import RANDOM_CAUTION
-from evalkit._agents.spec import PlayerSpec
-from evalkit._agents.tabular.cfr import solve
-from evalkit._agents.tabular.exact import exploitability, head_to_head
-from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._api.arena import arena
-from evalkit._arena.log.format import Match
-from evalkit._arena.log.walk import walk_match
-from evalkit._arena.play.aivat import aivat_values
-from evalkit._arena.round_robin import ArenaSettings, play_round_robin
-from evalkit._arena.standings.recompute import standings_from_logs
-from evalkit._arena.standings.scoring import Tournament, standings
-from evalkit._arena.standings.tally import Tally, results
-from evalkit._games.registry import get_game
+from evalkit._games.agents.players import RANDOM_CAUTION
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.tabular.cfr import solve
+from evalkit._games.agents.tabular.exact import exploitability, head_to_head
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.api.arena import arena
+from evalkit._games.arena.log.format import Match
+from evalkit._games.arena.log.walk import walk_match
+from evalkit._games.arena.play.aivat import aivat_values
+from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._games.arena.standings.estimates import Tournament, standings
+from evalkit._games.arena.standings.recompute import standings_from_logs
+from evalkit._games.arena.standings.tally import Tally, results
+from evalkit._games.rules.registry import get_game
 from evalkit._stats.ratings import ELO, bradley_terry, cycles, nash_mixture
 
 

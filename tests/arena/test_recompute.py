@@ -6,11 +6,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evalkit._arena.log import reading
-from evalkit._arena.log.replay import replay
-from evalkit._arena.standings import pairing_up
-from evalkit._arena.standings.recompute import differences, recompute_log, standings_from_logs
 from evalkit._errors import GuardError, InputError
+from evalkit._games.arena.log import reading
+from evalkit._games.arena.log.replay import replay
+from evalkit._games.arena.standings import pairing_up
+from evalkit._games.arena.standings.recompute import differences, recompute_log, standings_from_logs
 
 THEIRS = {"a": "first", "b": "second", "deal": "hand", "payoff_a": "reward"}
 

@@ -3,17 +3,17 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from evalkit._api.arena import arena
-from evalkit._arena.standings.recompute import recompute_log
-from evalkit._arena.standings.tally import Tally
-from evalkit._arena.standings.until import Watch
 from evalkit._errors import InputError
+from evalkit._games.api.arena import arena
+from evalkit._games.arena.standings.recompute import recompute_log
+from evalkit._games.arena.standings.tally import Tally
+from evalkit._games.arena.standings.until import SequentialTest
 
 DESIGN = {"players": "ab", "until": {"lead": 0.1, "bound": 1.0, "alpha": 0.05}}
 
 
 def watched(leads, batch=10_000):
-    watch = Watch(DESIGN)
+    watch = SequentialTest(DESIGN)
     for first in range(0, len(leads), batch):
         watch.take(leads[first : first + batch], -leads[first : first + batch])
     return watch

@@ -1,7 +1,7 @@
 import pytest
 
 import evalkit
-from evalkit._display.escaping import latex_text
+from evalkit._text.escaping import latex_text
 
 
 @pytest.mark.parametrize(

@@ -4,10 +4,9 @@ from dataclasses import dataclass, field
 
 import pytest
 
-from evalkit._display import numerals
-from evalkit._display.printing import Paragraph, Printed, plain
-from evalkit._display.table import Table
-from evalkit._text import message
+from evalkit._text import message, numerals
+from evalkit._text.printing import Paragraph, Printed, plain
+from evalkit._text.table import Table
 
 WIDE = Table(["key", *(f"column {n}" for n in range(20))], [["a", *range(100, 120)]], keys=1)
 

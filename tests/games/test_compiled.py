@@ -9,7 +9,7 @@ import numba
 import pytest
 
 import evalkit
-from evalkit import _compiled
+from evalkit._games import compiled as _compiled
 
 SOURCES = {
     "limits": "import numpy as np\nSCALE = 2\nTABLE = np.array([10, 20])\nUNUSED = 0\n",
@@ -120,7 +120,7 @@ def test_an_install_gains_no_file_and_the_users_own_cache_stays_where_it_was(tmp
     shutil.copytree(Path(evalkit.__file__).parent, site / "evalkit", ignore=junk)
     installed = set(site.rglob("*"))
     (tmp_path / "own.py").write_text(
-        "import numba\nfrom evalkit._games.bits import lowest\n"
+        "import numba\nfrom evalkit._games.rules.bits import lowest\n"
         "@numba.njit(cache=True)\ndef one():\n    return 1\n"
         "print(one(), lowest(8), len(lowest.stats.cache_hits))\n"
     )
@@ -137,4 +137,4 @@ def test_an_install_gains_no_file_and_the_users_own_cache_stays_where_it_was(tmp
 def test_every_kernel_has_the_one_decorator():
     root = Path(__file__).parents[2]
     sources = [*root.glob("evalkit/**/*.py"), *root.glob("trainers/evalkit_trainers/**/*.py")]
-    assert [path.name for path in sources if "njit" in path.read_text("utf-8")] == ["_compiled.py"]
+    assert [path.name for path in sources if "njit" in path.read_text("utf-8")] == ["compiled.py"]

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from evalkit._errors import InputError
-from evalkit._games.adapters.offering import pettingzoo_env
-from evalkit._games.registry import get_game
+from evalkit._games.rules.adapters.to_pettingzoo import pettingzoo_env
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 checks = pytest.importorskip("pettingzoo.test")

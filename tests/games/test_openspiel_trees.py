@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit._agents.trainer import TRAINERS
-from evalkit._arena.play.aivat import aivat_values
-from evalkit._arena.play.faults import FaultRule
-from evalkit._arena.play.loop import play
-from evalkit._games.adapters import openspiel_tree
-from evalkit._games.registry import GAMES
-from evalkit._games.sequence_form import sequence_form
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.arena.play.aivat import aivat_values
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.arena.play.loop import play
+from evalkit._games.rules.adapters import openspiel_tree
+from evalkit._games.rules.registry import GAMES
+from evalkit._games.rules.sequence_form import sequence_form
 from evalkit._random import deal_keys
 
 pyspiel = pytest.importorskip("pyspiel")

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit._agents.trainer import TRAINERS
-from evalkit._arena.log.format import Match
-from evalkit._arena.log.match import play_match
-from evalkit._arena.log.walk import walk_match
-from evalkit._arena.play.faults import FaultRule
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.arena.log.format import Match
+from evalkit._games.arena.log.match import play_match
+from evalkit._games.arena.log.walk import walk_match
+from evalkit._games.arena.play.faults import FaultRule
 
 
 class KuhnHand(NamedTuple):

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit._arena.play.faults import FaultRule
-from evalkit._measures.bound import responses
-from evalkit._measures.bound.rollout import Rollouts
-from evalkit._measures.bound.target import Target, lower_limit
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.measures.bound import responses
+from evalkit._games.measures.bound.rollout import Rollouts
+from evalkit._games.measures.bound.target import Target, lower_limit
 
 SMALL = {"responses": ["table"], "budget": 8_000, "games": 100_000}
 

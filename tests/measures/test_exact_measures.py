@@ -3,9 +3,9 @@ import pytest
 from scipy import stats
 
 from evalkit import load_player
-from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._games.registry import get_game
-from evalkit._measures.measure import MEASURES, Occasion
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.measures.measure import MEASURES, Occasion
+from evalkit._games.rules.registry import get_game
 
 
 @pytest.mark.parametrize(("name", "times"), [("exploitability", 1), ("nash_conv", 2)])

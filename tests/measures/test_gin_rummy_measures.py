@@ -1,9 +1,9 @@
 import pytest
 
-from evalkit._agents.gin_expert import GinExpert
-from evalkit._agents.simple import Random
-from evalkit._games.registry import get_game
-from evalkit._measures.measure import MEASURES, Occasion
+from evalkit._games.agents.gin_expert import GinExpert
+from evalkit._games.agents.simple import Random
+from evalkit._games.measures.measure import MEASURES, Occasion
+from evalkit._games.rules.registry import get_game
 
 GAME = get_game("gin-rummy")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._findings.scores import Question, Stages, answer
+from evalkit._analysis.scores import Comparison, Stages, answer
 from evalkit._plan import stopping
 from evalkit._plan.schema import Sequential
 from evalkit._stats.any_seed import AnySeed
@@ -53,7 +53,7 @@ def test_intervals_agree_with_verdicts_among_several_hypotheses():
     def evidence(sample, places):
         return AnySeed(sample.by_seed[0][np.argsort(places)], 11)
 
-    questions = [Question(x, x, "a", None, 0.0, Claim(direction="different")) for x in "xyz"]
+    questions = [Comparison(x, x, "a", None, 0.0, Claim(direction="different")) for x in "xyz"]
     verdicts = set()
     for study in np.random.default_rng(0).normal([[0.6], [0.8], [1.3]], 1, (10, 3, 11)):
         scores = pd.DataFrame(study.T, columns=[*"xyz"]).reset_index(names="seed")

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._arena.standings.records import Pairing, Rating, Record
-from evalkit._arena.standings.standings import Standings
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Metric, Moment, StudyRecord
-from evalkit._findings.scores import Question, answer, score_runs, summarise_arms
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Metric, Moment, StudyRecord
+from evalkit._analysis.scores import Comparison, answer, score_runs, summarise_arms
+from evalkit._games.arena.standings.records import Pairing, Rating, Record
+from evalkit._games.arena.standings.standings import Standings
 from evalkit._stats.claims import Claim
 from evalkit._text import message
 
@@ -52,7 +52,7 @@ def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, ask
     scores = pd.concat([score_runs(curves, metric) for metric in used.values()])
     asked = asked or [(name, arms[1], arms[0], None, {"smallest_effect": 0.05}) for name in used]
     questions = [
-        Question(
+        Comparison(
             f"H{n}", metric, treatment, control, value, Claim(**{"direction": "different"} | claim)
         )
         for n, (metric, treatment, control, value, claim) in enumerate(asked, 1)

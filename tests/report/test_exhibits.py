@@ -16,13 +16,13 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 import evalkit
-from evalkit._display.escaping import latex_text
-from evalkit._display.mathematics import label
-from evalkit._display.table import Table
 from evalkit._readers.atari import SCORES
 from evalkit._report import paper
 from evalkit._report.contents import exhibits
-from evalkit._report.exhibit import Chart, Omission, Sheet
+from evalkit._report.items import Chart, Omission, ReportTable
+from evalkit._text.escaping import latex_text
+from evalkit._text.mathematics import label
+from evalkit._text.table import Table
 
 KINDS = {"aggregates", "profile", "sample", "improvement", "ranks", "reliability", "curves"}
 GREEK = {"arm0": r"TD($\lambda^2_{\mathrm{max}}$) & $\mathbb{E}$", "arm1": "ε-greedy, β₂ ≥ 0.9"}
@@ -48,7 +48,7 @@ def kinds(findings, kind):
 def test_a_study_with_tasks_has_the_exhibits_of_a_benchmark(found, make):
     study = make(tuple("abcde"), 5, ("x", "y"), metrics=1)
     assert kinds(found, Chart) == KINDS <= kinds(study, Chart)
-    assert "tasks" in kinds(study, Sheet)
+    assert "tasks" in kinds(study, ReportTable)
     assert "curves-exploitability-by-task" in [exhibit.name for exhibit in exhibits(study)]
 
 
@@ -135,7 +135,7 @@ def test_all_tables_compile_and_fit_the_page(language, make, standings, tmp_path
     study = make(awkward, 60, metrics=1, standings=standings(awkward))
     texts = [Table(range(30), [range(1000, 1030)] * 70, keys=1).latex(language, "folded")]
     for findings in (atari(10, 57, 1, labels=GREEK), replace(study, labels={})):
-        sheets = [e for e in exhibits(findings) if isinstance(e, Sheet)]
+        sheets = [e for e in exhibits(findings) if isinstance(e, ReportTable)]
         texts += [t for n, t in paper.texts(findings, sheets, [language]).items() if ".tex" in n]
     body = "\n\\clearpage\n".join(texts)
     assert body.count(r"\addtocounter") > 2

@@ -16,14 +16,13 @@ import pytest
 from markdown_it import MarkdownIt
 from matplotlib.text import Text
 
-from evalkit._display import table
 from evalkit._errors import InputError
 from evalkit._report import fonts, paper
 from evalkit._report.contents import exhibits
-from evalkit._report.exhibit import Chart, Sheet
 from evalkit._report.figures import figures
+from evalkit._report.items import Chart, ReportTable
 from evalkit._report.write import write_report
-from evalkit._text import LANGUAGES
+from evalkit._text import LANGUAGES, table
 
 AWKWARD = ["=1+1", r"[a_b] & 50% $x^2$ #1 {\it y} ~|<b>*z*`q`--"]
 
@@ -38,7 +37,7 @@ def only(findings, kind, name=""):
 
 @pytest.fixture(scope="module")
 def awkward(make):
-    return paper.texts(found := make(AWKWARD, metrics=1), only(found, Sheet), LANGUAGES)
+    return paper.texts(found := make(AWKWARD, metrics=1), only(found, ReportTable), LANGUAGES)
 
 
 @pytest.mark.slow
@@ -137,7 +136,7 @@ def test_figures_show_the_data_and_can_be_restyled(findings):
 def test_a_finding_on_some_seeds_shows_only_those(findings):
     seeds = findings.study.seeds[:6]
     part = replace(findings, findings=(replace(findings["H1"], seeds=seeds, n=6),))
-    assert tuple(only(part, Sheet, "seeds-H1")[0].frame["seed"]) == seeds
+    assert tuple(only(part, ReportTable, "seeds-H1")[0].frame["seed"]) == seeds
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import evalkit
-from evalkit._findings import wording
+from evalkit._analysis import wording
 from evalkit._report import opening
 from evalkit._report.links import web_address
 from evalkit._report.players import players

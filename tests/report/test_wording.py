@@ -7,14 +7,13 @@ from typing import Literal, get_args
 import pandas as pd
 import pytest
 
-from evalkit._arena.standings.records import Aivat
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.records import Verdict
-from evalkit._findings.scores import Question, answer
-from evalkit._report import sheets
+from evalkit._analysis import wording
+from evalkit._analysis.records import Verdict
+from evalkit._analysis.scores import Comparison, answer
+from evalkit._games.arena.standings.records import Aivat
+from evalkit._report import tables as report_tables
 from evalkit._stats import claims
-from evalkit._text import LANGUAGES, phrases
+from evalkit._text import LANGUAGES, numerals, phrases
 
 
 def said(findings, language="en", **changes):
@@ -23,7 +22,7 @@ def said(findings, language="en", **changes):
 
 def test_the_published_study_reads_as_published(findings, reference):
     table = pd.read_csv(reference / "xin_final.csv").melt("seed", var_name="arm")
-    question = Question(
+    question = Comparison(
         "H1", "final", "scaled", "terminal", None, claims.Claim(direction="different")
     )
     scores = table.assign(task="", metric="final")
@@ -148,7 +147,7 @@ def test_the_terminal_and_the_report_show_every_figure_of_a_pairing(findings):
     first, *rest = findings.standings.pairings
     pairings = (replace(first, seconds=(1.25, 9.75), **extras), *rest)
     found = replace(findings, standings=replace(findings.standings, pairings=pairings))
-    sheet = next(sheets.of_arena(found))
+    sheet = next(report_tables.of_arena(found))
     for shown in (str(found), found._repr_html_(), sheet.markdown("en"), sheet.latex("en", "x")):
         for part in ("+0.770", "+0.330 (+0.300 to +0.400)", "6.6×", "1.25", "9.75", "Seat 1"):
             assert part in shown

@@ -8,13 +8,13 @@ import zipfile
 import pytest
 from click.testing import CliRunner
 
-from evalkit._analysis.study import explore
 from evalkit._cli.main import main
 from evalkit._errors import GuardError
 from evalkit._guard.register import register
 from evalkit._report import fonts, write
 from evalkit._report.write import report
 from evalkit._runner.run import run
+from evalkit._study.analyze import explore
 
 TRAINER = """
 import pathlib, random, sys

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit._measures.exact import Exploitability
+from evalkit._games.measures.exact import Exploitability
 
 TRAINER = """
 import pathlib, numpy as np

@@ -4,7 +4,7 @@ from scipy.special import ndtr
 from statsmodels.stats.multitest import multipletests
 
 from evalkit._stats.claims import Claim
-from evalkit._stats.evidence import Tails
+from evalkit._stats.inference import Tails
 from evalkit._stats.verdicts import adjust, judge, weigh
 
 

@@ -14,7 +14,7 @@ from evalkit._stats.aggregates import iqm
 from evalkit._stats.claims import Claim, smallest_p
 from evalkit._stats.contrast import Sample, contrast
 from evalkit._stats.permutation import permutation_test
-from evalkit._stats.rearrangement import Rearrangements
+from evalkit._stats.rearrangement import PermutationTest
 from evalkit._stats.sign_flip import sign_flip_test, sign_flips
 from evalkit._stats.student import t_test
 from evalkit._stats.verdicts import weigh
@@ -125,14 +125,14 @@ def test_whole_seeds_change_arms():
         for swap in np.array(list(itertools.product([False, True], repeat=6)))[:, :, None]
     ]
     expected = np.mean(np.array(values) >= values[0] - 1e-12)
-    assert Rearrangements(x, y, "iqm", paired=True).tails(0.0).greater == expected
+    assert PermutationTest(x, y, "iqm", paired=True).tails(0.0).greater == expected
 
 
 @pytest.mark.parametrize(("n", "paired"), [(5, False), (9, False), (16, True)])
 def test_rearranging_a_mean_agrees_with_the_exact_tests(n, paired):
     x, y = np.random.default_rng(n).normal([[0.5], [0]], size=(2, n))
     exact = sign_flip_test(x - y - 0.2) if paired else permutation_test(x - 0.2, y)
-    found = Rearrangements(x[:, None], y[:, None], "mean", paired).tails(0.2).two_sided
+    found = PermutationTest(x[:, None], y[:, None], "mean", paired).tails(0.2).two_sided
     assert found == pytest.approx(exact.pvalue, abs=0.025 if n > 5 else 1e-12)
 
 
@@ -187,7 +187,7 @@ def test_unequal_samples_are_studentised_and_no_bolder_than_welch(n, m, shape, a
         )
         expected = pytest.approx(max(exact.pvalue, welch(x, y).pvalue))
         assert permutation_test(x, y, alternative=alternative).pvalue == expected
-        tails = Rearrangements(x[:, None], y[:, None], "mean", paired=False).tails(0.0)
+        tails = PermutationTest(x[:, None], y[:, None], "mean", paired=False).tails(0.0)
         assert getattr(tails, alternative) == expected
 
 
@@ -207,8 +207,8 @@ def test_a_few_noisy_runs_against_many_steady_ones():
 
 def test_an_iqm_that_a_few_seeds_cannot_move():
     ones, zeros = np.ones((10, 1)), np.zeros((10, 1))
-    assert Rearrangements(ones, zeros, "iqm", paired=True).tails(0.0).two_sided == 2 / 1024
-    assert Rearrangements(ones, zeros, "iqm", True, break_ties=False).tails(0.0).two_sided > 0.1
+    assert PermutationTest(ones, zeros, "iqm", paired=True).tails(0.0).two_sided == 2 / 1024
+    assert PermutationTest(ones, zeros, "iqm", True, break_ties=False).tails(0.0).two_sided > 0.1
     # Equal IQMs are no evidence about IQMs, although the means differ on ten seeds.
     some = np.repeat([[0.0], [1.0]], [10, 30], axis=0)
-    assert Rearrangements(np.ones((40, 1)), some, "iqm", paired=True).tails(0.0) == (1, 1)
+    assert PermutationTest(np.ones((40, 1)), some, "iqm", paired=True).tails(0.0) == (1, 1)

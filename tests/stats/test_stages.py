@@ -6,7 +6,7 @@ from scipy import stats
 
 from evalkit._stats import betting
 from evalkit._stats.any_seed import AnySeed, removals, sign_paths
-from evalkit._stats.combination import Combination, combined_z, critical_z
+from evalkit._stats.combination import CombinationTest, combined_z, critical_z
 from evalkit._stats.sign_flip import sign_flips
 from evalkit._stats.student import student
 
@@ -61,7 +61,9 @@ def test_two_stages_err_at_alpha():
 @pytest.mark.parametrize("test", [sign_flips, student])
 def test_the_combined_p_reaches_alpha_at_the_intervals_ends(test):
     first, second = np.random.default_rng(1).normal(0.5, 1, (2, 9))
-    both = Combination(test(first).tails, test(second).tails, 0.8, np.mean([first, second]), 1.0)
+    both = CombinationTest(
+        test(first).tails, test(second).tails, 0.8, np.mean([first, second]), 1.0
+    )
     low, high = both.interval(0.05)
     nulls = low - 1e-4, low + 1e-4, high - 1e-4, high + 1e-4
     assert [both.tails(null).two_sided > 0.05 for null in nulls] == [False, True, True, False]
@@ -69,7 +71,7 @@ def test_the_combined_p_reaches_alpha_at_the_intervals_ends(test):
 
 def test_a_first_stage_does_not_outvote_the_estimate():
     first, second = sign_flips(np.ones(8)), sign_flips(np.full(4, -9.0))
-    assert Combination(first.tails, second.tails, 0.8, -28 / 12, 10.0).tails(0.0) == (1, 1)
+    assert CombinationTest(first.tails, second.tails, 0.8, -28 / 12, 10.0).tails(0.0) == (1, 1)
 
 
 def test_the_capital_of_known_bets():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from evalkit._agents.trainer import Checkpoint, Run
-from evalkit._games.registry import get_game
+from evalkit._games.agents.trainer import Checkpoint, Run
+from evalkit._games.rules.registry import get_game
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from evalkit._agents.tabular.exact import best_response_values, exploitability, head_to_head
-from evalkit._agents.trainer import TRAINERS
-from evalkit._games.game import Game
-from evalkit._games.registry import get_game
+from evalkit._games.agents.tabular.exact import best_response_values, exploitability, head_to_head
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.registry import get_game
 
 SHORT = {
     "nfsp": {"episodes": 2500, "checkpoint_every": 1000, "q_replay_memory_size": 1500},
@@ -59,7 +59,7 @@ def test_a_game_without_a_tree_is_refused(name):
 @pytest.mark.slow
 def test_settings_validate_without_torch():
     code = (
-        "import sys; from evalkit._agents.trainer import TRAINERS; "
+        "import sys; from evalkit._games.agents.trainer import TRAINERS; "
         f"[TRAINERS[name].settings() for name in {list(SHORT)}]; sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)

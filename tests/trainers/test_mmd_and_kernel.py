@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 import evalkit
 from evalkit_trainers.policy_gradient import sparse
-from evalkit_trainers.policy_gradient.learner import Batch
+from evalkit_trainers.policy_gradient.learner import DecisionBatch
 from evalkit_trainers.policy_gradient.networks import make_network
 from evalkit_trainers.policy_gradient.settings import NetworkSettings
 from evalkit_trainers.policy_gradient.trainers import MMD, PPO
@@ -88,7 +88,7 @@ def test_the_kernel_has_torchs_outputs_and_gradient(layers, activation, critic):
         network = convert(make_network(game, settings, 0, critic))
         with torch.no_grad():
             network.head.weight *= 1 if critic else 100
-        batch = Batch.of(network, states, actions, np.ones(200, bool))
+        batch = DecisionBatch.of(network, states, actions, np.ones(200, bool))
         out = (
             network(batch.inputs)[:, 0] if critic else batch.taken(batch.log_probabilities(network))
         )

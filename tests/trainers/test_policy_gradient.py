@@ -6,23 +6,23 @@ import torch
 from pydantic import ValidationError
 from safetensors.numpy import load, save
 
-from evalkit._agents.gin_expert import GinExpert
-from evalkit._agents.policy import StoredPolicy
-from evalkit._agents.simple import Random
-from evalkit._agents.stored import build_policy, load_policy, save_policy
-from evalkit._agents.tabular.exact import best_response_values, exploitability, head_to_head
-from evalkit._agents.tabular.tabulate import tabulate
-from evalkit._agents.trainer import TRAINERS, Diverged, Run
-from evalkit._arena.play.faults import FaultRule
-from evalkit._arena.play.loop import play
 from evalkit._errors import InputError
-from evalkit._games.game import NOBODY
-from evalkit._games.gin_rummy import rules
-from evalkit._games.gin_rummy.game import GinRummy
-from evalkit._games.registry import get_game
+from evalkit._games.agents.gin_expert import GinExpert
+from evalkit._games.agents.policy import StoredPolicy
+from evalkit._games.agents.simple import Random
+from evalkit._games.agents.stored import build_policy, load_policy, save_policy
+from evalkit._games.agents.tabular.exact import best_response_values, exploitability, head_to_head
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.agents.trainer import TRAINERS, Diverged, Run
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.arena.play.loop import play
+from evalkit._games.rules.game import NOBODY
+from evalkit._games.rules.gin_rummy import rules
+from evalkit._games.rules.gin_rummy.game import GinRummy
+from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 from evalkit_trainers.policy_gradient.actor_critic import gae
-from evalkit_trainers.policy_gradient.learner import Batch, split
+from evalkit_trainers.policy_gradient.learner import DecisionBatch, split
 from evalkit_trainers.policy_gradient.networks import make_network, weights_of
 from evalkit_trainers.policy_gradient.opponents import POOL, Opponents
 from evalkit_trainers.policy_gradient.player import NetworkPolicy, store_network
@@ -133,7 +133,7 @@ def test_advantages_are_those_of_stable_baselines():
 def test_the_fisher_product_is_that_of_the_hessian_of_the_kl(kind):
     actor, rollout = sharp_network(GIN, kind).double(), rollout_of(GIN, 2)
     own = rollout.decisions
-    batch = Batch.of(actor, rollout.states[own], rollout.actions[own], rollout.first)
+    batch = DecisionBatch.of(actor, rollout.states[own], rollout.actions[own], rollout.first)
     parameters, logs = list(actor.parameters()), batch.log_probabilities(actor)
     kl = (logs.detach().exp() * (logs.detach() - logs)).sum(1).mean()
     flat = torch.nn.utils.parameters_to_vector
@@ -168,7 +168,7 @@ def test_a_network_is_trained_on_the_probabilities_that_it_played_by(kind):
     slots, odds = (np.concatenate(column) for column in zip(*seen, strict=True))
     odds = odds[np.argsort(slots, kind="stable")]
     own = rollout.decisions
-    batch = Batch.of(actor, rollout.states[own], rollout.actions[own], rollout.first)
+    batch = DecisionBatch.of(actor, rollout.states[own], rollout.actions[own], rollout.first)
     trained = batch.without_gradient(lambda part: part.log_probabilities(actor)).exp().numpy()
     np.testing.assert_allclose(trained, odds[(odds > 0).sum(axis=1) > 1], atol=1e-5)
 

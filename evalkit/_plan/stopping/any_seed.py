@@ -10,7 +10,7 @@ from evalkit._stats.any_seed import MOST_SEEDS, PATHS, AnySeed, first_look
 from evalkit._text import Message, message
 
 if TYPE_CHECKING:
-    from evalkit._findings.records import Finding
+    from evalkit._analysis.records import Finding
     from evalkit._stats.contrast import Sample
 
 
@@ -37,7 +37,7 @@ class EverySeed(StoppingRule):
                     yield "looks", f'looks = "every" needs {key} = "{value}" in {name}. {otherwise}'
 
     def test(self, look: Look) -> list["Finding"]:
-        from evalkit._findings.scores import Stages
+        from evalkit._analysis.scores import Stages
 
         stages = Stages("any-seed", look.seeds, self._evidence)
         return self._answer(look, self.plan.analysis.alpha, stages)

@@ -10,15 +10,15 @@ from evalkit._text import Message
 if TYPE_CHECKING:
     import pandas as pd
 
-    from evalkit._findings.findings import Finding
-    from evalkit._findings.scores import Question, Stages
+    from evalkit._analysis.findings import Finding
+    from evalkit._analysis.scores import Comparison, Stages
 
 
 @dataclass(frozen=True)
 class Look:
     """All the data that a study has at one look."""
 
-    questions: Sequence["Question"]
+    questions: Sequence["Comparison"]
     #: One number a run, as `answer` takes them.
     scores: "pd.DataFrame"
     #: In the order in which the plan runs them, so that every earlier look can be taken again.
@@ -50,7 +50,7 @@ class StoppingRule:
         return self._answer(look, self.levels[len(look.seeds)])
 
     def _answer(self, look: Look, alpha: float, stages: "Stages | None" = None) -> list["Finding"]:
-        from evalkit._findings.scores import answer
+        from evalkit._analysis.scores import answer
 
         return answer(
             look.questions,

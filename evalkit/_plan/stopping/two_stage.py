@@ -10,9 +10,9 @@ from evalkit._plan.stopping.rule import Look, StoppingRule
 from evalkit._text import Message, message
 
 if TYPE_CHECKING:
-    from evalkit._findings.records import Finding
+    from evalkit._analysis.records import Finding
     from evalkit._stats.contrast import Sample
-    from evalkit._stats.evidence import Evidence
+    from evalkit._stats.inference import TestResult
 
 
 class TwoStage(StoppingRule):
@@ -37,16 +37,16 @@ class TwoStage(StoppingRule):
             yield "", "Adding seeds needs hypotheses whose unit is the seed. Remove [extension]."
 
     def test(self, look: Look) -> list["Finding"]:
-        from evalkit._findings.scores import Stages
+        from evalkit._analysis.scores import Stages
 
         if len(look.seeds) == self._planned:
             return super().test(look)
         return self._answer(look, self._alpha, Stages("two-stage", look.seeds, self._evidence))
 
-    def _evidence(self, sample: "Sample", places: np.ndarray) -> "Evidence":
-        from evalkit._stats.combination import Combination
+    def _evidence(self, sample: "Sample", places: np.ndarray) -> "TestResult":
+        from evalkit._stats.combination import CombinationTest
         from evalkit._stats.contrast import contrast
-        from evalkit._stats.evidence import Tails
+        from evalkit._stats.inference import Tails
 
         first, second = (
             contrast(sample.rows(rows), alpha=self._alpha).tails
@@ -56,7 +56,7 @@ class TwoStage(StoppingRule):
         )
         is_rank = sample.claim.aggregate == "probability-of-improvement"
         spread = 1.0 if is_rank else float(np.ptp(np.concatenate(sample.by_seed)))
-        return Combination(first, second, self._first / self._alpha, sample.estimate, spread)
+        return CombinationTest(first, second, self._first / self._alpha, sample.estimate, spread)
 
     def notes(self, seeds: int) -> Iterator[Message]:
         if seeds > self._planned:

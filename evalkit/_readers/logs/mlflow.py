@@ -8,7 +8,7 @@ from typing import Any
 from urllib.parse import quote
 
 from evalkit._errors import InputError
-from evalkit._readers.curves import History
+from evalkit._readers.curves import LoggedValues
 from evalkit._readers.formats import Log, LogFormat
 from evalkit._readers.roles import folded, leaf
 from evalkit._readers.vocabulary import likely_scores
@@ -66,7 +66,7 @@ def _runs(client: Any, ids: list[str] | None, measures: Sequence[str]) -> Iterat
     asked = {folded(name) for name in measures}
     scores = likely_scores({key for run in runs for key in run.data.metrics})
     for run in (run for run in runs if run.info.run_id not in parents):
-        history = History()
+        history = LoggedValues()
         for key, last in run.data.metrics.items():
             # A history takes a query, so the other measures are only named.
             if not (asked & {folded(key), leaf(key)} if asked else key in scores):

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._readers.curves import History
+from evalkit._readers.curves import LoggedValues
 from evalkit._readers.delimited import read_text
 from evalkit._readers.formats import Log, LogFormat
 from evalkit._readers.nested import flat
@@ -26,7 +26,7 @@ _BOOKKEEPING = (
 
 def _ray(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     """result.json, as progress.csv lacks whatever the first result did not have."""
-    history, results = History(), json_records(read_text(files[0]), files[0])
+    history, results = LoggedValues(), json_records(read_text(files[0]), files[0])
     axis = next(
         (key for key in _AXES if results and all(r.get(key) for _, r in results)), _AXES[-1]
     )

@@ -5,14 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._readers.curves import History
+from evalkit._readers.curves import LoggedValues
 from evalkit._readers.formats import Log, LogFormat
 from evalkit._readers.records import read_object
 
 
 def _sacred(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     """The scalars of `log_scalar`; and as "result", what the main function returned."""
-    run, history = read_object(files[0]), History()
+    run, history = read_object(files[0]), LoggedValues()
     logged = files[0].with_name("metrics.json")
     for name, series in read_object(logged).items() if logged.is_file() else ():
         try:

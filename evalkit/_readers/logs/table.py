@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError
+from evalkit._readers.assemble import gather
 from evalkit._readers.contents import table_in
 from evalkit._readers.curves import long_rows
 from evalkit._readers.formats import Log
-from evalkit._readers.gathering import gather
 from evalkit._readers.layouts import from_table
 from evalkit._readers.names import Name
 from evalkit._readers.nested import has_lists, with_objects_spread

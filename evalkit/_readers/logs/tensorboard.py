@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.curves import History, mean_by
+from evalkit._readers.curves import LoggedValues, mean_by
 from evalkit._readers.formats import Log, LogFormat
 
 
@@ -24,7 +24,7 @@ def _tensorboard(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log
         first: Any = next(EventFileLoader(str(file)).Load(), None)
         return first.wall_time if first else 0.0
 
-    histories: dict[str, History] = defaultdict(History)
+    histories: dict[str, LoggedValues] = defaultdict(LoggedValues)
     for file in sorted(files, key=began) if len(files) > 1 else files:
         history = histories[str(file.parent)]
         history.reopen()

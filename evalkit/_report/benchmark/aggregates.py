@@ -8,15 +8,14 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib.axes import Axes
 
-from evalkit._display import numerals
-from evalkit._findings import benchmark_wording as words
-from evalkit._findings import wording
+from evalkit._analysis import benchmark_wording as words
+from evalkit._analysis import wording
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import INK, MUTED, ems
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
+from evalkit._report.charts.layout import Layout
 from evalkit._stats.suite import AGGREGATES
-from evalkit._text import Message, message, phrases
+from evalkit._text import Message, message, numerals, phrases
 
 
 @dataclass(frozen=True)
@@ -32,14 +31,14 @@ class Aggregates(Kind):
             message("benchmark.chart_aggregates"), words.aggregates(self.board)
         )
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
         titles = [
             _with_arrow(words.aggregate_title(name), -1 if "gap" in name else _sign(self))
             for name in self.shown
         ]
-        axes = easel.rows(titles, look)
-        easel.foot(axes, wording.titled(board.scored, board.metric))
+        axes = layout.rows(titles, look)
+        layout.foot(axes, wording.titled(board.scored, board.metric))
         table = board.aggregates.set_index(["aggregate", "arm"])[["estimate", "low", "high"]]
         for ax, name in zip(axes, self.shown, strict=True):
             values, low, high = table.loc[name].loc[list(look.arms)].to_numpy().T
@@ -51,7 +50,7 @@ class Aggregates(Kind):
             )
             ax.vlines(values, rows - 0.4, rows + 0.4, color=INK, lw=1.2)
             write = wording.score_format(board.scored, board.metric, values, extra=0)
-            _finish(ax, easel, list(map(write, values)), (left, right), _percent(self))
+            _finish(ax, layout, list(map(write, values)), (left, right), _percent(self))
 
 
 class Reliability(Kind):
@@ -66,12 +65,12 @@ class Reliability(Kind):
     def caption(self) -> Message:
         return words.reliability(self.board)
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
         signs = {"spread": -1, "worst_tenth": _sign(self), "collapsed": -1}
         titles = [_with_arrow(message(f"benchmark.head_{key}"), way) for key, way in signs.items()]
-        axes = easel.rows(titles, look)
-        easel.foot(
+        axes = layout.rows(titles, look)
+        layout.foot(
             axes,
             message("benchmark.axis_across", metric=wording.titled(board.scored, board.metric)),
         )
@@ -87,18 +86,18 @@ class Reliability(Kind):
             ax.barh(range(len(values)), values, 0.62, color=list(map(look.colour, look.arms)))
             ax.axvline(0, color=MUTED, lw=0.7)
             ends = (left if values.min() < 0 else 0, right)
-            _finish(ax, easel, texts, ends, percent)
+            _finish(ax, layout, texts, ends, percent)
 
 
 def _finish(
-    ax: Axes, easel: Easel, texts: Sequence[str], ends: tuple[float, float], percent: str
+    ax: Axes, layout: Layout, texts: Sequence[str], ends: tuple[float, float], percent: str
 ) -> None:
     """Give a panel its axis, and to the right of that a column with each row's number."""
-    inches = easel.panel_width
+    inches = layout.panel_width
     taken = min((0.8 * max(map(ems, texts)) + 0.5) * mpl.rcParams["font.size"] / 72 / inches, 0.6)
     ax.set_xlim(ends)
     parts.ticks(
-        ax.xaxis, min(max(2, round(3.6 * inches * (1 - taken))), 7), easel.language, percent
+        ax.xaxis, min(max(2, round(3.6 * inches * (1 - taken))), 7), layout.language, percent
     )
     places = ax.get_xticks()
     ax.set_xticks(places[(places >= ends[0]) & (places <= ends[1])])

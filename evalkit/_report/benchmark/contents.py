@@ -5,10 +5,10 @@ from functools import partial
 
 import pandas as pd
 
-from evalkit._findings import benchmark_tables as tables
-from evalkit._findings.benchmark import Benchmark, scoreboard
-from evalkit._findings.findings import Findings
-from evalkit._findings.scoreboard import Scoreboard
+from evalkit._analysis import benchmark_tables as tables
+from evalkit._analysis.benchmark import Benchmark, scoreboard
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.suite import SuiteStatistics
 from evalkit._report import samples
 from evalkit._report.benchmark.aggregates import Aggregates, Reliability
 from evalkit._report.benchmark.kind import Kind
@@ -16,9 +16,9 @@ from evalkit._report.benchmark.learning import SampleEfficiency, TaskCurves
 from evalkit._report.benchmark.pairs import Improvement, Ranks
 from evalkit._report.benchmark.profiles import Profiles
 from evalkit._report.canvas import Canvas
-from evalkit._report.charts.easel import Easel
-from evalkit._report.charts.parts import Look
-from evalkit._report.exhibit import Chart, Exhibit, Omission, Sheet
+from evalkit._report.charts.layout import Layout
+from evalkit._report.charts.parts import ArmStyles
+from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._text import message
 
 
@@ -26,18 +26,18 @@ def has_suite(findings: Findings) -> bool:
     return isinstance(findings, Benchmark) or samples.task_count(findings) > 1
 
 
-def exhibits(findings: Findings) -> Iterator[Exhibit]:
+def exhibits(findings: Findings) -> Iterator[ReportItem]:
     """With one task, a study has only the profiles: its own charts show the rest."""
     if not has_suite(findings):
         for metric in samples.sampled(findings):
             board = scoreboard(findings, metric)
-            yield _chart(Profiles(board, Look.of(findings, board.arms)), f"metric {metric}")
+            yield _chart(Profiles(board, ArmStyles.of(findings, board.arms)), f"metric {metric}")
         return
     for metric in findings.metrics:
         board, place = scoreboard(findings, metric), f"benchmark {metric}"
         if not board.arms:
             continue
-        look = Look.of(findings, board.ranked())
+        look = ArmStyles.of(findings, board.ranked())
         kinds: list[type[Kind]] = [Aggregates, Profiles, Improvement, Ranks, Reliability]
         if metric in samples.measures(findings).values():
             kinds = [*kinds[:2], SampleEfficiency, *kinds[2:], TaskCurves]
@@ -57,12 +57,12 @@ def _chart(kind: Kind, place: str) -> Chart | Omission:
 
 
 def _draw(kind: Kind, canvas: Canvas) -> None:
-    kind.draw(Easel(canvas))
+    kind.draw(Layout(canvas))
 
 
-def _sheets(board: Scoreboard, place: str, drawn: set[type[Kind]]) -> Iterator[Sheet]:
-    def sheet(name: str, table: object, frame: pd.DataFrame, place: str = place) -> Sheet:
-        return Sheet(**vars(table), name=f"{name}-{board.metric}", place=place, frame=frame)
+def _sheets(board: SuiteStatistics, place: str, drawn: set[type[Kind]]) -> Iterator[ReportTable]:
+    def sheet(name: str, table: object, frame: pd.DataFrame, place: str = place) -> ReportTable:
+        return ReportTable(**vars(table), name=f"{name}-{board.metric}", place=place, frame=frame)
 
     if Aggregates in drawn:
         yield sheet("aggregates", tables.aggregates(board), board.aggregates)

@@ -3,16 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from evalkit._findings.scoreboard import Scoreboard
-from evalkit._report.charts.easel import Easel
-from evalkit._report.charts.parts import Look
+from evalkit._analysis.suite import SuiteStatistics
+from evalkit._report.charts.layout import Layout
+from evalkit._report.charts.parts import ArmStyles
 from evalkit._text import Message, message
 
 
 @dataclass(frozen=True)
 class Kind(ABC):
-    board: Scoreboard
-    look: Look
+    board: SuiteStatistics
+    look: ArmStyles
 
     @property
     @abstractmethod
@@ -32,4 +32,4 @@ class Kind(ABC):
         """Computes all that `draw` needs, so that each language and width only draws."""
 
     @abstractmethod
-    def draw(self, easel: Easel) -> None: ...
+    def draw(self, layout: Layout) -> None: ...

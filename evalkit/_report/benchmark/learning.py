@@ -8,15 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from evalkit._display import numerals
-from evalkit._findings import benchmark_wording as words
-from evalkit._findings import wording
-from evalkit._findings.scoreboard import CHECKPOINTS, Curves, mean_interval, thinned
+from evalkit._analysis import benchmark_wording as words
+from evalkit._analysis import wording
+from evalkit._analysis.suite import CHECKPOINTS, Curves, mean_interval, thinned
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import Canvas
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._text import Message, message, phrases
+from evalkit._report.charts.layout import Layout
+from evalkit._text import Message, message, numerals, phrases
 
 #: Points of all the mean curves in a grid, which keeps the page small.
 _POINTS = 16_000
@@ -28,10 +27,10 @@ class _OfCurves(Kind):
     def obstacle(self) -> Message | None:
         return None if self.board.curves else message("benchmark.no_steps")
 
-    def _plots(self, easel: Easel, titles: Sequence[Message | None], head: Message) -> list[Axes]:
+    def _plots(self, layout: Layout, titles: Sequence[Message | None], head: Message) -> list[Axes]:
         scored, metric = self.board.scored, self.board.metric
         percent = "%" * wording.has_shares(scored, metric)
-        return easel.plots(titles, head, wording.step_title(scored), percent=percent)
+        return layout.plots(titles, head, wording.step_title(scored), percent=percent)
 
     def _draw(self, ax: Axes, lines: dict[str, np.ndarray], thin: bool = False) -> None:
         """Each arm has four rows: the steps, the estimate, and the ends of its band."""
@@ -47,7 +46,7 @@ class _OfCurves(Kind):
             if np.isfinite(below).all():
                 shade = {"color": self.look.colour(arm), "alpha": self.look.shade, "lw": 0}
                 ax.fill_between(x, below, above, **shade)
-            ax.plot(x, y, zorder=3, lw=0.9 if thin else None, **self.look.pens[arm])
+            ax.plot(x, y, zorder=3, lw=0.9 if thin else None, **self.look.line_styles[arm])
 
 
 class SampleEfficiency(_OfCurves):
@@ -80,13 +79,13 @@ class SampleEfficiency(_OfCurves):
             else None,
         )
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         title = wording.curve_title(self.board.scored, self.board.metric)
         head = message("report.of", aggregate=phrases.term("aggregate", "iqm"), metric=title)
-        [ax] = self._plots(easel, [None], head)
+        [ax] = self._plots(layout, [None], head)
         bands = {arm: self.board.sample_efficiency[arm] for arm in self.look.arms}
         self._draw(ax, {a: np.stack([b.x, b.estimate, b.low, b.high]) for a, b in bands.items()})
-        easel.legend(self.look)
+        layout.legend(self.look)
 
 
 @dataclass(frozen=True)
@@ -135,9 +134,11 @@ class TaskCurves(_OfCurves):
             else None,
         )
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         titles = list(map(phrases.authored, words.short_names(list(self._by_task))))
-        axes = self._plots(easel, titles, wording.curve_title(self.board.scored, self.board.metric))
+        axes = self._plots(
+            layout, titles, wording.curve_title(self.board.scored, self.board.metric)
+        )
         for ax, curves in zip(axes, self._by_task.values(), strict=True):
             lines = {}
             for arm, curve in curves.items():
@@ -157,14 +158,14 @@ class TaskCurves(_OfCurves):
             for ax in axes:
                 ax.set_xlim(starts.min(), ends.max())
                 ax.tick_params(labelbottom=len(axes) <= 12 or ax in lowest)
-        easel.legend(self.look)
+        layout.legend(self.look)
 
     def _draw_seeds(
         self, ax: Axes, arm: str, seeds: Sequence[int], steps: np.ndarray, runs: np.ndarray
     ) -> None:
         threads = [np.column_stack([steps, run]) for run in runs]
         alpha = parts.opacity(len(threads), 0.3)
-        lines = LineCollection(threads, lw=0.45, alpha=alpha, **self.look.pens[arm])
+        lines = LineCollection(threads, lw=0.45, alpha=alpha, **self.look.line_styles[arm])
         ax.add_collection(lines, autolim=False)
         if isinstance(ax.figure, Canvas):
             ax.figure.seeds[lines] = seeds

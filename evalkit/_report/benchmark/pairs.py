@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
-from evalkit._display import numerals
-from evalkit._findings import benchmark_wording as words
+from evalkit._analysis import benchmark_wording as words
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import INK, MUTED, ems, height
-from evalkit._report.charts.easel import Easel
-from evalkit._text import Message, message, phrases
+from evalkit._report.charts.layout import Layout
+from evalkit._text import Message, message, numerals, phrases
 
 #: The pairs of more arms than these are shown as a matrix.
 _IN_ROWS = 5
@@ -29,18 +28,18 @@ class _OfSeveralArms(Kind):
     def obstacle(self) -> Message | None:
         return message("benchmark.one_arm") if len(self.look.arms) < 2 else super().obstacle()
 
-    def _matrix(self, easel: Easel, names: Sequence[str], lines: int) -> tuple[Axes, float]:
+    def _matrix(self, layout: Layout, names: Sequence[str], lines: int) -> tuple[Axes, float]:
         """A row for each arm and as many columns, and the width of a cell in ems."""
         count = len(names)
         tall = max(max(map(height, names)) + 0.06, 0.1 + 0.12 * lines)
-        [ax] = easel.panels(1, 1, count * tall + 0.25)
+        [ax] = layout.panels(1, 1, count * tall + 0.25)
         ax.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5))
-        easel.name_rows(ax, names)
+        layout.name_rows(ax, names)
         ax.set_xticks(range(count), [str(n + 1) for n in range(count)])
         ax.tick_params(length=0)
         ax.spines[:].set_visible(False)
         side = max(ems(line) for name in names for line in name.split("\n"))
-        return ax, float(easel.width * 72 / mpl.rcParams["font.size"] - side - 1) / count
+        return ax, float(layout.width * 72 / mpl.rcParams["font.size"] - side - 1) / count
 
 
 class Improvement(_OfSeveralArms):
@@ -54,16 +53,16 @@ class Improvement(_OfSeveralArms):
             message(f"benchmark.chart_improvement_{layout}"), words.improvement(self.board)
         )
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         table = self.board.improvement.set_index(["arm", "other"])[["estimate", "low", "high"]]
         chances = dict(zip(table.index, table.to_numpy(), strict=True))
-        (self._draw_matrix if self.wide else self._draw_rows)(easel, chances)
+        (self._draw_matrix if self.wide else self._draw_rows)(layout, chances)
 
-    def _draw_rows(self, easel: Easel, chances: dict[tuple[str, str], np.ndarray]) -> None:
+    def _draw_rows(self, layout: Layout, chances: dict[tuple[str, str], np.ndarray]) -> None:
         look, pairs = self.look, list(itertools.combinations(self.look.arms, 2))
-        names = {arm: easel.say(look.names[arm], 0.25) for arm in look.arms}
+        names = {arm: layout.say(look.names[arm], 0.25) for arm in look.arms}
         tall = len(pairs) * (max(map(height, names.values())) + 0.07) + 0.3
-        [ax] = easel.panels(1, 1, tall)
+        [ax] = layout.panels(1, 1, tall)
         values, low, high = np.array([chances[pair] for pair in pairs]).T
         ax.set(xlim=(max(0, min(0.45, low.min() - 0.03)), 1), ylim=(len(pairs) - 0.4, -0.6))
         rows, colours = np.arange(len(pairs)), [look.colour(arm) for arm, _ in pairs]
@@ -74,16 +73,16 @@ class Improvement(_OfSeveralArms):
         ax.set_axisbelow(True)
         places = [x for x in (0, 0.25, 0.5, 0.75, 1) if x >= ax.get_xlim()[0]]
         ax.set_xticks(places, list(map(numerals.percent, places)))
-        easel.name_rows(ax, [names[arm] for arm, _ in pairs])
+        layout.name_rows(ax, [names[arm] for arm, _ in pairs])
         for row, (_, other) in enumerate(pairs):
             place: dict[str, Any] = {"xycoords": ax.get_yaxis_transform(), "va": "center_baseline"}
             ax.annotate(names[other], (1, row), (5, 0), textcoords="offset points", **place)
-        easel.foot([ax], message("benchmark.axis_improvement_rows"))
+        layout.foot([ax], message("benchmark.axis_improvement_rows"))
 
-    def _draw_matrix(self, easel: Easel, chances: dict[tuple[str, str], np.ndarray]) -> None:
+    def _draw_matrix(self, layout: Layout, chances: dict[tuple[str, str], np.ndarray]) -> None:
         look = self.look
-        names = [f"{easel.say(look.names[a], 0.24)} [{n + 1}]" for n, a in enumerate(look.arms)]
-        ax, room = self._matrix(easel, names, 2 if easel.is_wide else 1)
+        names = [f"{layout.say(look.names[a], 0.24)} [{n + 1}]" for n, a in enumerate(look.arms)]
+        ax, room = self._matrix(layout, names, 2 if layout.is_wide else 1)
         cells = {}
         for (y, arm), (x, other) in itertools.permutations(enumerate(look.arms), 2):
             value, low, high = chances[arm, other]
@@ -91,11 +90,11 @@ class Improvement(_OfSeveralArms):
             if low > 0.5:
                 cells[x, y] = to_rgba(look.colour(arm), round(0.9 * value - 0.36, 2))
             text = f"{100 * value:.0f}" + "%" * (room > 3)
-            _write(ax, x, y - 0.15 * easel.is_wide, text, "medium" if room > 3 else "small")
-            if easel.is_wide:
+            _write(ax, x, y - 0.15 * layout.is_wide, text, "medium" if room > 3 else "small")
+            if layout.is_wide:
                 _write(ax, x, y + 0.24, f"{100 * low:.0f}–{100 * high:.0f}", "small")
         _paint(ax, cells)
-        easel.foot([ax], message("benchmark.axis_improvement_matrix"))
+        layout.foot([ax], message("benchmark.axis_improvement_matrix"))
 
 
 class Ranks(_OfSeveralArms):
@@ -106,9 +105,9 @@ class Ranks(_OfSeveralArms):
     def caption(self) -> Message:
         return words.ranks(self.board)
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         look = self.look
-        ax, room = self._matrix(easel, [easel.say(look.names[a], 0.28) for a in look.arms], 1)
+        ax, room = self._matrix(layout, [layout.say(look.names[a], 0.28) for a in look.arms], 1)
         cells, shares = {}, self.board.ranks.loc[list(look.arms)].to_numpy()
         for (y, x), share in np.ndenumerate(shares):
             depth = round(0.55 * share / shares.max(), 2)
@@ -116,7 +115,7 @@ class Ranks(_OfSeveralArms):
             text = numerals.percent(share) if room > 3 else f"{100 * share:.0f}"
             _write(ax, x, y, text, "medium" if room > 3 else "small")
         _paint(ax, cells)
-        easel.foot([ax], message("benchmark.axis_ranks"))
+        layout.foot([ax], message("benchmark.axis_ranks"))
 
 
 def _write(ax: Axes, x: float, y: float, text: str, size: str) -> None:

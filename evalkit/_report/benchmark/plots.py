@@ -10,11 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
-from evalkit._display.mathematics import label
+from evalkit._analysis.benchmark import scoreboard
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.suite import SuiteStatistics
 from evalkit._errors import InputError, choices
-from evalkit._findings.benchmark import scoreboard
-from evalkit._findings.findings import Findings
-from evalkit._findings.scoreboard import Scoreboard
 from evalkit._report import fonts
 from evalkit._report.benchmark.aggregates import Aggregates, Reliability
 from evalkit._report.benchmark.kind import Kind
@@ -22,10 +21,11 @@ from evalkit._report.benchmark.learning import SampleEfficiency, TaskCurves
 from evalkit._report.benchmark.pairs import Improvement, Ranks
 from evalkit._report.benchmark.profiles import Profiles
 from evalkit._report.canvas import COLUMN, PAGE, drawn
-from evalkit._report.charts.easel import Easel, OwnAxes
-from evalkit._report.charts.parts import Look
+from evalkit._report.charts.layout import Layout, OwnAxes
+from evalkit._report.charts.parts import ArmStyles
 from evalkit._report.languages import check_language
 from evalkit._stats.suite import AGGREGATES
+from evalkit._text.mathematics import label
 
 Names = str | Sequence[str] | None
 
@@ -236,7 +236,7 @@ def plot_task_curves(
     >>> evalkit.plot_task_curves(found, arms="new").savefig("tasks.pdf")
     """
 
-    def grid(board: Scoreboard, look: Look) -> Kind:
+    def grid(board: SuiteStatistics, look: ArmStyles) -> Kind:
         return TaskCurves(board, look, _among(tasks or board.all_tasks, board.all_tasks, "task"))
 
     return _plot(grid, results, ax, arms, order, colours, labels, metric, language, width)
@@ -274,7 +274,7 @@ def plot_ranks(
     >>> evalkit.plot_ranks(found).savefig("ranks.pdf")
     """
 
-    def among_shown(board: Scoreboard, look: Look) -> Kind:
+    def among_shown(board: SuiteStatistics, look: ArmStyles) -> Kind:
         shown = tuple(arm for arm in board.arms if arm in look.arms)
         return Ranks(replace(board, scored=replace(board.scored, arms=shown)), look)
 
@@ -317,7 +317,7 @@ def plot_reliability(
 
 
 def _plot(
-    make: Callable[[Scoreboard, Look], Kind],
+    make: Callable[[SuiteStatistics, ArmStyles], Kind],
     results: Findings,
     ax: Any,
     arms: Names,
@@ -343,36 +343,39 @@ def _plot(
         if width is not None and not 2 <= width <= 50:
             raise InputError(f"width is in inches, from 2 to 50, not {width}.")
         style, width = {"font.family": fonts.families()}, width or (PAGE if kind.wide else COLUMN)
-        return drawn(lambda canvas: kind.draw(Easel(canvas)), language, width, style)
+        return drawn(lambda canvas: kind.draw(Layout(canvas)), language, width, style)
     axes = list(np.ravel(ax))
     if not axes or not all(isinstance(each, Axes) for each in axes):
         raise InputError("ax must be matplotlib axes, such as plt.subplots gives.")
-    kind.draw(easel := OwnAxes(axes, language))
-    return easel.figure.figure
+    kind.draw(layout := OwnAxes(axes, language))
+    return layout.figure.figure
 
 
 def _look(
     results: Findings,
-    board: Scoreboard,
+    board: SuiteStatistics,
     arms: Names,
     order: Names,
     colours: Mapping[str, Any],
     labels: Mapping[str, str],
-) -> Look:
+) -> ArmStyles:
     shown = _among(board.arms if arms is None else arms, board.arms, "arm")
     if isinstance(order, str):
         order = board.ranked(*_among(order, AGGREGATES, "aggregate"))
     first = [arm for arm in _among(order or shown, board.arms, "arm") if arm in shown]
-    look = Look.of(results, dict.fromkeys([*first, *shown]))
+    look = ArmStyles.of(results, dict.fromkeys([*first, *shown]))
     for name, given in (("colours", colours), ("labels", labels)):
         if not isinstance(given, Mapping):
             raise InputError(f'{name} is a dict by arm, such as {{"{shown[0]}": ...}}.')
     if odd := [colour for colour in colours.values() if not is_color_like(colour)]:
         raise InputError(f'matplotlib has no colour {odd[0]!r}. Give one like "#0072b2" or "red".')
     # Names of other arms are let through, so that one dict can serve all of a paper's figures.
-    pens = {a: {**pen, "color": colours.get(a, pen["color"])} for a, pen in look.pens.items()}
+    line_styles = {
+        a: {**line_style, "color": colours.get(a, line_style["color"])}
+        for a, line_style in look.line_styles.items()
+    }
     names = {**look.names, **{arm: label(text) for arm, text in labels.items()}}
-    return replace(look, pens=pens, names=names)
+    return replace(look, line_styles=line_styles, names=names)
 
 
 def _among(given: str | Iterable[str], known: Sequence[str], what: str) -> list[str]:

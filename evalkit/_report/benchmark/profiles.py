@@ -2,14 +2,13 @@
 
 import numpy as np
 
-from evalkit._display import numerals
-from evalkit._findings import benchmark_wording as words
-from evalkit._findings import wording
+from evalkit._analysis import benchmark_wording as words
+from evalkit._analysis import wording
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import FAINT
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._text import Message, message, phrases
+from evalkit._report.charts.layout import Layout
+from evalkit._text import Message, message, numerals, phrases
 
 
 class Profiles(Kind):
@@ -36,12 +35,12 @@ class Profiles(Kind):
             else None,
         )
 
-    def draw(self, easel: Easel) -> None:
+    def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
         foot = wording.titled(board.scored, board.metric)
-        [ax] = easel.plots([None], message("report.axis_share"), foot, percent="%")
+        [ax] = layout.plots([None], message("report.axis_share"), foot, percent="%")
         if wording.is_share(board.scored, board.metric):
-            parts.ticks(ax.xaxis, 5, easel.language, "%")
+            parts.ticks(ax.xaxis, 5, layout.language, "%")
         ax.set(xlim=self._ends(), ylim=(-0.02, 1.02))
         # A profile is a staircase, but only one that was taken at every score has the true steps.
         exact = np.isin(np.concatenate(self._scores()), board.profiles[look.arms[0]].x).all()
@@ -55,11 +54,11 @@ class Profiles(Kind):
                 band.x,
                 band.estimate,
                 drawstyle="steps-post" if exact else "default",
-                **look.pens[arm],
+                **look.line_styles[arm],
             )
         if wording.is_scaled(board.scored, board.metric) and self._ends()[1] > 1.1:
             ax.axvline(1, color=FAINT, lw=0.6, zorder=0.9)
-        easel.legend(look)
+        layout.legend(look)
 
     def _scores(self) -> list[np.ndarray]:
         matrices = (self.board.matrices[arm] for arm in self.look.arms)

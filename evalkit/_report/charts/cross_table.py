@@ -6,13 +6,12 @@ from functools import partial
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
-from evalkit._arena.standings.standings import Standings
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._games.arena.standings.standings import Standings
 from evalkit._report.canvas import COLOURS, INK, MUTED, TEXT, Canvas, ems, height
-from evalkit._report.exhibit import Chart
-from evalkit._text import message, phrases
+from evalkit._report.items import Chart
+from evalkit._text import message, numerals, phrases
 
 
 def charts(findings: Findings) -> Iterator[Chart]:

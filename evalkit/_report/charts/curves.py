@@ -12,17 +12,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.scoreboard import thinned
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.suite import thinned
 from evalkit._report import samples
 from evalkit._report.canvas import FAINT, Canvas
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._report.exhibit import Chart, Omission
+from evalkit._report.charts.layout import Layout
+from evalkit._report.items import Chart, Omission
 from evalkit._stats.curves import simultaneous_band
-from evalkit._text import message, phrases
+from evalkit._text import message, numerals, phrases
 
 #: Points in one figure, which keeps a large study's page small.
 _POINTS = 24_000
@@ -96,19 +95,23 @@ def _curves(findings: Findings, table: pd.DataFrame, most: int, alpha: float) ->
 def _draw_arms(
     findings: Findings, metric: str, curves: Mapping[str, _Curve], canvas: Canvas
 ) -> None:
-    easel, look, apart = Easel(canvas), parts.Look.of(findings, curves), len(curves) > _TOGETHER
+    layout, look, apart = (
+        Layout(canvas),
+        parts.ArmStyles.of(findings, curves),
+        len(curves) > _TOGETHER,
+    )
     titles = [look.names[arm] for arm in curves] if apart else [None]
     head, foot = wording.curve_title(findings, metric), wording.step_title(findings)
     percent = "%" * wording.has_shares(findings, metric)
-    axes = easel.plots(titles, head, foot, shared=True, percent=percent)
+    axes = layout.plots(titles, head, foot, shared=True, percent=percent)
     ends = _frame(axes[0], curves)
     for arm, ax in zip(curves, itertools.cycle(axes)):
         if apart:
             others = [_points(curves[other].mean, ends) for other in curves if other != arm]
             ax.add_collection(LineCollection(others, color=FAINT, lw=0.5, alpha=0.7), autolim=False)
-        _draw(ax, look.pens[arm], curves[arm], ends)
+        _draw(ax, look.line_styles[arm], curves[arm], ends)
     if not apart:
-        easel.legend(look)
+        layout.legend(look)
 
 
 def _frame(ax: Axes, curves: Mapping[str, _Curve]) -> tuple[float, float]:
@@ -119,16 +122,18 @@ def _frame(ax: Axes, curves: Mapping[str, _Curve]) -> tuple[float, float]:
     return steps.min(), steps.max()
 
 
-def _draw(ax: Axes, pen: Mapping[str, Any], curve: _Curve, ends: tuple[float, float]) -> None:
+def _draw(
+    ax: Axes, line_style: Mapping[str, Any], curve: _Curve, ends: tuple[float, float]
+) -> None:
     threads = [_points(run.dropna(), ends) for _, run in curve.runs.iterrows()]
-    lines = LineCollection(threads, lw=0.45, alpha=parts.opacity(len(threads), 0.35), **pen)
+    lines = LineCollection(threads, lw=0.45, alpha=parts.opacity(len(threads), 0.35), **line_style)
     ax.add_collection(lines, autolim=False)
     parts.canvas_of(ax).seeds[lines] = list(curve.runs.index)
     steps, mean = _points(curve.mean, ends).T
     if curve.band:
         low, high = (np.broadcast_to(end, steps.shape) for end in curve.band)
-        ax.fill_between(steps, low, high, color=pen["color"], alpha=0.2, lw=0)
-    ax.plot(steps, mean, zorder=3, **pen)
+        ax.fill_between(steps, low, high, color=line_style["color"], alpha=0.2, lw=0)
+    ax.plot(steps, mean, zorder=3, **line_style)
 
 
 def _points(values: pd.Series, ends: tuple[float, float]) -> np.ndarray:

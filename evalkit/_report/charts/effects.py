@@ -6,13 +6,13 @@ from functools import partial
 
 from matplotlib.axes import Axes
 
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Finding
-from evalkit._findings.table import by_status
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Finding
+from evalkit._analysis.table import by_status
 from evalkit._report.canvas import COLOURS, MUTED, Canvas, height
 from evalkit._report.charts import parts
-from evalkit._report.exhibit import Chart
+from evalkit._report.items import Chart
 from evalkit._text import message, phrases
 
 _MARK = 0.24

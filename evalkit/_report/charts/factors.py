@@ -7,16 +7,15 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._report.exhibit import Chart
+from evalkit._report.charts.layout import Layout
+from evalkit._report.items import Chart
 from evalkit._stats.student import student
-from evalkit._text import message, phrases
+from evalkit._text import message, numerals, phrases
 
 #: For each factor, the levels that a chart is taken over.
 Levels = Mapping[str, Sequence[str]]
@@ -88,22 +87,24 @@ def _chart(
 def _draw(
     findings: Findings, metric: str, across: str, means: Mapping[str, pd.DataFrame], canvas: Canvas
 ) -> None:
-    easel, percent = Easel(canvas), parts.percent(findings, metric)
+    layout, percent = Layout(canvas), parts.percent(findings, metric)
     title, foot = wording.titled(findings, metric), phrases.authored(across)
-    (ax,) = easel.plots([None], title, foot, percent=percent)
+    (ax,) = layout.plots([None], title, foot, percent=percent)
     names = {line: phrases.authored(line) for line in means}
-    look = parts.Look(list(means), names, {line: parts.pen(at) for at, line in enumerate(means)})
+    look = parts.ArmStyles(
+        list(means), names, {line: parts.line_style(at) for at, line in enumerate(means)}
+    )
     for line, table in means.items():
         x = np.arange(table.shape[1])
         ends = [
             student(table[k].dropna().to_numpy()).interval(samples.alpha(findings)) for k in table
         ]
         ax.fill_between(x, *np.transpose(ends), color=look.colour(line), alpha=look.shade, lw=0)
-        ax.plot(x, table.mean(), marker="o", ms=4, **look.pens[line])
+        ax.plot(x, table.mean(), marker="o", ms=4, **look.line_styles[line])
     step = len(x) // 8 + 1
     ax.set_xticks(
         x[::step], [canvas.say(level, 0.85 / len(x[::step])) for level in table.columns[::step]]
     )
     ax.set_xlim(-0.3, len(x) - 0.7)
     if len(means) > 1:
-        easel.legend(look)
+        layout.legend(look)

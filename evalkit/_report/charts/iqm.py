@@ -5,15 +5,14 @@ from functools import partial
 
 import pandas as pd
 
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import ArmSummary
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import ArmSummary
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas, height
 from evalkit._report.charts import parts
-from evalkit._report.exhibit import Chart
-from evalkit._text import message, phrases
+from evalkit._report.items import Chart
+from evalkit._text import message, numerals, phrases
 
 _MARK = 0.3
 
@@ -59,7 +58,7 @@ def _draw(
     rows.label(ax, mark)
     ends = [end for summary in summaries for end in (summary.iqm, *summary.interval)]
     ax.set_xlim(parts.limits([*values.to_numpy().ravel(), *ends]))
-    look = parts.Look.of(findings, findings.arms)
+    look = parts.ArmStyles.of(findings, findings.arms)
     for summary, y in zip(summaries, rows.middles, strict=True):
         parts.interval_mark(ax, y - 0.25 * mark, summary.iqm, summary.interval)
         if summary.arm in values:

@@ -11,37 +11,37 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import Formatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, Canvas, height
 from evalkit._text import Message
 
 _UNITS = {"en": ((1e9, "G"), (1e6, "M"), (1e3, "k")), "zh": ((1e8, "亿"), (1e4, "万"))}
 
 
-def pen(index: int) -> dict[str, Any]:
+def line_style(index: int) -> dict[str, Any]:
     """The colour and dash of the arm at this place in the plan, the same in every figure."""
     dash = DASHES[(index + index // 20) % len(DASHES)]
     return {"color": COLOURS[index % len(COLOURS)], "linestyle": dash}
 
 
 @dataclass(frozen=True)
-class Look:
-    """The arms that a chart shows, in order, with their names and pens."""
+class ArmStyles:
+    """The arms that a chart shows, in order, with their names and line styles."""
 
     arms: Sequence[str]
     names: Mapping[str, Message]
-    pens: Mapping[str, Mapping[str, Any]]
+    line_styles: Mapping[str, Mapping[str, Any]]
 
     @classmethod
-    def of(cls, findings: Findings, arms: Iterable[str]) -> "Look":
+    def of(cls, findings: Findings, arms: Iterable[str]) -> "ArmStyles":
         arms = list(arms)
         known = list(dict.fromkeys([*findings.arms, *arms]))
         names = {arm: wording.arm(findings, arm) for arm in known}
-        return cls(arms, names, {arm: pen(index) for index, arm in enumerate(known)})
+        return cls(arms, names, {arm: line_style(index) for index, arm in enumerate(known)})
 
     def colour(self, arm: str) -> Any:
-        return self.pens[arm]["color"]
+        return self.line_styles[arm]["color"]
 
     @property
     def shade(self) -> float:

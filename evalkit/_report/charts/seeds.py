@@ -9,15 +9,14 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
-from evalkit._display import numerals
-from evalkit._findings import wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Finding
+from evalkit._analysis import wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Finding
 from evalkit._report import samples
 from evalkit._report.canvas import INK, MUTED, Canvas, height
 from evalkit._report.charts import parts
-from evalkit._report.exhibit import Chart, Omission
-from evalkit._text import Message, message, phrases
+from evalkit._report.items import Chart, Omission
+from evalkit._text import Message, message, numerals, phrases
 
 
 def charts(findings: Findings) -> Iterator[Chart | Omission]:
@@ -81,7 +80,7 @@ def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Ca
         lines = LineCollection(slopes, color=MUTED, lw=0.7, alpha=parts.opacity(len(values), 0.6))
         ax.add_collection(lines)
         canvas.seeds[lines] = list(values.index)
-    look = parts.Look.of(findings, arms)
+    look = parts.ArmStyles.of(findings, arms)
     for x, arm in enumerate(arms):
         column = values[arm].dropna().sort_values(kind="stable")
         offsets = parts.scatter(len(column)) * (0 if joined else 0.07 * len(arms))

@@ -11,21 +11,20 @@ from matplotlib.collections import PatchCollection
 from matplotlib.patches import Circle
 from scipy.special import stdtrit
 
-from evalkit._display import numerals
-from evalkit._findings.findings import Findings
-from evalkit._findings.records import Trajectories, Trap
-from evalkit._findings.trajectory_tables import WINS, short
-from evalkit._games.game import NOBODY
-from evalkit._games.registry import get_game
-from evalkit._moves.phases import BIN
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Trajectories, Trap
+from evalkit._analysis.trajectory_tables import WINS, short
+from evalkit._games.moves.phases import BIN
+from evalkit._games.rules.game import NOBODY
+from evalkit._games.rules.registry import get_game
 from evalkit._report.canvas import COLOURS, GRID, INK, MUTED, PAPER, Canvas
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._report.exhibit import Chart
-from evalkit._text import message, phrases
+from evalkit._report.charts.layout import Layout
+from evalkit._report.items import Chart
+from evalkit._text import message, numerals, phrases
 
 if TYPE_CHECKING:
-    from evalkit._games.boards.board import Board
+    from evalkit._games.rules.boards.board import Board
 
 #: In one figure.
 _GROUPS = 4
@@ -49,7 +48,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 draw=partial(_draw_bins, findings, found, bins, groups[first : first + _GROUPS]),
                 wide=True,
             )
-    from evalkit._games.boards.board import Board  # Loads the compiler.
+    from evalkit._games.rules.boards.board import Board  # Loads the compiler.
 
     if found.traps and isinstance(board := get_game(found.game), Board):
         yield Chart(
@@ -65,25 +64,25 @@ def _draw_bins(
     findings: Findings, found: Trajectories, bins: pd.DataFrame, groups: list[str], canvas: Canvas
 ) -> None:
     titles = [short(measure) for measure in found.units]
-    easel, look = Easel(canvas), parts.Look.of(findings, groups)
-    axes = easel.plots(titles, message("moves.axis_mean"), message("moves.axis_games"))
+    layout, look = Layout(canvas), parts.ArmStyles.of(findings, groups)
+    axes = layout.plots(titles, message("moves.axis_mean"), message("moves.axis_games"))
     for ax, measure in zip(axes, found.units, strict=True):
         for group in groups:
-            pen = look.pens[group]
+            line_style = look.line_styles[group]
             own = bins[(bins["group"] == group) & (bins["measure"] == measure)]
             by_bin = own.groupby("games")["value"]
             # Past the point where most players stopped, a mean would be of other people.
             table = by_bin.agg(["mean", "sem", "count"])[2 * by_bin.size() > by_bin.size().max()]
             half = table["sem"] * stdtrit(table["count"] - 1, 1 - found.alpha / 2)
             band = table["mean"] - half, table["mean"] + half
-            ax.fill_between(table.index, *band, color=pen["color"], alpha=0.2, lw=0)
-            ax.plot(table["mean"], marker="o" if len(table) < 8 else "", ms=2.5, **pen)
+            ax.fill_between(table.index, *band, color=line_style["color"], alpha=0.2, lw=0)
+            ax.plot(table["mean"], marker="o" if len(table) < 8 else "", ms=2.5, **line_style)
         if measure == WINS:
             ax.set_ylim(-0.04, 1.04)
         if found.units[measure].startswith("share"):
             parts.ticks(ax.yaxis, 4, canvas.language, "%")
     if groups != [""]:
-        easel.legend(look)
+        layout.legend(look)
 
 
 def _draw_traps(board: "Board", traps: Sequence[Trap], canvas: Canvas) -> None:

@@ -8,19 +8,19 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from evalkit._findings import tuning, wording
-from evalkit._findings.findings import Findings
-from evalkit._findings.tuning import ArmTuning, Dimension, Selection, TuningRecord
+from evalkit._analysis import tuning, wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.tuning import ArmTuning, Dimension, Selection, TuningRecord
 from evalkit._report.canvas import INK, MUTED, Canvas, height
 from evalkit._report.charts import parts
-from evalkit._report.charts.easel import Easel
-from evalkit._report.exhibit import Chart, Exhibit, Omission, Sheet
+from evalkit._report.charts.layout import Layout
+from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._text import Message, message, phrases
 
 _MOST_CHARTS = 16
 
 
-def exhibits(findings: Findings) -> Iterator[Exhibit]:
+def exhibits(findings: Findings) -> Iterator[ReportItem]:
     if (record := findings.tuning) is None:
         return
     each = [(name, arm, one) for name, arm in record.arms.items() for one in arm.selections]
@@ -38,9 +38,9 @@ def exhibits(findings: Findings) -> Iterator[Exhibit]:
         for at, score in enumerate(one.scores)
     )
     table = tuning.budgets_table(findings, record)
-    yield Sheet(**vars(table), name="tuning-budgets", place="budgets", frame=budgets)
+    yield ReportTable(**vars(table), name="tuning-budgets", place="budgets", frame=budgets)
     table = tuning.choices_table(findings, record)
-    yield Sheet(**vars(table), name="tuning-choices", place="budgets", frame=trials)
+    yield ReportTable(**vars(table), name="tuning-choices", place="budgets", frame=trials)
     drawable = [(name, arm, one) for name, arm, one in each if np.isfinite(one.scores).any()]
     for name, arm, one in drawable[:_MOST_CHARTS]:
         who = tuning.on_task(wording.quoted_arm(findings, name), one.task)
@@ -82,13 +82,13 @@ def _draw_trials(
     one: Selection,
     canvas: Canvas,
 ) -> None:
-    easel, scores = Easel(canvas), np.array(one.scores)
+    layout, scores = Layout(canvas), np.array(one.scores)
     columns = min(len(arm.space), 3 if canvas.is_wide else 2)
     labels = [canvas.say(setting, 0.85 / columns) for setting in arm.space]
-    axes = easel.panels(len(labels), columns, 1.75 + max(map(height, labels)))
-    easel.head(axes, _title(findings, record))
+    axes = layout.panels(len(labels), columns, 1.75 + max(map(height, labels)))
+    layout.head(axes, _title(findings, record))
     low, high = parts.limits(scores, 0.12)
-    colour, lost = parts.Look.of(findings, [name]).colour(name), np.isnan(scores)
+    colour, lost = parts.ArmStyles.of(findings, [name]).colour(name), np.isnan(scores)
     heights = np.where(lost, low if record.higher_is_better else high, scores)
     for at, (ax, (setting, dimension)) in enumerate(zip(axes, arm.space.items(), strict=True)):
         x = setting_axis(ax, dimension, [settings[setting] for settings in one.settings])
@@ -133,20 +133,24 @@ def _tick(value: object) -> str:
 def _draw_budget(
     findings: Findings, record: TuningRecord, each: list[tuple[str, Selection]], canvas: Canvas
 ) -> None:
-    easel, tasks = Easel(canvas), list(dict.fromkeys(one.task for _, one in each))
+    layout, tasks = Layout(canvas), list(dict.fromkeys(one.task for _, one in each))
     titles = [phrases.authored(task) if task else None for task in tasks]
     percent = parts.percent(findings, record.metric)
-    axes = easel.plots(
+    axes = layout.plots(
         titles, _title(findings, record), message("design.axis_trials"), percent=percent
     )
-    look = parts.Look.of(findings, dict.fromkeys(name for name, _ in each))
+    look = parts.ArmStyles.of(findings, dict.fromkeys(name for name, _ in each))
     for name, one in each:
         best, ax = (
             tuning.expected_best(one.scores, record.higher_is_better),
             axes[tasks.index(one.task)],
         )
         ax.plot(
-            range(1, len(best) + 1), best, marker="o", ms=2.5 * (len(best) < 25), **look.pens[name]
+            range(1, len(best) + 1),
+            best,
+            marker="o",
+            ms=2.5 * (len(best) < 25),
+            **look.line_styles[name],
         )
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
-    easel.legend(look)
+    layout.legend(look)

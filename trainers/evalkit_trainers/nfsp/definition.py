@@ -30,10 +30,10 @@ from evalkit_trainers.nfsp.state import (
     SCALE,
     SHIFT,
     TRANSITIONS,
-    Network,
+    NetworkSpec,
     Singles,
     State,
-    Task,
+    TrainingProblem,
     parts,
 )
 
@@ -45,7 +45,12 @@ class StackedNetworks:
     """Networks of one shape, each with its own BatchNorm statistics and Adam moments."""
 
     def __init__(
-        self, task: Task, network: Network, matrices: Singles, norms: Singles, device: str
+        self,
+        task: TrainingProblem,
+        network: NetworkSpec,
+        matrices: Singles,
+        norms: Singles,
+        device: str,
     ) -> None:
         self.network = network
         self.observations = torch.as_tensor(task.observations, device=device)
@@ -111,7 +116,9 @@ class StackedNetworks:
         return torch.as_tensor(array, dtype=torch.float32, device=self.matrices.device)
 
 
-def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> Singles:
+def outputs(
+    task: TrainingProblem, network: NetworkSpec, matrices: Singles, norms: Singles
+) -> Singles:
     """Networks × observations × actions."""
     return StackedNetworks(task, network, matrices, norms, "cpu").outputs()
 
@@ -129,7 +136,11 @@ def _without_subnormals() -> Iterator[None]:
 
 @_without_subnormals()
 def advance(
-    task: Task, states: Sequence[State], keys: Sequence[Keys], roots: Sequence[NDArray], device: str
+    task: TrainingProblem,
+    states: Sequence[State],
+    keys: Sequence[Keys],
+    roots: Sequence[NDArray],
+    device: str,
 ) -> None:
     """Play and learn from each run's episodes, given by their keys and first nodes, in place."""
     agents = len(states[0].q)
@@ -159,7 +170,13 @@ def advance(
 
 
 def play(
-    task: Task, state: State, agents: range, key: int, node: int, values: Singles, logits: Singles
+    task: TrainingProblem,
+    state: State,
+    agents: range,
+    key: int,
+    node: int,
+    values: Singles,
+    logits: Singles,
 ) -> dict[int, list[Transition]]:
     """One episode. Each agent plays all of it by its best response, or by its average policy."""
     swapped = int(task.coin and uniform(key, COIN) < 0.5)
@@ -197,7 +214,7 @@ def play(
 
 
 def feed(
-    task: Task,
+    task: TrainingProblem,
     state: State,
     fed: dict[int, Transition],
     q: StackedNetworks,
@@ -222,7 +239,9 @@ def feed(
         average.learn(due, state.counts[due, AVERAGE_UPDATES], counts)
 
 
-def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: StackedNetworks) -> None:
+def learn_q(
+    task: TrainingProblem, state: State, due: list[int], batches: NDArray, q: StackedNetworks
+) -> None:
     """The target network values the next action. In double DQN, the network itself picks it."""
     infoset, action = np.divmod(batches[..., 0], task.q.actions)
     node = batches[..., 1]
@@ -243,14 +262,14 @@ def learn_q(task: Task, state: State, due: list[int], batches: NDArray, q: Stack
     state.counts[due, Q_UPDATES] += 1
 
 
-def _batch(state: State, agent: int, network: Network, buffer: NDArray, stream: int) -> NDArray:
+def _batch(state: State, agent: int, network: NetworkSpec, buffer: NDArray, stream: int) -> NDArray:
     picks = np.zeros(network.batch_size, dtype=np.uint32)
     update = state.counts[agent, (Q_UPDATES, AVERAGE_UPDATES)[stream]]
     sample(state.keys[agent, stream], update, len(buffer), np.zeros(len(buffer), np.uint8), picks)
     return buffer[picks].astype(np.intp)
 
 
-def _sum_by_cell(task: Task, cells: NDArray, weights: NDArray | None = None) -> NDArray:
+def _sum_by_cell(task: TrainingProblem, cells: NDArray, weights: NDArray | None = None) -> NDArray:
     """Batches × observations × actions: the sum of `weights`, or the count, in each cell."""
     size = len(task.observations) * task.q.actions
     places = (cells + size * np.arange(len(cells))[:, None]).ravel()

@@ -5,7 +5,7 @@ from typing import Self
 from pydantic import model_validator
 
 from evalkit import Game, TreeGame
-from evalkit_trainers.nfsp.state import Task, lay_out
+from evalkit_trainers.nfsp.state import TrainingProblem, lay_out
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
 from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
 
@@ -40,7 +40,7 @@ class DQN(NeuralTrainer):
     settings = DQNSettings
     agents, averages = 1, 0
 
-    def task(self, game: TreeGame, settings: DQNSettings) -> Task:
+    def task(self, game: TreeGame, settings: DQNSettings) -> TrainingProblem:
         s, inputs = settings, self.inputs(game, settings)
         shape = inputs.shape[1], game.n_actions
         network = lay_out(shape, s.mlp_layers, s.learning_rate, s.batch_size, tanh=True)

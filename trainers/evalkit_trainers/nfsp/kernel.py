@@ -26,15 +26,15 @@ from evalkit_trainers.nfsp.state import (
     MOVES,
     Q_UPDATES,
     TRANSITIONS,
-    Network,
+    NetworkSpec,
     Singles,
     State,
-    Task,
+    TrainingProblem,
 )
 from evalkit_trainers.simd import LANES, copies, exp, if_less, load, store
 
 
-class Batch(NamedTuple):
+class Minibatch(NamedTuple):
     """Room for drawing a batch and collapsing it."""
 
     taken: NDArray[np.uint8]
@@ -60,7 +60,11 @@ class Batch(NamedTuple):
 
 
 def advance(
-    task: Task, states: Sequence[State], keys: Sequence[Keys], roots: Sequence[NDArray], device: str
+    task: TrainingProblem,
+    states: Sequence[State],
+    keys: Sequence[Keys],
+    roots: Sequence[NDArray],
+    device: str,
 ) -> None:
     """Play and learn from each run's episodes, given by their keys and first nodes, in place."""
     scratch = scratch_for(task)
@@ -71,7 +75,9 @@ def advance(
         state.q[:], state.average[:] = q[:, :, : task.q.rows], average[:, :, : task.average.rows]
 
 
-def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> Singles:
+def outputs(
+    task: TrainingProblem, network: NetworkSpec, matrices: Singles, norms: Singles
+) -> Singles:
     """Networks × observations × actions."""
     tables = np.zeros((len(matrices), len(task.observations), network.actions), dtype=np.float32)
     for matrix, norm, table in zip(with_mirrors(network, matrices), norms, tables, strict=True):
@@ -79,9 +85,9 @@ def outputs(task: Task, network: Network, matrices: Singles, norms: Singles) -> 
     return tables
 
 
-def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
+def _batch_for(task: TrainingProblem, state: State, scratch: Scratch) -> Minibatch:
     observations, actions = len(task.observations), task.q.actions
-    return Batch(
+    return Minibatch(
         taken=np.zeros(max(state.replay.shape[1], state.reservoir.shape[1]), dtype=np.uint8),
         q_picks=np.zeros(task.q.batch_size, dtype=np.uint32),
         average_picks=np.zeros(task.average.batch_size, dtype=np.uint32),
@@ -100,7 +106,9 @@ def _batch_for(task: Task, state: State, scratch: Scratch) -> Batch:
 
 
 @outer
-def _tabulate(network: Network, weights: Singles, norm: Singles, s: Scratch, out: Singles) -> None:
+def _tabulate(
+    network: NetworkSpec, weights: Singles, norm: Singles, s: Scratch, out: Singles
+) -> None:
     for i in range(len(out)):
         s.rows[i] = i
     forward(network, weights, norm, s, len(out))
@@ -119,7 +127,7 @@ def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
 
 
 @inner
-def _collapse(observations: NDArray, s: Scratch, b: Batch) -> np.int64:
+def _collapse(observations: NDArray, s: Scratch, b: Minibatch) -> np.int64:
     """Give each distinct observation a row and a count, and return the number of rows."""
     rows, row_of, counts = np.int64(0), b.row_of, b.counts
     for j in range(0, min(counts.shape[1], len(observations)), LANES):
@@ -136,7 +144,7 @@ def _collapse(observations: NDArray, s: Scratch, b: Batch) -> np.int64:
 
 
 @inner
-def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None:
+def _learn_q(task: TrainingProblem, state: State, agent: int, s: Scratch, b: Minibatch) -> None:
     network, weights, norm = task.q, state.q[agent, 0], state.q_norm[agent]
     replay, picks, row_of, out = state.replay[agent], b.q_picks, b.row_of, s.outputs
     update, size = state.counts[agent, Q_UPDATES], state.counts[agent, TRANSITIONS]
@@ -181,7 +189,9 @@ def _learn_q(task: Task, state: State, agent: int, s: Scratch, b: Batch) -> None
 
 
 @inner
-def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, b: Batch) -> None:
+def _learn_average(
+    task: TrainingProblem, state: State, agent: int, size: int, s: Scratch, b: Minibatch
+) -> None:
     network, weights, reservoir = task.average, state.average[agent, 0], state.reservoir[agent]
     picks, histogram, counts, out = b.average_picks, b.histogram, b.counts, s.outputs
     update, actions = state.counts[agent, AVERAGE_UPDATES], network.actions
@@ -223,7 +233,9 @@ def _learn_average(task: Task, state: State, agent: int, size: int, s: Scratch, 
 
 
 @inner
-def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -> None:
+def _play(
+    task: TrainingProblem, state: State, key: int, node: int, s: Scratch, b: Minibatch
+) -> None:
     swapped = task.coin and uniform(key, COIN) < 0.5
     probs, actions, draw, one = b.probs, task.q.actions, np.int64(MOVES), np.int64(1)
     b.moves[0] = b.moves[1] = 0
@@ -263,7 +275,9 @@ def _play(task: Task, state: State, key: int, node: int, s: Scratch, b: Batch) -
 
 
 @outer
-def _advance(task: Task, state: State, keys: Keys, roots: NDArray, s: Scratch, b: Batch) -> None:
+def _advance(
+    task: TrainingProblem, state: State, keys: Keys, roots: NDArray, s: Scratch, b: Minibatch
+) -> None:
     for episode in range(len(keys)):
         _play(task, state, keys[episode], roots[episode], s, b)
         for agent in range(len(state.q)):

@@ -22,9 +22,9 @@ from evalkit_trainers.nfsp.state import (
     ROW_MULTIPLE,
     SCALE,
     SHIFT,
-    Network,
+    NetworkSpec,
     Singles,
-    Task,
+    TrainingProblem,
     parts,
     round_up,
     width,
@@ -88,7 +88,7 @@ def aligned(*shape: int) -> Singles:
     return room[start : start + size].reshape(shape)
 
 
-def with_mirrors(network: Network, matrices: Singles) -> Singles:
+def with_mirrors(network: NetworkSpec, matrices: Singles) -> Singles:
     """A copy with further rows: each later layer transposed, which is how `forward` reads it."""
     count, _, rows, columns = matrices.shape
     copy = aligned(count, 3, rows + (len(network.sizes) - 1) * columns, columns)
@@ -98,7 +98,7 @@ def with_mirrors(network: Network, matrices: Singles) -> Singles:
     return copy
 
 
-def scratch_for(task: Task) -> Scratch:
+def scratch_for(task: TrainingProblem) -> Scratch:
     count, features = task.observations.shape
     rows, columns = round_up(count, ROW_MULTIPLE), width(task)
     ones = np.sort(np.where(task.observations == 1, np.arange(features), features), axis=1)
@@ -159,7 +159,9 @@ def _dot(a: Singles, i: int, b: Singles, k: int) -> Any:
 
 
 @inner
-def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, rows: int) -> None:
+def forward(
+    network: NetworkSpec, weights: Singles, moments: Singles, s: Scratch, rows: int
+) -> None:
     """Fill `s.outputs` for the first of `s.rows`, normalising by a mean and variance."""
     features, columns = network.features, weights.shape[1]
     affine, by_feature, ones = s.affine, s.by_feature, s.ones
@@ -206,7 +208,7 @@ def forward(network: Network, weights: Singles, moments: Singles, s: Scratch, ro
 
 @inner
 def forward_to_learn(
-    network: Network, weights: Singles, norm: Singles, s: Scratch, rows: int, counts: Singles
+    network: NetworkSpec, weights: Singles, norm: Singles, s: Scratch, rows: int, counts: Singles
 ) -> None:
     """`forward` by the moments of the batch, which holds row i ``counts[0, i]`` times."""
     moments, size = s.moments, network.batch_size
@@ -231,7 +233,7 @@ def forward_to_learn(
 
 
 @inner
-def backward(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
+def backward(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
     """Fill `s.gradient`, from the gradient by the outputs that is in `s.outputs`."""
     gradient, columns, last = s.gradient, weights.shape[1], len(network.sizes) - 1
     for action in range(network.actions):
@@ -269,7 +271,7 @@ def backward(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
 
 
 @inner
-def _into_inputs(network: Network, weights: Singles, s: Scratch, rows: int) -> None:
+def _into_inputs(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
     """The gradient by the first layer's weights, and by BatchNorm's scale and shift."""
     start, features, columns = network.starts[0], network.features, weights.shape[1]
     gradient, delta, by_feature = s.gradient, s.deltas[0], s.by_feature
@@ -296,7 +298,7 @@ def _into_inputs(network: Network, weights: Singles, s: Scratch, rows: int) -> N
 
 
 @inner
-def optimise(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
+def optimise(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> None:
     """Step number `step`, from 1."""
     weights, columns = matrices[0], matrices.shape[2]
     if network.sgd:
@@ -310,7 +312,7 @@ def optimise(network: Network, matrices: Singles, s: Scratch, step: int) -> None
 
 
 @inner
-def _adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
+def _adam(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> None:
     weights, first, second = matrices[0], matrices[1], matrices[2]
     root = np.sqrt(1 - ADAM_BETA_2 ** float(step))
     rate = np.float32(-network.learning_rate * root / (1 - ADAM_BETA_1 ** float(step)))
@@ -336,7 +338,7 @@ def _adam(network: Network, matrices: Singles, s: Scratch, step: int) -> None:
 
 
 @inner
-def _mirror(network: Network, weights: Singles, touched: NDArray[np.bool_]) -> None:
+def _mirror(network: NetworkSpec, weights: Singles, touched: NDArray[np.bool_]) -> None:
     columns = weights.shape[1]
     for layer in range(1, len(network.sizes)):
         start, mirror = network.starts[layer] + 1, weights[network.rows + (layer - 1) * columns :]

@@ -6,7 +6,7 @@ from pydantic import model_serializer, model_validator
 
 from evalkit import Game, TreeGame
 from evalkit_trainers.nfsp.presets import PRESETS
-from evalkit_trainers.nfsp.state import Singles, Task, lay_out
+from evalkit_trainers.nfsp.state import Singles, TrainingProblem, lay_out
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
 from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
 
@@ -83,7 +83,7 @@ class NFSP(NeuralTrainer):
             return game.information_states()
         return super().inputs(game, settings)
 
-    def task(self, game: TreeGame, settings: NFSPSettings) -> Task:
+    def task(self, game: TreeGame, settings: NFSPSettings) -> TrainingProblem:
         s, inputs = settings, self.inputs(game, settings)
         shape, tanh = (inputs.shape[1], game.n_actions), s.q_activation == "tanh"
         both = {"norm": s.batch_norm, "sgd": s.optimizer == "sgd"}

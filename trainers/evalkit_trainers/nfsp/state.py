@@ -1,4 +1,4 @@
-"""What a backend is given: a `Task`, which never changes, and each run's `State`, which it does.
+"""A backend is given a fixed `TrainingProblem`, and a `State` for each run, which it updates.
 
 There is no random state. Every draw is `derive` of a key and a counter, so both backends make
 the same draws, and arms that share a seed are dealt the same cards however their play differs.
@@ -30,7 +30,7 @@ TRANSITIONS, DECISIONS, Q_UPDATES, AVERAGE_UPDATES = range(4)
 COIN, MODE, MOVES = 1, 2, 4
 
 
-class Network(NamedTuple):
+class NetworkSpec(NamedTuple):
     """The shape of a network, and how it learns."""
 
     features: int
@@ -49,7 +49,7 @@ class Network(NamedTuple):
     sgd: bool
 
 
-class Task(NamedTuple):
+class TrainingProblem(NamedTuple):
     """A game, as tables, and the settings."""
 
     #: By node.
@@ -69,8 +69,8 @@ class Task(NamedTuple):
     #: Otherwise agent 0 always has seat 0.
     coin: bool
 
-    q: Network
-    average: Network
+    q: NetworkSpec
+    average: NetworkSpec
     #: Otherwise the target network both picks the next action and values it.
     double: bool
     anticipatory: float
@@ -117,19 +117,19 @@ def lay_out(
     tanh: bool,
     norm: bool = True,
     sgd: bool = False,
-) -> Network:
+) -> NetworkSpec:
     """`shape` is the number of inputs, and of actions."""
     features, actions = shape
     # The kernel transposes the later layers in blocks of 16.
     heights = [features, *(round_up(size, 16) for size in sizes[1:])]
     edges = OUTPUT + actions + np.cumsum([0, *(1 + height for height in heights)])
     starts, rows = edges[:-1], int(edges[-1])
-    return Network(
+    return NetworkSpec(
         features, actions, np.array(sizes), starts, rows, tanh, learning_rate, batch_size, norm, sgd
     )
 
 
-def parts(network: Network, matrix: Any) -> list[tuple[Any, Any]]:
+def parts(network: NetworkSpec, matrix: Any) -> list[tuple[Any, Any]]:
     """Views of each linear layer's weights (inputs × outputs) and bias, in NumPy or torch."""
     layers: list[tuple[Any, Any]] = []
     inputs = network.features
@@ -142,14 +142,14 @@ def parts(network: Network, matrix: Any) -> list[tuple[Any, Any]]:
     return [*layers, (weights, matrix[..., OUTPUT_BIAS : OUTPUT_BIAS + 1, : network.actions])]
 
 
-def width(task: Task) -> int:
+def width(task: TrainingProblem) -> int:
     """The length of a row of either network."""
     widest = max(task.q.features, task.q.actions, *task.q.sizes, *task.average.sizes)
     return round_up(int(widest), ROW_MULTIPLE)
 
 
 def initialise(
-    task: Task, network: Network, generators: Sequence[np.random.Generator]
+    task: TrainingProblem, network: NetworkSpec, generators: Sequence[np.random.Generator]
 ) -> tuple[Singles, Singles]:
     """New networks and their norms: Xavier weights, and torch's default biases, as in RLCard."""
     matrices = np.zeros((len(generators), 3, network.rows, width(task)), dtype=np.float32)

@@ -22,10 +22,10 @@ from evalkit_trainers.draws import episodes
 from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
     Q_UPDATES,
-    Network,
+    NetworkSpec,
     Singles,
     State,
-    Task,
+    TrainingProblem,
     initialise,
 )
 from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
@@ -48,12 +48,12 @@ class NeuralSettings(Settings):
 
 def make_task(
     game: TreeGame, inputs: Singles, reward: Reward, *, discount: float, **learning: Any
-) -> Task:
+) -> TrainingProblem:
     """`inputs` is information sets × what the networks are shown."""
     tree = game.tree
     observations, observation = np.unique(inputs, axis=0, return_inverse=True)
     arrival, departure = reward_tables(game, reward, discount)
-    return Task(
+    return TrainingProblem(
         children=tree.children,
         chance=tree.chance,
         seat=tree.seat,
@@ -77,7 +77,7 @@ class NeuralTrainer(Trainer):
     averages: int
 
     @abstractmethod
-    def task(self, game: TreeGame, settings: Any) -> Task: ...
+    def task(self, game: TreeGame, settings: Any) -> TrainingProblem: ...
 
     def inputs(self, game: TreeGame, settings: Any) -> Singles:
         """Information sets × what the networks are shown."""
@@ -99,8 +99,8 @@ class NeuralTrainer(Trainer):
     def group_size(self, settings: Any, device: str) -> int:
         return 1 if settings.backend == "kernel" else 10 if device == "cpu" else 64
 
-    def start(self, task: Task, run: Run) -> State:
-        def networks(network: Network, purpose: str, count: int) -> Any:
+    def start(self, task: TrainingProblem, run: Run) -> State:
+        def networks(network: NetworkSpec, purpose: str, count: int) -> Any:
             return initialise(task, network, [run.generator(purpose, i) for i in range(count)])
 
         backend = importlib.import_module(BACKENDS[run.settings.backend])
@@ -159,7 +159,7 @@ class NeuralTrainer(Trainer):
 
 
 def _checkpoint(
-    game: TreeGame, task: Task, backend: Any, state: State, run: int, step: int
+    game: TreeGame, task: TrainingProblem, backend: Any, state: State, run: int, step: int
 ) -> Checkpoint | Diverged:
     values = backend.outputs(task, task.q, state.q, state.q_norm)
     logits = backend.outputs(task, task.average, state.average, state.average_norm)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from evalkit import Run, compiled
 from evalkit_trainers.policy_gradient.learner import (
-    Batch,
+    DecisionBatch,
     Learner,
     Optimizer,
     entropy,
@@ -57,7 +57,11 @@ class ActorCritic(Learner):
 
     @abstractmethod
     def update_actor(
-        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
+        self,
+        batch: DecisionBatch,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        rng: np.random.Generator,
     ) -> dict[str, float]:
         """Move the actor, given its log-probabilities so far and the standardised advantages."""
 
@@ -65,7 +69,7 @@ class ActorCritic(Learner):
         self, rollout: Rollout, progress: float, rng: np.random.Generator
     ) -> dict[str, float]:
         s, own, first = self.settings, rollout.decisions, rollout.first
-        batch = Batch.of(self.actor, rollout.states[own], rollout.actions[own], first)
+        batch = DecisionBatch.of(self.actor, rollout.states[own], rollout.actions[own], first)
         rewards = rollout.rewards(s.reward, s.discount, progress)
         diagnostics = {"episode_reward": rewards.sum() / first.sum()}
         if s.reward.normalise:
@@ -92,7 +96,7 @@ class ActorCritic(Learner):
             "explained_variance": 1 - advantages.var() / max(returns.var(), 1e-12),
         }
 
-    def _values(self, batch: Batch) -> Tensor:
+    def _values(self, batch: DecisionBatch) -> Tensor:
         return self.critic(batch.inputs, batch.first)[:, 0]
 
     def save(self) -> Arrays:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from evalkit import InputError, Policy, Run, View, load_player
 from evalkit_trainers.draws import uniform
-from evalkit_trainers.policy_gradient.learner import Batch, Learner, split
+from evalkit_trainers.policy_gradient.learner import DecisionBatch, Learner, split
 from evalkit_trainers.policy_gradient.networks import Arrays, Network
 from evalkit_trainers.policy_gradient.opponents import ask
 from evalkit_trainers.policy_gradient.player import NetworkPolicy, has_choice
@@ -58,7 +58,7 @@ class DAggerLearner(Learner):
         labels = self._mixture.labels(rollout.seat_a)
         if labels.min() < 0 or not rollout.legal[own, labels].all():
             raise InputError(f'The teacher "{s.teacher}" chose an illegal move.')
-        fresh = Batch.of(self.actor, rollout.states[own], labels, rollout.first)
+        fresh = DecisionBatch.of(self.actor, rollout.states[own], labels, rollout.first)
         log_probs = fresh.without_gradient(lambda part: part.log_probabilities(self.actor))
         self._keep(rollout.states[own], labels, rollout.first)
 
@@ -66,7 +66,9 @@ class DAggerLearner(Learner):
         bounds = self._first if fresh.whole else np.ones_like(self._first)
         for _ in range(s.epochs):
             for rows in split(bounds, s.batch_size, rng)[: -(-s.rollout_steps // s.batch_size)]:
-                part = Batch.of(self.actor, self._states[rows], self._labels[rows], bounds[rows])
+                part = DecisionBatch.of(
+                    self.actor, self._states[rows], self._labels[rows], bounds[rows]
+                )
                 self.optimizer.step(-part.taken(part.log_probabilities(self.actor)).mean())
         # Both are of the new labels, before they were learned from.
         return {

@@ -52,7 +52,7 @@ def take(tensor: Tensor, rows: Rows | slice) -> Tensor:
 
 
 @dataclass(frozen=True)
-class Batch:
+class DecisionBatch:
     """Decisions as the networks read them, episode after episode."""
 
     inputs: Inputs
@@ -69,7 +69,7 @@ class Batch:
         states: np.ndarray,
         actions: NDArray[np.int64],
         first: NDArray[np.bool_],
-    ) -> "Batch":
+    ) -> "DecisionBatch":
         slots = np.arange(len(states))
         view = View(actor.game, states, slots.astype(np.uint64), slots, sees_hidden=False)
         more, legal, actions = actor.narrow(view.legal, actions)
@@ -80,11 +80,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.first)
 
-    def __getitem__(self, rows: Rows | slice) -> "Batch":
+    def __getitem__(self, rows: Rows | slice) -> "DecisionBatch":
         legal, actions, *inputs = (
             take(tensor, rows) for tensor in (self.legal, self.actions, *self.inputs)
         )
-        return Batch(inputs, legal, actions, self.first[rows], self.whole)
+        return DecisionBatch(inputs, legal, actions, self.first[rows], self.whole)
 
     def split(self, size: int, rng: np.random.Generator | None = None) -> list[Rows]:
         """Parts of about `size` decisions: shuffled by `rng`, or else in order."""
@@ -99,7 +99,7 @@ class Batch:
     def taken(self, by_action: Tensor) -> Tensor:
         return by_action.gather(1, self.actions[:, None])[:, 0]
 
-    def without_gradient(self, function: Callable[["Batch"], Tensor]) -> Tensor:
+    def without_gradient(self, function: Callable[["DecisionBatch"], Tensor]) -> Tensor:
         with torch.no_grad():
             return torch.cat([function(self[rows]) for rows in self.chunks()])
 
@@ -141,7 +141,9 @@ class Optimizer:
             "step": [torch.zeros((), device=p.device) for p in self._parameters],
         }
 
-    def minibatches(self, batch: Batch, rng: np.random.Generator) -> Iterator[tuple[Rows, Batch]]:
+    def minibatches(
+        self, batch: DecisionBatch, rng: np.random.Generator
+    ) -> Iterator[tuple[Rows, DecisionBatch]]:
         for _ in range(self._settings.epochs):
             for rows in batch.split(self._settings.batch_size, rng):
                 yield rows, batch[rows]

@@ -8,12 +8,16 @@ import torch
 from torch import Tensor
 
 from evalkit_trainers.policy_gradient.actor_critic import ActorCritic
-from evalkit_trainers.policy_gradient.learner import Batch, Rows, entropy, take
+from evalkit_trainers.policy_gradient.learner import DecisionBatch, Rows, entropy, take
 
 
 class PPOLearner(ActorCritic):
     def update_actor(
-        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
+        self,
+        batch: DecisionBatch,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        rng: np.random.Generator,
     ) -> dict[str, float]:
         s, old_taken, logratios = self.settings, batch.taken(old_log_probs), []
         for rows, minibatch in self.optimizer.minibatches(batch, rng):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evalkit_trainers.policy_gradient.actor_critic import ActorCritic
-from evalkit_trainers.policy_gradient.learner import Batch, entropy, probabilities
+from evalkit_trainers.policy_gradient.learner import DecisionBatch, entropy, probabilities
 
 #: The line search, as in sb3-contrib.
 BACKTRACK_RATIO, MAX_BACKTRACKS = 0.8, 10
@@ -35,11 +35,15 @@ def _flat(tensors: Sequence[Tensor]) -> Tensor:
 
 class TRPOLearner(ActorCritic):
     def update_actor(
-        self, batch: Batch, old_log_probs: Tensor, advantages: Tensor, rng: np.random.Generator
+        self,
+        batch: DecisionBatch,
+        old_log_probs: Tensor,
+        advantages: Tensor,
+        rng: np.random.Generator,
     ) -> dict[str, float]:
         s, old_taken = self.settings, batch.taken(old_log_probs)
 
-        def surrogate(log_probs: Tensor, part: Batch, rows: slice) -> Tensor:
+        def surrogate(log_probs: Tensor, part: DecisionBatch, rows: slice) -> Tensor:
             logratio = part.taken(log_probs) - old_taken[rows]
             total = (logratio.exp() * advantages[rows]).sum()
             if s.entropy:
@@ -68,7 +72,7 @@ class TRPOLearner(ActorCritic):
         self._set(start)
         return {"kl": 0.0, "backtracks": MAX_BACKTRACKS}
 
-    def fisher(self, batch: Batch) -> Callable[[Tensor], Tensor]:
+    def fisher(self, batch: DecisionBatch) -> Callable[[Tensor], Tensor]:
         """The damped product with the Hessian of the mean KL from the present policy.
 
         That Hessian is Jᵀ diag(p) J, where J is the Jacobian of the log-probabilities. J v is the

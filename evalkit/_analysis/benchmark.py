@@ -1,0 +1,159 @@
+"""What `benchmark` finds."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from evalkit._analysis import benchmark_tables as tables
+from evalkit._analysis import benchmark_wording as words
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.suite import SuiteStatistics
+from evalkit._stats.results import Band
+from evalkit._stats.suite import Resampling
+from evalkit._text import message, phrases
+from evalkit._text.printing import Block, Paragraph, Printed, plain
+
+#: Scores drawn for one arm's aggregates in a study's report, so that a large study stays quick.
+_DRAWS = 15_000_000
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Benchmark(Findings):
+    """All arms side by side. It is exploratory, and holds no finding, as it tests no hypothesis.
+
+    It prints as tables. `report` and the ``plot_`` functions take it, and it has the `scores` and
+    `curves` of any `Findings`. Each DataFrame is computed when it is first asked for.
+
+    Attributes
+    ----------
+    aggregates : pandas.DataFrame
+        Each arm's median, IQM, mean and optimality gap: arm, aggregate, estimate, low and high,
+        and the method of the interval.
+    by_task : pandas.DataFrame
+        Each arm's mean on each task: task, arm, n, mean, low and high. The column best is true for
+        each arm that is not shown worse than the best one.
+    improvement : pandas.DataFrame
+        The probability that a run of arm is better than a run of other, for each ordered pair.
+    ranks : pandas.DataFrame
+        Arms × ranks: how often each arm has each rank.
+    reliability : pandas.DataFrame
+        Each arm's spread, worst_tenth, and share of runs that collapsed.
+    profiles, sample_efficiency : pandas.DataFrame
+        The columns arm, x, estimate, low and high, where x is a score or a step.
+    report : Report or None
+        Where its report was written, if one was asked for.
+
+    Examples
+    --------
+    >>> found = evalkit.benchmark({"a": [0.1, 0.3, 0.2], "b": [0.5, 0.9, 0.7]})
+    >>> found.by_task[["arm", "mean", "best"]]
+      arm  mean   best
+    0   a   0.2  False
+    1   b   0.7   True
+    """
+
+    scoreboard: SuiteStatistics
+    report: Printed | None = None
+
+    @property
+    def aggregates(self) -> pd.DataFrame:
+        return self.scoreboard.aggregates.copy()
+
+    @property
+    def by_task(self) -> pd.DataFrame:
+        return self.scoreboard.by_task.copy()
+
+    @property
+    def improvement(self) -> pd.DataFrame:
+        return self.scoreboard.improvement.copy()
+
+    @property
+    def ranks(self) -> pd.DataFrame:
+        return self.scoreboard.ranks.copy()
+
+    @property
+    def reliability(self) -> pd.DataFrame:
+        return self.scoreboard.reliability.copy()
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        return _stacked(self.scoreboard.profiles)
+
+    @property
+    def sample_efficiency(self) -> pd.DataFrame:
+        return _stacked(self.scoreboard.sample_efficiency)
+
+    def to_frame(self) -> pd.DataFrame:
+        """The aggregates."""
+        return self.aggregates
+
+    def to_latex(self, language: str = "en") -> str:
+        """The table of each task's means, for booktabs."""
+        return tables.by_task(self.scoreboard).latex(language, "tasks")
+
+    def to_markdown(self, language: str = "en") -> str:
+        """The table of each task's means."""
+        return tables.by_task(self.scoreboard).markdown(language)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints. An unbounded end is None."""
+        board = self.scoreboard
+        document = {
+            "format": 1,
+            "status": self.status,
+            "arms": self.arms,
+            "tasks": [task for task in board.tasks if task],
+            "metrics": self.metrics,
+            "confidence_level": 1 - board.how.alpha,
+            "resampled": "seeds" if board.how.shared_seeds else "runs",
+            "gamma": board.gamma,
+            "aggregates": _with_intervals(self.aggregates),
+            "by_task": _with_intervals(self.by_task),
+            "improvement": _with_intervals(self.improvement),
+            "ranks": {arm: shares.tolist() for arm, shares in self.ranks.iterrows()},
+            "reliability": self.reliability.to_dict("records"),
+            "profiles": _with_intervals(self.profiles),
+            "sample_efficiency": _with_intervals(self.sample_efficiency),
+            "notes": self.notes,
+        }
+        return plain(document)
+
+    def _text(self) -> Iterator[Block]:
+        board = self.scoreboard
+        yield from map(Paragraph, self.notes[:1])
+        yield Paragraph(phrases.authored(self.title), heading=True)
+        yield Paragraph(message("report.mark_exploratory"), heading=True)
+        yield Paragraph(message("stats.no_plan"), detail=True)
+        yield Paragraph(words.summary(board))
+        yield tables.aggregates(board)
+        yield replace(tables.by_task(board), caption=words.by_task(board, mark="star"))
+        if len(board.arms) > 1:
+            yield from (tables.improvement(board), tables.ranks(board))
+        if board.run_counts[0] > 1:
+            yield tables.reliability(board)
+        yield from map(Paragraph, self.notes[1:])
+
+
+def scoreboard(findings: Findings, metric: str) -> SuiteStatistics:
+    """A benchmark's own, or one for a study, with intervals at the level of its findings."""
+    if isinstance(findings, Benchmark):
+        return findings.scoreboard
+    alpha = findings.findings[0].alpha if findings.findings else 0.05
+    runs = (findings.scores["metric"] == metric).sum() / len(findings.arms)
+    count = int(min(max(_DRAWS / max(runs, 1), Resampling.of_others), Resampling.of_aggregates))
+    return SuiteStatistics(findings, metric, Resampling(alpha=alpha, of_aggregates=count))
+
+
+def _stacked(bands: Mapping[str, Band]) -> pd.DataFrame:
+    columns = ["arm", "x", "estimate", "low", "high"]
+    frames = [band.to_frame().assign(arm=arm)[columns] for arm, band in bands.items()]
+    return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame(columns=columns)
+
+
+def _with_intervals(frame: pd.DataFrame) -> list[dict[str, Any]]:
+    rows = frame.to_dict("records")
+    for row in rows:
+        row["interval"] = [row.pop("low"), row.pop("high")]
+    return rows

@@ -1,0 +1,175 @@
+"""What a benchmark's numbers are, in words, for its captions and its methods paragraph."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from evalkit._analysis import wording
+from evalkit._analysis.suite import SuiteStatistics
+from evalkit._stats.checks import ENOUGH_SEEDS
+from evalkit._text import Message, message, numerals, phrases
+from evalkit._text.printing import listed
+
+
+def summary(board: SuiteStatistics) -> Message:
+    """The arm with the best IQM, the next, and how often a run of the one beats the other's."""
+    iqms = board.aggregates[board.aggregates["aggregate"] == "iqm"].set_index("arm")
+    iqms = iqms.loc[board.ranked()[:2], ["estimate", "low", "high"]]
+    write = wording.score_format(board.scored, board.metric, iqms.to_numpy().ravel(), extra=0)
+    first, *others = (
+        {
+            "arm": wording.quoted_arm(board.scored, arm),
+            "value": write(estimate),
+            "interval": wording.interval(low, high, board.how.alpha, write),
+        }
+        for arm, estimate, low, high in iqms.itertuples()
+    )
+    metric = wording.metric(board.scored, board.metric)
+    if not others:
+        return message("benchmark.summary_alone", metric=metric, **first)
+    pairs = board.improvement.set_index(["arm", "other"])
+    chance, low, high = pairs.loc[tuple(iqms.index), ["estimate", "low", "high"]]
+    way = "tied" if iqms["estimate"].nunique() == 1 else "high" if board.sign > 0 else "low"
+    return phrases.sentences(
+        message(f"benchmark.summary_{way}", metric=metric, **first),
+        message("benchmark.summary_next", **others[0]),
+        message(
+            "benchmark.summary_chance",
+            arm=first["arm"],
+            other=others[0]["arm"],
+            chance=numerals.percent(chance),
+            interval=wording.interval(low, high, board.how.alpha, numerals.percent),
+        ),
+    )
+
+
+def cautions(board: SuiteStatistics) -> Iterator[Message]:
+    """What a reader must know about the data."""
+    if partial := [task for task in board.all_tasks if task not in board.tasks]:
+        yield message("benchmark.partial_tasks", count=len(partial), tasks=listed(partial))
+    if not board.tasks:
+        return
+    fewest, most = board.run_counts
+    if fewest < ENOUGH_SEEDS:
+        yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
+    if fewest < most:
+        yield message("benchmark.unequal_runs", fewest=fewest, most=most)
+    if len(board.tasks) > 1 and board.scored.metrics[board.metric].scale is None:
+        yield message("benchmark.unscaled")
+
+
+def aggregate_title(name: str) -> Message:
+    return message(f"benchmark.head_{name.replace('-', '_')}")
+
+
+def aggregates(board: SuiteStatistics) -> Message:
+    methods = board.aggregates.groupby("aggregate")["method"].first()
+    of_gap = methods["optimality-gap"] != methods["iqm"]
+    return phrases.sentences(
+        message("benchmark.aggregates", **_design(board)),
+        message(
+            f"benchmark.gap_{'below' if board.sign > 0 else 'above'}",
+            gamma=numerals.given(board.gamma, share=wording.is_share(board.scored, board.metric)),
+        ),
+        _intervals(board, methods["iqm"], board.how.of_aggregates),
+        message("benchmark.gap_interval", method=_method(methods["optimality-gap"]))
+        if of_gap
+        else None,
+    )
+
+
+def bands(board: SuiteStatistics, method: str) -> Message:
+    return _intervals(board, method, board.how.of_others, "bands")
+
+
+def improvement(board: SuiteStatistics) -> Message:
+    return phrases.sentences(
+        message("benchmark.improvement", **_design(board), way=_way(board)),
+        _intervals(board, board.improvement["method"].iloc[0], board.how.of_others),
+    )
+
+
+def ranks(board: SuiteStatistics) -> Message:
+    count = f"{board.how.of_others:,}"
+    return message("benchmark.ranks", **_design(board), way=_way(board), count=count)
+
+
+def reliability(board: SuiteStatistics) -> Message:
+    rule = message(f"benchmark.collapse_{'score' if board.sign > 0 else 'cost'}")
+    if board.collapse is not None:
+        side = "below" if board.sign > 0 else "above"
+        rule = message(f"benchmark.collapse_{side}", score=numerals.given(board.collapse))
+    return message("benchmark.reliability", **_design(board), rule=rule)
+
+
+def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") -> Message:
+    scored, counts = board.scored, board.by_task["n"]
+    if raw:
+        about = replace(scored.metrics[board.metric], scale=None, references={})
+        scored = replace(scored, metrics={board.metric: about})
+    return phrases.sentences(
+        message(
+            "benchmark.table_tasks_raw" if raw else "benchmark.table_tasks",
+            metric=wording.titled(scored, board.metric),
+            runs=_runs(counts.min(), counts.max()),
+            level=numerals.level(board.how.alpha),
+        ),
+        message(
+            "benchmark.not_shown_worse",
+            mark=message(f"benchmark.mark_{mark}"),
+            alpha=numerals.given(board.how.alpha),
+        )
+        if len(board.arms) > 1
+        else None,
+    )
+
+
+def methods(board: SuiteStatistics) -> Message:
+    return phrases.sentences(
+        message("benchmark.methods", arms=phrases.count(len(board.arms), "arm")),
+        aggregates(board),
+        improvement(board) if len(board.arms) > 1 else None,
+        by_task(board),
+    )
+
+
+def short_names(tasks: Sequence[str]) -> list[str]:
+    """Without a prefix that many tasks all have, such as ``atari_``, as panels are narrow."""
+    ends = [mark.end() for mark in re.finditer("[_/:-]", tasks[0]) if len(tasks) > 12]
+    cut = max((n for n in ends if all(t.startswith(tasks[0][:n]) for t in tasks)), default=0)
+    return [task[cut:] or task for task in tasks]
+
+
+def _design(board: SuiteStatistics) -> dict[str, Message]:
+    return {
+        "metric": wording.metric(board.scored, board.metric),
+        "tasks": phrases.count(len(board.tasks), "task"),
+        "runs": _runs(*board.run_counts),
+    }
+
+
+def _runs(fewest: int, most: int) -> Message:
+    if fewest == most:
+        return phrases.count(most, "run")
+    return message("report.span", low=fewest, high=phrases.count(most, "run"))
+
+
+def _way(board: SuiteStatistics) -> Message:
+    return phrases.term("way", "higher" if board.sign > 0 else "lower")
+
+
+def _method(name: str) -> Message:
+    return phrases.term("interval", name)
+
+
+def _intervals(board: SuiteStatistics, method: str, count: int, what: str = "intervals") -> Message:
+    if board.run_counts[0] < 2:
+        return message("benchmark.no_intervals")
+    unit = "one_task" if len(board.tasks) == 1 else "seeds" if board.how.shared_seeds else "runs"
+    return message(
+        f"benchmark.{what}",
+        level=numerals.level(board.how.alpha),
+        method=_method(method),
+        count=f"{count:,}",
+        drawn=message(f"benchmark.drawn_{unit}"),
+    )

@@ -1,0 +1,183 @@
+"""What `analyze`, `explore` and `compare` find, and all that a report is made from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from evalkit._analysis import trajectory_tables, tuning, wording
+from evalkit._analysis.notes import on_summaries
+from evalkit._analysis.records import ArmSummary, Finding, Scored, Status, StudyRecord, Trajectories
+from evalkit._analysis.table import by_status, findings_table, summaries_table
+from evalkit._analysis.tuning import TuningRecord
+from evalkit._games.arena.standings.standings import Standings
+from evalkit._text import Message, Text, message, phrases
+from evalkit._text.printing import Block, Paragraph, Printed, plain
+
+_STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Findings(Scored, Printed):
+    """Tested hypotheses, with the data that they rest on.
+
+    ``findings["H1"]`` is one `Finding`, and iterating gives the ids. It prints as a table and
+    sentences, in a terminal or a notebook.
+
+    Attributes
+    ----------
+    status : {"confirmatory", "exploratory"}
+        Confirmatory if any finding is. Each finding has its own status.
+    findings : tuple of Finding
+        One for each hypothesis.
+    title : str or dict by language
+        The study's question.
+    arms : tuple of str
+        In the plan's order.
+    labels, metrics : dict
+        The author's name for each arm that has one, and what each metric's numbers mean.
+    scores : pandas.DataFrame
+        One number a run, in the columns arm, seed, task, metric and value. The task is "" if there
+        are none. Values are normalised where the tasks have reference scores.
+    curves : pandas.DataFrame
+        The columns arm, seed, task, step, measure and value. Empty if the data have no steps.
+    summaries : tuple
+        Each arm's mean on each metric, and its IQM with an interval.
+    step_unit : str
+        What a step counts, such as "episodes".
+    correction : str
+        For testing several hypotheses: "holm", "benjamini-hochberg", "max-t" or "none".
+    notes : tuple
+        What a reader must know about the whole. `str` gives each in English.
+    study : StudyRecord or None
+        What the lock, the ledger and the audit say. None where there was no plan.
+    source : str or None
+        The file that `compare` or `moves` read.
+    command : tuple of str
+        The command that computes these findings again, as its arguments.
+    standings : Standings or None
+        The registered round robin, if the plan has one.
+    trajectories : Trajectories or None
+        From `moves`, and in the report of a study with move-level measures.
+    factors, cells : dict
+        Each factor's levels, and each arm's level of each factor. Empty without ``[factors]``.
+    tuning : TuningRecord or None
+        The tuning `seeds`, and for each of the tuned `arms` its space, budget and trials.
+
+    Examples
+    --------
+    >>> findings = evalkit.analyze("example")
+    >>> list(findings), findings.arms
+    (['H1', 'H2'], ('old', 'new'))
+    >>> findings.to_frame()["metric"].tolist()
+    ['final', 'area']
+    """
+
+    status: Status
+    findings: tuple[Finding, ...]
+    title: Text
+    summaries: tuple[ArmSummary, ...] = ()
+    correction: str = "holm"
+    notes: tuple[Message, ...] = ()
+    study: StudyRecord | None = None
+    source: str | None = None
+    command: tuple[str, ...] = ()
+    standings: Standings | None = None
+    trajectories: Trajectories | None = None
+    tuning: TuningRecord | None = None
+
+    def __post_init__(self) -> None:
+        notes = [note for note in on_summaries(self.summaries) if note not in self.notes]
+        object.__setattr__(self, "notes", (*self.notes, *notes))
+
+    def __getitem__(self, id: str) -> Finding:
+        """The finding with this id."""
+        by_id = {finding.id: finding for finding in self.findings}
+        if id not in by_id:
+            raise KeyError(f"There is no finding {id!r}. The ids are {list(by_id)}.")
+        return by_id[id]
+
+    def __iter__(self) -> Iterator[str]:
+        """The findings' ids, as a dict gives its keys."""
+        return (finding.id for finding in self.findings)
+
+    def __len__(self) -> int:
+        return len(self.findings)
+
+    def __bool__(self) -> bool:
+        """True even with no finding, as there are still the data."""
+        return True
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row for each finding."""
+        return pd.DataFrame([plain(finding) for finding in self.findings])
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints. An unbounded end is None."""
+        document: dict[str, Any] = {
+            "format": 1,
+            "status": self.status,
+            "findings": self.findings,
+            "metrics": self.metrics,
+            "summaries": self.summaries,
+            "correction": self.correction,
+            "notes": self.notes,
+        }
+        if self.study:
+            document |= {key: getattr(self.study, key) for key in _STUDY_KEYS}
+        if self.standings:
+            document["arena"] = self.standings.to_dict()
+        if self.trajectories:
+            document["trajectories"] = self.trajectories.to_dict()
+        if self.tuning:
+            document["tuning"] = self.tuning.to_dict()
+        if self.factors:
+            document |= {"factors": self.factors, "cells": self.cells}
+        return plain(document)
+
+    def _text(self) -> Iterator[Block | Printed]:
+        yield Paragraph(phrases.authored(self.title), heading=True)
+        opening = [note for note in self.notes if note.code == "reading.read"]
+        yield from map(Paragraph, opening)
+        if self.trajectories and self.study is None:
+            yield from trajectory_tables.blocks(self.trajectories)
+            return
+        if not self.findings:
+            yield Paragraph(message("report.nothing_tested"))
+            if self.summaries:
+                yield summaries_table(self, self.summaries)
+        for status, group in by_status(self.findings).items():
+            yield Paragraph(message(f"report.mark_{status}"), heading=True)
+            yield from self._answers(group)
+        yield from (Paragraph(note) for note in self.notes if note not in opening)
+        if self.tuning:
+            yield Paragraph(message("report.section_tuning"), heading=True)
+            yield Paragraph(tuning.method(self, self.tuning))
+            yield replace(tuning.choices_table(self, self.tuning), caption="")
+            yield from (Paragraph(each, detail=True) for each in tuning.warnings(self.tuning))
+        if self.study:
+            if self.study.deviations:
+                yield Paragraph(message("report.section_deviations"), heading=True)
+                yield from (Paragraph(each, detail=True) for each in self.study.deviations)
+            yield Paragraph(message("report.digest_is", digest=self.study.digest))
+        if self.standings:
+            yield self.standings
+
+    def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
+        shared = wording.shared_reasons(group)
+        yield from (Paragraph(reason, detail=True) for reason in shared)
+        yield replace(findings_table(self, group), caption="")
+        remarks = [wording.remarks(finding) for finding in group]
+        common = [one for one in remarks[0] if len(group) > 2 and all(one in r for r in remarks)]
+        for finding, own in zip(group, remarks, strict=True):
+            yield Paragraph(wording.answer(self, finding), lead=finding.id)
+            details = [reason for reason in finding.reasons if reason not in shared]
+            details += (remark for remark in own if remark not in common)
+            if finding.decision:
+                decision = phrases.authored(finding.decision)
+                details.append(message("report.decision", decision=decision))
+            yield from (Paragraph(detail, detail=True) for detail in details)
+        if common:
+            yield Paragraph(f"Of each of these {len(group)} findings:")
+            yield from (Paragraph(remark, detail=True) for remark in common)

@@ -1,0 +1,353 @@
+"""The records that findings are made of."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal
+
+import pandas as pd
+
+from evalkit._analysis.contrasts import LinearContrast
+from evalkit._text import Message, Text
+from evalkit._text.printing import plain
+
+Status = Literal["confirmatory", "exploratory"]
+Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+Obstacle = Literal["too-few-seeds", "worst", "censored", "bounds"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Finding:
+    """One hypothesis, tested.
+
+    Attributes
+    ----------
+    id : str
+        The hypothesis's name in the plan.
+    status : {"confirmatory", "exploratory"}
+        Confirmatory if it was registered before its runs, and tested as registered.
+    metric, treatment, control : str
+        What was compared. `control` is None where the treatment is compared with `value`.
+    contrast : LinearContrast or None
+        Of a contrast or an effect: the arms' `weights`, and the factors of the `effect`. The
+        treatment and the control are then its positive and its negative side.
+    n, n_control : int
+        How many units the treatment and the control have.
+    estimate : float
+        Treatment minus control, or minus `value`.
+    interval : tuple of float
+        At level 1 − `alpha`, not adjusted for the other hypotheses. An end may be infinite.
+        A study that looks after every seed, or was extended, has adjusted intervals, and max-T
+        gives simultaneous ones.
+    p, p_adjusted : float
+        Before and after the correction for the other hypotheses.
+    verdict : {"supported", "contradicted", "negligible", "inconclusive"}
+        What the corrected test allows one to say.
+    direction : str
+        The claim: "different", "higher", "lower", "equivalent" or "non-inferior".
+    test : str
+        Such as "sign-flip", "permutation", "paired-t", "welch-t" or "bounded".
+    alpha : float
+        The level that it was tested at.
+    interval_method : str
+        How `interval` was made, such as "sign-flip", "t" or "percentile".
+    bootstrap_interval : tuple of float
+        The percentile bootstrap's interval, for comparison with published work.
+    treatment_estimate, control_estimate : float
+        Each side's own aggregate.
+    paired, one_sided : bool
+        Whether the arms are paired by seed, and whether all of `alpha` is spent on one side.
+    unit : {"seed", "deal", "player"}
+        What counts as one observation.
+    value, smallest_effect : float or None
+        The number that stands in place of a control, and the least difference that would matter.
+    effect_size : float or None
+        The standardised difference; None where there is no spread.
+    aggregate : str
+        How each arm's scores are combined, such as "mean" or "iqm".
+    tasks, seeds : tuple
+        The tasks that it rests on, and the seeds if they are not all of the study's.
+    statement, decision : str, dict by language, or None
+        The hypothesis in the author's words, and the action that the plan tied to this verdict.
+    attempt : int
+        Above 1 if the outcomes of other confirmatory studies on the same measure came first.
+    attempts, error_over_attempts : int, float or None
+        How many attempts the workspace holds, later ones included, and the chance that at least
+        one of them gives a false positive. The second is None outside a study.
+    better : {"higher", "lower"} or None
+        Which way the estimate is good, if that is known.
+    bounds : tuple of float or None
+        The lowest and the highest score that an arm can have on one seed, if they were given.
+    obstacle : {"too-few-seeds", "worst", "censored", "bounds"} or None
+        Why the verdict had to be "inconclusive": the test cannot reach `alpha` with these seeds,
+        `worst` beats a finished run, runs never reached the threshold, or a score is out of bounds.
+    as_worst : tuple of float or None
+        Where spares replaced diverged runs: the estimate and its interval's ends if those runs
+        count as the worst value instead.
+    reasons, notes : tuple
+        Why it has its status, and what else a reader must know, such as that a run diverged.
+        `str` gives each in English.
+
+    Examples
+    --------
+    >>> finding = evalkit.analyze("example")["H1"]
+    >>> finding.status, finding.treatment, finding.control, finding.verdict
+    ('confirmatory', 'new', 'old', 'supported')
+    >>> finding.interval[0] < finding.estimate < finding.interval[1]
+    True
+    """
+
+    id: str
+    status: Status
+    metric: str
+    treatment: str
+    control: str | None
+    n: int
+    estimate: float
+    interval: tuple[float, float]
+    p: float
+    p_adjusted: float
+    verdict: Verdict
+
+    direction: str
+    test: str
+    alpha: float
+    interval_method: str
+    bootstrap_interval: tuple[float, float]
+    treatment_estimate: float
+    control_estimate: float
+    n_control: int
+    paired: bool = True
+    one_sided: bool = False
+    unit: Literal["seed", "deal", "player"] = "seed"
+    value: float | None = None
+    smallest_effect: float | None = None
+    effect_size: float | None = None
+    aggregate: str = "mean"
+    tasks: tuple[str, ...] = ()
+    seeds: tuple[int, ...] = ()
+    statement: Text | None = None
+    decision: Text | None = None
+    attempt: int = 1
+    attempts: int = 1
+    error_over_attempts: float | None = None
+    better: Literal["higher", "lower"] | None = None
+    bounds: tuple[float, float] | None = None
+    obstacle: Obstacle | None = None
+    as_worst: tuple[float, float, float] | None = None
+    reasons: tuple[Message, ...] = ()
+    notes: tuple[Message, ...] = ()
+    contrast: LinearContrast | None = None
+
+    @property
+    def arms(self) -> list[str]:
+        """The arms that it rests on."""
+        named = (arm for arm in (self.treatment, self.control) if arm is not None)
+        return list(self.contrast.weights if self.contrast else named)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """What a metric's numbers mean."""
+
+    name: str
+    #: Its rows in `Findings.curves`.
+    measure: str
+    #: "final", "auc", "last", "at", "best" or "steps-to", and the keys that go with it.
+    summary: str = "final"
+    summary_settings: Mapping[str, Any] = field(default_factory=dict)
+    units: str = ""
+    better: Literal["higher", "lower"] | None = None
+    label: Text | None = None
+    opponent: str | None = None
+    #: Of a move-level measure: "all", "early", "mid", "final", "gain" or "drift".
+    phase: str | None = None
+    #: What its scores are normalised by: "references", "minmax" or "atari".
+    scale: str | None = None
+    #: By task, the logged scores that count as 0 and as 1, where `Findings.curves` is scaled too.
+    references: Mapping[str, tuple[float, float]] = field(default_factory=dict, repr=False)
+    #: To stand under its results, where no finding on it carries them.
+    cautions: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ArmSummary:
+    """One arm on one metric: the mean, and the IQM with its stratified bootstrap interval."""
+
+    metric: str
+    arm: str
+    n: int
+    mean: float
+    iqm: float
+    interval: tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """One move-level measure of the players of one group against one opponent."""
+
+    group: str
+    opponent: str
+    measure: str
+    baseline: str
+    better: Literal["higher", "lower"]
+    #: The players who have both an Early and a Final value, and their means.
+    n: int
+    early: float
+    mid: float
+    final: float
+    #: How many of them were better in Final than in Early.
+    improved: int
+    #: Final minus Early, tested; None with fewer than two players.
+    gain: Finding | None
+    #: "holds", "drifts back", "mid only", "declines" or "not shown".
+    course: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trap:
+    """A decision at which the greedy move was substantially worse, and was not avoided."""
+
+    group: str
+    opponent: str
+    player: str
+    game: int
+    turn: int
+    position: str
+    #: The greedy, the played and the best.
+    moves: tuple[str, ...]
+    values: tuple[float, ...]
+    #: Of the search; None where the values are exact.
+    depth: int | None
+    #: For drawing the board.
+    state: Any = field(repr=False, compare=False)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Trajectories:
+    """Move-level measures over each player's games in order. Always exploratory."""
+
+    game: str
+    window: int
+    baseline: str
+    depth: int
+    margin: float
+    alpha: float
+    #: By measure.
+    units: Mapping[str, str]
+    changes: tuple[Change, ...]
+    #: The measures that depend on the baseline, with each baseline and each opponent.
+    sensitivity: tuple[Change, ...]
+    traps: tuple[Trap, ...]
+    #: These three begin with the columns group, opponent and player. One row for each measure,
+    #: with the columns games, measure, all, early, mid and final.
+    players: pd.DataFrame = field(repr=False)
+    #: One row for each measure and five-game bin: measure, games (played by its end) and value.
+    bins: pd.DataFrame = field(repr=False)
+    #: One row for each decision: its values, the depth, and a column for each measure.
+    moves: pd.DataFrame = field(repr=False)
+    notes: tuple[Message, ...] = ()
+
+    def to_dict(self) -> dict[str, Any]:
+        """All but `bins` and `moves`."""
+        return plain(self) | {"players": plain(self.players.to_dict("records"))}
+
+
+@dataclass(frozen=True)
+class Moment:
+    """A line of the study's timeline."""
+
+    #: ISO 8601, UTC.
+    time: str
+    what: Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierStudy:
+    """A study on the same measure whose outcomes came first, or the one that this follows."""
+
+    name: str
+    kind: str
+    #: "registered", "running", "finished", "failed" or "abandoned".
+    state: str
+    digest: str
+    registered: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class RelatedStudy:
+    """Another study of the workspace on one of the same measures."""
+
+    name: str
+    kind: str
+    #: As of an `EarlierStudy`, or "lost".
+    state: str
+    digest: str | None = None
+    #: When its outcomes could be seen; None if it has none.
+    seen: str | None = None
+    #: From its plan and code to this study's.
+    differences: tuple[str, ...] = ()
+    #: Its verdicts on those measures.
+    outcomes: tuple[Message, ...] = ()
+    #: The author's reason why it is no attempt at the same question.
+    other_question: Message | None = None
+    #: All of it, in a few sentences.
+    words: Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class StudyRecord:
+    """What the lock, the ledger and the audit say about a study."""
+
+    name: str
+    #: "confirmatory", "pilot" or "exploratory".
+    kind: str
+    game: str | None
+    digest: str
+    ledger_head: str
+    registered: str
+    #: The plan as written, as TOML without its comments, and with every default filled in.
+    plan: str
+    resolved: Mapping[str, Any]
+    seeds: tuple[int, ...]
+    #: "drawn", "chosen" (by the author) or "time-stamp" (derived from the signed token).
+    seed_origin: str
+    runs: int
+    #: Summed over the runs.
+    seconds: float
+    versions: Mapping[str, str]
+    git_commit: str | None = None
+    git_dirty: bool | None = None
+    #: The hypothesis that answers the title.
+    primary: str | None = None
+    scope: Text | None = None
+    notes: Text | None = None
+    #: Amendments, retried and diverged runs, early stopping; empty if all went to plan.
+    deviations: tuple[Message, ...] = ()
+    timeline: tuple[Moment, ...] = ()
+    earlier: tuple[EarlierStudy, ...] = ()
+    #: In the order in which their outcomes were seen.
+    related: tuple[RelatedStudy, ...] = ()
+    not_checked: tuple[Message, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Scored:
+    """Arms scored on metrics: the data that a finding rests on and is worded from.
+
+    `Findings` documents the fields.
+    """
+
+    arms: tuple[str, ...]
+    labels: Mapping[str, Text] = field(default_factory=dict)
+    metrics: Mapping[str, Metric]
+    scores: pd.DataFrame
+    curves: pd.DataFrame
+    step_unit: str = "steps"
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def has_checkpoints(self) -> bool:
+        """Whether anything was measured at more than one step."""
+        return not self.curves.empty and self.curves["step"].min() < self.curves["step"].max()

@@ -1,0 +1,272 @@
+"""All arms side by side on one metric: the numbers behind a benchmark's figures and tables."""
+
+import itertools
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from evalkit._analysis import wording
+from evalkit._analysis.records import Scored
+from evalkit._stats import aggregates, suite
+from evalkit._stats.bootstrap import performance_profile, stratified_bootstrap
+from evalkit._stats.checks import Floats
+from evalkit._stats.results import Band
+from evalkit._stats.suite import Resampling
+
+#: A profile is taken at so many scores, and a curve of the IQM at so many steps, at the most.
+THRESHOLDS, CHECKPOINTS = 120, 100
+_INTERVAL = ["estimate", "low", "high"]
+
+
+@dataclass(frozen=True)
+class Curves:
+    """One arm's runs on one task, at the steps that all of them have."""
+
+    seeds: Sequence[int]
+    steps: Floats
+    #: Seeds × steps.
+    values: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class SuiteStatistics:
+    """Each statistic is computed when it is first asked for."""
+
+    scored: Scored
+    metric: str
+    how: Resampling = field(default_factory=Resampling)
+    #: The score that the optimality gap is measured from.
+    gamma: float = 1.0
+    #: A run that scores worse than this has collapsed. By default, see `suite.collapsed`.
+    collapse: float | None = None
+
+    @property
+    def sign(self) -> int:
+        return -1 if wording.better(self.scored, self.metric) == "lower" else 1
+
+    @cached_property
+    def runs(self) -> dict[str, pd.DataFrame]:
+        """Each arm's seeds × tasks, with NaN for a run that is missing."""
+        rows = self.scored.scores[self.scored.scores["metric"] == self.metric]
+        rows = rows[np.isfinite(rows["value"])].astype({"arm": str, "task": str})
+        table = rows.pivot(index=["arm", "seed"], columns="task", values="value").sort_index()
+        present = set(rows["arm"])
+        return {
+            arm: table.loc[arm].dropna(axis=1, how="all")
+            for arm in self.scored.arms
+            if arm in present
+        }
+
+    @property
+    def arms(self) -> list[str]:
+        return list(self.runs)
+
+    @cached_property
+    def all_tasks(self) -> list[str]:
+        return sorted({task for runs in self.runs.values() for task in runs})
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        """Those that every arm has. Whatever is aggregated rests on these alone."""
+        return [task for task in self.all_tasks if all(task in r for r in self.runs.values())]
+
+    @cached_property
+    def matrices(self) -> dict[str, Floats]:
+        return {arm: self._shared(arm).to_numpy(np.float64) for arm in self.runs}
+
+    @cached_property
+    def run_counts(self) -> tuple[int, int]:
+        """The fewest and the most runs that an arm has on a task."""
+        counts = np.concatenate([(~np.isnan(m)).sum(axis=0) for m in self.matrices.values()])
+        return int(counts.min()), int(counts.max())
+
+    @cached_property
+    def aggregates(self) -> pd.DataFrame:
+        rows = [
+            (arm, name, *numbers, method)
+            for arm, matrix in self.matrices.items()
+            for name, (numbers, method) in suite.four_aggregates(
+                matrix, self.how, gamma=self.gamma, sign=self.sign
+            ).items()
+        ]
+        return pd.DataFrame(rows, columns=["arm", "aggregate", *_INTERVAL, "method"])
+
+    def ranked(self, aggregate: str = "iqm") -> list[str]:
+        """The arms, best first."""
+        if not self.tasks:
+            return self.arms
+        rows = self.aggregates[self.aggregates["aggregate"] == aggregate]
+        sign = -1 if aggregate == "optimality-gap" else self.sign
+        return rows["arm"].iloc[np.argsort(-sign * rows["estimate"], kind="stable")].tolist()
+
+    @cached_property
+    def improvement(self) -> pd.DataFrame:
+        """The chance that a run of `arm` is better than one of `other`, for each ordered pair."""
+        rows = []
+        for arm, other in itertools.combinations(self.arms, 2):
+            ours, theirs = self._shared(arm), self._shared(other)
+            with warnings.catch_warnings(action="ignore"):  # The notes say if runs are few.
+                found = stratified_bootstrap(
+                    np.ma.masked_invalid(self.sign * self.matrices[arm]),
+                    aggregates.probability_of_improvement,
+                    control=np.ma.masked_invalid(self.sign * self.matrices[other]),
+                    paired=self.how.shared_seeds and ours.isna().equals(theirs.isna()),
+                    **self._options,
+                )
+            low, high = np.clip([found.low, found.high], 0, 1)
+            rows.append((arm, other, found.estimate, low, high, found.method))
+            rows.append((other, arm, 1 - found.estimate, 1 - high, 1 - low, found.method))
+        return pd.DataFrame(rows, columns=["arm", "other", *_INTERVAL, "method"])
+
+    @cached_property
+    def profiles(self) -> dict[str, Band]:
+        """At every score if they are few. Else at some spaced by rank, and some by score."""
+        pooled = np.concatenate([matrix.ravel() for matrix in self.matrices.values()])
+        values = np.unique(pooled[~np.isnan(pooled)])
+        room = 0.05 * (np.ptp(values) or abs(values[0]) or 1.0)
+        if len(values) > THRESHOLDS:
+            low, high = np.quantile(values, [0.02, 0.98])
+            even = np.linspace(low, high, THRESHOLDS // 2)
+            values = np.union1d(values[thinned(len(values), THRESHOLDS // 2)], even)
+        thresholds = [values[0] - room, *values, values[-1] + room]
+        with warnings.catch_warnings(action="ignore"):  # The notes say if runs are few.
+            return {
+                arm: performance_profile(np.ma.masked_invalid(matrix), thresholds, **self._options)
+                for arm, matrix in self.matrices.items()
+            }
+
+    @cached_property
+    def ranks(self) -> pd.DataFrame:
+        """Arms × ranks."""
+        shares = suite.rank_shares(list(self.matrices.values()), self.how, sign=self.sign)
+        index = pd.Index(self.arms, name="arm")
+        return pd.DataFrame(shares, index, range(1, len(shares) + 1))
+
+    @cached_property
+    def reliability(self) -> pd.DataFrame:
+        largest = np.nanmax(np.abs(np.vstack(list(self.matrices.values()))), axis=0)
+        rows = []
+        for arm, matrix in self.matrices.items():
+            if self.collapse is None:
+                fell = suite.collapsed(matrix, largest, sign=self.sign)
+            else:
+                fell = self.sign * matrix < self.sign * self.collapse
+            share = float(aggregates.batch_mean(np.where(np.isnan(matrix), np.nan, fell)))
+            worst = suite.worst_tenth(matrix, sign=self.sign)
+            runs = int((~np.isnan(matrix)).sum())
+            rows.append((arm, suite.spread(matrix), worst, share, int(fell.sum()), runs))
+        names = ["arm", "spread", "worst_tenth", "collapsed", "collapsed_runs", "runs"]
+        return pd.DataFrame(rows, columns=names)
+
+    @cached_property
+    def by_task(self) -> pd.DataFrame:
+        """Each arm's mean on each task with its t interval, and whether it is among the best."""
+        rows = []
+        columns = {arm: dict(zip(r, r.to_numpy().T, strict=True)) for arm, r in self.runs.items()}
+        for task in self.all_tasks:
+            runs = {a: c[task][~np.isnan(c[task])] for a, c in columns.items() if task in c}
+            level = suite.not_shown_worse(list(runs.values()), alpha=self.how.alpha, sign=self.sign)
+            for (arm, values), best in zip(runs.items(), level, strict=True):
+                rows.append((task, arm, len(values), *mean_interval(values, self.how.alpha), best))
+        return pd.DataFrame(rows, columns=["task", "arm", "n", "mean", "low", "high", "best"])
+
+    @property
+    def unscaled(self) -> pd.DataFrame | None:
+        """`by_task` in the units that were logged, if the scores are scaled."""
+        table, references = self.by_task, self.scored.metrics[self.metric].references
+        if not (references and wording.is_scaled(self.scored, self.metric)):
+            return None
+        zero, one = np.array([references[task] for task in table["task"]]).T
+        mean = zero + table["mean"] * (one - zero)
+        half = (table["high"] - table["mean"]) * np.abs(one - zero)
+        return table.assign(mean=mean, low=mean - half, high=mean + half)
+
+    @cached_property
+    def curves(self) -> dict[str, dict[str, Curves]]:
+        """By arm, then by task. Empty if no run was measured twice."""
+        rows = self.scored.curves
+        if rows.empty:
+            return {}
+        wanted = (rows["measure"] == self.scored.metrics[self.metric].measure).to_numpy()
+        seeds, steps, values = (rows[key].to_numpy() for key in ("seed", "step", "value"))
+        wanted = wanted & np.isfinite(values)
+        found: dict[str, dict[str, Curves]] = {arm: {} for arm in self.arms}
+        for (arm, task), at in rows.groupby(["arm", "task"], observed=True).indices.items():
+            if arm in found and len(at := at[wanted[at]]):
+                own, row = np.unique(seeds[at], return_inverse=True)
+                grid, column = np.unique(steps[at], return_inverse=True)
+                table = np.full((len(own), len(grid)), np.nan)
+                table[row, column] = values[at]
+                if (whole := ~np.isnan(table).any(axis=0)).any():
+                    found[arm][task] = Curves(own.tolist(), grid[whole], table[:, whole])
+        longest = max((len(c.steps) for each in found.values() for c in each.values()), default=0)
+        return found if longest > 1 else {}
+
+    @cached_property
+    def sample_efficiency(self) -> dict[str, Band]:
+        """Each arm's IQM by step. Where a task has no checkpoint, its latest one counts."""
+        bands = {}
+        for arm, curves in self._whole_curves():
+            steps = np.unique(np.concatenate([curve.steps for curve in curves]))
+            steps = steps[steps >= max(curve.steps[0] for curve in curves)]
+            most = min(CHECKPOINTS, max(len(curve.steps) for curve in curves))
+            steps = steps[thinned(len(steps), most)]
+            seeds = sorted({seed for curve in curves for seed in curve.seeds})
+            cube = np.full((len(seeds), len(curves), len(steps)), np.nan)
+            for task, curve in enumerate(curves):
+                latest = np.searchsorted(curve.steps, steps, side="right") - 1
+                cube[np.searchsorted(seeds, curve.seeds), task] = curve.values[:, latest]
+            (estimate, low, high), method = suite.iqm_curve(cube, self.how)
+            bands[arm] = Band(
+                x=steps,
+                estimate=estimate,
+                low=low,
+                high=high,
+                confidence_level=1 - self.how.alpha,
+                method=method,
+            )
+        return bands
+
+    @property
+    def has_one_grid(self) -> bool:
+        """Whether each arm has the same checkpoints on all tasks."""
+        return all(
+            np.array_equal(curve.steps, curves[0].steps)
+            for _, curves in self._whole_curves()
+            for curve in curves
+        )
+
+    def _whole_curves(self) -> Iterator[tuple[str, list[Curves]]]:
+        for arm, by_task in self.curves.items():
+            if self.tasks and by_task.keys() >= set(self.tasks):
+                yield arm, [by_task[task] for task in self.tasks]
+
+    def _shared(self, arm: str) -> pd.DataFrame:
+        return self.runs[arm][self.tasks].dropna(how="all")
+
+    @property
+    def _options(self) -> dict:
+        return {
+            "shared_seeds": self.how.shared_seeds,
+            "method": self.how.method,
+            "confidence_level": 1 - self.how.alpha,
+            "n_resamples": self.how.of_others,
+            "seed": self.how.seed,
+        }
+
+
+def thinned(count: int, most: int) -> np.ndarray:
+    """At most so many evenly spaced positions, the first and the last among them."""
+    return np.unique(np.linspace(0, count - 1, min(most, count)).round().astype(int))
+
+
+def mean_interval(runs: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
+    """The mean along the first axis, and the ends of its t interval."""
+    mean, n = runs.mean(axis=0), len(runs)
+    half = -stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5 if n > 1 else np.inf
+    return mean, mean - half, mean + half

@@ -1,0 +1,68 @@
+"""The table of findings."""
+
+from collections.abc import Sequence
+
+from evalkit._analysis import wording
+from evalkit._analysis.records import ArmSummary, Finding, Scored
+from evalkit._text import message, numerals, phrases
+from evalkit._text.table import Cell, Table
+
+
+def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
+    """The numbers of some findings that share a status."""
+    levels = sorted({numerals.level(finding.alpha) for finding in chosen})
+    names = ["hypothesis", "comparison", "metric", "n", "difference", "interval", "p", "adjusted"]
+    level = " / ".join(levels)
+    head = [x if x in ("n", "p") else message(f"report.head_{x}", level=level) for x in names]
+    head += [message("report.head_verdict")]
+    return Table(
+        caption=phrases.sentences(
+            message(f"report.table_{chosen[0].status}", intervals=wording.intervals(chosen)),
+            wording.adjustment(chosen),
+        ),
+        head=head,
+        rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
+        align="lllrrrrrl",
+        # The sentences below the table name the arms and the metric.
+        spare=(1, 2),
+    )
+
+
+def summaries_table(findings: Scored, summaries: Sequence[ArmSummary]) -> Table:
+    """For a pilot, which has no finding to show."""
+    rows: list[list[Cell]] = []
+    for one in summaries:
+        write = wording.score_format(findings, one.metric, [one.mean, one.iqm, *one.interval])
+        what = wording.arm(findings, one.arm), wording.metric(findings, one.metric)
+        spread = numerals.span(one.interval, write) if one.n > 1 else "–"
+        rows.append([*what, f"{one.n:,}", write(one.mean), write(one.iqm), spread])
+    names = ("arm", "metric", "seeds", "mean", "iqm", "iqm_interval")
+    return Table([message(f"report.head_{name}") for name in names], rows, "llrrrr")
+
+
+def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
+    """Confirmatory findings, then exploratory ones: the two never share a table or a figure."""
+    groups = {
+        status: [finding for finding in findings if finding.status == status]
+        for status in ("confirmatory", "exploratory")
+    }
+    return {status: group for status, group in groups.items() if group}
+
+
+def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
+    write = wording.effect_format(finding, wording.compares_shares(findings, finding))
+    interval = numerals.span(finding.interval, write)
+    if with_level:
+        interval = message("report.aside", text=interval, aside=numerals.level(finding.alpha))
+    unequal = finding.control is not None and not finding.paired
+    return [
+        finding.id,
+        wording.comparison(findings, finding),
+        wording.quantity(findings, finding),
+        f"{finding.n:,} + {finding.n_control:,}" if unequal else f"{finding.n:,}",
+        wording.in_points(findings, finding, write(finding.estimate)),
+        interval,
+        numerals.p_value(finding.p, finding.alpha),
+        numerals.p_value(finding.p_adjusted, finding.alpha),
+        phrases.term("verdict", finding.verdict),
+    ]

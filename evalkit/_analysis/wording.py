@@ -1,0 +1,420 @@
+"""Findings in words, for the terminal, the notebook and the report alike.
+
+Everything here is a `Message`, so a sentence is put together once and read in either language.
+"""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from decimal import Decimal
+from typing import Any
+
+from evalkit._analysis.contrasts import LinearContrast
+from evalkit._analysis.records import Finding, Scored
+from evalkit._text import Message, catalogue, message, numerals
+from evalkit._text.mathematics import label
+from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
+
+#: The values of a message that name an arm.
+_ARMS = {"arm", "player", "a", "b", "rated", "other", "group"}
+
+
+def arm(findings: Scored, name: str) -> Message:
+    return label(findings.labels[name]) if name in findings.labels else authored(name)
+
+
+def relabelled(findings: Scored, words: Any) -> Any:
+    """A message that was put together without the labels, with them for its arms' names."""
+    if isinstance(words, list):
+        return [relabelled(findings, part) for part in words]
+    if not isinstance(words, Message) or not findings.labels:
+        return words
+    values = {
+        key: arm(findings, value)
+        if isinstance(value, str) and (key in _ARMS or words.code == "report.quoted")
+        else relabelled(findings, value)
+        for key, value in words.values.items()
+    }
+    return replace(words, values=values)
+
+
+def quoted_arm(findings: Scored, name: str) -> Message:
+    return message("report.quoted", text=arm(findings, name))
+
+
+def measure(findings: Scored, metric: str, *, with_phase: bool = True) -> Message:
+    """What is measured at a checkpoint: ``win rate against “random”``."""
+    about = findings.metrics[metric]
+    # The rows of a built-in measure carry its settings: win_rate(games=200, opponent=random).
+    bare = about.measure.partition("(")[0]
+    built_in = about.opponent is not None or known(f"measure_{bare}")
+    words = term("measure", bare if built_in else about.measure)
+    if about.references:
+        words = message(f"report.scaled_{about.scale}", measure=words)
+    if with_phase and about.phase not in (None, "all"):
+        words = term("phase", str(about.phase), measure=words)
+    if about.opponent is None:
+        return words
+    return message("report.against", measure=words, opponent=about.opponent)
+
+
+def metric(findings: Scored, name: str) -> Message:
+    """The author's label for a metric, or else what it is: ``final exploitability``."""
+    words = _metric(findings, name)
+    alike = sum(str(_metric(findings, other)) == str(words) for other in findings.metrics)
+    return words if alike == 1 else message("report.aside", text=words, aside=name)
+
+
+def _metric(findings: Scored, name: str) -> Message:
+    about = findings.metrics[name]
+    if about.scale and (not about.references or (about.label and is_scaled(findings, name))):
+        # Nothing else says so: the label is the author's, or the curves are not scaled.
+        unscaled = replace(findings, metrics={name: replace(about, scale=None, references={})})
+        return message(f"report.scaled_{about.scale}", measure=_metric(unscaled, name))
+    if about.label:
+        return label(about.label)
+    if about.summary == "final" and not findings.has_checkpoints:
+        return measure(findings, name)
+    if not known(f"summary_{about.summary.replace('-', '_')}"):
+        return authored(name)
+    key = {"last": "k", "at": "step"}.get(about.summary, "threshold")
+    setting = numerals.given(about.summary_settings.get(key) or 0)
+    unit = term("units", findings.step_unit)
+    return term("summary", about.summary, measure=measure(findings, name), x=setting, steps=unit)
+
+
+def quantity(findings: Scored, finding: Finding) -> Message:
+    """What a finding compares: the metric, or an aggregate of it other than the mean."""
+    words = metric(findings, finding.metric)
+    if finding.aggregate == "mean":
+        return words
+    return message("report.of", aggregate=term("aggregate", finding.aggregate), metric=words)
+
+
+def units(findings: Scored, finding: Finding) -> str:
+    """Of a finding's estimate."""
+    return "" if "improvement" in finding.aggregate else _scale(findings, finding.metric)[0]
+
+
+def titled(findings: Scored, name: str) -> Message:
+    """A metric with its units."""
+    return with_units(metric(findings, name), _scale(findings, name)[0])
+
+
+def curve_title(findings: Scored, name: str) -> Message:
+    """What a metric's curves measure, with its units."""
+    return with_units(measure(findings, name), findings.metrics[name].units)
+
+
+def step_title(findings: Scored) -> Message:
+    return message("report.axis_steps", unit=term("units", findings.step_unit))
+
+
+def effect_units(findings: Scored, finding: Finding) -> str:
+    """For the axis of a finding's estimate."""
+    return (
+        "points of a percentage" if compares_shares(findings, finding) else units(findings, finding)
+    )
+
+
+def is_scaled(findings: Scored, name: str) -> bool:
+    """Whether a metric's scores are normalised. Steps to a threshold stay steps."""
+    return findings.metrics[name].scale is not None and findings.metrics[name].summary != "steps-to"
+
+
+def has_shares(findings: Scored, name: str) -> bool:
+    """Whether a metric's curves are of shares, such as a win rate."""
+    return findings.metrics[name].units.startswith("share of")
+
+
+def is_share(findings: Scored, name: str) -> bool:
+    return has_shares(findings, name) and findings.metrics[name].summary != "steps-to"
+
+
+def compares_shares(findings: Scored, finding: Finding) -> bool:
+    return "improvement" in finding.aggregate or is_share(findings, finding.metric)
+
+
+def better(findings: Scored, name: str) -> str | None:
+    """Whether "higher" or "lower" scores on a metric are better, if that is known."""
+    return _scale(findings, name)[1]
+
+
+def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
+    # A metric's own units and `better` are its curve's, and steps to a threshold are not.
+    about = findings.metrics[name]
+    return (
+        (findings.step_unit, "lower")
+        if about.summary == "steps-to"
+        else (about.units, about.better)
+    )
+
+
+def comparison(findings: Scored, finding: Finding) -> Message:
+    """``scaled − terminal``, or ``agent − 0.5``."""
+    if (found := _of_factors(finding)) is not None:
+        factors = " × ".join(found.effect)
+        words = message(f"design.short_{found.kind}", factors=factors)
+        return message("report.aside", text=words, aside=found.held) if found.held else words
+    other: Message | str = numerals.given(
+        finding.value or 0, share=is_share(findings, finding.metric)
+    )
+    if finding.control is not None:
+        other = arm(findings, finding.control)
+    elif (finding.value or 0) < 0:
+        other = f"({other})"
+    return message("report.minus", treatment=arm(findings, finding.treatment), control=other)
+
+
+def score_format(
+    findings: Scored, name: str, values: Iterable[float], extra: int = 1
+) -> numerals.Format:
+    """For some scores on a metric. Shares are written as percentages."""
+    if is_share(findings, name):
+        return numerals.hundredths(values, sign="%")
+    return numerals.format_for(values, extra=extra)
+
+
+def effect_format(finding: Finding, of_shares: bool = False) -> numerals.Format:
+    """A difference of shares is in percentage points."""
+    make = numerals.hundredths if of_shares else numerals.format_for
+    return make([finding.estimate, *finding.interval], signed=True)
+
+
+def in_points(findings: Scored, finding: Finding, number: Message | str) -> Message | str:
+    """A difference as a table has it, with "pp" if it is one of shares."""
+    return _amount(number, "pp" * compares_shares(findings, finding))
+
+
+def question(findings: Scored, finding: Finding) -> Message:
+    """The hypothesis: the author's statement of it, or ours."""
+    if finding.statement:
+        return authored(finding.statement)
+    return _fitting(findings, finding, f"asks_{_key(finding.direction)}")
+
+
+def stated(finding: Finding) -> Message:
+    """The verdict on the author's own statement."""
+    return message(f"report.stated_{finding.verdict}", statement=authored(finding.statement or ""))
+
+
+def answer(findings: Scored, finding: Finding) -> Message:
+    """The verdict in one plain sentence, with each side's value, the effect and its interval."""
+    of_shares = compares_shares(findings, finding)
+    write = effect_format(finding, of_shares)
+
+    def effect(estimate: float, low: float, high: float) -> dict[str, Any]:
+        unit = "percentage points" if of_shares else units(findings, finding)
+        return {
+            "effect": _amount(write(estimate), unit),
+            "interval": interval(low, high, finding.alpha, write),
+        }
+
+    claim = _fitting(findings, finding, f"claim_{_claim(finding)}")
+    if finding.obstacle:
+        claim = message(f"stats.claim_{_key(finding.obstacle)}", **_parts(findings, finding))
+    kind, sides = _sides(findings, finding)
+    numbers = message(
+        f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)
+    )
+    return sentences(
+        message(f"report.answer_{finding.status}", claim=claim, numbers=numbers),
+        message("stats.as_worst", **effect(*finding.as_worst)) if finding.as_worst else None,
+        message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None,
+    )
+
+
+def interval(low: float, high: float, alpha: float, write: numerals.Format) -> Message:
+    shape = {(True, True): "both", (True, False): "low", (False, True): "high"}.get(
+        (math.isfinite(low), math.isfinite(high)), "none"
+    )
+    ends = {"level": numerals.level(alpha), "low": write(low), "high": write(high)}
+    return message(f"report.interval_{shape}", **ends)
+
+
+def intervals(group: Sequence[Finding]) -> Message:
+    """``95% intervals by inverting the sign-flip test``."""
+    kinds = dict.fromkeys((numerals.level(f.alpha), f.interval_method) for f in group)
+    return listed(
+        message("report.intervals_by", level=level, method=term("interval", method))
+        for level, method in kinds
+    )
+
+
+def adjustment(group: Sequence[Finding]) -> Message:
+    """Whether the intervals allow for the other hypotheses, as a stopping rule's own do."""
+    own = all(_key(f.interval_method) in ("any_seed", "two_stage", "max_t") for f in group)
+    return message("report.intervals_adjusted" if own else "report.intervals_unadjusted")
+
+
+def gain(findings: Scored, finding: Finding) -> int:
+    """1 if the treatment was shown to be better, −1 if worse, and else 0."""
+    good = _good_way(findings, finding)
+    if _of_factors(finding):
+        return 0
+    if good is None or finding.obstacle or _claim(finding) not in ("moved", "reversed"):
+        return 0
+    return 1 if (finding.estimate > 0) == (good == "higher") else -1
+
+
+def compared(findings: Scored, finding: Finding) -> Message:
+    """`quantity`, and its tasks if they are not all."""
+    what = quantity(findings, finding)
+    if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
+        return message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
+    return what
+
+
+def remarks(finding: Finding) -> list[Message]:
+    """What to keep in mind when reading the answer."""
+    by_deal = [message("report.deals_are_the_unit")] if finding.unit == "deal" else []
+    return [*_meaning(finding), *finding.notes, *by_deal]
+
+
+def _of_factors(finding: Finding) -> LinearContrast | None:
+    """An interaction or a trend, whose two sides mean nothing apart."""
+    return finding.contrast if finding.contrast and finding.contrast.kind != "difference" else None
+
+
+def _meaning(finding: Finding) -> list[Message]:
+    """What an effect's number is."""
+    if not (found := finding.contrast) or not found.effect:
+        return []
+    parts = [
+        message("design.of_trend", factor=name, levels=", ".join(levels))
+        if len(levels := found.levels[name]) > 2
+        else message("design.of_pair", factor=name, first=levels[0], second=levels[1])
+        for name in found.effect
+    ]
+    words = parts[0]
+    for part in parts[1:]:
+        words = message("design.of_change", inner=words, outer=part)
+    averaged = [k for k, at in found.levels.items() if k not in found.effect and len(at) > 1]
+    said = [message("design.estimate_is", what=words)] if _of_factors(finding) else []
+    said += [message("design.averaged", factors=listed(averaged))] if averaged else []
+    return [sentences(*said)] if said else []
+
+
+def shared_reasons(group: Sequence[Finding]) -> list[Message]:
+    """The reasons for their status that all of some findings have, to be given once."""
+    return [reason for reason in group[0].reasons if all(reason in f.reasons for f in group)]
+
+
+def sample(finding: Finding) -> Message:
+    """``10 seeds, paired``."""
+    n = count(finding.n, finding.unit)
+    if finding.control is None:
+        return n
+    if finding.paired:
+        return message("report.sample_paired", n=n)
+    return message("report.sample_unpaired", n=n, control=count(finding.n_control, finding.unit))
+
+
+def tally(group: Sequence[Finding]) -> Message:
+    """``2 supported and 1 inconclusive``."""
+    verdicts = Counter(finding.verdict for finding in group)
+    return listed(
+        message("report.so_many", n=n, verdict=term("verdict", verdict))
+        for verdict, n in verdicts.most_common()
+    )
+
+
+def _claim(finding: Finding) -> str:
+    """Which sentence the verdict allows."""
+    direction, verdict = _key(finding.direction), finding.verdict
+    if verdict == "inconclusive":
+        nearly = direction == "different" and finding.p <= finding.alpha
+        return "open_nearly" if nearly else f"open_{direction}"
+    if verdict == "negligible":
+        return "within"
+    if direction == "equivalent":
+        return "within" if verdict == "supported" else "beyond"
+    if direction == "non_inferior":
+        return "not_worse" if verdict == "supported" else "worse"
+    return "moved" if verdict == "supported" else "reversed"
+
+
+def _fitting(findings: Scored, finding: Finding, name: str) -> Message:
+    """The message of this name, or its form for a gain or for a value where it has one."""
+    if found := _of_factors(finding):
+        parts = _parts(findings, finding)
+        factors = listed(authored(factor) for factor in found.effect)
+        opens = "_first" * (finding.status == "confirmatory" and name.startswith("claim"))
+        subject = message(
+            f"design.the_{found.kind}{opens}", factors=factors, metric=parts["metric"]
+        )
+        if found.held:
+            subject = message("design.at_levels", subject=subject, levels=found.held)
+        sign = message("design.positive" if finding.estimate > 0 else "design.negative")
+        return Message(
+            f"design.{name}", {"subject": subject, "sign": sign, "margin": parts["margin"]}
+        )
+    forms = ["_gain"] * _is_gain(findings, finding) + ["_value"] * (finding.control is None)
+    form = next((form for form in forms if name + form in catalogue("report")), "")
+    return Message(f"report.{name}{form}", _parts(findings, finding))
+
+
+def _is_gain(findings: Scored, finding: Finding) -> bool:
+    """Whether it asks if a player's own moves changed, from its early games to its final ones."""
+    about = findings.metrics[finding.metric]
+    is_plain = finding.aggregate == "mean" and not about.label and not finding.tasks
+    return about.phase == "gain" and finding.control is None and not finding.value and is_plain
+
+
+def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
+    """Which sentence gives a finding's numbers, and each side's own value."""
+    values = [finding.treatment_estimate, finding.control_estimate]
+    if _of_factors(finding):
+        return "alone", {}
+    if "improvement" in finding.aggregate:
+        return "chance", {"ours": numerals.percent(values[0], 1)}
+    write = score_format(findings, finding.metric, values, extra=0)
+    kind = "both" if finding.control is not None else "value" if finding.value else "alone"
+    # In a sentence, a value too small for the other's decimals reads 0.00009, and not 9e-05.
+    tiny = re.compile(r"(?<![.\d])\de-0\d")
+    ours, theirs = (tiny.sub(lambda x: f"{Decimal(x[0]):f}", write(value)) for value in values)
+    sides = {"ours": ours, "theirs": theirs}
+    return "change" if _is_gain(findings, finding) else kind, sides
+
+
+def _good_way(findings: Scored, finding: Finding) -> str | None:
+    if "gap" in finding.aggregate:
+        return None
+    return finding.better or better(findings, finding.metric)
+
+
+def _parts(findings: Scored, finding: Finding) -> dict[str, Any]:
+    of_shares = compares_shares(findings, finding)
+    value = numerals.given(finding.value or 0, share=of_shares)
+    control = message("report.the_value", value=value)
+    if finding.control is not None:
+        control = quoted_arm(findings, finding.control)
+    way, good = "higher" if finding.estimate > 0 else "lower", _good_way(findings, finding)
+    worth = "better" if way == good else "worse"
+    margin: Message | str = numerals.given(finding.smallest_effect or 0)
+    if of_shares:
+        points = numerals.given(100 * (finding.smallest_effect or 0))
+        margin = _amount(points, "percentage point" + "s" * (points != "1"))
+    return {
+        "treatment": quoted_arm(findings, finding.treatment),
+        "control": control,
+        "value": value,
+        "metric": compared(findings, finding),
+        "measure": measure(findings, finding.metric, with_phase=False),
+        "way": term("way", way),
+        "side": term("side", way),
+        "course": term("course", worth if good else way),
+        # A reader takes higher for better, unless told.
+        "worth": message(f"report.so_{worth}") if good == "lower" else "",
+        "margin": margin,
+    }
+
+
+def _amount(number: Message | str, units: str) -> Message | str:
+    return message("report.amount", number=number, units=term("units", units)) if units else number
+
+
+def _key(name: str) -> str:
+    return name.replace("-", "_")

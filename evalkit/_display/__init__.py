@@ -1,1 +1,0 @@
-"""Tables, numbers and text as people read them, and escaping for each format."""

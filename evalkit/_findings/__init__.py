@@ -1,1 +1,0 @@
-"""From scores to findings and their wording, with no plan in sight."""

@@ -1,0 +1,55 @@
+"""The fixed Gin Rummy expert of Kelidari, Haghi and Salmani (arXiv:2607.06854)."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.agents.policy import BuiltInPlayer, View
+from evalkit._games.compiled import compiled
+from evalkit._games.rules.bits import lowest
+from evalkit._games.rules.game import State
+from evalkit._games.rules.gin_rummy import rules
+from evalkit._games.rules.gin_rummy.melds import best_discard, deadwood
+
+
+class GinExpert(BuiltInPlayer):
+    """Lowers its exact deadwood greedily, and goes out as soon as it may. It draws nothing."""
+
+    version, stateless = 1, True
+
+    def act(self, view: View) -> NDArray[np.int64]:
+        return _actions(view.known)
+
+    def probabilities(self, view: View) -> NDArray[np.float64]:
+        return np.eye(rules.N_ACTIONS)[self.act(view)]
+
+
+@compiled
+def expert_action(row: rules.Row) -> int:
+    """The expert's action in one game, whole or concealed."""
+    hand = row[rules.HAND + row[rules.SEAT]]
+    plain, knocks = rules.moves(row)
+    if knocks:
+        choice, least = 0, rules.KNOCK_LIMIT + 1
+        while knocks:
+            card = lowest(knocks)
+            knocks &= knocks - 1
+            left = deadwood(hand ^ 1 << card)
+            if left < least:
+                choice, least = card, left
+        return rules.KNOCK + choice
+    discards = plain >> rules.DISCARD
+    if discards:
+        return rules.DISCARD + best_discard(hand, discards)[0]
+    if not plain & 1 << rules.PICK_UP:
+        return lowest(plain)
+    if plain & 1 << rules.DRAW and best_discard(hand | row[rules.TOP], hand)[1] >= deadwood(hand):
+        return rules.DRAW
+    return rules.PICK_UP
+
+
+@compiled
+def _actions(state: State) -> NDArray[np.int64]:
+    actions = np.empty(len(state), np.int64)
+    for game in range(len(state)):
+        actions[game] = expert_action(state[game])
+    return actions

@@ -1,0 +1,244 @@
+"""An OpenAI-compatible chat endpoint, with time-outs, retries and a cache of replies.
+
+The key is read from the environment and goes into one header. Settings hold only the variable's
+name, because they are copied into locks and logs.
+"""
+
+import http.client
+import json
+import os
+import re
+import time
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import ConfigDict, Field
+
+from evalkit._errors import EvalkitError, InputError
+from evalkit._settings import Settings
+from evalkit._store.files import digest, write_json
+from evalkit._text.escaping import one_line
+
+T = TypeVar("T")
+
+_CACHE_FORMAT = 1
+_LARGEST_REPLY = 1 << 20
+# Seconds between tries. The pause doubles each time, unless the server names a longer one.
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
+#: Any other `finish_reason`, such as "abort" or "content_filter", is the server's doing.
+_FINISHED = {None, "", "stop", "length", "eos", "eos_token", "end_turn", "tool_calls"}
+_PASSING = {408, 409, 429, 500, 502, 503, 504}
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    #: Whether the limit on tokens ended it. None for an old cache entry, which does not say.
+    cut: bool | None
+
+
+class EndpointSettings(Settings):
+    model_config = ConfigDict(hide_input_in_errors=True)
+
+    #: Up to, and usually ending in, ``/v1``. It must be given.
+    url: str = ""
+    #: As the server calls it. It must be given.
+    model: str = ""
+    #: The name of the environment variable that holds the key, if the server wants one.
+    key_variable: str = ""
+    #: Seconds for one try.
+    timeout: float = Field(default=60.0, gt=0, le=86_400)
+    retries: int = Field(default=2, ge=0, le=20)
+    #: A folder in which replies are kept.
+    cache: str = ""
+
+    def objection(self) -> str | None:
+        """What is wrong, without repeating a value: it could be a secret in the wrong place."""
+        if not self.url or not self.model:
+            return 'it needs the settings url, like "http://HOST:PORT/v1", and model'
+        if re.search(r"[@?#]", self.url):
+            return (
+                "its url may not hold a user, a password or a query, which would be logged. Put "
+                "the key in an environment variable, and give that variable's name as key_variable"
+            )
+        if not _is_address(self.url):
+            return 'its url must be like "http://HOST:PORT/v1"'
+        if not re.fullmatch(r"([A-Z_][A-Z0-9_]*)?", self.key_variable):
+            return (
+                "key_variable must be the name of an environment variable, in capitals, and never "
+                "the key itself"
+            )
+        return None
+
+
+def _is_address(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        is_whole = parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return is_whole and _is_plain(url)
+
+
+def _is_plain(text: str) -> bool:
+    return re.fullmatch(r"[!-~]+", text) is not None
+
+
+class Endpoint:
+    def __init__(self, settings: EndpointSettings) -> None:
+        self._settings = settings
+        self._url = settings.url.rstrip("/").removesuffix("/chat/completions")
+        self._headers = {"Content-Type": "application/json", "User-Agent": "evalkit"}
+        self._key = ""
+        if name := settings.key_variable:
+            self._key = os.environ.get(name, "").strip()
+            if not _is_plain(self._key):
+                raise InputError(
+                    f"The environment variable {name} must hold the key for {settings.url}, on "
+                    "one line and without spaces. Set it wherever the games are played."
+                )
+            self._headers["Authorization"] = f"Bearer {self._key}"
+        # Without urllib's usual handlers no redirect is followed, so the key goes to one host.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler())
+        if urlsplit(self._url).hostname not in ("localhost", "127.0.0.1", "::1"):
+            self._opener.add_handler(urllib.request.ProxyHandler())
+
+    def chat(
+        self, messages: list[dict[str, str]], usable: Callable[[Reply], bool], **options: Any
+    ) -> Reply:
+        """The model's reply. TimeoutError if it is too slow, EvalkitError if it is not served.
+
+        A reply that may have been cut off is cached, or taken from the cache, only if `usable`.
+        """
+        request = {"model": self._settings.model, "messages": messages, **options}
+        url = f"{self._url}/chat/completions"
+        if not self._settings.cache:
+            return self._ask(url, request, _completion)
+        file = Path(self._settings.cache).expanduser() / f"{digest([url, request])}.json"
+        if (reply := _kept(file)) and (reply.cut is False or usable(reply)):
+            return reply
+        reply = self._ask(url, request, _completion)
+        if (not reply.cut or usable(reply)) and not (self._key and self._key in reply.text):
+            entry = {"request": request, "reply": reply.text, "cut": reply.cut}
+            try:
+                write_json(file, {"format": _CACHE_FORMAT, **entry})
+            except OSError as error:
+                # Any other exception would be charged to the model as a crash.
+                raise InputError(
+                    f"Cannot keep replies in {file.parent}: {error.strerror}. Name another "
+                    "folder as the cache."
+                ) from None
+        return reply
+
+    def embed(self, model: str, text: str) -> list[float]:
+        """The text's embedding, by another model of the same server."""
+        request = {"model": model, "input": text}
+        return self._ask(f"{self._url}/embeddings", request, _embedding)
+
+    def _ask(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
+        pause = 0.0
+        for attempt in range(self._settings.retries + 1):
+            time.sleep(min(pause, _LONGEST_PAUSE))
+            pause = _FIRST_PAUSE * 2**attempt
+            try:
+                status, wait, body = self._post(url, json.dumps(request).encode())
+                if status == 200:
+                    return self._read(url, body, read)
+            except TimeoutError:
+                trouble = None
+            except _Abandoned as reason:
+                trouble = f'gave up on the reply (finish_reason "{self._quote(str(reason))}")'
+            except (OSError, http.client.HTTPException) as error:
+                trouble = f"cannot be reached ({self._quote(str(getattr(error, 'reason', error)))})"
+            else:
+                trouble, pause = self._refusal(status, body), max(pause, wait)
+                if status not in _PASSING:
+                    break
+        if trouble is None:
+            raise TimeoutError
+        raise self._failure(url, trouble)
+
+    def _post(self, url: str, data: bytes) -> tuple[int, float, bytes]:
+        """The status, the seconds that the server asks us to wait, and the body."""
+        deadline = time.monotonic() + self._settings.timeout
+        request = urllib.request.Request(url, data, self._headers)
+        with self._opener.open(request, timeout=self._settings.timeout) as response:
+            body = b""
+            while len(body) <= _LARGEST_REPLY and (block := response.read1(1 << 16)):
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                body += block
+            if response.length and len(body) <= _LARGEST_REPLY:
+                raise http.client.IncompleteRead(body, response.length)
+            wait = response.headers.get("Retry-After", "")
+            return response.status, float(wait) if wait.isdecimal() else 0.0, body
+
+    def _read(self, url: str, body: bytes, read: Callable[[Any], T]) -> T:
+        if len(body) > _LARGEST_REPLY:
+            raise self._failure(url, "sent more than a reply may hold (1 MiB)")
+        try:
+            return read(json.loads(body))
+        except (ValueError, LookupError, TypeError, AttributeError):
+            wanted = "a chat completion" if read is _completion else "an embedding"
+            raise self._failure(url, f"did not answer with {wanted}") from None
+
+    def _refusal(self, status: int, body: bytes) -> str:
+        if status in (401, 403):
+            # The server's own words are left out: some quote a part of the key.
+            name = self._settings.key_variable
+            whose = f"refused the key in {name}" if name else "wants a key: give key_variable"
+            return f"{whose} (HTTP {status})"
+        if 300 <= status < 400:
+            return f"redirects (HTTP {status}), which is not followed: give the final url"
+        said = body.decode(errors="replace")
+        advice = ""
+        if status == 400 and re.search("max_completion_tokens|temperature", said):
+            advice = '. A reasoning model takes max_completion_tokens=N and temperature="default"'
+        return f"answered HTTP {status}: {self._quote(said)}{advice}"
+
+    def _quote(self, text: str) -> str:
+        """Someone else's words, fit for a terminal and without the key."""
+        if self._key:
+            text = text.replace("\\/", "/").replace(self._key, "[key]")
+        return one_line(text)[:200]
+
+    def _failure(self, url: str, trouble: str) -> EvalkitError:
+        return EvalkitError(
+            f'The server of the model "{self._settings.model}" at {url} {trouble}. This is '
+            "not counted against the model. Put it right and run the command again."
+        )
+
+
+class _Abandoned(Exception):
+    """The server, not the model, ended the reply."""
+
+
+def _completion(answer: Any) -> Reply:
+    choice = answer["choices"][0]
+    if (reason := choice.get("finish_reason")) not in _FINISHED:
+        raise _Abandoned(reason)
+    # A model that spends all its tokens on reasoning has no content.
+    content = choice["message"].get("content") or ""
+    return Reply(content.encode(errors="replace").decode(), cut=reason == "length")
+
+
+def _embedding(answer: Any) -> list[float]:
+    return [float(number) for number in answer["data"][0]["embedding"]]
+
+
+def _kept(file: Path) -> Reply | None:
+    """The reply in a cache file. One that is missing or damaged is asked for again."""
+    try:
+        entry = json.loads(file.read_bytes())
+        is_newer, reply = entry["format"] > _CACHE_FORMAT, entry.get("reply")
+    except (OSError, ValueError, LookupError, TypeError):
+        return None
+    if is_newer:
+        raise InputError(f"{file} is from a newer evalkit. Upgrade, or name another cache.")
+    return Reply(reply, entry.get("cut")) if isinstance(reply, str) else None

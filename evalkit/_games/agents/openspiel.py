@@ -1,0 +1,211 @@
+"""OpenSpiel's own policies, read as they are: into a table, or asked move by move."""
+
+import re
+import sys
+from collections.abc import Mapping
+from functools import cache
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.rules.adapters.openspiel import OpenSpielGame
+from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.leduc import CALL, CHECK, FOLD, RAISE, RANKS
+from evalkit._games.rules.registry import get_game
+from evalkit._games.rules.sequence_form import Floats
+from evalkit._games.rules.tree import TreeGame
+
+#: The textbook's Leduc, with suits.
+LEDUC = "openspiel:leduc_poker"
+_LEDUC_SHAPE = (936, 3)
+_PLACES: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+class PlaysBySuit(InputError):
+    """An OpenSpiel policy that has no table in the textbook's Leduc, which holds ranks alone."""
+
+
+def is_openspiel_policy(agent: Any) -> bool:
+    """Whether it is a policy of OpenSpiel's, in Python or C++, or is made like one."""
+    return hasattr(agent, "action_probabilities") and not isinstance(agent, type)
+
+
+def is_openspiel_form(game: TreeGame, agent: Any) -> bool:
+    """Whether `openspiel_table` reads it: a policy, or a `TabularPolicy`'s dict or array."""
+    if isinstance(agent, Mapping):
+        name, row = next(iter(agent.items()), ("", ()))
+        if game.name == "leduc-textbook":
+            return str(name).startswith("[Observer:")
+        is_pairs = isinstance(row, list | tuple) and all(isinstance(x, list | tuple) for x in row)
+        names = game.tree.known if isinstance(game, OpenSpielTree) else None
+        return names is not None and (is_pairs or len(agent) == len(set(names)) < len(names))
+    if isinstance(agent, np.ndarray):
+        return game.name == "leduc-textbook" and agent.shape == _LEDUC_SHAPE
+    return is_openspiel_policy(agent)
+
+
+def openspiel_table(game: TreeGame, agent: Any, seat: int | None = None) -> Floats:
+    """Information sets × actions, unchecked. Given a `seat`, it is asked about no other."""
+    if game.name == "leduc-textbook":
+        return _without_suits(game, openspiel_table(get_game(LEDUC).as_tree(), with_suits(agent)))
+    if not isinstance(game, OpenSpielTree):
+        raise _other_game(game)
+    _check_game(game, agent)
+    tree = game.tree
+    rows: Any = slice(None) if seat is None else np.flatnonzero(tree.owner == seat)
+    known = tree.known if seat is None else [tree.known[row] for row in rows]
+    tabular = getattr(sys.modules.get("open_spiel.python.policy"), "TabularPolicy", None)
+    if isinstance(agent, Mapping):
+        found = _rows(game, _looked_up(game, agent, known))
+    elif type(agent) is tabular and game.has_strings:  # A subclass may answer otherwise.
+        found = np.take(agent.action_probability_array, _places(game, agent, known), axis=0)
+    else:
+        states = (tree.positions[node].state for node in tree.example[rows].tolist())
+        found = _rows(game, [_ask(agent, state) for state in states])
+    if seat is None:
+        return found
+    table = tree.uniform.copy()
+    table[rows] = found
+    return table
+
+
+def _places(game: OpenSpielTree, policy: Any, known: list[str]) -> NDArray[np.intp]:
+    """Its row for each string. Finding them takes longer than a best response, so they are kept
+    for a policy that is measured again as it learns."""
+    lookup, strings, places = _PLACES.get(policy, (None, None, None))
+    if lookup is not policy.state_lookup or strings is not known:
+        places = np.array(_looked_up(game, policy.state_lookup, known))
+        _PLACES[policy] = policy.state_lookup, known, places
+    return np.asarray(places)
+
+
+def with_suits(agent: Any) -> Any:
+    """A policy for `LEDUC` as something that names its information sets."""
+    if not isinstance(agent, np.ndarray):
+        return agent
+    game: Any = get_game(LEDUC)
+    from open_spiel.python.policy import TabularPolicy
+
+    policy = TabularPolicy(game.spiel)
+    policy.action_probability_array = agent
+    return policy
+
+
+class OpenSpielPolicy(Policy):
+    """For a game of any size. As in OpenSpiel, the policy is handed the whole state."""
+
+    one_at_a_time = True
+
+    def __init__(self, game: Game, agent: Any) -> None:
+        if not isinstance(game, OpenSpielGame | OpenSpielTree):
+            raise _other_game(game)
+        _check_game(game, agent)
+        self.agent = agent
+
+    def probabilities(self, view: View) -> Floats:
+        game: Any = view.game
+        return _rows(
+            game, [_ask(self.agent, game.spiel_state(row)) for row in view._state[:, None]]
+        )
+
+    def act(self, view: View) -> NDArray[np.integer]:
+        probabilities = self.probabilities(view)
+        cumulative = probabilities.cumsum(axis=1)
+        actions = (cumulative > view.draws[:, None] * cumulative[:, -1:]).argmax(axis=1)
+        is_distribution = (abs(cumulative[:, -1] - 1) < 1e-5) & (probabilities.min(axis=1) >= 0)
+        return np.where(is_distribution, actions, ILLEGAL)
+
+
+def _other_game(game: Game) -> InputError:
+    return InputError(
+        f"OpenSpiel's policies cannot play \"{game.name}\". They play OpenSpiel's own games, such "
+        'as "openspiel:kuhn_poker", and those for its leduc_poker also play "leduc-textbook".'
+    )
+
+
+def _check_game(game: Any, agent: Any) -> None:
+    """Two games may share their information strings, and differ in their rules."""
+    import pyspiel
+
+    if isinstance(own := getattr(agent, "game", None), pyspiel.Game):
+        if own.get_type().dynamics == pyspiel.GameType.Dynamics.SIMULTANEOUS:
+            raise InputError(
+                f"The policy is for {own}, where both players move at once, and here they move "
+                f'in turn. Make it for pyspiel.load_game_as_turn_based("{own}").'
+            )
+        if _rules(own) != _rules(game.spiel):
+            raise InputError(f'The policy is for OpenSpiel\'s {own}, and not for "{game.name}".')
+
+
+def _rules(game: Any) -> tuple[Any, ...]:
+    """Parameters are left out, as a default may or may not be listed among them."""
+    sizes = game.num_distinct_actions(), game.max_chance_outcomes(), game.max_game_length()
+    return game.get_type().short_name, game.num_players(), *sizes
+
+
+def _ask(agent: Any, state: Any) -> Any:
+    try:
+        return agent.action_probabilities(state)
+    except (LookupError, RuntimeError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"The policy has no answer after the actions {state.history()} of {state.get_game()} "
+            f"({type(error).__name__}: {error}). Is it for this game, and for both players?"
+        ) from error
+
+
+def _looked_up(game: OpenSpielTree, by_string: Mapping[str, Any], known: list[str]) -> list[Any]:
+    try:
+        return list(map(by_string.__getitem__, known))
+    except KeyError as error:
+        raise InputError(
+            f'The policy lacks the information state {error} of "{game.name}". Is it for this '
+            "game, and for both players?"
+        ) from None
+
+
+def _rows(game: Game, answers: list[Any]) -> Floats:
+    """From each information set's probabilities by action: a dict, or a list of pairs."""
+    table = np.zeros((len(answers), game.n_actions))
+    for row, answer in zip(table, answers, strict=True):
+        try:
+            for action, probability in dict(answer).items():
+                row[range(len(row)).index(action)] = probability
+        except (TypeError, ValueError):
+            raise InputError(
+                f'{answer!r} is not a probability by action of "{game.name}", whose actions are '
+                f"0 to {len(row) - 1}."
+            ) from None
+    return table
+
+
+def _without_suits(game: TreeGame, table: Floats) -> Floats:
+    rows, first = _textbook_rows(game)
+    if abs(table - table[first[rows]]).max() > 1e-12:
+        raise PlaysBySuit(
+            'The policy plays the same ranks differently by suit, and "leduc-textbook" holds ranks '
+            f'alone. Use "{LEDUC}", which is the same game with suits.'
+        )
+    ours = np.zeros(game.tree.legal.shape)
+    ours[:, [FOLD, CALL, RAISE]] = table[first]
+    checks = game.tree.legal[:, CHECK]
+    ours[checks, CHECK], ours[checks, CALL] = ours[checks, CALL], 0
+    return ours
+
+
+@cache
+def _textbook_rows(game: TreeGame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each information set of `LEDUC`, the textbook's; and for each of those, the first."""
+    places, rows = {name: at for at, name in enumerate(game.tree.names)}, []
+    for known in get_game(LEDUC).as_tree().tree.known:
+        fields, rounds = dict(re.findall(r"\[(\w+): ([^\]]*)\]", known)), []
+        for card, bets in (("Private", "Round1"), ("Public", "Round2")):
+            if card in fields:
+                moves = fields[bets].replace(" ", "").replace("21", "rc").replace("2", "r")
+                rounds.append(f"{RANKS[int(fields[card]) // 2]}:{moves.replace('1', 'k')}")
+        rows.append(places["/".join(rounds)])
+    return np.array(rows), np.unique(rows, return_index=True)[1]

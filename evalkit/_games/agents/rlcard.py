@@ -1,0 +1,100 @@
+"""RLCard's agents, and anything else with their `eval_step`, played as they are.
+
+Nothing here imports ``rlcard.agents``, which runs ``pip freeze`` and needs ``distutils``.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.agents.global_generators import global_generators, seed_global_generators
+from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.rules.game import Game, RLCardCompatible
+from evalkit._random import derive
+
+
+def rlcard_agents(candidate: Any) -> list[Any] | None:
+    """One agent or a pair, if `candidate` is that, or is a model from ``rlcard.models``."""
+    if hasattr(candidate, "eval_step"):
+        return [candidate]
+    agents = getattr(candidate, "agents", candidate)
+    is_group = isinstance(agents, Sequence) and len(agents) in (1, 2)
+    return list(agents) if is_group and all(hasattr(a, "eval_step") for a in agents) else None
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What an agent says in one state."""
+
+    #: `ILLEGAL` unless it is a legal action.
+    action: int
+    #: The action as the agent gave it.
+    said: Any
+    #: Its ``info["probs"]``, unchecked, or None.
+    probs: Any
+
+
+class _Observation(np.ndarray):
+    """RLCard's CFR agent calls ``tostring``, which NumPy 2.3 removed."""
+
+    def tostring(self) -> bytes:
+        return self.tobytes()
+
+
+def ask(agent: Any, state: dict[str, Any]) -> Answer:
+    """Call ``eval_step``, which may draw from the global generators: see `global_generators`."""
+    by_name = dict(zip(map(str, state["raw_legal_actions"]), state["legal_actions"], strict=False))
+    legal = set(state["legal_actions"])
+    shown = dict(state)
+    if isinstance(state["obs"], np.ndarray):
+        shown["obs"] = state["obs"].copy().view(_Observation)
+    reply = agent.eval_step(shown)
+    said, info = reply if isinstance(reply, tuple) and len(reply) == 2 else (reply, None)
+    probs = info.get("probs") if isinstance(info, Mapping) else None
+
+    if getattr(agent, "use_raw", False) or isinstance(said, str):
+        return Answer(by_name.get(str(said), ILLEGAL), said, probs)
+    number = said.item() if hasattr(said, "item") and np.prod(said.shape) == 1 else said
+    is_legal = isinstance(number, int | float) and number in legal
+    return Answer(int(number) if is_legal else ILLEGAL, said, probs)
+
+
+class RLCardPolicy(Policy):
+    """One RLCard agent, or a pair. A pair is one agent a seat; where a coin gives out the seats,
+    it plays as one of them drawn for each game."""
+
+    one_at_a_time, recurrent = True, False
+
+    def __init__(self, game: Game, agents: Sequence[Any]) -> None:
+        if not isinstance(game, RLCardCompatible):
+            raise InputError(
+                f'RLCard\'s agents cannot play "{game.name}". They play "leduc", '
+                '"leduc-textbook" and RLCard\'s own games, such as "rlcard:uno".'
+            )
+        self.game = game
+        self.agents = list(agents)
+        self._drawn: dict[int, int] = {}
+
+    def begin(self, games: int) -> None:
+        self._drawn = {}
+
+    def act(self, view: View) -> NDArray[np.integer]:
+        states = self.game.rlcard_states(view.known)
+        actions = []
+        with global_generators():
+            for agent, state, key in zip(self._chosen(view), states, view.keys, strict=True):
+                seed_global_generators(int(key))
+                actions.append(ask(self.agents[agent], state).action)
+        return np.array(actions, dtype=np.intp)
+
+    def _chosen(self, view: View) -> list[int]:
+        if len(self.agents) == 1:
+            return [0] * len(view)
+        if not getattr(self.game, "seats_drawn", False):
+            return view.seat.tolist()
+        coins = (derive(view.keys, 0) >> np.uint64(63)).tolist()
+        return list(map(self._drawn.setdefault, view.slots.tolist(), coins))

@@ -1,0 +1,170 @@
+"""A round robin outside any plan."""
+
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import ValidationError
+
+from evalkit._errors import InputError
+from evalkit._games.agents.players import parse_player
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.arena.play.entrant import LivePlayer
+from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._games.arena.standings.standings import Standings
+from evalkit._stats.checks import finite, probability, whole
+
+
+def arena(
+    game: str,
+    agents: Sequence[Any] | Mapping[str, Any],
+    *,
+    games: int = 20_000,
+    until: float | None = None,
+    seed: int = 0,
+    out: str | PathLike[str] | None = None,
+    on_fault: Literal["forfeit", "random"] = "forfeit",
+    move_seconds: float | None = None,
+    alpha: float = 0.05,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    workspace: str | PathLike[str] = ".",
+) -> Standings:
+    """Play a round robin in which every deal is played twice, with the seats swapped.
+
+    Parameters
+    ----------
+    game : str
+        Such as ``"leduc"``, ``"rlcard:uno"`` or ``"openspiel:kuhn_poker"``.
+    agents : list, or dict by name
+        Each is named as on the command line (``"random"``, ``"weak=cfr(iterations=10)"``,
+        ``"module:function"``, ``"STUDY/ARM/SEED"``, a policy file), or is an object: an RLCard
+        agent, a table, a `Policy`, or a function ``(observation, legal) -> action``.
+    games : int
+        For each pairing; an even number. With `until`, the most.
+    until : float, optional
+        The smallest lead that would matter, in payoff a game. A pairing stops at the first deal
+        that shows one player better, or the lead smaller than this.
+    seed : int
+        Decides the deals and the players' random draws. All pairings get the same deals.
+    out : path, optional
+        The Parquet log. A round robin that was stopped goes on from where it was.
+    on_fault : {"forfeit", "random"}
+        Whether an illegal move, a crash or a time-out loses the game, or is replaced by a random
+        move. Either way it is logged.
+    move_seconds : float, optional
+        The longest that a move may take.
+    alpha : float
+        Intervals are at level 1 − alpha.
+    jobs : int, optional
+        How many processes play: by default one a core, or just this one if a player is an object.
+        The results do not depend on it.
+    scheduler : str, optional
+        The address of a Dask scheduler, whose workers then play.
+    overwrite : bool
+        Replace `out` even if it holds something other than this round robin.
+    workspace : path
+        Where players' files, modules and studies are found.
+
+    Returns
+    -------
+    Standings
+        Each pairing's payoffs and rates with their intervals, and the players' ratings.
+
+    Examples
+    --------
+    >>> standings = evalkit.arena("leduc", ["cfr", "random"], seed=1)
+    >>> pairing = standings["cfr", "random"]
+    >>> pairing.interval[0] < pairing.exact < pairing.interval[1]
+    True
+    >>> evalkit.arena("leduc", ["cfr", "random"], until=0.1)["cfr", "random"].stop.better
+    'cfr'
+    """
+    if not isinstance(game, str):
+        raise InputError(f'game must be a name such as "leduc", not {game!r}.')
+    try:
+        settings = ArenaSettings(
+            games=whole(games, "games", 2), on_fault=on_fault, move_seconds=move_seconds
+        )
+    except ValidationError as error:
+        first = error.errors()[0]
+        reason = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
+    if (seed := whole(seed, "seed", 0)) >= 2**63:
+        raise InputError(f"seed must be below 2**63, not {seed}.")
+    players = _players(agents, Path(workspace))
+    if jobs is None and any(isinstance(player, LivePlayer) for player in players):
+        jobs = 1
+    with tempfile.TemporaryDirectory() as scratch, _progress_bar() as progress:
+        return play_round_robin(
+            game,
+            players,
+            Path(scratch) / "games.parquet" if out is None else Path(out),
+            seed=seed,
+            settings=settings,
+            root=Path(workspace),
+            alpha=probability(alpha, "alpha"),
+            until=until if until is None else float(finite(until, "until", (0,))),
+            jobs=jobs if jobs is None else whole(jobs, "jobs"),
+            scheduler=scheduler,
+            overwrite=overwrite,
+            progress=progress,
+        )
+
+
+def _players(
+    agents: Sequence[Any] | Mapping[str, Any], workspace: Path
+) -> list[PlayerSpec | LivePlayer]:
+    if isinstance(agents, Mapping):
+        return [
+            replace(named_player(one, workspace), name=str(name)) for name, one in agents.items()
+        ]
+    if not isinstance(agents, list | tuple):
+        raise InputError('agents must be a list such as ["cfr", "random"], or a dict by name.')
+    players = [named_player(agent, workspace) for agent in agents]
+    names = [player.name for player in players]
+    return [
+        replace(player, name=f"{player.name} ({earlier + 1})") if earlier else player
+        for at, player in enumerate(players)
+        for earlier in [names[:at].count(player.name)]
+    ]
+
+
+def named_player(agent: Any, workspace: Path) -> PlayerSpec | LivePlayer:
+    if isinstance(agent, PathLike):
+        return PlayerSpec(Path(agent).stem, str(Path(agent).resolve()))
+    if not isinstance(agent, str):
+        return LivePlayer(getattr(agent, "__name__", type(agent).__name__), agent)
+    spec = PlayerSpec(agent, agent) if _is_file(workspace / agent) else parse_player(agent)
+    if "/" in spec.source:
+        from evalkit._guard.checkpoints import policy_file
+
+        if checkpoint := policy_file(workspace, spec.source):
+            return replace(spec, source=str(checkpoint.resolve()))
+    return spec
+
+
+def _is_file(path: Path) -> bool:
+    try:
+        return path.is_file()
+    except OSError:  # Settings can make a name longer than any path.
+        return False
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task("Playing", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

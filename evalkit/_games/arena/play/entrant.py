@@ -1,0 +1,154 @@
+"""A player packed so that any worker can build it."""
+
+import hashlib
+import inspect
+import tempfile
+from collections.abc import Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from evalkit._games.agents.foreign import as_policy
+from evalkit._games.agents.global_generators import global_seed
+from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
+from evalkit._games.agents.policy import Policy, is_threadsafe
+from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.tabular.best_response import BestResponse
+from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.arena.play.faults import FaultRule, within
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.sequence_form import Floats
+from evalkit._store.files import file_digest
+
+_TABULATING_SECONDS = 30
+#: A larger tree takes too long to grow for the sake of exact values alone.
+_MOST_NODES = 1_000_000
+#: In a short round robin, so does a tree with more nodes than this for each game of a pairing.
+_NODES_A_GAME, _SMALL_TREE = 50, 50_000
+#: The most information sets about which a player is asked one at a time.
+_MOST_ASKED_SINGLY = 50_000
+
+
+@dataclass(frozen=True)
+class LivePlayer:
+    """An object of the caller's, where a `PlayerSpec` would name one."""
+
+    name: str
+    agent: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Entrant:
+    player: PlayerSpec | LivePlayer
+    root: Path
+    #: What the log records of it.
+    identity: dict[str, Any]
+    #: Changes when its own code does. None for a live object, which cannot be recognised again.
+    stamp: str | None = ""
+    #: A policy file's bytes.
+    content: bytes | None = None
+    #: `TablePolicy.tables`, where its probabilities are known.
+    tables: Floats | None = None
+    #: Whether it is played from those. The user's own code never is, so that its faults show.
+    tabulated: bool = False
+    slow: bool = False
+    learns: bool = False
+    sees_hidden: bool = False
+    one_at_a_time: bool = False
+    threadsafe: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.player.name
+
+    def table(self, game: Game) -> Floats | None:
+        return None if self.tables is None else TablePolicy(game, self.tables).table
+
+    def build(self, game: Game) -> Policy:
+        if self.tabulated and self.tables is not None:
+            return TablePolicy(game, self.tables)
+        with nullcontext() if self.threadsafe else global_seed():
+            if isinstance(self.player, LivePlayer):
+                return as_policy(self.player.agent, game, self.name, {})
+            if self.content is None:
+                return make_player(self.player, game, self.root)
+            with tempfile.TemporaryDirectory() as folder:
+                (Path(folder) / "policy.safetensors").write_bytes(self.content)
+                spec = replace(self.player, source="policy.safetensors")
+                return make_player(spec, game, Path(folder))
+
+
+def identify(
+    player: PlayerSpec | LivePlayer, game: Game, root: Path
+) -> tuple[Policy, dict[str, Any], str | None, bytes | None]:
+    """A new policy, with the `identity`, `stamp` and `content` of its `Entrant`."""
+    with global_seed():
+        if isinstance(player, LivePlayer):
+            policy = as_policy(player.agent, game, player.name, {})
+            return policy, {"source": f"<{type(player.agent).__name__}>"}, None, None
+        player, version = resolve_player(player, game)
+        policy = make_player(player, game, root)
+        identity = {"source": player.source, "settings": player.settings, "version": version}
+        if version is not None:
+            return policy, identity, "", None
+        if is_code(player.source):
+            return policy, identity, _code_stamp(player.source, root), None
+    # Its folder is left out, so that a moved workspace writes the same log.
+    content = policy_path(player, root).read_bytes()
+    return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
+
+
+def enter(
+    player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, games: int = 0
+) -> Entrant:
+    """Build the player once, to refuse it before any game if it cannot play, and to know it."""
+    most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
+    policy, identity, stamp, content = identify(player, game, root)
+    ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
+    with global_seed():
+        # Under a time limit the user's code might hang here, where no rule applies.
+        tables = known_tables(game, policy, most) if ours or rule.move_seconds is None else None
+    return Entrant(
+        player=player,
+        root=root.resolve(),
+        identity={"name": player.name, **identity},
+        stamp=stamp,
+        content=content if tables is None else None,
+        tables=tables,
+        tabulated=ours and tables is not None,
+        slow=policy.slow,
+        learns=policy.learns,
+        sees_hidden=policy.sees_hidden,
+        one_at_a_time=policy.one_at_a_time,
+        threadsafe=is_threadsafe(game, policy),
+    )
+
+
+def _code_stamp(source: str, root: Path) -> str:
+    with loaded(source, root) as (found, _):
+        module = inspect.getmodule(found) or inspect.getmodule(type(found))
+    file = getattr(module, "__file__", None)
+    return file_digest(Path(file)) if file else source
+
+
+def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats | None:
+    """`TablePolicy.tables` of a player, where they can be had at little cost."""
+    if isinstance(policy, TablePolicy):
+        return policy.tables
+    has_memory = policy.has_unknown_memory or policy.recurrent
+    if policy.slow or policy.learns or has_memory or not (small := tree_or_none(game, most)):
+        return None
+    if policy.one_at_a_time and small.tree.n_infosets > _MOST_ASKED_SINGLY:
+        return None
+    try:
+        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)
+    except (Exception, SystemExit):
+        # It samples without saying how, is too slow to ask, or has faults that play will record.
+        return None
+
+
+def as_played(game: Game, entrants: Iterable[Entrant]) -> Game:
+    """The game's tree, if a player's table shows that it has one. Games are far quicker there."""
+    return game.as_tree() if any(entrant.tables is not None for entrant in entrants) else game

@@ -1,0 +1,109 @@
+"""Asking a player for its moves, and what an illegal move, a crash or a time-out counts as."""
+
+import ctypes
+import logging
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from evalkit._errors import EvalkitError
+from evalkit._games.agents.policy import CRASHED, ILLEGAL, TIMED_OUT, Policy, View
+from evalkit._settings import Settings
+
+Kind = Literal["illegal", "crash", "timeout"]
+KINDS: dict[int, Kind] = {ILLEGAL: "illegal", CRASHED: "crash", TIMED_OUT: "timeout"}
+
+_log = logging.getLogger("evalkit")
+_told: set[tuple[str, str]] = set()
+
+
+class FaultRule(Settings):
+    """Fixed before any game is played. Either way the fault is logged and the game counts."""
+
+    #: "forfeit": the game ends, at the lowest payoff for the offender and the highest for the
+    #: other. "random": a random legal move is made in the offender's place.
+    on_fault: Literal["forfeit", "random"] = "forfeit"
+    #: The longest that a move may take.
+    move_seconds: float | None = Field(default=None, gt=0, le=1e6)
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One move that went wrong."""
+
+    #: How many moves the game had seen before.
+    move: int
+    player: Literal["a", "b"]
+    kind: Kind
+    #: Whether it ended the game.
+    forfeit: bool
+
+
+def decide(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64]:
+    """For each decision a legal action, or the negative code of a fault."""
+    legal = view.legal.copy()
+    actions = None
+    if not policy.one_at_a_time and len(view) > 1:
+        actions = _ask(policy, view, seconds)
+    if not isinstance(actions, np.ndarray):
+        # Asked singly, so that a fault is charged only to the games in which it happens.
+        answers = [_ask(policy, view[row : row + 1], seconds) for row in range(len(view))]
+        actions = np.hstack(answers).astype(np.int64)
+    named = (actions >= 0) & (actions < legal.shape[1])
+    allowed = named & legal[np.arange(len(actions)), actions * named]
+    return np.where(allowed | (actions == CRASHED) | (actions == TIMED_OUT), actions, ILLEGAL)
+
+
+def _ask(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64] | int:
+    """The policy's answer, or the code of what went wrong with the call as a whole."""
+    try:
+        answer = np.asarray(within(seconds, lambda: policy.act(view)))
+    except TimeoutError:
+        return TIMED_OUT
+    except EvalkitError:
+        raise  # The set-up is wrong, not the move.
+    except (Exception, SystemExit) as error:
+        _tell(policy, error)
+        return CRASHED
+    if answer.shape != (len(view),) or answer.dtype.kind not in "iu":
+        return ILLEGAL
+    return answer.astype(np.int64)
+
+
+def _tell(policy: Policy, error: BaseException) -> None:
+    # The words stay out of the game log, as they may hold a key or a path.
+    sort = (type(policy).__name__, type(error).__name__)
+    if sort not in _told:
+        _told.add(sort)
+        _log.warning("A player crashed, which counts as a fault: %s: %s", sort[1], error)
+
+
+def within(seconds: float | None, call: Callable[[], Any]) -> Any:
+    """`call()`, or TimeoutError. It uses a thread, as signals reach neither Windows nor Dask."""
+    if seconds is None:
+        return call()
+    outcome: dict[str, Any] = {}
+
+    def attempt() -> None:
+        try:
+            outcome["value"] = call()
+        except BaseException as error:
+            outcome["error"] = error
+
+    thread = threading.Thread(target=attempt, daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if thread.is_alive():
+        # Ends the thread at its next line of Python, so that an endless loop does not run on.
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit)
+        )
+        raise TimeoutError
+    if "error" in outcome:
+        raise outcome["error"]
+    return outcome["value"]

@@ -1,0 +1,223 @@
+"""The loop that plays all games."""
+
+import itertools
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.agents.policy import Experience, Policy, View
+from evalkit._games.agents.simple import random_actions
+from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, decide
+from evalkit._games.rules.game import NOBODY, Game, State
+from evalkit._random import Keys, derive
+
+#: Pads a game's actions.
+NO_MOVE = -1
+
+#: Called before each step with the move's number, which games are still on, their states, and
+#: the actions about to be taken.
+Watcher = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
+
+# Games derive their chance from low counters on the deal key; the players' stay clear of those.
+CHOICE_COUNTER = 1 << 40
+
+
+@dataclass(frozen=True)
+class PlayedGames:
+    """A batch of finished games between the players a and b."""
+
+    #: Games × moves, padded with `NO_MOVE`.
+    actions: NDArray[np.int32]
+    #: Games × (a, b).
+    payoffs: NDArray[np.float64]
+    #: 1 where a won, 0 for a draw, −1 where b won.
+    outcome: NDArray[np.int8]
+    #: Where each game ended. One that was `forfeited` is unfinished by the rules.
+    final: State
+    forfeited: NDArray[np.bool_]
+    #: Games × (a, b): the mean seconds a move of a `Policy.slow` player, otherwise NaN.
+    seconds: NDArray[np.float64]
+    #: By game, for those that had any.
+    faults: dict[int, list[Fault]]
+
+
+def play(
+    game: Game,
+    players: Sequence[Policy],
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    rule: FaultRule,
+    watch: Watcher | None = None,
+) -> PlayedGames:
+    """Play one game for each deal key, with the first player in the seat `seat_a`.
+
+    A player's random draws depend on the deal, the seating and the move alone, so a game is the
+    same in any batch.
+    """
+    if not any(player.learns for player in players):
+        return _side_by_side(game, players, deals, seat_a, rule, watch)
+    return _joined(
+        [_with_lesson(game, players, deals, seat_a, rule, watch, row) for row in range(len(deals))]
+    )
+
+
+def _side_by_side(
+    game: Game,
+    players: Sequence[Policy],
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    rule: FaultRule,
+    watch: Watcher | None,
+) -> PlayedGames:
+    games = len(deals)
+    for player in players:
+        player.begin(games)
+    luck = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64))
+    state, slots = game.start(deals), np.arange(games)
+    final = state.copy()
+    offender = np.full(games, NOBODY)
+    seconds, turns = np.zeros((2, games, 2))
+    faults: dict[int, list[Fault]] = defaultdict(list)
+    history = []
+
+    for move in itertools.count():
+        seat = game.to_move(state)
+        if (over := seat == NOBODY).any():
+            ended, going = np.flatnonzero(over), np.flatnonzero(~over)
+            final[slots[ended]] = _rows(state, ended)
+            state, slots, seat = _rows(state, going), slots[going], seat[going]
+        if not len(slots):
+            break
+
+        actions = np.empty(len(slots), np.int64)
+        mover = seat ^ seat_a[slots]
+        for who, player in enumerate(players):
+            if not len(mine := np.flatnonzero(mover == who)):
+                continue
+            own = slots[mine]
+            view = View(game, _rows(state, mine), derive(luck[own], move), own, player.sees_hidden)
+            started = time.perf_counter()
+            chosen = decide(player, view, rule.move_seconds)
+            if player.slow:
+                seconds[own, who] += (time.perf_counter() - started) / len(own)
+                turns[own, who] += 1
+            if len(bad := np.flatnonzero(chosen < 0)):
+                forfeit = rule.on_fault == "forfeit"
+                for slot, code in zip(own[bad].tolist(), chosen[bad].tolist(), strict=True):
+                    faults[slot].append(Fault(move, "b" if who else "a", KINDS[code], forfeit))
+                if forfeit:
+                    offender[own[bad]] = who
+                else:
+                    # Other keys than the player's, whose own draw may be what led to the fault.
+                    spare = derive(view.keys[bad], CHOICE_COUNTER)
+                    chosen[bad] = random_actions(view[bad].legal, spare)
+            actions[mine] = chosen
+
+        if (lost := actions < 0).any():
+            final[slots[lost]] = state[lost]
+            state, slots, actions = state[~lost], slots[~lost], actions[~lost]
+        if not len(slots):
+            break
+        if watch:
+            watch(move, slots, state, actions)
+        history.append((slots, actions))
+        state = game.step(state, actions)
+
+    taken = np.full((games, len(history)), NO_MOVE, np.int32)
+    for move, (slots, actions) in enumerate(history):
+        taken[slots, move] = actions
+    payoffs, outcome = settle(game, final, seat_a, offender)
+    pace = np.divide(seconds, turns, out=np.full_like(seconds, np.nan), where=turns > 0)
+    return PlayedGames(taken, payoffs, outcome, final, offender != NOBODY, pace, dict(faults))
+
+
+def _rows(state: State, rows: NDArray[np.intp]) -> State:
+    """`state[rows]`, which is several times slower where a state is a record."""
+    return state.take(rows, axis=0)
+
+
+def settle(
+    game: Game, final: State, seat_a: NDArray[np.int8], offender: NDArray[np.int64]
+) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
+    """Payoffs by player and the outcome for a, of games that were played out or forfeited."""
+    if not np.isfinite(game.payoff_range).all() and (offender != NOBODY).any():
+        raise InputError(
+            f"A player forfeited, but {game.name} does not say how much a game can lose. Give "
+            '--on-fault random, or set the environment\'s metadata["payoff_range"].'
+        )
+    payoffs = np.where(offender[:, None] == [0, 1], *game.payoff_range).astype(np.float64)
+    outcome = np.where(offender == 0, -1, 1).astype(np.int8)
+    if (ended := offender == NOBODY).any():
+        state, seat = final[ended], seat_a[ended]
+        by_seat, winner = game.payoffs(state), game.winner(state)
+        payoffs[ended] = np.where(seat[:, None] == 0, by_seat, by_seat[:, ::-1])
+        outcome[ended] = np.where(winner == NOBODY, 0, np.where(winner == seat, 1, -1))
+    return payoffs, outcome
+
+
+def _with_lesson(
+    game: Game,
+    players: Sequence[Policy],
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    rule: FaultRule,
+    watch: Watcher | None,
+    row: int,
+) -> PlayedGames:
+    """Game number `row` by itself, then the step of the players that learn."""
+    movers: list[int] = []
+
+    def note(move: int, slots: NDArray[np.intp], state: State, actions: NDArray[np.int64]) -> None:
+        movers.append(int(game.to_move(state)[0]))
+        if watch:
+            watch(move, slots + row, state, actions)
+
+    one = _side_by_side(game, players, deals[row : row + 1], seat_a[row : row + 1], rule, note)
+    for who, player in enumerate(players):
+        if player.learns:
+            seat, outcome = int(seat_a[row]) ^ who, int(one.outcome[0]) * (1 - 2 * who)
+            payoff, left = float(one.payoffs[0, who]), len(deals) - row - 1
+            player.learn(Experience(seat, one.actions[0].tolist(), movers, payoff, outcome, left))
+    return one
+
+
+def _joined(singles: Sequence[PlayedGames]) -> PlayedGames:
+    actions = np.full((len(singles), max(s.actions.shape[1] for s in singles)), NO_MOVE, np.int32)
+    for row, single in enumerate(singles):
+        actions[row, : single.actions.shape[1]] = single.actions[0]
+    arrays = {
+        part.name: np.concatenate([getattr(single, part.name) for single in singles])
+        for part in fields(PlayedGames)
+        if part.name not in ("actions", "faults")
+    }
+    faults = {row: single.faults[0] for row, single in enumerate(singles) if single.faults}
+    return PlayedGames(actions=actions, faults=faults, **arrays)
+
+
+class _Script(Policy):
+    """Takes the recorded actions of both players."""
+
+    def __init__(self, actions: NDArray[np.int32], turn: NDArray[np.intp]) -> None:
+        self._actions = np.pad(actions, [(0, 0), (0, 1)], constant_values=NO_MOVE)
+        self._turn = turn
+
+    def act(self, view: View) -> NDArray[np.int32]:
+        self._turn[view.slots] += 1
+        return self._actions[view.slots, self._turn[view.slots] - 1]
+
+
+def retrace(
+    game: Game,
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    actions: NDArray[np.int32],
+    watch: Watcher | None = None,
+) -> PlayedGames:
+    """Play recorded actions again. Whoever's action is illegal or missing forfeits there."""
+    script = _Script(actions, np.zeros(len(deals), np.intp))
+    return play(game, (script, script), deals, seat_a, FaultRule(), watch)

@@ -1,0 +1,234 @@
+"""Every figure of a round robin again, from its log alone."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from evalkit._errors import GuardError, InputError
+from evalkit._games.arena.log.problems import LogProblem, Problems
+from evalkit._games.arena.log.reading import LogFile, TruncatedError
+from evalkit._games.arena.log.validation import referee
+from evalkit._games.arena.standings.estimates import Tournament, standings, tournament
+from evalkit._games.arena.standings.pairing_up import pair_up
+from evalkit._games.arena.standings.standings import Standings
+from evalkit._games.arena.standings.until import watch_log
+from evalkit._games.rules.game import Game
+from evalkit._stats.checks import probability
+from evalkit._text.printing import Printed
+
+#: How far a figure may be from the reported one: absolutely, or as a share of one above 1.
+TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class RecomputedLog(Printed):
+    """A game log's figures, and what is wrong with it."""
+
+    path: str
+    rows: int
+    #: From the whole pairs that the log holds; None if it cannot be read.
+    standings: Standings | None
+    problems: tuple[LogProblem, ...]
+    not_checked: tuple[str, ...]
+    tolerance: float
+    #: What was assumed in reading someone else's log.
+    assumed: tuple[str, ...] = ()
+
+    @property
+    def ok(self) -> bool:
+        return not self.problems
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``--json`` prints: the standings, as from `arena`, and the checks."""
+        return {
+            "ok": self.ok,
+            **(self.standings.to_dict() if self.standings else {"format": 1, "pairings": []}),
+            "rows": self.rows,
+            "tolerance": self.tolerance,
+            "problems": [vars(each) | {"message": each.message} for each in self.problems],
+            "not_checked": list(self.not_checked),
+            "assumed": list(self.assumed),
+        }
+
+    def _records(self) -> Sequence[dict[str, Any]]:
+        return self.standings.to_frame().to_dict("records") if self.standings else []
+
+    def _text(self) -> list[Printed | str]:
+        verdict = "no problem found" if self.ok else "FAILED"
+        lines = [f"{self.path}: {verdict} in {self.rows:,} rows (tolerance {self.tolerance:g})."]
+        lines += [f"[{problem.code}] {problem.message}" for problem in self.problems]
+        lines += self.assumed
+        lines += [f"Not checked. {what}" for what in self.not_checked]
+        figures = [self.standings] if self.standings and self.standings.pairings else []
+        return [*figures, "\n".join(lines)]
+
+
+def recompute_log(
+    path: str | PathLike[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    game: str | None = None,
+    tolerance: float = TOLERANCE,
+    alpha: float | None = None,
+) -> RecomputedLog:
+    """Rebuild a round robin's figures from its game log, and check the log.
+
+    Every game is played again from its deal and actions; every deal must appear once from each
+    seat; and in a log that `arena` wrote, every figure must be within `tolerance` of the one that
+    was reported. No player is loaded.
+
+    Someone else's log may be Parquet, CSV, JSON Lines, xlsx or PGN. `columns` maps evalkit's column
+    names to its own, and `game` names its game.
+
+    >>> columns = {"a": "first", "b": "second", "payoff_a": "reward"}
+    >>> recompute_log("theirs.csv", columns=columns).ok  # doctest: +SKIP
+    True
+    """
+    if not tolerance >= 0 or math.isinf(tolerance):
+        raise InputError(f"The tolerance must be a number from 0 up, not {tolerance}.")
+    problems, found, rows = Problems(), None, 0
+    unchecked: list[str] = []
+    assumed: list[str] = []
+    try:
+        log = LogFile(Path(path), columns, game)
+        rows, reported = log.rows, (log.header or {}).get("reported")
+        rules = _rules(log, unchecked, named=game is not None)
+        alpha = probability(
+            alpha if alpha is not None else (reported or {}).get("alpha", 0.05), "alpha"
+        )
+        found = standings([_tournament(log, rules, problems)], alpha)
+        assumed += log.notes
+        if log.never_negative:
+            doubt = (
+                f'"{log.columns["payoff_a"]}" is never negative, and b\'s payoff is taken to be '
+                "minus it. If 1 is a win and 0 a loss, map it as --column score_a=NAME. If b has "
+                "a column, add --column payoff_b=NAME; if b truly never won, --column payoff_b=."
+            )
+            # One player may well never lose. That one seat never does is far less likely.
+            assumed += [f"Warning: {doubt}"] * ("seat_a" in log.columns)
+            problems.add("never-negative", [doubt] * ("seat_a" not in log.columns))
+        if "seat_a" not in log.columns and not log.is_pgn:
+            unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
+        unchecked += filter(None, [referee(log, rules, problems)])
+        if reported and reported["alpha"] == alpha:
+            problems.add("figure-differs", [*differences(reported, found.to_dict(), tolerance)])
+        else:
+            unchecked.append("Reported figures: the file holds none at this level to compare with.")
+        if found.exploitability or any(pairing.aivat for pairing in found.pairings):
+            unchecked.append(
+                "Exact values, exploitability and each game's AIVAT term: they need the "
+                "policies, and are taken from the file."
+            )
+    except TruncatedError as error:
+        problems.add("truncated", [error])
+    return RecomputedLog(
+        path=str(path),
+        rows=rows,
+        standings=found,
+        problems=problems.listed(),
+        not_checked=tuple(unchecked),
+        tolerance=tolerance,
+        assumed=tuple(assumed),
+    )
+
+
+def standings_from_logs(paths: Sequence[Path], *, alpha: float = 0.05) -> Standings:
+    """The standings in logs that `play_round_robin` wrote.
+
+    With one log the unit is the deal. With several, one for each training seed of the same
+    players, it is the seed.
+    """
+    seeds: list[Tournament] = []
+    for path in paths:
+        problems = Problems()
+        seeds.append(_tournament(LogFile(path), None, problems))
+        for problem in problems.listed():
+            raise GuardError(f"{path}: {problem.message}")
+        if (seeds[-1].game, seeds[-1].tallies.keys()) != (seeds[0].game, seeds[0].tallies.keys()):
+            raise InputError(f"{path} and {paths[0]} are not of the same game and players.")
+    return standings(seeds, alpha)
+
+
+def _rules(log: LogFile, unchecked: list[str], *, named: bool) -> Game | None:
+    try:
+        rules = log.game()
+    except InputError as error:
+        if named:
+            raise
+        unchecked.append(f"The rules: {error}")
+        return None
+    if rules and log.header and (version := log.header["design"]["game_version"]) != rules.version:
+        unchecked.append(
+            f"The rules: the log is of version {version}, and ours is {rules.version}."
+        )
+        return None
+    if rules and not rules.zero_sum and "payoff_b" not in log.columns:
+        raise InputError(
+            f"{log.path}: {rules.name} needs both payoffs. Add --column payoff_b=NAME."
+        )
+    return rules
+
+
+def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournament:
+    if not (log.rows or log.header):
+        raise InputError(f"{log.path}: there are no rows of data.")
+    players, tallies = pair_up(log, problems)
+    if not log.header:
+        return Tournament(
+            game=log.game_name,
+            units=rules.units if rules else "",
+            players=players,
+            tallies=tallies,
+            has_random=any(player.lower() == "random" for player in players),
+        )
+    design = log.header["design"]
+    watches = watch_log(log.path, design) if "until" in design else {}
+    whole, ended = tournament(log.header, tallies, watches), watches.items()
+    planned = defaultdict(lambda: design["games"], {p: 2 * w.deals for p, w in ended if w.decision})
+    counts = {
+        (a, b): tallies[a, b].games if (a, b) in tallies else 0
+        for i, a in enumerate(whole.players)
+        for b in whole.players[i + 1 :]
+    }
+    problems.add(
+        "missing-games",
+        [pair for pair, count in counts.items() if count != planned[pair]],
+        lambda pair: (
+            f"{pair[0]} against {pair[1]}: {counts[pair]:,} games in whole pairs, "
+            f"not {planned[pair]:,}"
+            + "; the log is truncated, or rows were removed"
+            * (counts[pair] < planned[pair])
+        ),
+    )
+    return whole
+
+
+def differences(reported: Any, found: Any, tolerance: float, place: str = "") -> Iterator[str]:
+    """Each number in the JSON document `reported` that `found` does not match."""
+    if isinstance(reported, dict) and isinstance(found, dict):
+        for key in reported:
+            if key in found and key != "notes":
+                yield from differences(reported[key], found[key], tolerance, f"{place} {key}")
+    elif isinstance(reported, list | tuple) and isinstance(found, list | tuple):
+        before, now = _labelled(reported), _labelled(found)
+        for label in before | now:
+            yield from differences(before.get(label), now.get(label), tolerance, place + label)
+    elif isinstance(reported, int | float) and isinstance(found, int | float):
+        if not math.isclose(reported, found, rel_tol=tolerance, abs_tol=tolerance):
+            yield f"{place.strip()}: reported {reported:.10g}, recomputed {found:.10g}"
+    elif reported != found:
+        shown = ["figures" if isinstance(side, dict) else side for side in (reported, found)]
+        yield f"{place.strip()}: reported {shown[0]}, recomputed {shown[1]}"
+
+
+def _labelled(items: Sequence[Any]) -> dict[str, Any]:
+    def label(at: int, item: Any) -> str:
+        if isinstance(item, dict) and "a" in item:
+            return f"[{item['a']} against {item['b']}]"
+        return f"[{item.get('player', at) if isinstance(item, dict) else at}]"
+
+    return {label(at, item): item for at, item in enumerate(items)}

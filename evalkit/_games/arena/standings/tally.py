@@ -1,0 +1,220 @@
+"""Running sums over a pairing's games, of a size that does not grow with them."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evalkit._games.arena.log.format import count_actions, decode_faults, split_actions
+from evalkit._games.arena.play.faults import KINDS
+from evalkit._games.arena.standings.records import Aivat, Faults, Interval, Pairing, Record
+from evalkit._stats.bounded import rough_interval
+from evalkit._stats.proportions import wilson
+from evalkit._stats.student import Student
+
+Floats = NDArray[np.float64]
+#: What the figures need to know of each game, as arrays of one length: "deal", "payoff_a",
+#: "payoff_b" and "outcome"; where known "aivat_a", "moves", "seconds_a" and "seconds_b";
+#: and "faults" (games × player × kind) if there were any.
+Columns = Mapping[str, NDArray[Any]]
+
+#: For the ratings, deals are pooled into this many blocks, the same in every pairing.
+BLOCKS = 256
+
+# A unit (a deal or a seed) is a row of these quantities: seat of a × these, flattened.
+_QUANTITIES = _PAYOFF_A, _PAYOFF_B, _WIN, _LOSS, _AIVAT = range(5)
+# Deals at a time: their quantities stay in the processor's cache.
+_CHUNK = 1 << 12
+# With fewer games than this, and under this share, ending otherwise than most, the mean payoff is
+# too skewed for Student's interval.
+_RARE_GAMES, _RARE_SHARE = 50, 0.2
+
+
+def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
+    """The `Columns` of log rows."""
+    found = {
+        name: rows[name].to_numpy()
+        for name in ("deal", "payoff_a", "payoff_b", "outcome", "aivat_a", "seconds_a", "seconds_b")
+        if name in rows.column_names and rows[name].null_count < len(rows)
+    }
+    if "actions" in rows.column_names:
+        lists, which = split_actions(rows["actions"])
+        found["moves"] = count_actions(lists)[which]
+    if "faults" in rows.column_names and rows["faults"].null_count < len(rows):
+        texts = rows["faults"].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
+        counts = np.zeros((len(texts.dictionary), 2, len(KINDS)), np.int32)
+        for count, text in zip(counts, texts.dictionary.to_pylist(), strict=True):
+            for fault in decode_faults(text):
+                count["ab".index(fault.player), list(KINDS.values()).index(fault.kind)] += 1
+        found["faults"] = counts[texts.indices.to_numpy()]
+    return found
+
+
+class Tally:
+    """The mean and the co-moments of a pairing's units, and totals over its games."""
+
+    def __init__(self) -> None:
+        size = 2 * len(_QUANTITIES)
+        self.units = self.games = 0
+        self.mean, self.products = np.zeros(size), np.zeros((size, size))
+        self.has_aivat = True
+        #: The largest payoff seen, of either sign.
+        self.largest = 0.0
+        self.faults = np.zeros((2, len(KINDS)), np.int64)
+        #: Of moves and of each player's seconds: the sum, and how many games gave one.
+        self.totals = np.zeros((3, 2))
+        #: By independent cluster (a block of deals, or a seed): a's wins plus half its draws,
+        #: and the games.
+        self.clusters = np.zeros((0, 2))
+
+    def add_deals(self, games: Columns) -> None:
+        """Count games that come two to a deal: a in seat 0, then a in seat 1."""
+        aivat = games.get("aivat_a")
+        # AIVAT knows nothing of forfeits, or of moves made in a player's place.
+        faults = games.get("faults")
+        if aivat is None or np.isnan(aivat).any() or (faults is not None and faults.any()):
+            aivat, self.has_aivat = np.zeros(len(games["deal"])), False
+        outcome = games["outcome"]
+        columns = [games["payoff_a"], games["payoff_b"], outcome > 0, outcome < 0, aivat]
+        for first in range(0, len(outcome), 2 * _CHUNK):
+            part = [c[first + seat : first + 2 * _CHUNK : 2] for seat in (0, 1) for c in columns]
+            self._add_units(np.array(part, dtype=np.float64))
+
+        self.games += len(outcome)
+        for payoffs in columns[:2]:
+            self.largest = max(self.largest, payoffs.max(initial=0), -payoffs.min(initial=0))
+        if faults is not None:
+            self.faults += faults.sum(axis=0)
+        for total, name in zip(self.totals, ("moves", "seconds_a", "seconds_b"), strict=True):
+            if (values := games.get(name)) is not None:
+                known = values[~np.isnan(values)] if values.dtype.kind == "f" else values
+                total += known.sum(dtype=np.float64), len(known)
+        # One count of each deal's block and its a's half points, from 0 to 4.
+        cells = (games["deal"][::2] & (BLOCKS - 1)) * 5 + (outcome[::2] + outcome[1::2] + 2)
+        counts = np.bincount(cells, minlength=5 * BLOCKS).reshape(BLOCKS, 5)
+        blocks = counts @ np.array([np.arange(5) / 2, np.full(5, 2)]).T
+        self.clusters = self.clusters + blocks if len(self.clusters) else blocks
+
+    def add_seed(self, seed: "Tally") -> None:
+        """Count all the deals of one training seed as a single unit."""
+        self._add_units(seed.mean[:, None])
+        self.games += seed.games
+        self.has_aivat &= seed.has_aivat
+        self.faults += seed.faults
+        self.totals += seed.totals
+        self.clusters = np.vstack([self.clusters, seed.clusters.sum(axis=0)])
+
+    def _add_units(self, quantities: Floats) -> None:
+        """Chan et al.'s (1979) update, from quantities × units."""
+        count, mean = quantities.shape[1], quantities.mean(axis=1)
+        # Two arrays, as BLAS takes twice as long to multiply one of this shape by itself.
+        products = (quantities - mean[:, None]) @ (quantities - mean[:, None]).T
+        shift, share = mean - self.mean, count / (self.units + count)
+        self.products += products + np.outer(shift, shift) * self.units * share
+        self.mean += shift * share
+        self.units += count
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether every unit gave the same payoff, in each seat."""
+        return all(self._estimate(seat, {_PAYOFF_A: 1})[1] == 0 for seat in np.eye(2))
+
+    def pairing(
+        self, a: str, b: str, alpha: float, exact: float | None, limits: Interval | None = None
+    ) -> Pairing:
+        """The figures; `p_adjusted` is left equal to `p`.
+
+        With `limits`, the lowest and the highest payoff, a lopsided pairing's intervals allow for
+        the results that it saw too few of.
+        """
+        both = np.array([0.5, 0.5])
+        moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
+        p = self._student(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1})).tails(0).two_sided
+        first, second = (
+            Faults(**dict(zip(KINDS.values(), row, strict=True))) for row in self.faults.tolist()
+        )
+        return Pairing(
+            **vars(self._record(both, self.games, alpha, limits)),
+            a=a,
+            b=b,
+            n=self.units,
+            p=p,
+            p_adjusted=p,
+            seats=(
+                self._record(np.array([1.0, 0.0]), self.games // 2, alpha, limits),
+                self._record(np.array([0.0, 1.0]), self.games // 2, alpha, limits),
+            ),
+            exact=exact,
+            aivat=self._aivat(both, alpha) if self.has_aivat else None,
+            faults=(first, second),
+            moves=moves,
+            seconds=(seconds[0], seconds[1]),
+        )
+
+    def _estimate(self, seats: Floats, quantities: Mapping[int, float]) -> tuple[float, float]:
+        """The mean of a weighted sum of quantities, and its standard error."""
+        weights = np.outer(seats, [quantities.get(each, 0) for each in _QUANTITIES]).ravel()
+        mean, size = float(weights @ self.mean), float(abs(weights) @ abs(self.mean))
+        mean = 0.0 if abs(mean) <= 1e-13 * size else mean
+        if self.units < 2:
+            return mean, math.inf
+        squares = weights @ self.products @ weights
+        rounding = 1e-12 * weights**2 @ self.products.diagonal() + self.units * (1e-13 * size) ** 2
+        return mean, math.sqrt(squares / (self.units - 1) / self.units) if squares > rounding else 0
+
+    def _student(self, mean: float, error: float) -> Student:
+        return Student(mean, error, self.units - 1)
+
+    def _interval(self, mean: float, error: float, alpha: float) -> Interval:
+        low, high = self._student(mean, error).interval(alpha)
+        return low, high
+
+    def _rate(self, mean: float, error: float, alpha: float) -> tuple[float, Interval]:
+        """With Wilson's interval at the number of independent games that would give this error."""
+        rate = 0.0 if mean < 1e-13 else 1.0 if mean > 1 - 1e-13 else mean
+        if self.units < 2:
+            return rate, (0.0, 1.0)
+        binomial = rate * (1 - rate)
+        size = max(binomial / error**2, self.units) if error else self.units
+        low, high = wilson(rate, self._student(0, 1).interval(alpha).high ** 2 / size).tolist()
+        return rate, (low, high)
+
+    def _record(self, seats: Floats, games: int, alpha: float, limits: Interval | None) -> Record:
+        own, other = (self._estimate(seats, {side: 1}) for side in (_PAYOFF_A, _PAYOFF_B))
+        win, loss = (self._rate(*self._estimate(seats, {end: 1}), alpha) for end in (_WIN, _LOSS))
+        decided, error = self._estimate(seats, {_WIN: 1, _LOSS: 1})
+        draw = self._rate(1 - decided, error, alpha)
+        rare = 1 - max(win[0], loss[0], draw[0])
+        is_lopsided = rare < _RARE_SHARE and rare * games < _RARE_GAMES and self.units > 1
+
+        def interval(mean: float, error: float) -> Interval:
+            low, high = self._interval(mean, error, alpha)
+            if not (limits and is_lopsided and limits[0] < limits[1]):
+                return low, high
+            squares = error**2 * self.units * (self.units - 1)
+            low, high = rough_interval(mean, squares, self.units, *limits, alpha)
+            return min(low, mean), max(high, mean)
+
+        return Record(
+            games=games,
+            payoff=own[0],
+            interval=interval(*own),
+            opponent_payoff=other[0],
+            opponent_interval=interval(*other),
+            win_rate=win[0],
+            win_interval=win[1],
+            draw_rate=draw[0],
+            draw_interval=draw[1],
+            loss_rate=loss[0],
+            loss_interval=loss[1],
+        )
+
+    def _aivat(self, seats: Floats, alpha: float) -> Aivat:
+        mean, error = self._estimate(seats, {_AIVAT: 1})
+        plain = self._estimate(seats, {_PAYOFF_A: 1})[1]
+        error = 0.0 if error < 1e-9 * plain else error
+        saving = 1.0 if plain == error else (plain / error) ** 2 if error else math.inf
+        return Aivat(payoff=mean, interval=self._interval(mean, error, alpha), saving=saving)

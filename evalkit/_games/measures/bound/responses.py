@@ -1,0 +1,202 @@
+"""The kinds of response, and those that are tried by default."""
+
+import json
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from evalkit._games.agents.players import built_in, load_player
+from evalkit._games.agents.policy import Policy, StoredPolicy
+from evalkit._games.agents.search.playouts import PLAYOUTS
+from evalkit._games.agents.stored import build_policy, save_policy
+from evalkit._games.agents.trainer import TRAINERS, Arrays, Checkpoint, Run
+from evalkit._games.measures.bound.rollout import Rollouts
+from evalkit._games.measures.bound.tabular import LearnedTable
+from evalkit._games.measures.bound.target import Target, require_fair
+from evalkit._games.rules.game import Game, Gridded, Redealable
+from evalkit._games.rules.tree import TreeGame
+from evalkit._random import generator
+
+#: Against a table, a tabular step costs about this much less than a network's.
+TABLE_STEPS = 40
+#: The budget's steps for each rollout of an action in a search.
+STEPS_A_ROLLOUT = 3_125
+
+
+class Response(ABC):
+    """A way to answer a target, which gets better with its size."""
+
+    #: What a size counts.
+    unit = "steps"
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    def size(self, budget: int) -> int:
+        return budget
+
+    def train(self, state: Arrays, size: int) -> Arrays:
+        """Go on from the state at a smaller size, or from none. The way there changes nothing."""
+        return {}
+
+    @abstractmethod
+    def player(self, state: Arrays, size: int) -> Policy: ...
+
+    @classmethod
+    def objection(cls, game: Game) -> str | None:
+        return None
+
+
+class TabularResponse(Response):
+    def size(self, budget: int) -> int:
+        return budget * (TABLE_STEPS if self.target.is_table else 1)
+
+    def train(self, state: Arrays, size: int) -> Arrays:
+        learner = LearnedTable(self.target.game, state)
+        learner.learn_until(self.target, size)
+        return learner.state
+
+    def player(self, state: Arrays, size: int) -> Policy:
+        return LearnedTable(self.target.game, state)
+
+
+class NetworkResponse(Response):
+    """PPO from scratch; or, if the target is one of our networks, TRPO from its weights."""
+
+    @classmethod
+    def objection(cls, game: Game) -> str | None:
+        if not np.prod(game.observation_shape):
+            return f'"{game.name}" has no observation for a network to read'
+        return None
+
+    def train(self, state: Arrays, size: int) -> Arrays:
+        target, start = self.target, getattr(self.target.original, "stored", lambda: None)()
+        settings: dict[str, Any] = {"steps": size, "checkpoint_every": size, "play": "greedy"}
+        settings |= {"opponents": "target", "discount": 1.0, "epochs": 2, "rollout_steps": 4096}
+        reward = {"payoff": 0.0, "win": 1.0, "loss": -1.0} if target.score == "win" else {}
+        settings["reward"] = reward | {"normalise": True}
+        with tempfile.TemporaryDirectory() as folder:
+            if is_warm := isinstance(start, StoredPolicy) and start.kind == "network":
+                save_policy(Path(folder, "start"), target.game, start)
+                settings |= {"network": start.config["network"], "warm_start": "start"}
+                settings |= {"cg_steps": 10, "learning_rate": 0.003}
+            elif isinstance(target.game, Gridded):
+                settings["network"] = {"kind": "conv", "layers": [32, 32], "activation": "relu"}
+                settings |= {"learning_rate": 0.003, "entropy": 0.01}
+            else:
+                # With less entropy it settles on the first thing that does not lose.
+                settings["network"] = {"layers": [64, 64]}
+                settings |= {"learning_rate": 0.01, "entropy": 0.15}
+            trainer = TRAINERS["trpo" if is_warm else "ppo"]()
+            seed = int(generator(target.seed, target.purpose, "network").integers(2**32))
+            run = Run(
+                seed,
+                trainer.settings.model_validate(settings),
+                state=_part(state, "trainer") or None,
+                root=Path(folder),
+                players={"target": target.policy},
+            )
+            *_, last = trainer.train(target.game, [run], "cpu")
+        if not isinstance(last, Checkpoint):
+            return state
+        config = np.frombuffer(json.dumps(last.policy.config).encode(), np.uint8)
+        parts = {"trainer": last.state, "weights": last.policy.arrays}
+        nested = {f"{part}/{k}": v for part, arrays in parts.items() for k, v in arrays.items()}
+        return nested | {"config": config}
+
+    def player(self, state: Arrays, size: int) -> Policy:
+        if not state:  # It diverged at once.
+            return load_player(self.target.game, "random")
+        config = json.loads(state["config"].tobytes())
+        return build_policy(
+            self.target.game, StoredPolicy("network", config, _part(state, "weights"))
+        )
+
+
+class SearchResponse(Response):
+    """`ismcts`, in a game that has playouts of its own. Otherwise rollouts of the target."""
+
+    unit = "rollouts"
+
+    @classmethod
+    def objection(cls, game: Game) -> str | None:
+        if isinstance(game, Redealable):
+            return None
+        return f'the hidden cards of "{game.name}" cannot be dealt again'
+
+    def size(self, budget: int) -> int:
+        return max(budget // STEPS_A_ROLLOUT, 1)
+
+    def player(self, state: Arrays, size: int) -> Policy:
+        target = self.target
+        if target.game.name not in PLAYOUTS and _can_be_rolled_out(target.policy):
+            return Rollouts(target, size)
+        return load_player(target.game, f"ismcts(rollouts={size}, value={target.score})")
+
+
+class Fixed(Response):
+    """A player that needs no training."""
+
+    unit = ""
+
+    def __init__(self, target: Target, policy: Policy, name: str) -> None:
+        super().__init__(target)
+        require_fair(policy, f'The response "{name}"')
+        self._policy = policy
+
+    def size(self, budget: int) -> int:
+        return 0
+
+    def player(self, state: Arrays, size: int) -> Policy:
+        return self._policy
+
+
+RESPONSES: dict[str, type[Response]] = {
+    "table": TabularResponse,
+    "network": NetworkResponse,
+    "search": SearchResponse,
+}
+
+
+def make_response(name: str, target: Target, player: Callable[[str], Policy]) -> Response:
+    """One of `RESPONSES`, or whatever `player` builds."""
+    return RESPONSES[name](target) if name in RESPONSES else Fixed(target, player(name), name)
+
+
+def default_responses(target: Target) -> list[str]:
+    game, is_small = target.game, _repeats(target)
+    can_search = game.name in PLAYOUTS or _can_be_rolled_out(target.policy)
+    useful = {"table": is_small, "network": True, "search": can_search and not is_small}
+    names = [name for name in useful if useful[name] and not RESPONSES[name].objection(game)]
+    return names + ["expert"] * (built_in("expert", game) is not None) or ["table"]
+
+
+def has_torch() -> bool:
+    return find_spec("torch") is not None
+
+
+def _repeats(target: Target) -> bool:
+    """Whether the same decisions come up often enough for a table to learn them."""
+    if isinstance(target.game, TreeGame):
+        return True
+    if target.policy.slow:
+        return False
+    probe = LearnedTable(target.game)
+    probe.learn_until(target, 4_000)
+    return len(probe.state["keys"]) < probe.steps / 2
+
+
+def _can_be_rolled_out(policy: Policy) -> bool:
+    """Whether it is quick to ask, and its move depends on nothing but the position."""
+    return not (
+        policy.slow or policy.one_at_a_time or policy.recurrent or policy.has_unknown_memory
+    )
+
+
+def _part(state: Arrays, part: str) -> Arrays:
+    return {k.partition("/")[2]: v for k, v in state.items() if k.startswith(f"{part}/")}

@@ -1,0 +1,115 @@
+"""What `exploit` returns, and how it is worded. A small bound is never called safe."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from evalkit._games.agents.policy import Policy
+from evalkit._games.measures.bound.search import Progress
+from evalkit._text import message, numerals
+from evalkit._text.printing import Block, Paragraph, Printed
+from evalkit._text.table import Table
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Exploitation(Printed):
+    game: str
+    agent: str
+    units: str
+    exact: float | None = None
+    #: Why there is no exact value, in a game that has a tree.
+    not_exact: str | None = None
+    #: From `BestResponse.losses`.
+    losses: tuple[dict[str, Any], ...] = ()
+    #: The chosen response's mean score on fresh deals, and its lower confidence limit.
+    estimate: float | None = None
+    lower_bound: float | None = None
+    alpha: float | None = None
+    games: int = 0
+    budget: int | None = None
+    response: str | None = None
+    response_size: int | None = None
+    responses: tuple[Progress, ...] = ()
+    #: Whether any response's score rose clearly with the last doubling of its size.
+    improving: bool | None = None
+    #: Fresh games with an illegal move, a crash or a time-out.
+    faults: int = 0
+    #: Responses that would have been tried if torch were installed.
+    left_out: tuple[str, ...] = ()
+    #: The chosen response; or the best response, if none was learned.
+    player: Policy = field(repr=False, compare=False)
+
+    def to_dict(self) -> dict[str, Any]:
+        values = {part.name: getattr(self, part.name) for part in fields(self) if part.repr}
+        return values | {"responses": [asdict(one) for one in self.responses]}
+
+    def _records(self) -> list[dict[str, Any]]:
+        return [{k: v for k, v in self.to_dict().items() if not isinstance(v, list | tuple)}]
+
+    def _text(self) -> Iterator[Block]:
+        yield f"{self.agent} in {self.game}"
+        if self.exact is not None:
+            yield Paragraph(f"Exploitability: {self.exact:z.6g} {self.units}, exactly.")
+        if self.losses:
+            yield self._losses()
+        if self.estimate is None or self.lower_bound is None:
+            return
+        if self.not_exact:
+            yield Paragraph(f"There is no exact value. {self.not_exact}")
+        write = numerals.format_for([self.estimate, self.lower_bound, self.exact or 0])
+        level = numerals.level(self.alpha or 0)
+        if self.lower_bound > 0:
+            found = f"Exploitability is at least {write(self.lower_bound)} {self.units}."
+        else:
+            found = "No response was shown to win, so the lower bound on exploitability is 0."
+        yield Paragraph(
+            f'{found} The chosen response, "{self.response}", scored {write(self.estimate)} in '
+            f"{self.games:,} games on fresh deals. The bound is the low end of its {level} "
+            "interval."
+        )
+        yield self._progress()
+        if self.improving:
+            yield Paragraph("A response was still improving, so a larger --budget may find more.")
+        if self.faults:
+            yield Paragraph(
+                f"{self.faults:,} of the fresh games had an illegal move, a crash or a time-out. "
+                "They count, so the bound may come from those."
+            )
+        if self.left_out:
+            yield Paragraph('No network was trained, as torch is missing: pip install ".[train]"')
+        if self.exact is None:
+            yield Paragraph(message("exploit.caution"), lead="Note:")
+
+    def _losses(self) -> Table:
+        write = numerals.format_for(row["loss"] for row in self.losses)
+        rows = [
+            (
+                write(row["loss"]),
+                str(row["seat"]),
+                row["best_action"],
+                numerals.percent(row["agent_plays_it"]),
+                row["information_set"],
+            )
+            for row in self.losses
+        ]
+        head = ("Loss", "Seat", "Best action", "Played", "Information set")
+        caption = "Where most is lost: what playing the best action more often there would save."
+        return Table(head, rows, "rrlrl", caption)
+
+    def _progress(self) -> Table:
+        write = numerals.format_for([x for one in self.responses for x in one.scores], signed=True)
+        rows = [
+            (
+                one.name,
+                f"{one.sizes[-1]:,} {one.unit}" if one.unit else "",
+                "  ".join(map(write, one.scores)),
+                ""
+                if one.gain is None
+                else f"{'yes' if one.improving else 'not clearly'}: {write(one.gain)} ± "
+                + write(one.gain_error or 0).lstrip("+"),
+            )
+            for one in self.responses
+        ]
+        caption = "On the deals for choosing. The ± is the standard error of the last gain."
+        head = ("Response", "Size", "Score at each doubling", "Still improving")
+        return Table(head, rows, "lrrl", caption)

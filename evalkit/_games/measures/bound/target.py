@@ -1,0 +1,136 @@
+"""The frozen policy, and what a response scores against it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.tabular.table import NotFinite, TablePolicy, tree_or_none
+from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.arena.log.format import Match
+from evalkit._games.arena.log.match import play_match
+from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.tree import TreeGame
+from evalkit._stats.bounded import Gaffke
+
+Floats = NDArray[np.float64]
+#: Half the lead in payoff, or wins less losses. Either is 0 for an agent against itself, over
+#: both seats, so whatever a response scores is at most the exploitability.
+Score = Literal["payoff", "win"]
+
+#: More deals than this are averaged in blocks before their limit is found, which saves time.
+_MOST_BLOCKS = 20_000
+_TABLE_DEALS = 1 << 16
+
+
+def natural_score(game: Game) -> Score:
+    """The payoff, if the two seats' always have the same sum."""
+    if game.zero_sum:
+        return "payoff"
+    small = tree_or_none(game)
+    return "payoff" if small and small.tree.constant_sum is not None else "win"
+
+
+def score_units(game: Game, score: Score) -> str:
+    return f"{game.units if score == 'payoff' else 'net wins'} a game"
+
+
+def score_limit(game: Game, score: Score) -> float:
+    return (game.payoff_range[1] - game.payoff_range[0]) / 2 if score == "payoff" else 1.0
+
+
+def scores_by_deal(rows: pa.Table, score: Score) -> Floats:
+    """The mean of each deal's two games for b, who is the response."""
+    lead = (rows["payoff_b"].to_numpy() - rows["payoff_a"].to_numpy()) / 2
+    by_game = lead if score == "payoff" else -rows["outcome"].to_numpy().astype(np.float64)
+    return by_game.reshape(-1, 2).mean(axis=1)
+
+
+def lower_limit(scores: Floats, limit: float, alpha: float) -> float:
+    """The low end of a 1 − alpha interval for the mean of scores within ±`limit`, or else 0."""
+    size = -(-len(scores) // _MOST_BLOCKS)
+    blocks = scores[: len(scores) // size * size].reshape(-1, size).mean(axis=1)
+    return max(Gaffke(blocks, (-limit, limit)).interval(alpha).low, 0.0)
+
+
+@dataclass(frozen=True)
+class Target:
+    #: With its tree, if the policy is a table.
+    game: Game
+    policy: Policy
+    #: The policy before it was made a table.
+    original: Policy
+    #: Why it is no table, if it is not.
+    untabulated: str | None
+    score: Score
+    rule: FaultRule
+    seed: int
+    #: Begins the purpose of every stream of deals.
+    purpose: str
+
+    @classmethod
+    def of(
+        cls, game: Game, policy: Policy, score: Score, rule: FaultRule, seed: int, purpose: str
+    ) -> "Target":
+        require_fair(policy, "The agent")
+        try:
+            table = _table(game, policy)
+        except NotFinite:
+            raise
+        except InputError as error:
+            return cls(game, policy, policy, str(error), score, rule, seed, purpose)
+        return cls(table.game, table, policy, None, score, rule, seed, purpose)
+
+    @property
+    def is_table(self) -> bool:
+        """Then a game costs about a microsecond."""
+        return self.untabulated is None
+
+    def games(
+        self,
+        response: Policy,
+        purpose: str,
+        deals: int,
+        names: tuple[str, str, str] = ("", "a", "b"),
+    ) -> Iterator[pa.Table]:
+        """Game-log rows, with the target as a. `names` are the study's, a's and b's."""
+        game: Any = self.game
+        step, walks = max(game.batch_size // 2, 1), False
+        if self.is_table and not (
+            response.slow or response.one_at_a_time or response.has_unknown_memory
+        ):
+            with suppress(InputError):  # It samples without saying how.
+                response = tabulate(game, response)
+        if self.is_table and isinstance(response, TablePolicy):
+            from evalkit._games.arena.log.walk import can_walk, walk_match
+
+            step, walks = _TABLE_DEALS, can_walk(game)
+        for first in range(0, deals, step):
+            stream, size = f"{self.purpose} {purpose}", min(step, deals - first)
+            match = Match(names[0], game.name, self.seed, stream, *names[1:], first, size)
+            players: Any = self.policy, response
+            if walks:
+                yield walk_match(match, game, players[0], players[1], None)
+            else:
+                yield play_match(match, game, players, self.rule)[0]
+
+
+def require_fair(policy: Policy, who: str) -> None:
+    if policy.sees_hidden:
+        raise InputError(f"{who} sees the hidden cards, so no score would bound exploitability.")
+    if policy.learns:
+        raise InputError(f"{who} learns from game to game. Exploitability needs it frozen.")
+
+
+def _table(game: Game, policy: Policy) -> TablePolicy:
+    small: TreeGame = game.as_tree()
+    if policy.slow or policy.has_unknown_memory:
+        raise InputError("The agent searches, or has a memory, so it has no table.")
+    return tabulate(small, policy)

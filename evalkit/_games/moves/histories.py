@@ -1,0 +1,47 @@
+"""One player's finished games in the order played, whichever log they came from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from evalkit._games.arena.log.format import decode_actions
+from evalkit._games.rules.game import Game, State
+
+
+@dataclass(frozen=True, eq=False)
+class Games:
+    start: State
+    #: Games × moves of both seats, all legal, padded with `NO_MOVE`.
+    actions: NDArray[np.int32]
+    #: The player's, by game.
+    seat: NDArray[np.int8]
+    #: 1 where the player won, 0 for a draw, −1 for a loss.
+    outcome: NDArray[np.int8]
+    #: What the log calls each game.
+    numbers: NDArray[np.int64]
+
+    @classmethod
+    def of_rows(cls, game: Game, rows: pa.Table, is_b: bool = False) -> "Games":
+        """From a game log's rows, for its player a or b."""
+        return cls(
+            start=game.start(rows["deal_key"].to_numpy()),
+            actions=decode_actions(game, rows["actions"]),
+            seat=rows["seat_a"].to_numpy() ^ is_b,
+            outcome=rows["outcome"].to_numpy() * (-1 if is_b else 1),
+            numbers=np.arange(1, len(rows) + 1),
+        )
+
+    def __len__(self) -> int:
+        return len(self.seat)
+
+
+@dataclass(frozen=True, eq=False)
+class History:
+    """Players of one group who met one opponent are a sample, in which the player is the unit."""
+
+    group: str
+    opponent: str
+    player: str
+    games: Games

@@ -1,0 +1,143 @@
+"""One participant's games: a policy on one thread, which waits for the page on another."""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.agents.policy import Experience, Policy, View
+from evalkit._games.moves.person.journal import Journal
+from evalkit._games.rules.boards.board import LAST, SEAT, Board
+from evalkit._games.rules.game import State
+
+
+class Participant(Policy):
+    learns = True
+    one_at_a_time = True
+
+    def __init__(self, board: Board, journal: Journal) -> None:
+        self._board, self._journal = board, journal
+        self._changed = threading.Condition()
+        #: What the page is to show; None while the games move on.
+        self._shown: dict[str, Any] | None = None
+        self._answer: int | None = None
+        self._number = 0
+        #: How long the page says that the last move took.
+        self._seconds = ""
+        self.error = ""
+
+    def begin(self, games: int) -> None:
+        self._number += 1
+        self._turn, self._start = 0, ""
+        #: After the participant's last move.
+        self._state: State | None = None
+
+    def act(self, view: View) -> NDArray[np.int64]:
+        board, state = self._board, view.known
+        seat, last = state[0, [SEAT, LAST]].tolist()
+        if seat not in board.measured_seats:
+            raise InputError(f"In {board.name} a person takes the first seat only.")
+        self._start = self._start if self._turn else board.layout(state)
+        if last >= 0:
+            self._note("opponent", last)
+        legal = {board.action_names[at]: at for at in np.flatnonzero(view.legal[0]).tolist()}
+        if (logged := self._journal.next_move) is None:
+            moves = [
+                {"name": name, "action": at, "cell": board.cell_of(state, at)}
+                for name, at in legal.items()
+            ]
+            action = self._ask(state, seat, status="turn", moves=moves)
+        else:
+            # `Journal.note` refuses the stand-in for a logged move that is illegal.
+            action = legal.get(logged, next(iter(legal.values())))
+        self._note("player", action, seconds=self._seconds)
+        self._state = board.step(state, np.array([action]))
+        return np.array([action])
+
+    def learn(self, experience: Experience) -> None:
+        assert self._state is not None
+        final = self._state
+        for action in experience.actions[self._turn :]:
+            self._note("opponent", action)
+            final = self._board.step(final, np.array([action]))
+        if self._journal.next_move is None or not experience.games_left:
+            self._ask(
+                final,
+                experience.seat,
+                status="over" if experience.games_left else "done",
+                outcome=experience.outcome,
+                left=experience.games_left,
+            )
+
+    def fail(self, error: str) -> None:
+        """End the games, from any thread."""
+        with self._changed:
+            self.error = self.error or error
+            self._changed.notify_all()
+
+    def answer(self, stamp: object, action: object, seconds: object) -> None:
+        """The page's move, or its wish to go on. One meant for an earlier position is dropped."""
+        shown = self.shown()
+        if shown["status"] == "over" and str(stamp).startswith(f"{shown['game'] + 1}."):
+            # The log does not show that the page had gone on to the next game before a restart.
+            self.answer(shown["stamp"], None, None)
+            shown = self.shown()
+        with self._changed:
+            if shown is not self._shown or shown["stamp"] != stamp:
+                return
+            legal = [move["action"] for move in shown["moves"]]
+            if shown["status"] == "turn" and not (type(action) is int and action in legal):
+                raise InputError("That move is not legal here.")
+            if shown["status"] != "done":
+                self._answer = action if type(action) is int else 0
+                is_timed = isinstance(seconds, int | float) and 0 <= seconds < 1e9
+                self._seconds = f"{seconds:.3f}" if is_timed else ""
+                self._shown = None
+                self._changed.notify_all()
+
+    def shown(self) -> dict[str, Any]:
+        """Waits until it is the participant's turn, or a game is over."""
+        with self._changed:
+            self._changed.wait_for(lambda: self._shown or self.error)
+            if self._shown and (not self.error or self._shown["status"] == "done"):
+                return self._shown
+            raise InputError(self.error)
+
+    def _ask(self, state: State, seat: int, **parts: Any) -> int:
+        board, before, last = self._board, self._state, int(state[0, LAST])
+        is_reply = before is not None and before is not state
+        shown = {
+            # The same after a restart, so that the page's next click still counts.
+            "stamp": f"{self._number}.{self._turn}",
+            "game": self._number,
+            "seat": seat,
+            "moves": [],
+            "pieces": board.pieces(state)[0].tolist(),
+            # Before the opponent's reply, so that the page can show one move at a time.
+            "before": board.pieces(before)[0].tolist() if before is not None else None,
+            "reply": board.action_names[last] if last >= 0 and state[0, SEAT] == seat else None,
+            "reply_cell": board.cell_of(before, last) if before is not None and is_reply else None,
+            **parts,
+        }
+        with self._changed:
+            self._shown, self._answer = shown, None
+            self._changed.notify_all()
+            if parts["status"] == "done":
+                return 0
+            self._changed.wait_for(lambda: self._answer is not None or self.error)
+            if self._answer is None:
+                raise InputError(self.error)
+            return self._answer
+
+    def _note(self, mover: str, action: int, seconds: str = "") -> None:
+        self._turn += 1
+        self._journal.note(
+            game=self._number,
+            turn=self._turn,
+            mover=mover,
+            move=self._board.action_names[action],
+            seconds=seconds,
+            start=self._start,
+        )

@@ -1,0 +1,1 @@
+"""The games' rules, batched, behind one interface."""

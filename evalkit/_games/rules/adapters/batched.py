@@ -1,0 +1,138 @@
+"""Batches of games from an environment that plays one at a time."""
+
+import importlib
+from abc import ABC, abstractmethod
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.rules.game import Game, State
+from evalkit._random import Keys
+
+
+class Environment(ABC):
+    """One game in progress, which is used again for other deals."""
+
+    #: Who acts next, or `NOBODY`.
+    seat: int
+
+    @abstractmethod
+    def deal(self, key: int) -> None:
+        """Start anew, with all chance following from `key`."""
+
+    @abstractmethod
+    def take(self, action: int) -> None: ...
+
+    @abstractmethod
+    def legal(self) -> Sequence[int]: ...
+
+    @abstractmethod
+    def observation(self) -> ArrayLike: ...
+
+    @abstractmethod
+    def payoffs(self) -> Sequence[float]: ...
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+
+class BatchedGame(Game):
+    """A state is a deal key and the actions so far, so it is plain data like any other.
+
+    Environments are kept at the positions last asked for. Any other is reached by replaying.
+    """
+
+    version = 1
+    units = "points"
+    zero_sum = False
+    batch_size = 256
+    #: A longer game is refused.
+    most_moves = 2000
+
+    def __init__(self) -> None:
+        self._kept: OrderedDict[tuple[int, bytes], Environment] = OrderedDict()
+        self._room = 2 * self.batch_size
+
+    @abstractmethod
+    def environment(self) -> Environment:
+        """A new one, not yet dealt."""
+
+    def start(self, deals: Keys) -> State:
+        self._room = max(self._room, 2 * len(deals))
+        state = np.zeros(len(deals), self._layout)
+        state["deal"] = deals
+        return state
+
+    def to_move(self, state: State) -> NDArray[np.int8]:
+        return np.array([self.at(row).seat for row in state], np.int8)
+
+    def legal(self, state: State) -> NDArray[np.bool_]:
+        legal = np.zeros((len(state), self.n_actions), bool)
+        for mask, row in zip(legal, state, strict=True):
+            mask[list(self.at(row).legal())] = True
+        return legal
+
+    def observe(self, state: State) -> NDArray[np.float32]:
+        observations = [np.array(self.at(row).observation(), np.float32) for row in state]
+        return np.array(observations, np.float32).reshape(len(state), *self.observation_shape)
+
+    def step(self, state: State, actions: NDArray[np.integer]) -> State:
+        if (state["moves"] >= self.most_moves).any():
+            raise InputError(f"A game of {self.name} passed {self.most_moves:,} moves, the limit.")
+        after = state.copy()
+        after["actions"][np.arange(len(state)), state["moves"]] = actions
+        after["moves"] += 1
+        for row, child, action in zip(state, after, actions.tolist(), strict=True):
+            if (key := _key(child)) not in self._kept:
+                environment = self.at(row)
+                del self._kept[_key(row)]
+                environment.take(action)
+                self._kept[key] = environment
+        return after
+
+    def payoffs(self, state: State) -> NDArray[np.float64]:
+        return np.array([list(self.at(row).payoffs()) for row in state], np.float64).reshape(-1, 2)
+
+    def describe(self, state: State) -> str:
+        return self.at(state[0]).describe()
+
+    def at(self, row: Any) -> Any:
+        """An `Environment` at this position, to be read at once and left as it is."""
+        if (key := _key(row)) in self._kept:
+            self._kept.move_to_end(key)
+            return self._kept[key]
+        is_full = len(self._kept) >= self._room
+        environment = self._kept.popitem(last=False)[1] if is_full else self.environment()
+        environment.deal(key[0])
+        for action in row["actions"][: row["moves"]].tolist():
+            environment.take(action)
+        self._kept[key] = environment
+        return environment
+
+    @cached_property
+    def _layout(self) -> np.dtype:
+        action = np.min_scalar_type(self.n_actions)
+        return np.dtype([("deal", "u8"), ("moves", "i8"), ("actions", action, self.most_moves)])
+
+
+def _key(row: Any) -> tuple[int, bytes]:
+    return int(row["deal"]), row["actions"][: row["moves"]].tobytes()
+
+
+def library(module: str, package: str, game: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f'"{game}" needs {package} ({error}). Run: pip install {package}'
+        ) from None
+
+
+def need_two_players(game: str, players: int) -> None:
+    if players != 2:
+        raise InputError(f'"{game}" is for {players} players, and evalkit plays games for two.')

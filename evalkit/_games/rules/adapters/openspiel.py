@@ -1,0 +1,109 @@
+"""OpenSpiel's two-player games, as ``openspiel:NAME`` or ``openspiel:NAME(key=value)``."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit._errors import InputError, choices
+from evalkit._games.rules.adapters.batched import (
+    BatchedGame,
+    Environment,
+    library,
+    need_two_players,
+)
+from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree, observer, words
+from evalkit._games.rules.game import NOBODY, State
+from evalkit._random import derive, uniform
+
+
+class _OpenSpielEnvironment(Environment):
+    def __init__(self, game: Any) -> None:
+        self._game = game
+        self._observe = observer(game)
+
+    def deal(self, key: int) -> None:
+        self._key, self._draws = np.array([key], np.uint64), 0
+        self.state = self._game.new_initial_state()
+        self._pass_chance()
+
+    def take(self, action: int) -> None:
+        self.state.apply_action(action)
+        self._pass_chance()
+
+    def _pass_chance(self) -> None:
+        while self.state.is_chance_node():
+            outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
+            cumulative = np.cumsum(chances)
+            draw = uniform(derive(self._key, self._draws))[0] * cumulative[-1]
+            self.state.apply_action(outcomes[int((cumulative[:-1] <= draw).sum())])
+            self._draws += 1
+        self.seat = NOBODY if self.state.is_terminal() else self.state.current_player()
+
+    def legal(self) -> Sequence[int]:
+        return self.state.legal_actions()
+
+    def observation(self) -> ArrayLike:
+        return self._observe(self.state)
+
+    def payoffs(self) -> Sequence[float]:
+        return self.state.returns()
+
+    def describe(self) -> str:
+        return str(self.state).rstrip()
+
+    def in_words(self) -> str | None:
+        return words(self.state)
+
+
+class OpenSpielGame(BatchedGame):
+    """The observation is the information state where the game has one. Simultaneous moves are
+    made in turn, unseen."""
+
+    def __init__(self, member: str) -> None:
+        super().__init__()
+        self.name = f"openspiel:{member}"
+        pyspiel = library("pyspiel", "open_spiel", self.name)
+        if (short := member.partition("(")[0]) not in (known := pyspiel.registered_names()):
+            raise InputError(f'OpenSpiel has no game "{short}". {choices(short, known, "games")}')
+        try:
+            self.spiel = game = pyspiel.load_game_as_turn_based(member)
+        except pyspiel.SpielError as error:
+            raise InputError(f'OpenSpiel cannot load "{member}": {error}') from None
+        need_two_players(self.name, game.num_players())
+        kind = game.get_type()
+        if kind.chance_mode == pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC:
+            raise InputError(
+                f'"{self.name}" draws its chance inside OpenSpiel, so no seed can repeat a deal.'
+            )
+        # OpenSpiel's names for actions depend on the position.
+        self.action_names = [str(action) for action in range(game.num_distinct_actions())]
+        self.observation_shape = (0,)
+        if kind.provides_information_state_tensor:
+            self.observation_shape = tuple(game.information_state_tensor_shape())
+        elif kind.provides_observation_tensor:
+            self.observation_shape = tuple(game.observation_tensor_shape())
+        self.payoff_range = (game.min_utility(), game.max_utility())
+        self.zero_sum = kind.utility == pyspiel.GameType.Utility.ZERO_SUM
+        self.most_moves = min(game.max_game_length(), 20_000) + 1
+
+    def environment(self) -> Environment:
+        return _OpenSpielEnvironment(self.spiel)
+
+    def in_words(self, state: State) -> str:
+        return self.at(state[0]).in_words() or super().in_words(state)
+
+    def spiel_state(self, state: State) -> Any:
+        """OpenSpiel's own state of a batch of one game, as a copy."""
+        return self.at(state[0]).state.clone()
+
+    def as_tree(self) -> OpenSpielTree:
+        self.tree_game.as_tree()
+        return self.tree_game
+
+    @cached_property
+    def tree_game(self) -> OpenSpielTree:
+        """Its tree is not grown until it is used."""
+        return OpenSpielTree(self, self.spiel)

@@ -1,0 +1,157 @@
+"""Two-player AEC environments, as ``pettingzoo:NAME``.
+
+The name is a classic game such as ``tictactoe_v3``, an id in PettingZoo's registry, or an installed
+module that has a function ``env``.
+"""
+
+import copy
+import importlib
+import math
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from evalkit._errors import InputError, choices
+from evalkit._games.rules.adapters.batched import (
+    BatchedGame,
+    Environment,
+    library,
+    need_two_players,
+)
+from evalkit._games.rules.adapters.rlcard import STAKES
+from evalkit._games.rules.game import NOBODY, Game
+
+_TRIAL_GAMES = 20
+
+
+class _PettingZooEnvironment(Environment):
+    def __init__(self, env: Any) -> None:
+        self._env = env
+
+    def deal(self, key: int) -> None:
+        self._env.reset(seed=key >> 32)
+        self._returns = dict.fromkeys(self._env.possible_agents, 0.0)
+        self._arrive()
+
+    def take(self, action: int) -> None:
+        self._env.step(action + self._env.action_space(self._env.agent_selection).start)
+        for agent, reward in self._env.rewards.items():
+            self._returns[agent] += float(reward)
+        self._arrive()
+
+    def _arrive(self) -> None:
+        env = self._env
+        self._seen = None
+        while playing := [a for a in env.agents if not (env.terminations[a] or env.truncations[a])]:
+            if env.agent_selection in playing:
+                self.seat = env.possible_agents.index(env.agent_selection)
+                return
+            env.step(None)  # The turn of an agent that is out.
+        self.seat = NOBODY
+
+    def _look(self) -> Any:
+        if self._seen is None:
+            self._seen = self._env.observe(self._env.agent_selection)
+        return self._seen
+
+    def legal(self) -> Sequence[int]:
+        agent = self._env.agent_selection
+        for place in (self._look(), self._env.infos[agent]):
+            if isinstance(place, Mapping) and "action_mask" in place:
+                return np.flatnonzero(place["action_mask"]).tolist()
+        return range(self._env.action_space(agent).n)
+
+    def observation(self) -> ArrayLike:
+        from gymnasium import spaces
+
+        seen, space = self._look(), self._env.observation_space(self._env.agent_selection)
+        if isinstance(seen, Mapping) and "observation" in seen:
+            seen, space = seen["observation"], space["observation"]
+        return np.asarray(seen if isinstance(space, spaces.Box) else spaces.flatten(space, seen))
+
+    def payoffs(self) -> Sequence[float]:
+        return list(self._returns.values())
+
+    def describe(self) -> str:
+        return ""
+
+
+class PettingZooGame(BatchedGame):
+    """A payoff is the sum of an agent's rewards."""
+
+    def __init__(self, member: str) -> None:
+        super().__init__()
+        self.name = f"pettingzoo:{member}"
+        try:
+            self._make = _maker(member, library("pettingzoo", "pettingzoo", self.name))
+            env = self._make()
+        except InputError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f'Cannot load "{self.name}": {type(error).__name__}: {error}'
+            ) from None
+        need_two_players(self.name, len(env.possible_agents))
+        spaces = [env.action_space(agent) for agent in env.possible_agents]
+        if any(type(space).__name__ != "Discrete" for space in spaces):
+            raise InputError(f'"{self.name}" has the actions {spaces[0]}. They must be Discrete.')
+        self.action_names = [str(action) for action in range(max(space.n for space in spaces))]
+        first = _PettingZooEnvironment(env)
+        first.deal(0)
+        self.observation_shape = np.shape(first.observation())
+        # PettingZoo states no range. Its card games are RLCard's; most others pay 1 for a win.
+        self.units, most = STAKES.get(getattr(env.unwrapped, "name", ""), ("points", 1.0))
+        self.payoff_range = tuple(env.metadata.get("payoff_range", (-most, most)))
+        if self.units == "points" and "payoff_range" not in env.metadata:
+            most = _most_at_stake(env)
+            self.payoff_range, self.version = (-most, most), 1 if most == 1 else 2
+
+    def as_of(self, version: int) -> Game | None:
+        if (version, self.version) != (1, 2):
+            return super().as_of(version)
+        earlier = copy.copy(self)
+        earlier.version, earlier.payoff_range = 1, (-1.0, 1.0)
+        return earlier
+
+    def environment(self) -> Environment:
+        return _PettingZooEnvironment(self._make())
+
+
+def _most_at_stake(env: Any) -> float:
+    """Infinite where that is unknown, because random play shows it to be more than 1."""
+    if (module := type(env.unwrapped).__module__).startswith("pettingzoo.classic."):
+        if module.endswith(".rps"):
+            return float(env.unwrapped.max_cycles)
+        return 25.0 if module.endswith(".hanabi") else 1.0
+    trial, draws = _PettingZooEnvironment(env), np.random.default_rng(0)
+    for deal in range(_TRIAL_GAMES):
+        trial.deal(deal << 32)
+        for _ in range(BatchedGame.most_moves):
+            if trial.seat != NOBODY:
+                trial.take(int(draws.choice(trial.legal())))
+        if np.abs(trial.payoffs()).max() > 1:
+            return math.inf
+    return 1.0
+
+
+def _maker(member: str, pettingzoo: Any) -> Callable[[], Any]:
+    # Only later versions of PettingZoo have a registry.
+    registry = getattr(pettingzoo, "aec_registry", {})
+    for key in (member, "classic/" + re.sub(r"_(v\d+)$", r"-\1", member)):
+        if key in registry:
+            return partial(pettingzoo.make, "aec", key)
+    for module in (f"pettingzoo.classic.{member}", member):
+        try:
+            return importlib.import_module(module).env
+        except ModuleNotFoundError as error:
+            if not f"{module}.".startswith(f"{error.name}."):
+                raise
+    classics = [key[8:].replace("-", "_") for key in registry if key.startswith("classic/")]
+    raise InputError(
+        f'PettingZoo has no game "{member}", and no installed module has that name. '
+        + choices(member, classics, "classic games")
+    )

@@ -1,0 +1,215 @@
+"""The rules, compiled. A game is a row of `WIDTH` whole numbers.
+
+The key and the number of the hand decide its cards, whatever the players have done. Seat 1 deals
+first. A go is never a choice, so it is never an action.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.compiled import compiled
+from evalkit._games.rules.bits import count, lowest, pick
+from evalkit._games.rules.cards import DECK, POINTS
+from evalkit._games.rules.cribbage.scoring import (
+    JACK,
+    LIMIT,
+    RANK,
+    SUIT,
+    laid,
+    peg_points,
+    show_points,
+)
+from evalkit._games.rules.cribbage.throws import THROWS, card_at, lineup
+from evalkit._games.rules.game import NOBODY, State
+
+Row = NDArray[np.int64]
+
+GOAL = 121
+
+# Actions: one of the 15 `THROWS`, or `PLAY` plus a rank's place among those held, lowest first.
+PLAY, N_ACTIONS = 15, 19
+
+# Of this hand, by seat (add the seat): masks of the cards held, played and thrown; and the pips
+# up to which a go has shown the seat to hold nothing.
+HAND, PLAYED, THROWN, LACKS = 0, 2, 4, 6
+# Of this hand: a mask that is empty until the cut, and the pile (see `laid`) with its count.
+STARTER, PILE, COUNT = 8, 9, 10
+# `DEAL` counts the hands before this one.
+KEY, DEAL, PHASE, SEAT = 11, 12, 13, 14
+# Points in the whole game, by seat: from pegging, hands, cribs and his heels; and their sum.
+PEGGED, SHOWN, CRIBBED, HEELS, SCORE = 15, 17, 19, 21, 23
+WIDTH = 25
+
+# A finished game stays in the phase that ended it. Players move in the first and the third.
+THROWING, CUTTING, PEGGING, FIRST_SHOW, DEALER_SHOW, CRIB_SHOW, NEVER = range(7)
+
+
+@compiled
+def dealer(row: Row) -> int:
+    return 1 - (row[DEAL] & 1)
+
+
+@compiled
+def ranks_of(cards: int) -> int:
+    """As a mask of 13 bits."""
+    return (cards | cards >> 13 | cards >> 26 | cards >> 39) & SUIT
+
+
+@compiled
+def fitting(room: int) -> int:
+    """The ranks of at most `room` pips."""
+    return SUIT if room >= 10 else (1 << room) - 1
+
+
+@compiled
+def undealt(row: Row) -> int:
+    """In a concealed row, these are all the cards that the seat to move has not seen."""
+    cards = DECK ^ row[STARTER]
+    for column in range(HAND, LACKS):
+        cards ^= row[column]
+    return cards
+
+
+@compiled
+def _draw(row: Row, column: int, size: int, among: int) -> None:
+    """Fill one of the row's masks up to `size` cards."""
+    stock = undealt(row)
+    while count(row[column]) < size:
+        card = pick(stock & among, row[KEY], 64 * row[DEAL] + count(stock))
+        stock ^= card
+        row[column] |= card
+
+
+@compiled
+def _deal(row: Row) -> None:
+    for column in range(KEY):
+        row[column] = 0
+    row[PHASE], row[SEAT] = THROWING, 1 - dealer(row)
+    for seat in range(2):
+        _draw(row, HAND + seat, 6, DECK)
+
+
+@compiled
+def _wins(row: Row, column: int, seat: int, points: int) -> bool:
+    """Score points, and say whether they end the game."""
+    row[column + seat] += points
+    row[SCORE + seat] += points
+    if row[SCORE + seat] >= GOAL:
+        row[SEAT] = NOBODY
+    return row[SEAT] == NOBODY
+
+
+@compiled
+def _throw(row: Row, throw: int) -> None:
+    seat = row[SEAT]
+    cards = lineup(row[HAND + seat])
+    row[THROWN + seat] = 1 << card_at(cards, THROWS[throw, 0])
+    row[THROWN + seat] |= 1 << card_at(cards, THROWS[throw, 1])
+    row[HAND + seat] ^= row[THROWN + seat]
+    row[SEAT] = 1 - seat
+    if seat == dealer(row):
+        row[PHASE] = CUTTING
+        _draw(row, STARTER, 1, DECK)
+        if not _wins(row, HEELS, seat, 2 * (ranks_of(row[STARTER]) >> JACK & 1)):
+            row[PHASE] = PEGGING
+
+
+@compiled
+def _play(row: Row, place: int) -> None:
+    seat = row[SEAT]
+    ranks = ranks_of(row[HAND + seat])
+    for _ in range(place):
+        ranks &= ranks - 1
+    rank = lowest(ranks)
+    card = 1 << lowest(row[HAND + seat] & RANK << rank)
+    row[HAND + seat] ^= card
+    row[PLAYED + seat] |= card
+    row[PILE], row[COUNT] = laid(row[PILE], rank), row[COUNT] + POINTS[rank]
+    if _wins(row, PEGGED, seat, peg_points(row[PILE], row[COUNT])):
+        return
+    room = LIMIT - row[COUNT]
+    for follower in (1 - seat, seat):
+        if ranks_of(row[HAND + follower]) & fitting(room):
+            row[SEAT] = follower
+            return
+        row[LACKS + follower] = max(row[LACKS + follower], min(room, 10))
+    if not _wins(row, PEGGED, seat, min(room, 1)):
+        row[PILE], row[COUNT] = 0, 0
+        row[SEAT] = 1 - seat if row[HAND + 1 - seat] else seat
+
+
+@compiled
+def _show(row: Row, last_phase: int) -> None:
+    for phase in range(FIRST_SHOW, min(last_phase, CRIB_SHOW) + 1):
+        row[PHASE] = phase
+        is_crib, seat = phase == CRIB_SHOW, dealer(row) ^ (phase == FIRST_SHOW)
+        four = row[THROWN] | row[THROWN + 1] if is_crib else row[PLAYED + seat]
+        if _wins(
+            row, CRIBBED if is_crib else SHOWN, seat, show_points(four, row[STARTER], is_crib)
+        ):
+            return
+    if last_phase == NEVER:
+        row[DEAL] += 1
+        _deal(row)
+    else:
+        row[SEAT] = NOBODY
+
+
+@compiled
+def start(state: State) -> None:
+    """Deal the first hand to rows that hold only their keys."""
+    for game in range(len(state)):
+        _deal(state[game])
+
+
+@compiled
+def advance(state: State, actions: NDArray[np.int64], last_phase: int) -> None:
+    """Take legal actions in place. A game ends at 121, or after `last_phase` of its first hand."""
+    for game in range(len(state)):
+        row = state[game]
+        if row[PHASE] == THROWING:
+            _throw(row, actions[game])
+        else:
+            _play(row, actions[game] - PLAY)
+            if row[SEAT] != NOBODY and not row[HAND] | row[HAND + 1]:
+                _show(row, last_phase)
+
+
+@compiled
+def play_points(state: State) -> NDArray[np.int64]:
+    """Games × 4: what each play pegs at once, without the go; −1 where it is not legal."""
+    points = np.empty((len(state), 4), np.int64)
+    for game in range(len(state)):
+        row = state[game]
+        ranks = ranks_of(row[HAND + row[SEAT]]) & fitting(LIMIT - row[COUNT])
+        for place in range(4):
+            points[game, place] = -1
+            if ranks and row[PHASE] == PEGGING:
+                rank = lowest(ranks)
+                points[game, place] = peg_points(laid(row[PILE], rank), row[COUNT] + POINTS[rank])
+                ranks &= ranks - 1
+    return points
+
+
+def best_play(values: NDArray[np.int64]) -> NDArray[np.intp]:
+    """The place of the play with the highest value, and of those the highest card."""
+    return 3 - values[:, ::-1].argmax(axis=1)
+
+
+@compiled
+def conceal(state: State) -> None:
+    """Forget the key, and the cards that the opponent holds or threw."""
+    for game in range(len(state)):
+        other = 1 - state[game, SEAT]
+        state[game, KEY] = state[game, HAND + other] = state[game, THROWN + other] = 0
+
+
+@compiled
+def redeal(state: State) -> None:
+    """Give the opponent cards again, in concealed rows with new keys. They agree with its goes."""
+    for game in range(len(state)):
+        row, other = state[game], 1 - state[game, SEAT]
+        thrown = 0 if row[PHASE] == THROWING and other == dealer(row) else 2
+        possible = DECK ^ fitting(row[LACKS + other]) * RANK
+        _draw(row, HAND + other, 6 - thrown - count(row[PLAYED + other]), possible)
+        _draw(row, THROWN + other, thrown, DECK)

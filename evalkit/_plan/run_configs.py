@@ -1,0 +1,207 @@
+"""From ``[train]``, a task and an arm to the recipe of a run."""
+
+from collections.abc import Iterator
+from pathlib import PurePosixPath, PureWindowsPath
+from typing import Any
+
+from evalkit._errors import choices
+from evalkit._games.agents.trainer import TRAINERS
+from evalkit._games.rules.game import Game
+from evalkit._plan.errors import PlanErrors
+from evalkit._plan.placeholders import fill, values_for
+from evalkit._plan.schema import MOST_CHECKPOINTS, MOST_STEPS, Arm, OwnTrainer, RunConfig, Task
+from evalkit._plan.source import Place, walk
+from evalkit._readers.formats import LOG_FORMATS
+
+#: Settings, and the table that they were written in. Later layers override earlier ones.
+Layer = tuple[Place, dict[str, Any]]
+
+_WAYS = ("algorithm", "command", "function")
+
+
+class RunConfigResolver:
+    """Resolves the arms of one plan."""
+
+    def __init__(self, errors: PlanErrors, game: Game | None, train: dict[str, Any]) -> None:
+        self._errors, self._game, self._train = errors, game, train
+        #: Keys of [train] that an arm with another trainer left aside, and those that one took.
+        self._left: dict[str, list[str]] = {}
+        self._taken: set[str] = set()
+        self._checkpoints = 0
+
+    def resolve(self, arm: str, overrides: list[Layer], task: Layer) -> RunConfig | None:
+        """`overrides` are the arm's own settings, then its factors' levels, then a trial's."""
+        layers = [(("train",), self._train), task, *_on_task(overrides, task[0][-1])]
+        chooser = next((layer for layer in reversed(layers) if layer[1].keys() & _WAYS), None)
+        if chooser is None:
+            self._errors.add(
+                ("train",) if self._train else overrides[0][0],
+                'Nothing says how to train. Give [train] an "algorithm", a "command" or a '
+                '"function", or give the arm a "player".',
+            )
+            for key in self._train.keys() - OwnTrainer.model_fields.keys():
+                if (guess := choices(key, _WAYS, "keys")).startswith("Did"):
+                    self._errors.add(("train", key), f'Unknown key "{key}". {guess}')
+            return None
+        way, *others = [way for way in _WAYS if way in chooser[1]]
+        if others:
+            self._errors.add(chooser[0], f'Give "{way}" or "{others[0]}", not both.')
+            return None
+        if way != "algorithm":
+            return self._own(way, layers, arm, task[0][-1])
+        return self._built_in(chooser, layers)
+
+    def finish(self) -> None:
+        for key in self._left.keys() - self._taken:
+            self._errors.add(
+                ("train", key),
+                f'No arm has the setting "{key}". {choices(key, self._left[key], "keys")}',
+            )
+
+    def _built_in(self, chooser: Layer, layers: list[Layer]) -> RunConfig | None:
+        name, place = str(chooser[1]["algorithm"]), (*chooser[0], "algorithm")
+        if not self._errors.names(place, name, TRAINERS.names(), "trainer"):
+            return None
+        trainer = TRAINERS[name]()
+        settings = self._parse(
+            trainer.settings, layers, inherits=self._train.get("algorithm") == name
+        )
+        if "game" not in self._errors.source.data:
+            self._errors.add(place, f'"{name}" needs a game. Add one, such as game = "leduc".')
+        if settings is None or self._game is None:
+            return None
+        if objection := trainer.objection(self._game, settings):
+            self._errors.add(place, objection)
+            return None
+        length = getattr(settings, trainer.step_unit, 0)
+        if not self._few_enough(length // getattr(settings, "checkpoint_every", 1), layers):
+            return None
+        return RunConfig(
+            algorithm=name,
+            settings=settings.model_dump(mode="json"),
+            grid=trainer.steps(settings),
+            step_unit=trainer.step_unit,
+            files=check_patterns(trainer.pinned(settings), place, self._errors),
+        )
+
+    def _own(self, way: str, layers: list[Layer], arm: str, task: str) -> RunConfig | None:
+        other = "function" if way == "command" else "command"
+        layers = [(place, {k: v for k, v in keys.items() if k != other}) for place, keys in layers]
+        own = self._parse(OwnTrainer, layers, inherits="algorithm" not in self._train)
+        if own is None:
+            return None
+        grid = self._grid(own, layers)
+        if own.player and "game" not in self._errors.source.data:
+            text = '"player" needs a game. Add one, such as game = "openspiel:kuhn_poker".'
+            self._errors.add(_find(layers, ("player",)), text)
+        if own.player and own.steps is None:
+            text = '"player" loads the checkpoints that the plan fixes. Give "steps".'
+            self._errors.add(_find(layers, ("player",)), text)
+        elif own.player and grid is None and isinstance(own.steps, int):
+            grid = [own.steps]
+        rule = own.output.grid or LOG_FORMATS[own.output.format].grid
+        if grid is None and rule != "exact":
+            self._errors.add(
+                _find(layers, ("output",)),
+                "These logs are read onto steps fixed in the plan. Give steps = [...], or "
+                '"steps" and "checkpoint_every".',
+            )
+        own = own.model_copy(update={"output": own.output.model_copy(update={"grid": rule})})
+        files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
+        recipe = RunConfig(own=own, grid=grid, files=files)
+        known = values_for(recipe, arm, 0, task, "out")
+        for argument in own.command or ():
+            try:
+                fill(argument, known)
+            except KeyError as missing:
+                self._errors.add(
+                    _find(layers, ("command",)),
+                    f'The arm "{arm}" has no value for {{{missing.args[0]}}}. '
+                    + choices(missing.args[0], known, "placeholders")
+                    + " For braces as they are, double them.",
+                )
+        return recipe
+
+    def _grid(self, own: OwnTrainer, layers: list[Layer]) -> list[int] | None:
+        steps, every = own.steps, own.checkpoint_every
+        if every and not isinstance(steps, int):
+            place = _find(layers, ("checkpoint_every",))
+            self._errors.add(place, '"checkpoint_every" needs "steps", the length of a run.')
+        if isinstance(steps, list):
+            if steps != sorted(set(steps)):
+                self._errors.add(_find(layers, ("steps",)), "The steps must rise, with no repeats.")
+            return steps if self._few_enough(len(steps), layers) else None
+        if steps is not None and every and self._few_enough(steps // every, layers):
+            return [*range(every, steps, every), steps]
+        return None
+
+    def _few_enough(self, checkpoints: int, layers: list[Layer]) -> bool:
+        if checkpoints > MOST_CHECKPOINTS:
+            self._errors.add(
+                _find(layers, ("checkpoint_every",)),
+                f"That is {checkpoints:,} checkpoints a run, and the limit is "
+                f'{MOST_CHECKPOINTS:,}. Raise "checkpoint_every".',
+            )
+        elif (total := self._checkpoints + checkpoints) > MOST_STEPS:
+            text = f"All arms and tasks together may have {MOST_STEPS:,} checkpoints."
+            self._errors.add(_find(layers, ("checkpoint_every",)), f"{text} Take fewer.")
+            self._errors.raise_any()
+        else:
+            self._checkpoints = total
+        return checkpoints <= MOST_CHECKPOINTS
+
+    def _parse(self, model: Any, layers: list[Layer], inherits: bool) -> Any:
+        """An arm with a trainer of its own inherits only the keys of [train] that it knows."""
+        known = model.model_fields
+        shared = {key: value for key, value in self._train.items() if inherits or key in known}
+        self._taken |= {*shared, *_WAYS}
+        self._left |= {key: list(known) for key in self._train if key not in shared}
+        merged = {key: value for key, value in layers[0][1].items() if key in shared}
+        for _, keys in layers[1:]:
+            merged = merge(merged, keys)
+        merged.pop("algorithm", None)
+        siblings = ["algorithm", "tune", "like", *Arm.model_fields, *Task.model_fields]
+        return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
+
+
+def check_patterns(patterns: list[str], place: Place, errors: PlanErrors) -> list[str]:
+    """`verify` reads pinned files on other people's machines, so they stay in the workspace."""
+    for pattern in patterns:
+        if not is_inside(pattern):
+            errors.add(
+                place,
+                f'"{pattern}" is not a path inside the workspace. Write it from the workspace '
+                'down, with "/" and without "..".',
+            )
+    return patterns
+
+
+def is_inside(pattern: str) -> bool:
+    parts = PurePosixPath(pattern).parts
+    misplaced = any(part == ".." or ("**" in part and part != "**") for part in parts)
+    return bool(parts) and not (misplaced or "\\" in pattern or PureWindowsPath(pattern).anchor)
+
+
+def _on_task(layers: list[Layer], task: str) -> Iterator[Layer]:
+    """An entry of ``[[overrides]]`` may be for one task alone."""
+    for place, keys in layers:
+        if place[0] != "overrides":
+            yield place, keys
+        elif keys.get("task", task) == task:
+            yield place, {key: value for key, value in keys.items() if key not in ("arm", "task")}
+
+
+def merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in override.items():
+        nested = isinstance(value, dict) and isinstance(base.get(key), dict)
+        merged[key] = merge(base[key], value) if nested else value
+    return merged
+
+
+def _find(layers: list[Layer], keys: Place) -> Place:
+    """Where a setting was written; in [train], if nowhere."""
+    for place, table in reversed(layers):
+        if keys in dict(walk(table)):
+            return place + keys
+    return layers[0][0] + keys

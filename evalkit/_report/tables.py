@@ -1,0 +1,187 @@
+"""The report's tables."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from evalkit._analysis import trajectory_tables, wording
+from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Change, Finding
+from evalkit._analysis.table import by_status, findings_table
+from evalkit._games.arena.standings.tables import pairings_table, ratings_table
+from evalkit._games.rules.registry import get_game
+from evalkit._report import samples
+from evalkit._report.items import ReportTable
+from evalkit._text import Message, message, numerals, phrases
+from evalkit._text.table import Cell, Table
+
+_RATING_COLUMNS = ["player", "rating", "low", "high", "nash_weight", "nash_average"]
+_FINDING_COLUMNS = [
+    *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
+    *("n_control", "estimate", "low", "high", "alpha", "test", "p", "p_adjusted", "verdict"),
+]
+
+
+def of_findings(findings: Findings) -> Iterator[ReportTable]:
+    for status, group in by_status(findings.findings).items():
+        frame = replace(findings, findings=tuple(group)).to_frame()
+        frame[["low", "high"]] = [finding.interval for finding in group]
+        yield ReportTable(
+            **vars(findings_table(findings, group)),
+            name=f"findings-{status}",
+            # On the page, a table of one row would only repeat the sentence below it.
+            place=status if len(group) > 1 else "",
+            frame=frame[_FINDING_COLUMNS],
+        )
+
+
+def of_seeds(findings: Findings) -> Iterator[ReportTable]:
+    """The seeds behind each finding."""
+    for finding in findings.findings:
+        values = samples.behind(findings, finding)
+        if values is not None:
+            yield _seed_sheet(findings, finding.metric, values, finding)
+
+
+def of_arms(findings: Findings) -> Iterator[ReportTable]:
+    """For each metric, every arm's summary and, unless a finding shows them, its seeds."""
+    for metric in findings.metrics:
+        values = samples.by_seed(findings, metric)
+        if summaries := samples.summaries(findings, metric):
+            numbers = [x for s in summaries for x in (s.mean, s.iqm, *s.interval)]
+            write = wording.score_format(findings, metric, numbers)
+            yield ReportTable(
+                name=f"arms-{metric}",
+                # With tasks, the page has these numbers in the table of aggregates.
+                place=f"metric {metric}" if samples.task_count(findings) < 2 else "",
+                caption=message(
+                    "report.table_arms",
+                    metric=wording.titled(findings, metric),
+                    level=numerals.level(samples.alpha(findings)),
+                ),
+                head=_heads("arm", "seeds", "mean", "iqm", "iqm_interval"),
+                rows=[
+                    [
+                        wording.arm(findings, s.arm),
+                        f"{s.n:,}",
+                        write(s.mean),
+                        write(s.iqm),
+                        numerals.span(s.interval, write) if s.n > 1 else "–",
+                    ]
+                    for s in summaries
+                ],
+                align="lrrrr",
+                frame=pd.DataFrame(
+                    [(s.arm, s.n, s.mean, s.iqm, *s.interval) for s in summaries],
+                    columns=["arm", "n", "mean", "iqm", "low", "high"],
+                ),
+            )
+        shown = (samples.behind(findings, f) for f in findings.findings if f.metric == metric)
+        if len(values) and not any(s is not None and s.shape == values.shape for s in shown):
+            yield _seed_sheet(findings, metric, values)
+
+
+def of_arena(findings: Findings) -> Iterator[ReportTable]:
+    if not (found := findings.standings) or not found.pairings:
+        return
+    label = partial(wording.arm, findings)
+    table = pairings_table(found.pairings, found.alpha, found.unit, found.units, label)
+    yield ReportTable(**vars(table), name="pairings", place="arena", frame=found.to_frame())
+    if found.ratings:
+        rows = [
+            (r.player, r.rating, *r.interval, r.nash_weight, r.nash_average) for r in found.ratings
+        ]
+        frame = pd.DataFrame(rows, columns=_RATING_COLUMNS)
+        frame["exploitability"] = frame["player"].map(found.exploitability)
+        table = ratings_table(found.ratings, found.exploitability, found.alpha, label)
+        yield ReportTable(**vars(table), name="ratings", place="arena", frame=frame)
+
+
+def of_trajectories(findings: Findings) -> Iterator[ReportTable]:
+    if (found := findings.trajectories) is None:
+        return
+    for changes, table in trajectory_tables.change_tables(found):
+        name = f"changes-{changes[0].group}-{changes[0].opponent}"
+        yield ReportTable(
+            **_labelled(findings, table), name=name, place="trajectories", frame=_changes(changes)
+        )
+    for changes, table in trajectory_tables.sensitivity_tables(found):
+        name = f"sensitivity-{changes[0].group}"
+        yield ReportTable(
+            **_labelled(findings, table), name=name, place="sensitivity", frame=_changes(changes)
+        )
+    if found.traps:
+        from evalkit._games.rules.boards.board import Board  # Loads the compiler.
+
+        table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
+        frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")
+        rows = [[row[0], _player(findings, str(row[1])), *row[2:]] for row in table.rows]
+        caption = phrases.sentences(table.caption, message("report.worst_only", n=len(rows)))
+        table = replace(table, rows=rows, caption=caption)
+        yield ReportTable(**vars(table), name="traps-listed", place="traps", frame=frame)
+    table, of_seeds = trajectory_tables.players_table(found), findings.study is not None
+    if of_seeds:
+        # A study's player is "arm / seed", and its group is the arm.
+        rows = [
+            [str(who).rpartition(" / ")[2], _player(findings, str(arm)), *rest]
+            for who, arm, *rest in table.rows
+        ]
+        table = replace(table, head=[*_heads("seed", "arm"), *table.head[2:]], rows=rows)
+    yield ReportTable(
+        **vars(table), name="players", place="players", frame=found.players, of_seeds=of_seeds
+    )
+
+
+def _labelled(findings: Findings, table: Table) -> dict[str, Any]:
+    """Its fields, with the arms' labels in its caption."""
+    return vars(table) | {"caption": wording.relabelled(findings, table.caption)}
+
+
+def _player(findings: Findings, name: str) -> Message:
+    arm, slash, rest = name.partition(" / ")
+    return message("report.joined", first=wording.arm(findings, arm), rest=slash + rest)
+
+
+def _changes(changes: Sequence[Change]) -> pd.DataFrame:
+    tests = [(g.estimate, *g.interval, g.p, g.p_adjusted) if (g := c.gain) else () for c in changes]
+    names = ["gain", "low", "high", "p", "p_adjusted"]
+    numbers = pd.DataFrame([dict(zip(names, test, strict=False)) for test in tests], columns=names)
+    return pd.DataFrame(map(vars, changes)).drop(columns="gain").join(numbers)
+
+
+def _seed_sheet(
+    findings: Findings, metric: str, values: pd.DataFrame, finding: Finding | None = None
+) -> ReportTable:
+    write = wording.score_format(findings, metric, [*values.to_numpy().ravel(), *values.mean()])
+    head: list[Cell] = [*_heads("seed"), *(wording.arm(findings, arm) for arm in values)]
+    rows = [
+        [str(seed), *map(write, row)]
+        for seed, row in zip(values.index, values.to_numpy(), strict=True)
+    ]
+    frame = values.reset_index(allow_duplicates=True)
+    if finding and (differences := samples.differences(finding, values)) is not None:
+        head += _heads("points" if wording.is_share(findings, metric) else "difference")
+        frame.insert(frame.shape[1], "difference", differences.to_numpy(), allow_duplicates=True)
+        for row, difference in zip(rows, differences, strict=True):
+            row.append(("+" if difference > 0 else "") + write(difference).removesuffix("%"))
+    tasks = samples.task_count(findings, finding)
+    return ReportTable(
+        name=f"seeds-{finding.id if finding else metric}",
+        place=f"finding {finding.id}" if finding else f"metric {metric}",
+        caption=phrases.sentences(
+            message("report.table_seeds", metric=wording.titled(findings, metric)),
+            message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
+        ),
+        head=head,
+        rows=rows,
+        align="l" + "r" * (len(head) - 1),
+        of_seeds=True,
+        frame=frame,
+    )
+
+
+def _heads(*names: str) -> list[Cell]:
+    return [message(f"report.head_{name}") for name in names]

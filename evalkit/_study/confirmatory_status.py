@@ -1,0 +1,259 @@
+"""Whether a finding is confirmatory, why, and what its reader must know besides."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from evalkit._analysis import records
+from evalkit._analysis.records import Finding
+from evalkit._games.agents.players import RANDOM_CAUTION
+from evalkit._games.measures.measure import faults_series
+from evalkit._guard.audit import Audit
+from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored
+from evalkit._guard.seeds import held, read_declarations
+from evalkit._guard.study import Study
+from evalkit._plan.pinned import method_versions
+from evalkit._plan.schema import Metric
+from evalkit._study.related import Related
+from evalkit._study.results import Results
+from evalkit._study.tuning import fairness_notes
+from evalkit._text import Message, message
+from evalkit._text.phrases import term
+from evalkit._text.printing import listed
+
+
+def registered_findings(
+    audited: Audit, results: Results, related: Related
+) -> tuple[list[Finding], list[Message]]:
+    """The current plan's findings, and notes on the study as a whole."""
+    study = results.study
+    current = original = {finding.id: finding for finding in results.registered()}
+    if study.frozen is not study.lock:
+        # What an amendment left alone is corrected within the family as it was registered.
+        frozen = Results(study, study.frozen, audited.tables)
+        original = {} if frozen.sample.failed else {f.id: f for f in frozen.registered()}
+    last = {name: entry for entry, names in study.amendments for name in names or ()}
+    touched = {name: last[name] for name in study.changed_hypotheses}
+    findings = []
+    for name, hypothesis in study.plan.hypotheses.items():
+        if name not in current:
+            continue
+        doubts = [*_design_doubts(audited, study), *_hidden(audited, study, name)]
+        if name in touched:
+            doubts.append(message("study.amended", reason=touched[name].reason))
+        elif name not in original:
+            doubts.append(message("study.rescued"))
+        found = current[name] if name in touched else original.get(name, current[name])
+        attempts = related.attempts(name)
+        caveats = [*_not_ruled_out(study, name), *attempts.notes()]
+        findings.append(
+            replace(
+                found,
+                status="exploratory" if doubts else "confirmatory",
+                reasons=tuple(doubts or _grounds(study, name)),
+                notes=(
+                    *found.notes,
+                    *fairness_notes(audited, found.arms),
+                    *_notes(results, found),
+                    *(() if doubts else caveats),
+                ),
+                statement=hypothesis.statement,
+                decision=hypothesis.decisions.get(found.verdict),
+                attempt=attempts.number,
+                attempts=max(attempts.total, 1),
+                error_over_attempts=attempts.error if attempts.total else None,
+            )
+        )
+    notes = [
+        message(
+            "study.as_registered",
+            id=name,
+            verdict=message(f"study.verdict_{was.verdict}"),
+            estimate=f"{was.estimate:.3g}",
+            p=f"{was.p_adjusted:.3g}",
+        )
+        for name, was in original.items()
+        if name in touched
+    ]
+    notes += (message("moves.untested", id=id) for id in study.plan.hypotheses if id not in current)
+    notes += (
+        message("study.method_changed", method=name, then=study.lock.versions.get(name), now=now)
+        for name, now in method_versions(study.plan).items()
+        if study.lock.versions.get(name, now) > now  # Every earlier version is kept.
+    )
+    return findings, notes
+
+
+def explored(
+    audited: Audit, results: Results, tested: list[Finding], entry: Explored
+) -> list[Finding]:
+    """The findings of the exploration that the ledger's `entry` describes."""
+    reasons = [message("study.explored", command=exploration_command(results.study, entry))]
+    if entry.reason:
+        reasons.append(message("study.exploration_reason", reason=entry.reason))
+    if codes := sorted({problem.code for problem in audited.verification.problems}):
+        reasons.append(message("study.unverified", codes=", ".join(codes)))
+    seeds = entry.exploration.seeds
+    left_out = [seed for seed in results.sample.seeds if seed not in seeds]
+    notes = [message("study.left_out", seeds=listed(left_out))] if left_out else []
+    return [
+        replace(
+            found,
+            reasons=tuple(reasons),
+            notes=(
+                *found.notes,
+                *notes,
+                *fairness_notes(audited, found.arms),
+                *_notes(results, found, entry),
+            ),
+            seeds=found.seeds or (tuple(seeds) if left_out else ()),
+        )
+        for found in tested
+    ]
+
+
+def exploration_command(study: Study, entry: Explored) -> str:
+    return shlex.join(["evalkit", "explore", study.name, *entry.flags])
+
+
+def ending(study: Study) -> Message:
+    """Why a study that is over has no registered findings."""
+    if abandoned := study.events(Abandoned):
+        return message("study.abandoned", reason=abandoned[0].reason)
+    if study.lock.unchosen:
+        return message("design.no_setting")
+    runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
+    spared = study.plan.failures.diverged == "spare"
+    return message("study.out_of_spares" if spared else "study.failed", runs=runs)
+
+
+def keep_registered_wording(
+    study: Study, labels: dict[str, Any], metrics: dict[str, records.Metric]
+) -> list[Message]:
+    """Put the registered labels back. With others, a confirmatory sentence could say anything."""
+    registered, amended = study.frozen.design, (dict(labels), dict(metrics))
+    labels |= {name: arm.label for name, arm in registered.arms.items() if name in labels}
+    for key in metrics.keys() & registered.metrics.keys():
+        if registered.metrics[key].measure == metrics[key].measure:
+            metrics[key] = replace(metrics[key], label=registered.metrics[key].label)
+    return [message("study.registered_wording")] * (amended != (labels, metrics))
+
+
+def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
+    date = next(
+        t for lock, t in zip(study.locks, study.lock_times, strict=True) if lock is study.frozen
+    )
+    if any(_not_ruled_out(study, hypothesis)):
+        yield message("study.amended_first", date=date[:10])
+    else:
+        date = date if study.last_draw else study.registered
+        yield message("study.registered_first", date=date[:10])
+    yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
+    yield message("study.verified")
+
+
+def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
+    """If it was amended before any recorded run, on seeds that its author could have run."""
+    frozen = study.frozen
+    for lock in study.locks[: [lock is frozen for lock in study.locks].index(True)]:
+        is_known = frozen.seed_origin == "chosen" or not set(lock.all_seeds).isdisjoint(
+            frozen.seeds
+        )
+        labels = [[arm.label for arm in one.design.arms.values()] for one in (lock, frozen)]
+        if is_known and (hypothesis in frozen.touches(lock) or labels[0] != labels[1]):
+            yield message("study.peek_not_ruled_out")
+            return
+
+
+def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
+    """Outcomes that could have been seen, and that the record no longer has."""
+    for entry in study.events(Acknowledged):
+        for loss in entry.losses:
+            is_own = (loss.kind, loss.subject) == ("entries", study.name)
+            if loss.hides and (study.hidden_entries if is_own else loss.key in audited.still_lost):
+                yield message("study.loss_hides", reason=entry.reason)
+                break
+    arms = study.plan.hypotheses[hypothesis].arms
+    for job in study.lock.jobs:
+        outcomes = (attempt.outcome for attempt in study.attempts.get(job.key, ()))
+        if job.arm in arms and "withheld" in outcomes:
+            yield message("study.withheld", run=f"{job.arm} / {job.seed}")
+    # The same settings would have given the same keys, so these runs had others.
+    if early := {run for entry in study.events(Chosen) for run in entry.unrecorded}:
+        seeds = {f"-{seed}-" for seed in study.frozen.all_seeds}
+        others = early - study.all_jobs.keys()
+        if count := sum(any(seed in run for seed in seeds) for run in others):
+            yield message("design.seen_before_choice", count=count)
+    if study.frozen.seed_origin == "chosen":
+        locked = study.lock_times[[lock is study.frozen for lock in study.locks].index(True)]
+        for lost in audited.studies.lost:
+            # Listed seeds are checked against a study that is there, or that left traces here.
+            was_checked = any(
+                s.witness is study and (s.was_present or s.seen.study) for s in lost.sightings
+            )
+            if lost.had_run and lost.first_seen <= locked and not was_checked:
+                yield message("study.seeds_unknown", name=lost.name)
+
+
+def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
+    kind = study.frozen.design.kind
+    if kind == study.plan.kind == "confirmatory":
+        return
+    yield message(
+        "study.kind_pilot" if "pilot" in (kind, study.plan.kind) else "study.kind_exploratory"
+    )
+    if study.plan.follows:
+        yield message("study.follows", name=study.plan.follows)
+    earlier = {name: set(held(o)) for name, o in audited.others.items() if study.came_after(o)}
+    for key, record in read_declarations(study.paths.root).items():
+        if key in study.lock.declarations:
+            earlier[record.reason] = set(record.seeds)
+    for by, seeds in earlier.items():
+        if shared := seeds & set(study.lock.seeds):
+            yield message("study.seeds_seen", count=len(shared), by=by)
+
+
+def _notes(results: Results, found: Finding, explored: Explored | None = None) -> Iterator[Message]:
+    plan, arms = results.plan, set(found.arms)
+    diverged = [job for job in results.sample.diverged if job.arm in arms]
+    if diverged and plan.failures.diverged == "worst" and not explored:
+        worst = f"{plan.metrics[found.metric].worst:g}"
+        yield message("study.counted_as_worst", count=len(diverged), worst=worst)
+    if not explored:
+        yield from results.lock.stopping.notes(len(results.sample.seeds))
+    recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
+    lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
+    if len(set(lengths.values())) > 1:
+        shown = " / ".join(f"{arm}: {n or '?'} {unit}" for arm, (n, unit) in lengths.items())
+        yield message("study.different_lengths", lengths=shown)
+    metrics = explored.exploration.metrics if explored else plan.metrics
+    rows = results.curves
+    rows = rows[rows["measure"] == faults_series(metrics[found.metric].measure)]
+    for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():
+        rule = plan.series[metrics[found.metric].measure].settings.get("on_fault", "forfeit")
+        yield message(f"study.faults_{rule}", arm=arm, games=int(games))
+    series = plan.series.get(metrics[found.metric].measure)
+    if series and series.built_in and series.measure == "exploitability_bound":
+        yield message("exploit.caution")
+    yield from against_random(results, [metrics[found.metric]], sorted(map(str, arms)))
+
+
+def against_random(
+    results: Results, metrics: Iterable[Metric], arms: Iterable[str]
+) -> Iterator[Message]:
+    """If a metric is of games against Random: the caution, and each known exploitability."""
+    plan = results.plan
+    opponents = (plan.series[m.measure].opponent for m in metrics if m.measure in plan.series)
+    if not any(name and plan.players[name].player == "random" for name in opponents):
+        return
+    yield RANDOM_CAUTION
+    rows = results.curves
+    rows = rows[(rows["measure"] == "exploitability") & rows["seed"].isin(results.sample.seeds)]
+    units = next((m.units for m in plan.metrics.values() if m.measure == "exploitability"), "")
+    for arm in arms:
+        if len(own := rows[rows["arm"] == arm]):
+            final = own.loc[own["step"] == own["step"].max(), "value"].mean()
+            yield message(
+                "study.exploitability", arm=arm, value=f"{final:.3g}", units=term("units", units)
+            )

@@ -1,0 +1,272 @@
+"""The workspace's other studies on a study's measures, and the error over all attempts.
+
+Attempts are counted generously: any confirmatory study on the same measure of the same game is
+one, whatever its settings or code, unless it compares other built-in trainers or players, or a
+plan says why it asks another question.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from evalkit._analysis.records import Finding, RelatedStudy
+from evalkit._errors import EvalkitError
+from evalkit._guard.audit import Audit
+from evalkit._guard.events import Abandoned, Acknowledged, Amended
+from evalkit._guard.lock import Lock
+from evalkit._guard.studies import Lost
+from evalkit._guard.study import Study
+from evalkit._plan.difference import differences
+from evalkit._store.files import file_digest
+from evalkit._store.rows import read_rows
+from evalkit._store.sealed import Damaged
+from evalkit._study.results import Results
+from evalkit._text import Message, message, phrases
+from evalkit._text.printing import listed
+
+_WORDING = ("title", "scope", "notes", "follows", "other_questions")
+_NEVER = "~"  # sorts after any time
+
+
+@dataclass(frozen=True)
+class Attempts:
+    """At one hypothesis's question."""
+
+    #: Which this study is, and how many there are, later ones included.
+    number: int
+    total: int
+    #: The chance that at least one gives a false positive, if there is no effect.
+    error: float
+    #: How many more there would be, had their authors not called them other questions.
+    set_aside: int
+
+    def notes(self) -> list[Message]:
+        error = f"{self.error:.1%}"
+        total = [message("study.error_over_attempts", total=self.total, error=error)]
+        aside = [message("study.attempts_set_aside", count=self.set_aside)]
+        return total * (self.total > 1) + aside * (self.set_aside > 0)
+
+
+class Related:
+    def __init__(self, audited: Audit, *, verdicts: bool = True) -> None:
+        """For their `verdicts`, each of the other studies has to be analysed."""
+        self._has_verdicts = verdicts
+        assert audited.study is not None
+        self._study, self._studies = audited.study, audited.studies
+        ours = _names(self._study.measures)
+        others = (other for other in audited.others.values() if _names(other.measures) & ours)
+        #: In the order in which their outcomes were seen.
+        self.studies = sorted(others, key=lambda other: (_last_seen(other), other.registered))
+        self.lost = [
+            lost
+            for lost in audited.studies.lost
+            if lost.measures is None or _names(lost.measures) & ours
+        ]
+
+    def is_earlier(self, other: Study) -> bool:
+        """Whether any outcome of the other study could be seen before this one's last."""
+        seen = self._study.locks[0].studies.get(other.name)
+        if seen and seen.study == other.id and seen.last_outcome:
+            return True  # whatever two machines' clocks say
+        return _first_seen(other) < _last_seen(self._study)
+
+    def attempts(self, hypothesis: str) -> Attempts:
+        study, measure = self._study, self._study.lock.measure(hypothesis)
+        question = study.lock.question(hypothesis)
+        tried = [
+            other
+            for other in self.studies
+            if other.kind == "confirmatory" and question in other.questions
+            if _first_seen(other) != _NEVER
+        ]
+        counted = [other for other in tried if self._other_question(other) is None]
+        lost = [
+            one
+            for one in self.lost
+            if self._had_run(one) and one.kind == "confirmatory"
+            if one.measures is None or measure in one.measures
+        ]
+        set_aside = (
+            len(tried) - len(counted) + sum(o.name in study.plan.other_questions for o in lost)
+        )
+        lost = [one for one in lost if one.name not in study.plan.other_questions]
+        number = 1 + _restarts(study) + sum(one.first_seen < _last_seen(study) for one in lost)
+        number += sum(1 + _restarts(other) for other in counted if self.is_earlier(other))
+        own = _level(study.lock, measure)
+        levels = [_level(o.frozen, measure) for o in counted for _ in range(1 + _restarts(o))]
+        levels += [own] * (len(lost) + _restarts(study) + (study.kind == "confirmatory"))
+        error = 1 - math.prod(1 - level for level in levels)
+        return Attempts(number, len(levels), error, set_aside)
+
+    def _had_run(self, lost: Lost) -> bool:
+        losses = (loss for entry in self._study.events(Acknowledged) for loss in entry.losses)
+        return lost.had_run or any(loss.hides and loss.subject == lost.name for loss in losses)
+
+    def _other_question(self, other: Study) -> Message | None:
+        """The author's reason, from either plan."""
+        return _set_apart(self._study, other.name) or _set_apart(other, self._study.name)
+
+    @cached_property
+    def records(self) -> tuple[RelatedStudy, ...]:
+        return (*map(self._lost_record, self.lost), *map(self._record, self.studies))
+
+    def _record(self, other: Study) -> RelatedStudy:
+        seen = _last_seen(other) if _first_seen(other) != _NEVER else None
+        seen = _first_seen(other) if seen == _NEVER else seen
+        changes = _differences(other.frozen, self._study.lock)
+        verdicts = self._verdicts(other) if self._has_verdicts else []
+        kind, state = phrases.term("kind", other.kind), phrases.term("state", other.state)
+        when = "never" if seen is None else "before" if self.is_earlier(other) else "after"
+        words = phrases.sentences(
+            message(f"study.related_{when}", name=other.name, kind=kind, state=state),
+            *verdicts,
+            message("study.related_differs", changes=listed(changes, 6))
+            if changes
+            else message("study.related_same"),
+            why := self._other_question(other),
+        )
+        return RelatedStudy(
+            name=other.name,
+            kind=other.kind,
+            state=other.state,
+            digest=other.lock.digest,
+            seen=seen,
+            differences=tuple(changes),
+            outcomes=tuple(verdicts),
+            other_question=why,
+            words=words,
+        )
+
+    def _lost_record(self, lost: Lost) -> RelatedStudy:
+        code = "study.related_lost_run" if self._had_run(lost) else "study.related_lost"
+        why = _set_apart(self._study, lost.name)
+        words = phrases.sentences(message(code, name=lost.name), why)
+        return RelatedStudy(
+            name=lost.name, kind=lost.kind, state="lost", other_question=why, words=words
+        )
+
+    def _verdicts(self, other: Study) -> list[Message]:
+        """As registered, or if those runs were never completed, as amended."""
+        if other.state != "finished" and not (other.is_decided and other.changed_hypotheses):
+            return []
+        ours = _names(self._study.measures)
+        try:
+            for lock in [other.frozen, other.lock][: 1 + (other.state == "finished")]:
+                if found := _registered(other, lock):
+                    return [
+                        message(
+                            "study.related_verdict",
+                            id=one.id,
+                            verdict=message(f"study.verdict_{one.verdict}"),
+                            estimate=f"{one.estimate:.3g}",
+                            p=f"{one.p_adjusted:.3g}",
+                        )
+                        for one in found
+                        if _names({lock.measure(one.id)}) & ours
+                    ]
+        except (Damaged, OSError, EvalkitError):
+            return [message("study.related_no_results")]
+        return []
+
+    def files(self) -> set[Path]:
+        """What an archive needs to tell the same."""
+        witnesses = (sighting.witness for lost in self.lost for sighting in lost.sightings)
+        found = {other.paths.ledger for other in (*self.studies, *witnesses)}
+        for other in self.studies:
+            if other.is_over or other.is_decided:
+                results = other.paths.results
+                found |= {*results.glob("runs/*.parquet"), *results.glob("raw/*/deals-*.parquet")}
+        return found
+
+
+def _set_apart(study: Study, other: str) -> Message | None:
+    if not (why := study.plan.other_questions.get(other)):
+        return None
+    is_late = study.frozen.design.other_questions.get(other) != why
+    code = "study.other_question_late" if is_late else "study.other_question"
+    return message(code, name=study.name, reason=phrases.authored(why))
+
+
+def _registered(study: Study, lock: Lock) -> list[Finding]:
+    sample, tables = study.sample(lock=lock), {}
+    for job in sample.jobs:
+        if counted := study.counted(job.key):
+            if file_digest(path := study.paths.rows(job.key)) != counted.rows:
+                raise Damaged(f"{path} was changed.")
+            tables[job.key] = read_rows(path)[0]
+    if sample.failed:
+        return []
+    results = Results(study, lock, tables)
+    return results.under(results.versions)
+
+
+def _names(measures: set[str]) -> set[str]:
+    """Without their games."""
+    return {measure.rpartition("/")[2] for measure in measures}
+
+
+def _outcome_times(study: Study) -> list[str]:
+    """A study that was given up counts from then: nobody can tell what was seen of it."""
+    times = [entry.ended for entry in study.outcomes]
+    has_failed = study.state == "failed" and not study.lock.unchosen
+    is_spent = study.hidden_entries or _restarts(study) or has_failed
+    ends = [entry.time for entry in study.events(Abandoned)]
+    return times or ends or [study.history[-1].time] * bool(is_spent)
+
+
+def _first_seen(study: Study) -> str:
+    return min(_outcome_times(study), default=_NEVER)
+
+
+def _last_seen(study: Study) -> str:
+    """When the registered runs had all ended. Those of a later amendment change nothing."""
+    if not (study.is_over or study.is_decided):
+        return _NEVER
+    registered = (study.counted(job.key) for job in study.frozen.jobs)
+    return max([e.ended for e in registered if e] or _outcome_times(study), default=_NEVER)
+
+
+def _restarts(study: Study) -> int:
+    """How many sets of seeds a confirmatory study left behind that are known to have outcomes."""
+    amendments = study.events(Amended)
+    seen = {seed for entry in amendments for seed in entry.unrecorded}
+    seen |= {
+        a.started.seed
+        for runs in study.attempts.values()
+        for a in runs
+        if a.ended and a.ended.values
+    }
+    hidden = [
+        entry.index
+        for entry in study.events(Acknowledged)
+        if any(loss.hides and loss.subject == study.name for loss in entry.losses)
+    ]
+    count, since, first = 0, 0, 0
+    for number, entry in enumerate(amendments, 1):
+        if study.starts_afresh(entry.lock, entry.index):
+            locks = [o for o in study.locks[first:number] if o.design.kind == "confirmatory"]
+            was_seen = any(seen & set(lock.all_seeds) for lock in locks)
+            count += bool(was_seen or (locks and any(since < at < entry.index for at in hidden)))
+            since, first = entry.index, number
+    return count
+
+
+def _level(lock: Lock, measure: str) -> float:
+    """The chance that a study gives a false positive on the measure."""
+    plan = lock.design
+    tests = sum(lock.measure(name) == measure for name in plan.hypotheses)
+    return min(plan.analysis.alpha * (tests if plan.analysis.correction == "none" else 1), 1.0)
+
+
+def _differences(theirs: Lock, ours: Lock) -> list[str]:
+    """From their plan and code to ours."""
+    plans = ({k: v for k, v in lock.plan.items() if k not in _WORDING} for lock in (theirs, ours))
+    then, now = (
+        {k: v for f in lock.files.values() for k, v in f.items()} for lock in (theirs, ours)
+    )
+    files = sorted(name for name in then.keys() & now.keys() if then[name] != now[name])
+    return [
+        *differences(*plans).values(),
+        *(f"{name}: {then[name][:8]} → {now[name][:8]}" for name in files),
+    ]

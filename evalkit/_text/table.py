@@ -1,0 +1,168 @@
+"""The one table, and how it is set in a terminal, a notebook, Markdown and LaTeX."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from html import escape
+from typing import TYPE_CHECKING, Any, Self
+
+from rich.cells import cell_len
+
+from evalkit._text import Message, message
+from evalkit._text.escaping import latex_text, markdown_text, printable, spreadsheet_cell
+from evalkit._text.mathematics import Label
+from evalkit._text.phrases import say
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Cell = Message | str | int
+
+#: Lines that fit on a printed page beside a caption, and rows that do so in small type.
+_LONG, _FULL_PAGE = 40, 58
+#: Characters that fit across a longtable, which cannot be shrunk.
+_LONGTABLE_WIDTH = 72
+#: Characters that fit across a printed page or a report.
+PAGE_WIDTH = 110
+
+
+class Bold(Message):
+    """A cell that stands out. A terminal gives it a star."""
+
+    @classmethod
+    def of(cls, words: Cell) -> Self:
+        return cls("", {"words": words})
+
+    def text(self, language: str = "en") -> str:
+        return say(self.values["words"], language)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rounded and worded, for reading. The first cell of a row is its heading."""
+
+    head: Sequence[Cell]
+    rows: Sequence[Sequence[Cell]]
+    #: "l" or "r" for each column; "l" for those that it does not reach.
+    align: str = ""
+    caption: Message | str = ""
+    #: Columns that a terminal has no room for.
+    spare: tuple[int, ...] = ()
+    #: If not 0, a table that is too wide is cut into bands that repeat so many first columns.
+    keys: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "align", self.align.ljust(len(self.head), "l"))
+
+    @classmethod
+    def of_columns(cls, columns: Iterable[tuple[Cell, Sequence[Cell]]], **rest: Any) -> Self:
+        """From each column's head and cells, without the columns that are empty throughout."""
+        head, cells = zip(*(column for column in columns if any(column[1])), strict=True)
+        rows = [[cell or "–" for cell in row] for row in zip(*cells, strict=True)]
+        return cls(head, rows, ("l" * rest.get("keys", 1)).ljust(len(head), "r"), **rest)
+
+    def bands(self, language: str = "en", width: int = PAGE_WIDTH) -> list[Self]:
+        """Its columns, in tables of at most `width` characters."""
+        if not self.keys:
+            return [self]
+        sizes = [size + 2 for size in _widths(self._words(language))]
+        bands: list[list[int]] = []
+        for column in range(self.keys, len(sizes)):
+            if not bands or sum(sizes[each] for each in (*bands[-1], column)) > width + 2:
+                bands.append([*range(self.keys)])
+            bands[-1].append(column)
+        return [self._only(band) for band in bands]
+
+    def text(self, width: int = 100) -> str:
+        """For a terminal, without the caption."""
+        shown = self._only([at for at in range(len(self.head)) if at not in self.spare])
+        return "\n\n".join(band._aligned() for band in shown.bands(width=width))
+
+    def html(self) -> str:
+        """For a notebook, whose own style sheet sets it; without the caption."""
+        sides = [f'style="text-align: {"left" if s == "l" else "right"}"' for s in self.align]
+
+        def row(cells: Sequence[str], tag: str) -> str:
+            pairs = zip(cells, sides, strict=True)
+            return f"<tr>{''.join(f'<{tag} {s}>{cell}</{tag}>' for cell, s in pairs)}</tr>"
+
+        head, *body = self._words("en", escape, "<b>{}</b>")
+        rows = "".join(row(cells, "td") for cells in body)
+        return f"<table><thead>{row(head, 'th')}</thead><tbody>{rows}</tbody></table>"
+
+    def markdown(self, language: str) -> str:
+        head, *body = self._words(language, markdown_text, "**{}**", formulas=True)
+        rule = [":--" if side == "l" else "--:" for side in self.align]
+        table = "".join(f"| {' | '.join(cells)} |\n" for cells in (head, rule, *body))
+        return f"{markdown_text(say(self.caption, language))}\n\n{table}"
+
+    def latex(self, language: str, label: str) -> str:
+        """For booktabs. Floats are shrunk to the line; only what fits no page is a longtable."""
+        caption = rf"\caption{{{latex_text(say(self.caption, language))}}}\label{{tab:{label}}}"
+        is_long = len(self.rows) > _FULL_PAGE
+        bands = self.bands(language, _LONGTABLE_WIDTH if is_long else PAGE_WIDTH)
+        together = not is_long and (len(self.rows) + 3) * len(bands) <= _LONG
+        again = rf"\caption[]{{{latex_text(say(message('report.continued'), language))}}}"
+        lines = []
+        for number, band in enumerate(bands):
+            words = band._words(language, latex_text, r"\textbf{{{}}}", formulas=True)
+            top, *body = (" & ".join(row) + r" \\" for row in words)
+            head, body = [r"\toprule", top, r"\midrule"], [*body, r"\bottomrule"]
+            same_number = [r"\addtocounter{table}{-1}"] if number else []
+            if is_long:
+                lines += [*same_number, r"{\footnotesize\setlength{\tabcolsep}{4pt}"]
+                lines += [rf"\begin{{longtable}}{{{band.align}}}"]
+                lines += [(again if number else caption) + r" \\", *head, r"\endfirsthead"]
+                lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
+                continue
+            if together and number:
+                lines[-1] = r"\par\medskip"
+            else:
+                lines += [r"\begin{table}", r"\centering", *same_number]
+                lines += [again if number else caption]
+                lines += [r"\scriptsize"] if len(self.rows) + 3 > _LONG else []
+            lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+            lines += [rf"\begin{{tabular}}{{{band.align}}}", *head, *body, r"\end{tabular}}"]
+            lines += [r"\end{table}"]
+        packages = ["booktabs", "longtable" if is_long else "graphicx"]
+        if any(r"\mathbb" in line or r"\text{" in line for line in lines):
+            packages += ["amsmath", "amssymb"]
+        return "\n".join([rf"% \usepackage{{{','.join(packages)}}}", *lines]) + "\n"
+
+    def _words(
+        self,
+        language: str = "en",
+        escaped: Callable[[str], str] = str,
+        bold: str = "*{}",
+        formulas: bool = False,
+    ) -> list[list[str]]:
+        def write(cell: Cell) -> str:
+            if formulas and isinstance(cell, Label):
+                return cell.source(language, escaped)
+            text = escaped(printable(say(cell, language)).replace("\n", " "))
+            return bold.format(text) if isinstance(cell, Bold) else text
+
+        return [list(map(write, row)) for row in (self.head, *self.rows)]
+
+    def _only(self, columns: Sequence[int]) -> Self:
+        head, *rows = ([row[at] for at in columns] for row in (self.head, *self.rows))
+        return replace(self, head=head, rows=rows, align="".join(self.align[at] for at in columns))
+
+    def _aligned(self) -> str:
+        widths = _widths(rows := self._words())
+        rows.insert(1, ["-" * width for width in widths])
+
+        def padded(cell: str, width: int, side: str) -> str:
+            padding = " " * (width - cell_len(cell))
+            return cell + padding if side == "l" else padding + cell
+
+        return "\n".join("  ".join(map(padded, row, widths, self.align)).rstrip() for row in rows)
+
+
+def csv(frame: "pd.DataFrame") -> str:
+    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
+    return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
+    return [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
