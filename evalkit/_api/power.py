@@ -17,7 +17,8 @@ from evalkit._analysis.records import Finding
 from evalkit._analysis.scores import Comparison, answer, seeds_by_tasks
 from evalkit._api.compare import compare
 from evalkit._errors import InputError, choices
-from evalkit._plan.schema import Analysis, Extension
+from evalkit._plan.hypotheses import Analysis
+from evalkit._plan.schema import Extension
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, one_of, probability, whole

@@ -11,7 +11,7 @@ from pydantic import (
 )
 
 from evalkit._guard.lock import Lock
-from evalkit._plan.schema import Analysis, Hypothesis, Metric
+from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._store.receipts import Outcome
 from evalkit._store.sealed import Record, Stored, Time
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 import tomlkit
 
 from evalkit._guard.study import Study
-from evalkit._plan.schema import Hypothesis, Plan, RunConfig
+from evalkit._plan.hypotheses import Hypothesis
+from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.spaces import describe
 from evalkit._text import in_language
 

@@ -13,8 +13,9 @@ from tomlkit.exceptions import TOMLKitError
 
 from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.study import Study
+from evalkit._plan.hypotheses import Analysis
 from evalkit._plan.run_configs import merge
-from evalkit._plan.schema import Analysis, Extension, Plan
+from evalkit._plan.schema import Extension, Plan
 from evalkit._plan.source import read_source
 from evalkit._plan.spaces import nested
 from evalkit._plan.templates import TEMPLATES

@@ -8,149 +8,21 @@ from collections.abc import Iterator
 from evalkit._errors import quoted
 from evalkit._games.measures.measure import MEASURES, Measure
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.schema import Hypothesis, Metric, Plan, RunConfig
+from evalkit._plan.hypothesis_checks import check_hypotheses
+from evalkit._plan.schema import Plan
 from evalkit._plan.stopping import stopping_rule
-from evalkit._stats.claims import Claim, max_t_objection, objection
-from evalkit._stats.weights import weights_objection
-
-_SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
 
 
 def check_consistency(plan: Plan, errors: PlanErrors) -> None:
-    for name, metric in plan.metrics.items():
-        for key, text in metric_errors(metric) if metric else ():
-            errors.add(("metrics", name, key), f"{name}: {text}")
-        for key, text in _scale_errors(plan, metric) if metric else ():
-            errors.add(("metrics", name, key), f"{name}: {text}")
+    check_hypotheses(plan, errors)
     for name, hypothesis in plan.hypotheses.items():
-        if hypothesis and (metric := plan.metrics[hypothesis.metric]):
-            for key, text in hypothesis_errors(plan, hypothesis, metric):
-                errors.add(("hypotheses", name, key), f"{name}: {text}")
-    if plan.analysis and plan.analysis.correction == "max-t":
-        for text in _max_t_errors(plan):
-            errors.add(("analysis", "correction"), text)
+        if hypothesis and hypothesis.unit == "deal" and (metric := plan.metrics[hypothesis.metric]):
+            series = plan.series[metric.measure]
+            if not series.built_in or MEASURES[series.measure].by_deal is Measure.by_deal:
+                text = f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
+                errors.add(("hypotheses", name, "unit"), f"{name}: {text}")
     for place, text in _design_errors(plan):
         errors.add(place, text)
-
-
-def _max_t_errors(plan: Plan) -> Iterator[str]:
-    if plan.sequential or plan.extension:
-        table = "sequential" if plan.sequential else "extension"
-        yield f'"max-t" takes one look, at the planned seeds. Remove [{table}], or use "holm".'
-    for name, h in plan.hypotheses.items():
-        keys = h.model_dump(include={"direction", "test", "aggregate", "interval"}) if h else None
-        if keys and (text := max_t_objection(Claim(**keys))):
-            yield f"{name}: {text}"
-
-
-def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
-    for summary, key in _SUMMARY_KEYS.items():
-        given = getattr(metric, key) is not None
-        if given and metric.summary != summary:
-            yield key, f'"{key}" goes with summary = "{summary}". Remove it, or use that summary.'
-        elif not given and metric.summary == summary == "best":
-            yield (
-                "summary",
-                "a checkpoint that is chosen and scored on the same games seems better than it "
-                'is. Name in "chosen_on" a column measured on other games.',
-            )
-        elif not given and metric.summary == summary:
-            yield "summary", f'the summary "{summary}" needs the key "{key}".'
-    if metric.summary in ("best", "steps-to") and metric.better is None:
-        yield "summary", f'the summary "{metric.summary}" needs better = "higher" or "lower".'
-
-
-def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
-    if any(low == high for low, high in plan.references.values()):
-        return
-    if problem := metric.scale(plan.references).objection():
-        yield problem
-    elif metric.bounds and metric.worst is not None and not metric.references:
-        for low, high in map(metric.scale(plan.references).limits, plan.task_names):
-            if not low <= metric.worst <= high:
-                yield "worst", f"worst must lie within the bounds, from {low:g} to {high:g}."
-                break
-    if metric.references and plan.references:
-        yield "references", 'give the tasks reference scores or use "minmax", not both.'
-    if metric.references and metric.summary == "steps-to":
-        yield "references", 'steps are on one scale already. Remove "references".'
-
-
-def hypothesis_errors(
-    plan: Plan, hypothesis: Hypothesis, metric: Metric
-) -> Iterator[tuple[str, str]]:
-    if problem := _arms_error(hypothesis):
-        yield problem
-        return
-    tasks = hypothesis.tasks or plan.task_names
-    if len(set(tasks)) < len(tasks):
-        yield "tasks", "a task is listed twice."
-    if any(low == high for low, high in plan.references.values()):
-        return
-    if metric.references and plan.claim(hypothesis, metric).method.needs_bounds:
-        yield "test", 'the bounded test needs a scale that is fixed beforehand, not "minmax".'
-    against_value = hypothesis.value is not None
-    if text := objection(
-        plan.claim(hypothesis, metric), against_value=against_value, tasks=len(tasks)
-    ):
-        yield "direction", text
-    series = plan.series[metric.measure]
-    if metric.chosen_on == metric.measure and not series.built_in:
-        yield "metric", "the best checkpoint cannot be chosen on the column that scores it."
-    for task in tasks:
-        recipes = [recipe for arm in hypothesis.arms if (recipe := plan.recipes[arm][task])]
-        yield from (("metric", text) for text in _grid_errors(recipes, metric))
-        if hypothesis.unit == "deal" and not all(recipe.player for recipe in recipes):
-            yield (
-                "unit",
-                "the deal is the unit only for fixed players. A claim about training needs "
-                'unit = "seed", because runs differ from one another.',
-            )
-    if hypothesis.unit == "deal" and (
-        not series.built_in or MEASURES[series.measure].by_deal is Measure.by_deal
-    ):
-        yield "unit", f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
-
-
-def _arms_error(hypothesis: Hypothesis) -> tuple[str, str] | None:
-    given = [k for k in ("treatment", "control", "value") if getattr(hypothesis, k) is not None]
-    if hypothesis.where is not None and hypothesis.effect is None:
-        return "where", '"where" goes with "effect". Remove it, or name a factor in "effect".'
-    if hypothesis.contrast is not None:
-        if given:
-            kind = "an effect" if hypothesis.effect else "a contrast"
-            return given[
-                0
-            ], f'{kind} weighs the arms itself, and is tested against 0. Remove "{given[0]}".'
-        text = weights_objection(hypothesis.contrast, hypothesis.aggregate)
-        return ("contrast", text) if text else None
-    if hypothesis.treatment is None:
-        return "treatment", 'give "treatment" and "control", or a "contrast", or an "effect".'
-    if len(given) != 2:
-        return "control", 'give either "control", an arm, or "value", a number to compare with.'
-    if hypothesis.control == hypothesis.treatment:
-        return "control", "the control is the treatment itself. Name another arm."
-    return None
-
-
-def _grid_errors(recipes: list[RunConfig], metric: Metric) -> Iterator[str]:
-    trained = [recipe for recipe in recipes if recipe.player is None]
-    if metric.summary == "steps-to" and len(trained) < len(recipes):
-        yield 'a fixed player takes no steps, so the summary "steps-to" does not apply.'
-    grids = [recipe.grid for recipe in trained if recipe.grid]
-    axes = {(recipe.step_unit, recipe.length, *(recipe.grid or ())) for recipe in trained}
-    if metric.summary != "final" and len(axes) > 1:
-        yield (
-            f'the arms have different checkpoints, so their "{metric.summary}" cannot be '
-            'compared. Give them the same length and checkpoints, or use summary = "final".'
-        )
-    needed = {"auc": 2, "last": metric.k or 1}.get(metric.summary, 1)
-    for grid in grids:
-        if len(grid) < needed:
-            yield f'the summary "{metric.summary}" needs {needed} checkpoints, not {len(grid)}.'
-        if metric.step is not None and metric.step not in grid:
-            nearest = min(grid, key=lambda step: abs(step - (metric.step or 0)))
-            yield f"step {metric.step} is not a checkpoint. The nearest is {nearest}."
 
 
 def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:

@@ -10,8 +10,9 @@ from typing import Any
 
 from evalkit._errors import InputError, choices
 from evalkit._plan.errors import PlanErrors
+from evalkit._plan.hypotheses import Hypothesis
 from evalkit._plan.run_configs import Layer
-from evalkit._plan.schema import MOST_RECIPES, Crossing, Factor, Hypothesis
+from evalkit._plan.schema import MOST_RECIPES, Crossing, Factor
 from evalkit._plan.source import walk
 from evalkit._plan.spaces import nested
 

@@ -16,19 +16,17 @@ from evalkit._games.rules.registry import get_game
 from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.factors import Cell, cross, effect_weights
+from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._plan.run_configs import Layer, RunConfigResolver, check_patterns
 from evalkit._plan.schema import (
     MOST_RECIPES,
     MOST_RUNS,
     Agent,
-    Analysis,
     Arm,
     Crossing,
     Extension,
     Failures,
     Header,
-    Hypothesis,
-    Metric,
     Plan,
     RunConfig,
     Seeds,
@@ -39,6 +37,7 @@ from evalkit._plan.schema import (
 )
 from evalkit._plan.source import Place, Source
 from evalkit._plan.tuning import Searches, tuning_errors
+from evalkit._stats.claims import TESTS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -361,7 +360,9 @@ class _Resolver:
         tests = [
             h.get("test") for h in self._entries("hypotheses").values() if h.get("metric") == name
         ]
-        is_used = metric.summary != "steps-to" and any(str(t).startswith("bounded") for t in tests)
+        is_used = metric.summary != "steps-to" and any(
+            TESTS[test].needs_bounds for test in map(str, tests) if test in TESTS
+        )
         bounds = measure.bounds(self.game, settings) if is_used else None
         return metric.model_copy(
             update={

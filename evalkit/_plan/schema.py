@@ -7,21 +7,21 @@ means what its absence meant.
 from __future__ import annotations
 
 import builtins
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
-    SerializerFunctionWrapHandler,
     TypeAdapter,
-    model_serializer,
 )
 
+from evalkit._plan.fields import Count, Growing, Step, Text
+from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._settings import Settings
-from evalkit._stats.claims import TESTS, Aggregate, Claim, Correction, Direction, Interval, Summary
-from evalkit._stats.scale import References, Scale
+from evalkit._stats.claims import Claim
+from evalkit._stats.scale import References
 from evalkit._stats.sequential import Spending
 from evalkit._stats.weights import side_total
 
@@ -32,22 +32,6 @@ MOST_RUNS = 100_000
 MOST_RECIPES = 10_000
 MOST_STEPS = 5_000_000
 MOST_CHECKPOINTS = 10_000
-
-Text = str | Annotated[dict[Literal["en", "zh"], str], Field(min_length=1)]
-Count = Annotated[int, Field(ge=1)]
-Step = Annotated[int, Field(ge=0, lt=2**62)]
-Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
-
-
-class Growing(Settings):
-    """A table with keys that released locks lack. Unset, they are not stored, so that a plan
-    which does not use them keeps its digest."""
-
-    later: ClassVar[tuple[str, ...]] = ()
-
-    @model_serializer(mode="wrap")
-    def _without_unset(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {k: v for k, v in dump(self).items() if v is not None or k not in self.later}
 
 
 class Header(Growing):
@@ -126,68 +110,6 @@ class Agent(Settings):
     player: str
     settings: dict[str, Any] = Field(default_factory=dict)
     files: list[str] = Field(default_factory=list)
-
-
-class Metric(Growing):
-    later = ("bounds", "references")
-
-    measure: str
-    summary: Summary = "final"
-    k: Count | None = None
-    step: Step | None = None
-    threshold: float | None = None
-    #: The measure on which the best checkpoint is chosen.
-    chosen_on: str | None = None
-    better: Literal["higher", "lower"] | None = None
-    units: str = ""
-    label: Text | None = None
-    #: What a diverged run counts as, after any normalising.
-    worst: float | None = None
-    #: The lowest and the highest score that a run can have, as logged.
-    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
-    #: In place of the tasks' reference scores.
-    references: Literal["minmax"] | None = None
-
-    def scale(self, references: References) -> Scale:
-        return Scale(
-            better=self.better, summary=self.summary, references=references, bounds=self.bounds
-        )
-
-    @property
-    def summary_settings(self) -> dict[str, Any]:
-        return self.model_dump(include={"k", "step", "threshold", "chosen_on"}, exclude_none=True)
-
-
-class Hypothesis(Growing):
-    later = ("contrast", "effect", "where")
-
-    metric: str
-    treatment: str | None = None
-    control: str | None = None
-    value: float | None = None
-    direction: Direction = "different"
-    test: Annotated[str, AfterValidator(TESTS.checked)] = "sign-flip"
-    one_sided: bool = False
-    smallest_effect: Annotated[float, Field(gt=0)] | None = None
-    interval: Interval = "default"
-    aggregate: Aggregate = "mean"
-    tasks: list[str] = Field(default_factory=list)
-    unit: Literal["seed", "deal"] = "seed"
-    statement: Text | None = None
-    decisions: dict[Verdict, Text] = Field(default_factory=dict)
-    #: A weight for each arm, in place of `treatment` and `control`. An `effect` resolves to one.
-    contrast: dict[str, float] | None = None
-    effect: Annotated[list[str], Field(min_length=1)] | None = None
-    where: dict[str, Any] | None = None
-
-    @property
-    def arms(self) -> list[str]:
-        return [*(self.contrast or (a for a in (self.treatment, self.control) if a is not None))]
-
-
-class Analysis(Settings):
-    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
-    correction: Correction = "holm"
 
 
 class Failures(Settings):

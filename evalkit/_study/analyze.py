@@ -20,7 +20,7 @@ from evalkit._guard.events import Explored, Played
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
-from evalkit._plan.schema import Metric
+from evalkit._plan.hypotheses import Metric
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import writing
 from evalkit._study import confirmatory_status

@@ -13,8 +13,8 @@ from evalkit._guard.audit import Audit
 from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
+from evalkit._plan.hypotheses import Metric
 from evalkit._plan.pinned import method_versions
-from evalkit._plan.schema import Metric
 from evalkit._study.related import Related
 from evalkit._study.results import Results
 from evalkit._study.tuning import fairness_notes

@@ -10,9 +10,10 @@ from evalkit._errors import InputError, choices
 from evalkit._games.measures.measure import MEASURES
 from evalkit._games.rules.registry import get_game
 from evalkit._guard.events import Exploration, Explored
-from evalkit._plan.consistency import hypothesis_errors, metric_errors
 from evalkit._plan.factors import effect_weights, level_name
-from evalkit._plan.schema import Analysis, Hypothesis, Metric, Series
+from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
+from evalkit._plan.hypothesis_checks import hypothesis_errors, metric_errors
+from evalkit._plan.schema import Series
 from evalkit._stats.claims import versions_of
 from evalkit._study.results import Results
 from evalkit._text.printing import listed

@@ -18,7 +18,7 @@ from evalkit._guard.events import Exploration
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._plan.factors import levels_in
-from evalkit._plan.schema import Hypothesis, Metric
+from evalkit._plan.hypotheses import Hypothesis, Metric
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import METHOD_VERSIONS, TESTS, versions_of
 from evalkit._stats.scale import Scale

@@ -1,0 +1,74 @@
+"""The plan's tables that say what is measured and tested: metrics, hypotheses and analysis."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from evalkit._plan.fields import Count, Growing, Step, Text
+from evalkit._settings import Settings
+from evalkit._stats.claims import TESTS, Aggregate, Correction, Direction, Interval, Summary
+from evalkit._stats.scale import References, Scale
+
+Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+
+
+class Metric(Growing):
+    later = ("bounds", "references")
+
+    measure: str
+    summary: Summary = "final"
+    k: Count | None = None
+    step: Step | None = None
+    threshold: float | None = None
+    #: The measure on which the best checkpoint is chosen.
+    chosen_on: str | None = None
+    better: Literal["higher", "lower"] | None = None
+    units: str = ""
+    label: Text | None = None
+    #: What a diverged run counts as, after any normalising.
+    worst: float | None = None
+    #: The lowest and the highest score that a run can have, as logged.
+    bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
+    #: In place of the tasks' reference scores.
+    references: Literal["minmax"] | None = None
+
+    def scale(self, references: References) -> Scale:
+        return Scale(
+            better=self.better, summary=self.summary, references=references, bounds=self.bounds
+        )
+
+    @property
+    def summary_settings(self) -> dict[str, Any]:
+        return self.model_dump(include={"k", "step", "threshold", "chosen_on"}, exclude_none=True)
+
+
+class Hypothesis(Growing):
+    later = ("contrast", "effect", "where")
+
+    metric: str
+    treatment: str | None = None
+    control: str | None = None
+    value: float | None = None
+    direction: Direction = "different"
+    test: Annotated[str, AfterValidator(TESTS.checked)] = "sign-flip"
+    one_sided: bool = False
+    smallest_effect: Annotated[float, Field(gt=0)] | None = None
+    interval: Interval = "default"
+    aggregate: Aggregate = "mean"
+    tasks: list[str] = Field(default_factory=list)
+    unit: Literal["seed", "deal"] = "seed"
+    statement: Text | None = None
+    decisions: dict[Verdict, Text] = Field(default_factory=dict)
+    #: A weight for each arm, in place of `treatment` and `control`. An `effect` resolves to one.
+    contrast: dict[str, float] | None = None
+    effect: Annotated[list[str], Field(min_length=1)] | None = None
+    where: dict[str, Any] | None = None
+
+    @property
+    def arms(self) -> list[str]:
+        return [*(self.contrast or (a for a in (self.treatment, self.control) if a is not None))]
+
+
+class Analysis(Settings):
+    alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.05
+    correction: Correction = "holm"
