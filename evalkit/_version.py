@@ -1,1 +1,2 @@
-VERSION = "0.1.0"
+#: The minor version is the newest stored format, and rises with it.
+VERSION = "0.2.0"

@@ -34,7 +34,7 @@ def installed(tmp_path_factory):
     junk = shutil.ignore_patterns("__pycache__", "*.egg-info")
     for name in ("evalkit", "trainers"):
         shutil.copytree(CHECKOUT / name, folder / "source" / name, ignore=junk)
-    for name in ("pyproject.toml", "README.md"):
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(CHECKOUT / name, folder / "source")
     build = "import setuptools.build_meta as backend; backend.build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=folder / "source", check=True)
