@@ -5,16 +5,13 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from evalkit import InputError, Policy, Run, combine, get_game, read_policy
 from evalkit._cli.combine import combine as command
-from evalkit._errors import InputError
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.agents.policy import Policy
-from evalkit._games.agents.stored import load_policy, read_policy, save_policy
-from evalkit._games.agents.trainer import TRAINERS, Run
-from evalkit._games.api.combine import combine
+from evalkit._games.agents.stored import load_policy, save_policy
+from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))

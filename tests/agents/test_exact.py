@@ -9,18 +9,18 @@ import rlcard.models
 import torch
 from rlcard.agents import DQNAgent, NFSPAgent, RandomAgent
 
-from evalkit._errors import InputError
-from evalkit._games.agents.policy import Policy
-from evalkit._games.agents.tabular.cfr import solve
-from evalkit._games.agents.tabular.exact import (
+from evalkit import (
+    InputError,
+    Policy,
+    TablePolicy,
     best_response_values,
     exploitability,
+    get_game,
     head_to_head,
     nash_conv,
+    solve,
+    tabulate,
 )
-from evalkit._games.agents.tabular.table import TablePolicy
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.rules.registry import get_game
 
 LEDUC, TEXTBOOK = get_game("leduc"), get_game("leduc-textbook")
 

@@ -9,10 +9,10 @@ import pytest
 from scipy import stats
 
 import evalkit
+from evalkit import get_game
 from evalkit._games.agents.language.endpoint import Endpoint, Reply
 from evalkit._games.agents.language.memory import MEMORIES, Episode, word_counts
 from evalkit._games.moves import questions
-from evalkit._games.rules.registry import get_game
 
 MODEL = "language-model(url='http://127.0.0.1:9/v1', model='scripted', memory='{}')"
 

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit._errors import InputError
+from evalkit import InputError, exploitability, get_game
 from evalkit._games.agents.players import make_player, parse_player, resolve_player
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.agents.tabular.exact import exploitability
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 LEDUC = get_game("leduc")

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import evalkit
-from evalkit._errors import InputError
+from evalkit import InputError, View, get_game
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.agents.policy import View
 from evalkit._games.agents.search.gin_rummy import GinPlayouts, loose_cards, outs
 from evalkit._games.agents.search.playouts import FairSettings, Playouts
 from evalkit._games.arena.play.faults import FaultRule
@@ -15,7 +14,6 @@ from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.cards import CARD_NAMES, members
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 GIN, LEDUC = get_game("gin-rummy"), get_game("leduc")

@@ -8,14 +8,10 @@ import rlcard.models
 from safetensors.numpy import save_file
 from scipy import stats
 
-from evalkit._errors import InputError
-from evalkit._games.agents.policy import ILLEGAL, StoredPolicy, View
+from evalkit import InputError, StoredPolicy, TablePolicy, View, get_game, solve, tabulate
+from evalkit._games.agents.policy import ILLEGAL
 from evalkit._games.agents.rlcard import RLCardPolicy
 from evalkit._games.agents.stored import load_policy, save_policy
-from evalkit._games.agents.tabular.cfr import solve
-from evalkit._games.agents.tabular.table import TablePolicy
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 GAME = get_game("leduc")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from evalkit._games.api.arena import arena
+from evalkit import arena
 
 PLAYERS = ["cfr", "random", "always-raise"]
 

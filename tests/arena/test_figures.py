@@ -11,12 +11,9 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
 
+from evalkit import arena, exploitability, get_game, head_to_head, solve, tabulate
 from evalkit._games.agents.players import RANDOM_CAUTION
 from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.agents.tabular.cfr import solve
-from evalkit._games.agents.tabular.exact import exploitability, head_to_head
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.api.arena import arena
 from evalkit._games.arena.log.format import Match
 from evalkit._games.arena.log.walk import walk_match
 from evalkit._games.arena.play.aivat import aivat_values
@@ -24,7 +21,6 @@ from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._games.arena.standings.estimates import Tournament, standings
 from evalkit._games.arena.standings.recompute import standings_from_logs
 from evalkit._games.arena.standings.tally import Tally, results
-from evalkit._games.rules.registry import get_game
 from evalkit._stats.ratings import ELO, bradley_terry, cycles, nash_mixture
 
 

@@ -5,21 +5,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._games.agents.policy import TIMED_OUT, Policy
+from evalkit import Policy, arena, get_game, replay, solve, tabulate
+from evalkit._games.agents.policy import TIMED_OUT
 from evalkit._games.agents.simple import Random, random_actions
-from evalkit._games.agents.tabular.cfr import solve
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.api.arena import arena
 from evalkit._games.arena.log.format import Match, decode_actions, encode_actions
 from evalkit._games.arena.log.match import play_match
-from evalkit._games.arena.log.replay import replay
 from evalkit._games.arena.log.walk import walk_match
 from evalkit._games.arena.play.aivat import aivat_values
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
 from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.rules.leduc import Leduc
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 LEDUC = get_game("leduc")

@@ -6,9 +6,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from evalkit._errors import GuardError, InputError
+from evalkit import GuardError, InputError, replay
 from evalkit._games.arena.log import reading
-from evalkit._games.arena.log.replay import replay
 from evalkit._games.arena.standings import pairing_up
 from evalkit._games.arena.standings.recompute import differences, recompute_log, standings_from_logs
 

@@ -7,15 +7,11 @@ import pytest
 from click.testing import CliRunner
 from pandera.errors import SchemaError
 
+from evalkit import EvalkitError, InputError, arena, game_log_schema, get_game, solve
 from evalkit._cli.arena import arena as arena_command
 from evalkit._cli.replay import replay as replay_command
-from evalkit._errors import EvalkitError, InputError
 from evalkit._games.agents.stored import save_policy
-from evalkit._games.agents.tabular.cfr import solve
-from evalkit._games.api.arena import arena
-from evalkit._games.arena.log.format import game_log_schema
 from evalkit._games.arena.standings.recompute import recompute_log
-from evalkit._games.rules.registry import get_game
 
 AGENT = """
 import os, time

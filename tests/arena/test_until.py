@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from evalkit._errors import InputError
-from evalkit._games.api.arena import arena
+from evalkit import InputError, arena
 from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.arena.standings.tally import Tally
 from evalkit._games.arena.standings.until import SequentialTest

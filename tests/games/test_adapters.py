@@ -2,14 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._errors import InputError
-from evalkit._games.agents.policy import View
+from evalkit import InputError, View, arena, get_game, replay
 from evalkit._games.agents.rlcard import RLCardPolicy
-from evalkit._games.api.arena import arena
-from evalkit._games.arena.log.replay import replay
 from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.rules.game import NOBODY
-from evalkit._games.rules.registry import GAMES, get_game
+from evalkit._games.rules.registry import GAMES
 from evalkit._random import deal_keys
 
 REAL_GAMES = [

@@ -9,11 +9,11 @@ import pyspiel
 import pytest
 
 import evalkit
+from evalkit import get_game
 from evalkit._games.rules.boards import circle_cat
 from evalkit._games.rules.boards.board import positions
 from evalkit._games.rules.boards.search import NO_SCORE, ONGOING, WIN
 from evalkit._games.rules.game import NOBODY
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 FOUR, OTHELLO, CAT = BOARDS = [get_game(n) for n in ("four-in-a-row", "othello6", "circle-cat")]

@@ -6,16 +6,14 @@ from itertools import combinations, pairwise, permutations
 import numpy as np
 import pytest
 
-from evalkit._errors import InputError
+from evalkit import InputError, cribbage_score, cribbage_throws, get_game
 from evalkit._games.agents.cribbage.look_ahead import look_ahead_totals
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.rules.cribbage import rules
-from evalkit._games.rules.cribbage.by_name import cribbage_score, cribbage_throws
 from evalkit._games.rules.cribbage.game import lined_up
 from evalkit._games.rules.cribbage.scoring import score_hands
 from evalkit._games.rules.cribbage.throws import OUTCOMES, throw_totals, throw_values
 from evalkit._games.rules.game import NOBODY
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys, derive
 
 FULL, THROW, PEG = GAMES = [get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging")]

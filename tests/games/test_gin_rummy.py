@@ -14,13 +14,13 @@ from rlcard.games.gin_rummy.dealer import GinRummyDealer
 from rlcard.games.gin_rummy.utils import utils
 from scipy.stats import chisquare
 
+from evalkit import get_game
 from evalkit._games.agents.gin_expert import expert_action
 from evalkit._games.rules.bits import pick
 from evalkit._games.rules.cards import CARD_NAMES, DECK, POINTS, members
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
 from evalkit._games.rules.gin_rummy.melds import deadwood
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 GAME = get_game("gin-rummy")

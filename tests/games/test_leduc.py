@@ -10,8 +10,8 @@ import rlcard
 from rlcard.games.base import Card
 from scipy import stats
 
+from evalkit import get_game
 from evalkit._games.rules.game import NOBODY
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 
 CARDS = [suit + rank for rank in "JQK" for suit in "SH"]

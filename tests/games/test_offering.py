@@ -3,9 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from evalkit._errors import InputError
-from evalkit._games.rules.adapters.to_pettingzoo import pettingzoo_env
-from evalkit._games.rules.registry import get_game
+from evalkit import InputError, get_game, pettingzoo_env
 from evalkit._random import deal_keys
 
 checks = pytest.importorskip("pettingzoo.test")

@@ -3,14 +3,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from evalkit import Occasion, cribbage_throws, get_game
 from evalkit._games.agents.players import make_player, parse_player
 from evalkit._games.arena.log.match import retrace_rows
 from evalkit._games.measures.matches import MatchSettings
-from evalkit._games.measures.measure import MEASURES, Occasion
+from evalkit._games.measures.measure import MEASURES
 from evalkit._games.rules.cribbage import rules
-from evalkit._games.rules.cribbage.by_name import cribbage_throws
 from evalkit._games.rules.cribbage.game import lined_up
-from evalkit._games.rules.registry import get_game
 
 FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))
 

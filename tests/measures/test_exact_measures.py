@@ -2,10 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit import load_player
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.measures.measure import MEASURES, Occasion
-from evalkit._games.rules.registry import get_game
+from evalkit import Occasion, get_game, load_player, tabulate
+from evalkit._games.measures.measure import MEASURES
 
 
 @pytest.mark.parametrize(("name", "times"), [("exploitability", 1), ("nash_conv", 2)])

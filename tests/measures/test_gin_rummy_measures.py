@@ -1,9 +1,9 @@
 import pytest
 
+from evalkit import Occasion, get_game
 from evalkit._games.agents.gin_expert import GinExpert
 from evalkit._games.agents.simple import Random
-from evalkit._games.measures.measure import MEASURES, Occasion
-from evalkit._games.rules.registry import get_game
+from evalkit._games.measures.measure import MEASURES
 
 GAME = get_game("gin-rummy")
 

@@ -5,11 +5,11 @@ import pytest
 from pydantic import ValidationError
 from scipy import stats
 
+from evalkit import Occasion, get_game
 from evalkit._games.agents.players import make_player, parse_player
 from evalkit._games.arena.log.match import retrace_rows
 from evalkit._games.measures.matches import MatchSettings
-from evalkit._games.measures.measure import MEASURES, Occasion
-from evalkit._games.rules.registry import get_game
+from evalkit._games.measures.measure import MEASURES
 
 LEDUC = get_game("leduc")
 

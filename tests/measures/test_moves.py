@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 import evalkit
+from evalkit import Occasion, get_game
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.measures.measure import MEASURES, Occasion
+from evalkit._games.measures.measure import MEASURES
 from evalkit._games.moves.decisions import Yardstick, judge
 from evalkit._games.moves.histories import Games
 from evalkit._games.moves.measure import measures_of
@@ -16,7 +17,6 @@ from evalkit._games.moves.phases import GameSums
 from evalkit._games.rules.cards import CARD_NAMES
 from evalkit._games.rules.cribbage.game import lined_up
 from evalkit._games.rules.cribbage.throws import points_in_hand
-from evalkit._games.rules.registry import get_game
 
 
 def decisions(name, moves, start="", seat=0, depth=None, baseline="greedy"):

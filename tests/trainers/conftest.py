@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from evalkit._games.agents.trainer import Checkpoint, Run
-from evalkit._games.rules.registry import get_game
+from evalkit import Checkpoint, Run, get_game
 
 
 @pytest.fixture(scope="session")

@@ -5,10 +5,8 @@ import numpy as np
 import pytest
 from safetensors.numpy import load, save
 
-from evalkit._games.agents.tabular.exact import best_response_values, exploitability, head_to_head
+from evalkit import Game, best_response_values, exploitability, get_game, head_to_head
 from evalkit._games.agents.trainer import TRAINERS
-from evalkit._games.rules.game import Game
-from evalkit._games.rules.registry import get_game
 
 SHORT = {
     "nfsp": {"episodes": 2500, "checkpoint_every": 1000, "q_replay_memory_size": 1500},

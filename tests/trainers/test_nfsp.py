@@ -11,10 +11,7 @@ from rlcard.agents import DQNAgent, NFSPAgent
 from rlcard.utils import reorganize
 from scipy import stats
 
-from evalkit import _random
-from evalkit._errors import InputError
-from evalkit._games.agents.trainer import Diverged, Run
-from evalkit._games.rules.registry import get_game
+from evalkit import Diverged, InputError, Run, _random, get_game
 from evalkit_trainers import draws
 from evalkit_trainers.nfsp import definition, kernel
 from evalkit_trainers.nfsp.dqn import DQN

@@ -6,20 +6,26 @@ import torch
 from pydantic import ValidationError
 from safetensors.numpy import load, save
 
-from evalkit._errors import InputError
+from evalkit import (
+    Diverged,
+    InputError,
+    Run,
+    StoredPolicy,
+    best_response_values,
+    exploitability,
+    get_game,
+    head_to_head,
+    tabulate,
+)
 from evalkit._games.agents.gin_expert import GinExpert
-from evalkit._games.agents.policy import StoredPolicy
 from evalkit._games.agents.simple import Random
 from evalkit._games.agents.stored import build_policy, load_policy, save_policy
-from evalkit._games.agents.tabular.exact import best_response_values, exploitability, head_to_head
-from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.agents.trainer import TRAINERS, Diverged, Run
+from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
 from evalkit._games.rules.gin_rummy.game import GinRummy
-from evalkit._games.rules.registry import get_game
 from evalkit._random import deal_keys
 from evalkit_trainers.policy_gradient.actor_critic import gae
 from evalkit_trainers.policy_gradient.learner import DecisionBatch, split

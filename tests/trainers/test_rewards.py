@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from evalkit import solve
-from evalkit._games.rules.registry import get_game
+from evalkit import get_game, solve
 from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
 
 
