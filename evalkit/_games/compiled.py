@@ -26,9 +26,9 @@ from numba.core import caching, compiler, config, extending, sigutils
 
 from evalkit._version import VERSION
 
-#: The entries that are kept, by latest use. One version of evalkit makes about 200.
+#: The number of most recently used cache entries to keep. One version of evalkit makes about 200.
 MOST_ENTRIES = 2_000
-#: Libraries that the hash knows by their version, and does not look into.
+#: Libraries that enter the hash by their version number rather than by their code.
 _LIBRARIES = {library.__name__: library.__version__ for library in (llvmlite, numba, np)}
 
 
@@ -75,7 +75,10 @@ def cache_folder() -> Path:
 
 
 class _Cache(caching.NullCache):
-    """A folder for each signature, so that processes which compile at once share no index."""
+    """A cache of compiled code, with a folder for each function and signature.
+
+    Processes that compile at the same time therefore share no index file.
+    """
 
     def __init__(self, dispatcher: Any) -> None:
         self._dispatcher = dispatcher
@@ -113,12 +116,15 @@ class _Cache(caching.NullCache):
 
 
 def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
-    """All that compiled code takes from `value`, as text that holds no path or address."""
+    """Yield strings that describe everything compiled code takes from `value`, for hashing.
+
+    They contain no file path or memory address.
+    """
     parts: Any = ()
     if isinstance(value, numba.core.dispatcher.Dispatcher):
         parts = value.targetoptions, value.locals, value.py_func
     elif isinstance(value, extending._Intrinsic):
-        # The whole file, which may also overload operators: no name leads to those.
+        # Hash the whole file, because it may also overload operators, which no name leads to.
         parts = inspect.findsource(value._defn)[0], value._defn
     elif isinstance(value, FunctionType):
         yield f"{value.__module__}.{value.__qualname__}"
@@ -159,5 +165,7 @@ def _used_by(function: FunctionType) -> list[Any]:
 
 
 def _is_open(module: str | None) -> bool:
+    """Whether a module's code is hashed, which is so unless it is a known library or Python's
+    own."""
     package = str(module).partition(".")[0]
     return package not in _LIBRARIES and package not in sys.stdlib_module_names

@@ -1,4 +1,4 @@
-"""The random choices of training, compiled, so that kernels and plain Python make the same."""
+"""The random draws of training. They are compiled, so that kernels and Python draw alike."""
 
 from typing import Any
 
@@ -10,14 +10,14 @@ from evalkit_trainers.compiling import outer
 
 Keys = NDArray[np.uint64]
 
-#: The counter, on an episode's key, of chance's first act after the deal.
+#: The counter, on an episode's key, of the first chance event after the deal.
 CHANCE = 1 << 32
 
 
 def episodes(game: TreeGame, run: Run, first: int, count: int) -> tuple[Keys, NDArray[np.intp]]:
-    """The key of each episode's draws, and the node where it starts."""
+    """Return the random key and the starting node of each of `count` episodes."""
     keys = run.deals("train", count=count, first=first)
-    # Chance's acts take low counters on a deal's key, as a trainer's own draws do.
+    # Chance events and the trainer's own draws both use low counters, so they need separate keys.
     deals = run.deals("cards", count=count, first=first) if game.tree.has_chance else keys
     return keys, np.ascontiguousarray(game.nodes(game.start(deals)))
 
@@ -29,7 +29,10 @@ def uniform(key: Any, counter: int) -> float:
 
 @outer
 def past_chance(chance: Any, node: int, key: Any) -> int:
-    """The node at which a seat next acts or the game ends. `chance` is `Tree.chance`."""
+    """Sample chance outcomes from `node` until a seat is to act or the game ends.
+
+    Return the node reached. `chance` is `Tree.chance`.
+    """
     while chance.width[node] > 0:
         last = chance.first[node] + chance.width[node] - 1
         draw = uniform(key, CHANCE + chance.turn[node])
@@ -59,9 +62,9 @@ def choose(weights: NDArray[np.float64], legal: NDArray[np.bool_], draw: float) 
 
 @outer
 def sample(key: Any, update: int, size: int, taken: NDArray[np.uint8], picks: Any) -> None:
-    """Fill `picks` with different numbers below `size`, by Floyd's algorithm.
+    """Fill `picks` with distinct random numbers below `size`, by Floyd's algorithm.
 
-    `taken` is `size` zeros or more, and is left so.
+    `taken` is scratch space of at least `size` zeros, and is zero again on return.
     """
     key = derive_key(key, update)
     first = size - len(picks)

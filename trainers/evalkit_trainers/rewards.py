@@ -32,8 +32,10 @@ def tree_objection(game: Game, reward: Reward | None = None) -> str | None:
 def reward_tables(
     game: TreeGame, reward: Reward, discount: float
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """`arrival` (nodes × seats) and `departure` (by information set). From one decision to the
-    seat's next, or to the end, the reward is ``arrival[node, seat] - departure[infoset]``.
+    """Return the rewards as two tables: `arrival` (nodes × seats) and `departure` (by infoset).
+
+    From one decision to the seat's next, or to the end, the reward is ``arrival[node, seat] -
+    departure[infoset]``.
 
     Shaping adds ``discount * potential(next) - potential(now)``, with a potential of zero at the
     end. That telescopes, so it leaves the best policies as they were (Ng, Harada and Russell 1999).

@@ -9,7 +9,7 @@ from evalkit import Settings
 Count = Annotated[int, Field(ge=1, le=10**12)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Rate = Annotated[float, Field(gt=0)]
-#: BatchNorm needs two.
+#: BatchNorm needs a batch of at least two.
 BatchSize = Annotated[int, Field(ge=2, le=10**6)]
 Capacity = Annotated[int, Field(ge=2, le=10**8)]
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]

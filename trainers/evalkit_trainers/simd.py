@@ -19,7 +19,7 @@ from evalkit_trainers.compiling import INNER_OPTIONS, inner
 _FEATURES = getattr(config, "CPU_FEATURES", None) or codegen.get_host_cpu_features()
 #: Four vectors, and what feeds them, must fit in the registers.
 LANES = 64 if "+avx512f" in _FEATURES else 16
-#: The side of the square that `transpose_block` turns.
+#: The side of the square block that `transpose_block` transposes.
 BLOCK = 16
 
 # numba's own annotation takes the typing context for an argument of each call.
@@ -52,7 +52,8 @@ def _as_vector(context: Any, builder: Any, value: Any, kind: Any) -> Any:
 
 
 def _lanewise(emit: Callable[..., Any], *kinds: Any, result: Any = _VECTOR) -> Any:
-    """The signature and code of ``emit(builder, *vectors)``."""
+    """Return the signature and code generator of an intrinsic that is ``emit(builder,
+    *vectors)``."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pairs = zip(values, signature.args, strict=True)
@@ -71,7 +72,8 @@ def _llvm(name: str) -> Callable[..., Any]:
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, target: Any) -> Any:
-    """Where the first three arguments, a matrix with a row and a column, point."""
+    """Return a pointer to ``matrix[row, column]``, which are an intrinsic's first three
+    arguments."""
     kind = signature.args[0]
     matrix = context.make_array(kind)(context, builder, values[0])
     index = [context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2)]
@@ -122,7 +124,7 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, target: Any) -> 
 
         source, row, column, target = values
         lines = [builder.load(address(source, row, i, column), align=4) for i in range(BLOCK)]
-        # Each riffle rotates the bits of (row, column) by one; four swap the two.
+        # Each perfect shuffle rotates the bits of (row, column) by one, so four swap the two.
         for _ in range(4):
             pairs = zip(lines[:half], lines[half:], strict=True)
             lines = [_shuffle(builder, *pair, lanes) for pair in pairs for lanes in zips]
@@ -202,7 +204,7 @@ def _low_bits_as_exponent(_: Any, x: Any) -> Any:
 
 @intrinsic
 def _rough_inverse_root(_: Any, x: Any) -> Any:
-    """Within 3.5%, by halving the exponent (Lomont 2003)."""
+    """Approximate 1 / sqrt(x) within 3.5%, by halving the exponent (Lomont 2003)."""
 
     def emit(builder: Any, x: Any) -> Any:
         halved = builder.lshr(builder.bitcast(x, _INTEGERS), _INTEGERS([1] * LANES))
@@ -233,7 +235,7 @@ _ROUNDER = 1.5 * 2**23 + 127
 
 @inner
 def exp(x: Any) -> Any:
-    """For x from −80 to 80, to a relative error of about 1e-7 × (1 + |x|)."""
+    """Return exp(x) for x from −80 to 80, with a relative error of about 1e-7 × (1 + |x|)."""
     rounded = fma(x, 1 / _LOG_2, _ROUNDER)
     r = fma(rounded - _ROUNDER, -_LOG_2, x)
     series = fma(fma(fma(fma(r, 1 / 720, 1 / 120), r, 1 / 24), r, 1 / 6), r, 1 / 2)
@@ -242,7 +244,10 @@ def exp(x: Any) -> Any:
 
 @inner
 def tanh(x: Any) -> Any:
-    """In this form it reaches ±1 where torch's does, which is where a gradient stops."""
+    """Return tanh(x).
+
+    It saturates to ±1 where torch's does, so gradients vanish at the same point.
+    """
     size = magnitude(x)
     if not any_less(size, 10.0):
         return copysign(1.0, x)
@@ -251,7 +256,7 @@ def tanh(x: Any) -> Any:
 
 @inner
 def quick_sqrt(x: Any) -> Any:
-    """For x > 0, to a relative error of 5e-6. Two Newton steps take half the time of `sqrt`."""
+    """Return sqrt(x) for x > 0, with a relative error of 5e-6, in half the time of `sqrt`."""
     y = _rough_inverse_root(x)
     minus_half = x * -0.5
     y = y * fma(minus_half * y, y, 1.5)

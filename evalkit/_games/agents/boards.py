@@ -17,7 +17,7 @@ NEEDS_A_BOARD = 'it needs a board game: "four-in-a-row", "othello6" or "circle-c
 
 
 class AlphaBetaSettings(Settings):
-    #: Moves ahead, both seats' counted.
+    #: The search depth in plies, which counts both seats' moves.
     depth: int = Field(default=4, ge=1)
     #: The share of moves that are made at random.
     mistakes: float = Field(default=0.0, ge=0, le=1)
@@ -50,11 +50,11 @@ class AlphaBeta(BuiltInPlayer):
 
 class SimulatedSettings(AlphaBetaSettings):
     depth: int = Field(default=2, ge=1)
-    #: In its first game.
+    #: The share of random moves in its first game.
     mistakes: float = Field(default=0.9, ge=0, le=1)
     #: What the share of mistakes tends to.
     final_mistakes: float = Field(default=0.4, ge=0, le=1)
-    #: The games in which it goes half of the way that is left.
+    #: The number of games in which the distance to `final_mistakes` halves.
     half_life: float = Field(default=10.0, gt=0)
 
 

@@ -89,6 +89,7 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
 
 
 def _unfilled(function: Callable[..., Any], settings: Mapping[str, Any]) -> list[str]:
+    """Return the required parameters of `function` that neither `settings` nor evalkit supplies."""
     return [
         name
         for name, parameter in _parameters(function).items()
@@ -99,7 +100,7 @@ def _unfilled(function: Callable[..., Any], settings: Mapping[str, Any]) -> list
 
 
 def _chooses(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
-    """Whether it takes an observation and a mask, and not what a player is built from."""
+    """Whether `function` takes an observation and a mask, rather than building a player."""
     return len(_unfilled(function, settings)) == 2
 
 

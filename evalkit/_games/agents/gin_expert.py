@@ -12,7 +12,7 @@ from evalkit._games.rules.gin_rummy.melds import best_discard, deadwood
 
 
 class GinExpert(BuiltInPlayer):
-    """Lowers its exact deadwood greedily, and goes out as soon as it may. It draws nothing."""
+    """A deterministic player that greedily lowers its deadwood, and goes out as soon as it may."""
 
     version, stateless = 1, True
 

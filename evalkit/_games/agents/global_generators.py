@@ -41,7 +41,7 @@ def global_seed(seed: int = 0) -> Iterator[None]:
 
 @contextmanager
 def global_generators() -> Iterator[None]:
-    """Put the global generators of Python, NumPy and torch back as they were."""
+    """On exit, restore the global generators of Python, NumPy and torch to their state on entry."""
     torch = sys.modules.get("torch")
     python, numpy = random.getstate(), np.random.get_state()
     torch_state = torch and torch.get_rng_state()

@@ -1,4 +1,4 @@
-"""OpenSpiel's own policies, read as they are: into a table, or asked move by move."""
+"""Adapters for OpenSpiel's policies, which are either tabulated or queried move by move."""
 
 import re
 import sys
@@ -50,7 +50,10 @@ def is_openspiel_form(game: TreeGame, agent: Any) -> bool:
 
 
 def openspiel_table(game: TreeGame, agent: Any, seat: int | None = None) -> Floats:
-    """Information sets × actions, unchecked. Given a `seat`, it is asked about no other."""
+    """Return an OpenSpiel policy's probabilities as information sets × actions, unvalidated.
+
+    If `seat` is given, only that seat's rows are queried, and the others are uniform.
+    """
     if game.name == "leduc-textbook":
         return _without_suits(game, openspiel_table(get_game(LEDUC).as_tree(), with_suits(agent)))
     if not isinstance(game, OpenSpielTree):
@@ -75,8 +78,11 @@ def openspiel_table(game: TreeGame, agent: Any, seat: int | None = None) -> Floa
 
 
 def _places(game: OpenSpielTree, policy: Any, known: list[str]) -> NDArray[np.intp]:
-    """Its row for each string. Finding them takes longer than a best response, so they are kept
-    for a policy that is measured again as it learns."""
+    """Return the row of a `TabularPolicy` for each information string in `known`.
+
+    The lookup takes longer than a best response, so it is cached for a policy that is measured
+    repeatedly as it learns.
+    """
     lookup, strings, places = _PLACES.get(policy, (None, None, None))
     if lookup is not policy.state_lookup or strings is not known:
         places = np.array(_looked_up(game, policy.state_lookup, known))
@@ -85,7 +91,7 @@ def _places(game: OpenSpielTree, policy: Any, known: list[str]) -> NDArray[np.in
 
 
 def with_suits(agent: Any) -> Any:
-    """A policy for `LEDUC` as something that names its information sets."""
+    """Wrap a bare array for `LEDUC` in a `TabularPolicy`. Any other agent is returned unchanged."""
     if not isinstance(agent, np.ndarray):
         return agent
     game: Any = get_game(LEDUC)
@@ -97,7 +103,10 @@ def with_suits(agent: Any) -> Any:
 
 
 class OpenSpielPolicy(Policy):
-    """For a game of any size. As in OpenSpiel, the policy is handed the whole state."""
+    """An OpenSpiel policy, queried move by move, so that the game may be of any size.
+
+    As in OpenSpiel, the policy is handed the whole state.
+    """
 
     one_at_a_time = True
 
@@ -129,7 +138,7 @@ def _other_game(game: Game) -> InputError:
 
 
 def _check_game(game: Any, agent: Any) -> None:
-    """Two games may share their information strings, and differ in their rules."""
+    """Refuse a policy made for another game, which might share this one's information strings."""
     import pyspiel
 
     if isinstance(own := getattr(agent, "game", None), pyspiel.Game):
@@ -143,7 +152,10 @@ def _check_game(game: Any, agent: Any) -> None:
 
 
 def _rules(game: Any) -> tuple[Any, ...]:
-    """Parameters are left out, as a default may or may not be listed among them."""
+    """Return a tuple that identifies an OpenSpiel game's rules.
+
+    Parameters are left out, because a default value may or may not be listed among them.
+    """
     sizes = game.num_distinct_actions(), game.max_chance_outcomes(), game.max_game_length()
     return game.get_type().short_name, game.num_players(), *sizes
 
@@ -169,7 +181,7 @@ def _looked_up(game: OpenSpielTree, by_string: Mapping[str, Any], known: list[st
 
 
 def _rows(game: Game, answers: list[Any]) -> Floats:
-    """From each information set's probabilities by action: a dict, or a list of pairs."""
+    """Build a table from each information set's probabilities, given as a dict or as pairs."""
     table = np.zeros((len(answers), game.n_actions))
     for row, answer in zip(table, answers, strict=True):
         try:
@@ -184,6 +196,7 @@ def _rows(game: Game, answers: list[Any]) -> Floats:
 
 
 def _without_suits(game: TreeGame, table: Floats) -> Floats:
+    """Convert a table for OpenSpiel's Leduc into one for the textbook game, which has no suits."""
     rows, first = _textbook_rows(game)
     if abs(table - table[first[rows]]).max() > 1e-12:
         raise PlaysBySuit(
@@ -199,7 +212,10 @@ def _without_suits(game: TreeGame, table: Floats) -> Floats:
 
 @cache
 def _textbook_rows(game: TreeGame) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """For each information set of `LEDUC`, the textbook's; and for each of those, the first."""
+    """Map the information sets of OpenSpiel's Leduc to those of the textbook game, and back.
+
+    The second array gives the first OpenSpiel information set for each textbook one.
+    """
     places, rows = {name: at for at, name in enumerate(game.tree.names)}, []
     for known in get_game(LEDUC).as_tree().tree.known:
         fields, rounds = dict(re.findall(r"\[(\w+): ([^\]]*)\]", known)), []

@@ -279,12 +279,15 @@ class BuiltInPlayer(Policy):
 
     @classmethod
     def objection(cls, game: Game, settings: Any) -> str | None:
-        """Why this player cannot play this game, and what could."""
+        """Return why this player cannot play `game` with these settings, or None if it can."""
         return None
 
 
 def is_threadsafe(game: Game, *players: Policy) -> bool:
-    """Whether several threads may play these at once. Nothing of a library's or a user's is."""
+    """Whether several threads may play this game with these players at once.
+
+    Only stateless built-in players in cribbage or Gin Rummy qualify.
+    """
     is_ours = type(game).__module__.startswith(
         ("evalkit._games.rules.cribbage", "evalkit._games.rules.gin")
     )

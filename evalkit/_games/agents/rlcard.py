@@ -18,7 +18,10 @@ from evalkit._random import derive
 
 
 def rlcard_agents(candidate: Any) -> list[Any] | None:
-    """One agent or a pair, if `candidate` is that, or is a model from ``rlcard.models``."""
+    """Return the RLCard agents in an agent, a pair, or a model from ``rlcard.models``.
+
+    Return None for anything else.
+    """
     if hasattr(candidate, "eval_step"):
         return [candidate]
     agents = getattr(candidate, "agents", candidate)

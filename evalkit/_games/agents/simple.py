@@ -1,4 +1,4 @@
-"""Players that follow a rule of one line."""
+"""Baseline players: random, greedy, always-call and always-raise."""
 
 from typing import Any, ClassVar
 

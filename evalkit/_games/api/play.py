@@ -17,7 +17,7 @@ from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.moves.measure import SEATS, Seating, seat_objection
 from evalkit._games.moves.person.journal import Journal, OtherSeries, first_row
 from evalkit._games.moves.person.participant import Participant
-from evalkit._games.moves.person.pseudonyms import Refusal
+from evalkit._games.moves.person.pseudonyms import ParticipantError
 from evalkit._games.moves.person.server import PageServer
 from evalkit._games.moves.phases import WINDOW, fewest_games
 from evalkit._games.rules.boards.board import Board
@@ -83,7 +83,7 @@ class Playing(Printed):
             journal = Journal(self.folder, name, self._board.name, opponent.name, self._series)
         except OtherSeries as error:
             _log.warning("%s. %s", error, _RESTART)
-            raise Refusal(message("play.set_up_otherwise")) from None
+            raise ParticipantError(message("play.set_up_otherwise")) from None
         participant = Participant(self._board, journal)
         self._logs[journal.path] = None
         players = participant, opponent.build(self._board)

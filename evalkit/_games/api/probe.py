@@ -1,4 +1,4 @@
-"""`probe`: at which of four levels a player that should learn from games fails."""
+"""`probe`: testing four abilities that a player needs in order to learn from games."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
@@ -44,11 +44,11 @@ class Level:
     correct: int
     #: Replies that were no answer, or came too late. They count as wrong.
     faults: int
-    #: Clopper and Pearson's, for the share correct.
+    #: The Clopper–Pearson interval for the share of correct answers.
     interval: tuple[float, float]
-    #: The share to beat: chance, or at level 4 the player's own before any game.
+    #: The share to beat: that of guessing, or at level 4 the player's own before any game.
     to_beat: float
-    #: One-sided and exact.
+    #: The exact one-sided p-value.
     p: float
     passed: bool
     #: At level 4, the share correct half-way through the games.
@@ -181,7 +181,7 @@ def _asked(
         [r >= 0 and q.answers[r] in q.right for q, r in zip(asked, replies, strict=True)]
     )
     chances = [len(question.right) / len(question.answers) for question in asked]
-    # How many a guesser gets right is a sum of unequal coins.
+    # The number of correct guesses has a Poisson binomial distribution.
     odds = np.ones(1)
     for chance in chances:
         odds = np.convolve(odds, [1 - chance, chance])

@@ -1,4 +1,4 @@
-"""Everybody plays everybody, in shards, into one log."""
+"""A round robin: every pair of players is played in shards, which are written to one log."""
 
 import math
 import re
@@ -36,9 +36,10 @@ from evalkit._store.files import digest, replacing
 from evalkit._store.locks import exclusive
 from evalkit._workers import map_tasks
 
-# Deals in a shard: between tables, where a player takes its moves singly, and where it is slow.
+# The deals in a shard: when both players are tables, when one is asked for one move at a time, and
+# when one is slow.
 _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
-# From this many games a pairing, the compiled walk repays the time that it takes to load.
+# From this many games per pairing, the compiled walk saves more time than it takes to load.
 _WALK_FROM = 100_000
 
 # A Dask worker may have several threads, which would share the global generators and the adapters.
@@ -60,7 +61,7 @@ class Shard:
     a: Entrant
     b: Entrant
     settings: ArenaSettings
-    #: From `aivat_values`.
+    #: AIVAT's estimate at each final node, from `aivat_values`, where it applies.
     aivat: Floats | None
     #: Its place among the round robin's shards.
     number: int
@@ -86,11 +87,12 @@ def play_round_robin(
     overwrite: bool = False,
     progress: Callable[[int, int], None] | None = None,
 ) -> Standings:
-    """Play every pairing into the log `path`, going on from where an earlier call was stopped.
+    """Play every pairing into the log `path`, resuming an earlier call that was interrupted.
 
-    The rows carry `study`, or without one the digest of this design. `progress` is told the games
-    done and the games in all. A different file at `path` is replaced only with `overwrite`.
-    With `until`, a pairing ends at the deal that shows a player better, or the lead smaller.
+    The rows are labelled with `study`, or else with the digest of this design. `progress` is called
+    with the games done and the games in all. A different file at `path` is replaced only with
+    `overwrite`. With `until`, a pairing stops at the first deal that shows one player to be better,
+    or the lead to be smaller than `until`.
     """
     rules = get_game(game)
     _check_names([player.name for player in players])
@@ -184,6 +186,7 @@ def _play_shard(shard: Shard) -> pa.Table:
 
 
 def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:
+    """Validate `until`, and return the stopping rule as the log's design records it."""
     bound = float(max(map(abs, game.payoff_range)))
     if not 0 < lead < bound < math.inf:
         raise InputError(
@@ -203,7 +206,7 @@ def _check_names(names: Sequence[str]) -> None:
 
 
 def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
-    """Only the log of this same round robin, whole or cut short, is replaced without asking."""
+    """Refuse to overwrite `path` unless it is empty or the log of this same round robin."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'games.parquet'}.")
     try:
@@ -223,6 +226,7 @@ def _is_constant_sum(game: Game) -> bool:
 
 
 def _exact(game: Game, entrants: Sequence[Entrant]) -> dict[str, Any]:
+    """Return the exact payoffs and exploitabilities of the players whose tables are known."""
     known = {e.name: e.tables for e in entrants if e.tables is not None and _is_constant_sum(game)}
     return {
         "exact": [
@@ -269,7 +273,11 @@ def _shards(
 
 @contextmanager
 def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
-    """The folder for this round robin's shards. It goes once the log is whole."""
+    """Lock and yield the folder in which this round robin's finished shards are saved.
+
+    The folder is deleted once the log is complete. `stamp` identifies the design and the players'
+    code; if it is None, no earlier shard is reused.
+    """
     folder = path.with_name(f".{path.name}.unfinished")
     with exclusive(folder / "lock", busy=f"Another process is writing {path}. Wait for it to end."):
         for scratch in path.parent.iterdir():  # what a killed run had written of the log

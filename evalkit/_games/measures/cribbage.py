@@ -1,4 +1,4 @@
-"""Where a cribbage player's points come from, and what its throws cost. Games are played again."""
+"""Measures of a cribbage player's points and throws, computed by replaying logged games."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -24,7 +24,7 @@ Numbers = NDArray[Any]
 
 
 class CribbageMeasure(MatchMeasure):
-    """All the points over all the occasions for them, so that a long game counts for more."""
+    """A ratio of total points to total occasions, so that a long game counts for more."""
 
     games: ClassVar[tuple[str, ...]] = (Cribbage.name, Throwing.name)
 
@@ -41,7 +41,10 @@ class CribbageMeasure(MatchMeasure):
         """For each row, the points and the number of occasions."""
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
-        """The ratio, linearised: these have it as their mean, and the delta method's variance."""
+        """Return the linearised ratio for each game.
+
+        The values' mean is the ratio itself, and their variance is the delta method's.
+        """
         points, occasions = self.totals(rows, game)
         if not occasions.any():
             return np.full(len(rows), np.nan)
@@ -50,7 +53,10 @@ class CribbageMeasure(MatchMeasure):
 
 
 class PhasePoints(CribbageMeasure):
-    """A phase that the end of the game forestalled is left out; one that it cut short counts."""
+    """The mean points that the player scores in one phase of a hand.
+
+    A phase that the game ended before is left out. One that the game ended during counts.
+    """
 
     better = "higher"
     column: ClassVar[int]
@@ -108,10 +114,10 @@ class CribPoints(PhasePoints):
 
 
 class ThrowLoss(CribbageMeasure):
-    """The exact value of the best throw, less that of the throw made."""
+    """The mean expected points lost by a throw, compared with the best throw."""
 
     better = "lower"
-    #: The best hand and the best crib.
+    #: The upper limit is the best possible hand plus the best possible crib.
     limits = (0.0, 58.0)
 
     def units(self, game: Game) -> str:

@@ -24,7 +24,7 @@ class TableMeasure(Measure):
 
     @abstractmethod
     def of(self, game: TreeGame, tables: Floats) -> float:
-        """The value of `TablePolicy.tables`."""
+        """Return the measure's value for one agent or a pair, given as `TablePolicy.tables`."""
 
     def collect(self, occasion: Occasion, settings: Any) -> pa.Table:
         policy = tabulate(occasion.game, occasion.policy)

@@ -19,7 +19,7 @@ class MatchSettings(MatchLength):
 
 
 class PlayedMeasure(Measure):
-    """Its raw rows are a game log's."""
+    """A measure whose raw rows are those of a game log."""
 
     def faults(self, rows: pa.Table) -> int:
         return len(rows) - rows["faults"].null_count

@@ -1,4 +1,4 @@
-"""The measures of one board game or two."""
+"""Move-level measures that are specific to the board games."""
 
 from abc import abstractmethod
 from typing import Any, ClassVar
@@ -26,7 +26,10 @@ class BoardMeasure(MoveMeasure):
 
 
 def _place_in_range(table: Floats, decisions: Decisions, least: float) -> Floats:
-    """0 for the worst move by `table` and 1 for the best; NaN unless they differ by `least`."""
+    """Scale the played move's entry in `table` from 0 for the worst move to 1 for the best.
+
+    The result is NaN where the best and the worst differ by less than `least`.
+    """
     low, high = np.nanmin(table, axis=1), np.nanmax(table, axis=1)
     own = table[np.arange(len(table)), decisions.played]
     counted = high - low >= least - TIE
@@ -34,7 +37,10 @@ def _place_in_range(table: Floats, decisions: Decisions, least: float) -> Floats
 
 
 class CriticalPositionQuality(BoardMeasure):
-    """The move's place in the range of values, where that range is twice the margin or more."""
+    """The played move's value, scaled from 0 (worst) to 1 (best), in critical positions.
+
+    A position is critical if its moves' values span at least twice the margin.
+    """
 
     games = (four_in_a_row.FourInARow, othello.Othello)
 
@@ -43,8 +49,10 @@ class CriticalPositionQuality(BoardMeasure):
 
 
 class ErrorAvoidanceRate(BoardMeasure):
-    """Where an error was possible and could be avoided, whether it was. An error is to miss a win
-    in one move, or to allow one."""
+    """The share of avoidable errors that were avoided.
+
+    An error is to miss a win in one move, or to allow the opponent one.
+    """
 
     games = (four_in_a_row.FourInARow,)
     unit = "share of occasions"
@@ -57,11 +65,11 @@ class ErrorAvoidanceRate(BoardMeasure):
 
 
 class _Standing(BoardMeasure):
-    """The move's place in the range of a count, over the positions that the legal moves lead to."""
+    """A count in the position after the played move, scaled from 0 to 1 over the legal moves."""
 
     @abstractmethod
     def count(self, reached: Position) -> int:
-        """For the seat that has just moved."""
+        """Return the count in a position, for the seat that has just moved."""
 
     def by_move(self, decisions: Decisions) -> Floats:
         board: Any = decisions.game
@@ -93,7 +101,7 @@ class MobilityControlIndex(_Standing):
 
 class _WallEffect(BoardMeasure):
     games = (circle_cat.CircleCat,)
-    #: Which of `circle_cat.wall_effects`.
+    #: The index of this measure in the result of `circle_cat.wall_effects`.
     effect: ClassVar[int]
 
     def by_move(self, decisions: Decisions) -> Floats:

@@ -16,14 +16,15 @@ Floats = NDArray[np.float64]
 
 #: Values that differ by less are equal.
 TIE = 1e-9
-# Many metrics read the same games, and the search is nearly all of their cost.
+# Valued decisions are cached up to this size, because many metrics read the same games and the
+# search is nearly all of their cost.
 _KEPT_BYTES = 200 << 20
 _kept: dict[bytes, "Decisions"] = {}
 
 
 @dataclass(frozen=True)
 class Yardstick:
-    """What moves are judged by."""
+    """The baseline, search depth and margin against which moves are evaluated."""
 
     baseline: str
     depth: int
@@ -34,7 +35,7 @@ class Yardstick:
     def of(
         cls, game: Valued, baseline: str, depth: int | None, margin: float | None
     ) -> "Yardstick":
-        """None stands for the game's own."""
+        """Build the criteria, with the game's default for a depth or margin that is None."""
         return cls(
             baseline,
             game.usual_depth if depth is None else depth,
@@ -151,6 +152,7 @@ class Decisions:
 
 
 def judge(game: Valued, games: Games, yardstick: Yardstick) -> Decisions:
+    """Return the player's decisions in `games`, with every legal move valued. Values are cached."""
     key = hashlib.sha256(repr((game.name, yardstick.depth, games.actions.shape)).encode())
     for array in (games.start, games.actions, games.seat):
         key.update(array.tobytes())
@@ -164,6 +166,7 @@ def judge(game: Valued, games: Games, yardstick: Yardstick) -> Decisions:
 
 
 def _valued(game: Valued, games: Games, depth: int) -> Decisions:
+    """Replay the games, and value the moves at each of the player's turns that had a choice."""
     state, rows = games.start, np.arange(len(games))
     parts = [(rows[:0], rows[:0], state[:0], games.actions[:0].ravel())]
     for turn, column in enumerate(games.actions.T, start=1):

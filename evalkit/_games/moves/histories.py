@@ -15,16 +15,16 @@ class Games:
     start: State
     #: Games × moves of both seats, all legal, padded with `NO_MOVE`.
     actions: NDArray[np.int32]
-    #: The player's, by game.
+    #: The player's seat in each game.
     seat: NDArray[np.int8]
     #: 1 where the player won, 0 for a draw, −1 for a loss.
     outcome: NDArray[np.int8]
-    #: What the log calls each game.
+    #: The number by which the log refers to each game.
     numbers: NDArray[np.int64]
 
     @classmethod
     def of_rows(cls, game: Game, rows: pa.Table, is_b: bool = False) -> "Games":
-        """From a game log's rows, for its player a or b."""
+        """Build the games from a game log's rows, from the side of player a, or of b if `is_b`."""
         return cls(
             start=game.start(rows["deal_key"].to_numpy()),
             actions=decode_actions(game, rows["actions"]),
@@ -39,7 +39,10 @@ class Games:
 
 @dataclass(frozen=True, eq=False)
 class History:
-    """Players of one group who met one opponent are a sample, in which the player is the unit."""
+    """One player's games against one opponent.
+
+    The histories of one group against one opponent form a sample, whose unit is the player.
+    """
 
     group: str
     opponent: str

@@ -28,7 +28,7 @@ class TrajectorySettings(FaultRule):
     phase: Phase = "all"
     window: int = Field(default=WINDOW, ge=1)
     baseline: str = "greedy"
-    #: Left out, these two are the game's own.
+    #: If these two are left out, the game's defaults apply.
     depth: int | None = None
     margin: float | None = None
 
@@ -156,7 +156,7 @@ class MoveMeasure(TrajectoryMeasure):
 
 
 def sum_moves(decisions: Decisions, values: Floats) -> GameSums:
-    """By game, from a `MoveMeasure.by_move`."""
+    """Sum the values from a `MoveMeasure.by_move` over each game, skipping NaN."""
     counted, games = ~np.isnan(values), len(decisions.games)
     rows = decisions.row[counted]
     sums, counts = np.bincount(rows, values[counted], games), np.bincount(rows, minlength=games)
@@ -164,7 +164,7 @@ def sum_moves(decisions: Decisions, values: Floats) -> GameSums:
 
 
 def measures_of(game: Valued) -> dict[str, TrajectoryMeasure]:
-    """All that apply to a game, those of other packages too."""
+    """Return every trajectory measure that applies to a game, including those of plug-ins."""
     found = {name: MEASURES[name]() for name in MEASURES.names()}
     return {
         name: measure

@@ -50,11 +50,11 @@ _OTHER_SIDE = {"opponent", "computer"}
 
 @dataclass(frozen=True)
 class MoveLogOptions:
-    """What the user says of a log."""
+    """The user's options for reading a move log."""
 
     game: str | None
     columns: Mapping[str, str]
-    #: If moves are written as numbers: the number of the first.
+    #: The number of the first action, if the log gives moves as numbers.
     numbered_from: int | None
 
 
@@ -75,7 +75,7 @@ def valued_game(name: str) -> Valued:
 
 
 def open_log(path: Path, reading: MoveLogOptions) -> dict[str, Callable[[], MoveLog]]:
-    """For each game that a file holds, a call that reads its histories."""
+    """Map the name of each game in a log file to a function that reads its histories."""
     if sniff(path) == "parquet" and (header := _own_header(path)):
         name = header["design"]["game"]
         return {name: lambda: _from_game_log(path, valued_game(name))}
@@ -131,7 +131,7 @@ def _from_game_log(path: Path, game: Valued) -> MoveLog:
 
 
 def _moves(table: RawTable, given: Mapping[str, str]) -> pd.DataFrame:
-    """A column for each role, and each row's line."""
+    """Return the log's moves in order, with a column for each role and one for the line number."""
     moves = pd.DataFrame({"line": table.lines} | dict.fromkeys(_ROLES.names, ""))
     for role, column in _ROLES.assign(table.columns, given, table.source).items():
         if role in ("game", "turn"):
@@ -177,7 +177,7 @@ class _Referee:
         return MoveLog(self._game, histories, [note] if unfinished else [])
 
     def _constant(self, rows: pd.DataFrame, role: str) -> str:
-        """What a game's rows say, on all of them or on some."""
+        """Return the one value that a game's rows give for `role`. Some rows may leave it blank."""
         values = list(dict.fromkeys(filter(None, rows[role])))
         if len(values) > 1:
             row = rows[rows[role] == values[1]].iloc[0]

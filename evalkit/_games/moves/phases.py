@@ -1,4 +1,4 @@
-"""A measure over a player's games in order: its phases and its bins."""
+"""Summarising a measure over a player's series of games, by phase or in bins."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 Phase = Literal["all", "early", "mid", "final", "gain", "drift"]
 
-#: Games in Early and in Final. Mid has two more.
+#: The default number of games in the early and the final phase. The mid phase has two more.
 WINDOW = 3
 BIN = 5
 
@@ -16,19 +16,19 @@ _CHANGES = {"gain": ("final", "early"), "drift": ("final", "mid")}
 
 
 def fewest_games(window: int) -> int:
-    """With these the three phases do not overlap."""
+    """Return the fewest games for which the three phases do not overlap."""
     return 3 * window + 2
 
 
 @dataclass(frozen=True)
 class GameSums:
-    """By game: the sum of a measure, and the number of occasions for it."""
+    """For each game, the sum of a measure and the number of occasions on which it applied."""
 
     sums: NDArray[np.float64]
     counts: NDArray[np.float64]
 
     def over(self, first: int, games: int) -> float:
-        """The mean over all occasions in some games. With none it is missing, not zero."""
+        """Return the mean over all occasions in `games` games from `first`, or NaN if none."""
         count = self.counts[first : first + games].sum()
         return float(self.sums[first : first + games].sum() / count) if count else np.nan
 
@@ -46,5 +46,5 @@ class GameSums:
         return self.over(*spans[phase])
 
     def bins(self) -> dict[int, float]:
-        """Each whole bin, by the number of its last game."""
+        """Return the mean in each complete bin of games, keyed by the number of its last game."""
         return {end: self.over(end - BIN, BIN) for end in range(BIN, len(self.sums) + 1, BIN)}

@@ -29,7 +29,10 @@ class ProbeQuestion:
 
 
 def next_boards(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
-    """Which of two boards follows a move? The other follows another legal move."""
+    """Make questions that ask which of two boards follows a move.
+
+    The wrong board is the one that follows another legal move.
+    """
     rng, questions = generator(seed, "probe", "next board"), []
     for found, at in islice(_sample(board, seed, 1, lambda d: d.turn > 0), count):
         state = found.state[at : at + 1]
@@ -45,8 +48,11 @@ def next_boards(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
 
 
 def rankings(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
-    """Which of two moves is better later on? The worse is the greedy one in every other question,
-    and the better in the rest, so that greed alone scores no more than chance."""
+    """Make questions that ask which of two moves is better in the long run.
+
+    The greedy move is the worse one in half of the questions and the better one in the rest, so
+    that greedy play scores no better than chance.
+    """
 
     def beats_another(found: Decisions) -> NDArray[np.bool_]:
         return found.baseline - np.nanmin(found.values, axis=1) >= found.margin
@@ -65,7 +71,10 @@ def rankings(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
 
 
 def strategies(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
-    """Which move follows the greedy rule, given in words? At most half of the legal ones do."""
+    """Make questions that ask for a move by the greedy rule, which is stated in words.
+
+    In each position, at most half of the legal moves follow the rule.
+    """
 
     def is_telling(found: Decisions) -> NDArray[np.bool_]:
         each = positions(found.state)
@@ -89,7 +98,7 @@ IN_WORDS = (next_boards, rankings, strategies)
 
 
 def traps(board: Board, count: int, seed: int) -> tuple[State, NDArray[np.bool_]]:
-    """Positions, and for each the actions that avoid its trap."""
+    """Sample positions where the greedy move is a trap, with the actions that avoid it."""
     chosen = list(islice(_sample(board, seed, 4, lambda d: d.is_trap), count))
     return (
         np.array([found.state[at] for found, at in chosen]),
@@ -100,7 +109,10 @@ def traps(board: Board, count: int, seed: int) -> tuple[State, NDArray[np.bool_]
 def _sample(
     board: Board, seed: int, purpose: int, suits: Callable[[Decisions], NDArray[np.bool_]]
 ) -> Iterator[tuple[Decisions, int]]:
-    """Distinct decisions from random play, one a game so that the questions are independent."""
+    """Yield distinct decisions from random play for which `suits` is true.
+
+    Each game gives at most one, so that the questions are independent.
+    """
     rng, seen = generator(seed, "probe", "positions", purpose), set()
     seat, player = np.zeros(_GAMES_AT_A_TIME, np.int8), Random(board, Settings())
     for first in counting(0, _GAMES_AT_A_TIME):

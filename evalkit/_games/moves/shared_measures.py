@@ -11,7 +11,7 @@ from evalkit._games.rules.game import Game
 
 
 class GreedyValueDifference(MoveMeasure):
-    """The value of the move played, less that of the baseline's."""
+    """The value of the move played, less the value of the baseline's move."""
 
     def units(self, game: Any) -> str:
         return f"{game.value_units} a move"
@@ -21,8 +21,11 @@ class GreedyValueDifference(MoveMeasure):
 
 
 class GreedyTrapAvoidance(MoveMeasure):
-    """The share of traps in which the move played makes up at least half of what the baseline's
-    falls short of the best. A trap is a decision where that shortfall is the margin or more."""
+    """The share of traps that the player avoided.
+
+    A trap is a decision where the baseline's move falls short of the best by at least the margin.
+    It is avoided if the move played makes up at least half of that shortfall.
+    """
 
     limits = (0.0, 1.0)
 

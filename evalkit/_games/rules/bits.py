@@ -20,13 +20,13 @@ count: Any = intrinsic(_population)
 
 @compiled
 def lowest(mask: int) -> int:
-    """The lowest bit of a mask that is not empty."""
+    """Return the index of the lowest set bit of a mask that is not empty."""
     return count((mask & -mask) - 1)
 
 
 @compiled
 def pick(mask: int, key: int, counter: int) -> int:
-    """One bit of `mask` as a mask, all equally likely."""
+    """Choose one set bit of `mask` uniformly at random, and return it as a mask."""
     for _ in range(np.int64(derive_key(key, counter) >> np.uint64(20)) * count(mask) >> 44):
         mask &= mask - 1
     return mask & -mask

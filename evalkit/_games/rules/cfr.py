@@ -12,8 +12,11 @@ from evalkit._games.rules.sequence_form import Floats, SequenceForm
 def iterate(
     form: SequenceForm, regrets: Floats, weights: Floats, iterations: range, *, plus: bool
 ) -> None:
-    """Run `iterations`, counted from 1, in place. The average policy is in proportion to
-    `weights`; both arrays have the shape of a table, and start at zero."""
+    """Run the CFR iterations with the given numbers, which count from 1.
+
+    `regrets` and `weights` are information sets × actions, start at zero, and are updated in place.
+    The average policy is proportional to `weights`.
+    """
     tree = form.tree
     seats = [tree.legal & (tree.owner == seat)[:, None] for seat in (0, 1)]
     for iteration in iterations:
@@ -27,7 +30,7 @@ def iterate(
 
 
 def average_policy(form: SequenceForm, iterations: int, *, plus: bool) -> Floats:
-    """The table that approaches a Nash equilibrium."""
+    """Run CFR and return its average policy, which approaches a Nash equilibrium."""
     regrets, weights = np.zeros((2, *form.tree.legal.shape))
     iterate(form, regrets, weights, range(1, iterations + 1), plus=plus)
     return form.proportional(weights)

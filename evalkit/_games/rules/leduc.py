@@ -6,7 +6,7 @@ hold ranks alone. Both games have RLCard's actions and observation: the same age
 """
 
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from functools import cached_property, partial
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -32,7 +32,7 @@ LETTERS = "crfk"
 class Rules(NamedTuple):
     forced_bets: tuple[int, int]
     may_always_fold: bool
-    #: Otherwise the second round is opened by the seat that did not close the first.
+    #: If false, the second round is opened by the seat that did not close the first.
     seat_0_opens: bool
     chips_a_unit: int
 
@@ -41,11 +41,11 @@ class Hand(NamedTuple):
     """One game in progress."""
 
     rules: Rules
-    #: Of seat 0, seat 1 and the board.
+    #: The card ranks of seat 0, seat 1 and the board.
     ranks: tuple[int, ...]
     chips: tuple[int, ...]
     seat: int = 0
-    #: 2 at the showdown.
+    #: The betting round, 0 or 1. It is 2 at the showdown.
     round: int = 0
     #: Each decision so far as (round, seat, action).
     history: tuple[tuple[int, int, int], ...] = ()
@@ -82,7 +82,8 @@ class Hand(NamedTuple):
         return (first > second) - (first < second)
 
     def lead(self) -> int:
-        """`showdown`, for the seat to move."""
+        """Return 1 if the seat to move holds the better hand, −1 if the worse, and 0 for a
+        split."""
         return self.showdown() * (1 - 2 * self.seat)
 
     def payoffs(self) -> tuple[float, float]:
@@ -92,7 +93,10 @@ class Hand(NamedTuple):
         return won / self.rules.chips_a_unit, -won / self.rules.chips_a_unit
 
     def known(self) -> str:
-        """Such as ``K:rc/Q:r``: a king, raise and call, then a queen on the board and a raise."""
+        """Name the information set of the seat to move.
+
+        ``K:rc/Q:r`` is a king, a raise and a call, then a queen on the board and a raise.
+        """
         cards = (self.ranks[self.seat], self.ranks[2])
         return "/".join(
             f"{RANKS[cards[round_]]}:{''.join(LETTERS[a] for a in self._actions(round_))}"
@@ -131,6 +135,22 @@ class Hand(NamedTuple):
         return [action for when, _, action in self.history if when == round_]
 
 
+class _LazyPotentials(Mapping[str, NDArray[np.float64]]):
+    """Potentials by name. Each is computed on lookup, because one of them solves the game."""
+
+    def __init__(self, **functions: Callable[[], NDArray[np.float64]]) -> None:
+        self._functions = functions
+
+    def __getitem__(self, name: str) -> NDArray[np.float64]:
+        return self._functions[name]()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._functions)
+
+    def __len__(self) -> int:
+        return len(self._functions)
+
+
 class Leduc(PubliclyObserved, RLCardTabular, Valued):
     """RLCard's ``leduc-holdem``. Seat 0 is the small blind, which RLCard gives out by a coin."""
 
@@ -155,24 +175,36 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         return [Hand(self.rules, ranks, self.rules.forced_bets) for ranks in permutations(deck, 3)]
 
     def information_states(self) -> NDArray[np.float32]:
-        return np.stack([self.tree.positions[at].information_state() for at in self.tree.example])
+        return self._information_states
 
-    def potentials(self) -> dict[str, NDArray[np.float64]]:
-        """``showdown``: what the seat to move would win on average if the cards were shown now,
-        for the chips that it has bet, against any card that it has not seen. ``cfr``: what it can
-        expect if both seats play by 1,000 iterations of CFR+."""
+    def potentials(self) -> Mapping[str, NDArray[np.float64]]:
+        """Return the potentials ``showdown`` and ``cfr``, each computed when it is looked up.
+
+        ``showdown`` is what the seat to move would win on average if the cards were shown now, for
+        the chips that it has bet, against any card that it has not seen. ``cfr`` is what it can
+        expect if both seats play by 1,000 iterations of CFR+.
+        """
+        return _LazyPotentials(showdown=self._showdown_potential, cfr=self._cfr_potential)
+
+    def _showdown_potential(self) -> NDArray[np.float64]:
         won = self._by_infoset(lambda hand: hand.lead() * hand.chips[hand.seat])
-        return {
-            "showdown": won / self.rules.chips_a_unit,
-            "cfr": sequence_form(self.tree).state_values(self._solved),
-        }
+        return won / self.rules.chips_a_unit
+
+    def _cfr_potential(self) -> NDArray[np.float64]:
+        return sequence_form(self.tree).state_values(self._solved)
+
+    @cached_property
+    def _information_states(self) -> NDArray[np.float32]:
+        table = np.stack([self.tree.positions[at].information_state() for at in self.tree.example])
+        table.flags.writeable = False  # Every network of this game shares it.
+        return table
 
     def move_values(self, known: State, depth: int) -> MoveValues:
         """Expected payoffs against 1,000 iterations of CFR+, with best play afterwards."""
         return MoveValues(self._action_values[known], np.zeros(len(known), np.int64))
 
     def greedy(self, known: State) -> NDArray[np.intp]:
-        """What pays most if the opponent then only matches the bet, holding any unseen card."""
+        """Return the action that pays most against any unseen card, if the opponent only calls."""
         return self._greedy[known]
 
     @cached_property
@@ -195,7 +227,7 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         return order[np.where(self.tree.legal[:, order], payoffs, -np.inf).argmax(axis=1)]
 
     def _by_infoset(self, number: Callable[[Hand], int]) -> NDArray[np.float64]:
-        """Its mean over the deals that each information set leaves possible."""
+        """Average `number(hand)` over the deals that each information set leaves possible."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
         numbers = np.array([number(tree.positions[node]) for node in nodes.tolist()])
@@ -220,7 +252,7 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         return position.history, board, *(position.ranks[seat] for seat in shown)
 
     def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
-        """One for each choice of suits."""
+        """Return RLCard's state for this information set, once for each choice of suits."""
         hand: Hand = self.tree.positions[self.tree.example[infoset]]
         own, board = ([suit + RANKS[hand.ranks[at]] for suit in SUITS] for at in (hand.seat, 2))
         boards: list[str | None] = [*board] if hand.round else [None]

@@ -28,7 +28,7 @@ class SequenceForm:
         place[playable] = np.arange(len(playable))
         infosets = playable[:-2] // tree.legal.shape[1]
 
-        # Each one's own decisions, back to the start, where the probability is 1.
+        # For each sequence, list its seat's decisions back to the start, whose probability is 1.
         before = np.append(place[tree.parent[infosets]], [len(playable) - 1] * 2)
         steps = [np.arange(len(playable))]
         for _ in tree.levels[1:]:
@@ -43,7 +43,8 @@ class SequenceForm:
         self._own, self._other = np.divmod(cells, len(playable))
         self._payoffs = np.bincount(cell, payoffs) / len(tree.roots)
 
-        # Deepest first: each level's parents, its sequences, and where each set's start in those.
+        # For each level, deepest first: the parent sequences of its information sets, the slice of
+        # its own sequences, and where each information set starts within that slice.
         starts = np.searchsorted(infosets, np.arange(tree.n_infosets + 1))
         self._choices = [
             (
@@ -55,11 +56,11 @@ class SequenceForm:
         ]
 
     def reach(self, table: Floats) -> Floats:
-        """By sequence: the probability that its seat plays all of it, given the chance to."""
+        """Return each sequence's realisation probability: that its seat takes all its actions."""
         return self._spread(self._reach(table))
 
     def values(self, table: Floats, opponent: Floats) -> Floats:
-        """By sequence: the counterfactual value of following `table` from there on."""
+        """Return each sequence's counterfactual value, if its seat then follows `table`."""
         values = self._spread(self._immediate(opponent))
         by_action = self.by_action(values)
         for level in reversed(self.tree.levels):
@@ -68,7 +69,7 @@ class SequenceForm:
         return values
 
     def best_response(self, opponent: Floats) -> Floats:
-        """By seat: the most that any policy can expect there."""
+        """Return the expected payoff of a best response to `opponent`, in each seat."""
         return self._best_values(opponent)[-2:]
 
     def best_values(self, opponent: Floats) -> Floats:
@@ -87,7 +88,7 @@ class SequenceForm:
         return np.nansum(by_action * table, axis=1)
 
     def _expected(self, counterfactual: Floats, opponent: Floats) -> Floats:
-        """A table of counterfactual values, given that each information set has arisen."""
+        """Turn a table of counterfactual values into expected payoffs given the information set."""
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
         theirs = self.reach(opponent)[tree.sequences[nodes, 1 - tree.seat[nodes]]]
@@ -103,11 +104,11 @@ class SequenceForm:
         return values
 
     def by_action(self, by_sequence: Floats) -> Floats:
-        """A view in the shape of a table."""
+        """View a vector indexed by sequence as a table of information sets × actions."""
         return by_sequence[:-2].reshape(self.tree.legal.shape)
 
     def proportional(self, weights: Floats) -> Floats:
-        """The table in proportion to `weights`; uniform where they are all zero."""
+        """Normalise each row of `weights` into probabilities. A row of zeros becomes uniform."""
         totals = weights.sum(axis=1, keepdims=True)
         return np.divide(weights, totals, out=self.tree.uniform.copy(), where=totals > 0)
 

@@ -114,7 +114,7 @@ class Position(Protocol):
 
 
 class Chance(NamedTuple):
-    """By node: how a draw in [0, 1) picks an outcome where chance acts."""
+    """Arrays, indexed by node, that turn a uniform draw into an outcome at a chance node."""
 
     #: The outcomes are the `width` nodes from `first` on. The width is 0 where chance does not act.
     first: NDArray[np.int32]
@@ -191,7 +191,7 @@ class Tree:
 
     @cached_property
     def names(self) -> Sequence[str]:
-        """`known`, with a number added where several information sets share one."""
+        """The information sets' names from `Position.known`, numbered where several share one."""
         counts, seen = Counter(self.known), Counter[str]()
         names = []
         for known in self.known:
@@ -201,14 +201,15 @@ class Tree:
 
     @cached_property
     def children(self) -> NDArray[np.int32]:
-        """Nodes × actions."""
+        """The node that each action leads to, as nodes × actions, or −1 if it is illegal."""
         children = np.full((len(self.seat), self.legal.shape[1]), -1, np.int32)
         children[self.above[self.chosen], self.label[self.chosen]] = self.chosen
         return children
 
     @cached_property
     def deals(self) -> NDArray[np.float64]:
-        """By node: how many of the deals it belongs to, times the probability of chance since."""
+        """Each node's chance weight: the number of deals that lead to it, times the probability of
+        the chance outcomes since the deal."""
         deals = np.bincount(self.roots, minlength=len(self.seat)).astype(np.float64)
         for nodes in self.generations:
             deals[nodes] = deals[self.above[nodes]] * self.probability[nodes]
@@ -237,7 +238,7 @@ class Tree:
 
     @cached_property
     def observations(self) -> NDArray[np.float32]:
-        """By information set. Exact values of a table never need them."""
+        """The observation of each information set. Exact values of a table never need them."""
         first = np.asarray(self.positions[self.example[0]].observation())
         if self.n_infosets * first.size > _MOST_OBSERVED:
             raise InputError(
@@ -275,7 +276,8 @@ class TreeGame(Redealable):
     """
 
     seats_drawn: bool = False
-    #: The counter, on a deal's key, of chance's first act. The deal itself takes 0.
+    #: The counter with which the first chance draw is derived from the deal key. The deal itself
+    #: uses 0.
     _first_draw = 1
 
     @abstractmethod
@@ -378,10 +380,10 @@ class TreeGame(Redealable):
         """
         if name == "none":
             return np.zeros(self.tree.n_infosets)
-        if name not in (potentials := self.potentials()):
-            known = choices(name, ["none", *potentials], "choices")
+        if name not in (names := ["none", *self.potentials()]):
+            known = choices(name, names, "choices")
             raise InputError(f'"{self.name}" has no shaping called "{name}". {known}')
-        return potentials[name]
+        return self.potentials()[name]
 
     def start(self, deals: Keys) -> State:
         return self._past_chance(self.tree.roots.take(_below(deals, len(self.tree.roots))), deals)
@@ -418,7 +420,7 @@ class TreeGame(Redealable):
         return str(self.tree.positions[self.nodes(state)[0]])
 
     def _past_chance(self, nodes: NDArray[np.intp], keys: Any) -> State:
-        """The state once chance has acted wherever it is its turn."""
+        """Sample outcomes from `keys` until no game is at a chance node, and return the state."""
         if not self.tree.has_chance:
             return nodes
         first, width, cumulative, turn = self.tree.chance
@@ -440,8 +442,11 @@ class TreeGame(Redealable):
 
     @cached_property
     def _members(self) -> tuple[NDArray[np.intp], NDArray[np.float64], NDArray[np.intp]]:
-        """The nodes of each information set in a row; the sum of the weights before each; and
-        where each set starts."""
+        """The arrays from which `redeal` samples a node of an information set.
+
+        They are the decision nodes sorted by information set, the cumulative chance weight before
+        each node, and the index at which each information set starts.
+        """
         tree = self.tree
         nodes = np.flatnonzero(tree.infoset >= 0)
         nodes = nodes[np.argsort(tree.infoset[nodes], kind="stable")]
@@ -450,7 +455,7 @@ class TreeGame(Redealable):
 
 
 class PubliclyObserved(TreeGame):
-    """A game that says what an onlooker sees. AIVAT otherwise shows it no card at all."""
+    """A game that defines its public state. Without one, AIVAT treats every card as hidden."""
 
     @abstractmethod
     def public_state(self, position: Any, shown: tuple[int, ...]) -> Hashable:

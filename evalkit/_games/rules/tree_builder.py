@@ -1,4 +1,4 @@
-"""From a game's opening positions to all of its nodes, and a quick estimate of how many."""
+"""Building a game's tree from its opening positions, and estimating its size beforehand."""
 
 import random
 from array import array
@@ -19,18 +19,20 @@ MOST_NODES, MOST_CELLS = 5_000_000, 200_000_000
 
 
 class Nodes(NamedTuple):
-    """What a walk of the whole game finds. Nodes are numbered breadth first, so a node's children
-    lie together."""
+    """Every node of a game tree, as arrays.
+
+    Nodes are numbered breadth first, so a node's children are consecutive.
+    """
 
     #: The first node of each deal. Deals are equally likely, and may share a node.
     roots: NDArray[np.intp]
 
-    # By node.
-    #: −1 for a root.
+    # These arrays have one entry for each node.
+    #: The parent node, or −1 for a root.
     above: NDArray[np.int32]
     #: The action that leads here, or the number of chance's outcome.
     label: NDArray[np.int32]
-    #: Of that outcome, and 1 after an action.
+    #: The probability of that outcome, or 1 after a player's action.
     probability: NDArray[np.float64]
     seat: NDArray[np.int8]
     infoset: NDArray[np.intp]
@@ -39,12 +41,12 @@ class Nodes(NamedTuple):
     #: ``n_infosets * n_actions + seat`` before its first.
     sequences: NDArray[np.intp]
 
-    # By information set, in the order of how many decisions its seat has already made.
+    # These have one entry for each information set, sorted by `depth`.
     #: One node of the set.
     example: NDArray[np.intp]
-    #: That number of decisions.
+    #: How many decisions its seat has already made.
     depth: NDArray[np.intp]
-    #: From `Position.known`.
+    #: Its name, from `Position.known`.
     known: list[str]
 
 
@@ -67,7 +69,10 @@ def is_within(deals: Sequence[Any], most: int) -> bool:
 
 
 def _estimate(deals: Sequence[Any], enough: int, width: int) -> float:
-    """Knuth's (1975) estimate of a tree's size, on `width` nodes of each depth at once."""
+    """Estimate a tree's size by Knuth's (1975) method, sampling `width` nodes at each depth.
+
+    It stops as soon as the estimate exceeds `enough`.
+    """
     draw, level = random.Random(0), list(dict.fromkeys(deals))
     total, scale = 0.0, 1.0
     while level and (total := total + scale * len(level)) <= enough:
@@ -86,10 +91,11 @@ def _children(position: Any) -> list[Any]:
 def grow(
     name: str, deals: Sequence[Any], n_actions: int, *, splits: bool, kept: list[Any] | None = None
 ) -> Nodes:
-    """The tree below equally likely deals. Every position is added to `kept`, if that is given.
+    """Build the tree below equally likely deals, appending every position to `kept` if given.
 
-    Positions that are known alike must follow the same decisions of the same seat: that is perfect
-    recall. Where they do not, `splits` puts them in information sets of their own.
+    Perfect recall requires that positions with the same `known()` follow the same decisions of the
+    same seat. Positions that do not are refused, or with `splits` are put in separate information
+    sets.
     """
     first = {deal: node for node, deal in enumerate(dict.fromkeys(deals))}
     # Beside each position: the two seats' sequences, with information sets numbered as found.

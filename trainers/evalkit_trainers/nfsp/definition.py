@@ -58,17 +58,19 @@ class StackedNetworks:
         self.norms = torch.as_tensor(norms, device=device)
 
     def outputs(self, which: list[int] | slice = slice(None)) -> Singles:
-        """Networks × observations × actions, by the running statistics."""
+        """Return the outputs as networks × observations × actions, using BatchNorm's running
+        statistics."""
         mean, variance = self.norms[which, :, None, : self.network.features].unbind(1)
         return self._forward(self.matrices[which, 0], mean, variance).cpu().numpy()
 
     def learn(
         self, which: list[int], steps: NDArray, counts: NDArray, targets: NDArray | None = None
     ) -> None:
-        """The optimiser's step number `steps` on each network in `which`.
+        """Take one optimiser step on each network in `which`. `steps` holds their step numbers.
 
-        `counts` is networks × observations × actions. The loss is the squared error from the
-        `targets`, each a mean over its cell, or without them the cross-entropy of the actions.
+        `counts` is the batch as a count for each network, observation and action. With `targets`,
+        which holds the mean target in each of those cells, the loss is the squared error. Without,
+        it is the cross-entropy of the actions.
         """
         size, features = self.network.batch_size, self.network.features
         share = self._tensor(counts / size)
@@ -97,7 +99,7 @@ class StackedNetworks:
         steps = steps[:, None, None]
         rate = self._tensor(self.network.learning_rate / (1 - ADAM_BETA_1**steps))
         root = self._tensor(np.sqrt(1 - ADAM_BETA_2**steps))
-        # The floor is lost beside epsilon; it spares `sqrt` its slow path for zeros.
+        # The clamp is negligible beside epsilon, and keeps `sqrt` off its slow path for zeros.
         weights.sub_(rate * exp_avg / (exp_avg_sq.clamp(min=1e-36).sqrt() / root + ADAM_EPSILON))
         self.matrices[which] = matrices
 
@@ -119,13 +121,16 @@ class StackedNetworks:
 def outputs(
     task: TrainingProblem, network: NetworkSpec, matrices: Singles, norms: Singles
 ) -> Singles:
-    """Networks × observations × actions."""
+    """Return each network's outputs, as networks × observations × actions."""
     return StackedNetworks(task, network, matrices, norms, "cpu").outputs()
 
 
 @contextmanager
 def _without_subnormals() -> Iterator[None]:
-    """The moments of idle weights decay into subnormal numbers, which are very slow on a CPU."""
+    """Flush subnormal numbers to zero within the block.
+
+    Adam's moments for idle weights decay into subnormals, which are very slow on a CPU.
+    """
     was_flushing = (torch.tensor(1e-30) * 1e-10).item() == 0
     torch.set_flush_denormal(True)
     try:
@@ -178,7 +183,10 @@ def play(
     values: Singles,
     logits: Singles,
 ) -> dict[int, list[Transition]]:
-    """One episode. Each agent plays all of it by its best response, or by its average policy."""
+    """Play one episode, and return each agent's transitions.
+
+    Each agent plays the whole episode either by its best response or by its average policy.
+    """
     swapped = int(task.coin and uniform(key, COIN) < 0.5)
     responds = [uniform(key, MODE + player) < task.anticipatory for player in (0, 1)]
     sequences: tuple[list[int], list[int]] = ([], [])
@@ -242,7 +250,10 @@ def feed(
 def learn_q(
     task: TrainingProblem, state: State, due: list[int], batches: NDArray, q: StackedNetworks
 ) -> None:
-    """The target network values the next action. In double DQN, the network itself picks it."""
+    """Take one Q-learning step for each agent in `due`.
+
+    The target network values the next action. In double DQN, the online network picks it.
+    """
     infoset, action = np.divmod(batches[..., 0], task.q.actions)
     node = batches[..., 1]
     following = task.infoset[node]
@@ -270,7 +281,7 @@ def _batch(state: State, agent: int, network: NetworkSpec, buffer: NDArray, stre
 
 
 def _sum_by_cell(task: TrainingProblem, cells: NDArray, weights: NDArray | None = None) -> NDArray:
-    """Batches × observations × actions: the sum of `weights`, or the count, in each cell."""
+    """Sum `weights`, or count the samples, for each batch, observation and action."""
     size = len(task.observations) * task.q.actions
     places = (cells + size * np.arange(len(cells))[:, None]).ravel()
     sums = np.bincount(places, None if weights is None else weights.ravel(), size * len(cells))

@@ -1,4 +1,4 @@
-"""The compiled backend: `definition`, draw for draw, one run at a time."""
+"""The compiled backend. It makes the same random draws as `definition`, one run at a time."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -35,18 +35,20 @@ from evalkit_trainers.simd import LANES, copies, exp, if_less, load, store
 
 
 class Minibatch(NamedTuple):
-    """Room for drawing a batch and collapsing it."""
+    """Preallocated arrays for sampling a minibatch and merging its duplicate observations."""
 
     taken: NDArray[np.uint8]
     q_picks: NDArray[np.uint32]
     average_picks: NDArray[np.uint32]
-    #: For each of `q_picks`: five numbers that describe it, the value to learn, and the error.
+    #: For each sampled transition, `lists` has five indices that describe it (see `_learn_q`),
+    #: `targets` the value to learn, and `errors` the gradient of its squared error.
     lists: NDArray[np.uint32]
     targets: NDArray[np.float64]
     errors: Singles
-    #: By observation.
+    #: The row of the batch that each observation was given.
     row_of: NDArray[np.uint32]
-    #: By observation and action, and whether an observation has any; zero between batches.
+    #: Whether each observation was sampled, and the count of each observation and action. Both are
+    #: zero between batches.
     present: NDArray[np.bool_]
     histogram: NDArray[np.int32]
     #: How often each row is in the batch: in all, then with each action.
@@ -78,7 +80,7 @@ def advance(
 def outputs(
     task: TrainingProblem, network: NetworkSpec, matrices: Singles, norms: Singles
 ) -> Singles:
-    """Networks × observations × actions."""
+    """Return each network's outputs, as networks × observations × actions."""
     tables = np.zeros((len(matrices), len(task.observations), network.actions), dtype=np.float32)
     for matrix, norm, table in zip(with_mirrors(network, matrices), norms, tables, strict=True):
         _tabulate(network, matrix[0], norm, scratch_for(task), table)
@@ -133,7 +135,7 @@ def _collapse(observations: NDArray, s: Scratch, b: Minibatch) -> np.int64:
     for j in range(0, min(counts.shape[1], len(observations)), LANES):
         store(counts, 0, j, 0.0)
     for i in range(len(observations)):
-        # What `row_of` holds from earlier batches fails this test, so it is never cleared.
+        # A stale entry of `row_of` from an earlier batch fails this test, so it is never cleared.
         row = row_of[observations[i]]
         is_new = (row >= rows) | (s.rows[row] != observations[i])
         row = np.uint32(rows) if is_new else row

@@ -53,29 +53,32 @@ TINY = 1e-15
 
 
 class Scratch(NamedTuple):
-    """Room to work in. Nothing in it outlasts an update, `ones` and `every` apart."""
+    """Preallocated working arrays. Only `ones` and `every` keep their values between updates."""
 
-    #: Where each observation has its ones; filled up with a feature that does not exist.
+    #: The indices of the ones in each observation, padded with the index after the last feature.
     ones: NDArray[np.uint32]
     #: The observation in each row of the batch.
     rows: NDArray[np.uint32]
-    #: Actions × rows: the network's outputs, then the loss's gradient by them.
+    #: The network's outputs, as actions × rows. They are then overwritten with the gradient of the
+    #: loss with respect to them.
     outputs: Singles
-    #: Layers × rows × units.
+    #: The activations and their gradients, as layers × rows × units.
     hidden: Singles
     deltas: Singles
     #: The batch's mean and variance, by feature.
     moments: Singles
     #: BatchNorm as 1 / standard deviation, slope and intercept.
     affine: Singles
-    #: A row for each feature, a spare one, and one for all together.
+    #: The first layer's working rows: one for each feature, and spare rows for the padding.
     by_feature: Singles
     gradient: Singles
-    #: By row of a network: whether `gradient` holds anything; after `optimise`, whether it moved.
+    #: For each row of the weight matrix, whether it has a gradient. After `optimise`, whether it
+    #: changed.
     touched: NDArray[np.bool_]
-    #: 0, 1, 2, ...
+    #: The indices 0, 1, 2, ..., from which ranges of rows are sliced.
     every: NDArray[np.uint32]
-    #: By unit: its summed magnitude over the batch; and the units where that is not zero.
+    #: Each unit's summed magnitude over the batch, and the indices of the units where that is not
+    #: zero.
     activity: Singles
     live: NDArray[np.uint32]
 
@@ -89,7 +92,10 @@ def aligned(*shape: int) -> Singles:
 
 
 def with_mirrors(network: NetworkSpec, matrices: Singles) -> Singles:
-    """A copy with further rows: each later layer transposed, which is how `forward` reads it."""
+    """Copy the weights, appending each hidden layer after the first in transposed form.
+
+    `forward` reads those transposed copies.
+    """
     count, _, rows, columns = matrices.shape
     copy = aligned(count, 3, rows + (len(network.sizes) - 1) * columns, columns)
     copy[:, :, :rows] = matrices
@@ -162,7 +168,10 @@ def _dot(a: Singles, i: int, b: Singles, k: int) -> Any:
 def forward(
     network: NetworkSpec, weights: Singles, moments: Singles, s: Scratch, rows: int
 ) -> None:
-    """Fill `s.outputs` for the first of `s.rows`, normalising by a mean and variance."""
+    """Compute `s.outputs` for the first `rows` observations of `s.rows`.
+
+    The inputs are normalised by the mean and variance in `moments`.
+    """
     features, columns = network.features, weights.shape[1]
     affine, by_feature, ones = s.affine, s.by_feature, s.ones
     for j in range(0, columns, LANES):
@@ -210,7 +219,10 @@ def forward(
 def forward_to_learn(
     network: NetworkSpec, weights: Singles, norm: Singles, s: Scratch, rows: int, counts: Singles
 ) -> None:
-    """`forward` by the moments of the batch, which holds row i ``counts[0, i]`` times."""
+    """Run `forward` in training mode: use the batch's moments, and update the running ones.
+
+    Row i occurs ``counts[0, i]`` times in the batch.
+    """
     moments, size = s.moments, network.batch_size
     for j in range(0, moments.shape[1], LANES):
         store(moments, 0, j, 0.0)
@@ -234,7 +246,7 @@ def forward_to_learn(
 
 @inner
 def backward(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
-    """Fill `s.gradient`, from the gradient by the outputs that is in `s.outputs`."""
+    """Backpropagate the gradient of the loss in `s.outputs`, and store it in `s.gradient`."""
     gradient, columns, last = s.gradient, weights.shape[1], len(network.sizes) - 1
     for action in range(network.actions):
         by_bias = np.float32(0)
@@ -272,7 +284,7 @@ def backward(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> N
 
 @inner
 def _into_inputs(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
-    """The gradient by the first layer's weights, and by BatchNorm's scale and shift."""
+    """Compute the gradients of the first layer's weights, and of BatchNorm's scale and shift."""
     start, features, columns = network.starts[0], network.features, weights.shape[1]
     gradient, delta, by_feature = s.gradient, s.deltas[0], s.by_feature
     for j in range(0, columns, LANES):
@@ -299,7 +311,7 @@ def _into_inputs(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) 
 
 @inner
 def optimise(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> None:
-    """Step number `step`, from 1."""
+    """Apply `s.gradient` by SGD or Adam. `step` is the number of this update, from 1."""
     weights, columns = matrices[0], matrices.shape[2]
     if network.sgd:
         for i in range(network.rows):
@@ -339,6 +351,7 @@ def _adam(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> Non
 
 @inner
 def _mirror(network: NetworkSpec, weights: Singles, touched: NDArray[np.bool_]) -> None:
+    """Refresh the transposed copies of the weights that have changed."""
     columns = weights.shape[1]
     for layer in range(1, len(network.sizes)):
         start, mirror = network.starts[layer] + 1, weights[network.rows + (layer - 1) * columns :]

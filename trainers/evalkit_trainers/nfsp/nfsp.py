@@ -16,7 +16,7 @@ _NOT_RLCARDS = ("preset", "input", "batch_norm", "optimizer", "q_activation", "q
 class NFSPSettings(NeuralSettings):
     """The names and defaults of RLCard's ``NFSPAgent``, with the layers of its example."""
 
-    #: Other defaults for all that follows.
+    #: A named set of defaults for the settings below. See `presets`.
     preset: Literal["rlcard", "openspiel", "equilibrium"] = "rlcard"
     input: Literal["observation", "information_state"] = "observation"
     batch_norm: bool = True
@@ -53,8 +53,11 @@ class NFSPSettings(NeuralSettings):
 
     @model_serializer(mode="wrap")
     def _as_rlcards(self, dump: Any) -> dict[str, Any]:
-        """Where they are all at their defaults, the keys that RLCard lacks are left out. So a
-        plan's runs keep the names that they had before there were such keys."""
+        """Omit the keys that RLCard lacks, if they are all at their defaults.
+
+        A run is named by its settings, so this keeps the names of runs in plans that were
+        registered without these keys.
+        """
         fields, values = type(self).model_fields, dump(self)
         is_rlcards = all(getattr(self, key) == fields[key].default for key in _NOT_RLCARDS)
         return {k: v for k, v in values.items() if not (is_rlcards and k in _NOT_RLCARDS)}

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-#: Those of OpenSpiel 2.0.2's ``nfsp_leduc_pytorch.py``. Its 19,200 steps are 300 updates.
+#: The settings of OpenSpiel 2.0.2's ``nfsp_leduc_pytorch.py``. It updates the target network every
+#: 19,200 steps, which is 300 updates.
 _OPENSPIEL: dict[str, Any] = {
     "input": "information_state",
     "batch_norm": False,
@@ -29,8 +30,8 @@ _OPENSPIEL: dict[str, Any] = {
     "checkpoint_every": 1_000_000,
 }
 
-#: Chosen from four tried on the textbook's Leduc, with one seed each. At 16 million episodes, only
-#: some seeds are under 0.1.
+#: The best of four settings tried on the textbook's Leduc, with one seed each. At 16 million
+#: episodes, only some seeds have an exploitability under 0.1.
 _EQUILIBRIUM: dict[str, Any] = _OPENSPIEL | {
     "optimizer": "adam",
     "hidden_layers_sizes": [64],

@@ -16,9 +16,10 @@ Singles = NDArray[np.float32]
 NORM_MOMENTUM, NORM_EPSILON = 0.1, 1e-5
 ADAM_BETA_1, ADAM_BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
-# A network is one matrix, zero where nothing is needed, whose rows are whole vectors. They hold
-# the input BatchNorm's scale and shift, the output's bias, its weights (a row an action), then
-# for each hidden layer its bias and its weights (a row an input in the first, then a row a unit).
+# A network is stored as one matrix, whose rows are padded with zeros to whole SIMD vectors. The
+# rows hold the input BatchNorm's scale and shift, the output bias, and the output weights (one row
+# per action). Each hidden layer follows with its bias and its weights, which have one row per input
+# in the first layer, and one row per unit in later layers.
 SCALE, SHIFT, OUTPUT_BIAS, OUTPUT = range(4)
 ROW_MULTIPLE = 64
 
@@ -39,25 +40,25 @@ class NetworkSpec(NamedTuple):
     sizes: NDArray[np.int64]
     starts: NDArray[np.int64]
     rows: int
-    #: Otherwise ReLU.
+    #: Whether the activation is tanh rather than ReLU.
     tanh: bool
     learning_rate: float
     batch_size: int
     #: Whether the input goes through BatchNorm. Without it, its scale stays 1 and its shift 0.
     norm: bool
-    #: Otherwise Adam.
+    #: Whether the optimiser is SGD rather than Adam.
     sgd: bool
 
 
 class TrainingProblem(NamedTuple):
-    """A game, as tables, and the settings."""
+    """Everything that a backend needs and does not change: the game's tree and the settings."""
 
-    #: By node.
+    #: These four are indexed by node, as in `Tree`.
     children: NDArray[np.int32]
     chance: Any
     seat: NDArray[np.int8]
     infoset: NDArray[np.intp]
-    #: By information set.
+    #: These three are indexed by information set.
     owner: NDArray[np.int8]
     legal: NDArray[np.bool_]
     observation: NDArray[np.intp]
@@ -66,12 +67,12 @@ class TrainingProblem(NamedTuple):
     #: A transition's reward is ``arrival[next node, seat] - departure[information set]``.
     arrival: NDArray[np.float64]
     departure: NDArray[np.float64]
-    #: Otherwise agent 0 always has seat 0.
+    #: Whether a coin assigns the seats in each episode. If not, agent 0 always has seat 0.
     coin: bool
 
     q: NetworkSpec
     average: NetworkSpec
-    #: Otherwise the target network both picks the next action and values it.
+    #: Whether to use double DQN. If not, the target network both picks and values the next action.
     double: bool
     anticipatory: float
     discount: float
@@ -88,23 +89,27 @@ class TrainingProblem(NamedTuple):
 
 
 class State(NamedTuple):
-    """One run. The first axis is the agent; an agent that is not there plays at random."""
+    """The learning state of one run.
 
-    #: The weights, and Adam's two moments.
+    Each array's first axis is the agent. If there is only one, its opponent plays at random.
+    """
+
+    #: The Q network's weights, and Adam's two moments for them.
     q: Singles
     #: BatchNorm's running mean and variance.
     q_norm: Singles
     #: The target network, as its values for each observation.
     target: Singles
-    #: A ring of (sequence, the node where the agent next acts or the game ends).
+    #: The replay buffer, a ring of pairs: the sequence chosen, and the node where the agent next
+    #: acts or the game ends.
     replay: NDArray[np.unsignedinteger]
-    #: As for `q`. Empty, like the reservoir, where there is no average policy.
+    #: The average policy's network, laid out like `q`. In DQN it is empty, as is the reservoir.
     average: Singles
     average_norm: Singles
     #: Best-response decisions, as ``observation * actions + action``.
     reservoir: NDArray[np.unsignedinteger]
     counts: NDArray[np.int64]
-    #: Of the batches of the Q network, and of the average policy.
+    #: The random keys for sampling minibatches: one for the Q network, one for the average policy.
     keys: NDArray[np.uint64]
 
 
@@ -118,7 +123,7 @@ def lay_out(
     norm: bool = True,
     sgd: bool = False,
 ) -> NetworkSpec:
-    """`shape` is the number of inputs, and of actions."""
+    """Lay a network out as rows of one matrix. `shape` is the number of inputs and of actions."""
     features, actions = shape
     # The kernel transposes the later layers in blocks of 16.
     heights = [features, *(round_up(size, 16) for size in sizes[1:])]
@@ -151,7 +156,10 @@ def width(task: TrainingProblem) -> int:
 def initialise(
     task: TrainingProblem, network: NetworkSpec, generators: Sequence[np.random.Generator]
 ) -> tuple[Singles, Singles]:
-    """New networks and their norms: Xavier weights, and torch's default biases, as in RLCard."""
+    """Return new weights and BatchNorm statistics, for one network per generator.
+
+    As in RLCard, the weights are Xavier-uniform and the biases follow torch's default.
+    """
     matrices = np.zeros((len(generators), 3, network.rows, width(task)), dtype=np.float32)
     matrices[:, 0, SCALE, : network.features] = 1
     for matrix, generator in zip(matrices[:, 0], generators, strict=True):

@@ -49,7 +49,7 @@ class NeuralSettings(Settings):
 def make_task(
     game: TreeGame, inputs: Singles, reward: Reward, *, discount: float, **learning: Any
 ) -> TrainingProblem:
-    """`inputs` is information sets × what the networks are shown."""
+    """Build the `TrainingProblem`. `inputs` has the network's input for each information set."""
     tree = game.tree
     observations, observation = np.unique(inputs, axis=0, return_inverse=True)
     arrival, departure = reward_tables(game, reward, discount)
@@ -80,7 +80,7 @@ class NeuralTrainer(Trainer):
     def task(self, game: TreeGame, settings: Any) -> TrainingProblem: ...
 
     def inputs(self, game: TreeGame, settings: Any) -> Singles:
-        """Information sets × what the networks are shown."""
+        """Return the network's input for each information set."""
         return game.tree.observations.reshape(game.tree.n_infosets, -1)
 
     def objection(self, game: Game, settings: Any) -> str | None:

@@ -23,7 +23,10 @@ from evalkit_trainers.policy_gradient.sparse import SparseMLP
 
 @compiled
 def discounted(values: Floats, first: NDArray[np.bool_], factor: float) -> Floats:
-    """Each value plus `factor` times the next such sum in its episode."""
+    """Return the discounted sum of `values` from each step to the end of its episode.
+
+    `first` marks the steps that begin an episode.
+    """
     sums = values.copy()
     for t in range(len(sums) - 2, -1, -1):
         if not first[t + 1]:
@@ -40,7 +43,7 @@ def gae(
 
 
 class ActorCritic(Learner):
-    """The critic is a network of its own, of the actor's kind and size."""
+    """A learner with a critic, which is a separate network of the actor's kind and size."""
 
     def __init__(self, actor: Network, run: Run) -> None:
         super().__init__(actor, run)
@@ -63,7 +66,11 @@ class ActorCritic(Learner):
         advantages: Tensor,
         rng: np.random.Generator,
     ) -> dict[str, float]:
-        """Move the actor, given its log-probabilities so far and the standardised advantages."""
+        """Update the actor, given its log-probabilities before the update and the standardised
+        advantages.
+
+        Return diagnostics.
+        """
 
     def update(
         self, rollout: Rollout, progress: float, rng: np.random.Generator

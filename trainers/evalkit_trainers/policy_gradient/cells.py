@@ -7,12 +7,12 @@ from numpy.typing import NDArray
 
 from evalkit import Game, Grid, Gridded, compiled
 
-#: The convolution sees this many columns to each side, which is any run of three.
+#: The convolution sees this many columns to each side, which covers any run of three cards.
 REACH = 2
 
 
 def grid_of(game: Game) -> Grid:
-    """In a game with no grid, the cells are the observation's numbers that are not zero."""
+    """Return the game's grid. A game without one is treated as a single row of cells."""
     size = math.prod(game.observation_shape)
     return game.grid if isinstance(game, Gridded) else Grid(1, size, focus=(0,), most=size)
 
@@ -26,12 +26,15 @@ def n_features(game: Game, windows: bool) -> int:
 def read_cells(
     game: Game, observations: NDArray[np.float32], windows: bool
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], NDArray[np.int64]]:
-    """The cells that the focus planes mark: their features (decisions × cells × features), their
-    weights in each focus plane's pool (decisions × planes × cells), and their numbers.
+    """Extract the cells that the grid's focus planes mark in each observation.
 
-    Features are the column and how full each plane is. With `windows` they go on with the planes
-    in the nearby columns, in the cell's own row and summed over the other rows; without, with the
-    cell's own planes and its row. Padding has no weight, and the number after the last cell's.
+    Return their features (decisions × cells × features), their pooling weights for each focus plane
+    (decisions × planes × cells), and their indices in the grid.
+
+    A cell's features start with its column and how full each plane is. With `windows` they continue
+    with the planes in nearby columns, both in the cell's own row and summed over the other rows.
+    Without, they continue with the cell's own planes and its row. Padding cells have zero weight,
+    and the index after the last cell's.
     """
     grid = grid_of(game)
     planes = observations.reshape(len(observations), -1, grid.rows, grid.columns)

@@ -13,7 +13,10 @@ from evalkit_trainers.policy_gradient.rollout import Rollout
 
 
 class MixturePolicy(Policy):
-    """The learner's move, or with the chance `beta` the teacher's. Both see every decision."""
+    """Plays the teacher's move with probability `beta`, and otherwise the learner's.
+
+    Both are asked at every decision, and the teacher's answers are kept as labels.
+    """
 
     def __init__(self, learner: Policy, teacher: Policy, beta: float) -> None:
         self._learner, self._teacher, self._beta = learner, teacher, beta
@@ -31,13 +34,14 @@ class MixturePolicy(Policy):
         return np.where(obeys, taught, self._learner.act(view))
 
     def labels(self, seats: NDArray[np.int8]) -> NDArray[np.int64]:
-        """The teacher's choices by seat, then by game: the order of a rollout's decisions."""
+        """Return the teacher's actions in the order of a rollout's decisions: by seat, then
+        game."""
         slots, labels = (np.concatenate(column) for column in zip(*self._labels, strict=True))
         return labels[np.lexsort((slots, seats[slots]))].astype(np.int64)
 
 
 class DAggerLearner(Learner):
-    """An update draws `epochs` times `rollout_steps` of the kept labels."""
+    """DAgger's learner. Each epoch trains on about `rollout_steps` of the labels kept so far."""
 
     def __init__(self, actor: Network, run: Run) -> None:
         super().__init__(actor, run)
@@ -70,13 +74,14 @@ class DAggerLearner(Learner):
                     self.actor, self._states[rows], self._labels[rows], bounds[rows]
                 )
                 self.optimizer.step(-part.taken(part.log_probabilities(self.actor)).mean())
-        # Both are of the new labels, before they were learned from.
+        # Both are measured on the new labels, before training on them.
         return {
             "loss": float(-fresh.taken(log_probs).mean()),
             "agreement": float((log_probs.argmax(1) == fresh.actions).float().mean()),
         }
 
     def _keep(self, states: np.ndarray, labels: np.ndarray, first: NDArray[np.bool_]) -> None:
+        """Add labelled decisions, and drop the oldest whole episodes to stay near `capacity`."""
         first = np.concatenate([self._first, first])
         starts = np.flatnonzero(first)
         oldest = starts[

@@ -1,4 +1,4 @@
-"""What turns rollouts into a better actor, and the parts that all such learners share."""
+"""The base class of learners, which update an actor from rollouts, and the parts they share."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -39,13 +39,13 @@ def nested(**parts: Arrays) -> Arrays:
 
 
 def part_of(state: Arrays, part: str) -> Arrays:
-    """The inverse of `nested`."""
+    """Extract the arrays that `nested` stored under the name `part`."""
     prefix = f"{part}/"
     return {name.removeprefix(prefix): a for name, a in state.items() if name.startswith(prefix)}
 
 
 def take(tensor: Tensor, rows: Rows | slice) -> Tensor:
-    """``tensor[rows]``, of data that needs no gradient. NumPy copies short rows much quicker."""
+    """Return ``tensor[rows]`` for data that needs no gradient. NumPy copies short rows faster."""
     if isinstance(rows, slice) or not tensor.is_cpu:
         return tensor[rows]
     return torch.from_numpy(tensor.numpy().take(rows, axis=0))
@@ -53,7 +53,7 @@ def take(tensor: Tensor, rows: Rows | slice) -> Tensor:
 
 @dataclass(frozen=True)
 class DecisionBatch:
-    """Decisions as the networks read them, episode after episode."""
+    """A batch of decisions as network inputs, ordered by episode."""
 
     inputs: Inputs
     legal: Tensor
@@ -87,7 +87,7 @@ class DecisionBatch:
         return DecisionBatch(inputs, legal, actions, self.first[rows], self.whole)
 
     def split(self, size: int, rng: np.random.Generator | None = None) -> list[Rows]:
-        """Parts of about `size` decisions: shuffled by `rng`, or else in order."""
+        """Split the rows into parts of about `size`, shuffled if `rng` is given."""
         return split(self.first if self.whole else np.ones(len(self), np.bool_), size, rng)
 
     def chunks(self) -> list[slice]:
@@ -105,7 +105,10 @@ class DecisionBatch:
 
 
 def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) -> list[Rows]:
-    """Rows in parts of about `size`, which part no row from the one before unless it is `first`."""
+    """Split row indices into parts of about `size`, cutting only before rows marked `first`.
+
+    With `rng`, the episodes that `first` delimits are shuffled.
+    """
     rows = np.arange(len(first))
     if rng is not None:
         rows = np.argsort(rng.permutation(int(first.sum()))[first.cumsum() - 1], kind="stable")
@@ -115,7 +118,7 @@ def split(first: NDArray[np.bool_], size: int, rng: np.random.Generator | None) 
 
 
 def probabilities(log_probs: Tensor) -> Tensor:
-    """As ``log_probs.exp()``, which is many times slower where it underflows, as masked ones do."""
+    """Return ``log_probs.exp()``. Softmax is many times faster where masked entries underflow."""
     return log_probs.softmax(1)
 
 
@@ -134,7 +137,7 @@ class Optimizer:
         self._network, self._settings = network, settings
         self._parameters: list[Tensor] = [p for p in network.parameters() if p.requires_grad]
         self._rate = settings.learning_rate
-        # Fused Adam takes a moment to lie in memory as its parameter does.
+        # Fused Adam requires each moment to have the same memory layout as its parameter.
         self._moments = {
             "exp_avg": [torch.zeros_like(p) for p in self._parameters],
             "exp_avg_sq": [torch.zeros_like(p) for p in self._parameters],
@@ -186,7 +189,7 @@ class Learner(ABC):
         self.optimizer = Optimizer(actor, run.settings)
 
     def behaviour(self, progress: float) -> Policy:
-        """Who plays the learner's seat. `progress` is the share of the run that is done."""
+        """Return the behaviour policy for the next rollout. `progress` runs from 0 to 1."""
         return NetworkPolicy(self.actor)
 
     @abstractmethod

@@ -29,28 +29,35 @@ class Network(nn.Module):
         self.activate = torch.tanh if settings.activation == "tanh" else torch.relu
 
     def shown(self, view: View) -> NDArray[np.float32]:
-        """What the network sees of these positions."""
+        """Return the network's view of these positions, which by default is the observation."""
         return view.observation
 
     def read(self, observations: NDArray[np.float32]) -> Inputs:
-        """What `forward` takes. Actor and critic read alike, so a batch is read once."""
+        """Convert observations to the inputs of `forward`. The actor and the critic share them."""
         return [self.tensor(observations.reshape(len(observations), -1))]
 
     def narrow(
         self, legal: NDArray[np.bool_], actions: NDArray[np.int64]
     ) -> tuple[Inputs, NDArray[np.bool_], NDArray[np.int64]]:
-        """Further inputs, with which `forward` gives fewer logits; and `legal` and `actions` by
-        those logits. By default it gives all."""
+        """Restrict the logits that `forward` computes, for a network that can skip illegal ones.
+
+        Return the extra inputs that select the logits, and `legal` and `actions` re-indexed to
+        match. By default nothing is restricted.
+        """
         return [], legal, actions
 
     def tensor(self, array: NDArray[np.generic]) -> Tensor:
-        """On the network's device, and in its precision if the array holds reals."""
+        """Convert an array to a tensor on the network's device, with floats in its precision."""
         like = self.head.weight
         dtype = like.dtype if array.dtype.kind == "f" else None
         return torch.as_tensor(array, dtype=dtype, device=like.device)
 
     def forward(self, inputs: Inputs, first: NDArray[np.bool_] | None = None) -> Tensor:
-        """`first` marks where episodes begin, for a network with memory, which gets them whole."""
+        """Return the logits or the value for each decision.
+
+        `first` marks where episodes begin. Only a recurrent network needs it, and is always given
+        whole episodes.
+        """
         raise NotImplementedError
 
 
@@ -133,7 +140,7 @@ class Cellwise(Network):
         )
         self.summary = nn.Linear(pools * widths[-1], 2 * widths[-1])
 
-        # Each action's place among the head's outputs, which a block of cell actions shares.
+        # Map each action to one of the head's outputs. A block of cell actions shares one.
         self.blocks = () if critic else grid.cell_actions
         owner = np.arange(1 if critic else game.n_actions)
         for start in self.blocks:
@@ -141,7 +148,7 @@ class Cellwise(Network):
         self.owner = np.unique(owner, return_inverse=True)[1]
         self.head = nn.Linear(2 * widths[-1], int(self.owner.max()) + 1)
         self.cell_head = nn.Linear(widths[-1], len(self.blocks)) if self.blocks else None
-        # Padding adds to a spare last column.
+        # Padding cells add their logits to a spare last column, which `forward` drops.
         self.targets = np.vstack(
             [np.add.outer(np.arange(self.cells), self.blocks), [len(owner)] * len(self.blocks)]
         ).astype(np.int64)
@@ -172,7 +179,10 @@ class Cellwise(Network):
 
 
 def make_network(game: Game, settings: NetworkSettings, seed: int, critic: bool = False) -> Network:
-    """Orthogonal weights, as in Stable-Baselines3: an actor starts close to uniform."""
+    """Build a network with orthogonal weights, as in Stable-Baselines3.
+
+    An actor's policy starts close to uniform.
+    """
     kind = Cellwise if settings.kind in CELLWISE else MLP if settings.kind == "mlp" else Recurrent
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)

@@ -1,4 +1,4 @@
-"""Whom the learner meets: fixed players, its past selves and itself, mixed by stage."""
+"""The learner's training opponents: fixed players, its past versions and itself."""
 
 import copy
 from collections.abc import Sequence
@@ -15,9 +15,9 @@ SELF, POOL = 0, 1
 
 
 class Lineup(Policy):
-    """One of several players in each game."""
+    """A policy that delegates each game to one of several players, as `which` assigns them."""
 
-    # It only hands views on, each as its player may see it.
+    # It only passes views on, and conceals each as that player requires.
     sees_hidden = True
 
     def __init__(self, players: Sequence[Policy], which: NDArray[np.intp]) -> None:
@@ -43,7 +43,10 @@ def ask(player: Policy, view: View) -> NDArray[np.integer]:
 
 
 class Opponents:
-    """One member of the pool plays in each rollout, so that its moves make one batch."""
+    """Draws the opponents for each rollout, and keeps the pool of the learner's past versions.
+
+    Only one member of the pool plays in a rollout, so that its moves form one batch.
+    """
 
     def __init__(self, actor: Network, run: Run) -> None:
         settings: PolicyNetworkSettings = run.settings
@@ -71,6 +74,7 @@ class Opponents:
         return Lineup(self._players, rng.choice(len(weights), games, p=weights / weights.sum()))
 
     def note(self, lineup: Lineup, outcome: NDArray[np.int8]) -> None:
+        """Record the learner's score against the pool member that it has just played."""
         if (met := lineup.which == POOL).any():
             self._scores[self._member] = (outcome[met].mean() + 1) / 2
 

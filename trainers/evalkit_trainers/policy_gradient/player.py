@@ -28,7 +28,7 @@ from evalkit_trainers.policy_gradient.settings import NetworkSettings
 
 
 class NetworkPolicy(Policy):
-    """The network is asked only where there is a choice."""
+    """A network as a policy. It is evaluated only at decisions with more than one legal action."""
 
     def __init__(self, network: Network, greedy: bool = False) -> None:
         self._network, self._greedy = network, greedy
@@ -80,7 +80,7 @@ def has_choice(legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
 def _draw(
     logits: NDArray[np.floating], legal: NDArray[np.bool_], greedy: bool, draws: NDArray[np.float64]
 ) -> NDArray[np.intp]:
-    """From the softmax over the legal actions, which are few of all in a card game."""
+    """Sample each action from the softmax over the legal ones, or take the best if `greedy`."""
     actions = np.empty(len(legal), np.intp)
     options, sums = np.empty(legal.shape[1], np.intp), np.empty(legal.shape[1])
     for row in range(len(legal)):
@@ -124,7 +124,10 @@ def restore_network(game: Game, stored: StoredPolicy) -> Network:
 
 
 def load_network(game: Game, stored: StoredPolicy) -> Policy:
-    """In double precision: rounding depends on the batch, and must be too small to turn a move."""
+    """Load a stored network as a policy, in double precision.
+
+    Rounding depends on the batch, and must be too small to change a move.
+    """
     policy = NetworkPolicy(restore_network(game, stored).double(), bool(stored.config["greedy"]))
     if stored.config["network"]["kind"] == "recurrent" and isinstance(game, TreeGame):
         return tabulate(game, policy, recurrent=True)

@@ -38,6 +38,9 @@ class PPOLearner(ActorCritic):
     def regularised(
         self, surrogate: Tensor, log_probs: Tensor, old_log_probs: Tensor, rows: Rows
     ) -> Tensor:
-        """The objective at each decision of a minibatch, which holds the `rows` of the batch."""
+        """Add the entropy bonus to each decision's surrogate objective.
+
+        `rows` are the minibatch's indices into `old_log_probs`.
+        """
         weight = self.settings.entropy
         return surrogate + weight * entropy(log_probs) if weight else surrogate

@@ -18,16 +18,16 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Rollout:
-    """An episode is one seat's decisions in one game."""
+    """A batch of training games, move by move. An episode is one seat's decisions in one game."""
 
     game: Game
-    #: By game: the payoffs of a and b; the outcome for a, who learns; a's seat; and whether b
-    #: learns too.
+    #: For each game: the payoffs of a (the learner) and b, a's outcome, a's seat, and whether b's
+    #: decisions are learned from too, as in self-play.
     payoffs: Floats
     outcome: NDArray[np.int8]
     seat_a: NDArray[np.int8]
     both: NDArray[np.bool_]
-    #: By move, game after game: the game's number, the state before the move, and the action.
+    #: For each move, ordered by game: the game's index, the state before the move, and the action.
     slots: NDArray[np.intp]
     states: np.ndarray
     actions: NDArray[np.int64]
@@ -46,7 +46,7 @@ class Rollout:
 
     @cached_property
     def decisions(self) -> NDArray[np.intp]:
-        """Episode after episode."""
+        """The indices of the moves that were a learner's decisions, ordered by episode."""
         return np.concatenate(self.by_seat)
 
     @cached_property
@@ -55,7 +55,8 @@ class Rollout:
         return np.concatenate([np.diff(self.slots[own], prepend=-1) != 0 for own in self.by_seat])
 
     def rewards(self, reward: StepReward, discount: float, progress: float) -> Floats:
-        """What each decision earned until its seat's next, or until the end."""
+        """Return the reward from each decision until its seat's next one, or the end of the
+        game."""
         immediate, shared, phases = self._terms(reward, progress)
         last = np.diff(self.slots, append=-1) != 0
         ended, rewards = self.slots[last], []
@@ -69,7 +70,8 @@ class Rollout:
 
             sharers = np.bincount(phases[own], minlength=phases.max() + 1)
             earned[own] += np.bincount(phases, shared[:, seat])[phases[own]] / sharers[phases[own]]
-            # A phase in which the seat had no choice is put down to its latest decision.
+            # The shared reward of a phase in which the seat had no choice goes to its last
+            # decision.
             earned += shared[:, seat] * (sharers[phases] == 0)
 
             latest = np.searchsorted(own, np.arange(len(earned)), side="right") - 1
@@ -78,7 +80,10 @@ class Rollout:
         return (np.concatenate(rewards) + self._shaping(reward, discount)) / reward.divide
 
     def _terms(self, reward: StepReward, progress: float) -> tuple[Floats, Floats, NDArray[Any]]:
-        """Moves × seats, paid at once and to be shared; and a number for each move's phase."""
+        """Return the immediate and the shared rewards as moves × seats, and each move's phase.
+
+        The phase is a number that is unique across the games.
+        """
         game = self.game
         if not isinstance(game, Rewarding) or not (reward.terms or reward.shared or reward.fading):
             nothing = np.zeros((len(self.slots), 2))

@@ -44,9 +44,10 @@ class StepReward(Reward):
     decision: float = 0.0
     #: Weights of the game's own `reward_terms`, paid as they happen.
     terms: dict[str, float] = Field(default_factory=dict)
-    #: The same, but summed over a phase and shared equally among the seat's decisions in it.
+    #: Weights of terms that are summed over a phase, and shared equally among the seat's decisions
+    #: in it.
     shared: dict[str, float] = Field(default_factory=dict)
-    #: As `terms`, with weights that fall in a line to zero at the share `fade_until` of the run.
+    #: Like `terms`, but the weights fall linearly to zero by the share `fade_until` of the run.
     fading: dict[str, float] = Field(default_factory=dict)
     fade_until: float = Field(default=0.5, gt=0, le=1)
     #: Divide by the standard deviation of all the discounted returns so far.
@@ -78,8 +79,8 @@ class PolicyNetworkSettings(Settings):
     #: About how many steps are played, in whole games, between updates.
     rollout_steps: Size = 16_384
     network: NetworkSettings = NetworkSettings()
-    #: "self", "pool" or a player; or stages, each with a weight for some of those and, but for
-    #: the last, with the share of the run that it lasts ``until``.
+    #: "self", "pool", a player's name, or a list of stages. A stage gives a weight to some of
+    #: those. Every stage but the last also has ``until``, the share of the run at which it ends.
     opponents: str | Annotated[list[dict[str, Weight]], Field(min_length=1)] = "random"
     pool: Pool = Pool()
     #: A policy file whose network is the starting point.
@@ -88,7 +89,7 @@ class PolicyNetworkSettings(Settings):
     #: How a checkpoint plays. In training, actions are always sampled.
     play: Literal["sample", "greedy"] = "sample"
     learning_rate: Rate = 3e-4
-    #: Whether the learning rate falls in a line to zero over the run.
+    #: Whether the learning rate falls linearly to zero over the run.
     anneal: bool = False
     batch_size: Size = 512
     epochs: Passes = 4
@@ -142,16 +143,20 @@ class PPOSettings(ActorCriticSettings):
 
     @model_serializer(mode="wrap")
     def _without_default_backend(self, dump: Any) -> dict[str, Any]:
-        """So a plan's runs keep the names that they had before there was such a key."""
+        """Omit `backend` when it is the default.
+
+        A run is named by its settings, so this keeps the names of runs in plans that were
+        registered without this key.
+        """
         return {k: v for k, v in dump(self).items() if (k, v) != ("backend", "torch")}
 
 
 class MMDSettings(PPOSettings):
-    """`entropy` is the magnet's temperature."""
+    """The settings of magnetic mirror descent, in which `entropy` is the magnet's temperature."""
 
     opponents: str | Annotated[list[dict[str, Weight]], Field(min_length=1)] = "self"
     entropy: Weight = 0.05
-    #: If given, the temperature goes in a line from `entropy` to this over the run.
+    #: If given, the temperature moves linearly from `entropy` to this over the run.
     final_entropy: Weight | None = None
     #: The weight of the KL divergence from the policy that played the rollout.
     kl: Weight = 0.05
@@ -159,7 +164,8 @@ class MMDSettings(PPOSettings):
 
 
 class TRPOSettings(ActorCriticSettings):
-    """`learning_rate`, `batch_size` and `epochs` are the critic's."""
+    """The settings of TRPO, in which `learning_rate`, `batch_size` and `epochs` are the
+    critic's."""
 
     learning_rate: Rate = 1e-3
     max_kl: Rate = 0.01
@@ -171,7 +177,8 @@ class TRPOSettings(ActorCriticSettings):
 
 class DAggerSettings(PolicyNetworkSettings):
     teacher: str = "expert"
-    #: The teacher's share of the moves falls in a line from 1 to 0 at this share of the run.
+    #: The teacher's share of the moves falls linearly from 1, and reaches 0 at this share of the
+    #: run.
     teacher_until: Share = 0.3
     #: How many of the latest labelled decisions are kept.
     capacity: Size = 200_000

@@ -29,7 +29,10 @@ _BLOCK = 144
 
 
 def _lambert(terms: int) -> tuple[Singles, Singles]:
-    """tanh(x) ÷ x = 1 / (1 + x² / (3 + x² / (5 + …))) as two polynomials in x², highest first."""
+    """Approximate tanh(x) / x by Lambert's continued fraction, 1 / (1 + x² / (3 + x² / …)).
+
+    Return its numerator and denominator as polynomials in x², highest power first.
+    """
     above, below = np.poly1d([0.0]), np.poly1d([1.0])
     for term in range(terms - 1, -1, -1):
         above, below = below, (2 * term + 1) * below + np.poly1d([1, 0]) * above
@@ -43,14 +46,14 @@ _ABOVE, _BELOW = _lambert(15)
 class SparseMLP(MLP):
     @classmethod
     def of(cls, network: Any) -> "SparseMLP":
-        """`network` itself, with each input's weights side by side in memory."""
+        """Convert `network` in place, storing each input's first-layer weights contiguously."""
         first = network.layers[0].weight
         first.data = first.data.T.contiguous().T
         network.__class__ = cls
         return network
 
     def read(self, observations: NDArray[np.float32]) -> Inputs:
-        """Where each observation is not zero, and its values there."""
+        """Return the indices and the values of each observation's non-zero entries."""
         flat = np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
         return [torch.from_numpy(array) for array in _pack(flat)]
 
@@ -104,7 +107,7 @@ class _Pass(torch.autograd.Function):
 
 @_kernel
 def _pack(matrix: NDArray[Any]) -> tuple[Places, NDArray[Any]]:
-    """Each row's columns that are not zero, filled up with −1, and its values there."""
+    """Return the indices of each row's non-zero entries, padded with −1, and their values."""
     width = 1
     for row in matrix:
         count = 0
@@ -156,7 +159,10 @@ def _gather(places: Places, values: Singles, weights: Singles, bias: Singles) ->
 
 @_kernel
 def _scatter(places: Places, values: Singles, delta: Singles, size: int) -> Singles:
-    """The transpose of `_gather`: for each of `size` places, the rows of `delta` that have it."""
+    """The transpose of `_gather`: for each of `size` inputs, sum the rows of `delta` that use it.
+
+    Each row is weighted by that input's value.
+    """
     out = np.zeros((size, delta.shape[1]), np.float32)
     rows, factors = np.empty((size, _BLOCK), np.int32), np.empty((size, _BLOCK), np.float32)
     for first in range(0, len(places), _BLOCK):
@@ -198,7 +204,7 @@ def _head(hidden: Singles, columns: Places, weights: Singles, bias: Singles) -> 
 def _head_backward(
     hidden: Singles, columns: Places, weights: Singles, delta: Singles
 ) -> tuple[Singles, Singles, Singles]:
-    """The gradient by `hidden`, by the weights and by the bias."""
+    """Return the gradients with respect to `hidden`, the head's weights and its bias."""
     by_bias = np.zeros(len(weights), np.float32)
     for i in range(len(columns)):
         for k in range(columns.shape[1]):
@@ -210,7 +216,10 @@ def _head_backward(
 
 @_kernel
 def _activate(x: Singles, tanh: bool) -> None:
-    """In place. This tanh is within 1e-6 of torch's, and several times quicker."""
+    """Apply tanh or ReLU in place.
+
+    This tanh is within 1e-6 of torch's, and several times faster.
+    """
     f = np.float32
     if not tanh:
         for i in range(len(x)):
@@ -226,7 +235,7 @@ def _activate(x: Singles, tanh: bool) -> None:
 
 @_kernel
 def _through(delta: Singles, hidden: Singles, tanh: bool) -> Singles:
-    """Take `delta` back through the activation, in place, and give its sum over the batch."""
+    """Backpropagate `delta` through the activation in place, and return its sum over the batch."""
     summed, one = np.zeros(delta.shape[1], np.float32), np.float32(1)
     for i in range(len(delta)):
         row, own = delta[i], hidden[i]

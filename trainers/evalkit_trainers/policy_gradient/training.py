@@ -1,4 +1,4 @@
-"""One run: play a rollout, update, now and then add to the pool and keep the best."""
+"""The training loop of one run: rollouts, updates, the opponent pool and the best network."""
 
 import copy
 import json
@@ -42,7 +42,10 @@ PATIENCE = 100
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """Sums over several threads round differently, and runs are what is spread over cores."""
+    """Limit torch to one thread within the block.
+
+    Sums over several threads round differently, and the cores are used for separate runs.
+    """
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -56,17 +59,20 @@ class Counters:
     steps: int = 0
     games: int = 0
     updates: int = 0
-    #: In the last rollout; at first a guess.
+    #: The mean steps per game in the last rollout, which sizes the next. It starts as a guess.
     steps_a_game: float = 32.0
-    #: Of the kept network: its steps, and its score against a fixed judge.
+    #: The step at which the best network so far was kept, and its score against a fixed opponent.
     kept_at: int = 0
     kept_score: float = -1.0
     diagnostics: dict[str, float] = field(default_factory=dict)
 
 
 class Training:
-    """A checkpoint follows the first update that reaches its step, so where the checkpoints are
-    changes nothing that is learned."""
+    """The state of one training run.
+
+    A checkpoint is taken after the first update that reaches its step, so the choice of checkpoints
+    changes nothing that is learned.
+    """
 
     def __init__(self, game: Game, run: Run, learner: type[Learner], device: str) -> None:
         self._game, self._run, self._settings = game, run, run.settings
@@ -94,7 +100,7 @@ class Training:
         return Checkpoint(index, step, policy, state, diagnostics)
 
     def advance(self, step: int) -> bool:
-        """Train up to `step`. False if the numbers stopped being finite."""
+        """Train up to `step`. Return False if a weight or a diagnostic is no longer finite."""
         s, counters = self._settings, self._counters
         while counters.steps < step:
             before, rng = counters.steps, self._run.generator("update", counters.updates)
@@ -137,8 +143,11 @@ class Training:
         counters.updates += 1
 
     def _contest(self, keep: KeepBest) -> None:
-        """Score wins less losses. Against the kept network deals are fresh and 0 is a tie; against
-        a fixed judge they are always the same, and the kept network's score is to be matched."""
+        """Evaluate the actor by wins less losses, and keep it if it is the best so far.
+
+        Against the kept network, the deals are fresh and it must score at least 0. Against a fixed
+        opponent, the deals are always the same and it must match the kept network's score.
+        """
         counters, duel = self._counters, keep.opponent == "best"
         greedy = self._settings.play == "greedy"
         judge: Policy = NetworkPolicy(self._kept, greedy)

@@ -15,7 +15,7 @@ BACKTRACK_RATIO, MAX_BACKTRACKS = 0.8, 10
 
 
 def conjugate_gradient(matvec: Callable[[Tensor], Tensor], target: Tensor, steps: int) -> Tensor:
-    """About the x with ``matvec(x) = target``, for a symmetric positive definite `matvec`."""
+    """Approximately solve ``matvec(x) = target``, for a symmetric positive definite `matvec`."""
     x, residual, direction = torch.zeros_like(target), target, target
     error = first = residual @ residual
     for _ in range(steps):
@@ -73,7 +73,7 @@ class TRPOLearner(ActorCritic):
         return {"kl": 0.0, "backtracks": MAX_BACKTRACKS}
 
     def fisher(self, batch: DecisionBatch) -> Callable[[Tensor], Tensor]:
-        """The damped product with the Hessian of the mean KL from the present policy.
+        """Return the damped Fisher-vector product, by the Hessian of the mean KL divergence.
 
         That Hessian is Jᵀ diag(p) J, where J is the Jacobian of the log-probabilities. J v is the
         derivative of Jᵀ u by u, which costs less than a second derivative of the KL.

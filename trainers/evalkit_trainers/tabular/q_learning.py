@@ -32,7 +32,8 @@ class QLearningSettings(Settings):
     opponent: Literal["self", "random"] = "self"
     learning_rate: float = Field(default=0.01, gt=0, le=1)
     discount: Share = 1.0
-    #: The share of moves made at random; it goes from start to end in a straight line.
+    #: The share of moves made at random, which moves linearly from the start value to the end
+    #: value.
     epsilon_start: Share = 1.0
     epsilon_end: Share = 0.1
     epsilon_decay_episodes: Count = 100_000

@@ -26,7 +26,10 @@ _HANDS = 48
 
 
 class Combined(Policy):
-    """Each part is shown a position of its own game, and so knows nothing of the score."""
+    """A cribbage player made of one policy for the throw and another for the pegging.
+
+    Each is shown a position of its own one-hand game, and so knows nothing of the score.
+    """
 
     def __init__(self, thrower: Policy, pegger: Policy) -> None:
         if thrower.learns or pegger.learns:
@@ -58,7 +61,11 @@ class Combined(Policy):
         return table
 
     def _shared_out(self, view: View) -> Iterator[tuple[Policy, NDArray[np.intp], View, int]]:
-        """Each part that has a move, its rows, its view of them, and its first action's number."""
+        """Split a batch of decisions between the thrower and the pegger.
+
+        For each that has a move, yield the policy, its rows of the batch, its own view of them, and
+        the offset of its actions in the full game.
+        """
         if not isinstance(view.game, Cribbage):
             raise InputError(f'A thrower and a pegger play "cribbage", not "{view.game.name}".')
         for pegs, (part, game) in enumerate(zip(self._parts, PARTS.values(), strict=True)):
@@ -71,7 +78,7 @@ class Combined(Policy):
 
 
 def store_combined(parts: Sequence[PlayerSpec | StoredPolicy]) -> StoredPolicy:
-    """From a thrower and a pegger, each a built-in player or a stored policy."""
+    """Pack a thrower and a pegger, each a built-in player or a stored policy, into one."""
     config: dict[str, Any] = {}
     arrays: dict[str, NDArray[Any]] = {}
     for (role, game), part in zip(PARTS.items(), parts, strict=True):

@@ -1,4 +1,4 @@
-"""The yardsticks ``greedy`` and ``expert``. Neither draws anything, or looks at the score."""
+"""The cribbage players ``greedy`` and ``expert``. Both are deterministic and ignore the score."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,7 +31,7 @@ class GreedyCribbage(BuiltInPlayer):
 
 
 class Expert(GreedyCribbage):
-    """Throws alike, and looks ahead in pegging."""
+    """Throws as `GreedyCribbage` does, and looks three cards ahead in pegging."""
 
     def play_values(self, known: State) -> NDArray[np.int64]:
         return look_ahead_totals(known)

@@ -18,7 +18,10 @@ _ILLEGAL = -(1 << 62)
 
 @compiled
 def _best_answer(hand: int, pile: int, total: int, go: int) -> int:
-    """The most that a card of `hand` pegs, with `go` added short of 31; −1 if none fits."""
+    """Return the most points that a card of `hand` can peg, or −1 if none can be played.
+
+    `go` points are added for a card that leaves the count below 31.
+    """
     best, ranks = -1, rules.ranks_of(hand) & rules.fitting(LIMIT - total)
     while ranks:
         rank = lowest(ranks)
@@ -30,10 +33,12 @@ def _best_answer(hand: int, pile: int, total: int, go: int) -> int:
 
 @compiled
 def look_ahead_totals(known: State) -> NDArray[np.int64]:
-    """Concealed games × 4: a play's points, less those of the greedy reply, plus those of the best
-    answer to that, summed over every hand that the opponent's goes leave possible.
+    """Value each pegging play by looking three cards ahead, as an array of games × 4.
 
-    The go counts for a seat once the other is seen to be stuck. A new count is not looked into.
+    The value is the play's points, less those of the opponent's greedy reply, plus those of the
+    best answer to that reply. It is summed over every hand that the opponent's goes leave possible.
+    A seat gets the point for a go once the other is known to be unable to play. The search stops
+    when the count is reset. `known` is a concealed state.
     """
     totals = np.empty((len(known), 4), np.int64)
     left, order = np.empty(13, np.int64), np.empty(13, np.int64)

@@ -1,1 +1,1 @@
-"""A language model as a player: the endpoint that serves it, and the talk with it."""
+"""A language model as a player: its HTTP endpoint, its prompts and its memory."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Kind = Literal["none", "cel", "evotest", "evolver", "reasoning-bank"]
-#: An embedding, by dimension or by word.
+#: An embedding, keyed by dimension, or word counts, keyed by word.
 Vector = Mapping[Any, float]
 
 
@@ -36,30 +36,30 @@ class Episode:
 
 
 class Memory:
-    """Keeps nothing."""
+    """The base class of memories. By itself it remembers nothing."""
 
     def __init__(self, ask: Callable[[str], str], embed: Callable[[str], Vector]) -> None:
         self._ask, self._embed = ask, embed
         self._recalled: str | None = None
 
     def begin(self) -> None:
-        """A game starts."""
+        """Start a new game, for which the notes will be retrieved afresh."""
         self._recalled = None
 
     def recall(self, position: str) -> str:
-        """What to put before the model. It is chosen once a game, at the first decision."""
+        """Return the notes to add to the prompt. They are chosen at a game's first decision."""
         if self._recalled is None:
             self._recalled = self._retrieve(position)
         return self._recalled
 
     def learn(self, episode: Episode) -> None:
-        """The step after a game."""
+        """Update the memory from a finished game."""
 
     def _retrieve(self, position: str) -> str:
         return ""
 
     def _similarity(self, first: str, second: str) -> float:
-        """The cosine of their embeddings."""
+        """Return the cosine similarity of two texts' embeddings."""
         ours, theirs = self._embed(first), self._embed(second)
         sizes = math.hypot(*ours.values()) * math.hypot(*theirs.values())
         return sum(value * theirs.get(key, 0) for key, value in ours.items()) / (sizes or 1)
@@ -204,7 +204,7 @@ MEMORIES: dict[Kind, type[Memory]] = {
 
 
 def word_counts(text: str) -> Vector:
-    """Stands in for an embedding."""
+    """Count a text's words, as a substitute for an embedding when no model is given."""
     return Counter(re.findall(r"\w+", text.casefold()))
 
 

@@ -18,31 +18,35 @@ from evalkit._games.rules.game import Game
 
 
 class LanguageModelSettings(EndpointSettings):
-    #: "default" sends none, as OpenAI's reasoning models require.
+    #: With "default", no temperature is sent, as OpenAI's reasoning models require.
     temperature: Annotated[float, Field(ge=0, le=2)] | Literal["default"] = 0.0
     max_tokens: int = Field(default=256, ge=1)
     #: If given, it is sent in place of `max_tokens` and of `memory_tokens`. It counts reasoning.
     max_completion_tokens: int | None = Field(default=None, ge=1)
-    #: Sent as it is, if given: "low", say.
+    #: Passed to the server unchanged if it is given, for example "low".
     reasoning_effort: str = ""
-    #: What a reply that runs out of tokens before it names a move does.
+    #: Whether a reply that runs out of tokens before naming a move stops the run, or counts as an
+    #: illegal move.
     cut_off: Literal["stop", "illegal"] = "stop"
     #: Have the server hold the reply to a JSON schema of the legal actions.
     constrain: bool = False
     #: Added to the system message, after the rules.
     instructions: str = ""
-    #: What it carries from game to game.
+    #: The kind of memory that the player keeps between games.
     memory: Kind = "none"
-    #: For each reply that goes into the memory.
+    #: The token limit for each reply that is written into the memory.
     memory_tokens: int = Field(default=200, ge=1)
     #: A model of the same server by which a memory compares texts. Without one, it counts words.
     embedding_model: str = ""
 
 
 class LanguageModel(BuiltInPlayer):
-    """Asks once for each decision that has a choice. A reply that is no legal action is a fault."""
+    """A player that sends a language model one request for each decision with a choice.
 
-    #: Covers the prompt too, the built-in games' words included.
+    A reply that names no legal action is a fault.
+    """
+
+    #: The version must also change with the prompt, including the built-in games' descriptions.
     version = 2
     settings = LanguageModelSettings
     one_at_a_time = True
@@ -73,7 +77,7 @@ class LanguageModel(BuiltInPlayer):
             logging.getLogger("evalkit").warning("The model timed out on a game's lesson.")
 
     def choose(self, question: str, answers: Mapping[str, int], key: int, notes: str = "") -> int:
-        """The value of the answer that the model gives, or `ILLEGAL`."""
+        """Ask the model to pick a key of `answers`, and return that key's value or `ILLEGAL`."""
         settings = self._settings
         # At temperature 0 the same position makes the same request, which the cache can answer.
         options = self._options(settings.temperature, settings.max_tokens)
@@ -103,7 +107,10 @@ class LanguageModel(BuiltInPlayer):
         return action
 
     def _reflect(self, request: str) -> str:
-        """A note may be cut short, as long as the model got past its reasoning."""
+        """Ask the model for a note to keep in memory.
+
+        A truncated note is accepted, as long as the model got past its reasoning.
+        """
         settings = self._settings
         temperature = "default" if settings.temperature == "default" else 0.0
         options = self._options(temperature, settings.memory_tokens) | {"seed": 0}
@@ -169,7 +176,11 @@ def read_action(reply: str, legal: Mapping[str, int]) -> int:
 
 
 def _move(reply: Reply, legal: Mapping[str, int]) -> int:
-    """A reply that was cut off names a move only if it is that name, which begins no other."""
+    """Return the action that a reply names, or `ILLEGAL`.
+
+    A truncated reply counts only if it is exactly an action's name, and no other name starts with
+    it.
+    """
     action = read_action(reply.text, legal)
     if not reply.cut:
         return action

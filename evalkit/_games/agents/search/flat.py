@@ -9,7 +9,7 @@ from evalkit._games.agents.search.playouts import Playouts
 from evalkit._games.rules.game import State
 from evalkit._random import Keys, derive
 
-#: Whole games, one for each key, that agree with what the given decisions know.
+#: A determinisation: given what a player knows and a key for each game, it samples full states.
 Guess = Callable[[State, Keys], State]
 
 

@@ -29,9 +29,10 @@ from evalkit._random import Keys
 _ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39
 #: With this many loose cards or fewer, low points matter more than another meld.
 _NEARLY_OUT = 4
-#: How many discards are searched, and the head start for each point by which the rule prefers one.
+#: The number of discards that are searched, and the prior bonus for each point by which the
+#: heuristic prefers one.
 _SHORTLIST, _START_A_POINT = 4, 4.0
-#: The head start of the rule's own choice between the stock and the discard.
+#: The prior bonus of the heuristic's choice between the stock and the discard pile.
 _START_OF_DRAW = 15.0
 
 
@@ -95,7 +96,10 @@ def outs(card: int, loose: int) -> int:
 
 @compiled
 def _worth(card: int, loose: int, live: int) -> float:
-    """Of keeping a loose card, in points. The weights were fitted in games against the expert."""
+    """Return the value of keeping a loose card, in points.
+
+    The weights were fitted in games against the expert.
+    """
     points, spare = POINTS[card], count(loose)
     if spare <= _NEARLY_OUT:
         an_out = 0.2
@@ -109,7 +113,7 @@ def _worth(card: int, loose: int, live: int) -> float:
 
 @compiled
 def _worst(hand: int, allowed: int, live: int) -> int:
-    """The card of `allowed` that the rule parts with."""
+    """Return the card of `allowed` that the heuristic discards."""
     loose = loose_cards(hand)
     rest = loose & allowed
     if not rest:
@@ -138,6 +142,7 @@ def _wants(hand: int, top: int) -> bool:
 
 @compiled
 def _live(row: Row, seat: int) -> int:
+    """Return the mask of cards that `seat` has not seen, and so might still draw."""
     return DECK & ~(row[HAND + seat] | row[rules.PILE] | row[KNOWN + 1 - seat])
 
 
@@ -168,7 +173,11 @@ def _finish(state: State, keys: NDArray[np.int64], skilled: bool) -> State:
 
 @compiled
 def _head_starts(state: State) -> NDArray[np.float64]:
-    """Going out is never put off. Otherwise the rule's favourites are searched, and start ahead."""
+    """Compute `GinPlayouts.priors`. A player that can go out always does.
+
+    Otherwise only the heuristic's best few actions are searched, each penalised by how far it is
+    behind the heuristic's first choice.
+    """
     starts = np.full((len(state), rules.N_ACTIONS), -np.inf)
     for game in range(len(state)):
         row, start = state[game], starts[game]

@@ -18,7 +18,7 @@ _TREES = 64
 
 
 class Ismcts(BuiltInPlayer):
-    """Searches games that agree with what its seat knows, the rest being dealt at random."""
+    """Information-set Monte Carlo search, which samples the hidden cards for each rollout."""
 
     version = 1
     settings: ClassVar[type[Settings]] = FairSettings

@@ -14,17 +14,17 @@ from evalkit._settings import Settings
 
 
 class SearchSettings(Settings):
-    #: For each action that is searched.
+    #: The number of rollouts for each action that is searched.
     rollouts: int = Field(default=120, ge=1, le=100_000)
     #: Grow a tree of information sets. Otherwise the search is flat.
     tree: bool = False
     #: UCB1's constant in the tree, for values scaled to [0, 1].
     exploration: float = Field(default=0.7, ge=0)
-    #: A flat search tries every action on the same deals and the same random draws.
+    #: Whether a flat search tries every action on the same deals and the same random draws.
     paired: bool = True
     #: What is maximised: the lead in payoff, or wins less losses.
     value: Literal["payoff", "win"] = "payoff"
-    #: "skilled" is "random" in a game without `Playouts` of its own.
+    #: The rollout policy. In a game without `Playouts` of its own, "skilled" also plays at random.
     playout: Literal["skilled", "random"] = "skilled"
 
 
@@ -34,22 +34,25 @@ class FairSettings(SearchSettings):
 
 
 class Playouts:
-    """Uniformly random play in any game. A subclass named in `PLAYOUTS` does better in one."""
+    """Uniformly random rollouts, for any game. `PLAYOUTS` lists stronger subclasses by game."""
 
     def __init__(self, game: Redealable, settings: SearchSettings) -> None:
         self.game, self.settings = game, settings
 
     def forget(self, known: State) -> State:
-        """`known` without the opponent's cards that were shown, in a game that shows any."""
+        """Return `known` without the cards that the opponent was seen to take, if there are any."""
         return known
 
     def head_starts(self, state: State) -> NDArray[np.float64]:
-        """Games × actions: what is added to the sum of an action's rollouts, or −inf to leave it
-        unsearched. It must depend only on what the seat to move knows."""
+        """Return the prior bonus added to each action's total over rollouts, as games × actions.
+
+        An action with −inf is not searched. The bonus must depend only on what the seat to move
+        knows.
+        """
         return np.where(self.game.legal(state), 0.0, -np.inf)
 
     def finish(self, state: State, keys: Keys) -> State:
-        """The games played to their end. Some may be over already. `state` may be overwritten."""
+        """Play the games to their end. Some may be over already, and `state` may be overwritten."""
         going = np.arange(len(state))
         move = 0
         while len(going := going[self.game.to_move(state[going]) != NOBODY]):
@@ -73,7 +76,7 @@ def lead(game: Game, final: State, value: Literal["payoff", "win"]) -> NDArray[n
     return payoffs[:, 0] - payoffs[:, 1]
 
 
-#: By the name of the game.
+#: The games that have a rollout policy of their own, by name.
 PLAYOUTS: Registry[type[Playouts]] = Registry(
     "game with playouts",
     "playouts",

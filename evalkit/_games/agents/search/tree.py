@@ -27,7 +27,7 @@ class _Node:
         self.visits = [0] * len(self.actions)
 
     def select(self, exploration: float, key: int) -> int:
-        """By UCB1, after every action has been tried once in random order."""
+        """Return the index of the action to try: an untried one at random, or else by UCB1."""
         if untried := [at for at, visits in enumerate(self.visits) if not visits]:
             return untried[key % len(untried)]
         scale = exploration * math.sqrt(math.log(sum(self.visits)))

@@ -14,9 +14,9 @@ from evalkit._games.rules.tree import Tree
 if TYPE_CHECKING:
     import pandas as pd
 
-#: How far an information set is moved toward its best action, to see what that saves.
+#: The step sizes tried when moving an information set's probabilities toward its best action.
 _SHARES = 2.0 ** np.arange(-8, 1)
-#: So many sets are tried that their number × the size of a table is about this.
+#: A budget for `losses`: the information sets tried, times the size of a table, is about this.
 _CELLS_TRIED = 500_000
 
 
@@ -30,7 +30,7 @@ class BestResponse(TablePolicy):
         super().__init__(target.game, table)
 
     def losses(self, most: int | None = 10) -> "pd.DataFrame":
-        """The agent's information sets, by how far mending that one alone lowers exploitability."""
+        """Rank the agent's information sets by how far fixing each alone lowers exploitability."""
         game, mended = self.game, self._target.copy()
         regrets, best = self._regrets(self.table)
         tried = len(best) if most is None else max(3 * most, _CELLS_TRIED // mended.size)
@@ -51,8 +51,10 @@ class BestResponse(TablePolicy):
         return self._frame("gain", *self._regrets(self._target), most)
 
     def _regrets(self, opponent: Floats) -> tuple[Floats, NDArray[np.intp]]:
-        """What each choice of the agent's costs it a game against `opponent`, with best play
-        afterwards; and the best action."""
+        """Return the agent's regret in each information set, and the best action there.
+
+        The regret is the payoff lost per game against `opponent`, assuming best play afterwards.
+        """
         tree, target = self.game.tree, self._target
         values, best = _best_actions(tree, opponent)
         regrets = ((values[np.arange(len(best)), best, None] - values) * target).sum(axis=1)

@@ -158,7 +158,10 @@ def head_to_head(game: str | Game, a: Any, b: Any, *, seat: int | None = None) -
 
 
 def read_agent(game: str | Game, agent: Any) -> TablePolicy:
-    """`tabulate`, in the Leduc that has suits if the agent is OpenSpiel's and looks at them."""
+    """Tabulate an agent.
+
+    An OpenSpiel policy that depends on suits is tabulated in OpenSpiel's Leduc, which has them.
+    """
     try:
         return tabulate(game, agent)
     except PlaysBySuit:
@@ -175,7 +178,7 @@ def constant_sum(game: TreeGame) -> float:
 
 
 def exploitability_of(game: TreeGame, tables: Floats) -> float:
-    """Of `TablePolicy.tables`."""
+    """Return the exploitability of one agent or a pair, given as `TablePolicy.tables`."""
     return _mean_gain(game, _best_responses(game, tables))
 
 
@@ -184,5 +187,5 @@ def _mean_gain(game: TreeGame, values: Floats) -> float:
 
 
 def _best_responses(game: TreeGame, tables: Floats) -> Floats:
-    """Agents × the responder's seat."""
+    """Return the best response's payoff against each table in each seat, as agents × seats."""
     return np.array([sequence_form(game.tree).best_response(table) for table in tables])

@@ -32,7 +32,10 @@ def tree_game(game: str | Game) -> TreeGame:
 
 
 def tree_or_none(game: Game, most: int = MOST_NODES) -> TreeGame | None:
-    """Likewise. An OpenSpiel game of over `most` nodes is not worth growing."""
+    """Return the game with its tree, or None if it has none.
+
+    The tree of an OpenSpiel game is not built if it seems to have more than `most` nodes.
+    """
     if isinstance(game, OpenSpielGame) and not game.tree_game.fits(most):
         return None
     try:

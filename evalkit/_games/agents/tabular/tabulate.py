@@ -27,7 +27,8 @@ Outputs = Literal["probabilities", "logits", "values"]
 #: always answer the same. In Leduc, one that strays once in 1,000 moves is caught 99.99% of
 #: the time.
 REPEATS = 32
-#: In a larger game it is asked at least twice in each, and about this often in all.
+#: In a larger game it is asked at least twice in each information set, and about this often in
+#: total.
 _QUESTIONS = 10_000
 
 
@@ -149,7 +150,10 @@ def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
 
 
 def _unrolled(game: TreeGame, policy: Policy) -> Floats:
-    """Each information set has a slot, and is reached through its seat's earlier decisions."""
+    """Tabulate a recurrent policy, by replaying its earlier decisions up to each information set.
+
+    Each information set gets a memory slot of its own.
+    """
     tree = game.tree
     paths: list[list[int]] = []
     for infoset, before in enumerate(tree.parent // game.n_actions):
@@ -181,7 +185,10 @@ def _from_rlcard(game: TreeGame, agents: list[Any]) -> TablePolicy:
 
 
 def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) -> Floats:
-    """An RLCard agent's row, which must be the same in every suit."""
+    """Return an RLCard agent's probabilities in one information set.
+
+    The agent is asked with every choice of suits, and must answer the same for all.
+    """
     name = game.tree.names[infoset]
     repeats = REPEATS // 2 if game.seats_drawn else REPEATS  # there it is asked as both players
     states = game.rlcard_guises(infoset, player)
@@ -207,7 +214,7 @@ def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) ->
 
 
 def _certain(game: TreeGame, infoset: int, actions: set[int]) -> Floats:
-    """The row of an agent that gives actions alone."""
+    """Return the one-hot row of an agent that gave `actions`, which must be one legal action."""
     if len(actions) > 1:
         raise InputError(
             f'In the information set "{game.tree.names[infoset]}", the agent samples its action '
@@ -231,7 +238,7 @@ def _illegal(game: TreeGame, infoset: int, said: Any) -> InputError:
 
 
 def _row(game: TreeGame, name: str, given: Any) -> Floats:
-    """Probabilities given by action name, by action number, or in order."""
+    """Return a row of probabilities from a mapping by action name or number, or from a list."""
     actions = list(game.action_names)
     row = np.zeros(len(actions))
     try:

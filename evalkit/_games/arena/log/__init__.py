@@ -1,1 +1,1 @@
-"""The game log: writing it, reading it and holding it to the rules."""
+"""The game log: writing it, reading it, and validating it against the game's rules."""

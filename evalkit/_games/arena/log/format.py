@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     import pandera.pandas
 
 FORMAT = 1
-#: Of a round robin's deal keys. All its pairings get the same deals.
+#: The name of the random stream for a round robin's deal keys. All pairings get the same deals.
 PURPOSE = "arena"
-#: From `decode_actions`, for a word that names no action.
+#: What `decode_actions` gives for a word that names no action.
 UNKNOWN_ACTION = -9
 
 _TEXT = pa.dictionary(pa.int32(), pa.string())
@@ -106,13 +106,13 @@ class Match:
     study: str
     game: str
     seed: int
-    #: With the seed, it decides the deals.
+    #: The name of the random stream which, with the seed, decides the deals.
     purpose: str
     a: str
     b: str
     first: int
     deals: int
-    #: With these, each deal is played once, and a takes them in turn.
+    #: If given, each deal is played only once, and player a cycles through these seats.
     seats: tuple[int, ...] = ()
 
     def seating(self) -> tuple[Keys, NDArray[np.int8]]:
@@ -123,7 +123,7 @@ class Match:
         return keys.repeat(2), np.frombuffer(b"\0\1" * self.deals, np.int8)
 
     def rows(self, **columns: Any) -> pa.Table:
-        """Its log rows, given the columns that playing decides. Those left out are null."""
+        """Build the match's log rows from the columns of results. Columns left out are null."""
         doubled = int(not self.seats)
         columns["deal"] = np.arange(self.first << doubled, (self.first + self.deals) << doubled)
         columns["deal"] >>= doubled
@@ -135,7 +135,7 @@ class Match:
 
 @lru_cache(maxsize=1)
 def _constants(study: str, game: str, seed: int, a: str, b: str, games: int) -> dict[str, pa.Array]:
-    """The columns that a pairing's shards have alike."""
+    """Return the columns that are the same in every shard of a pairing."""
     everywhere = pa.array(np.zeros(games, np.int32))
     texts = {"study": study, "game": game, "a": a, "b": b}
     return {
@@ -155,7 +155,7 @@ def action_words(game: Game) -> pa.Array:
 
 
 def encode_actions(game: Game, actions: NDArray[np.integer]) -> pa.Array:
-    """Each row of games × moves as words with spaces between."""
+    """Encode each row of a games × moves array as one string of space-separated words."""
     made = actions != NO_MOVE
     offsets = np.concatenate([[0], made.sum(axis=1).cumsum()]).astype(np.int32)
     words = action_words(game).take(actions[made])
@@ -163,7 +163,10 @@ def encode_actions(game: Game, actions: NDArray[np.integer]) -> pa.Array:
 
 
 def split_actions(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, NDArray[np.integer]]:
-    """A column of actions as distinct lists, and for each game which of them is its own."""
+    """Split a column of actions into lists of words, handling each distinct text only once.
+
+    Return the lists, and each game's index into them.
+    """
     column = _whole(column)
     if _is_text(column.type):
         column = column.fill_null("").dictionary_encode()
@@ -186,7 +189,10 @@ def count_actions(lists: pa.Array) -> NDArray[np.int32]:
 
 
 def decode_actions(game: Game, column: pa.Array | pa.ChunkedArray) -> NDArray[np.int32]:
-    """Games × moves, padded with `NO_MOVE`, from words or from lists of words or numbers."""
+    """Decode a column of actions into a games × moves array, padded with `NO_MOVE`.
+
+    A cell may be a string of words, or a list of words or numbers.
+    """
     lists, which = split_actions(column)
     lengths, flat = count_actions(lists), pc.list_flatten(lists)
     words = action_words(game)
@@ -244,7 +250,7 @@ class LogWriter:
             self._flush()
 
     def finish(self, header: Mapping[str, Any]) -> None:
-        """Write what waits, and `header`, which `read_header` gives back."""
+        """Write the buffered rows, and store `header` in the metadata for `read_header`."""
         self._flush()
         text = json.dumps({"format": FORMAT, **header}, allow_nan=False)
         self._writer.add_key_value_metadata({_METADATA_KEY: text})
@@ -258,7 +264,7 @@ class LogWriter:
 
 @contextmanager
 def writing_log(path: Path) -> Iterator[LogWriter]:
-    """A writer whose file becomes `path` if the block ends well."""
+    """Yield a log writer. Its file replaces `path` only if the block raises no exception."""
     with (
         replacing(path) as scratch,
         pq.ParquetWriter(
@@ -298,7 +304,7 @@ class _Reported(BaseModel):
 
 
 class _Header(BaseModel):
-    """What readers of a log rely on."""
+    """The fields of a log's header that readers rely on."""
 
     design: _Design
     study: str
@@ -309,7 +315,7 @@ class _Header(BaseModel):
 
 
 def read_header(file: pq.ParquetFile, path: Path) -> dict[str, Any] | None:
-    """What evalkit noted in a log that it wrote: the design, and the figures that it reported."""
+    """Return the design and the reported figures from a log's metadata, or None if it has none."""
     text = (file.metadata.metadata or {}).get(_METADATA_KEY.encode())
     try:
         header = json.loads(text or "null")

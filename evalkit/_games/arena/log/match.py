@@ -1,4 +1,4 @@
-"""From two players and some deals to log rows."""
+"""Playing a match between two players, and turning its games into log rows."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext

@@ -31,7 +31,7 @@ class LogProblem:
     @property
     def message(self) -> str:
         rest = self.count - len(self.examples)
-        lines = [*self.examples, *[f"and {rest:,} more"] * (rest > 0)]
+        lines = [*self.examples, f"and {rest:,} more"] if rest > 0 else self.examples
         return "\n  ".join([f"{MEANINGS[self.code]} ({self.count:,}):", *lines])
 
 
@@ -41,13 +41,20 @@ class Problems:
     def __init__(self) -> None:
         self._found: dict[str, LogProblem] = {}
 
-    def add(self, code: str, cases: Collection[Any], describe: Callable[..., str] = str) -> None:
-        """`cases` must have a length; only the first few are described."""
+    def add(
+        self,
+        code: str,
+        cases: Collection[Any],
+        describe: Callable[..., str] = str,
+        *,
+        list_all: bool = False,
+    ) -> None:
+        """Count `cases` under `code`, and describe the first few, or all with `list_all`."""
         if not (count := len(cases)):
             return
         before = self._found.get(code, LogProblem(code, 0, ()))
-        room = count if code == "figure-differs" else _EXAMPLES - len(before.examples)
-        examples = (*before.examples, *map(describe, islice(cases, room)))
+        shown = count if list_all else _EXAMPLES - len(before.examples)
+        examples = (*before.examples, *map(describe, islice(cases, shown)))
         self._found[code] = LogProblem(code, before.count + count, examples)
 
     def listed(self) -> tuple[LogProblem, ...]:

@@ -41,8 +41,9 @@ class TruncatedError(InputError):
 
 
 class LogFile:
-    """`columns` maps evalkit's names to the file's; an empty name hides a column.
+    """A game log opened for reading, in Parquet, PGN or any tabular text format.
 
+    `columns` maps evalkit's column names to the file's, and an empty name hides a column. The name
     "score_a" maps a column of 1, 0.5 and 0, which gives payoffs of 1, 0 and −1.
     """
 
@@ -81,7 +82,7 @@ class LogFile:
             self._look_at_payoffs()
 
     def _look_at_payoffs(self) -> None:
-        """Scores of 1, 0.5 and 0 are no payoffs: the other player gets the rest of 1."""
+        """Detect a payoff column that holds scores of 1, 0.5 and 0, or that is never negative."""
         seen: set[float] = set()
         for _, rows in self.batches(["payoff_a"]):
             if (pc.min(rows["payoff_a"]).as_py() or 0) < 0:
@@ -99,16 +100,17 @@ class LogFile:
             self.never_negative = any(seen) and "outcome" not in self.columns and not self.game_name
 
     def game(self) -> Game | None:
-        """In the version that wrote the log, where that is still known."""
+        """Return the log's game, in the version that wrote the log if that is still available."""
         game = get_game(self.game_name) if self.game_name else None
         return (game and self.header and game.as_of(self.header["design"]["game_version"])) or game
 
     def where(self, row: int) -> str:
-        """A row, counted from 0 as in pandas; in a text file, its line."""
+        """Name a row for a message: by its line in a text file, or else by its index from 0."""
         return f"row {row}" if self._table is None else f"line {self._table.lines[row]}"
 
     def batches(self, wanted: Sequence[str]) -> Iterator[tuple[int, pa.Table]]:
-        """The number of each batch's first row, and those `wanted` columns that the log has."""
+        """Yield the index of each batch's first row, and those `wanted` columns that the log
+        has."""
         names = {ours: self.columns[ours] for ours in wanted if ours in self.columns}
         first = 0
         for batch in self._read(names) if self._table is None else self._cut(self._table, names):
@@ -222,7 +224,7 @@ def _from_cells(table: RawTable, ours: str, theirs: str) -> pa.Array:
 
 
 def _identifiers(column: pa.Array) -> pa.Array:
-    """Whole numbers as they are, and anything else as a 64-bit hash."""
+    """Convert identifiers to int64. Whole numbers are kept, and text is hashed."""
     if pa.types.is_integer(column.type):
         return column.cast(pa.int64(), safe=False)
     missing = column.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)

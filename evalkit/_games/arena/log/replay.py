@@ -38,7 +38,7 @@ class Replay(Printed):
     game: str
     row: int
     deal: int
-    #: By seat, as are the payoffs.
+    #: The players' names, in seat order. `payoffs` has the same order.
     players: tuple[str, str]
     moves: tuple[Move, ...]
     end: str

@@ -1,4 +1,4 @@
-"""Holding a log's rows to the rules of the game, and to the log's own design."""
+"""Validating a log's rows against the rules of the game and the log's own design."""
 
 from collections.abc import Callable
 from functools import cache
@@ -27,7 +27,10 @@ _RESULT = ("payoff_a", "payoff_b", "outcome")
 
 
 def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
-    """Play every game again, given its `game`. Returns what could not be checked, if anything."""
+    """Replay every game of a log, and add whatever is wrong to `problems`.
+
+    Return a sentence that says what could not be checked, or None if everything could.
+    """
     keyed = "deal_key" in log.columns
     unchecked = None
     if game is None or "actions" not in log.columns or not (keyed or _is_dealt(game)):
@@ -41,7 +44,7 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
     if game is None and not log.header:
         return unchecked
 
-    for first, batch in log.batches([*_READ, *_ORIGIN * bool(log.header)]):
+    for first, batch in log.batches([*_READ, *_ORIGIN] if log.header else _READ):
         if log.header:
             _check_origin(log, batch, first, problems)
         if game is None:
@@ -63,7 +66,7 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
 
 
 def _is_dealt(game: Game) -> TypeGuard[TreeGame]:
-    """Whether its first node fixes all of a game's chance."""
+    """Whether the game has a tree in which the initial deal is the only chance event."""
     return isinstance(game, TreeGame) and not game.tree.has_chance
 
 
@@ -87,7 +90,7 @@ def _check_origin(log: LogFile, rows: pa.Table, first: int, problems: Problems) 
 
 
 def _deal_base(seed: int) -> Keys:
-    """The key from which `deal_keys` derives a round robin's."""
+    """Return the base key from which `deal_keys` derives a round robin's deal keys."""
     return stream(seed, "deals", PURPOSE).generate_state(1, np.uint64).view(np.uint64)
 
 
@@ -137,7 +140,8 @@ def _check_games(
 def _check_possible(
     game: Game, rows: pa.Table, actions: NDArray[np.int32], where: _Where, problems: Problems
 ) -> None:
-    """Without deal keys: some deal, at least, must give these payoffs after these actions."""
+    """Check rows without deal keys: at least one deal must give their payoffs after their
+    actions."""
     # Where a coin picks who starts, another program's seat 0 need not be the first to act.
     drawn = getattr(game, "seats_drawn", False)
     illegal, wrong = np.ones((2, len(rows)), bool)
@@ -164,7 +168,8 @@ def _one_key_a_deal(game: TreeGame) -> Keys:
 
 
 def _illegal(rows: pa.Table, actions: NDArray[np.int32], played: PlayedGames) -> NDArray[np.bool_]:
-    """Where not every action could be taken, or the game stops short without a logged forfeit."""
+    """Flag the games with an illegal action, or whose early end disagrees with the logged
+    faults."""
     moves = played.actions.shape[1]
     illegal = (actions[:, :moves] != played.actions).any(axis=1)
     illegal |= (actions[:, moves:] != NO_MOVE).any(axis=1)
@@ -179,7 +184,10 @@ def _illegal(rows: pa.Table, actions: NDArray[np.int32], played: PlayedGames) ->
 def _differs(
     rows: pa.Table, payoffs: NDArray[np.float64], outcome: NDArray[np.int8]
 ) -> NDArray[np.bool_]:
-    """A missing value is not a difference: it is reported as a bad value."""
+    """Flag the rows whose payoffs or outcome differ from those given.
+
+    A missing value is not flagged here, because it is reported as a bad value.
+    """
     differs = np.zeros(len(rows), bool)
     for name, given in zip(_RESULT, (*payoffs.T, outcome), strict=True):
         if name in rows.column_names:

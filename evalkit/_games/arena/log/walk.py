@@ -1,4 +1,4 @@
-"""`play_match` compiled, for two tables. It gives the very same rows."""
+"""A compiled version of `play_match` for two tabular policies. It gives identical rows."""
 
 from functools import cache
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ _OVER = 0xFFFFFFFF
 
 
 def can_walk(game: TreeGame) -> bool:
-    """The walk lists every history beforehand, and knows no chance but the deal."""
+    """Whether `walk_match` supports the game: its tree is small, and only the deal is random."""
     return not game.tree.has_chance and len(game.tree.seat) <= 100_000
 
 
@@ -55,11 +55,12 @@ def walk_match(
 
 
 class _Places(NamedTuple):
-    """By place, which is 2 × node + seat of a."""
+    """Lookup tables indexed by *place*, which is 2 × node + the seat of player a."""
 
-    #: Seat of a × information set, flattened; `_OVER` at the end of a game.
+    #: The row of the thresholds to use: seat of a × `n_infosets` + information set. It is `_OVER`
+    #: at the end of a game.
     decision: NDArray[np.uint32]
-    #: Places × actions.
+    #: The place that each action leads to, as places × actions.
     after: NDArray[np.uint32]
     #: Which of `histories` leads there.
     history: NDArray[np.int32]
@@ -99,7 +100,10 @@ def _walk(
     thresholds: NDArray[np.uint64],
     actions: Any,
 ) -> NDArray[np.uint32]:
-    """The place at which each game ends. Indices are unsigned, which spares a test of each."""
+    """Play the games, and return the place at which each ends.
+
+    Indices are unsigned, which spares numba a check for negative ones.
+    """
     end = np.empty(len(keys), np.uint32)
     streams, draws = np.empty(_LANES, np.uint64), np.empty(_LANES, np.uint64)
     rows, places = np.empty(_LANES, np.uint32), np.empty(_LANES, np.uint32)
@@ -131,7 +135,7 @@ def _walk(
 
 @compiled
 def _take(values: NDArray[Any], indices: NDArray[np.uint32]) -> NDArray[Any]:
-    """`values.take(indices)`, without NumPy's copy of the indices and its test of each."""
+    """Return `values.take(indices)`, without NumPy's copy of the indices and its bounds checks."""
     taken = np.empty(len(indices), values.dtype)
     for at in range(len(indices)):
         taken[at] = values[indices[at]]

@@ -18,7 +18,7 @@ from evalkit._games.rules.tree import PubliclyObserved, Tree, TreeGame
 
 
 def aivat_values(game: TreeGame, a: Floats | None, b: Floats | None) -> Floats:
-    """Seat of a × nodes: the estimate of a's payoff for a game that ends at the node.
+    """Return AIVAT's estimate of a's payoff for a game ending at each node, as seat of a × nodes.
 
     `a` and `b` are the players' tables; one may be None, for unknown. The game is constant-sum.
     """
@@ -33,6 +33,7 @@ def aivat_values(game: TreeGame, a: Floats | None, b: Floats | None) -> Floats:
 
 
 def _for_seat_0(game: TreeGame, tables: Sequence[Floats | None], value: Floats) -> Floats:
+    """Return AIVAT's estimate of seat 0's payoff for a game that ends at each node."""
     tree = game.tree
     weight, unknown = tree.deals.copy(), tuple(seat for seat in (0, 1) if tables[seat] is None)
     for seat, table in enumerate(tables):
@@ -66,7 +67,7 @@ def _mean_within(groups: NDArray[np.intp], weight: Floats, values: Floats) -> Fl
 
 
 def _likelihoods(tree: Tree, tables: Sequence[Floats | None]) -> Floats:
-    """By node: the probability of the step to it, where that is known."""
+    """Return the probability of the step into each node, or 1 where the policy is unknown."""
     likelihood = tree.probability.copy()
     for seat, table in enumerate(tables):
         if table is not None:
@@ -77,7 +78,7 @@ def _likelihoods(tree: Tree, tables: Sequence[Floats | None]) -> Floats:
 
 @cache
 def _sight(game: TreeGame, unknown: tuple[int, ...]) -> NDArray[np.intp]:
-    """By node: a number that is the same where the onlooker has seen the same."""
+    """Number the nodes so that those which the onlooker cannot tell apart share a number."""
     tree = game.tree
     if isinstance(game, PubliclyObserved):
         numbers: dict[object, int] = {}

@@ -33,7 +33,7 @@ _MOST_ASKED_SINGLY = 50_000
 
 @dataclass(frozen=True)
 class LivePlayer:
-    """An object of the caller's, where a `PlayerSpec` would name one."""
+    """A player given as a Python object, rather than named by a `PlayerSpec`."""
 
     name: str
     agent: Any
@@ -43,15 +43,16 @@ class LivePlayer:
 class Entrant:
     player: PlayerSpec | LivePlayer
     root: Path
-    #: What the log records of it.
+    #: What the log's header records about the player.
     identity: dict[str, Any]
-    #: Changes when its own code does. None for a live object, which cannot be recognised again.
+    #: A fingerprint that changes with the player's own code. It is None for a live object, which
+    #: cannot be recognised again.
     stamp: str | None = ""
     #: A policy file's bytes.
     content: bytes | None = None
     #: `TablePolicy.tables`, where its probabilities are known.
     tables: Floats | None = None
-    #: Whether it is played from those. The user's own code never is, so that its faults show.
+    #: Whether it is played from `tables`. The user's own code never is, so that its faults show.
     tabulated: bool = False
     slow: bool = False
     learns: bool = False
@@ -83,7 +84,8 @@ class Entrant:
 def identify(
     player: PlayerSpec | LivePlayer, game: Game, root: Path
 ) -> tuple[Policy, dict[str, Any], str | None, bytes | None]:
-    """A new policy, with the `identity`, `stamp` and `content` of its `Entrant`."""
+    """Build a player, and return it with the `identity`, `stamp` and `content` for its
+    `Entrant`."""
     with global_seed():
         if isinstance(player, LivePlayer):
             policy = as_policy(player.agent, game, player.name, {})
@@ -103,7 +105,10 @@ def identify(
 def enter(
     player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, games: int = 0
 ) -> Entrant:
-    """Build the player once, to refuse it before any game if it cannot play, and to know it."""
+    """Return a player's `Entrant`.
+
+    The player is built once here, so that one that cannot play is refused before any game.
+    """
     most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
     policy, identity, stamp, content = identify(player, game, root)
     ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
@@ -134,7 +139,7 @@ def _code_stamp(source: str, root: Path) -> str:
 
 
 def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats | None:
-    """`TablePolicy.tables` of a player, where they can be had at little cost."""
+    """Return a player's `TablePolicy.tables` if they are cheap to compute, and otherwise None."""
     if isinstance(policy, TablePolicy):
         return policy.tables
     has_memory = policy.has_unknown_memory or policy.recurrent
@@ -150,5 +155,5 @@ def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats 
 
 
 def as_played(game: Game, entrants: Iterable[Entrant]) -> Game:
-    """The game's tree, if a player's table shows that it has one. Games are far quicker there."""
+    """Return the game's faster tree form if any entrant was tabulated, and otherwise the game."""
     return game.as_tree() if any(entrant.tables is not None for entrant in entrants) else game

@@ -23,7 +23,11 @@ _told: set[tuple[str, str]] = set()
 
 
 class FaultRule(Settings):
-    """Fixed before any game is played. Either way the fault is logged and the game counts."""
+    """What an illegal move, a crash or a time-out counts as.
+
+    The rule is fixed before any game is played. Under either choice the fault is logged and the
+    game counts.
+    """
 
     #: "forfeit": the game ends, at the lowest payoff for the offender and the highest for the
     #: other. "random": a random legal move is made in the offender's place.
@@ -36,7 +40,7 @@ class FaultRule(Settings):
 class Fault:
     """One move that went wrong."""
 
-    #: How many moves the game had seen before.
+    #: The number of moves made in the game before this one.
     move: int
     player: Literal["a", "b"]
     kind: Kind
@@ -45,7 +49,7 @@ class Fault:
 
 
 def decide(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64]:
-    """For each decision a legal action, or the negative code of a fault."""
+    """Ask a policy to move. Return a legal action, or a negative fault code, for each decision."""
     legal = view.legal.copy()
     actions = None
     if not policy.one_at_a_time and len(view) > 1:
@@ -76,6 +80,7 @@ def _ask(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64]
 
 
 def _tell(policy: Policy, error: BaseException) -> None:
+    """Log a warning about a crash, once for each kind of policy and exception."""
     # The words stay out of the game log, as they may hold a key or a path.
     sort = (type(policy).__name__, type(error).__name__)
     if sort not in _told:
@@ -84,7 +89,10 @@ def _tell(policy: Policy, error: BaseException) -> None:
 
 
 def within(seconds: float | None, call: Callable[[], Any]) -> Any:
-    """`call()`, or TimeoutError. It uses a thread, as signals reach neither Windows nor Dask."""
+    """Return `call()`, or raise TimeoutError if it takes longer than `seconds`.
+
+    It uses a thread, because signals work neither on Windows nor in a Dask worker.
+    """
     if seconds is None:
         return call()
     outcome: dict[str, Any] = {}

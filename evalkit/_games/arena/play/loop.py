@@ -16,14 +16,15 @@ from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, decide
 from evalkit._games.rules.game import NOBODY, Game, State
 from evalkit._random import Keys, derive
 
-#: Pads a game's actions.
+#: The value that pads a game's row of actions after its last move.
 NO_MOVE = -1
 
 #: Called before each step with the move's number, which games are still on, their states, and
 #: the actions about to be taken.
 Watcher = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
 
-# Games derive their chance from low counters on the deal key; the players' stay clear of those.
+# Games derive their chance events from low counters on the deal key. Players' random draws start
+# here, so that the two never collide.
 CHOICE_COUNTER = 1 << 40
 
 
@@ -37,12 +38,12 @@ class PlayedGames:
     payoffs: NDArray[np.float64]
     #: 1 where a won, 0 for a draw, −1 where b won.
     outcome: NDArray[np.int8]
-    #: Where each game ended. One that was `forfeited` is unfinished by the rules.
+    #: The last state of each game. A game that was `forfeited` is still unfinished by the rules.
     final: State
     forfeited: NDArray[np.bool_]
-    #: Games × (a, b): the mean seconds a move of a `Policy.slow` player, otherwise NaN.
+    #: The mean seconds per move, as games × (a, b). It is NaN unless the player is `Policy.slow`.
     seconds: NDArray[np.float64]
-    #: By game, for those that had any.
+    #: The faults of each game that had any, by the game's index.
     faults: dict[int, list[Fault]]
 
 
@@ -74,6 +75,7 @@ def _side_by_side(
     rule: FaultRule,
     watch: Watcher | None,
 ) -> PlayedGames:
+    """Play a batch of games in lockstep, one move of every unfinished game at a time."""
     games = len(deals)
     for player in players:
         player.begin(games)
@@ -113,7 +115,7 @@ def _side_by_side(
                 if forfeit:
                     offender[own[bad]] = who
                 else:
-                    # Other keys than the player's, whose own draw may be what led to the fault.
+                    # Fresh keys, because the player's own draw may be what led to the fault.
                     spare = derive(view.keys[bad], CHOICE_COUNTER)
                     chosen[bad] = random_actions(view[bad].legal, spare)
             actions[mine] = chosen
@@ -137,14 +139,17 @@ def _side_by_side(
 
 
 def _rows(state: State, rows: NDArray[np.intp]) -> State:
-    """`state[rows]`, which is several times slower where a state is a record."""
+    """Return `state[rows]`. Plain indexing is several times slower for a structured array."""
     return state.take(rows, axis=0)
 
 
 def settle(
     game: Game, final: State, seat_a: NDArray[np.int8], offender: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-    """Payoffs by player and the outcome for a, of games that were played out or forfeited."""
+    """Return both players' payoffs and a's outcome, for games that were finished or forfeited.
+
+    `offender` is the player who forfeited each game (0 for a, 1 for b), or `NOBODY`.
+    """
     if not np.isfinite(game.payoff_range).all() and (offender != NOBODY).any():
         raise InputError(
             f"A player forfeited, but {game.name} does not say how much a game can lose. Give "
@@ -169,7 +174,7 @@ def _with_lesson(
     watch: Watcher | None,
     row: int,
 ) -> PlayedGames:
-    """Game number `row` by itself, then the step of the players that learn."""
+    """Play game number `row` alone, and then call `learn` on the players that learn."""
     movers: list[int] = []
 
     def note(move: int, slots: NDArray[np.intp], state: State, actions: NDArray[np.int64]) -> None:
@@ -218,6 +223,6 @@ def retrace(
     actions: NDArray[np.int32],
     watch: Watcher | None = None,
 ) -> PlayedGames:
-    """Play recorded actions again. Whoever's action is illegal or missing forfeits there."""
+    """Replay recorded actions. A player forfeits at its first illegal or missing action."""
     script = _Script(actions, np.zeros(len(deals), np.intp))
     return play(game, (script, script), deals, seat_a, FaultRule(), watch)

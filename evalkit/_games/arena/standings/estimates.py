@@ -22,7 +22,7 @@ Pair = tuple[str, str]
 
 @dataclass(frozen=True, kw_only=True)
 class Tournament:
-    """One log's tallies, and what is known of it besides its rows."""
+    """The tallies of one log, with what its header says about the game and the players."""
 
     game: str | None
     units: str
@@ -33,10 +33,11 @@ class Tournament:
     has_random: bool = False
     exact: Mapping[Pair, float] = field(default_factory=dict)
     exploitability: Mapping[str, float] = field(default_factory=dict)
-    #: The lowest and the highest payoff. "seen" stands for ± the largest in the games. None keeps
-    #: Student's intervals for lopsided pairings too, as logs that do not record the range have.
+    #: The lowest and the highest payoff, which the intervals of lopsided pairings need. "seen"
+    #: stands for ± the largest payoff in the games. With None, every pairing gets Student's
+    #: interval, as in logs that do not record the range.
     payoff_range: Interval | Literal["seen"] | None = "seen"
-    #: Of a round robin that stops each pairing once it is decided.
+    #: Each pairing's sequential test, if pairings were stopped as soon as they were decided.
     watches: Mapping[Pair, SequentialTest] = field(default_factory=dict)
 
     def pairing(self, pair: Pair, alpha: float) -> Pairing:
@@ -71,7 +72,10 @@ def tournament(
 
 
 def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
-    """Of one tournament, by deal; or of the same tournament for several seeds, by seed."""
+    """Compute the standings of one tournament, or of the same tournament for several seeds.
+
+    With one tournament the unit of analysis is the deal. With several it is the seed.
+    """
     whole = seeds[0] if len(seeds) == 1 else _over_seeds(seeds)
     pairings = [whole.pairing(pair, alpha) for pair in whole.tallies]
     adjusted = adjust([pairing.p for pairing in pairings], "holm", len(pairings))
@@ -93,7 +97,7 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
 
     ratings = _ratings(players, wins, lead, alpha)
     rings = tuple(tuple(players[i] for i in ring) for ring in cycles(beats)) if pairings else ()
-    notes = [RANDOM_CAUTION] * whole.has_random
+    notes = [RANDOM_CAUTION] if whole.has_random else []
     notes += [message("arena.cycle", cycle=" > ".join([*ring, ring[0]])) for ring in rings]
     if ratings and not is_bounded(wins.sum(axis=0)):
         notes.append(message("arena.unbeaten"))
@@ -185,6 +189,7 @@ def _stops(pairings: Sequence[Pairing]) -> Iterator[Message]:
 
 
 def _doubts(pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally]) -> Iterator[Message]:
+    """Yield a warning for each pairing that never varies, or that is far from its exact value."""
     for each in pairings:
         if tallies[each.a, each.b].is_constant:
             yield message("arena.no_variation", a=each.a, b=each.b)

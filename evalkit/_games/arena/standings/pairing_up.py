@@ -18,8 +18,8 @@ from evalkit._games.arena.standings.estimates import Pair
 from evalkit._games.arena.standings.tally import Tally, results
 from evalkit._random import derive
 
-#: `Columns`, and for each game its "row", its "pairing" by number, the "seat_a", and the "key"
-#: that its seed and deal make.
+#: A batch of games as arrays. Besides the `Columns`, it has each game's "row" in the log, the
+#: number of its "pairing", its "seat_a", and a "key" made from its seed and deal.
 Games = dict[str, NDArray[Any]]
 
 MOST_PLAYERS = 200
@@ -44,7 +44,7 @@ def pair_up(log: LogFile, problems: Problems) -> tuple[list[str], dict[Pair, Tal
 
 
 class _Reader:
-    """Turns rows into `Games`, all of a pairing from the same side."""
+    """Turns log rows into `Games`, swapping a and b so that each pairing has one orientation."""
 
     def __init__(self, log: LogFile) -> None:
         self._log = log
@@ -67,7 +67,10 @@ class _Reader:
         )
 
     def games(self, problems: Problems, *, strict: bool) -> Iterator[Games | None]:
-        """Batch by batch. If `strict`, a batch with a bad value is None."""
+        """Yield the log's games in batches, leaving out and reporting rows with a bad value.
+
+        If `strict`, a batch with such a row is yielded as None.
+        """
         for first, rows in self._log.batches(_READ):
             numbers = np.arange(first, first + len(rows))
             bad = np.zeros(len(rows), bool)
@@ -144,7 +147,7 @@ def _bad_values(rows: pa.Table) -> Iterator[tuple[str, NDArray[np.bool_]]]:
 
 
 def _flip(games: Games, where: NDArray[np.bool_]) -> Games:
-    """The games with a and b exchanged `where`."""
+    """Return the games with players a and b exchanged in the rows that `where` marks."""
     unknown = np.full(len(where), np.nan)
     other = {"outcome": -games["outcome"], "seat_a": 1 - games["seat_a"]}
     for a, b in (("payoff_a", "payoff_b"), ("seconds_a", "seconds_b")):
@@ -159,7 +162,10 @@ def _flip(games: Games, where: NDArray[np.bool_]) -> Games:
 
 
 def _in_order(batches: Iterator[Games | None], tallies: dict[int, Tally]) -> bool:
-    """Count a log that is as evalkit writes it: pairs side by side, deals rising. False if not."""
+    """Tally a log in one pass, if it is ordered as evalkit writes it. Return whether it was.
+
+    In that order the two games of a deal are adjacent, and each pairing's deals ascend.
+    """
     last: dict[int, int] = {}
     for games in batches:
         if games is None or len(games["key"]) % 2:
@@ -180,6 +186,7 @@ def _in_order(batches: Iterator[Games | None], tallies: dict[int, Tally]) -> boo
 
 
 def _runs(values: NDArray[Any]) -> Iterator[tuple[int, slice]]:
+    """Yield each run of equal values as the value and its slice."""
     edges = [0, *(np.flatnonzero(values[1:] != values[:-1]) + 1).tolist(), len(values)]
     for start, end in zip(edges, edges[1:] if len(values) else [], strict=False):
         yield int(values[start]), slice(start, end)
@@ -191,7 +198,10 @@ def _count(games: Games, tallies: dict[int, Tally]) -> None:
 
 
 def _buckets(batches: Iterator[Games | None], rows: int) -> Iterator[NDArray[Any]]:
-    """All the games as records, by way of the disk, with those of a deal in the same bucket."""
+    """Partition the games through temporary files, and yield each bucket as a record array.
+
+    Both games of a deal fall in the same bucket.
+    """
     count = rows // BUCKET_GAMES + 1
     with tempfile.TemporaryDirectory(prefix="evalkit-") as folder:
         files = [Path(folder) / str(bucket) for bucket in range(count)]
@@ -218,7 +228,10 @@ def _records(games: Games) -> NDArray[Any]:
 
 
 def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
-    """As one array, with a field that some parts lack left unknown there (or no faults)."""
+    """Concatenate record arrays.
+
+    A field that a part lacks is filled with NaN, or 0 for integers.
+    """
     kind = {name: part.dtype[name] for part in parts for name in part.dtype.names or ()}
     joined, start = np.zeros(sum(map(len, parts)), list(kind.items())), 0
     for part in parts:
@@ -231,7 +244,10 @@ def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
 
 
 def _matched(games: NDArray[Any], problems: Problems, describe: Callable[[Any], str]) -> Games:
-    """The games that make whole pairs, in order; of duplicates, the first in the log."""
+    """Sort the games into pairs by deal, and report those that are duplicated or unpaired.
+
+    Of duplicates, the first in the log is kept.
+    """
     order = np.lexsort((games["seat_a"], games["key"], games["pairing"]))
     key, pairing, seat = (games[name][order] for name in ("key", "pairing", "seat_a"))
     same_deal = np.append(False, (key[1:] == key[:-1]) & (pairing[1:] == pairing[:-1]))

@@ -1,4 +1,4 @@
-"""Every figure of a round robin again, from its log alone."""
+"""Recomputing every figure of a round robin from its log alone."""
 
 import math
 from collections import defaultdict
@@ -20,7 +20,8 @@ from evalkit._games.rules.game import Game
 from evalkit._stats.checks import probability
 from evalkit._text.printing import Printed
 
-#: How far a figure may be from the reported one: absolutely, or as a share of one above 1.
+#: How far a recomputed figure may be from the reported one. The tolerance is absolute for figures
+#: up to 1, and relative above that.
 TOLERANCE = 1e-9
 
 
@@ -30,7 +31,7 @@ class RecomputedLog(Printed):
 
     path: str
     rows: int
-    #: From the whole pairs that the log holds; None if it cannot be read.
+    #: Computed from the deals that have both their games. None if the log cannot be read.
     standings: Standings | None
     problems: tuple[LogProblem, ...]
     not_checked: tuple[str, ...]
@@ -108,14 +109,17 @@ def recompute_log(
                 "minus it. If 1 is a win and 0 a loss, map it as --column score_a=NAME. If b has "
                 "a column, add --column payoff_b=NAME; if b truly never won, --column payoff_b=."
             )
-            # One player may well never lose. That one seat never does is far less likely.
-            assumed += [f"Warning: {doubt}"] * ("seat_a" in log.columns)
-            problems.add("never-negative", [doubt] * ("seat_a" not in log.columns))
+            # One player may well never lose, but it is far less likely that one seat never does.
+            if "seat_a" in log.columns:
+                assumed.append(f"Warning: {doubt}")
+            else:
+                problems.add("never-negative", [doubt])
         if "seat_a" not in log.columns and not log.is_pgn:
             unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
         unchecked += filter(None, [referee(log, rules, problems)])
         if reported and reported["alpha"] == alpha:
-            problems.add("figure-differs", [*differences(reported, found.to_dict(), tolerance)])
+            differing = [*differences(reported, found.to_dict(), tolerance)]
+            problems.add("figure-differs", differing, list_all=True)
         else:
             unchecked.append("Reported figures: the file holds none at this level to compare with.")
         if found.exploitability or any(pairing.aivat for pairing in found.pairings):
@@ -194,21 +198,23 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
         for i, a in enumerate(whole.players)
         for b in whole.players[i + 1 :]
     }
-    problems.add(
-        "missing-games",
-        [pair for pair, count in counts.items() if count != planned[pair]],
-        lambda pair: (
+
+    def describe(pair: tuple[str, str]) -> str:
+        text = (
             f"{pair[0]} against {pair[1]}: {counts[pair]:,} games in whole pairs, "
             f"not {planned[pair]:,}"
-            + "; the log is truncated, or rows were removed"
-            * (counts[pair] < planned[pair])
-        ),
-    )
+        )
+        if counts[pair] < planned[pair]:
+            text += "; the log is truncated, or rows were removed"
+        return text
+
+    wrong = [pair for pair, count in counts.items() if count != planned[pair]]
+    problems.add("missing-games", wrong, describe)
     return whole
 
 
 def differences(reported: Any, found: Any, tolerance: float, place: str = "") -> Iterator[str]:
-    """Each number in the JSON document `reported` that `found` does not match."""
+    """Describe each value in the JSON document `reported` that differs in `found`."""
     if isinstance(reported, dict) and isinstance(found, dict):
         for key in reported:
             if key in found and key != "notes":

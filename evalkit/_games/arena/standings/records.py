@@ -11,10 +11,10 @@ class Record:
     """One player's results against another. Intervals are not adjusted for the other pairings."""
 
     games: int
-    #: The mean of a game.
+    #: The mean payoff per game.
     payoff: float
     interval: Interval
-    #: The other player's: minus `payoff` in a zero-sum game.
+    #: The other player's mean payoff, which is minus `payoff` in a zero-sum game.
     opponent_payoff: float
     opponent_interval: Interval
     win_rate: float
@@ -82,7 +82,8 @@ class Pairing(Record):
     b: str
     #: How many deals or seeds the intervals rest on: see `Standings.unit`.
     n: int
-    #: Of the hypothesis that both have the same mean payoff; then by Holm, over all pairings.
+    #: The p-value for equal mean payoffs, and that p-value after Holm's correction over all
+    #: pairings.
     p: float
     p_adjusted: float
     #: The games with `a` in seat 0, and those with `a` in seat 1.
@@ -90,11 +91,12 @@ class Pairing(Record):
     #: The expected payoff, where the game's tree and both policies are known.
     exact: float | None = None
     aivat: Aivat | None = None
-    #: Of `a` and of `b`.
+    #: The faults of `a` and of `b`.
     faults: tuple[Faults, Faults] = (Faults(), Faults())
     #: The mean number of moves in a game, both players' together; None if the log has no actions.
     moves: float | None = None
-    #: Of `a` and of `b`, if it is a slow player: the mean over games of its seconds a move.
+    #: The mean seconds per move of `a` and of `b`, averaged over games. None unless the player is
+    #: slow.
     seconds: tuple[float | None, float | None] = (None, None)
     stop: Stop | None = None
 

@@ -83,7 +83,7 @@ def ratings_table(
 
 
 def cross_table(pairings: Sequence[Pairing], players: Sequence[str], alpha: float) -> Table:
-    """Each player's payoff against each other. The report draws it as a figure."""
+    """Tabulate each player's payoff against every other. The report draws this as a figure."""
     sides = [side for pairing in pairings for side in (pairing, pairing.reversed())]
     write = numerals.format_for((p.payoff for p in sides), signed=True)
     cells = {(p.a, p.b): write(p.payoff) + ("*" if p.p_adjusted <= alpha else " ") for p in sides}
@@ -97,7 +97,7 @@ def _estimate(value: float, interval: Interval, write: numerals.Format) -> Cell:
 
 
 def _head(name: str, alpha: float | None = None) -> Cell:
-    """With `alpha`, of a column whose numbers have intervals."""
+    """Return a column's heading. With `alpha`, it also states the level of the intervals."""
     head = message(f"report.head_{name}")
     if alpha is None:
         return head

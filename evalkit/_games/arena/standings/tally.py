@@ -1,4 +1,4 @@
-"""Running sums over a pairing's games, of a size that does not grow with them."""
+"""Running statistics of a pairing's games, in constant memory."""
 
 import math
 from collections.abc import Mapping
@@ -24,17 +24,18 @@ Columns = Mapping[str, NDArray[Any]]
 #: For the ratings, deals are pooled into this many blocks, the same in every pairing.
 BLOCKS = 256
 
-# A unit (a deal or a seed) is a row of these quantities: seat of a × these, flattened.
+# Each unit of analysis (a deal or a seed) gives these quantities twice: with a in seat 0, and then
+# with a in seat 1.
 _QUANTITIES = _PAYOFF_A, _PAYOFF_B, _WIN, _LOSS, _AIVAT = range(5)
-# Deals at a time: their quantities stay in the processor's cache.
+# Deals are added this many at a time, so that their quantities stay in the processor's cache.
 _CHUNK = 1 << 12
-# With fewer games than this, and under this share, ending otherwise than most, the mean payoff is
-# too skewed for Student's interval.
+# A pairing is lopsided if the games without its most common outcome are fewer than this number and
+# this share. Its mean payoff is then too skewed for Student's interval.
 _RARE_GAMES, _RARE_SHARE = 50, 0.2
 
 
 def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
-    """The `Columns` of log rows."""
+    """Extract the `Columns` from log rows."""
     found = {
         name: rows[name].to_numpy()
         for name in ("deal", "payoff_a", "payoff_b", "outcome", "aivat_a", "seconds_a", "seconds_b")
@@ -64,10 +65,11 @@ class Tally:
         #: The largest payoff seen, of either sign.
         self.largest = 0.0
         self.faults = np.zeros((2, len(KINDS)), np.int64)
-        #: Of moves and of each player's seconds: the sum, and how many games gave one.
+        #: The sum and the count of known values, for the moves in a game, a's seconds and b's
+        #: seconds.
         self.totals = np.zeros((3, 2))
-        #: By independent cluster (a block of deals, or a seed): a's wins plus half its draws,
-        #: and the games.
+        #: For each independent cluster (a block of deals, or a seed): a's score, counting a draw as
+        #: half a win, and the number of games.
         self.clusters = np.zeros((0, 2))
 
     def add_deals(self, games: Columns) -> None:
@@ -92,7 +94,7 @@ class Tally:
             if (values := games.get(name)) is not None:
                 known = values[~np.isnan(values)] if values.dtype.kind == "f" else values
                 total += known.sum(dtype=np.float64), len(known)
-        # One count of each deal's block and its a's half points, from 0 to 4.
+        # Count the deals by block and by a's half-points over both games, from 0 to 4.
         cells = (games["deal"][::2] & (BLOCKS - 1)) * 5 + (outcome[::2] + outcome[1::2] + 2)
         counts = np.bincount(cells, minlength=5 * BLOCKS).reshape(BLOCKS, 5)
         blocks = counts @ np.array([np.arange(5) / 2, np.full(5, 2)]).T
@@ -108,7 +110,7 @@ class Tally:
         self.clusters = np.vstack([self.clusters, seed.clusters.sum(axis=0)])
 
     def _add_units(self, quantities: Floats) -> None:
-        """Chan et al.'s (1979) update, from quantities × units."""
+        """Add units, given as quantities × units, by the pairwise update of Chan et al. (1979)."""
         count, mean = quantities.shape[1], quantities.mean(axis=1)
         # Two arrays, as BLAS takes twice as long to multiply one of this shape by itself.
         products = (quantities - mean[:, None]) @ (quantities - mean[:, None]).T
@@ -125,10 +127,10 @@ class Tally:
     def pairing(
         self, a: str, b: str, alpha: float, exact: float | None, limits: Interval | None = None
     ) -> Pairing:
-        """The figures; `p_adjusted` is left equal to `p`.
+        """Return the pairing's estimates, intervals and p-value. `p_adjusted` is left equal to `p`.
 
-        With `limits`, the lowest and the highest payoff, a lopsided pairing's intervals allow for
-        the results that it saw too few of.
+        `limits` are the lowest and the highest payoff. If they are given, a lopsided pairing gets
+        wider intervals, which allow for outcomes that it saw too rarely.
         """
         both = np.array([0.5, 0.5])
         moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
@@ -173,7 +175,7 @@ class Tally:
         return low, high
 
     def _rate(self, mean: float, error: float, alpha: float) -> tuple[float, Interval]:
-        """With Wilson's interval at the number of independent games that would give this error."""
+        """Return a rate and its Wilson interval, at the effective sample size given by `error`."""
         rate = 0.0 if mean < 1e-13 else 1.0 if mean > 1 - 1e-13 else mean
         if self.units < 2:
             return rate, (0.0, 1.0)

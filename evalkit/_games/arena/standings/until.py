@@ -20,9 +20,10 @@ MOST_GAMES = 10_000_000
 
 
 class SequentialTest:
-    """Four bets on a's lead: that it is above 0, below 0, below `until`, and above −`until`.
+    """A sequential test, by betting, of player a's mean lead over player b.
 
-    A deal's lead is half the difference of the players' mean payoffs over its two games.
+    It runs four bets: that the lead is above 0, below 0, below `until`, and above −`until`. A
+    deal's lead is half the difference of the players' mean payoffs over its two games.
     """
 
     def __init__(self, design: Mapping[str, Any]) -> None:
@@ -40,9 +41,10 @@ class SequentialTest:
         self.decision: str | None = None
 
     def take(self, ours: Floats, theirs: Floats) -> int:
-        """Bet on the next deals' mean payoffs in turn. Returns how many it took to decide, or all.
+        """Update the bets with each player's mean payoff on the next deals, in order.
 
-        Sums run on from the last batch in order, so how the deals are batched changes nothing.
+        Return how many deals were used, which is fewer than all if the test is decided among them.
+        The result does not depend on how the deals are batched.
         """
         if self.decision or not len(ours):
             return 0
@@ -70,7 +72,8 @@ class SequentialTest:
         return last + 1
 
     def applied(self, pairing: Pairing, alpha: float) -> Pairing:
-        """The pairing with a p and payoff intervals that hold wherever it stopped."""
+        """Return the pairing with a p-value and payoff intervals that are valid at any stopping
+        time."""
         ours, theirs, stakes = np.hstack(self._kept)
         own, other = (
             betting.interval(payoffs, stakes, self._bound, alpha) for payoffs in (ours, theirs)
@@ -89,7 +92,7 @@ class SequentialTest:
 
 
 def watch_log(path: Path, design: Mapping[str, Any]) -> dict[tuple[str, str], SequentialTest]:
-    """Each pairing's bets again, from the log of a round robin that had `until`."""
+    """Rerun each pairing's sequential test from the log of a round robin that used `until`."""
     names = ["a", "b", "deal", "payoff_a", "payoff_b"]
     games, watches = pq.read_table(path, columns=names).unify_dictionaries(), {}
     for pair in games.group_by(["a", "b"]).aggregate([]).to_pylist():

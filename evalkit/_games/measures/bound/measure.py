@@ -25,12 +25,17 @@ from evalkit._games.measures.matches import PlayedMeasure
 from evalkit._games.measures.measure import Occasion
 from evalkit._games.rules.game import Game
 
-#: The default number of games, and that against a table. Every checkpoint's are stored.
+#: The default number of games, and the default against a tabular policy. The games of every
+#: checkpoint are stored.
 _GAMES, _TABLE_GAMES = 4_000, 400_000
 
 
 class ExploitabilityBound(PlayedMeasure):
-    """It has no good direction: a lower bound may fall only because the responses failed."""
+    """A lower confidence bound on exploitability.
+
+    Neither direction counts as better, because the bound may fall only because the responses
+    failed.
+    """
 
     version = VERSION
     settings = BoundSettings
@@ -68,7 +73,8 @@ class ExploitabilityBound(PlayedMeasure):
         choice = choose(target, responses, settings.budget, deals)
         (progress,) = (one for one in choice.tried if one.name == choice.name)
         label = f"{choice.name}, {choice.size} {progress.unit}" if choice.size else choice.name
-        label += ", still improving" * bool(progress.improving)
+        if progress.improving:
+            label += ", still improving"
         rows = target.games(choice.player, "fresh", deals, (occasion.study, occasion.arm, label))
         return pa.concat_tables(rows).combine_chunks()
 

@@ -22,16 +22,16 @@ from evalkit._games.rules.game import Game, Gridded, Redealable
 from evalkit._games.rules.tree import TreeGame
 from evalkit._random import generator
 
-#: Against a table, a tabular step costs about this much less than a network's.
+#: Against a tabular target, a tabular step costs about this many times less than a network's.
 TABLE_STEPS = 40
-#: The budget's steps for each rollout of an action in a search.
+#: A search gets one rollout per action for every this many steps of the budget.
 STEPS_A_ROLLOUT = 3_125
 
 
 class Response(ABC):
-    """A way to answer a target, which gets better with its size."""
+    """A method of approximating a best response to a target. It improves with its size."""
 
-    #: What a size counts.
+    #: The unit of the response's size.
     unit = "steps"
 
     def __init__(self, target: Target) -> None:
@@ -41,7 +41,10 @@ class Response(ABC):
         return budget
 
     def train(self, state: Arrays, size: int) -> Arrays:
-        """Go on from the state at a smaller size, or from none. The way there changes nothing."""
+        """Train up to `size`, starting from the `state` of a smaller size or from an empty one.
+
+        The result does not depend on the intermediate sizes.
+        """
         return {}
 
     @abstractmethod
@@ -119,7 +122,7 @@ class NetworkResponse(Response):
 
 
 class SearchResponse(Response):
-    """`ismcts`, in a game that has playouts of its own. Otherwise rollouts of the target."""
+    """A response by search: `ismcts` or, in a game without its own playouts, `TargetRollouts`."""
 
     unit = "rollouts"
 
@@ -164,7 +167,7 @@ RESPONSES: dict[str, type[Response]] = {
 
 
 def make_response(name: str, target: Target, player: Callable[[str], Policy]) -> Response:
-    """One of `RESPONSES`, or whatever `player` builds."""
+    """Return the response `name` from `RESPONSES`, or else the fixed player `player(name)`."""
     return RESPONSES[name](target) if name in RESPONSES else Fixed(target, player(name), name)
 
 
@@ -173,7 +176,9 @@ def default_responses(target: Target) -> list[str]:
     can_search = game.name in PLAYOUTS or _can_be_rolled_out(target.policy)
     useful = {"table": is_small, "network": True, "search": can_search and not is_small}
     names = [name for name in useful if useful[name] and not RESPONSES[name].objection(game)]
-    return names + ["expert"] * (built_in("expert", game) is not None) or ["table"]
+    if built_in("expert", game) is not None:
+        names.append("expert")
+    return names or ["table"]
 
 
 def has_torch() -> bool:

@@ -17,7 +17,7 @@ class Exploitation(Printed):
     agent: str
     units: str
     exact: float | None = None
-    #: Why there is no exact value, in a game that has a tree.
+    #: The reason why there is no exact value, although the game has a tree.
     not_exact: str | None = None
     #: From `BestResponse.losses`.
     losses: tuple[dict[str, Any], ...] = ()

@@ -1,7 +1,8 @@
-"""The target improved by rollouts of the target itself (Tesauro and Galperin 1996).
+"""A response that improves on the target by rollouts of the target's own policy.
 
-It looks only at ends of games, where rollouts are short and their outcomes plain. Elsewhere it
-plays as the target does, so on most deals the two games cancel and add no noise.
+The method is that of Tesauro and Galperin (1996). It searches only near the end of a game, where
+rollouts are short and their outcomes clear. Elsewhere it plays as the target does, so on most deals
+the two games cancel and add no noise.
 """
 
 import numpy as np
@@ -15,7 +16,7 @@ from evalkit._games.measures.bound.target import Floats, Target
 from evalkit._games.rules.game import NOBODY, Redealable
 from evalkit._random import Keys, derive
 
-#: It searches where most of a few trial rollouts end within this many moves.
+#: A decision is searched if most of `_TRIALS` trial rollouts end within `_HORIZON` moves.
 _HORIZON, _TRIALS = 12, 3
 #: Standard errors by which an action must beat the target's own.
 _MARGIN = 1.5
@@ -40,7 +41,10 @@ class Rollouts(Policy):
         return actions
 
     def _improved(self, view: View, own: NDArray[np.integer]) -> NDArray[np.integer]:
-        """Every action of a decision is tried on the same cards."""
+        """Return the best action by rollouts where it clearly beats `own`, and `own` elsewhere.
+
+        Every action of a decision is tried on the same sampled cards.
+        """
         rows, actions = np.nonzero(view.legal)
         scores = np.zeros((*view.legal.shape, self._rollouts))
         found = self._scores(view[rows], actions, self._rollouts, derive(view.keys[rows], 1))
@@ -52,7 +56,10 @@ class Rollouts(Policy):
         return np.where(sure.max(axis=1) > 0, sure.argmax(axis=1), own)
 
     def _scores(self, view: View, actions: NDArray[np.integer], count: int, keys: Keys) -> Floats:
-        """Decisions × rollouts, after the action. NaN for one that passes the horizon."""
+        """Score `count` rollouts after each action, as decisions × rollouts.
+
+        A rollout that does not end within the horizon scores NaN.
+        """
         game, draws = self._game, derive(keys[:, None], np.arange(count)).ravel()
         scores, going = np.full(len(draws), np.nan), np.arange(len(draws))
         if not len(view):
@@ -72,6 +79,7 @@ class Rollouts(Policy):
         return scores.reshape(-1, count)
 
     def _own(self, view: View) -> NDArray[np.int64]:
+        """Return the target's actions, with a random legal action in place of each fault."""
         actions = decide(self._target.policy, view, None)
         if len(bad := np.flatnonzero(actions < 0)):
             actions[bad] = random_actions(view.legal[bad], view.keys[bad])

@@ -18,7 +18,7 @@ from evalkit._store.files import digest, write_atomically
 
 #: Changes when the same target and settings would give another response.
 VERSION = 1
-#: The shares of the budget at which a response is scored.
+#: A response is scored at the budget divided by each of these.
 _STAGES = (8, 4, 2, 1)
 _MOST_CHOOSING_DEALS = 200_000
 #: Standard errors by which a score must have risen to count as improving: a one-sided 5%.
@@ -28,7 +28,7 @@ _RISE = 1.645
 class BoundSettings(MatchLength):
     #: The decisions that each response may learn from. It also sets the depth of a search.
     budget: int = Field(default=200_000, ge=1_000, le=10**10)
-    #: On fresh deals. By default 4,000, or far more against a table.
+    #: The games on fresh deals that give the bound. 0 means 4,000, or far more against a table.
     games: int = Field(default=0, ge=0, le=10**8)
     #: "table", "network", "search" or players. By default, those that suit the game.
     responses: list[str] = Field(default_factory=list)
@@ -37,14 +37,17 @@ class BoundSettings(MatchLength):
 
 @dataclass(frozen=True)
 class Progress:
-    """One response's scores on the deals for choosing. The best of them flatters it."""
+    """One response's scores on the selection deals, at each size.
+
+    The best of these scores is biased upward, so the bound uses fresh deals.
+    """
 
     name: str
     #: What the sizes count: "steps", "rollouts", or nothing for a fixed player.
     unit: str
     sizes: tuple[int, ...]
     scores: tuple[float, ...]
-    #: From the last doubling of its size, and the standard error of that.
+    #: The gain in score from the last doubling of its size, and that gain's standard error.
     gain: float | None
     gain_error: float | None
     improving: bool | None
@@ -66,7 +69,11 @@ def choose(
     folder: Path | None = None,
     note: Callable[[str], None] = lambda text: None,
 ) -> ChosenResponse:
-    """Each stage is kept in `folder`, which must hold no other target's, and is not done again."""
+    """Train and score every response at each size, and return the best.
+
+    Each stage is saved in `folder` and is not repeated on a later call. The folder must not be
+    shared with another target.
+    """
     deals, tried, best = min(max(deals // 4, 2), _MOST_CHOOSING_DEALS), [], None
     for name, response in responses.items():
         sizes = sorted({response.size(budget // share) for share in _STAGES})

@@ -18,12 +18,13 @@ from evalkit._random import Keys, deal_keys, derive
 
 #: The share of its moves that it makes at random while it learns.
 _EXPLORATION = 0.3
-#: Rows × actions. Once it has this many, it plays at random wherever it has no row.
+#: The limit on rows × actions. Once it is reached, new information sets are played at random.
 _MOST_CELLS = 10_000_000
 
 
 class LearnedTable(Policy):
-    #: By row: the best action so far, or −1. A last −1 stands for any key that has no row.
+    #: The best action so far in each row, or −1 if there is none. An extra −1 at the end serves any
+    #: key that has no row.
     _best: NDArray[np.intp]
 
     def __init__(self, game: Game, state: Arrays | None = None) -> None:
@@ -31,8 +32,9 @@ class LearnedTable(Policy):
         # A tree numbers the information sets. Elsewhere a row is all that its seat has seen.
         self.recurrent = not isinstance(game, TreeGame)
         by_action = np.zeros((0, game.n_actions))
-        #: By row: its key; the row and action before it, flattened, or −1; and how many precede it.
-        #: By row and action: how often it was taken, and the scores of games that then ended.
+        #: Each row has its key, its parent (the previous row and action as a flat index, or −1) and
+        #: its depth. For each row and action, "visits" counts how often it was taken, and "scores"
+        #: sums the scores of the games in which it was the last decision.
         self.state = {name: array.copy() for name, array in (state or {}).items()} or {
             "keys": np.zeros(0, np.uint64),
             "parents": np.zeros(0, np.int64),
@@ -49,7 +51,11 @@ class LearnedTable(Policy):
         return int(self.state["visits"].sum())
 
     def learn_until(self, target: Target, steps: int) -> None:
-        """Rounds grow with the games so far, so where it stops changes nothing that it learns."""
+        """Play and learn until at least `steps` decisions have been made.
+
+        A round's size depends only on the games so far, so stopping and resuming changes nothing
+        that is learned.
+        """
         self._is_learning, games = True, self.state["games"]
         for _ in range(steps):
             if self.steps >= steps:
@@ -103,7 +109,7 @@ class LearnedTable(Policy):
         return derive(mixed, 0) ^ self._memory[view.slots]
 
     def _rows(self, keys: Keys) -> NDArray[np.intp]:
-        """−1 for a key that has none."""
+        """Return the row of each key, or −1 for a key that has none."""
         at = np.searchsorted(self._sorted[:-1], keys)
         return np.where(self._sorted[at] == keys, self._order[at], -1)
 
@@ -132,7 +138,7 @@ class LearnedTable(Policy):
         self._solve()
 
     def _solve(self) -> None:
-        """Backward induction."""
+        """Find each row's best action in the empirical game, by backward induction."""
         visits, depths, parents = (self.state[name] for name in ("visits", "depths", "parents"))
         totals, self._best = self.state["scores"].copy(), np.full(len(visits) + 1, -1)
         for depth in range(depths.max(initial=-1), -1, -1):

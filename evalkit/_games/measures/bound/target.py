@@ -25,13 +25,14 @@ Floats = NDArray[np.float64]
 #: both seats, so whatever a response scores is at most the exploitability.
 Score = Literal["payoff", "win"]
 
-#: More deals than this are averaged in blocks before their limit is found, which saves time.
+#: With more deals than this, the scores are averaged in blocks before the confidence bound is
+#: computed, which saves time.
 _MOST_BLOCKS = 20_000
 _TABLE_DEALS = 1 << 16
 
 
 def natural_score(game: Game) -> Score:
-    """The payoff, if the two seats' always have the same sum."""
+    """Return "payoff" for a constant-sum game, and "win" for any other."""
     if game.zero_sum:
         return "payoff"
     small = tree_or_none(game)
@@ -47,14 +48,17 @@ def score_limit(game: Game, score: Score) -> float:
 
 
 def scores_by_deal(rows: pa.Table, score: Score) -> Floats:
-    """The mean of each deal's two games for b, who is the response."""
+    """Return the mean score over each deal's two games for player b, which is the response."""
     lead = (rows["payoff_b"].to_numpy() - rows["payoff_a"].to_numpy()) / 2
     by_game = lead if score == "payoff" else -rows["outcome"].to_numpy().astype(np.float64)
     return by_game.reshape(-1, 2).mean(axis=1)
 
 
 def lower_limit(scores: Floats, limit: float, alpha: float) -> float:
-    """The low end of a 1 − alpha interval for the mean of scores within ±`limit`, or else 0."""
+    """Return the low end of a 1 − alpha interval for the mean of scores within ±`limit`.
+
+    A negative bound is raised to 0.
+    """
     size = -(-len(scores) // _MOST_BLOCKS)
     blocks = scores[: len(scores) // size * size].reshape(-1, size).mean(axis=1)
     return max(Gaffke(blocks, (-limit, limit)).interval(alpha).low, 0.0)
@@ -62,17 +66,17 @@ def lower_limit(scores: Floats, limit: float, alpha: float) -> float:
 
 @dataclass(frozen=True)
 class Target:
-    #: With its tree, if the policy is a table.
+    #: The game, in its tree form if the policy is a table.
     game: Game
     policy: Policy
     #: The policy before it was made a table.
     original: Policy
-    #: Why it is no table, if it is not.
+    #: The reason why the policy could not be tabulated, or None if it was.
     untabulated: str | None
     score: Score
     rule: FaultRule
     seed: int
-    #: Begins the purpose of every stream of deals.
+    #: The prefix of the name of every random stream of deals.
     purpose: str
 
     @classmethod
@@ -90,7 +94,7 @@ class Target:
 
     @property
     def is_table(self) -> bool:
-        """Then a game costs about a microsecond."""
+        """Whether the policy was tabulated, in which case a game costs about a microsecond."""
         return self.untabulated is None
 
     def games(
@@ -100,7 +104,10 @@ class Target:
         deals: int,
         names: tuple[str, str, str] = ("", "a", "b"),
     ) -> Iterator[pa.Table]:
-        """Game-log rows, with the target as a. `names` are the study's, a's and b's."""
+        """Play `response` against the target, and yield game-log rows with the target as a.
+
+        `names` are the labels of the study, player a and player b.
+        """
         game: Any = self.game
         step, walks = max(game.batch_size // 2, 1), False
         if self.is_table and not (

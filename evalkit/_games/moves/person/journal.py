@@ -12,12 +12,12 @@ COLUMNS = (
     *("player", "game", "turn", "mover", "move", "seconds"),
     *("opponent", "rules", "start", "series", "format"),
 )
-#: What must come out the same when a participant's games are played again to go on from them.
+#: The columns that must match the log when a returning participant's games are replayed.
 _REPEATED = ("game", "turn", "mover", "move", "start")
 
 
 def first_row(path: Path) -> dict[str, str]:
-    """Of a move log; empty if there is none."""
+    """Return the first row of a move log, or an empty dict if there is none."""
     if not path.is_file():
         return {}
     with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
@@ -25,12 +25,12 @@ def first_row(path: Path) -> dict[str, str]:
 
 
 class OtherSeries(InputError):
-    """A move log of games that were set up otherwise."""
+    """Raised when a participant's existing move log is of games that were set up differently."""
 
 
 class Journal:
     def __init__(self, folder: Path, player: str, rules: str, opponent: str, series: str) -> None:
-        """`series` stands for all that decides the games, apart from the participant."""
+        """`series` is a digest of everything that decides the games, apart from the participant."""
         self.path = folder / f"{rules}-{player}.csv"
         if first_row(self.path).get("opponent", opponent) != opponent:
             self.path = folder / f"{rules}-{player}.{digest(opponent)[:8]}.csv"
@@ -45,10 +45,11 @@ class Journal:
 
     @property
     def next_move(self) -> str | None:
-        """From an earlier visit, until the games have caught up with it."""
+        """The next move logged on an earlier visit, or None once the replay has caught up."""
         return self._rows[self._place]["move"] if self._place < len(self._rows) else None
 
     def note(self, **cells: object) -> None:
+        """Append a move to the log. While an earlier visit is being replayed, check it instead."""
         row = {**self._labels, **{key: str(cell) for key, cell in cells.items()}}
         row["format"] = str(FORMAT)
         if self.next_move is None:

@@ -1,4 +1,4 @@
-"""One participant's games: a policy on one thread, which waits for the page on another."""
+"""A participant as a policy. The game's thread waits in it for moves from the server's threads."""
 
 import threading
 from typing import Any
@@ -20,18 +20,18 @@ class Participant(Policy):
     def __init__(self, board: Board, journal: Journal) -> None:
         self._board, self._journal = board, journal
         self._changed = threading.Condition()
-        #: What the page is to show; None while the games move on.
+        #: What the page should show, or None while a move is being processed.
         self._shown: dict[str, Any] | None = None
         self._answer: int | None = None
         self._number = 0
-        #: How long the page says that the last move took.
+        #: The duration of the last move, as the page measured it.
         self._seconds = ""
         self.error = ""
 
     def begin(self, games: int) -> None:
         self._number += 1
         self._turn, self._start = 0, ""
-        #: After the participant's last move.
+        #: The state after the participant's last move.
         self._state: State | None = None
 
     def act(self, view: View) -> NDArray[np.int64]:
@@ -72,13 +72,16 @@ class Participant(Policy):
             )
 
     def fail(self, error: str) -> None:
-        """End the games, from any thread."""
+        """End the games with an error message. Any thread may call this."""
         with self._changed:
             self.error = self.error or error
             self._changed.notify_all()
 
     def answer(self, stamp: object, action: object, seconds: object) -> None:
-        """The page's move, or its wish to go on. One meant for an earlier position is dropped."""
+        """Accept the page's move, or its request for the next game.
+
+        An answer whose `stamp` is of an earlier position is ignored.
+        """
         shown = self.shown()
         if shown["status"] == "over" and str(stamp).startswith(f"{shown['game'] + 1}."):
             # The log does not show that the page had gone on to the next game before a restart.
@@ -98,7 +101,7 @@ class Participant(Policy):
                 self._changed.notify_all()
 
     def shown(self) -> dict[str, Any]:
-        """Waits until it is the participant's turn, or a game is over."""
+        """Wait for the participant's turn or the end of a game, and return what the page shows."""
         with self._changed:
             self._changed.wait_for(lambda: self._shown or self.error)
             if self._shown and (not self.error or self._shown["status"] == "done"):

@@ -13,7 +13,7 @@ from evalkit._games.agents.boards import NEEDS_A_BOARD
 from evalkit._games.agents.policy import BuiltInPlayer, Experience, View
 from evalkit._games.moves.person.journal import Journal, OtherSeries
 from evalkit._games.moves.person.participant import Participant
-from evalkit._games.moves.person.pseudonyms import Refusal
+from evalkit._games.moves.person.pseudonyms import ParticipantError
 from evalkit._games.moves.person.server import PageServer
 from evalkit._games.rules.boards.board import Board
 from evalkit._games.rules.game import Game
@@ -23,9 +23,9 @@ from evalkit._text import message
 
 
 class PersonSettings(Settings):
-    #: 0 for the last one used, or any free one.
+    #: With 0, the page uses the port that it used last, or else any free one.
     port: int = Field(default=0, ge=0, le=65535)
-    #: For the move logs, from which an interrupted run goes on.
+    #: The folder for the move logs, from which an interrupted run resumes.
     folder: str = "moves"
     #: Tells apart arms whose participants are treated differently away from the page.
     condition: str = ""
@@ -79,11 +79,11 @@ class Person(BuiltInPlayer):
 
         def admit(name: str) -> Participant:
             if taken:
-                raise Refusal(message("play.other_participant"))
+                raise ParticipantError(message("play.other_participant"))
             try:
                 journal = Journal(folder, name, self._board.name, "", series[:16])
             except OtherSeries:
-                raise Refusal(message("play.other_run")) from None
+                raise ParticipantError(message("play.other_run")) from None
             participant = Participant(self._board, journal)
             taken.append(name)
             joined.put(participant)

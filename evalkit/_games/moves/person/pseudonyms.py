@@ -1,4 +1,4 @@
-"""Whose a pseudonym is. Its first user gets a code, without which nobody else can use it."""
+"""Ownership of pseudonyms. The first user of each gets a code, which is needed to use it again."""
 
 import json
 import re
@@ -11,28 +11,32 @@ from evalkit._store.files import write_json
 from evalkit._text import Message, message
 
 FORMAT = 1
-#: In the folder of move logs, beside them: what the page needs to go on after a restart.
+#: The subfolder of the move logs' folder that holds what the page needs to resume after a restart.
 STATE = ".play"
 
 
-class Refusal(InputError):
-    """Said to a participant, in their language."""
+class ParticipantError(InputError):
+    """An error that is shown to a participant, in their own language."""
 
     def __init__(self, words: Message) -> None:
         super().__init__(str(words))
         self.words = words
 
 
+class PseudonymTaken(ParticipantError):
+    """The pseudonym has an owner, whose code was not given. The page then asks for the code."""
+
+
 def checked_pseudonym(text: str) -> str:
-    """It names a file and fills a spreadsheet's cell, so it is kept plain."""
+    """Normalise a pseudonym, and refuse one that is unsafe in a file name or a spreadsheet."""
     name = unicodedata.normalize("NFKC", text).strip().casefold()
     if not re.fullmatch(r"[^\W_][\w-]{0,31}", name):
-        raise Refusal(message("play.bad_pseudonym"))
+        raise ParticipantError(message("play.bad_pseudonym"))
     return name
 
 
 def check_code(folder: Path, name: str, given: str) -> str | None:
-    """The pseudonym's code, which must be the one given. None if it has no owner yet."""
+    """Check that `given` is the pseudonym's code, and return it. Return None if it is unclaimed."""
     if not (file := _file(folder, name)).exists():
         return None
     try:
@@ -40,7 +44,7 @@ def check_code(folder: Path, name: str, given: str) -> str | None:
     except (OSError, ValueError, LookupError, TypeError):
         raise InputError(f"{file.name} is damaged. Delete it to give out a new code.") from None
     if unicodedata.normalize("NFKC", given).strip() != code:
-        raise Refusal(message("play.taken"))
+        raise PseudonymTaken(message("play.taken"))
     return code
 
 

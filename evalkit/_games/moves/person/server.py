@@ -13,7 +13,8 @@ from evalkit._errors import InputError
 from evalkit._games.moves.person.participant import Participant
 from evalkit._games.moves.person.pseudonyms import (
     STATE,
-    Refusal,
+    ParticipantError,
+    PseudonymTaken,
     check_code,
     checked_pseudonym,
     new_code,
@@ -75,7 +76,7 @@ class PageServer(ThreadingHTTPServer):
         return {"pseudonym": name, "code": code, **known.shown()}
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A browser that went away is no news."""
+        """Ignore errors in a request, such as a browser that closed the connection."""
 
 
 def _about(board: Board) -> dict[str, Any]:
@@ -122,15 +123,15 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(400, {"error": "The request is not one that the page makes."})
         try:
             self._send(200, self.server.reply(request))
-        except Refusal as error:
+        except ParticipantError as error:
             errors = {language: error.words.text(language) for language in LANGUAGES}
-            needs_code = error.words.code == "play.taken"
+            needs_code = isinstance(error, PseudonymTaken)
             self._send(400, {"error": str(error), "errors": errors, "needs_code": needs_code})
         except InputError as error:
             self._send(503 if self.server.is_stopping else 400, {"error": str(error)})
 
     def log_message(self, format: str, *arguments: Any) -> None:
-        """The move log is the only record."""
+        """Log no requests, so that the move log is the only record of a participant."""
 
     def _is_local(self) -> bool:
         return self.headers.get("Host", "").partition(":")[0] in ("127.0.0.1", "localhost")

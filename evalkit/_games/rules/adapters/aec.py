@@ -1,4 +1,4 @@
-"""A batch of one game behind PettingZoo's AEC interface. See `offering.pettingzoo_env`."""
+"""One game behind PettingZoo's AEC interface. See `to_pettingzoo.pettingzoo_env`."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,7 +22,7 @@ class GameEnv(AECEnv):
         skip_forced: bool,
         render_mode: str | None,
     ) -> None:
-        """`weights` is the game's reward terms × (paid at once, shared)."""
+        """`weights` has a row for each reward term: its immediate weight and its shared weight."""
         super().__init__()
         self.game, self.render_mode = game, render_mode
         self._payoff, self._weights, self._skip_forced = payoff, np.array(weights), skip_forced
@@ -52,7 +52,7 @@ class GameEnv(AECEnv):
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Any = None) -> None:
-        """Without a seed, the next deal of the last seed."""
+        """Start a game. Without a seed, it is the next deal in the sequence of the last seed."""
         if seed is not None:
             if not isinstance(seed, int | np.integer) or seed < 0:
                 raise InputError(f"seed must be a whole number from 0, not {seed!r}.")
@@ -68,7 +68,7 @@ class GameEnv(AECEnv):
             a: {"shared": []} if self._shares else {} for a in self.agents
         }
         self._seen = {a: np.zeros(self.game.observation_shape, np.float32) for a in self.agents}
-        # Of the current phase, by seat.
+        # For each seat, the shared reward still to be paid and the decisions made in this phase.
         self._owed, self._decisions = np.zeros(2), np.zeros(2, int)
         self._arrive()
 
@@ -92,7 +92,7 @@ class GameEnv(AECEnv):
         self._accumulate_rewards()
 
     def _take(self, action: int) -> NDArray[np.float64]:
-        """What each seat earns by one move."""
+        """Apply one action, and return the reward that each seat earns by it."""
         game, before, earned = self.game, self._state, np.zeros(2)
         self._decisions[self._seat] += self._legal.sum() > 1
         self._state = game.step(before, np.array([action]))
@@ -108,6 +108,7 @@ class GameEnv(AECEnv):
         return earned
 
     def _close_phase(self) -> NDArray[np.float64]:
+        """End the phase, record each decision's share in `infos`, and return each seat's total."""
         owed, decisions = self._owed, self._decisions
         self._owed, self._decisions = np.zeros(2), np.zeros(2, int)
         if self._shares:
@@ -117,6 +118,7 @@ class GameEnv(AECEnv):
         return owed
 
     def _arrive(self) -> None:
+        """Update whose turn it is, the legal actions and the observation from the current state."""
         self._seat = int(self.game.to_move(self._state)[0])
         self.agent_selection = self.possible_agents[max(self._seat, 0)]
         if self._seat == NOBODY:

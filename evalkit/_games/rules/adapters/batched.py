@@ -42,9 +42,11 @@ class Environment(ABC):
 
 
 class BatchedGame(Game):
-    """A state is a deal key and the actions so far, so it is plain data like any other.
+    """A batched game built on an environment that plays one game at a time.
 
-    Environments are kept at the positions last asked for. Any other is reached by replaying.
+    A state is a deal key and the actions so far, so it is plain data like any other state.
+    Environments are cached at the most recently used positions. Any other position is reached by
+    replaying its actions.
     """
 
     version = 1
@@ -60,7 +62,7 @@ class BatchedGame(Game):
 
     @abstractmethod
     def environment(self) -> Environment:
-        """A new one, not yet dealt."""
+        """Return a new environment, in which no game has been dealt yet."""
 
     def start(self, deals: Keys) -> State:
         self._room = max(self._room, 2 * len(deals))
@@ -102,7 +104,10 @@ class BatchedGame(Game):
         return self.at(state[0]).describe()
 
     def at(self, row: Any) -> Any:
-        """An `Environment` at this position, to be read at once and left as it is."""
+        """Return an `Environment` at the position of one row of a state.
+
+        It belongs to the cache, so the caller must read it at once and must not change it.
+        """
         if (key := _key(row)) in self._kept:
             self._kept.move_to_end(key)
             return self._kept[key]
@@ -125,6 +130,7 @@ def _key(row: Any) -> tuple[int, bytes]:
 
 
 def library(module: str, package: str, game: str) -> Any:
+    """Import the third-party module that a game needs, or say which package to install."""
     try:
         return importlib.import_module(module)
     except ImportError as error:

@@ -34,6 +34,7 @@ class _OpenSpielEnvironment(Environment):
         self._pass_chance()
 
     def _pass_chance(self) -> None:
+        """Sample outcomes from the deal key until a player is to move or the game ends."""
         while self.state.is_chance_node():
             outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
             cumulative = np.cumsum(chances)
@@ -59,8 +60,11 @@ class _OpenSpielEnvironment(Environment):
 
 
 class OpenSpielGame(BatchedGame):
-    """The observation is the information state where the game has one. Simultaneous moves are
-    made in turn, unseen."""
+    """An OpenSpiel game behind the batched interface.
+
+    The observation is the information state where the game has one. Simultaneous moves are made in
+    turn, and neither player sees the other's.
+    """
 
     def __init__(self, member: str) -> None:
         super().__init__()
@@ -105,5 +109,5 @@ class OpenSpielGame(BatchedGame):
 
     @cached_property
     def tree_game(self) -> OpenSpielTree:
-        """Its tree is not grown until it is used."""
+        """The same game as a `TreeGame`, whose tree is built only when it is first used."""
         return OpenSpielTree(self, self.spiel)

@@ -21,14 +21,17 @@ from evalkit._games.rules.tree_builder import CHANCE, Nodes, grow, is_within, mo
 from evalkit._random import Keys
 from evalkit._version import VERSION
 
-#: A smaller tree is grown again in less than a fifth of a second.
+#: Only trees of this many nodes are cached. A smaller one is built in under 0.2 seconds.
 _CACHED_FROM = 20_000
 #: OpenSpiel's numbers for who acts.
 _SEATS = {0: 0, 1: 1, -1: CHANCE, -4: NOBODY}
 
 
 def observer(game: Any) -> Callable[[Any], ArrayLike]:
-    """What a network is shown of a state: the information state, where the game has one."""
+    """Return the function that encodes a state for a network.
+
+    It gives the information state where the game has one, and otherwise the observation.
+    """
     if game.get_type().provides_information_state_tensor:
         return lambda state: state.information_state_tensor(state.current_player())
     if game.get_type().provides_observation_tensor:
@@ -37,7 +40,7 @@ def observer(game: Any) -> Callable[[Any], ArrayLike]:
 
 
 def words(state: Any) -> str | None:
-    """A state as the seat to move may read it, if the game has words for that."""
+    """Describe a state as the seat to move sees it. Return None if the game has no such text."""
     kind, seat = state.get_game().get_type(), state.current_player()
     if kind.provides_information_state_string and not _is_open(kind):
         seen = state.information_state_string(seat)
@@ -84,7 +87,7 @@ class _Position:
 
 
 class _Replayed(Sequence[_Position]):
-    """A tree's positions, each played again from the start: millions would not fit in memory."""
+    """A tree's positions, each replayed on demand because millions would not fit in memory."""
 
     def __init__(self, game: "OpenSpielTree", nodes: Nodes) -> None:
         self._game, self._nodes = game, nodes
@@ -105,7 +108,7 @@ class _Replayed(Sequence[_Position]):
 
 
 class OpenSpielTree(TreeGame):
-    """The same game as its adapter's, key for key, and a player is shown the same in both.
+    """The tree of an OpenSpiel game. Each deal key gives the same game as in `OpenSpielGame`.
 
     Some games' information strings forget the order of a seat's own moves, as Dark Hex's do. Each
     history of a seat's decisions then gets an information set of its own, so a best responder
@@ -126,7 +129,7 @@ class OpenSpielTree(TreeGame):
         return [_Position(self, self.spiel.new_initial_state())]
 
     def fits(self, most: int) -> bool:
-        """Whether it seems to have at most so many nodes, with no tree grown to see."""
+        """Estimate whether the tree has at most `most` nodes, without building it."""
         if most not in self._fits:
             self._fits[most] = is_within(self.deals(), most)
         return self._fits[most]
@@ -137,7 +140,7 @@ class OpenSpielTree(TreeGame):
         return Tree(nodes, _Replayed(self, nodes), self.n_actions)
 
     def nodes(self, state: State) -> NDArray[np.intp]:
-        """It also takes the adapter's states."""
+        """Return each game's node, from this game's states or from those of `OpenSpielGame`."""
         if state.dtype.names is None:
             return super().nodes(state)
         here = self.start(state["deal"].copy())
@@ -185,7 +188,10 @@ class OpenSpielTree(TreeGame):
 
     @cached_property
     def _cache(self) -> Path | None:
-        """None where the name does not fix the rules: they are in Python, or in a file."""
+        """The file that caches the tree, or None if the game's name does not fix its rules.
+
+        That is so when the rules are written in Python, read from a file, or wrap another game.
+        """
         import pyspiel
 
         member = self.name.partition(":")[2]

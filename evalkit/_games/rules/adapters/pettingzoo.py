@@ -81,7 +81,10 @@ class _PettingZooEnvironment(Environment):
 
 
 class PettingZooGame(BatchedGame):
-    """A payoff is the sum of an agent's rewards."""
+    """A PettingZoo environment behind the batched interface.
+
+    A payoff is the sum of an agent's rewards.
+    """
 
     def __init__(self, member: str) -> None:
         super().__init__()
@@ -104,9 +107,10 @@ class PettingZooGame(BatchedGame):
         first.deal(0)
         self.observation_shape = np.shape(first.observation())
         # PettingZoo states no range. Its card games are RLCard's; most others pay 1 for a win.
-        self.units, most = STAKES.get(getattr(env.unwrapped, "name", ""), ("points", 1.0))
+        stakes = STAKES.get(getattr(env.unwrapped, "name", ""))
+        self.units, most = stakes or ("points", 1.0)
         self.payoff_range = tuple(env.metadata.get("payoff_range", (-most, most)))
-        if self.units == "points" and "payoff_range" not in env.metadata:
+        if stakes is None and "payoff_range" not in env.metadata:
             most = _most_at_stake(env)
             self.payoff_range, self.version = (-most, most), 1 if most == 1 else 2
 
@@ -122,7 +126,10 @@ class PettingZooGame(BatchedGame):
 
 
 def _most_at_stake(env: Any) -> float:
-    """Infinite where that is unknown, because random play shows it to be more than 1."""
+    """Return the largest absolute payoff of an environment that does not state its range.
+
+    Outside PettingZoo's classic games it is taken to be 1, or infinity if random play exceeds 1.
+    """
     if (module := type(env.unwrapped).__module__).startswith("pettingzoo.classic."):
         if module.endswith(".rps"):
             return float(env.unwrapped.max_cycles)

@@ -16,7 +16,8 @@ from evalkit._games.rules.adapters.batched import (
 )
 from evalkit._games.rules.game import NOBODY, RLCardCompatible, State
 
-#: RLCard states neither: a payoff's units, and the most that a game can win or lose.
+#: The units of each poker game's payoffs, and the most that one game can win or lose. RLCard states
+#: neither.
 STAKES = {
     "leduc-holdem": ("big blinds", 7.0),
     "limit-holdem": ("big blinds", 25.0),
@@ -62,7 +63,7 @@ class _RLCardEnvironment(Environment):
 
 
 class RLCardGame(BatchedGame, RLCardCompatible):
-    """A seat is RLCard's player number."""
+    """An RLCard game behind the batched interface. A seat is RLCard's player number."""
 
     def __init__(self, member: str) -> None:
         super().__init__()

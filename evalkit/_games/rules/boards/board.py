@@ -14,15 +14,16 @@ from evalkit._games.rules.boards.search import NO_SCORE, ONGOING, PROVEN, Positi
 from evalkit._games.rules.game import NOBODY, MoveValues, Redealable, State, Valued
 from evalkit._random import Keys
 
-#: A state's row is a `Position`, its result for the seat to move, and the last action or −1.
+#: Columns of a state. A row holds a `Position`, whose last number is the seat, then the result for
+#: the seat to move, then the last action (−1 at the start).
 SEAT, RESULT, LAST = 3, 4, 5
-#: An estimate is worth less than this, so that it is never mistaken for a certainty.
+#: Heuristic values stay below this, so that none is mistaken for a proven win or loss.
 _MOST_ESTIMATED = 0.9
 
 
 @dataclass(frozen=True)
 class BoardRules:
-    """The functions that `search` describes, and its `score_moves` compiled with them."""
+    """A game's compiled rules, as `search` describes them, and `score_moves` bound to them."""
 
     result: Callable[[Position], int]
     moves: Callable[[Position, NDArray[np.int64]], int]
@@ -39,7 +40,10 @@ class Square:
 
 
 def lettered(columns: int, rows: int, shift: float = 0.0) -> list[Square]:
-    """a1 is at the top left. Every other row is moved to the right by `shift`."""
+    """Return a grid's cells, named from a1 at the top left.
+
+    Every other row is moved to the right by `shift`, which is 0.5 for hexagons.
+    """
     return [
         Square(f"{chr(97 + x)}{y + 1}", x + shift * (y % 2), y * (1 - shift**2) ** 0.5)
         for y in range(rows)
@@ -52,7 +56,8 @@ def positions(state: State) -> list[Position]:
 
 
 class Board(Redealable, Valued):
-    """The seats alternate. A win pays 1, a draw 0 and a loss −1, and moves are valued alike.
+    """A board game whose seats alternate. Payoffs and move values are 1 for a win and −1 for a
+    loss.
 
     The observation is two planes over the cells: the pieces of the seat to move, and the other's.
     """
@@ -65,18 +70,19 @@ class Board(Redealable, Valued):
     baselines = ("greedy", "random", "look-ahead")
 
     rules: BoardRules
-    #: Row by row from the top.
+    #: The cells, row by row from the top.
     cells: Sequence[Square]
     #: What each seat's pieces are called, and their letters in a text.
     piece_names: tuple[str, str]
     marks: str = "XO"
-    #: What `gain` counts, as an instruction to a player that reads.
+    #: The greedy strategy, which maximises `gain`, as an instruction to a language model.
     greedy_in_words: str
-    #: An estimate of this size is worth half the most that one can be.
+    #: The heuristic score that is mapped to half of the largest heuristic move value.
     estimate_scale: float
     #: With at most this many empty cells, `move_values` searches to the end of the game.
     endgame: int = 0
-    #: For people: a piece drops down its column, and the seats' pieces are counted.
+    #: How the board is shown to people: whether a piece drops down its column, and whether each
+    #: seat's pieces are counted.
     drops = counts_pieces = False
 
     @abstractmethod
@@ -88,18 +94,18 @@ class Board(Redealable, Valued):
 
     @abstractmethod
     def gain(self, position: Position, action: int) -> float:
-        """What a move wins at once."""
+        """Return a move's immediate gain, which the greedy baseline maximises."""
 
     def cell_of(self, state: State, action: int) -> int | None:
         """Where a move would put a piece, in a batch of one game."""
         return action if action < len(self.cells) else None
 
     def layout(self, state: State) -> str:
-        """For a batch of one game at its start: what chance decided, as `set_up` reads it."""
+        """Return the random part of one game's opening position, as text that `set_up` reads."""
         return ""
 
     def set_up(self, layout: str) -> State:
-        """A batch of one game at its start."""
+        """Return a batch of one game, at the opening position that `layout` describes."""
         if layout:
             raise InputError(f"{self.name} always starts alike. Leave the start blank.")
         return self.start(np.zeros(1, np.uint64))
@@ -126,7 +132,7 @@ class Board(Redealable, Valued):
         return legal
 
     def moves(self, position: Position) -> list[int]:
-        """In the order in which ties are settled."""
+        """Return the legal actions, in the order that breaks ties between them."""
         options = np.empty(self.n_actions, np.int64)
         return options[: self.rules.moves(position, options)].tolist()
 
@@ -146,7 +152,7 @@ class Board(Redealable, Valued):
         return known
 
     def scores(self, state: State, depth: int | NDArray[np.int64]) -> Scores:
-        """`search.score_moves`, once for each distinct position."""
+        """Return every move's alpha-beta score. Each distinct position is searched only once."""
         tasks = np.column_stack([state[:, :RESULT], np.broadcast_to(depth, len(state))])
         distinct, which = np.unique(tasks, axis=0, return_inverse=True)
         return self.rules.scores(distinct[:, :-1].copy(), distinct[:, -1].copy())[which.ravel()]
@@ -165,7 +171,7 @@ class Board(Redealable, Valued):
         return np.array([self.greediest(position)[0] for position in positions(known)], np.int64)
 
     def greediest(self, position: Position) -> list[int]:
-        """All the moves of the largest `gain`."""
+        """Return all the moves that tie for the largest `gain`."""
         by_action = {action: self.gain(position, action) for action in self.moves(position)}
         most = max(by_action.values())
         return [action for action, gain in by_action.items() if gain == most]
@@ -194,9 +200,13 @@ class Board(Redealable, Valued):
 
 
 class DiscBoard(Board):
-    """A position is the discs of the seat to move and the other's as masks, then 0 and the seat."""
+    """A board game played with discs of two colours.
 
-    #: Of each cell in those masks.
+    A position is the mask of the mover's discs, the mask of the opponent's, an unused 0, and the
+    seat to move.
+    """
+
+    #: The bit that stands for each cell in those masks.
     bits: NDArray[np.int64]
 
     def pieces(self, state: State) -> NDArray[np.int8]:

@@ -29,7 +29,8 @@ _APART = np.array([[math.dist((a.x, a.y), (b.x, b.y)) for b in _PLACES] for a in
 _NEAREST = np.argsort(_APART, axis=1, kind="stable")[:, 1:].copy()
 _ROW, _COLUMN = np.divmod(np.arange(CELLS), SIZE)
 _ON_RIM = (_ROW % (SIZE - 1) == 0) | (_COLUMN % (SIZE - 1) == 0)
-#: Each cell's bit in its own word, and then as a mask in each of the two.
+#: Inner cells and rim cells are kept in separate masks. `_BIT` is a cell's index in its own mask,
+#: and `_INNER_BIT` and `_RIM_BIT` are the cell as a mask of each kind, or 0.
 _BIT = np.where(_ON_RIM, _ON_RIM.cumsum() - 1, _COLUMN + (17 * _ROW + 1) // 2 - 10)
 _INNER_BIT, _RIM_BIT = np.where(_ON_RIM, 0, 1 << _BIT), np.where(_ON_RIM, 1 << _BIT, 0)
 _INSIDE = int(_INNER_BIT.sum())
@@ -47,7 +48,8 @@ _WEIGHTS = np.array(
 
 @compiled(inline="always")
 def _touching(cells: int) -> tuple[int, int]:
-    """The inner cells that have at least one of `cells` as a neighbour, and at least two."""
+    """Return the masks of inner cells with at least one, and at least two, neighbours in
+    `cells`."""
     once = twice = 0
     for moved in (cells << 1, cells >> 1, cells << 8, cells >> 8, cells << 9, cells >> 9):
         once, twice = once | moved, twice | once & moved
@@ -56,7 +58,7 @@ def _touching(cells: int) -> tuple[int, int]:
 
 @compiled(inline="always")
 def _beside_exits(rim_walls: int) -> tuple[int, int]:
-    """`_touching` for the open cells of the rim."""
+    """Return the masks of inner cells beside at least one, and at least two, open rim cells."""
     once = twice = 0
     for bit in range(len(_BESIDE)):
         near = _BESIDE[bit] * (~rim_walls >> bit & 1)
@@ -110,8 +112,11 @@ def after(position: Position, cell: int) -> Position:
 
 @compiled
 def estimate(position: Position) -> int:
-    """A weighted sum of counts. A *fork* is a cell with two neighbours that are exits or forks of a
-    lower rank, so that one wall does not close it."""
+    """Score a position for the seat to move, as a weighted sum of counts of cells.
+
+    An *exit* is an open cell of the rim. A *fork* is a cell with two neighbours that are exits or
+    forks nearer the rim, so that one wall cannot close it.
+    """
     free, cat, weights = _INSIDE & ~position[0], _INNER_BIT[position[2]], _WEIGHTS[position[3]]
     exit_once, exit_twice = _beside_exits(position[1])
     forks, before, rank = exit_twice & free, 0, 0
@@ -170,7 +175,7 @@ def wall_effects(position: Position, cell: int) -> tuple[int, float, float]:
 
 @compiled
 def _scattered(key: int) -> int:
-    """Walls inside, each set of them as likely as any other."""
+    """Return a mask of `WALLS` inner cells other than the centre, chosen uniformly at random."""
     walls = 0
     for wall in range(WALLS):
         walls |= pick(_INSIDE & ~walls & ~_INNER_BIT[CENTRE], key, wall)

@@ -51,7 +51,8 @@ def after(position: Position, column: int) -> Position:
 
 @compiled
 def open_lines(mine: int, theirs: int) -> tuple[int, int, int]:
-    """Of the lines of four cells with no opposing disc, how many hold at least 1, 2 and 3 own."""
+    """Count the lines of four cells that hold none of `theirs` and at least 1, 2 and 3 of
+    `mine`."""
     free, ones, twos, threes = _BOARD ^ theirs, 0, 0, 0
     for step in _DIRECTIONS:
         lines = free & free >> step & free >> 2 * step & free >> 3 * step
@@ -64,7 +65,10 @@ def open_lines(mine: int, theirs: int) -> tuple[int, int, int]:
 
 @compiled
 def estimate(position: Position) -> int:
-    """An open line counts 1, 4 or 12 by its discs."""
+    """Score a position for the seat to move.
+
+    An open line with 1, 2 or 3 discs counts 1, 4 or 12.
+    """
     own, other = open_lines(position[0], position[1]), open_lines(position[1], position[0])
     return own[0] - other[0] + 3 * (own[1] - other[1]) + 8 * (own[2] - other[2])
 

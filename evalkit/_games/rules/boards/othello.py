@@ -62,13 +62,16 @@ def after(position: Position, action: int) -> Position:
 
 @compiled
 def mobility(position: Position) -> int:
-    """The moves of the seat to move, less those that the other would have."""
+    """Return the number of moves that the seat to move has, less the number that the other has."""
     return count(playable(position[0], position[1])) - count(playable(position[1], position[0]))
 
 
 @compiled
 def estimate(position: Position) -> int:
-    """A move counts 2, a corner 12, and a disc diagonally next to an empty corner −5."""
+    """Score a position for the seat to move, relative to its opponent.
+
+    Each legal move counts 2, a corner 12, and a disc diagonally next to an empty corner −5.
+    """
     mine, theirs = position[:2]
     empty = _CORNERS & ~(mine | theirs)
     risky = (empty & 1) << 8 | (empty & 1 << 5) << 6 | (empty & 1 << 35) >> 6 | empty >> 40 << 32

@@ -38,8 +38,11 @@ def score_moves(
     after: Callable[[Position, int], Position],
     estimate: Callable[[Position], int],
 ) -> Scores:
-    """Positions × actions: each move's negamax score, `depths` moves deep with that move counted.
-    `NO_SCORE` where it is illegal. Every move gets a full window, so no score is a mere bound."""
+    """Return the negamax score of every move, as an array of positions × actions.
+
+    The search is `depths` plies deep, including the move itself. An illegal move gets `NO_SCORE`.
+    Each move is searched with a full window, so that its score is exact and not only a bound.
+    """
     scores = np.full((len(roots), n_actions), NO_SCORE, np.int64)
     plies = depths.max() + 1 if len(roots) else 0
     path, options = np.empty((plies, 4), np.int64), np.empty((plies, n_actions), np.int64)

@@ -37,7 +37,7 @@ _MOST_PEGGED = 60.0
 
 
 def by_seat(state: State, column: int) -> NDArray[np.int64]:
-    """Games × seats."""
+    """Return the two columns that start at `column`, as an array of games × seats."""
     return state[:, column : column + 2]
 
 
@@ -46,7 +46,10 @@ def dealers(state: State) -> NDArray[np.int64]:
 
 
 def values_of_throws(state: State) -> NDArray[np.float64]:
-    """Games × 15: `throw_values` for the seat that is about to throw, concealed or not."""
+    """Return the expected points of the 15 throws for the seat to move in each game.
+
+    The state may be concealed.
+    """
     return throw_values(_own_hand(state), state[:, SEAT] == dealers(state))
 
 
@@ -112,7 +115,10 @@ class CribbageRules(Redealable, Rewarding):
 
 
 class WithThrows(CribbageRules, Valued):
-    """Throws have exact values. Pegging has none, so move-level measures pass over it."""
+    """A cribbage game that includes the throw to the crib.
+
+    Throws have exact values. Pegging moves have none, so move-level measures skip them.
+    """
 
     trap_margin = 1.0
     value_units = "points"
@@ -132,7 +138,7 @@ class WithThrows(CribbageRules, Valued):
 
 
 def lined_up(cards: int) -> list[str]:
-    """The names of a mask's cards, in the order that throws count them."""
+    """Return the names of a mask's cards, in the order by which throw actions refer to them."""
     return [CARD_NAMES[card_at(lineup(cards), place)] for place in range(cards.bit_count())]
 
 
@@ -141,7 +147,7 @@ def _names(cards: int) -> str:
 
 
 class Cribbage(WithThrows):
-    """To 121. A win pays 1 and a loss −1.
+    """The full game, played to 121 points. A win pays 1 and a loss −1.
 
     The observation is that of `Throwing`, that of `Pegging` (one of the two is all zeros), and the
     seat's and the opponent's scores as shares of 121.

@@ -14,7 +14,8 @@ from evalkit._games.rules.game import State
 _CARD = 13 + 4
 THROW_SIZE = 6 * _CARD + 1
 
-# Where each part starts. No choice is left once more than six cards have been played.
+# The offset of each part of the pegging observation. The pile needs only six cards, because no
+# choice is left once more than six have been played.
 _COUNT = 4 * 13
 _PILE = _COUNT + LIMIT
 _THEIRS = _PILE + 6 * 13
@@ -41,7 +42,10 @@ def mark_throws(state: State, seen: NDArray[np.float32], first: int) -> None:
 
 @compiled
 def mark_pegging(state: State, seen: NDArray[np.float32], first: int) -> None:
-    """The same for the games that are at pegging, by rank alone."""
+    """Write the games that are at pegging into `seen`, from its column `first`.
+
+    Suits are left out.
+    """
     for game in range(len(state)):
         row, seat = state[game], state[game, rules.SEAT]
         if row[rules.PHASE] != rules.PEGGING:

@@ -29,10 +29,12 @@ GOAL = 121
 # Actions: one of the 15 `THROWS`, or `PLAY` plus a rank's place among those held, lowest first.
 PLAY, N_ACTIONS = 15, 19
 
-# Of this hand, by seat (add the seat): masks of the cards held, played and thrown; and the pips
-# up to which a go has shown the seat to hold nothing.
+# Columns for the current hand, one for each seat (add the seat to the index). The first three are
+# masks of the cards held, played and thrown. `LACKS` is the pip value up to which a go has shown
+# that the seat holds no card.
 HAND, PLAYED, THROWN, LACKS = 0, 2, 4, 6
-# Of this hand: a mask that is empty until the cut, and the pile (see `laid`) with its count.
+# Columns for the current hand: the starter as a mask, which is empty until the cut; the pile,
+# encoded as in `push_card`; and the running count.
 STARTER, PILE, COUNT = 8, 9, 10
 # `DEAL` counts the hands before this one.
 KEY, DEAL, PHASE, SEAT = 11, 12, 13, 14
@@ -51,19 +53,22 @@ def dealer(row: Row) -> int:
 
 @compiled
 def ranks_of(cards: int) -> int:
-    """As a mask of 13 bits."""
+    """Return the ranks that occur among `cards`, as a mask of 13 bits."""
     return (cards | cards >> 13 | cards >> 26 | cards >> 39) & SUIT
 
 
 @compiled
 def fitting(room: int) -> int:
-    """The ranks of at most `room` pips."""
+    """Return the mask of ranks that are worth at most `room` pips."""
     return SUIT if room >= 10 else (1 << room) - 1
 
 
 @compiled
 def undealt(row: Row) -> int:
-    """In a concealed row, these are all the cards that the seat to move has not seen."""
+    """Return the mask of cards that the row places nowhere.
+
+    In a concealed row, these are all the cards that the seat to move has not seen.
+    """
     cards = DECK ^ row[STARTER]
     for column in range(HAND, LACKS):
         cards ^= row[column]
@@ -192,7 +197,7 @@ def play_points(state: State) -> NDArray[np.int64]:
 
 
 def best_play(values: NDArray[np.int64]) -> NDArray[np.intp]:
-    """The place of the play with the highest value, and of those the highest card."""
+    """Return the index of each row's most valuable play. Ties go to the highest card."""
     return 3 - values[:, ::-1].argmax(axis=1)
 
 
@@ -206,7 +211,10 @@ def conceal(state: State) -> None:
 
 @compiled
 def redeal(state: State) -> None:
-    """Give the opponent cards again, in concealed rows with new keys. They agree with its goes."""
+    """Deal the opponent new hidden cards, consistent with the goes that it has said.
+
+    The rows must be concealed, and hold new keys.
+    """
     for game in range(len(state)):
         row, other = state[game], 1 - state[game, SEAT]
         thrown = 0 if row[PHASE] == THROWING and other == dealer(row) else 2

@@ -16,8 +16,12 @@ LIMIT = 31
 
 @compiled
 def rank_points(rank_counts: int) -> int:
-    """Fifteens, pairs and runs in five cards. `rank_counts` counts each rank in four bits."""
-    # Four bits for each total from 0 to 15: how many subsets have it, which is never above 10.
+    """Score the fifteens, pairs and runs in five cards.
+
+    `rank_counts` holds a four-bit count for each rank.
+    """
+    # `subsets` has four bits for each total from 0 to 15. They count the subsets of cards with that
+    # total, which never number more than 10.
     subsets = 1
     points, length, runs = 0, 0, 1
     for rank in range(14):
@@ -35,7 +39,7 @@ def rank_points(rank_counts: int) -> int:
 
 @compiled
 def show_points(four: int, starter: int, is_crib: bool) -> int:
-    """Four cards with the starter."""
+    """Score a hand or crib of four cards together with the starter. Both are masks."""
     rank_counts, cards = 0, four | starter
     while cards:
         rank_counts += 1 << 4 * (lowest(cards) % 13)
@@ -50,13 +54,17 @@ def show_points(four: int, starter: int, is_crib: bool) -> int:
 
 @compiled
 def laid(pile: int, rank: int) -> int:
-    """A pile is the cards of one count, as rank + 1 in four bits each, the latest lowest."""
+    """Return the pile with a card of `rank` added.
+
+    A pile holds the cards played since the count was last reset. Each takes four bits, as rank + 1,
+    with the latest card in the lowest bits.
+    """
     return pile << 4 | rank + 1
 
 
 @compiled
 def peg_points(pile: int, total: int) -> int:
-    """For the latest card of a pile whose count is `total`, without the point for a go."""
+    """Score the latest card of a pile whose count is `total`, without the point for a go."""
     alike = 1
     while pile >> 4 * alike & 15 == pile & 15:
         alike += 1

@@ -16,7 +16,8 @@ from evalkit._games.rules.cribbage.scoring import JACK, RANK, SUIT, rank_points
 THROWS = np.array(list(combinations(range(6), 2)))
 KEEPS = np.array([[place for place in range(6) if place not in throw] for throw in THROWS])
 
-#: A starter of the 46 unseen cards, and the opponent's two of the other 45.
+#: The number of ways to choose a starter from the 46 unseen cards, and the opponent's throw from
+#: the other 45.
 OUTCOMES = 46 * comb(45, 2)
 
 _TRIPLES = np.array(list(combinations_with_replacement(range(13), 3)))
@@ -24,7 +25,10 @@ _TRIPLES = np.array(list(combinations_with_replacement(range(13), 3)))
 
 @compiled
 def suit_place(hand: int, suit: int) -> int:
-    """A suit's place from 0 to 3: the longest first, and then the one with higher cards."""
+    """Return a suit's rank within a hand, from 0 to 3.
+
+    Longer suits come first, and then those with higher cards.
+    """
     own, place = hand >> 13 * suit & SUIT, 0
     for other in range(4):
         rival = hand >> 13 * other & SUIT
@@ -34,8 +38,11 @@ def suit_place(hand: int, suit: int) -> int:
 
 @compiled
 def lineup(hand: int) -> int:
-    """The cards by rank and then by `suit_place`, six bits each. Renaming the suits renames the
-    cards and keeps their order, so hands that differ only in that are one position."""
+    """Sort a hand by rank and then by `suit_place`, and pack its cards into six bits each.
+
+    Permuting the suits does not change this order, so hands that differ only by such a permutation
+    are one position.
+    """
     suits = cards = 0
     for suit in range(4):
         suits |= suit << 2 * suit_place(hand, suit)
@@ -50,13 +57,15 @@ def lineup(hand: int) -> int:
 
 @compiled
 def card_at(cards: int, place: int) -> int:
-    """Of a `lineup`."""
+    """Return the card at index `place` of a hand that `lineup` has packed."""
     return cards >> 6 * place & 63
 
 
 def throw_values(hands: NDArray[np.int64], deals: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Hands × 15: the expected points of the four kept, plus the crib's where the thrower `deals`
-    and less them where not. Equal values are equal to the last bit.
+    """Return the expected points of each throw, as an array of hands × 15.
+
+    The value is that of the four cards kept, plus the crib's where the thrower `deals` and minus it
+    otherwise. Throws of equal value are equal to the last bit.
 
     The starter and the opponent's throw are taken to be any three of the 46 unseen cards, all
     equally likely. Pegging and the score are left out.
@@ -81,13 +90,13 @@ def points_in_hand(hands: NDArray[np.int64]) -> NDArray[np.int64]:
 
 
 def throw_totals(hands: NDArray[np.int64]) -> NDArray[np.int64]:
-    """(Hand, crib) × hands × 15: points, summed over all `OUTCOMES`."""
+    """Return each throw's points summed over all `OUTCOMES`, as (hand, crib) × hands × 15."""
     return _totals(np.ascontiguousarray(hands, np.int64), *_tables())
 
 
 @cache
 def _tables() -> tuple[NDArray[np.int8], NDArray[np.int16]]:
-    """`rank_points` by five ranks, and by two ranks and one of `_TRIPLES`."""
+    """Return `rank_points` as two lookup tables: by five ranks, and by two ranks and a triple."""
     by_ranks = _all_rank_points().reshape((13,) * 5)
     return by_ranks, np.ascontiguousarray(by_ranks[:, :, *_TRIPLES.T], np.int16)
 
@@ -107,7 +116,10 @@ def _all_rank_points() -> NDArray[np.int8]:
 def _totals(
     hands: NDArray[np.int64], by_ranks: NDArray[np.int8], by_triple: NDArray[np.int16]
 ) -> NDArray[np.int64]:
-    """Ranks and suits score apart, so 455 triples of ranks stand for all the outcomes."""
+    """Compute `throw_totals`.
+
+    Ranks and suits score independently, so it is enough to enumerate the 455 triples of ranks.
+    """
     totals = np.empty((2, len(hands), 15), np.int64)
     left, ranks, suits = np.empty(13, np.int64), np.empty(6, np.int64), np.empty(6, np.int64)
     followers, ways = np.empty(6, np.int64), np.empty(len(_TRIPLES), np.int16)

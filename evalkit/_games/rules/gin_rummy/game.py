@@ -28,7 +28,7 @@ from evalkit._random import Keys
 
 
 class GinRummy(Redealable, Rewarding, Gridded):
-    """One hand, with no lay-offs and no undercut: whoever knocks or gins wins.
+    """One hand of Gin Rummy, with no lay-offs and no undercut: whoever knocks or gins wins.
 
     The observation's planes are the hand, the top discard, the other discards, and the cards that
     the opponent picked up and still holds. `conceal` also keeps which cards each seat discarded
@@ -53,9 +53,10 @@ class GinRummy(Redealable, Rewarding, Gridded):
     payoff_range = (-0.98, 1.0)
     zero_sum = False
     grid = Grid(rows=4, columns=13, focus=(0, 1), most=12, cell_actions=(rules.DISCARD, KNOCK))
-    #: When a hand ends: 1 for the seat that knocked, or ginned; the points by which it was under
-    #: the limit for knocking; and the deadwood of a seat that did not go out. At every step: how
-    #: far the mover's deadwood fell, counting 11 cards by their best 10.
+    #: The first four are paid when the hand ends. `knock` and `gin` are 1 for the seat that went
+    #: out that way, `deadwood_bonus` is how far it was under the limit for knocking, and
+    #: `deadwood_left` is the deadwood of a seat that did not go out. `deadwood_drop` is paid at
+    #: every step: it is how far the mover's deadwood fell, counting 11 cards by their best 10.
     reward_terms = ("knock", "gin", "deadwood_bonus", "deadwood_left", "deadwood_drop")
     rules_in_words = (
         "You hold 10 cards. A card is its rank (A, 2 to 9, T, J, Q, K) and its suit (S, H, D, C). "

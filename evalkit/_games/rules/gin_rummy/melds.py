@@ -33,12 +33,16 @@ def _runs_only(hand: int) -> int:
 
 @compiled
 def _ways(held: int) -> int:
+    """Return how many choices `_as_set` has for the cards `held` of one rank."""
     return 1 if not held else 2 if count(held) == 3 else 6
 
 
 @compiled
 def _as_set(held: int, way: int) -> int:
-    """Of one rank's cards: none, all, or all but the one in suit `way` − 2."""
+    """Return the cards of one rank to meld as a set.
+
+    `way` 0 melds none, 1 melds all, and from 2 on it melds all but the card in suit `way` − 2.
+    """
     if way < 2:
         return held if way else 0
     return held & ~(_SUIT << 13 * (way - 2))

@@ -19,12 +19,13 @@ Row = NDArray[np.int64]
 SCORE_NORTH, SCORE_SOUTH, DRAW, PICK_UP, DEAD_HAND, GIN, DISCARD, KNOCK = 0, 1, 2, 3, 4, 5, 6, 58
 N_ACTIONS = 110
 
-# Masks by seat (add the seat): its cards; those of them that it picked up; all that it ever
-# discarded; and the discards that it passed over.
+# Columns with a mask for each seat (add the seat to the index): its cards, those of them that it
+# picked up, all that it ever discarded, and the discards that it passed over.
 HAND, KNOWN, THROWN, PASSED = 0, 2, 4, 6
 # Masks: the discard pile with its top, the stock, and the card just picked up.
 PILE, STOCK, PICKED = 8, 9, 10
-# Masks of one card or none. No card below these two can come to the top again.
+# The top discard and the one under it, each as a mask of one card or none. No card below these two
+# can come to the top again.
 TOP, UNDER = 11, 12
 # `ENDING` is `KNOCK`, `GIN`, `DEAD_HAND` or 0 so far, and `WINNER` a seat or `NOBODY`.
 KEY, PHASE, SEAT, MOVES, ENDING, WINNER = 13, 14, 15, 16, 17, 18
@@ -77,14 +78,20 @@ def redeal(row: Row, key: int) -> None:
 
 @compiled
 def can_draw(row: Row) -> bool:
-    """Right for a concealed row too, whose stock holds the opponent's unknown cards."""
+    """Whether the stock has a card to draw.
+
+    The row may be concealed, in which case its stock also holds the opponent's unknown cards.
+    """
     hidden = 10 - count(row[HAND + 1 - row[SEAT]])
     return count(row[STOCK]) - hidden > DEAD_STOCK
 
 
 @compiled
 def going_out(hand: int) -> tuple[int, int]:
-    """Of 11 cards, the mask of those to knock with, and the least deadwood that any leaves."""
+    """Return the mask of cards that a hand of 11 can knock with, and the least deadwood left.
+
+    If no knock is possible, the deadwood is given as `KNOCK_LIMIT` + 1.
+    """
     # Parting with a card takes away at most its own 10 points.
     if deadwood(hand) > KNOCK_LIMIT + 10:
         return 0, KNOCK_LIMIT + 1
@@ -156,7 +163,10 @@ def _part_with(row: Row, seat: int, card: int) -> None:
 
 @compiled
 def payoff(row: Row, seat: int) -> float:
-    """RLCard's: 1 for gin, 0.2 for a knock, otherwise −deadwood / 100. Final once `ENDING` is."""
+    """Return RLCard's payoff: 1 for gin, 0.2 for a knock, and otherwise −deadwood / 100.
+
+    It does not change once the row's `ENDING` is set.
+    """
     if row[WINNER] == seat:
         return 1.0 if row[ENDING] == GIN else 0.2
     return -deadwood(row[HAND + seat]) / 100
