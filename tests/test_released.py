@@ -8,6 +8,7 @@ import pytest
 
 import evalkit
 from evalkit._guard.events import read_event
+from evalkit._store.upgrade import upgrade_event
 
 RELEASED = Path(__file__).parent / "released"
 
@@ -71,7 +72,19 @@ def test_every_stored_event_is_written_again_with_the_same_bytes():
     for entry in map(json.loads, lines):
         content = json.dumps(read_event(entry).content())
         entry.pop("aside", None)
-        assert content == json.dumps(dict(list(entry.items())[3:-2]))
+        stored = dict(list(entry.items())[3:-2])
+        assert content == json.dumps(upgrade_event(stored) if entry["format"] == 1 else stored)
+
+
+def test_a_lock_of_format_1_is_upgraded_in_memory_and_keeps_its_stored_json():
+    ledgers = (RELEASED / "format-1/prereg").glob("*.jsonl")
+    entries = [json.loads(path.read_bytes().splitlines()[0]) for path in ledgers]
+    locks = [read_event(entry).lock for entry in entries]
+    assert [lock.record() for lock in locks] == [entry["lock"] for entry in entries]
+    assert [lock.computed_digest() for lock in locks] == [e["lock"]["digest"] for e in entries]
+    snapshots = [one for lock in locks for one in lock.studies.values()]
+    assert snapshots and all(one.measures is None for one in snapshots)
+    assert [one.had_run for one in snapshots] == [one.index > 0 for one in snapshots]
 
 
 @pytest.mark.slow

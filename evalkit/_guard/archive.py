@@ -17,10 +17,9 @@ from evalkit._guard.osf import preregistration
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
 from evalkit._store.files import replacing, write_atomically
-from evalkit._store.sealed import require_known
+from evalkit._store.upgrade import FORMATS, require_known, upgrade_archive
 from evalkit._text.printing import Printed
 
-FORMAT = 2
 MOST_BYTES = 16 << 30
 MOST_FILES = 2_000_000
 
@@ -59,7 +58,7 @@ def write_archive(
         if path.is_file()
     }
     files = {**_code(study), **files, "preregistration.md": text.encode()}
-    manifest = {"format": FORMAT, "study": study.name}
+    manifest = {"format": FORMATS["archive"], "study": study.name}
     with replacing(target) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         archive.writestr(_entry(_MANIFEST), json.dumps(manifest))
         for name, content in sorted(files.items()):
@@ -148,7 +147,7 @@ def opened(workspace: Path, name: str | Path) -> Iterator[tuple[Path, str | Path
 def has_exact_report(root: Path) -> bool:
     """Whether `root` is an archive whose report `export` rendered, and so has no other files."""
     try:
-        return bool(json.loads((root / _MANIFEST).read_bytes())["format"] >= 2)
+        return upgrade_archive(json.loads((root / _MANIFEST).read_bytes()))["exact_report"]
     except (OSError, ValueError, LookupError, TypeError):
         return False
 
@@ -165,7 +164,7 @@ def _unpack(path: Path, folder: Path) -> str:
             if len({entry.filename for entry in entries}) < len(entries):
                 raise zipfile.BadZipFile("it holds two files of one name")
             manifest = json.loads(archive.read(_MANIFEST))
-            require_known(manifest["format"], FORMAT, str(path))
+            require_known("archive", manifest["format"], str(path))
             for entry in (e for e in entries if ".git" not in e.filename.lower().split("/")):
                 file = Path(archive.extract(entry, folder))
                 if entry.external_attr >> 16 & 0o100:

@@ -10,7 +10,6 @@ from evalkit._guard.problems import Problem
 from evalkit._guard.seeds import read_declarations, reuse
 from evalkit._guard.studies import Lost, Studies
 from evalkit._guard.study import Study
-from evalkit._store.ledger import FORMAT
 from evalkit._store.sealed import Damaged, read_limited, unseal
 
 
@@ -67,7 +66,7 @@ def _lost_asides(study: Study, studies: Studies) -> Iterator[Problem]:
     }
     for path in sorted(study.paths.asides.glob("[!.]*.json")):
         try:
-            copy = unseal(read_limited(path), FORMAT, study.paths.shown(path))
+            copy = unseal(read_limited(path), "ledger", study.paths.shown(path))
         except Damaged as damage:
             yield damage_problem(damage)
             continue

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from evalkit._errors import InputError
 from evalkit._guard.events import Loss
-from evalkit._guard.lock import DIGESTED
 from evalkit._guard.problems import Problem
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
@@ -18,7 +17,7 @@ from evalkit._store.sealed import read_limited
 def plan_problems(study: Study) -> Iterator[Problem]:
     paths, ledger = study.paths, study.paths.shown(study.paths.ledger)
     for lock in study.locks:
-        if digest(lock.model_dump(include=DIGESTED, exclude_unset=True)) != lock.digest:
+        if lock.computed_digest() != lock.digest:
             yield Problem("ledger-edited", f"{ledger} holds a plan that does not give its digest.")
         if lock.name != study.name:
             yield Problem(

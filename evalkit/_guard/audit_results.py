@@ -15,8 +15,9 @@ from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
 from evalkit._store.ledger import Head
 from evalkit._store.receipts import read_receipt
-from evalkit._store.rows import FORMAT, own_rows, read_rows, values_digest
-from evalkit._store.sealed import Damaged, Record, require_fetched, require_known
+from evalkit._store.rows import own_rows, read_rows, values_digest
+from evalkit._store.sealed import Damaged, Record, require_fetched
+from evalkit._store.upgrade import require_known
 from evalkit._store.workspace import StudyPaths
 from evalkit._text import Message, message
 
@@ -101,7 +102,7 @@ class ResultsAudit:
             yield Problem("results-edited", f"{name} {damage}.")
             return
         if is_intact:
-            require_known(origin.get("format", FORMAT), FORMAT, name)
+            require_known("rows", origin.get("format", 1), name)
             self.tables[run] = table
         else:
             yield Problem("results-edited", f"{name} is not the file that the run wrote.")

@@ -51,7 +51,7 @@ def stamp_problems(
             continue
         listed = first.design.seeds.list or []
         drawn = first.planned_seeds[len(listed) :] + first.tuning_seeds
-        if first.draw is not None:
+        if first.draw and first.draw.taken is not None:
             if drawn != draw(stamp.entropy, len(drawn), first.draw.taken):
                 yield _NOT_GIVEN
             continue
@@ -79,8 +79,10 @@ def _origins_hold(study: Study) -> bool:
 
 
 def _seeds_follow(study: Study, drawn: list[int], signature: bytes, studies: Studies) -> bool:
-    """For a lock of format 1, which does not say which seeds were taken: whether each drawn seed
-    is the next candidate, passing over only those near a seed that is taken now."""
+    """Check a draw whose taken seeds are unknown, by rebuilding them from today's workspace.
+
+    Each drawn seed must be the signature's next candidate, skipping only those near a taken seed.
+    """
     first, declarations = study.locks[0], read_declarations(study.paths.root)
     taken = set(first.planned_seeds) - set(drawn)
     taken |= {seed for name in first.studies for seed in held(studies.whole[name])}

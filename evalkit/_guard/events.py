@@ -4,9 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
-    SerializerFunctionWrapHandler,
     TypeAdapter,
-    model_serializer,
     model_validator,
 )
 
@@ -14,6 +12,7 @@ from evalkit._guard.lock import Lock
 from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._store.receipts import Outcome
 from evalkit._store.sealed import Record, Stored, Time
+from evalkit._store.upgrade import upgrade_event
 
 _LINK = {"format", "index", "time", "previous", "hash"}
 
@@ -101,7 +100,7 @@ class Started(Event):
     id: str
     started: Time
     resumed_from: int
-    #: Whether it was made apart from `run`. Format 1 does not say.
+    #: Whether it was made apart from `run`, on a cluster, and brought in by `ingest`.
     ingested: bool = False
 
 
@@ -148,12 +147,8 @@ class Exploration(Stored):
     metrics: dict[str, Metric]
     rules: Analysis
     seeds: list[int]
-    #: Of the methods. Format 1 has none, and used version 1 of each.
-    versions: dict[str, int] | None = None
-
-    @model_serializer(mode="wrap")
-    def _as_stored(self, dump: SerializerFunctionWrapHandler) -> Record:
-        return {key: value for key, value in dump(self).items() if value is not None}
+    #: The version of each statistical method that it used, as far as that was recorded.
+    versions: dict[str, int]
 
     @model_validator(mode="after")
     def _has_its_metrics(self) -> Self:
@@ -232,7 +227,11 @@ _READER: TypeAdapter[Any] = TypeAdapter(Annotated[_Any, Field(discriminator="eve
 
 def read_event(entry: Record) -> Event:
     """Raises `ValueError` for an unknown event, or for a field that is missing or mistyped."""
-    event = _READER.validate_python(entry)
+    try:
+        upgraded = upgrade_event(entry)
+    except (AttributeError, LookupError, TypeError) as error:
+        raise ValueError("not an event") from error
+    event = _READER.validate_python(upgraded)
     if not event.model_fields_set >= _LINK:
         raise ValueError("the entry has no time")
     return event

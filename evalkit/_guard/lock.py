@@ -1,21 +1,21 @@
 """The lock: a plan as written and as resolved, with its seeds and all that it pins."""
 
+import copy
 import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field, PrivateAttr
+from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from evalkit._plan.pinned import Pins
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.stopping import StoppingRule, stopping_rule
 from evalkit._store.files import digest
 from evalkit._store.sealed import Record, Stored
-
-FORMAT = 2
+from evalkit._store.upgrade import upgrade_lock
 
 #: What a plan's digest covers. Seeds are left out, because they can derive from the digest.
 DIGESTED = {"plan", "resolved", "files", "versions", "draw"}
@@ -48,33 +48,41 @@ class StudySnapshot(Stored):
     study: str
     index: int
     entry: str
-    #: Format 1 has none of these. They say what it was, if it should be deleted.
-    kind: str = ""
-    measures: list[str] | None = None
-    #: The hash of the last entry with a run's result; empty if there was none.
-    last_outcome: str | None = None
-    asides: list[str] = Field(default_factory=list)
+    #: These tell what is lost if that study is deleted. They are "" and None where unknown.
+    kind: str
+    measures: list[str] | None
+    #: The hash of the last entry with a run's result: "" if there was none, None if unknown.
+    last_outcome: str | None
+    asides: list[str]
 
     @property
     def had_run(self) -> bool:
-        return self.index > 0 if self.last_outcome is None else bool(self.last_outcome)
+        """Whether the study had a result, or may have had one."""
+        return self.last_outcome != ""
 
 
 class Absent(StudySnapshot):
-    """A study of which there was a trace, but no ledger to read."""
+    """A study that had left a trace in the workspace, but whose ledger could not be read."""
 
     name: str
+    study: str = ""
+    index: int = -1
+    entry: str = ""
+    kind: str = ""
+    measures: list[str] | None = None
+    asides: list[str] = Field(default_factory=list)
 
 
 class Draw(Stored):
     """With a time-stamp's signature, all that decides the seeds."""
 
     origin: Literal["chosen", "time-stamp"]
-    taken: list[int]
+    #: The seeds that the draw had to avoid. None if they were not recorded.
+    taken: list[int] | None
 
 
 class Lock(Stored):
-    format: int = FORMAT
+    format: int
     name: str
     digest: str
     seeds: list[int]
@@ -92,7 +100,7 @@ class Lock(Stored):
     #: The workspace at the time: each other study's ledger head, and the seed declarations.
     studies: dict[str, StudySnapshot]
     declarations: list[str]
-    #: Format 1 has none of these.
+    #: Only a time-stamped lock has one.
     draw: Draw | None = None
     absent: list[Absent] = Field(default_factory=list)
     #: The pinned files that are too large for a sealed copy.
@@ -103,10 +111,29 @@ class Lock(Stored):
     tuning_seeds: list[int] = Field(default_factory=list)
     _added: list[int] = PrivateAttr(default_factory=list)
     _choices: dict[str, int] = PrivateAttr(default_factory=dict)
+    _stored: Record = PrivateAttr()
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_stored(cls, stored: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        """Fill the fields from the upgraded record, and keep the stored one for its digests."""
+        if isinstance(stored, cls):
+            return stored
+        try:
+            upgraded = upgrade_lock(stored)
+        except (AttributeError, LookupError, TypeError) as error:
+            raise ValueError("not a lock") from error
+        lock = validate(upgraded)
+        lock._stored = stored
+        return lock
 
     def record(self) -> Record:
-        """As it is stored."""
-        return self.model_dump(exclude_unset=True)
+        """Return a copy of the lock's JSON, exactly as it is stored."""
+        return copy.deepcopy(self._stored)
+
+    def computed_digest(self) -> str:
+        """Return the digest of the stored plan, which equals `digest` unless it was edited."""
+        return digest({key: value for key, value in self._stored.items() if key in DIGESTED})
 
     @cached_property
     def design(self) -> Plan:
@@ -171,7 +198,7 @@ class Lock(Stored):
         return lock
 
     def _copy(self) -> "Lock":
-        lock = Lock.model_validate(self.record())
+        lock = Lock.model_validate(self._stored)
         lock._added, lock._choices = self._added, self._choices
         return lock
 

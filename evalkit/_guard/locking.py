@@ -3,7 +3,7 @@
 import secrets
 from pathlib import Path
 
-from evalkit._guard.lock import FORMAT, Absent, Lock
+from evalkit._guard.lock import Absent, Lock
 from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, too_large
 from evalkit._guard.seeds import draw, held, read_declarations
 from evalkit._guard.studies import Studies, witness
@@ -15,6 +15,7 @@ from evalkit._plan.source import Source
 from evalkit._store.files import digest
 from evalkit._store.git import git
 from evalkit._store.sealed import Record
+from evalkit._store.upgrade import FORMATS
 from evalkit._store.workspace import StudyPaths
 from evalkit._text.printing import listed
 from evalkit._version import VERSION
@@ -63,7 +64,7 @@ def make_lock(
         origin = "time-stamp" if set(seeds) <= set(before.locks[0].planned_seeds) else origin
     return Lock.model_validate(
         {
-            "format": FORMAT,
+            "format": FORMATS["lock"],
             "name": paths.name,
             "digest": digest(content),
             "seeds": seeds[: plan.seeds.size],
@@ -74,10 +75,13 @@ def make_lock(
             "evalkit": VERSION,
             "git": _git(paths.root),
             "timestamp": reply,
-            "studies": {name: witness(other) for name, other in studies.others(paths.name).items()},
+            "studies": {
+                name: witness(other).model_dump()
+                for name, other in studies.others(paths.name).items()
+            },
             "declarations": sorted(declarations),
             "by_hash": too_large(paths.root, content["files"]),
-            "absent": _absent(studies),
+            "absent": [absent.model_dump() for absent in _absent(studies)],
             "same_runs": before.lock.same_runs if before else {},
         }
     )
@@ -103,7 +107,7 @@ def _absent(studies: Studies) -> list[Absent]:
     named = {absent.name for absent in found} | {lost.name for lost in studies.lost}
     for name in sorted(studies.unreadable.keys() - named):
         had_run = StudyPaths(studies.root, name).head.exists()
-        found.append(Absent(name=name, study="", index=-1, entry="", last_outcome="?" * had_run))
+        found.append(Absent(name=name, last_outcome="?" if had_run else ""))
     return found
 
 

@@ -16,11 +16,11 @@ from evalkit._guard.study import Study
 from evalkit._plan.fairness import SEED_SPACING
 from evalkit._store.files import write_json
 from evalkit._store.sealed import Damaged, Stored, Time, now, read_sealed, seal
+from evalkit._store.upgrade import FORMATS
 from evalkit._store.workspace import writing
 from evalkit._text.printing import Block, Printed, listed
 from evalkit._text.table import Table
 
-FORMAT = 1
 MOST_DECLARED = 100_000
 
 
@@ -133,7 +133,7 @@ def _declare(root: Path, declared: list[int], reason: str, kind: str) -> None:
         "reason": reason,
         "seeds": sorted(set(map(int, declared))),
     }
-    record = seal(content, FORMAT)
+    record = seal(content, FORMATS["declaration"])
     # A file of its own for each declaration, so that branches merge.
     with writing(root):
         write_json(root / "prereg" / "seeds" / f"{record['hash'][:16]}.json", record)
@@ -143,7 +143,7 @@ def read_declarations(root: Path) -> dict[str, Declaration]:
     """By hash."""
     try:
         records = [
-            read_sealed(Declaration, path, FORMAT, path.relative_to(root).as_posix())
+            read_sealed(Declaration, path, "declaration", path.relative_to(root).as_posix())
             for path in sorted(root.glob("prereg/seeds/[!.]*.json"))
         ]
     except Damaged as damage:

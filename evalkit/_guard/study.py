@@ -20,11 +20,12 @@ from evalkit._guard.events import (
     Started,
     read_event,
 )
-from evalkit._guard.lock import FORMAT, Job, Lock
+from evalkit._guard.lock import Job, Lock
 from evalkit._plan.schema import Plan
 from evalkit._store.ledger import Ledger
 from evalkit._store.receipts import FINAL
-from evalkit._store.sealed import Damaged, Record, require_known
+from evalkit._store.sealed import Damaged, Record
+from evalkit._store.upgrade import require_known
 from evalkit._store.workspace import StudyPaths
 
 State = Literal["registered", "running", "finished", "failed", "abandoned"]
@@ -230,7 +231,7 @@ class Study:
 
     def _read(self, entry: Record) -> Event:
         if isinstance(lock := entry.get("lock"), dict) and isinstance(lock.get("format"), int):
-            require_known(lock["format"], FORMAT, f"The lock of {self.name}")
+            require_known("lock", lock["format"], f"The lock of {self.name}")
         try:
             self._take(event := read_event(entry))
         except (LookupError, ValueError) as error:

@@ -118,6 +118,6 @@ def vanished(studies: Studies) -> list[tuple[Absent, set[int]]]:
     for path in sorted((studies.root / ".evalkit").glob("attempts-*.jsonl")):
         if path.name not in here and (traces := _read(studies.root, path)):
             facts = traces[-1].model_dump(include={"name", "study", "kind", "measures"})
-            absent = Absent(**facts, index=-1, entry="", last_outcome=traces[-1].id)
+            absent = Absent(**facts, last_outcome=traces[-1].id)
             found.append((absent, {trace.seed for trace in traces}))
     return found

@@ -21,10 +21,8 @@ from evalkit._store.sealed import (
     seal,
     unseal,
 )
+from evalkit._store.upgrade import FORMATS
 from evalkit._store.workspace import StudyPaths, merge_by_union, writing
-
-FORMAT = 2
-HEAD_FORMAT = 1
 
 
 class Head(Stored):
@@ -72,7 +70,7 @@ class Ledger:
             self.refresh()
             previous = self.entries[-1]["hash"] if self.entries else None
             link = {"index": len(self.entries), "time": now(), **event, "previous": previous}
-            entry = seal(link | ({"aside": True} if aside else {}), FORMAT)
+            entry = seal(link | ({"aside": True} if aside else {}), FORMATS["ledger"])
             if aside:
                 merge_by_union(self.paths.ledger.parent, "*.ledger.jsonl")
             self._write(json.dumps(entry, ensure_ascii=False).encode() + b"\n")
@@ -82,7 +80,7 @@ class Ledger:
                 return
             self.entries.append(entry)
             if self.paths.results.exists():
-                write_json(self.paths.head, seal(dict(self.head), HEAD_FORMAT))
+                write_json(self.paths.head, seal(dict(self.head), FORMATS["head"]))
 
     def _write(self, line: bytes) -> None:
         path = self.paths.ledger
@@ -103,7 +101,7 @@ def read_head(paths: StudyPaths) -> Head | None:
     """The copy of the ledger's head in the results."""
     if not paths.head.exists():
         return None
-    return read_sealed(Head, paths.head, HEAD_FORMAT, paths.shown(paths.head))
+    return read_sealed(Head, paths.head, "head", paths.shown(paths.head))
 
 
 def _signature(path: Path) -> tuple[int, ...]:
@@ -126,7 +124,7 @@ def _whole_lines(content: bytes) -> bytes:
 def _parse(content: bytes, name: str) -> tuple[list[Record], dict[str, Record]]:
     require_fetched(content, name)
     lines = {
-        number: unseal(line, FORMAT, f"{name}:{number}")
+        number: unseal(line, "ledger", f"{name}:{number}")
         for number, line in enumerate(content.split(b"\n"), 1)
         if line.strip()
     }

@@ -6,8 +6,8 @@ from pathlib import Path
 from evalkit._random import streams_digest
 from evalkit._store.files import file_digest, write_json
 from evalkit._store.sealed import Damaged, Stored, read_sealed, seal
+from evalkit._store.upgrade import FORMATS
 
-FORMAT = 1
 NAME = "manifest.json"
 
 
@@ -25,13 +25,13 @@ def write_manifest(folder: Path, files: Iterable[Path], digest: str, ledger_head
     content = Manifest(
         digest=digest, ledger_head=ledger_head, random_streams=streams_digest(), files=digests
     )
-    write_json(folder / NAME, seal(dict(content), FORMAT))
+    write_json(folder / NAME, seal(dict(content), FORMATS["manifest"]))
     return folder / NAME
 
 
 def read_manifest(folder: Path, shown: str) -> Manifest | None:
     path = folder / NAME
-    return read_sealed(Manifest, path, FORMAT, f"{shown}/{NAME}") if path.is_file() else None
+    return read_sealed(Manifest, path, "manifest", f"{shown}/{NAME}") if path.is_file() else None
 
 
 def report_changes(folder: Path, shown: str, *, exact: bool) -> Iterator[str]:

@@ -8,8 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from evalkit._store.files import digest, write_json
 from evalkit._store.rows import Row
 from evalkit._store.sealed import Time, read_sealed, seal
-
-FORMAT = 2
+from evalkit._store.upgrade import FORMATS
 
 Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "interrupted"]
 
@@ -55,7 +54,7 @@ class Receipt(BaseModel):
         return len(self.earlier) + 1
 
     def write(self, path: Path) -> None:
-        write_json(path, seal(self.model_dump(mode="json"), FORMAT))
+        write_json(path, seal(self.model_dump(mode="json"), FORMATS["receipt"]))
 
 
 def weights_name(step: int) -> str:
@@ -72,7 +71,7 @@ def deals_name(series: str) -> str:
 
 
 def read_receipt(path: Path) -> Receipt:
-    return read_sealed(Receipt, path, FORMAT, str(path))
+    return read_sealed(Receipt, path, "receipt", str(path))
 
 
 def read_receipts(folder: Path) -> list[Receipt]:

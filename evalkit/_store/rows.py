@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Container, Iterable, Sequence
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import pyarrow as pa
@@ -10,8 +12,10 @@ import pyarrow.parquet as pq
 
 from evalkit._store.files import digest, replacing
 from evalkit._store.sealed import Damaged, Record
+from evalkit._store.upgrade import FORMATS
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from pandera.pandas import DataFrameSchema
 
 #: A run's own part of a row: step, measure, value. None stands for a value that is not finite.
 Row = tuple[int, str, float | None]
@@ -35,7 +39,10 @@ _LEAST = {"seed": 0, "attempt": 1, "step": 0}
 
 
 def validated(tables: Sequence[pa.Table]) -> pd.DataFrame:
-    """The tables as one frame. Arrow holds the columns to their types, and this checks the rest."""
+    """Join stored tables into one frame, and raise `Damaged` if a row breaks the schema.
+
+    This repeats `_schema`'s rules in plain pandas, so that reading a study never imports pandera.
+    """
     frame = pa.concat_tables([ARROW_SCHEMA.empty_table(), *tables]).to_pandas()
     wrong = {f"has no {name}": frame[name].isna() for name in (*_KEY, "attempt")}
     wrong |= {
@@ -49,14 +56,33 @@ def validated(tables: Sequence[pa.Table]) -> pd.DataFrame:
     return frame
 
 
+@cache
+def _schema() -> "DataFrameSchema":
+    """Return pandera's schema of the long rows. Arrow has already enforced the columns' types."""
+    from pandera.pandas import Check, Column, DataFrameSchema
+
+    columns = {
+        name: Column(
+            checks=Check.ge(_LEAST[name]) if name in _LEAST else None, nullable=name == "value"
+        )
+        for name in ARROW_SCHEMA.names
+    }
+    return DataFrameSchema(columns, unique=_KEY)
+
+
 def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) -> None:
     """Write a run's rows under its `labels` (arm, seed, task, attempt) and its study's `origin`."""
+    from pandera.errors import SchemaError
+
     columns = {name: [label] * len(rows) for name, label in labels.items()}
     for position, name in enumerate(("step", "measure", "value")):
         columns[name] = [row[position] for row in rows]
     table = pa.table(columns, schema=ARROW_SCHEMA)
-    validated([table])
-    metadata = {"evalkit": json.dumps({"format": FORMAT, **origin})}
+    try:
+        _schema().validate(table.to_pandas(use_threads=False), inplace=True)
+    except SchemaError as error:
+        raise Damaged(f"The rows for {path.name} break their schema: {error}") from error
+    metadata = {"evalkit": json.dumps({"format": FORMATS["rows"], **origin})}
     with replacing(path) as scratch:
         pq.write_table(table.replace_schema_metadata(metadata), scratch, compression="zstd")
 

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from evalkit._errors import InputError
 from evalkit._store.files import digest, when_free
+from evalkit._store.upgrade import require_known
 
 Record = dict[str, Any]
 
@@ -40,11 +41,12 @@ def now() -> str:
 
 
 def seal(record: Record, version: int) -> Record:
+    """Return the record with its format's `version` and its own hash added."""
     record = {"format": version, **record}
     return {**record, "hash": digest(record)}
 
 
-def unseal(content: bytes, newest: int, place: str) -> Record:
+def unseal(content: bytes, kind: str, place: str) -> Record:
     """The record, if it still has its hash. Line endings, spacing and key order do not matter."""
     require_fetched(content, place)
     try:
@@ -55,12 +57,12 @@ def unseal(content: bytes, newest: int, place: str) -> Record:
         raise Damaged(f"{place} is not a record that evalkit wrote.") from None
     if not whole:
         raise Damaged(f"{place} was edited: it no longer has its own hash.")
-    require_known(version, newest, place)
+    require_known(kind, version, place)
     return record
 
 
-def read_sealed(model: type[M], path: Path, newest: int, place: str) -> M:
-    record = unseal(read_limited(path), newest, place)
+def read_sealed(model: type[M], path: Path, kind: str, place: str) -> M:
+    record = unseal(read_limited(path), kind, place)
     try:
         return model.model_validate({k: v for k, v in record.items() if k in model.model_fields})
     except ValidationError:
@@ -71,14 +73,6 @@ def require_fetched(content: bytes, place: str) -> None:
     """Raise if these, a file's first bytes, are what Git LFS leaves until it fetches the file."""
     if content.startswith(b"version https://git-lfs"):
         raise Damaged(f"{place} is a Git LFS pointer, not the file itself.", "pointer")
-
-
-def require_known(version: int, newest: int, place: str) -> None:
-    if version > newest:
-        raise InputError(
-            f"{place} is in format {version}, and this evalkit reads up to format {newest}. "
-            "Upgrade evalkit."
-        )
 
 
 def read_limited(path: Path) -> bytes:

@@ -48,7 +48,7 @@ def _mlflow(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
             from sqlalchemy.exc import SQLAlchemyError
         except ImportError:
             raise InputError(
-                "Reading MLflow's store needs it: pip install 'evalkit[mlflow]'"
+                "Reading MLflow's store needs MLflow: pip install mlflow-skinny alembic sqlalchemy"
             ) from None
         try:
             logs = list(_runs(MlflowClient(uri), ids, measures))

@@ -16,28 +16,30 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
+import tenacity
 from pydantic import ConfigDict, Field
 
 from evalkit._errors import EvalkitError, InputError
 from evalkit._settings import Settings
 from evalkit._store.files import digest, write_json
+from evalkit._store.upgrade import FORMATS, upgrade_reply
 from evalkit._text.escaping import one_line
 
 T = TypeVar("T")
 
-_CACHE_FORMAT = 1
 _LARGEST_REPLY = 1 << 20
 # Seconds between tries. The pause doubles each time, unless the server names a longer one.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
 #: Any other `finish_reason`, such as "abort" or "content_filter", is the server's doing.
 _FINISHED = {None, "", "stop", "length", "eos", "eos_token", "end_turn", "tool_calls"}
-_PASSING = {408, 409, 429, 500, 502, 503, 504}
+#: The HTTP statuses that may clear by themselves, and so are retried.
+_TRANSIENT = {408, 409, 429, 500, 502, 503, 504}
 
 
 @dataclass(frozen=True)
 class Reply:
     text: str
-    #: Whether the limit on tokens ended it. None for an old cache entry, which does not say.
+    #: Whether the limit on tokens ended it. None if that is unknown.
     cut: bool | None
 
 
@@ -127,7 +129,7 @@ class Endpoint:
         if (not reply.cut or usable(reply)) and not (self._key and self._key in reply.text):
             entry = {"request": request, "reply": reply.text, "cut": reply.cut}
             try:
-                write_json(file, {"format": _CACHE_FORMAT, **entry})
+                write_json(file, {"format": FORMATS["reply"], **entry})
             except OSError as error:
                 # Any other exception would be charged to the model as a crash.
                 raise InputError(
@@ -142,27 +144,35 @@ class Endpoint:
         return self._ask(f"{self._url}/embeddings", request, _embedding)
 
     def _ask(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
-        pause = 0.0
-        for attempt in range(self._settings.retries + 1):
-            time.sleep(min(pause, _LONGEST_PAUSE))
-            pause = _FIRST_PAUSE * 2**attempt
-            try:
-                status, wait, body = self._post(url, json.dumps(request).encode())
-                if status == 200:
-                    return self._read(url, body, read)
-            except TimeoutError:
-                trouble = None
-            except _Abandoned as reason:
-                trouble = f'gave up on the reply (finish_reason "{self._quote(str(reason))}")'
-            except (OSError, http.client.HTTPException) as error:
-                trouble = f"cannot be reached ({self._quote(str(getattr(error, 'reason', error)))})"
-            else:
-                trouble, pause = self._refusal(status, body), max(pause, wait)
-                if status not in _PASSING:
-                    break
-        if trouble is None:
-            raise TimeoutError
-        raise self._failure(url, trouble)
+        """Send a request, retrying after time-outs and transient errors, and `read` its JSON."""
+        retrying = tenacity.Retrying(
+            retry=tenacity.retry_if_exception_type((TimeoutError, _TransientError)),
+            stop=tenacity.stop_after_attempt(self._settings.retries + 1),
+            wait=_pause,
+            sleep=time.sleep,
+            reraise=True,
+        )
+        try:
+            return retrying(self._ask_once, url, json.dumps(request).encode(), read)
+        except _TransientError as error:
+            raise self._failure(url, str(error)) from None
+
+    def _ask_once(self, url: str, data: bytes, read: Callable[[Any], T]) -> T:
+        try:
+            status, retry_after, body = self._post(url, data)
+            if status == 200:
+                return self._read(url, body, read)
+        except TimeoutError:
+            raise
+        except _Abandoned as error:
+            reason = self._quote(str(error))
+            raise _TransientError(f'gave up on the reply (finish_reason "{reason}")') from None
+        except (OSError, http.client.HTTPException) as error:
+            reason = self._quote(str(getattr(error, "reason", error)))
+            raise _TransientError(f"cannot be reached ({reason})") from None
+        if status in _TRANSIENT:
+            raise _TransientError(self._refusal(status, body), retry_after)
+        raise self._failure(url, self._refusal(status, body))
 
     def _post(self, url: str, data: bytes) -> tuple[int, float, bytes]:
         """The status, the seconds that the server asks us to wait, and the body."""
@@ -215,6 +225,21 @@ class Endpoint:
         )
 
 
+class _TransientError(Exception):
+    """A failed request that is worth repeating, after `retry_after` seconds at the soonest."""
+
+    def __init__(self, problem: str, retry_after: float = 0.0) -> None:
+        super().__init__(problem)
+        self.retry_after = retry_after
+
+
+def _pause(state: tenacity.RetryCallState) -> float:
+    """Return the seconds before the next try: exponential back-off, or the server's Retry-After."""
+    error = state.outcome.exception() if state.outcome else None
+    back_off = tenacity.wait_exponential(multiplier=_FIRST_PAUSE)(state)
+    return min(max(back_off, getattr(error, "retry_after", 0.0)), _LONGEST_PAUSE)
+
+
 class _Abandoned(Exception):
     """The server, not the model, ended the reply."""
 
@@ -235,10 +260,10 @@ def _embedding(answer: Any) -> list[float]:
 def _kept(file: Path) -> Reply | None:
     """The reply in a cache file. One that is missing or damaged is asked for again."""
     try:
-        entry = json.loads(file.read_bytes())
-        is_newer, reply = entry["format"] > _CACHE_FORMAT, entry.get("reply")
+        entry = upgrade_reply(json.loads(file.read_bytes()))
+        is_newer, reply = entry["format"] > FORMATS["reply"], entry.get("reply")
     except (OSError, ValueError, LookupError, TypeError):
         return None
     if is_newer:
         raise InputError(f"{file} is from a newer evalkit. Upgrade, or name another cache.")
-    return Reply(reply, entry.get("cut")) if isinstance(reply, str) else None
+    return Reply(reply, entry["cut"]) if isinstance(reply, str) else None
