@@ -8,9 +8,10 @@ from typing import Any
 from evalkit._analysis.findings import Findings
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.register import register
+from evalkit._plan.schema import RunConfig
 from evalkit._report.write import report
 from evalkit._runner.run import run
-from evalkit._runner.worker import require_installed
+from evalkit._runner.trainers import trainer_for
 from evalkit._store.files import write_atomically
 from evalkit._store.workspace import StudyPaths, study_names
 from evalkit._study.analyze import analyze
@@ -50,18 +51,17 @@ def demo(folder: str | Path = "evalkit-demo", *, jobs: int | None = None) -> Dem
     >>> evalkit.demo("my-demo").findings.status
     'confirmatory'
     """
-    require_installed("nfsp")
+    trainer_for(RunConfig(algorithm="nfsp")).require_ready("cpu")
     paths = StudyPaths(Path(folder), "demo")
     plan = (files("evalkit._plan") / "demo.toml").read_text(encoding="utf-8")
     if not paths.plan.exists():
         write_atomically(paths.plan, plan)
     elif paths.plan.read_bytes().decode(errors="replace") != plan:
         # A plan that someone else wrote may hold a command, and the demo must not run it.
-        again = f" To go on with it: evalkit run demo --workspace {folder}"
-        raise InputError(
-            f"{paths.plan} is not the demo's plan. Name another folder."
-            + again * ("demo" in study_names(paths.root))
-        )
+        text = f"{paths.plan} is not the demo's plan. Name another folder."
+        if "demo" in study_names(paths.root):
+            text += f" To go on with it: evalkit run demo --workspace {folder}"
+        raise InputError(text)
     register(paths.plan, workspace=folder)
     if not (progress := run("demo", workspace=folder, jobs=jobs)).ok:
         raise GuardError(str(progress))

@@ -2,33 +2,25 @@
 
 import json
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import pyarrow.parquet as pq
+from typing import Any, Protocol
 
 from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
-from evalkit._games.arena.standings.recompute import (
-    TOLERANCE,
-    RecomputedLog,
-    differences,
-    recompute_log,
-)
-from evalkit._games.measures.measure import MEASURES, raw_file
-from evalkit._games.rules.registry import get_game
 from evalkit._guard.archive import opened
-from evalkit._guard.audit import Audit, audit
+from evalkit._guard.audit import audit
 from evalkit._random import streams_digest
+from evalkit._registry import Registry
+from evalkit._runner.trainers import trainer_for
 from evalkit._store.manifest import read_manifest
-from evalkit._store.receipts import deals_name
 from evalkit._store.rows import own_rows
 from evalkit._store.sealed import Damaged, read_limited
 from evalkit._study.analyze import arena_logs, findings_for_report
 from evalkit._text.printing import Printed
+from evalkit._tolerance import TOLERANCE, differences
 
 #: NumPy's random streams from 2.0 on, with which all reports without a manifest were written.
 _FIRST_STREAMS = "29b761ed"
@@ -40,6 +32,22 @@ _OTHER_STREAMS = (
 _OF_THE_WORKSPACE = ("reasons", "attempt", "attempts", "error_over_attempts")
 #: The fewest resamples behind any reported figure, and how many standard errors are let pass.
 _RESAMPLES, _ERRORS = 2_000, 5
+
+
+class CheckedLog(Protocol):
+    """What `recompute` returns for a game log. The games provide it, as `RecomputedLog`."""
+
+    ok: bool
+    problems: Sequence[Any]
+    standings: Any
+
+    def to_dict(self) -> dict[str, Any]: ...
+
+
+#: By the kind of log, the function that checks one and rebuilds its figures.
+_LOG_CHECKS: Registry[Callable[..., CheckedLog]] = Registry(
+    "log check", "log checks", {}, plug_ins=False
+)
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,7 +93,7 @@ def recompute(
     columns: Mapping[str, str] | None = None,
     game: str | None = None,
     tolerance: float = TOLERANCE,
-) -> RecomputedStudy | RecomputedLog:
+) -> RecomputedStudy | CheckedLog:
     """Rebuild every figure from the raw rows, and list any that differ from those reported.
 
     Parameters
@@ -114,44 +122,30 @@ def recompute(
     file = next((p for p in (Path(source), Path(workspace) / source) if p.is_file()), None)
     is_log = Path(source).suffix in (".parquet", ".csv", ".tsv", ".jsonl", ".pgn")
     if (file or is_log) and Path(source).suffix not in (".zip", ".toml"):
-        return recompute_log(file or Path(source), columns=columns, game=game, tolerance=tolerance)
+        return _LOG_CHECKS["games"](
+            file or Path(source), columns=columns, game=game, tolerance=tolerance
+        )
     if columns or game:
         raise InputError("--column and --game describe a game log, and this is a study.")
     with opened(Path(workspace), source) as (root, name):
         findings, notes = findings_for_report(audited := audit(root, name)), []
         study = audited.passed()
-        found = list(_against_raw_rows(audited, tolerance))
+        found: list[str] = []
+        for job in study.lock.jobs:
+            if job.key in audited.tables and study.lock.run_series:
+                rows, trainer = (
+                    own_rows(audited.tables[job.key]),
+                    trainer_for(study.lock.recipe(job)),
+                )
+                found += trainer.check_raw_rows(study, job, rows, tolerance)
         for log in arena_logs(study):
-            problems = recompute_log(log, tolerance=tolerance).problems
+            problems = _LOG_CHECKS["games"](log, tolerance=tolerance).problems
             found += (f"{study.paths.shown(log)}: {problem.message}" for problem in problems)
         if has_report := (reported := study.paths.report / "findings.json").exists():
-            resampled = _streams_changed(study.paths.report)
-            notes += [_OTHER_STREAMS] * resampled
+            if resampled := _streams_changed(study.paths.report):
+                notes.append(_OTHER_STREAMS)
             found += _against_report(reported, findings, tolerance, resampled)
     return RecomputedStudy(findings, tuple(found), tolerance, has_report, tuple(notes))
-
-
-def _against_raw_rows(audited: Audit, tolerance: float) -> Iterator[str]:
-    """How the stored values differ from the raw rows that they were reduced from."""
-    study = audited.passed()
-    built_in = {key: series for key, series in study.plan.series.items() if series.built_in}
-    measures = {key: MEASURES[series.measure]() for key, series in built_in.items()}
-    for job in (job for job in study.lock.jobs if job.key in audited.tables):
-        for step, key, value in own_rows(audited.tables[job.key]):
-            if key not in measures or (measures[key].exact and not study.lock.recipe(job).own):
-                continue
-            measure, series, game = measures[key], built_in[key], get_game(str(study.plan.game))
-            name = raw_file(measure, step, series.settings, series.purpose)
-            rows, place = pq.read_table(study.paths.run_file(job.key, name)), f"{job}, {key}"
-            reduced = measure.reduce(rows, game, measure.settings.model_validate(series.settings))
-            if math.isfinite(reduced) != (value is not None):
-                yield f"{place}@{step}: {value} is stored, and the rows give {reduced}."
-            elif value is not None:
-                yield from differences(value, reduced, tolerance, f"{place}@{step}")
-            if (deals := study.paths.run_file(job.key, deals_name(key))).exists():
-                stored, again = pq.read_table(deals)["value"], measure.by_deal(rows, game)
-                by_deal = [] if again is None else again.tolist()
-                yield from differences(stored.to_pylist(), by_deal, tolerance, f"{place}, deal")
 
 
 def _against_report(

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import evalkit
 from evalkit._cli.options import command
 
 
@@ -14,6 +15,4 @@ from evalkit._cli.options import command
 @click.option("--game", help="The game, if the log does not name it.")
 def replay(workspace: Path, log: Path, row: int, game: str | None) -> Any:
     """Print one game of a game log, move by move."""
-    from evalkit._games.arena.log.replay import replay
-
-    return replay(workspace / log, row, game=game)
+    return evalkit.replay(workspace / log, row, game=game)

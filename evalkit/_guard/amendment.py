@@ -7,7 +7,6 @@ from typing import Any
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
-from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.events import Amended, ReplaySummary
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.locking import lock_warnings, make_lock
@@ -17,6 +16,7 @@ from evalkit._guard.traces import UnrecordedOutput, unrecorded_outputs
 from evalkit._plan.difference import differences
 from evalkit._plan.fairness import cautions
 from evalkit._plan.pinned import pin_changes
+from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source, read_source
 from evalkit._store.files import write_json
@@ -152,7 +152,7 @@ def propose(audited: Audit) -> Amendment:
     study.require_open()
     paths, old = study.paths, study.lock
     source = read_source(paths.plan, paths.shown(paths.plan))
-    design = _keeping_defaults(paths.root, old, resolve_in(paths.root, source))
+    design = _keeping_defaults(paths.root, old, resolve(source, paths.root))
     admit(design, source, studies, study)
     unrecorded = unrecorded_outputs(study)
     new = make_lock(paths, source, design, studies, before=study)
@@ -223,7 +223,7 @@ def _keeping_defaults(root: Path, old: Lock, new: Plan) -> Plan:
         }
 
     try:
-        today = resolve_in(root, Source("", "", old.plan))
+        today = resolve(Source("", "", old.plan), root)
     except InputError:
         return new
     merged = merge(old.resolved, today.model_dump(mode="json"), new.model_dump(mode="json"))

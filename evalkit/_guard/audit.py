@@ -173,7 +173,7 @@ def audit_in(
         unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
     if not study.is_over:
         unchecked.append(message("guard.unfinished"))
-    if any(recipe.own for recipe in study.plan.all_recipes):
+    if study.plan.own_trainers:
         unchecked.append(message("guard.own_trainer"))
     unchecked += [message("guard.not_replayed"), message("guard.outside_runs")]
     known = {loss.key for entry in study.events(Acknowledged) for loss in entry.losses}

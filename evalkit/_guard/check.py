@@ -4,9 +4,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from evalkit._errors import GuardError, InputError, choices
-from evalkit._games.agents.trainer import TRAINERS
-from evalkit._games.rules.registry import get_game
-from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
@@ -15,7 +12,9 @@ from evalkit._plan.commands import command_errors
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
 from evalkit._plan.pinned import matching
+from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, RunConfig
+from evalkit._plan.sections import game_section
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
@@ -121,14 +120,14 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     root = Path(workspace)
     path = locate(root, plan)
     source = read_source(path, shown(root, path))
-    design = resolve_in(root, source)
+    design = resolve(source, root)
     studies = Studies(root)
     admit(design, source, studies, studies.whole.get(path.stem))
-    costs = [_seconds(design, recipe) for recipe in design.all_recipes]
+    costs = [_seconds(design, config) for config in design.run_configs]
     budgets = {
         arm: _budget(design, arm)
-        for arm, recipes in design.recipes.items()
-        if design.tuning and not any(recipe.player for recipe in recipes.values())
+        for arm, configs in design.recipes.items()
+        if design.tuning and not any(config.player for config in configs.values())
     }
     tuning = sum(budget.seconds or 0.0 for budget in budgets.values())
     level = stopping_rule(design).levels[design.seeds.size] / design.family
@@ -156,7 +155,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
 def _budget(plan: Plan, arm: str) -> Budget:
     assert plan.tuning is not None and plan.searches is not None
     trials, seeds = plan.trials(arm), plan.tuning.seeds
-    costs = [_seconds(plan, recipe) for trial in trials for recipe in trial.recipes.values()]
+    costs = [_seconds(plan, config) for trial in trials for config in trial.recipes.values()]
     space = plan.searches[arm].space if trials else {}
     return Budget(
         space={name: str(describe(values)) for name, values in space.items()},
@@ -166,11 +165,8 @@ def _budget(plan: Plan, arm: str) -> Budget:
     )
 
 
-def _seconds(plan: Plan, recipe: RunConfig) -> float | None:
-    if recipe.algorithm is None or plan.game is None:
-        return 0.0 if recipe.player else None
-    trainer = TRAINERS[recipe.algorithm]()
-    return trainer.seconds(get_game(plan.game), trainer.settings.model_validate(recipe.settings))
+def _seconds(plan: Plan, config: RunConfig) -> float | None:
+    return game_section().seconds(plan, config) if plan.game else None
 
 
 def locate(root: Path, plan: str | Path) -> Path:

@@ -7,7 +7,6 @@ from evalkit._errors import GuardError, InputError
 from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes
 from evalkit._guard.check import admit, locate, shown
-from evalkit._guard.checkpoints import resolve_in
 from evalkit._guard.events import Abandoned, Acknowledged, Registered, Stamped
 from evalkit._guard.locking import lock_warnings, make_lock
 from evalkit._guard.problems import DATA_INTACT
@@ -16,6 +15,7 @@ from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._plan.fairness import cautions
 from evalkit._plan.pinned import changed_files
+from evalkit._plan.resolve import resolve
 from evalkit._plan.source import read_source
 from evalkit._store.files import write_json
 from evalkit._store.ledger import Ledger
@@ -85,7 +85,7 @@ def register(
         )
     if _is_registered(paths):
         return _register_again(paths, timestamp)
-    design = resolve_in(root, source)
+    design = resolve(source, root)
     with writing(root):
         if _is_registered(paths):
             return _register_again(paths, timestamp)

@@ -18,9 +18,9 @@ def steps_by_measure(rows: Iterable[Row]) -> dict[str, list[int]]:
 
 
 def shape_problems(
-    rows: Iterable[Row], plan: Plan, recipe: RunConfig
+    rows: Iterable[Row], plan: Plan, config: RunConfig
 ) -> Iterator[tuple[Code, str]]:
-    found, length = steps_by_measure(rows), recipe.length
+    found, length = steps_by_measure(rows), config.length
     for measure in plan.series:
         steps = found.get(measure)
         if not steps:
@@ -29,5 +29,5 @@ def shape_problems(
         elif length is not None and steps[-1] != length:
             code: Code = "run-shorter" if steps[-1] < length else "run-longer"
             yield code, f'"{measure}" ends at step {steps[-1]}, and the plan says {length}.'
-        elif missing := sorted(set(recipe.grid or ()) - set(steps)):
+        elif missing := sorted(set(config.grid or ()) - set(steps)):
             yield "rows-missing", f'"{measure}" has no row at step {listed(missing)}.'

@@ -8,7 +8,7 @@ from typing import Any
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.local_code import function_parameters
 from evalkit._plan.placeholders import command_for, placeholders
-from evalkit._plan.schema import Plan, RunConfig
+from evalkit._plan.schema import OwnTrainer, Plan
 from evalkit._plan.source import Place, Source, walk
 
 _NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(e[-+]?\d+)?(?![\w.])")
@@ -26,40 +26,36 @@ def command_errors(plan: Plan, source: Source, root: Path, before: Plan | None) 
 
 def slips(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, bool]]:
     """The place, the text, and whether it is an error rather than a warning."""
-    own = {
-        (arm, task): recipe
-        for arm, recipes in plan.recipes.items()
-        for task, recipe in recipes.items()
-        if recipe.own
-    }
-    functions = {recipe.own.function for recipe in own.values() if recipe.own}
+    by_cell = plan.own_trainers
+    functions = {own.function for own in by_cell.values()}
     takes = {name: function_parameters(name, root) for name in functions if name}
     written = list(_parameters(source))
     for place, name, value in written:
-        cells = (c for c in own if place[0] == "train" or place[1] == c[place[0] == "tasks"])
-        recipes = [own[cell] for cell in cells]
-        if recipes and not any(_is_used(name, recipe, takes) for recipe in recipes):
-            yield place, _unused(".".join(place), name, recipes[0]), place[0] != "train"
-        elif recipes and isinstance(value, list):
+        cells = (c for c in by_cell if place[0] == "train" or place[1] == c[place[0] == "tasks"])
+        trainers = [by_cell[cell] for cell in cells]
+        if trainers and not any(_is_used(name, own, takes) for own in trainers):
+            yield place, _unused(".".join(place), name, trainers[0]), place[0] != "train"
+        elif trainers and isinstance(value, list):
             is_odd = any(other == name and not isinstance(v, list) for _, other, v in written)
+            elsewhere = ", and elsewhere one value" if is_odd else ""
             text = (
-                f"{'.'.join(place)} is a list{', and elsewhere one value' * is_odd}. The trainer "
+                f"{'.'.join(place)} is a list{elsewhere}. The trainer "
                 "gets the whole list in each run. To try each value, use [factors] or [tuning]."
             )
-            if is_odd or any(recipe.own and recipe.own.command for recipe in recipes):
+            if is_odd or any(own.command for own in trainers):
                 yield place, f"{text} If it does take a list, write it in quotes.", is_odd
     for place, name, arms in _varied(plan):
-        recipes = [recipe for (arm, _), recipe in own.items() if arm in arms]
+        trainers = [own for (arm, _), own in by_cell.items() if arm in arms]
         is_parameter = name.startswith("params.")
-        if is_parameter and recipes and not any(_is_used(name, one, takes) for one in recipes):
-            yield place, _unused(name, name, recipes[0]), True
-    yield from _twins(plan, own, takes)
+        if is_parameter and trainers and not any(_is_used(name, one, takes) for one in trainers):
+            yield place, _unused(name, name, trainers[0]), True
+    yield from _identical_arms(plan, takes)
 
 
-def _unused(written: str, name: str, recipe: RunConfig) -> str:
+def _unused(written: str, name: str, own: OwnTrainer) -> str:
     fix = (
         f"Add {{{name}}} to the command"
-        if recipe.own and recipe.own.command
+        if own.command
         else 'Give the function an argument "params"'
     )
     return f"{written} never reaches the trainer. {fix}, or remove it."
@@ -85,30 +81,36 @@ def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
             yield place, ".".join(place[at:]), value
 
 
-def _is_used(name: str, recipe: RunConfig, takes: dict[str, set[str] | None]) -> bool:
-    assert recipe.own is not None
-    if recipe.own.function:
-        return (taken := takes[recipe.own.function]) is None or "params" in taken
-    used = (one for argument in recipe.own.command or () for one in placeholders(argument))
+def _is_used(name: str, own: OwnTrainer, takes: dict[str, set[str] | None]) -> bool:
+    if own.function:
+        return (taken := takes[own.function]) is None or "params" in taken
+    used = (one for argument in own.command or () for one in placeholders(argument))
     return any(f"{name}.".startswith(f"{one}.") for one in used)
 
 
-def _twins(
-    plan: Plan, own: dict[tuple[str, str], RunConfig], takes: dict[str, set[str] | None]
+def _identical_arms(
+    plan: Plan, takes: dict[str, set[str] | None]
 ) -> Iterator[tuple[Place, str, bool]]:
-    def call(arm: str, task: str, recipe: RunConfig) -> str:
-        assert recipe.own is not None
-        words: Any = command_for(recipe, arm, 0, task, "out")
-        if function := recipe.own.function:
-            given, taken = {"arm": arm, "params": recipe.own.params}, takes[function]
-            words = function, {k: v for k, v in given.items() if taken is None or k in taken}
-        text = repr((words, recipe.length, recipe.own.output))
+    """Find arms that call the trainer in the same way. It is an error if they are compared."""
+
+    def call(arm: str, task: str, own: OwnTrainer) -> str:
+        words: Any = command_for(own, arm, 0, task, "out")
+        if own.function:
+            given, taken = {"arm": arm, "params": own.params}, takes[own.function]
+            words = own.function, {k: v for k, v in given.items() if taken is None or k in taken}
+        text = repr((words, own.length, own.output))
         return _NUMBER.sub(lambda number: repr(float(number[0])), text)
 
-    arms = [arm for arm in plan.arms if all((arm, task) in own for task in plan.task_names)]
+    by_cell = plan.own_trainers
+    arms = [arm for arm in plan.arms if all((arm, task) in by_cell for task in plan.task_names)]
     tried = {arm: [t.recipes for t in plan.trials(arm)] or [plan.recipes[arm]] for arm in arms}
     calls = {
-        arm: tuple(call(arm, *run) for recipes in tried[arm] for run in recipes.items())
+        arm: tuple(
+            call(arm, task, config.own)
+            for by_task in tried[arm]
+            for task, config in by_task.items()
+            if config.own
+        )
         for arm in arms
     }
     compared = {frozenset(h.arms) for h in plan.hypotheses.values()}

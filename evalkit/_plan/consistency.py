@@ -6,29 +6,28 @@ The plan may be incomplete here: a part that did not parse is None.
 from collections.abc import Iterator
 
 from evalkit._errors import quoted
-from evalkit._games.measures.measure import MEASURES, Measure
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypothesis_checks import check_hypotheses
 from evalkit._plan.schema import Plan
+from evalkit._plan.sections import game_section
 from evalkit._plan.stopping import stopping_rule
 
 
 def check_consistency(plan: Plan, errors: PlanErrors) -> None:
     check_hypotheses(plan, errors)
     for name, hypothesis in plan.hypotheses.items():
-        if hypothesis and hypothesis.unit == "deal" and (metric := plan.metrics[hypothesis.metric]):
-            series = plan.series[metric.measure]
-            if not series.built_in or MEASURES[series.measure].by_deal is Measure.by_deal:
-                text = f'"{series.measure}" has no value for each deal. Use "payoff" or "win_rate".'
-                errors.add(("hypotheses", name, "unit"), f"{name}: {text}")
+        metric = (
+            plan.metrics[hypothesis.metric] if hypothesis and hypothesis.unit == "deal" else None
+        )
+        if metric and (text := game_section().validate_by_deal(plan.series[metric.measure])):
+            errors.add(("hypotheses", name, "unit"), f"{name}: {text}")
     for place, text in _design_errors(plan):
         errors.add(place, text)
 
 
 def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
-    recipes = [recipe for recipe in plan.all_recipes if recipe]
-    own = [recipe for recipe in recipes if recipe.own]
-    if own and len(own) < len(recipes):
+    own = plan.own_trainers
+    if own and len(own) < len([config for config in plan.run_configs if config]):
         yield (
             ("arms",),
             "Your own trainer reports its own numbers, so it cannot share a plan with built-in "

@@ -12,7 +12,7 @@ from evalkit._errors import InputError, choices
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypotheses import Hypothesis
 from evalkit._plan.run_configs import Layer
-from evalkit._plan.schema import MOST_RECIPES, Crossing, Factor
+from evalkit._plan.schema import MOST_RUN_CONFIGS, Crossing, Factor
 from evalkit._plan.source import walk
 from evalkit._plan.spaces import nested
 
@@ -44,8 +44,8 @@ def cross(
     layers = {name: _layers(name, factor) for name, factor in factors.items() if factor}
     if len(layers) < len(factors):
         return None, {}
-    if (count := math.prod(map(len, layers.values())) * (len(arms) or 1)) > MOST_RECIPES:
-        errors.add(("factors",), f"That is {count:,} cells, and the limit is {MOST_RECIPES:,}.")
+    if (count := math.prod(map(len, layers.values())) * (len(arms) or 1)) > MOST_RUN_CONFIGS:
+        errors.add(("factors",), f"That is {count:,} cells, and the limit is {MOST_RUN_CONFIGS:,}.")
         return None, {}
     setters: dict[tuple[str, ...], str] = {}
     for name, levels in layers.items():

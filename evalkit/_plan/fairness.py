@@ -103,7 +103,7 @@ def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
 def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     """What is allowed, but is more often a mistake than not."""
     errors = PlanErrors(source)
-    own = [recipe.own for recipe in plan.all_recipes if recipe.own]
+    own = [recipe.own for recipe in plan.run_configs if recipe.own]
     listed = sorted(plan.seeds.list or ())
     if own and (close := [(a, b) for a, b in pairwise(listed) if b - a < 1_000]):
         errors.add(
@@ -117,7 +117,7 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
         errors.add(("train", "files"), f'{names} not in "files": edits would not show.')
     for place, text, _ in slips(plan, source, root):
         errors.add(place, text)
-    for recipe in plan.all_recipes:
+    for recipe in plan.run_configs:
         if recipe.own is None:
             continue
         command = recipe.own.command or []

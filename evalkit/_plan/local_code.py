@@ -20,12 +20,11 @@ _WORD = re.compile(r"""[^\s'"=;&|<>(),]+""")
 def local_files(plan: Plan, root: Path) -> list[str]:
     """Those that a command names, and those that its Python and shell files lead to."""
     root, texts, modules = root.resolve(), set(), set()
-    for arm, recipes in plan.recipes.items():
-        for task, recipe in recipes.items():
-            if recipe.own:
-                texts.add(" ".join(command_for(recipe, arm, 0, task, "out")))
-                for function in (recipe.own.function, recipe.own.player):
-                    modules.add((function or "").partition(":")[0])
+    for (arm, task), own in plan.own_trainers.items():
+        texts.add(" ".join(command_for(own, arm, 0, task, "out")))
+        modules |= {
+            function.partition(":")[0] for function in (own.function, own.player) if function
+        }
     waiting = [path for text in texts for path in _named(text, root, root)]
     waiting += (path for module in modules for path in _module(module, _roots(root)))
     found: set[Path] = set()

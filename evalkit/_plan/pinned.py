@@ -3,13 +3,9 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from evalkit._games.agents.players import resolve_player
-from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.agents.trainer import TRAINERS
-from evalkit._games.measures.measure import MEASURES
-from evalkit._games.rules.registry import get_game
 from evalkit._plan.run_configs import is_inside
 from evalkit._plan.schema import Plan
+from evalkit._plan.sections import game_section
 from evalkit._stats.claims import versions_of
 from evalkit._store.files import file_digest
 
@@ -77,17 +73,5 @@ def method_versions(plan: Plan) -> dict[str, int]:
 
 
 def training_versions(plan: Plan) -> dict[str, int]:
-    """Of the game, trainers, measures and players. This imports them."""
-    if plan.game is None:
-        return {}
-    game = get_game(plan.game)
-    versions = {f"game {plan.game}": game.version}
-    for name in {recipe.algorithm for recipe in plan.all_recipes if recipe.algorithm}:
-        versions[f"trainer {name}"] = TRAINERS[name].version
-    for name in {series.measure for series in plan.series.values() if series.built_in}:
-        versions[f"measure {name}"] = MEASURES[name].version
-    for name, agent in plan.players.items():
-        _, version = resolve_player(PlayerSpec(name, agent.player, agent.settings), game)
-        if version is not None:
-            versions[f"player {agent.player}"] = version
-    return dict(sorted(versions.items()))
+    """Return the installed versions of the plan's game, trainers, measures and players."""
+    return game_section().versions(plan) if plan.game else {}

@@ -5,22 +5,21 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from evalkit._plan.schema import RunConfig
+from evalkit._plan.schema import OwnTrainer
 from evalkit._plan.source import walk
 
 _NAME = r"[A-Za-z_][\w.-]*"
 _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
 
 
-def values_for(recipe: RunConfig, arm: str, seed: int, task: str, out: str) -> dict[str, Any]:
-    assert recipe.own is not None
-    optional = {"task": task or None, "steps": recipe.length}
+def values_for(own: OwnTrainer, arm: str, seed: int, task: str, out: str) -> dict[str, Any]:
+    optional = {"task": task or None, "steps": own.length}
     return {
         "arm": arm,
         "seed": seed,
         "out": out,
         **{name: value for name, value in optional.items() if value is not None},
-        **{".".join(place): value for place, value in walk({"params": recipe.own.params})},
+        **{".".join(place): value for place, value in walk({"params": own.params})},
     }
 
 
@@ -38,7 +37,7 @@ def placeholders(argument: str) -> list[str]:
     return [match[2] for match in _PLACEHOLDER.finditer(argument) if match[2]]
 
 
-def command_for(recipe: RunConfig, arm: str, seed: int, task: str, out: str) -> list[str]:
+def command_for(own: OwnTrainer, arm: str, seed: int, task: str, out: str) -> list[str]:
     """Empty where the trainer is a function."""
-    values = values_for(recipe, arm, seed, task, out)
-    return [fill(argument, values) for argument in (recipe.own and recipe.own.command) or ()]
+    values = values_for(own, arm, seed, task, out)
+    return [fill(argument, values) for argument in own.command or ()]

@@ -1,25 +1,19 @@
 """From a plan as written to a plan as it will run."""
 
-from collections.abc import Callable
-from difflib import get_close_matches
+from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from evalkit._errors import GuardError, InputError
-from evalkit._games.agents.players import player_names, resolve_player
-from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.arena.round_robin import ArenaSettings
-from evalkit._games.measures.measure import MEASURES
-from evalkit._games.rules.game import Game
-from evalkit._games.rules.registry import get_game
+from evalkit._errors import InputError
 from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.factors import Cell, cross, effect_weights
 from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
-from evalkit._plan.run_configs import Layer, RunConfigResolver, check_patterns
+from evalkit._plan.run_configs import Layer, RunConfigResolver
 from evalkit._plan.schema import (
-    MOST_RECIPES,
+    MOST_RUN_CONFIGS,
     MOST_RUNS,
     Agent,
     Arm,
@@ -29,15 +23,16 @@ from evalkit._plan.schema import (
     Header,
     Plan,
     RunConfig,
+    RunKind,
     Seeds,
     Sequential,
     Series,
     Task,
     Tuning,
 )
+from evalkit._plan.sections import PlanSection, game_section
 from evalkit._plan.source import Place, Source
 from evalkit._plan.tuning import Searches, tuning_errors
-from evalkit._stats.claims import TESTS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -62,73 +57,62 @@ _TABLES = (
 )
 
 
-#: From a name and the plan's game to the path of a study's policy file, if it names a checkpoint.
-Locate = Callable[[str, Game], str | None]
+def resolve(source: Source, workspace: Path | None = None) -> Plan:
+    """Return the plan with every default filled in, or raise an `InputError` with all its errors.
 
-
-def resolve(source: Source, locate: Locate = lambda name, game: None) -> Plan:
-    """The plan with every default filled in, or an `InputError` that lists all its errors.
-
-    Nothing that the plan names in the workspace is imported, and only `locate` reads any of it.
+    A player may be a checkpoint of a study in `workspace`. None of the user's code is imported.
     """
-    return _Resolver(source, locate).plan()
+    return _Resolver(source, workspace).plan()
 
 
 class _Resolver:
-    def __init__(self, source: Source, locate: Locate) -> None:
-        self.data, self.locate = source.data, locate
-        #: Whether the user's own trainer has a `player` in every arm.
-        self.has_player = False
+    def __init__(self, source: Source, workspace: Path | None) -> None:
+        self.data, self.workspace = source.data, workspace
         self.errors = PlanErrors(source)
-        self.game: Game | None = None
-        self.players: dict[str, Agent] = {}
         self.series: dict[str, Series] = {}
         self.crossing: Crossing | None = None
         #: The arms by name: those in [arms], or the cells of [factors].
         self.cells: dict[str, Cell] = {}
 
+    @cached_property
+    def section(self) -> PlanSection:
+        """The games' part of the resolver. It is imported when a key first needs it."""
+        return game_section()(self.errors, self.workspace)
+
     def plan(self) -> Plan:
         errors, data = self.errors, self.data
         written = {key: value for key, value in data.items() if key not in _TABLES}
         header = errors.parse(Header, written, (), _TABLES)
-        if isinstance(data.get("game"), str):
-            try:
-                self.game = get_game(data["game"])
-            except InputError as error:
-                errors.add(("game",), str(error))
+        players = self.section.players if "game" in data else {}
         for name, table in self._entries("agents").items():
             if agent := errors.parse(Agent, table, ("agents", name)):
-                self._add_player(name, agent, ("agents", name))
+                self.section.define_player(name, agent, ("agents", name))
         tasks = self._with_overrides("tasks", Task)
         named = self._with_overrides("arms", Arm)
         arms = self._arms(named)
-        if len(arms) * len(tasks) > MOST_RECIPES or len(arms) > MOST_RECIPES:
+        if len(arms) * len(tasks) > MOST_RUN_CONFIGS or len(arms) > MOST_RUN_CONFIGS:
             size = f"{len(arms):,} arms × {len(tasks) or 1:,} tasks"
             errors.add(
-                ("arms",), f"That is {size}, and the limit is {MOST_RECIPES:,}. Split the study."
+                ("arms",),
+                f"That is {size}, and the limit is {MOST_RUN_CONFIGS:,}. Split the study.",
             )
             errors.raise_any()
         tuning = self._optional("tuning", Tuning)
-        recipes, searches = self._recipes(named, tasks, tuning)
+        configs, searches = self._run_configs(named, tasks, tuning)
         if tuning:
             errors.names(("tuning", "metric"), tuning.metric, self._entries("metrics"), "metric")
             if not (searches.is_wanted or errors):
                 errors.add(("tuning",), "No arm is tuned. Add a table such as [arms.NAME.tune].")
-        made = [one for by_task in recipes.values() for one in by_task.values() if one and one.own]
-        self.has_player = bool(made) and all(one.own and one.own.player for one in made)
-        if not self.has_player and any(one.own and one.own.player for one in made):
+        kinds = {one.kind for by_task in configs.values() for one in by_task.values() if one}
+        if kinds >= {"own", "own-with-player"}:
             errors.add(("train",), 'Only some runs have a "player". Give it in [train], for all.')
-        # With no game there are no built-in trainers, whatever else is wrong with the arms.
-        own = "game" not in data or any(
-            recipe and recipe.own for by_task in recipes.values() for recipe in by_task.values()
-        )
         parts: dict[str, Any] = {
             "seeds": self._seeds(),
             "arms": arms,
             "tasks": {name: task for name, (task, _) in tasks.items()},
-            "recipes": recipes,
+            "recipes": configs,
             "metrics": {
-                name: self._metric(name, table, own)
+                name: self._metric(name, table, kinds)
                 for name, table in self._entries("metrics").items()
             },
             "hypotheses": {
@@ -139,9 +123,8 @@ class _Resolver:
             "failures": errors.parse(Failures, data.get("failures", {}), ("failures",)),
             "sequential": self._optional("sequential", Sequential),
             "extension": self._optional("extension", Extension),
-            "arena": (arena := self._optional("arena", ArenaSettings))
-            and arena.model_dump(mode="json"),
-            "players": self.players,
+            "arena": self.section.arena(data["arena"]) if "arena" in data else None,
+            "players": players,
             "series": self.series,
             "tuning": tuning,
             "searches": searches.found or None,
@@ -185,7 +168,7 @@ class _Resolver:
         """Arms and tasks: their own keys, and the training settings that they override."""
         found: dict[str, tuple[M | None, Layer]] = {}
         for name, table in self._entries(key).items():
-            own, overrides = _split(table, model)
+            own, overrides = split_keys(table, model)
             found[name] = self.errors.parse(model, own, (key, name)), ((key, name), overrides)
         return found
 
@@ -217,7 +200,7 @@ class _Resolver:
             self.errors.add(("seeds",), f"That is {runs:,} runs, and the limit is {MOST_RUNS:,}.")
         return seeds
 
-    def _recipes(
+    def _run_configs(
         self,
         named: dict[str, tuple[Arm | None, Layer]],
         tasks: dict[str, tuple[Task | None, Layer]],
@@ -225,25 +208,25 @@ class _Resolver:
     ) -> tuple[dict[str, dict[str, RunConfig | None]], Searches]:
         train = dict(self._table(self.data.get("train", {}), ("train",)))
         shared = train.pop("tune", {})
-        resolver = RunConfigResolver(self.errors, self.game, train)
+        resolver = RunConfigResolver(self.errors, lambda: self.section, train)
         searches = Searches(self.errors, resolver, tuning, shared)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}
-        recipes: dict[str, dict[str, RunConfig | None]] = {}
+        configs: dict[str, dict[str, RunConfig | None]] = {}
         special = self._overrides()
         for name, cell in self.cells.items():
             arm, (place, overrides) = named.get(cell.arm or "", (None, (("factors",), {})))
             if arm and arm.player is not None:
-                self._use_player(arm.player, (*place, "player"))
+                self.section.use_player(arm.player, (*place, "player"))
                 for key in [*overrides, *(key for _, keys in cell.layers for key in keys)]:
                     self.errors.add((*place, key), f'A player does not train: remove "{key}".')
-                recipes[name] = dict.fromkeys(layers, RunConfig(player=arm.player, grid=[0]))
+                configs[name] = dict.fromkeys(layers, RunConfig(player=arm.player, grid=[0]))
             else:
                 own = self._settings((place, overrides), named, special)
                 own += [*cell.layers, *(special.get(name, ()) if cell.layers else ())]
                 tune = (*place, "tune"), overrides.get("tune", {})
-                recipes[name] = searches.resolve(name, own, tune, layers)
+                configs[name] = searches.resolve(name, own, tune, layers)
         resolver.finish()
-        return recipes, searches
+        return configs, searches
 
     def _overrides(self) -> dict[str, list[Layer]]:
         """By arm, the entries of ``[[overrides]]``."""
@@ -290,95 +273,13 @@ class _Resolver:
         own = {key: value for key, value in keys.items() if key not in ("like", "tune")}
         return [*layers, (place, own), *special.get(place[-1], ())]
 
-    def _use_player(self, name: str, place: Place) -> None:
-        defined = list(self._entries("agents"))
-        if name in defined:
-            return
-        if "game" not in self.data:
-            self.errors.add(place, 'A player needs a game. Add one, such as game = "leduc".')
-        elif self.game:
-            valid = [*defined, *player_names(self.game)]
-            if name.count("/") > 1 or self.errors.names(place, name, valid, "player"):
-                self._add_player(name, Agent(player=name), place)
-
-    def _add_player(self, name: str, agent: Agent, place: Place) -> None:
-        if self.game is None:
-            return
-        try:
-            if file := self.locate(agent.player, self.game):
-                agent = agent.model_copy(update={"player": file})
-            elif name == agent.player and "/" in name:
-                raise InputError(
-                    f'"{name}" is no checkpoint of a study here. Write STUDY/ARM/SEED, or define '
-                    "a player under [agents]."
-                )
-            spec, _ = resolve_player(PlayerSpec(name, agent.player, agent.settings), self.game)
-        except (InputError, GuardError) as error:
-            self.errors.add(place, str(error))
-            return
-        policy_file = [agent.player] if agent.player.endswith(".safetensors") else []
-        files = check_patterns([*policy_file, *agent.files], (*place, "files"), self.errors)
-        self.players[name] = Agent(player=spec.source, settings=spec.settings, files=files)
-
-    def _metric(self, name: str, table: dict[str, Any], own: bool) -> Metric | None:
-        place = ("metrics", name)
-        # With a player, a name near a built-in measure's is that measure, or a slip in typing it.
-        if self.has_player:
-            own = not get_close_matches(str(table.get("measure")), MEASURES.names(), cutoff=0.93)
-        keys, rest = _split(table, Metric)
-        metric = self.errors.parse(Metric, table if own else keys, place)
-        if metric is None:
-            return None
-        if own:
+    def _metric(self, name: str, table: dict[str, Any], kinds: set[RunKind]) -> Metric | None:
+        if "game" in self.data and self.section.takes_measure(str(table.get("measure")), kinds):
+            return self.section.metric(name, table, self.series)
+        if metric := self.errors.parse(Metric, table, ("metrics", name)):
             for column in filter(None, (metric.measure, metric.chosen_on)):
                 self.series[column] = Series(measure=column, built_in=False)
-            return metric
-        if not self.errors.names((*place, "measure"), metric.measure, MEASURES.names(), "measure"):
-            return None
-        measure = MEASURES[metric.measure]()
-        settings = self.errors.parse(measure.settings, rest, place, Metric.model_fields)
-        if settings is None or self.game is None:
-            return None
-        if objection := measure.objection(self.game, settings):
-            self.errors.add((*place, "measure"), objection)
-        if metric.chosen_on is not None:
-            self.errors.add(
-                (*place, "chosen_on"),
-                '"chosen_on" is for your own trainer\'s columns. A built-in measure chooses the '
-                "best checkpoint on separate games by itself: remove the key.",
-            )
-        series = Series(
-            measure=metric.measure, built_in=True, settings=settings.model_dump(mode="json")
-        )
-        if series.opponent is not None:
-            self._use_player(series.opponent, (*place, "opponent"))
-        key = chosen_on = self._add_series(series, rest)
-        if metric.summary == "best" and not measure.exact:
-            choosing = series.model_copy(update={"purpose": "choose"})
-            chosen_on = self._add_series(choosing, rest | {"purpose": "choose"})
-        # Only where they are used, so that older plans resolve as they did when they were locked.
-        tests = [
-            h.get("test") for h in self._entries("hypotheses").values() if h.get("metric") == name
-        ]
-        is_used = metric.summary != "steps-to" and any(
-            TESTS[test].needs_bounds for test in map(str, tests) if test in TESTS
-        )
-        bounds = measure.bounds(self.game, settings) if is_used else None
-        return metric.model_copy(
-            update={
-                "bounds": metric.bounds or (bounds and [float(end) for end in bounds]),
-                "measure": key,
-                "chosen_on": chosen_on if metric.summary == "best" else None,
-                "better": metric.better or measure.better,
-                "units": metric.units or measure.units(self.game),
-            }
-        )
-
-    def _add_series(self, series: Series, written: dict[str, Any]) -> str:
-        arguments = ", ".join(f"{key}={written[key]}" for key in sorted(written))
-        key = f"{series.measure}({arguments})" if arguments else series.measure
-        self.series[key] = series
-        return key
+        return metric
 
     def _hypothesis(self, name: str, table: dict[str, Any]) -> Hypothesis | None:
         place, errors = ("hypotheses", name), self.errors
@@ -416,6 +317,9 @@ class _Resolver:
         return hypothesis.model_copy(update={"contrast": weights})
 
 
-def _split(table: dict[str, Any], model: type[BaseModel]) -> tuple[dict[str, Any], dict[str, Any]]:
+def split_keys(
+    table: dict[str, Any], model: type[BaseModel]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Split a table into the keys that `model` has, and the rest."""
     known = {key: value for key, value in table.items() if key in model.model_fields}
     return known, {key: value for key, value in table.items() if key not in known}

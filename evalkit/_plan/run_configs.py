@@ -1,15 +1,15 @@
-"""From ``[train]``, a task and an arm to the recipe of a run."""
+"""From ``[train]``, a task and an arm to the config of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import PurePosixPath, PureWindowsPath
 from typing import Any
 
 from evalkit._errors import choices
-from evalkit._games.agents.trainer import TRAINERS
-from evalkit._games.rules.game import Game
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.placeholders import fill, values_for
 from evalkit._plan.schema import MOST_CHECKPOINTS, MOST_STEPS, Arm, OwnTrainer, RunConfig, Task
+from evalkit._plan.sections import PlanSection
 from evalkit._plan.source import Place, walk
 from evalkit._readers.formats import LOG_FORMATS
 
@@ -22,8 +22,10 @@ _WAYS = ("algorithm", "command", "function")
 class RunConfigResolver:
     """Resolves the arms of one plan."""
 
-    def __init__(self, errors: PlanErrors, game: Game | None, train: dict[str, Any]) -> None:
-        self._errors, self._game, self._train = errors, game, train
+    def __init__(
+        self, errors: PlanErrors, section: Callable[[], PlanSection], train: dict[str, Any]
+    ) -> None:
+        self._errors, self._section, self._train = errors, section, train
         #: Keys of [train] that an arm with another trainer left aside, and those that one took.
         self._left: dict[str, list[str]] = {}
         self._taken: set[str] = set()
@@ -49,7 +51,15 @@ class RunConfigResolver:
             return None
         if way != "algorithm":
             return self._own(way, layers, arm, task[0][-1])
-        return self._built_in(chooser, layers)
+        name = str(chooser[1]["algorithm"])
+        return self._section().algorithm(
+            name,
+            (*chooser[0], "algorithm"),
+            parse=partial(
+                self._parse, layers=layers, inherits=self._train.get("algorithm") == name
+            ),
+            fits=partial(self._few_enough, layers=layers),
+        )
 
     def finish(self) -> None:
         for key in self._left.keys() - self._taken:
@@ -57,32 +67,6 @@ class RunConfigResolver:
                 ("train", key),
                 f'No arm has the setting "{key}". {choices(key, self._left[key], "keys")}',
             )
-
-    def _built_in(self, chooser: Layer, layers: list[Layer]) -> RunConfig | None:
-        name, place = str(chooser[1]["algorithm"]), (*chooser[0], "algorithm")
-        if not self._errors.names(place, name, TRAINERS.names(), "trainer"):
-            return None
-        trainer = TRAINERS[name]()
-        settings = self._parse(
-            trainer.settings, layers, inherits=self._train.get("algorithm") == name
-        )
-        if "game" not in self._errors.source.data:
-            self._errors.add(place, f'"{name}" needs a game. Add one, such as game = "leduc".')
-        if settings is None or self._game is None:
-            return None
-        if objection := trainer.objection(self._game, settings):
-            self._errors.add(place, objection)
-            return None
-        length = getattr(settings, trainer.step_unit, 0)
-        if not self._few_enough(length // getattr(settings, "checkpoint_every", 1), layers):
-            return None
-        return RunConfig(
-            algorithm=name,
-            settings=settings.model_dump(mode="json"),
-            grid=trainer.steps(settings),
-            step_unit=trainer.step_unit,
-            files=check_patterns(trainer.pinned(settings), place, self._errors),
-        )
 
     def _own(self, way: str, layers: list[Layer], arm: str, task: str) -> RunConfig | None:
         other = "function" if way == "command" else "command"
@@ -108,8 +92,7 @@ class RunConfigResolver:
             )
         own = own.model_copy(update={"output": own.output.model_copy(update={"grid": rule})})
         files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
-        recipe = RunConfig(own=own, grid=grid, files=files)
-        known = values_for(recipe, arm, 0, task, "out")
+        known = values_for(own, arm, 0, task, "out")
         for argument in own.command or ():
             try:
                 fill(argument, known)
@@ -120,7 +103,7 @@ class RunConfigResolver:
                     + choices(missing.args[0], known, "placeholders")
                     + " For braces as they are, double them.",
                 )
-        return recipe
+        return RunConfig(own=own, grid=grid, files=files)
 
     def _grid(self, own: OwnTrainer, layers: list[Layer]) -> list[int] | None:
         steps, every = own.steps, own.checkpoint_every

@@ -29,7 +29,7 @@ FORMAT = 1
 MOST_SEEDS = 10_000
 MOST_RUNS = 100_000
 #: Arms × tasks, and their checkpoints in all.
-MOST_RECIPES = 10_000
+MOST_RUN_CONFIGS = 10_000
 MOST_STEPS = 5_000_000
 MOST_CHECKPOINTS = 10_000
 
@@ -91,6 +91,11 @@ class OwnTrainer(Growing):
     timeout: Annotated[float, Field(gt=0)] | None = None
     output: Output = Output()
 
+    @property
+    def length(self) -> int | None:
+        """The last step of a run, if the plan fixes it."""
+        return self.steps[-1] if isinstance(self.steps, list) else self.steps
+
 
 class Arm(Settings):
     label: Text | None = None
@@ -148,6 +153,11 @@ class Extension(Settings):
     first_alpha: Annotated[float, Field(gt=0, lt=0.5)] = 0.04
 
 
+#: How a run is made, which is also the name of its trainer in the runner's registry. With a
+#: player, the checkpoints of the user's own trainer are loaded and given built-in measures.
+RunKind = Literal["own", "own-with-player", "algorithm", "player"]
+
+
 class RunConfig(Settings):
     """How one arm is made on one task: by a built-in trainer, by the user's, or as a player."""
 
@@ -163,8 +173,16 @@ class RunConfig(Settings):
 
     @property
     def length(self) -> int | None:
-        steps = self.grid or (self.own.steps if self.own else None)
-        return steps[-1] if isinstance(steps, list) else steps
+        """The last step of a run, if the plan fixes it."""
+        if self.grid:
+            return self.grid[-1]
+        return self.own.length if self.own else None
+
+    @property
+    def kind(self) -> RunKind:
+        if self.own:
+            return "own-with-player" if self.own.player else "own"
+        return "algorithm" if self.algorithm else "player"
 
 
 class Tuning(Settings):
@@ -172,7 +190,7 @@ class Tuning(Settings):
     seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS)] = 3
     metric: str
     #: For each arm, quasi-random. None for the whole grid.
-    trials: Annotated[int, Field(ge=1, le=MOST_RECIPES)] | None = None
+    trials: Annotated[int, Field(ge=1, le=MOST_RUN_CONFIGS)] | None = None
     per_task: bool = False
     #: After this many crashes and time-outs a trial's run is lost. They count from when another
     #: run of the arm has finished, because until then the trainer itself may be broken.
@@ -282,8 +300,18 @@ class Plan(Header):
         return list(self.tasks) or [""]
 
     @property
-    def all_recipes(self) -> list[RunConfig]:
-        return [recipe for by_task in self.recipes.values() for recipe in by_task.values()]
+    def run_configs(self) -> list[RunConfig]:
+        return [config for by_task in self.recipes.values() for config in by_task.values()]
+
+    @property
+    def own_trainers(self) -> dict[tuple[str, str], OwnTrainer]:
+        """The user's own trainer for each arm and task. Empty if the arms are built in."""
+        return {
+            (arm, task): config.own
+            for arm, by_task in self.recipes.items()
+            for task, config in by_task.items()
+            if config and config.own
+        }
 
     @property
     def family(self) -> int:
@@ -292,10 +320,10 @@ class Plan(Header):
 
     @property
     def pinned(self) -> list[str]:
-        parts: list[RunConfig | Agent] = [*self.all_recipes, *self.players.values()]
+        parts: list[RunConfig | Agent] = [*self.run_configs, *self.players.values()]
         return sorted({pattern for part in parts for pattern in part.files})
 
-    def players_of(self, recipe: RunConfig) -> dict[str, Agent]:
+    def players_of(self, config: RunConfig) -> dict[str, Agent]:
         """The players that take part in a run, or in measuring it."""
-        names = {recipe.player, *(series.opponent for series in self.series.values())}
+        names = {config.player, *(series.opponent for series in self.series.values())}
         return {name: agent for name, agent in self.players.items() if name in names}

@@ -7,7 +7,7 @@ from typing import Any
 from evalkit._errors import quoted
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.run_configs import Layer, RunConfigResolver
-from evalkit._plan.schema import MOST_RECIPES, MOST_RUNS, Plan, RunConfig, Search, Trial, Tuning
+from evalkit._plan.schema import MOST_RUN_CONFIGS, MOST_RUNS, Plan, RunConfig, Search, Trial, Tuning
 from evalkit._plan.source import Place, walk
 from evalkit._plan.spaces import nested, read_space, size, trials_of
 
@@ -16,10 +16,10 @@ class Searches:
     """Resolves the searches of one plan."""
 
     def __init__(
-        self, errors: PlanErrors, recipes: RunConfigResolver, tuning: Tuning | None, shared: Any
+        self, errors: PlanErrors, resolver: RunConfigResolver, tuning: Tuning | None, shared: Any
     ) -> None:
         """`shared` is ``[train.tune]``."""
-        self._errors, self._recipes, self._tuning = errors, recipes, tuning
+        self._errors, self._resolver, self._tuning = errors, resolver, tuning
         self._shared = read_space(shared, ("train", "tune"), errors)
         self._count = 0
         self.found: dict[str, Search] = {}
@@ -28,7 +28,7 @@ class Searches:
     def resolve(
         self, arm: str, layers: list[Layer], tune: Layer, tasks: dict[str, Layer]
     ) -> dict[str, RunConfig | None]:
-        """The arm's recipe on each task. A tuned arm's is that of its first trial."""
+        """The arm's config on each task. A tuned arm's is that of its first trial."""
         errors, unresolved = self._errors, dict[str, RunConfig | None].fromkeys(tasks)
         own, own_places = read_space(tune[1], tune[0], errors)
         fixed = [{".".join(place) for place, _ in walk(keys)} for _, keys in layers]
@@ -40,7 +40,7 @@ class Searches:
         if not space:
             if tune[1]:
                 return unresolved
-            return {task: self._recipes.resolve(arm, layers, one) for task, one in tasks.items()}
+            return {task: self._resolver.resolve(arm, layers, one) for task, one in tasks.items()}
         self.is_wanted, first = True, places[next(iter(space))]
         if self._tuning is None:
             if "tuning" not in errors.source.data:
@@ -53,11 +53,11 @@ class Searches:
             errors.add(places[name], text)
             return unresolved
         self._count += int(count) * len(tasks)
-        if self._count > MOST_RECIPES or self._count * self._tuning.seeds > MOST_RUNS:
+        if self._count > MOST_RUN_CONFIGS or self._count * self._tuning.seeds > MOST_RUNS:
             errors.add(
                 first,
-                f"All arms and tasks together may have {MOST_RECIPES:,} trials and {MOST_RUNS:,} "
-                'tuning runs. Give [tuning] fewer "trials" or "seeds".',
+                f"All arms and tasks together may have {MOST_RUN_CONFIGS:,} trials and "
+                f'{MOST_RUNS:,} tuning runs. Give [tuning] fewer "trials" or "seeds".',
             )
             errors.raise_any()
         trials: list[Trial] = []
@@ -66,12 +66,12 @@ class Searches:
                 (places[name][: -len(name.split("."))] or places[name], nested({name: value}))
                 for name, value in settings.items()
             ]
-            recipes = {}
+            configs = {}
             for task, layer in tasks.items():
-                if (recipe := self._recipes.resolve(arm, [*layers, *tried], layer)) is None:
+                if (config := self._resolver.resolve(arm, [*layers, *tried], layer)) is None:
                     return unresolved
-                recipes[task] = recipe
-            trials.append(Trial(settings=settings, recipes=recipes))
+                configs[task] = config
+            trials.append(Trial(settings=settings, recipes=configs))
         if any(_frame(trial) != _frame(trials[0]) for trial in trials):
             errors.add(
                 first,
@@ -85,8 +85,8 @@ class Searches:
 def _frame(trial: Trial) -> list[Any]:
     """All but the settings: what the rest of a plan may read from any of an arm's trials."""
     return [
-        (recipe.length, recipe.model_dump(exclude={"settings": True, "own": {"params"}}))
-        for recipe in trial.recipes.values()
+        (config.length, config.model_dump(exclude={"settings": True, "own": {"params"}}))
+        for config in trial.recipes.values()
     ]
 
 
@@ -102,7 +102,7 @@ def tuning_errors(plan: Plan) -> Iterator[tuple[Place, str]]:
             "The best checkpoint cannot be chosen on the column that scores it.",
         )
     for arm in plan.searches or ():
-        for grid in (recipe.grid for recipe in plan.recipes[arm].values() if recipe.grid):
+        for grid in (config.grid for config in plan.recipes[arm].values() if config.grid):
             if len(grid) < (metric.k or 1) or metric.step not in (None, *grid):
                 yield ("tuning", "metric"), f'"{arm}" lacks the checkpoints that {name} needs.'
 
@@ -112,8 +112,8 @@ def tuning_cautions(plan: Plan) -> Iterator[tuple[Place, str]]:
         return
     budgets = {
         arm: len(plan.trials(arm)) * plan.tuning.seeds * len(plan.task_names)
-        for arm, recipes in plan.recipes.items()
-        if not any(recipe.player for recipe in recipes.values())
+        for arm, configs in plan.recipes.items()
+        if not any(config.player for config in configs.values())
     }
     if len(set(budgets.values())) > 1:
         by_runs = {

@@ -1,20 +1,23 @@
 """What follows the runs: the choice of settings, a sequential study's look, and round robins."""
 
+from collections.abc import Callable
 from pathlib import Path
 
-from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._guard.audit import audit
-from evalkit._guard.checkpoints import trained_policy
-from evalkit._guard.events import Chosen, Looked, Played
-from evalkit._guard.lock import Job
+from evalkit._guard.events import Chosen, Looked
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._guard.tuning import derive
 from evalkit._plan.pinned import changed_files
+from evalkit._registry import Registry
 from evalkit._runner.sealed_tree import code_folder
-from evalkit._store.files import file_digest
 from evalkit._study.results import Results
+
+#: By the plan's table that asks for it, what is done once all runs have ended. Each is called with
+#: the study, the seeds still to do, the folder of the plan's code, `jobs` and `scheduler`.
+_FINAL_STAGES: Registry[Callable[[Study, list[int], Path, int | None, str | None], None]] = (
+    Registry("final stage", "final stages", {}, plug_ins=False)
+)
 
 
 def choose_settings(study: Study) -> bool:
@@ -48,33 +51,4 @@ def play_round_robins(
     if seeds := study.unplayed(study.sample()):
         sealed = sealed or bool(changed_files(study.paths.root, study.lock.files))
         with code_folder(study.paths.root, study.lock, sealed=sealed) as code:
-            _play(study, seeds, code, jobs, scheduler)
-
-
-def _play(
-    study: Study, seeds: list[int], code: Path, jobs: int | None, scheduler: str | None
-) -> None:
-    for seed in seeds:
-        name = study.lock.arena_file(seed)
-        play_round_robin(
-            str(study.plan.game),
-            [_player(study, job) for job in study.lock.jobs if job.seed == seed],
-            study.paths.results / name,
-            seed=seed,
-            settings=ArenaSettings.model_validate(study.plan.arena),
-            study=study.lock.digest,
-            root=code,
-            alpha=study.plan.analysis.alpha,
-            jobs=jobs,
-            scheduler=scheduler,
-            overwrite=True,
-        )
-        digest = file_digest(study.paths.results / name)
-        study.append(Played(seed=seed, file=name, rows=digest))
-
-
-def _player(study: Study, job: Job) -> PlayerSpec:
-    if name := study.lock.recipe(job).player:
-        agent = study.plan.players[name]
-        return PlayerSpec(job.arm, agent.player, agent.settings)
-    return PlayerSpec(job.arm, study.paths.shown(trained_policy(study, job)))
+            _FINAL_STAGES["arena"](study, seeds, code, jobs, scheduler)

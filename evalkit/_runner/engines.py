@@ -1,4 +1,4 @@
-"""Where a study's orders are carried out."""
+"""Where a study's batches are carried out."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -9,10 +9,10 @@ from pathlib import Path
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
-from evalkit._runner.attempts import Batch, begin, settle
 from evalkit._runner.launching import Gpus
 from evalkit._runner.remote import work_remotely
-from evalkit._runner.worker import require_ready, work
+from evalkit._runner.retries import begin, settle
+from evalkit._runner.trainers import Batch, require_ready, train_batch, trainer_for
 from evalkit._store.receipts import Receipt
 from evalkit._workers import dask_pool, local_pool, local_width
 
@@ -22,19 +22,21 @@ _MOST_AT_ONCE = 1_000
 @dataclass(frozen=True)
 class Engine:
     submit: Callable[[Batch], Future[None]]
-    #: How many orders can be carried out at once.
+    #: How many batches can be carried out at once.
     width: Callable[[], int]
 
 
 @contextmanager
-def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[Engine]:
-    """Worker processes for built-in trainers; threads where the work is in other processes.
+def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[Engine]:
+    """Start workers for a study's batches.
 
-    The user's `own` trainer may want the whole machine, so by default it runs one at a time.
+    They are processes if training happens in the worker itself, and threads if it happens in a
+    subprocess or on a Dask cluster.
     """
-    if not (own or scheduler):
+    uses_subprocess = any(trainer_for(one).uses_subprocess for one in lock.design.run_configs)
+    if not (uses_subprocess or scheduler):
         with local_pool(jobs) as pool:
-            yield Engine(lambda order: pool.executor.submit(work, order), pool.width)
+            yield Engine(lambda batch: pool.executor.submit(train_batch, batch), pool.width)
         return
     stop, width = threading.Event(), local_width(1 if jobs is None else jobs)
     with ExitStack() as stack:
@@ -44,20 +46,20 @@ def engine(*, own: bool, jobs: int | None, scheduler: str | None) -> Iterator[En
         if cluster is None:
             gpus = Gpus()
 
-            def on_one_gpu(order: Batch) -> None:
+            def on_one_gpu(batch: Batch) -> None:
                 with gpus.one() as gpu:
-                    work(replace(order, gpu=gpu if width > 1 else None), stop)
+                    train_batch(replace(batch, gpu=gpu if width > 1 else None), stop)
 
-            yield Engine(lambda order: threads.submit(on_one_gpu, order), lambda: width)
+            yield Engine(lambda batch: threads.submit(on_one_gpu, batch), lambda: width)
         else:
             yield Engine(
-                lambda order: threads.submit(work_remotely, cluster.executor, order, stop),
+                lambda batch: threads.submit(work_remotely, cluster.executor, batch, stop),
                 # An adaptive cluster grows only if it has more tasks than workers.
                 lambda: min(jobs or 2 * cluster.width(), _MOST_AT_ONCE),
             )
 
 
-def order_for(
+def make_batch(
     study: Study, lock: Lock, jobs: list[Job], code: Path, folder: Path, device: str
 ) -> Batch:
     """`code` is where the plan's code runs: the workspace, or a sealed stand-in."""
@@ -67,14 +69,12 @@ def order_for(
     )
 
 
-def attempt_once(
-    study: Study, job: Job, folder: Path, device: str, code: Path, lock: Lock
-) -> Receipt:
+def run_once(study: Study, job: Job, folder: Path, device: str, code: Path, lock: Lock) -> Receipt:
     """One attempt at one run, under `folder`, with no entry in the ledger."""
     require_ready(lock, device)
     if (receipt := begin(folder / job.key, study, job)).outcome != "running":
         return receipt
-    order, own = order_for(study, lock, [job], code, folder, device), bool(lock.recipe(job).own)
-    with suppress(BrokenExecutor), engine(own=own, jobs=1, scheduler=None) as worker:
-        worker.submit(order).result()
+    batch = make_batch(study, lock, [job], code, folder, device)
+    with suppress(BrokenExecutor), engine(lock, jobs=1, scheduler=None) as worker:
+        worker.submit(batch).result()
     return settle(folder / job.key)[-1]

@@ -15,7 +15,7 @@ from evalkit._runner.environment import ask_nvidia
 _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 
 
-def located(program: str) -> tuple[str, str]:
+def find_program(program: str) -> tuple[str, str]:
     """The program's path, and the PATH for the trainer's own children.
 
     An activated environment comes first, and then the one that evalkit is in. Windows would look

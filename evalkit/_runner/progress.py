@@ -68,31 +68,31 @@ class Meter:
 
     def __init__(self, name: str, bar: Progress) -> None:
         self._name, self._bar, self._task = name, bar, bar.add_task("", total=1.0)
-        #: For each order under way: since when it is timed, and how far it was then, in runs.
-        self._orders: dict[Hashable, tuple[float | None, float]] = {}
+        #: For each batch under way: since when it is timed, and how far it was then, in runs.
+        self._batches: dict[Hashable, tuple[float | None, float]] = {}
         self._seconds = self._runs = 0.0
         self._said = (-math.inf, -1)
 
-    def begin(self, order: Hashable, part: float, *, is_warm: bool) -> None:
-        self._orders[order] = time.monotonic() if is_warm else None, part
+    def begin(self, batch: Hashable, part: float, *, is_warm: bool) -> None:
+        self._batches[batch] = time.monotonic() if is_warm else None, part
 
-    def advance(self, order: Hashable, part: float) -> None:
-        now, (since, before) = time.monotonic(), self._orders[order]
+    def advance(self, batch: Hashable, part: float) -> None:
+        now, (since, before) = time.monotonic(), self._batches[batch]
         if part > before:
-            self._orders[order] = now, part
+            self._batches[batch] = now, part
             if since is not None:
                 self._seconds += now - since
                 self._runs += part - before
 
-    def end(self, order: Hashable, done: int) -> None:
-        self.advance(order, done)
-        del self._orders[order]
+    def end(self, batch: Hashable, done: int) -> None:
+        self.advance(batch, done)
+        del self._batches[batch]
 
     def show(self, done: int, runs: int) -> None:
-        now, reached = time.monotonic(), done + sum(part for _, part in self._orders.values())
+        now, reached = time.monotonic(), done + sum(part for _, part in self._batches.values())
         text = f"{self._name}: {done} of {runs} runs"
         if self._runs and reached < runs:
-            left = self._seconds / self._runs * (runs - reached) / len(self._orders)
+            left = self._seconds / self._runs * (runs - reached) / len(self._batches)
             text += f", about {duration(left)} left"
         self._bar.update(self._task, completed=reached / runs, description=text)
         if self._bar.disable and done != self._said[1] and now - self._said[0] > 10:

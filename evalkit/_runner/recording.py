@@ -10,7 +10,7 @@ from evalkit._guard.events import Ended, Started
 from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
 from evalkit._guard.traces import Trace, leave_trace
-from evalkit._runner.attempts import altered_files, log_path
+from evalkit._runner.retries import altered_files, log_path
 from evalkit._store.files import digest, file_digest, replacing, write_atomically, write_json
 from evalkit._store.receipts import FINAL, Receipt
 from evalkit._store.rows import values_digest, write_rows

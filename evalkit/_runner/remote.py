@@ -1,4 +1,4 @@
-"""An order on a Dask worker that shares no folder with the client: files go with the task."""
+"""A batch on a Dask worker that shares no folder with the client: files go with the task."""
 
 import json
 import os
@@ -13,8 +13,8 @@ from pathlib import Path
 
 from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.lock import Job, Lock
-from evalkit._runner.attempts import Batch, settle
-from evalkit._runner.worker import work
+from evalkit._runner.retries import settle
+from evalkit._runner.trainers import Batch, train_batch
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
 from evalkit._workers import ONE_THREAD, dask_error, die_with_parent
@@ -27,24 +27,24 @@ MOST_BYTES = 1 << 30
 @dataclass(frozen=True)
 class Payload:
     id: str
-    #: The order as JSON, and files by their paths under ``root/`` and ``runs/``.
-    order: str
+    #: The batch as JSON, and files by their paths under ``root/`` and ``runs/``.
+    batch: str
     files: dict[str, bytes]
 
 
-def work_remotely(executor: Executor, order: Batch, stop: threading.Event) -> None:
-    """Send the order out in segments until its attempts end, or a worker is lost."""
+def work_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> None:
+    """Send the batch out in segments until its attempts end, or a worker is lost."""
     from distributed import KilledWorker
 
     while not stop.is_set():
         jobs = [
             job
-            for job in order.jobs
-            if read_receipts(order.folder / job.key)[-1].outcome == "running"
+            for job in batch.jobs
+            if read_receipts(batch.folder / job.key)[-1].outcome == "running"
         ]
         if not jobs:
             return
-        future = executor.submit(_open_payload, _pack(replace(order, jobs=jobs)))
+        future = executor.submit(_open_payload, _pack(replace(batch, jobs=jobs)))
         while not future.done():
             if stop.wait(0.02):
                 return
@@ -56,30 +56,30 @@ def work_remotely(executor: Executor, order: Batch, stop: threading.Event) -> No
             files = {}
         except Exception as error:
             for job in jobs:
-                settle(order.folder / job.key, f"Dask could not run it ({type(error).__name__})")
+                settle(batch.folder / job.key, f"Dask could not run it ({type(error).__name__})")
             raise dask_error(error) from error
         if not files:
             for job in jobs:
-                settle(order.folder / job.key, "its Dask worker was lost")
+                settle(batch.folder / job.key, "its Dask worker was lost")
             return
         # Receipts last, so that one never names a file that is not there yet.
         for name in sorted(files, key=lambda name: Path(name).name.startswith("receipt.")):
-            if (order.folder / name).resolve().is_relative_to(order.folder.resolve()):
-                write_atomically(order.folder / name, files[name])
+            if (batch.folder / name).resolve().is_relative_to(batch.folder.resolve()):
+                write_atomically(batch.folder / name, files[name])
 
 
-def _pack(order: Batch) -> Payload:
-    pins = order.lock.pins(order.lock.recipe(order.jobs[0]))
-    paths = {f"root/{name}": order.root / name for files in pins.values() for name in files}
-    for job in order.jobs:
-        receipt = read_receipts(order.folder / job.key)[-1]
+def _pack(batch: Batch) -> Payload:
+    pins = batch.lock.pins(batch.config)
+    paths = {f"root/{name}": batch.root / name for files in pins.values() for name in files}
+    for job in batch.jobs:
+        receipt = read_receipts(batch.folder / job.key)[-1]
         state = [name for name in receipt.files if name.startswith("state/")]
         for name in [receipt.path(Path()).name, *state]:
-            paths[f"runs/{job.key}/{name}"] = order.folder / job.key / name
+            paths[f"runs/{job.key}/{name}"] = batch.folder / job.key / name
     content = {
-        "lock": order.lock.model_dump(),
-        "jobs": [asdict(job) for job in order.jobs],
-        "device": order.device,
+        "lock": batch.lock.model_dump(),
+        "jobs": [asdict(job) for job in batch.jobs],
+        "device": batch.device,
         "seconds": SEGMENT_SECONDS,
     }
     return Payload(secrets.token_hex(8), json.dumps(content), _read_all(paths))
@@ -106,7 +106,7 @@ def _open_payload(payload: Payload) -> dict[str, bytes]:
     with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
         folder = Path(scratch)
         (folder / "root").mkdir()
-        for name, content in {**payload.files, "order.json": payload.order.encode()}.items():
+        for name, content in {**payload.files, "batch.json": payload.batch.encode()}.items():
             write_atomically(folder / name, content)
             (folder / name).chmod(0o700)  # a pinned script may be the command
         # A process of its own has one thread, and no module left over from another study.
@@ -121,10 +121,10 @@ def _open_payload(payload: Payload) -> dict[str, bytes]:
 
 def _main(folder: Path, parent: int) -> None:
     die_with_parent(parent)
-    content = json.loads((folder / "order.json").read_text(encoding="utf-8"))
+    content = json.loads((folder / "batch.json").read_text(encoding="utf-8"))
     lock, jobs = Lock.model_validate(content.pop("lock")), [Job(**j) for j in content.pop("jobs")]
     try:
-        work(Batch(lock, jobs, folder / "root", folder / "runs", **content))
+        train_batch(Batch(lock, jobs, folder / "root", folder / "runs", **content))
     except EvalkitError as error:
         sys.exit(str(error))
 

@@ -12,7 +12,8 @@ from typing import Literal
 from evalkit._errors import EvalkitError
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
-from evalkit._runner.engines import attempt_once
+from evalkit._runner.engines import run_once
+from evalkit._runner.trainers import trainer_for
 from evalkit._store.files import digest
 from evalkit._store.receipts import FINAL, Receipt, read_receipt
 from evalkit._store.rows import Row, own_rows, read_rows, values_digest
@@ -38,7 +39,7 @@ def replay(study: Study, lock: Lock, job: Job, code: Path) -> ReplayOutcome:
     try:
         with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
             device = then.platform.get("device", "cpu")
-            again = attempt_once(study, job, Path(scratch), device, code, lock)
+            again = run_once(study, job, Path(scratch), device, code, lock)
     except EvalkitError as error:
         return ReplayOutcome("not comparable", str(error).rstrip("."), has_run=False)
     if again.outcome not in FINAL:
@@ -62,8 +63,10 @@ def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) ->
     before = {k: v for k, v in then.platform.items() if k not in ("evalkit", "packages")}
     changes = _differences(before, {key: now.platform.get(key, "none") for key in before})
     if "packages" not in then.platform:
-        is_foreign = lock.recipe(job).own or ":" in (lock.design.game or "")
-        return changes + ["perhaps a package, as the run recorded none"] * bool(is_foreign)
+        # The user's process, or another library's game, depends on packages that we cannot name.
+        if trainer_for(lock.recipe(job)).uses_subprocess or ":" in (lock.design.game or ""):
+            changes.append("perhaps a package, as the run recorded none")
+        return changes
     if "gpu" in now.platform.keys() - before.keys():
         changes += _differences({}, {"gpu": now.platform["gpu"]})
     if then.platform["packages"] == digest(now.packages)[:16]:

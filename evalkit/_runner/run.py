@@ -7,19 +7,18 @@ from operator import attrgetter
 from pathlib import Path
 
 from evalkit._errors import GuardError
-from evalkit._games.agents.trainer import TRAINERS
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
-from evalkit._runner.attempts import begin, output_path, settle
 from evalkit._runner.cluster import take_in
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
-from evalkit._runner.engines import Engine, engine, order_for
+from evalkit._runner.engines import Engine, engine, make_batch
 from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
 from evalkit._runner.recording import Recorder
+from evalkit._runner.retries import begin, output_path, settle
 from evalkit._runner.sealed_tree import code_folder, require_unchanged
-from evalkit._runner.worker import require_ready
+from evalkit._runner.trainers import require_ready, trainer_for
 from evalkit._store.receipts import Receipt, read_receipts
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import find_study, running
@@ -112,13 +111,12 @@ class _Session:
     def finish(self) -> None:
         study = self._study
         self._recover()
-        own = any(recipe.own for recipe in study.plan.all_recipes)
         while not (sample := study.sample()).failed:
             if sample.due:
                 todo = [j for j in sample.due if self._tries[j] <= study.plan.failures.retries]
                 if not todo or self._is_hopeless:
                     return
-                with engine(own=own, jobs=self._jobs, scheduler=self._scheduler) as workers:
+                with engine(study.lock, jobs=self._jobs, scheduler=self._scheduler) as workers:
                     self._work_through(todo, workers, sample.runs, sample.done)
                 self._recover()
             elif choose_settings(study):
@@ -181,13 +179,14 @@ class _Session:
             try:
                 while queue and len(busy) < workers.width() and not self._is_hopeless:
                     group = self._begin(self._next_group(queue, workers.width()))
-                    order = order_for(
+                    batch = make_batch(
                         study, study.lock, group, self._code, self._work, self._device
                     )
-                    busy[future := workers.submit(order)] = group
-                    # The user's own trainer starts up for every run, so there it counts.
+                    busy[future := workers.submit(batch)] = group
                     begun += 1
-                    is_warm = begun > workers.width() or bool(study.lock.recipe(group[0]).own)
+                    # A worker starts up once, but a subprocess does so for every batch, and then
+                    # the start-up belongs in the estimate of the time left.
+                    is_warm = begun > workers.width() or trainer_for(batch.config).uses_subprocess
                     self._bar.begin(future, sum(map(self._part, group)), is_warm=is_warm)
                 if not busy:
                     return
@@ -213,11 +212,7 @@ class _Session:
 
     def _next_group(self, queue: deque[Job], width: int) -> list[Job]:
         first = queue.popleft()
-        recipe = self._study.lock.recipe(first)
-        if recipe.algorithm is None:
-            return [first]
-        trainer = TRAINERS[recipe.algorithm]()
-        size = trainer.group_size(trainer.settings.model_validate(recipe.settings), self._device)
+        size = trainer_for(self._study.lock.recipe(first)).batch_size(self._device)
         # A run that was tried before may resume from a step of its own.
         fresh = [job for job in queue if job.key not in self._study.attempts] if size > 1 else []
         kind = attrgetter("arm", "task", "setting")
@@ -236,7 +231,7 @@ class _Session:
         return group
 
     def _part(self, job: Job) -> float:
-        recipe = self._study.lock.recipe(job)
-        if not (recipe.algorithm and recipe.length):
+        """Return the share of a run's steps that its newest receipt has reached."""
+        if not (length := self._study.lock.recipe(job).length):
             return 0.0
-        return read_receipts(self._work / job.key)[-1].step / recipe.length
+        return min(read_receipts(self._work / job.key)[-1].step / length, 1.0)

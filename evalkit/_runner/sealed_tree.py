@@ -115,7 +115,7 @@ def _build(root: Path, lock: Lock, folder: Path) -> None:
             )
 
 
-def redirected(
+def redirect_command(
     command: list[str], lock: Lock, workspace: Path, folder: Path
 ) -> tuple[list[str], dict[str, str]]:
     """A command, and additions to its environment, that find the pinned files in `folder`.

@@ -232,7 +232,7 @@ def _findings(
     is_shown = curves["seed"].isin(seeds) & curves["measure"].isin(
         [m.measure for m in metrics.values()]
     )
-    units = {recipe.step_unit for recipe in plan.all_recipes if recipe.player is None}
+    units = {recipe.step_unit for recipe in plan.run_configs if recipe.player is None}
     return Findings(
         status="confirmatory" if is_confirmatory else "exploratory",
         findings=tuple(findings),

@@ -184,13 +184,13 @@ def test_nothing_opens_a_connection_unless_asked(lab, monkeypatch):
 
 
 def test_a_replay_is_identical_different_or_not_comparable(finished, monkeypatch):
-    from evalkit._runner import attempts
+    from evalkit._runner import retries
 
     assert list(finished.verify("toy", replay=2).replays.values()) == ["identical"] * 2
     seeds = finished.ledger()[0]["lock"]["seeds"]
     finished.sabotage({f"{arm} {seed}": "unseeded" for arm in ("old", "new") for seed in seeds})
     assert finished.codes(replay=1) == {"replay-differs"}
-    monkeypatch.setattr(attempts, "this_platform", lambda: {"processor": "another"})
+    monkeypatch.setattr(retries, "this_platform", lambda: {"processor": "another"})
     found = finished.verify("toy", replay=1)
     assert (found.ok, list(found.replays.values())) == (True, ["not comparable"])
 

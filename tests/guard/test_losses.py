@@ -10,7 +10,7 @@ import pytest
 
 import evalkit
 from evalkit._api import recompute
-from evalkit._runner import attempts
+from evalkit._runner import retries
 
 LEDGER = "prereg/toy.ledger.jsonl"
 POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 + "\nsize 1234\n"
@@ -162,8 +162,8 @@ def test_a_replay_does_not_accuse_a_study_whose_library_or_gpu_changed(work, tmp
     install(1.0)
     (site / "simulator.py").write_text("BONUS = 3")
     assert work.codes(replay=1) == {"replay-differs"}
-    before = attempts.this_platform()
-    monkeypatch.setattr(attempts, "this_platform", lambda: before | {"gpu": "B"})
+    before = retries.this_platform()
+    monkeypatch.setattr(retries, "this_platform", lambda: before | {"gpu": "B"})
     assert "then, B now)" in work.verify("toy", replay=1).evidence[0]
 
 

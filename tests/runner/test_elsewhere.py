@@ -109,7 +109,7 @@ def test_each_run_has_a_gpu_of_its_own_and_the_environments_python(lab, monkeypa
         seen, sys.executable
     )
     monkeypatch.setenv("VIRTUAL_ENV", str(other.parent))
-    assert launching.located("python")[0] == str(other)
+    assert launching.find_program("python")[0] == str(other)
 
 
 def test_cuda_is_asked_for_deterministic_algorithms(monkeypatch):

@@ -143,7 +143,7 @@ def named_player(agent: Any, workspace: Path) -> PlayerSpec | LivePlayer:
         return LivePlayer(getattr(agent, "__name__", type(agent).__name__), agent)
     spec = PlayerSpec(agent, agent) if _is_file(workspace / agent) else parse_player(agent)
     if "/" in spec.source:
-        from evalkit._guard.checkpoints import policy_file
+        from evalkit._games.plan.checkpoints import policy_file
 
         if checkpoint := policy_file(workspace, spec.source):
             return replace(spec, source=str(checkpoint.resolve()))

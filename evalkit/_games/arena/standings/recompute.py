@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -19,10 +19,7 @@ from evalkit._games.arena.standings.until import watch_log
 from evalkit._games.rules.game import Game
 from evalkit._stats.checks import probability
 from evalkit._text.printing import Printed
-
-#: How far a recomputed figure may be from the reported one. The tolerance is absolute for figures
-#: up to 1, and relative above that.
-TOLERANCE = 1e-9
+from evalkit._tolerance import TOLERANCE, differences
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -211,30 +208,3 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
     wrong = [pair for pair, count in counts.items() if count != planned[pair]]
     problems.add("missing-games", wrong, describe)
     return whole
-
-
-def differences(reported: Any, found: Any, tolerance: float, place: str = "") -> Iterator[str]:
-    """Describe each value in the JSON document `reported` that differs in `found`."""
-    if isinstance(reported, dict) and isinstance(found, dict):
-        for key in reported:
-            if key in found and key != "notes":
-                yield from differences(reported[key], found[key], tolerance, f"{place} {key}")
-    elif isinstance(reported, list | tuple) and isinstance(found, list | tuple):
-        before, now = _labelled(reported), _labelled(found)
-        for label in before | now:
-            yield from differences(before.get(label), now.get(label), tolerance, place + label)
-    elif isinstance(reported, int | float) and isinstance(found, int | float):
-        if not math.isclose(reported, found, rel_tol=tolerance, abs_tol=tolerance):
-            yield f"{place.strip()}: reported {reported:.10g}, recomputed {found:.10g}"
-    elif reported != found:
-        shown = ["figures" if isinstance(side, dict) else side for side in (reported, found)]
-        yield f"{place.strip()}: reported {shown[0]}, recomputed {shown[1]}"
-
-
-def _labelled(items: Sequence[Any]) -> dict[str, Any]:
-    def label(at: int, item: Any) -> str:
-        if isinstance(item, dict) and "a" in item:
-            return f"[{item['a']} against {item['b']}]"
-        return f"[{item.get('player', at) if isinstance(item, dict) else at}]"
-
-    return {label(at, item): item for at, item in enumerate(items)}

@@ -4,32 +4,15 @@ import re
 from pathlib import Path
 
 from evalkit._errors import GuardError, InputError, choices
-from evalkit._games.agents.stored import read_policy
-from evalkit._games.rules.game import Game
 from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
-from evalkit._plan.resolve import resolve
-from evalkit._plan.schema import Plan
-from evalkit._plan.source import Source
 from evalkit._store.receipts import weights_name
 from evalkit._store.workspace import study_names
 from evalkit._text.printing import listed
 
 _NAME = re.compile(r"(?P<study>[^/]+)/(?P<arm>.+)/(?P<seed>\d+)(@(?P<step>\d+))?")
-
-
-def resolve_in(workspace: Path, source: Source) -> Plan:
-    """`resolve`, where a player may be a checkpoint of one of the workspace's studies."""
-
-    def locate(name: str, game: Game) -> str | None:
-        if (path := policy_file(workspace, name)) is None:
-            return None
-        read_policy(path, game)
-        return path.relative_to(workspace).as_posix()
-
-    return resolve(source, locate)
 
 
 def policy_file(workspace: Path, name: str) -> Path | None:
@@ -49,8 +32,7 @@ def policy_file(workspace: Path, name: str) -> Path | None:
     jobs = [job for job in study.lock.jobs if (job.arm, job.seed) == (arm, seed)]
     if not jobs:
         raise InputError(f"{study.name} has no seed {seed}. It has {listed(study.lock.seeds)}.")
-    recipe = study.lock.recipe(jobs[0])
-    if len(jobs) > 1 or not (recipe.algorithm or (recipe.own and recipe.own.player)):
+    if len(jobs) > 1 or study.lock.recipe(jobs[0]).kind not in ("algorithm", "own-with-player"):
         raise InputError(f'"{name}" is not one run with a policy file. Give a policy file\'s path.')
     return trained_policy(study, jobs[0], int(parts["step"]) if parts["step"] else None)
 

@@ -7,13 +7,12 @@ array job and a Dask worker.
 import platform
 import secrets
 import time
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from evalkit._guard.lock import Job, Lock
+from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
 from evalkit._runner.environment import game_library, gpu, own_packages
 from evalkit._store.files import file_digest
@@ -22,43 +21,30 @@ from evalkit._store.sealed import Damaged, now
 from evalkit._version import VERSION
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Runs of one recipe, whose attempts have begun, for a worker to carry on."""
-
-    lock: Lock
-    jobs: list[Job]
-    #: Where the plan's code runs, and the folder that holds the runs' folders.
-    root: Path
-    folder: Path
-    device: str = "cpu"
-    #: Return at the first checkpoint after this long, leaving the attempts running.
-    seconds: float | None = None
-    #: The workspace, if `root` is a sealed stand-in for it.
-    workspace: Path | None = None
-    #: The one GPU that the user's own trainer is to see.
-    gpu: str | None = None
-
-
-class OpenAttempt:
+class ActiveRun:
     """The newest receipt in a run's folder, for the worker to keep up to date."""
 
-    def __init__(self, folder: Path, order: Batch) -> None:
+    def __init__(self, folder: Path, game: str | None, device: str) -> None:
         self.folder = folder
         self.receipt = read_receipts(folder)[-1]
-        self._order = order
+        self._game, self._device = game, device
         self._since = time.monotonic()
 
     @property
     def log(self) -> Path:
         return log_path(self.folder, self.receipt)
 
+    @property
+    def output(self) -> Path:
+        """The absolute path of the folder that the user's trainer is given as ``{out}``."""
+        return output_path(self.folder, self.receipt).resolve()
+
     def update(self, *, share: float = 1.0, **changes: Any) -> None:
         """Write the receipt. `share` is this run's part of the time since the last update."""
         elapsed, self._since = time.monotonic() - self._since, time.monotonic()
         changes["seconds"] = round(self.receipt.seconds + share * elapsed, 3)
-        library = game_library(self._order.lock.design.game, changes.get("packages", {}))
-        changes["platform"] = this_platform() | library | {"device": self._order.device}
+        library = game_library(self._game, changes.get("packages", {}))
+        changes["platform"] = this_platform() | library | {"device": self._device}
         self.receipt = self.receipt.model_copy(update=changes)
         self.receipt.write(self.receipt.path(self.folder))
 

@@ -1,8 +1,9 @@
-"""A plan's built-in measures, taken at one checkpoint of one run."""
+"""Taking a plan's built-in measures at a checkpoint, and recomputing them from raw rows."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import ClassVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,21 +14,27 @@ from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.measures.measure import MEASURES, Occasion, faults_series, raw_file
 from evalkit._games.rules.registry import get_game
 from evalkit._guard.lock import Job, Lock
+from evalkit._guard.study import Study
+from evalkit._runner.trainers import BatchTrainer
 from evalkit._store.files import replacing
 from evalkit._store.receipts import deals_name
+from evalkit._store.rows import Row
+from evalkit._tolerance import differences
 
 
-class Measuring:
-    def __init__(self, lock: Lock, root: Path) -> None:
-        """`root` is where the plan's code runs."""
+class Measurer:
+    """Takes a plan's built-in measures. `root` is the folder in which the plan's code runs."""
+
+    def __init__(self, lock: Lock, root: Path, keeps_exact_rows: bool) -> None:
         self._lock, self._plan, self._root = lock, lock.design, root
+        self._keeps_exact_rows = keeps_exact_rows
         self.game = get_game(str(self._plan.game))
 
     def take(
         self, job: Job, step: int, policy: Callable[[], Policy], folder: Path
     ) -> tuple[dict[str, float], list[str]]:
         """Each series' value, and the names of the raw rows that it wrote under `folder`."""
-        recipe, values, collected, kept = self._lock.recipe(job), {}, {}, {}
+        config, values, collected, kept = self._lock.recipe(job), {}, {}, {}
         for key in self._lock.run_series:
             series = self._plan.series[key]
             measure = MEASURES[series.measure]()
@@ -49,10 +56,9 @@ class Measuring:
             values[key] = measure.reduce(collected[name], self.game, settings)
             if faults := measure.faults(collected[name]):
                 values[faults_series(key)] = faults
-            # An exact value of our own trainer can be had again from its policy file or its seed.
-            if recipe.own or not measure.exact:
+            if self._keeps_exact_rows or not measure.exact:
                 kept[name] = collected[name]
-            if recipe.player and (deals := measure.by_deal(collected[name], self.game)) is not None:
+            if config.player and (deals := measure.by_deal(collected[name], self.game)) is not None:
                 kept[deals_name(key)] = pa.table({"value": deals})
         for name, table in kept.items():
             with replacing(folder / name) as scratch:
@@ -71,3 +77,32 @@ class Measuring:
     def player(self, name: str) -> Policy:
         agent = self._plan.players[name]
         return make_player(PlayerSpec(name, agent.player, agent.settings), self.game, self._root)
+
+
+class MeasuredTrainer(BatchTrainer):
+    """A trainer whose checkpoints are given built-in measures, with raw rows that are kept."""
+
+    #: Whether exact measures keep their raw rows too. A built-in trainer's need not, as they can be
+    #: computed again from its policy file or its seed.
+    keeps_exact_rows: ClassVar[bool] = False
+
+    def check_raw_rows(
+        self, study: Study, job: Job, rows: list[Row], tolerance: float
+    ) -> Iterator[str]:
+        built_in = {key: series for key, series in study.plan.series.items() if series.built_in}
+        measures = {key: MEASURES[series.measure]() for key, series in built_in.items()}
+        for step, key, value in rows:
+            if key not in measures or (measures[key].exact and not self.keeps_exact_rows):
+                continue
+            measure, series, game = measures[key], built_in[key], get_game(str(study.plan.game))
+            name = raw_file(measure, step, series.settings, series.purpose)
+            raw, place = pq.read_table(study.paths.run_file(job.key, name)), f"{job}, {key}"
+            reduced = measure.reduce(raw, game, measure.settings.model_validate(series.settings))
+            if math.isfinite(reduced) != (value is not None):
+                yield f"{place}@{step}: {value} is stored, and the rows give {reduced}."
+            elif value is not None:
+                yield from differences(value, reduced, tolerance, f"{place}@{step}")
+            if (deals := study.paths.run_file(job.key, deals_name(key))).exists():
+                stored, again = pq.read_table(deals)["value"], measure.by_deal(raw, game)
+                by_deal = [] if again is None else again.tolist()
+                yield from differences(stored.to_pylist(), by_deal, tolerance, f"{place}, deal")

@@ -1,0 +1,1 @@
+"""The keys of a plan that depend on its game."""
