@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import ndtri
 
 import evalkit
-from evalkit._games.arena.standings.until import SequentialTest
+from evalkit._games.arena.standings.sequential import SequentialTest
 
 ALPHA, BOUND = 0.05, 7.0
 
@@ -33,7 +33,7 @@ def row(deals: np.ndarray, until: float, lead: float, repeats: int) -> str:
         watch = SequentialTest(design)
         while not watch.decision:
             batch = lead + rng.choice(deals, 1_000)
-            watch.take(batch, -batch)
+            watch.update(batch, -batch)
         ends[watch.decision] += 100
         used += watch.deals
     # One look, with the same errors: two-sided at alpha, and missing the lead at twice alpha.

@@ -19,15 +19,15 @@ from evalkit_trainers.draws import sample
 from evalkit_trainers.nfsp import kernel
 from evalkit_trainers.nfsp import kernel_network as net
 from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
-from evalkit_trainers.nfsp.state import State, parts
-from evalkit_trainers.simd import LANES, copies, fma, total
+from evalkit_trainers.nfsp.state import State, linear_layers
+from evalkit_trainers.simd import LANES, broadcast, fma, total
 
 REPEATS = 2_000
 
 
 @njit
 def _only_arithmetic(x: float) -> float:
-    a, b, c, d = copies(x), copies(x + 1), copies(x + 2), copies(x + 3)
+    a, b, c, d = broadcast(x), broadcast(x + 1), broadcast(x + 2), broadcast(x + 3)
     for _ in range(REPEATS * 100):
         a, b, c, d = fma(a, x, x), fma(b, x, x), fma(c, x, x), fma(d, x, x)
     return total(a + b + c + d)
@@ -68,7 +68,7 @@ def main() -> None:
     next_rows = _distinct(task.observation[following[following >= 0]], 32, len(replay))
     average_rows = _distinct(reservoir // 4, 256, len(reservoir))
 
-    layers = [weights.size for weights, _ in parts(task.q, state.q[0, 0])]
+    layers = [weights.size for weights, _ in linear_layers(task.q, state.q[0, 0])]
     # Backward is two products a layer. The first layer adds four rows, forward and backward.
     dense, sparse = sum(layers), sum(layers[1:])
     plain = dense * (3 * (32 + 256) + 2 * 32)
@@ -79,7 +79,8 @@ def main() -> None:
     print(f"{collapsed / peak:7.1f} µs  the same on distinct observations, with sparse inputs")
 
     state = state._replace(
-        q=net.with_mirrors(task.q, state.q), average=net.with_mirrors(task.average, state.average)
+        q=net.with_transposes(task.q, state.q),
+        average=net.with_transposes(task.average, state.average),
     )
     s = net.scratch_for(task)
     batch = kernel._batch_for(task, state, s)

@@ -128,7 +128,7 @@ def _describe(value: Any, seen: set[Any]) -> Iterator[str]:
         parts = inspect.findsource(value._defn)[0], value._defn
     elif isinstance(value, FunctionType):
         yield f"{value.__module__}.{value.__qualname__}"
-        if value not in seen and _is_open(value.__module__):
+        if value not in seen and _is_hashed(value.__module__):
             seen.add(value)
             parts = value.__code__, value.__defaults__, _used_by(value)
     elif isinstance(value, CodeType):
@@ -158,13 +158,13 @@ def _used_by(function: FunctionType) -> list[Any]:
     used += [function.__globals__[name] for name in names if name in function.__globals__]
     opened = []
     for value in used:  # likewise
-        if isinstance(value, ModuleType) and value not in opened and _is_open(value.__name__):
+        if isinstance(value, ModuleType) and value not in opened and _is_hashed(value.__name__):
             opened.append(value)
             used += [getattr(value, name, None) for name in names]
     return used
 
 
-def _is_open(module: str | None) -> bool:
+def _is_hashed(module: str | None) -> bool:
     """Whether a module's code is hashed, which is so unless it is a known library or Python's
     own."""
     package = str(module).partition(".")[0]

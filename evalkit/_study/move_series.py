@@ -36,5 +36,5 @@ def of_study(results: Results) -> Trajectories | None:
             histories.append(
                 History(group, opponent, f"{group} / {job.seed}", Games.of_rows(game, rows))
             )
-    yardstick, alpha = first.yardstick(game), plan.analysis.alpha
-    return trajectories(game, histories, yardstick, window=first.window, alpha=alpha)
+    criteria, alpha = first.criteria(game), plan.analysis.alpha
+    return trajectories(game, histories, criteria, window=first.window, alpha=alpha)

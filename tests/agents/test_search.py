@@ -8,7 +8,7 @@ import evalkit
 from evalkit import InputError, View, get_game
 from evalkit._games.agents.players import make_player, parse_player
 from evalkit._games.agents.search.gin_rummy import GinPlayouts, loose_cards, outs
-from evalkit._games.agents.search.playouts import FairSettings, Playouts
+from evalkit._games.agents.search.playouts import IsmctsSettings, Playouts
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.cards import CARD_NAMES, members
@@ -169,7 +169,7 @@ class MustKnock(type(GIN)):
 
 
 def test_compiled_random_playouts_are_the_general_ones_with_knocking_forced():
-    start, settings = positions(GIN, 100).repeat(40, axis=0), FairSettings(playout="random")
+    start, settings = positions(GIN, 100).repeat(40, axis=0), IsmctsSettings(playout="random")
     ours = GinPlayouts(GIN, settings).finish(start.copy(), keys(4000))
     general = Playouts(MustKnock(), settings).finish(start.copy(), keys(4000, "other"))
     for figure in (

@@ -8,7 +8,7 @@ import pytest
 
 from evalkit import GuardError, InputError, replay
 from evalkit._games.arena.log import reading
-from evalkit._games.arena.standings import pairing_up
+from evalkit._games.arena.standings import deal_pairs
 from evalkit._games.arena.standings.recompute import differences, recompute_log, standings_from_logs
 
 THEIRS = {"a": "first", "b": "second", "deal": "hand", "payoff_a": "reward"}
@@ -49,7 +49,7 @@ def test_an_untouched_log_gives_the_reported_figures(played):
 
 
 def test_the_order_of_rows_does_not_matter(edited, monkeypatch):
-    monkeypatch.setattr(pairing_up, "BUCKET_GAMES", 500)
+    monkeypatch.setattr(deal_pairs, "BUCKET_GAMES", 500)
     monkeypatch.setattr(reading, "_BATCH_ROWS", 700)
     found = recompute_log(edited(lambda rows: rows.sample(frac=1, random_state=0)), tolerance=1e-11)
     assert found.problems == ()

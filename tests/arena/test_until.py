@@ -5,8 +5,8 @@ from scipy import stats
 
 from evalkit import InputError, arena
 from evalkit._games.arena.standings.recompute import recompute_log
+from evalkit._games.arena.standings.sequential import SequentialTest
 from evalkit._games.arena.standings.tally import Tally
-from evalkit._games.arena.standings.until import SequentialTest
 
 DESIGN = {"players": "ab", "until": {"lead": 0.1, "bound": 1.0, "alpha": 0.05}}
 
@@ -14,7 +14,7 @@ DESIGN = {"players": "ab", "until": {"lead": 0.1, "bound": 1.0, "alpha": 0.05}}
 def watched(leads, batch=10_000):
     watch = SequentialTest(DESIGN)
     for first in range(0, len(leads), batch):
-        watch.take(leads[first : first + batch], -leads[first : first + batch])
+        watch.update(leads[first : first + batch], -leads[first : first + batch])
     return watch
 
 

@@ -10,7 +10,7 @@ from evalkit import InputError, cribbage_score, cribbage_throws, get_game
 from evalkit._games.agents.cribbage.look_ahead import look_ahead_totals
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.rules.cribbage import rules
-from evalkit._games.rules.cribbage.game import lined_up
+from evalkit._games.rules.cribbage.game import sorted_names
 from evalkit._games.rules.cribbage.scoring import score_hands
 from evalkit._games.rules.cribbage.throws import OUTCOMES, throw_totals, throw_values
 from evalkit._games.rules.game import NOBODY
@@ -147,7 +147,7 @@ def refereed(moves, final):
             at, (row, action) = next(script)
             assert FULL.to_move(row[None]) == seat
             assert FULL.legal(row[None])[0].tolist() == [True] * 15 + [False] * 4
-            six = lined_up(int(row[rules.HAND + seat]))
+            six = sorted_names(int(row[rules.HAND + seat]))
             crib += list(combinations(six, 2))[action]
             hands[seat] = [card for card in six if card not in crib]
         (starter,) = cards_of(rows[at + 1][rules.STARTER])
@@ -305,7 +305,7 @@ def test_the_pegging_game_pays_the_lead_that_its_terms_add_up_to():
 )
 def test_throw_values_are_those_of_all_45540_outcomes(six):
     hand = mask(six.split())
-    order, unseen = lined_up(hand), [card for card in DECK if card not in six]
+    order, unseen = sorted_names(hand), [card for card in DECK if card not in six]
     pairs = np.array([mask(pair) for pair in combinations(unseen, 2)])
     kept, crib = np.zeros((2, 15), int)
     for throw, two in enumerate(combinations(order, 2)):

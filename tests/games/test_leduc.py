@@ -44,7 +44,7 @@ def test_leduc_is_rlcards(small_blind):
         assert game.observe(state)[0].tolist() == theirs["obs"].tolist()
         legal = np.flatnonzero(game.legal(state)[0]).tolist()
         assert legal == list(theirs["legal_actions"])
-        guises = game.rlcard_guises(game.conceal(state)[0], players[seat])
+        guises = game.rlcard_variants(game.conceal(state)[0], players[seat])
         assert theirs | {"obs": None} in [guise | {"obs": None} for guise in guises]
         ends = 0
         for action in legal:

@@ -158,7 +158,7 @@ def test_a_tree_is_cached_and_a_damaged_one_grown_again(tmp_path, monkeypatch):
     (file,) = (tmp_path / "trees").iterdir()
     file.write_bytes(file.read_bytes()[:-100])
     assert value() == pytest.approx(11 / 24)
-    monkeypatch.delattr(openspiel_tree, "grow")
+    monkeypatch.delattr(openspiel_tree, "build_nodes")
     assert value() == pytest.approx(11 / 24)
 
 

@@ -8,8 +8,8 @@ import pytest
 import evalkit
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.measures.bound import responses
-from evalkit._games.measures.bound.rollout import Rollouts
-from evalkit._games.measures.bound.target import Target, lower_limit
+from evalkit._games.measures.bound.rollout import TargetRollouts
+from evalkit._games.measures.bound.target import Target, lower_confidence_bound
 
 SMALL = {"responses": ["table"], "budget": 8_000, "games": 100_000}
 
@@ -58,10 +58,12 @@ def test_a_bound_of_zero_is_not_worded_as_safety():
 def test_the_limit_holds_on_skewed_scores_and_on_scores_that_are_all_alike():
     rng = np.random.default_rng(0)
     samples = np.where(rng.random((200, 30)) < 0.03, -13.0, 1.0)
-    assert np.mean([lower_limit(x, 13, 0.05) > 0.58 for x in samples]) <= 0.05
-    assert lower_limit(np.ones(10), 1, 0.05) == pytest.approx(2 * 0.025**0.1 - 1)
+    assert np.mean([lower_confidence_bound(x, 13, 0.05) > 0.58 for x in samples]) <= 0.05
+    assert lower_confidence_bound(np.ones(10), 1, 0.05) == pytest.approx(2 * 0.025**0.1 - 1)
     many = rng.normal(0.1, 1, 200_000)
-    assert lower_limit(many, 7, 0.05) == pytest.approx(many.mean() - 1.96 / 447, abs=7e-4)
+    assert lower_confidence_bound(many, 7, 0.05) == pytest.approx(
+        many.mean() - 1.96 / 447, abs=7e-4
+    )
 
 
 @pytest.mark.parametrize("kind", ["table", pytest.param("network", marks=pytest.mark.slow)])
@@ -96,7 +98,7 @@ def test_rollouts_improve_on_the_target():
     game = evalkit.get_game("leduc")
     target = Target.of(game, evalkit.load_player(game, "always-call"), "payoff", FaultRule(), 0, "")
     deals, seats = evalkit.Run(0, None).deals(count=500).repeat(2), np.arange(1000) % 2
-    payoffs, _ = evalkit.play_games(game, (Rollouts(target, 64), target.policy), deals, seats)
+    payoffs, _ = evalkit.play_games(game, (TargetRollouts(target, 64), target.policy), deals, seats)
     assert 0.5 < payoffs[:, 0].mean() < 0.733334 + 0.15
 
 

@@ -5,11 +5,11 @@ import pytest
 
 from evalkit import Occasion, cribbage_throws, get_game
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.arena.log.match import retrace_rows
+from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchSettings
 from evalkit._games.measures.measure import MEASURES
 from evalkit._games.rules.cribbage import rules
-from evalkit._games.rules.cribbage.game import lined_up
+from evalkit._games.rules.cribbage.game import sorted_names
 
 FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))
 
@@ -47,7 +47,7 @@ def test_points_are_divided_by_the_phases_that_were_reached():
                 score[seat] += gain[rules.SHOWN + seat]
                 totals[2, 1] += deals and score.max() < 121
 
-    retrace_rows(FULL, rows, watch)
+    replay_rows(FULL, rows, watch)
     for name, (points, times) in zip(("pegging", "hand", "crib"), totals, strict=True):
         measure = MEASURES[f"{name}_points"]()
         assert measure.reduce(rows, FULL, None) == pytest.approx(points / times)
@@ -62,11 +62,11 @@ def test_throw_loss_is_the_mean_gap_to_the_best_throw():
         for seat, row, action in zip(seats[slots], state, actions, strict=True):
             if action < 15 and row[rules.SEAT] == seat:
                 table = cribbage_throws(
-                    lined_up(int(row[seat])), dealer=row[rules.DEAL] % 2 != seat
+                    sorted_names(int(row[seat])), dealer=row[rules.DEAL] % 2 != seat
                 )
                 gaps.append(table.loss[action])
 
-    retrace_rows(FULL, rows, watch)
+    replay_rows(FULL, rows, watch)
     assert measure.reduce(rows, FULL, None) == pytest.approx(np.mean(gaps))
     assert measure.reduce(collect(FULL, "expert", 20), FULL, None) == 0
 

@@ -7,7 +7,7 @@ from scipy import stats
 
 from evalkit import Occasion, get_game
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.arena.log.match import retrace_rows
+from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchSettings
 from evalkit._games.measures.measure import MEASURES
 
@@ -49,7 +49,7 @@ def test_values_follow_from_the_stored_rows(tmp_path):
         assert MEASURES[name]().reduce(rows, LEDUC, None) == pytest.approx(values.mean())
         by_deal = values.groupby(frame.deal).mean().tolist()
         assert MEASURES[name]().by_deal(rows, LEDUC) == pytest.approx(by_deal)
-    assert retrace_rows(LEDUC, rows).payoffs[:, 0].tolist() == frame.payoff_a.tolist()
+    assert replay_rows(LEDUC, rows).payoffs[:, 0].tolist() == frame.payoff_a.tolist()
 
 
 def test_an_odd_number_of_games_is_refused():

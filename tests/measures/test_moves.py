@@ -10,12 +10,12 @@ import evalkit
 from evalkit import Occasion, get_game
 from evalkit._games.agents.players import make_player, parse_player
 from evalkit._games.measures.measure import MEASURES
-from evalkit._games.moves.decisions import Yardstick, judge
+from evalkit._games.moves.decisions import MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
 from evalkit._games.moves.measure import measures_of
 from evalkit._games.moves.phases import GameSums
 from evalkit._games.rules.cards import CARD_NAMES
-from evalkit._games.rules.cribbage.game import lined_up
+from evalkit._games.rules.cribbage.game import sorted_names
 from evalkit._games.rules.cribbage.throws import points_in_hand
 
 
@@ -24,7 +24,7 @@ def decisions(name, moves, start="", seat=0, depth=None, baseline="greedy"):
     actions = np.array([[game.action_names.index(move) for move in moves.split()]], np.int32)
     one = np.ones(1, np.int8)
     games = Games(game.set_up(start), actions, seat * one, one, one)
-    return judge(game, games, Yardstick.of(game, baseline, depth, None))
+    return evaluate_moves(game, games, MoveCriteria.of(game, baseline, depth, None))
 
 
 def last(measure, found):
@@ -211,9 +211,9 @@ def test_leducs_values_are_those_of_a_best_response_to_the_equilibrium(name):
 def test_the_greedy_throw_keeps_the_most_points_in_hand():
     hand = sum(1 << CARD_NAMES.index(card) for card in ["5S", "5H", "4S", "6S", "KS", "9D"])
     by_kept = {
-        frozenset(set(lined_up(hand)) - set(thrown)): points
+        frozenset(set(sorted_names(hand)) - set(thrown)): points
         for thrown, points in zip(
-            combinations(lined_up(hand), 2), points_in_hand(np.array([hand]))[0], strict=True
+            combinations(sorted_names(hand), 2), points_in_hand(np.array([hand]))[0], strict=True
         )
     }
     assert by_kept[frozenset(["5S", "5H", "4S", "6S"])] == 12 == max(by_kept.values())

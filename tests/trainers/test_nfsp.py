@@ -16,7 +16,7 @@ from evalkit_trainers import draws
 from evalkit_trainers.nfsp import definition, kernel
 from evalkit_trainers.nfsp.dqn import DQN
 from evalkit_trainers.nfsp.nfsp import NFSP, NFSPSettings
-from evalkit_trainers.nfsp.state import SCALE, SHIFT, State, parts
+from evalkit_trainers.nfsp.state import SCALE, SHIFT, State, linear_layers
 
 GAME = get_game("leduc")
 #: Small buffers, so that a short run fills them and wraps around.
@@ -46,7 +46,7 @@ def paired_tensors(network, matrix, norm, module):
     yield matrix[SHIFT, :36], batch_norm.bias
     yield norm[0, :36], batch_norm.running_mean
     yield norm[1, :36], batch_norm.running_var
-    for (weights, bias), layer in zip(parts(network, matrix), linear, strict=True):
+    for (weights, bias), layer in zip(linear_layers(network, matrix), linear, strict=True):
         yield weights.T, layer.weight
         yield bias[0], layer.bias
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from evalkit import get_game, solve
-from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
+from evalkit_trainers.rewards import Reward, reward_tables, validate_tree_game
 
 
 @pytest.mark.parametrize("name", ["leduc", "leduc-textbook"])
@@ -75,4 +75,4 @@ def test_plain_rewards_are_the_payoffs_alone():
 
 
 def test_an_unknown_potential_gets_the_nearest_name():
-    assert 'mean "showdown"' in tree_objection(get_game("leduc"), Reward(shaping="showdwn"))
+    assert 'mean "showdown"' in validate_tree_game(get_game("leduc"), Reward(shaping="showdwn"))

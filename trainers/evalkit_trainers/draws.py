@@ -28,7 +28,7 @@ def uniform(key: Any, counter: int) -> float:
 
 
 @outer
-def past_chance(chance: Any, node: int, key: Any) -> int:
+def sample_chance(chance: Any, node: int, key: Any) -> int:
     """Sample chance outcomes from `node` until a seat is to act or the game ends.
 
     Return the node reached. `chance` is `Tree.chance`.

@@ -16,7 +16,7 @@ class Reward(Settings):
     shaping_weight: float = 1.0
 
 
-def tree_objection(game: Game, reward: Reward | None = None) -> str | None:
+def validate_tree_game(game: Game, reward: Reward | None = None) -> str | None:
     """Why a trainer that works on tables cannot train on this game, or with this reward."""
     try:
         tree_game = game.as_tree()

@@ -15,7 +15,7 @@ Capacity = Annotated[int, Field(ge=2, le=10**8)]
 Layers = Annotated[list[Annotated[int, Field(ge=1, le=2048)]], Field(min_length=1, max_length=8)]
 
 
-def too_small(settings: Settings, *pairs: tuple[str, str]) -> None:
+def require_at_least(settings: Settings, *pairs: tuple[str, str]) -> None:
     """Refuse settings in which the first of a pair of names is below the second."""
     for name, floor in pairs:
         if getattr(settings, name) < getattr(settings, floor):

@@ -135,7 +135,7 @@ def transpose_block(_: Any, source: Any, row: Any, column: Any, target: Any) -> 
 
 
 @intrinsic
-def copies(_: Any, number: Any) -> Any:
+def broadcast(_: Any, number: Any) -> Any:
     return _lanewise(lambda builder, vector: vector, number)
 
 
@@ -151,7 +151,7 @@ def sqrt(_: Any, x: Any) -> Any:
 
 
 @intrinsic
-def magnitude(_: Any, x: Any) -> Any:
+def absolute(_: Any, x: Any) -> Any:
     return _lanewise(_llvm("fabs"), x)
 
 
@@ -248,7 +248,7 @@ def tanh(x: Any) -> Any:
 
     It saturates to ±1 where torch's does, so gradients vanish at the same point.
     """
-    size = magnitude(x)
+    size = absolute(x)
     if not any_less(size, 10.0):
         return copysign(1.0, x)
     return copysign(1.0 - 2.0 / (exp(if_less(10.0, size, 10.0, size) * 2.0) + 1.0), x)

@@ -34,7 +34,7 @@ class AlphaBeta(BuiltInPlayer):
         self._settings, self._mistakes = settings, settings.mistakes
 
     @classmethod
-    def objection(cls, game: Game, settings: Any) -> str | None:
+    def validate(cls, game: Game, settings: Any) -> str | None:
         if not isinstance(game, Board):
             return NEEDS_A_BOARD
         deepest = game.depths[-1]

@@ -45,7 +45,9 @@ def as_policy(given: Any, game: Game, source: str, settings: Mapping[str, Any]) 
 
     It is called with `settings`, and with ``game`` and ``num_actions`` if it asks for them.
     """
-    if inspect.isclass(given) or (_is_plain_callable(given) and not _chooses(given, settings)):
+    if inspect.isclass(given) or (
+        _is_plain_callable(given) and not _is_move_function(given, settings)
+    ):
         given, settings = _built(given, game, source, settings), {}
     if settings:
         raise InputError(f'"{source}" is a ready player, and takes no settings. Leave them out.')
@@ -60,7 +62,7 @@ def as_policy(given: Any, game: Game, source: str, settings: Mapping[str, Any]) 
         return build_policy(game, given)
     if isinstance(given, str | PathLike):
         return load_policy(Path(given), game)
-    if _is_plain_callable(given) and _chooses(given, {}):
+    if _is_plain_callable(given) and _is_move_function(given, {}):
         return FunctionPolicy(game, given)
     if given is not None and not _is_plain_callable(given) and tree_or_none(game):
         try:
@@ -88,7 +90,7 @@ def _parameters(function: Callable[..., Any]) -> Mapping[str, inspect.Parameter]
         return {}
 
 
-def _unfilled(function: Callable[..., Any], settings: Mapping[str, Any]) -> list[str]:
+def _missing_arguments(function: Callable[..., Any], settings: Mapping[str, Any]) -> list[str]:
     """Return the required parameters of `function` that neither `settings` nor evalkit supplies."""
     return [
         name
@@ -99,13 +101,13 @@ def _unfilled(function: Callable[..., Any], settings: Mapping[str, Any]) -> list
     ]
 
 
-def _chooses(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
+def _is_move_function(function: Callable[..., Any], settings: Mapping[str, Any]) -> bool:
     """Whether `function` takes an observation and a mask, rather than building a player."""
-    return len(_unfilled(function, settings)) == 2
+    return len(_missing_arguments(function, settings)) == 2
 
 
 def _built(build: Callable[..., Any], game: Game, source: str, settings: Mapping[str, Any]) -> Any:
-    if missing := _unfilled(build, settings):
+    if missing := _missing_arguments(build, settings):
         raise InputError(
             f'"{source}" needs {quoted(missing)}. Give that as a setting, like '
             f"{source}({missing[0]}=...). A function that chooses moves takes (observation, legal)."

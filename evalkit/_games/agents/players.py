@@ -130,7 +130,7 @@ def _settings(player: type[BuiltInPlayer], spec: PlayerSpec, game: Game) -> Any:
         first = error.errors()[0]
         key = ".".join(map(str, first["loc"])) or "settings"
         raise InputError(f'The player "{spec.source}", {key}: {first["msg"]}.') from None
-    if objection := player.objection(game, settings):
+    if objection := player.validate(game, settings):
         raise InputError(f'The player "{spec.source}" cannot play {game.name}: {objection}.')
     return settings
 

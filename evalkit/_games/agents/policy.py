@@ -278,7 +278,7 @@ class BuiltInPlayer(Policy):
         """`settings` is an instance of the class's `settings`."""
 
     @classmethod
-    def objection(cls, game: Game, settings: Any) -> str | None:
+    def validate(cls, game: Game, settings: Any) -> str | None:
         """Return why this player cannot play `game` with these settings, or None if it can."""
         return None
 

@@ -37,7 +37,7 @@ class Greedy(BuiltInPlayer):
         self._game: Valued = game
 
     @classmethod
-    def objection(cls, game: Game, settings: Any) -> str | None:
+    def validate(cls, game: Game, settings: Any) -> str | None:
         if isinstance(game, Valued):
             return None
         return "it needs a game with a greedy baseline, such as Leduc or a board game"
@@ -60,7 +60,7 @@ class AlwaysCall(BuiltInPlayer):
         self._order = np.array([list(game.action_names).index(name) for name in self.preferences])
 
     @classmethod
-    def objection(cls, game: Game, settings: Any) -> str | None:
+    def validate(cls, game: Game, settings: Any) -> str | None:
         if set(cls.preferences) <= set(game.action_names):
             return None
         return 'it needs a poker game with the actions "call", "raise" and "check"'

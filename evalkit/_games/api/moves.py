@@ -12,7 +12,7 @@ from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding, Metric, Trajectories
 from evalkit._analysis.trajectory_tables import by_cohort, cohort
 from evalkit._errors import InputError, quoted
-from evalkit._games.moves.decisions import Yardstick
+from evalkit._games.moves.decisions import MoveCriteria
 from evalkit._games.moves.move_log import MOST_GAMES, MoveLog, MoveLogOptions, open_log
 from evalkit._games.moves.phases import WINDOW
 from evalkit._games.moves.trajectories import trajectories
@@ -77,18 +77,18 @@ def moves(
     if numbered_from not in (None, 0, 1):
         raise InputError(f"numbered_from must be 0 or 1, not {numbered_from!r}.")
     log = _read(sources, MoveLogOptions(game, columns or {}, numbered_from))
-    yardstick = Yardstick.of(log.game, baseline, depth, margin)
-    if objection := yardstick.objection(log.game):
+    criteria = MoveCriteria.of(log.game, baseline, depth, margin)
+    if objection := criteria.validate(log.game):
         raise InputError(objection)
     window, alpha = whole(window, "window"), probability(alpha, "alpha")
     found = trajectories(
-        log.game, log.histories, yardstick, window=window, alpha=alpha, notes=log.notes
+        log.game, log.histories, criteria, window=window, alpha=alpha, notes=log.notes
     )
     flags = {
         "game": log.game.name,
         "baseline": baseline,
-        "depth": yardstick.depth or None,
-        "margin": yardstick.margin,
+        "depth": criteria.depth or None,
+        "margin": criteria.margin,
         "window": window,
         "alpha": alpha,
         "numbered-from": numbered_from,

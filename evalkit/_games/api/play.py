@@ -12,9 +12,9 @@ from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.agents.policy import Policy
 from evalkit._games.api.arena import named_player
 from evalkit._games.arena.play import loop
-from evalkit._games.arena.play.entrant import Entrant, enter
+from evalkit._games.arena.play.entrant import Entrant, make_entrant
 from evalkit._games.arena.play.faults import FaultRule
-from evalkit._games.moves.measure import SEATS, Seating, seat_objection
+from evalkit._games.moves.measure import SEATS, Seating, validate_seat
 from evalkit._games.moves.person.journal import Journal, OtherSeries, first_row
 from evalkit._games.moves.person.participant import Participant
 from evalkit._games.moves.person.pseudonyms import ParticipantError
@@ -149,12 +149,12 @@ def play(
             f'"{game}" has no board. Play "four-in-a-row", "othello6" or "circle-cat".'
         )
     one_of(seat, Seating, "seat")
-    if objection := seat_objection(board, seat):
-        raise InputError(objection)
+    if problem := validate_seat(board, seat):
+        raise InputError(problem)
     if whole(games, "games") > MOST_GAMES:
         raise InputError(f"The limit is {MOST_GAMES:,} games for each participant.")
     root = Path(workspace)
-    entrant = enter(named_player(opponent, root), board, root, FaultRule())
+    entrant = make_entrant(named_player(opponent, root), board, root, FaultRule())
     seats = np.resize(np.array(SEATS[seat], np.int8), games)
     (root / out).mkdir(parents=True, exist_ok=True)
     return Playing(board, entrant, seats, whole(seed, "seed", 0), root / out, port)

@@ -15,8 +15,8 @@ from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.language.player import LanguageModel
 from evalkit._games.agents.policy import Policy, View
 from evalkit._games.api.arena import named_player
-from evalkit._games.arena.play.entrant import enter
-from evalkit._games.arena.play.faults import FaultRule, decide
+from evalkit._games.arena.play.entrant import make_entrant
+from evalkit._games.arena.play.faults import FaultRule, request_actions
 from evalkit._games.arena.play.loop import play
 from evalkit._games.moves import questions
 from evalkit._games.rules.boards.board import Board
@@ -146,7 +146,9 @@ def probe(
     if whole(questions, "questions") > MOST_QUESTIONS:
         raise InputError(f"The limit is {MOST_QUESTIONS} questions for each level.")
     root, alpha, seed = Path(workspace), probability(alpha, "alpha"), whole(seed, "seed", 0)
-    entrants = [enter(named_player(a, root), board, root, FaultRule()) for a in (agent, opponent)]
+    entrants = [
+        make_entrant(named_player(a, root), board, root, FaultRule()) for a in (agent, opponent)
+    ]
     player, other = (entrant.build(board) for entrant in entrants)
     with global_seed(seed):
         levels = _levels(board, player, other, questions, whole(games, "games", 2), seed, alpha)
@@ -159,11 +161,11 @@ def _levels(
     levels = []
     if isinstance(player, LanguageModel):
         for level, make in enumerate(questions.IN_WORDS, start=1):
-            levels.append(_asked(level, player, make(board, count, seed), seed, alpha))
-    return [*levels, _retained(board, (player, other), count, games, seed, alpha)]
+            levels.append(_question_level(level, player, make(board, count, seed), seed, alpha))
+    return [*levels, _retention_level(board, (player, other), count, games, seed, alpha)]
 
 
-def _asked(
+def _question_level(
     level: int,
     model: LanguageModel,
     asked: Sequence[questions.ProbeQuestion],
@@ -189,7 +191,7 @@ def _asked(
     return _level(level, right, sum(r < 0 for r in replies), float(np.mean(chances)), p, alpha)
 
 
-def _retained(
+def _retention_level(
     board: Board, players: Sequence[Policy], count: int, games: int, seed: int, alpha: float
 ) -> Level:
     state, escapes = questions.traps(board, count, seed)
@@ -197,7 +199,9 @@ def _retained(
 
     def examine() -> tuple[NDArray[np.bool_], int]:
         players[0].begin(count)
-        actions = decide(players[0], View(board, state, keys, np.arange(count), False), None)
+        actions = request_actions(
+            players[0], View(board, state, keys, np.arange(count), False), None
+        )
         return (actions >= 0) & escapes[np.arange(count), actions.clip(0)], int((actions < 0).sum())
 
     marks = [examine()]

@@ -23,12 +23,12 @@ from evalkit._games.agents.tabular.exact import exploitability, head_to_head
 from evalkit._games.arena.log.format import PURPOSE, SCHEMA, Match, read_header, writing_log
 from evalkit._games.arena.log.match import MatchLength, play_match
 from evalkit._games.arena.play.aivat import aivat_values
-from evalkit._games.arena.play.entrant import Entrant, LivePlayer, as_played, enter
+from evalkit._games.arena.play.entrant import Entrant, LivePlayer, as_played, make_entrant
+from evalkit._games.arena.standings.deal_pairs import MOST_PLAYERS
 from evalkit._games.arena.standings.estimates import Pair, standings, tournament
-from evalkit._games.arena.standings.pairing_up import MOST_PLAYERS
+from evalkit._games.arena.standings.sequential import MOST_GAMES, SequentialTest
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._games.arena.standings.tally import Tally, results
-from evalkit._games.arena.standings.until import MOST_GAMES, SequentialTest
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
 from evalkit._games.rules.sequence_form import Floats
@@ -96,7 +96,7 @@ def play_round_robin(
     """
     rules = get_game(game)
     _check_names([player.name for player in players])
-    entrants = [enter(player, rules, root, settings, settings.games) for player in players]
+    entrants = [make_entrant(player, rules, root, settings, settings.games) for player in players]
     rules = as_played(rules, entrants)
     design = {
         "game": game,
@@ -120,10 +120,10 @@ def play_round_robin(
     on_threads = jobs is None and scheduler is None and all(one.threadsafe for one in entrants)
 
     pairs = combinations([entrant.name for entrant in entrants], 2)
-    watches = {} if until is None else {pair: SequentialTest(design) for pair in pairs}
+    sequential = {} if until is None else {pair: SequentialTest(design) for pair in pairs}
 
     def is_decided(pair: Pair) -> bool:
-        return pair in watches and watches[pair].decision is not None
+        return pair in sequential and sequential[pair].decision is not None
 
     def shards() -> Iterator[Shard]:
         return _shards(rules, entrants, design, study, settings, is_decided)
@@ -134,27 +134,27 @@ def play_round_robin(
         _unfinished(path, None if None in stamps else digest([study, design, stamps])) as saved,
         writing_log(path) as log,
         closing(_rows(shards, saved, jobs, scheduler, on_threads)) as played,
-        ThreadPoolExecutor(1) as scribe,
+        ThreadPoolExecutor(1) as writer_thread,
     ):
         written = None
         for match, rows in played:
             games = results(rows)
-            if watch := watches.get((match.a, match.b)):
+            if test := sequential.get((match.a, match.b)):
                 means = (
                     games[name].reshape(-1, 2).mean(axis=1) for name in ("payoff_a", "payoff_b")
                 )
-                rows = rows.slice(0, 2 * watch.take(*means))
+                rows = rows.slice(0, 2 * test.update(*means))
                 games = results(rows)
-                total -= settings.games - 2 * watch.deals if watch.decision else 0
+                total -= settings.games - 2 * test.deals if test.decision else 0
             # Parquet is encoded without the interpreter's lock, while the next shard is played.
             if written:
                 written.result()
-            written = scribe.submit(log.write, rows)
+            written = writer_thread.submit(log.write, rows)
             tallies.setdefault((match.a, match.b), Tally()).add_deals(games)
             done += len(rows)
             if progress:
                 progress(done, total)
-        found = standings([tournament(header, tallies, watches)], alpha)
+        found = standings([tournament(header, tallies, sequential)], alpha)
         if written:
             written.result()
         log.finish({**header, "reported": found.to_dict()})

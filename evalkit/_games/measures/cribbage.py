@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evalkit._errors import quoted
-from evalkit._games.arena.log.match import retrace_rows
+from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchMeasure
 from evalkit._games.rules.cribbage import rules
 from evalkit._games.rules.cribbage.game import (
@@ -69,7 +69,7 @@ class PhasePoints(CribbageMeasure):
         """How often the player reached the phase, given whether it dealt the last hand."""
 
     def totals(self, rows: pa.Table, game: Game) -> tuple[Numbers, Numbers]:
-        final, seat = retrace_rows(game, rows).final, rows["seat_a"].to_numpy()
+        final, seat = replay_rows(game, rows).final, rows["seat_a"].to_numpy()
         points = final[np.arange(len(rows)), self.column + seat]
         return points, self.occasions(final, seat == dealers(final))
 
@@ -132,5 +132,5 @@ class ThrowLoss(CribbageMeasure):
             lost[slots[own]] += values.max(axis=1) - values[np.arange(len(values)), actions[own]]
             throws[slots[own]] += 1
 
-        retrace_rows(game, rows, watch)
+        replay_rows(game, rows, watch)
         return lost, throws

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from evalkit._games.arena.log.match import retrace_rows
+from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchMeasure
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.gin_rummy import rules
@@ -30,7 +30,7 @@ class GinRate(GinRummyMeasure):
         return "share of games"
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
-        final = retrace_rows(game, rows).final
+        final = replay_rows(game, rows).final
         went_out = final[:, rules.WINNER] == rows["seat_a"].to_numpy()
         return (went_out & (final[:, rules.ENDING] == self.ending)).astype(np.float64)
 
@@ -52,5 +52,5 @@ class Deadwood(GinRummyMeasure):
         return "points of deadwood"
 
     def by_game(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
-        points = GinRummy().deadwood(retrace_rows(game, rows).final)
+        points = GinRummy().deadwood(replay_rows(game, rows).final)
         return points[np.arange(len(rows)), rows["seat_a"].to_numpy()].astype(np.float64)

@@ -64,7 +64,7 @@ class ErrorAvoidanceRate(BoardMeasure):
         return np.floor(_place_in_range(soon, decisions, 1))
 
 
-class _Standing(BoardMeasure):
+class _PositionCount(BoardMeasure):
     """A count in the position after the played move, scaled from 0 to 1 over the legal moves."""
 
     @abstractmethod
@@ -80,7 +80,7 @@ class _Standing(BoardMeasure):
         return _place_in_range(table, decisions, 1)
 
 
-class OpenConnectionIndex(_Standing):
+class OpenConnectionIndex(_PositionCount):
     """Counts the lines of four with two or more own discs and no other, less the opponent's."""
 
     games = (four_in_a_row.FourInARow,)
@@ -90,7 +90,7 @@ class OpenConnectionIndex(_Standing):
         return four_in_a_row.open_lines(own, other)[1] - four_in_a_row.open_lines(other, own)[1]
 
 
-class MobilityControlIndex(_Standing):
+class MobilityControlIndex(_PositionCount):
     """Counts the moves that the player would have, less the opponent's."""
 
     games = (othello.Othello,)

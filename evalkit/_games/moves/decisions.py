@@ -23,7 +23,7 @@ _kept: dict[bytes, "Decisions"] = {}
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class MoveCriteria:
     """The baseline, search depth and margin against which moves are evaluated."""
 
     baseline: str
@@ -34,7 +34,7 @@ class Yardstick:
     @classmethod
     def of(
         cls, game: Valued, baseline: str, depth: int | None, margin: float | None
-    ) -> "Yardstick":
+    ) -> "MoveCriteria":
         """Build the criteria, with the game's default for a depth or margin that is None."""
         return cls(
             baseline,
@@ -42,7 +42,7 @@ class Yardstick:
             game.trap_margin if margin is None else margin,
         )
 
-    def objection(self, game: Valued) -> str | None:
+    def validate(self, game: Valued) -> str | None:
         if self.baseline not in game.baselines:
             known = choices(self.baseline, game.baselines, "baselines")
             return f'"{game.name}" has no baseline "{self.baseline}". {known}'
@@ -151,18 +151,18 @@ class Decisions:
         return replace(self, baseline=self._by_baseline.get(baseline, np.empty(0)), margin=margin)
 
 
-def judge(game: Valued, games: Games, yardstick: Yardstick) -> Decisions:
+def evaluate_moves(game: Valued, games: Games, criteria: MoveCriteria) -> Decisions:
     """Return the player's decisions in `games`, with every legal move valued. Values are cached."""
-    key = hashlib.sha256(repr((game.name, yardstick.depth, games.actions.shape)).encode())
+    key = hashlib.sha256(repr((game.name, criteria.depth, games.actions.shape)).encode())
     for array in (games.start, games.actions, games.seat):
         key.update(array.tobytes())
-    found = _kept.pop(key.digest(), None) or _valued(game, games, yardstick.depth)
+    found = _kept.pop(key.digest(), None) or _valued(game, games, criteria.depth)
     # An array of objects has addresses for bytes, which say nothing of the games.
     if not games.start.dtype.hasobject:
         _kept[key.digest()] = found
     while sum(kept.values.nbytes + kept.state.nbytes for kept in _kept.values()) > _KEPT_BYTES:
         del _kept[next(iter(_kept))]
-    return replace(found, games=games).against(yardstick.baseline, yardstick.margin)
+    return replace(found, games=games).against(criteria.baseline, criteria.margin)
 
 
 def _valued(game: Valued, games: Games, depth: int) -> Decisions:

@@ -12,7 +12,7 @@ from evalkit._games.arena.log.match import play_match
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.measures.matches import PlayedMeasure
 from evalkit._games.measures.measure import MEASURES, Occasion
-from evalkit._games.moves.decisions import Decisions, Floats, Yardstick, judge
+from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
 from evalkit._games.moves.phases import WINDOW, GameSums, Phase, fewest_games
 from evalkit._games.rules.game import Game, Valued
@@ -32,11 +32,11 @@ class TrajectorySettings(FaultRule):
     depth: int | None = None
     margin: float | None = None
 
-    def yardstick(self, game: Valued) -> Yardstick:
-        return Yardstick.of(game, self.baseline, self.depth, self.margin)
+    def criteria(self, game: Valued) -> MoveCriteria:
+        return MoveCriteria.of(game, self.baseline, self.depth, self.margin)
 
 
-def seat_objection(game: Valued, seat: str) -> str | None:
+def validate_seat(game: Valued, seat: str) -> str | None:
     if set(SEATS[seat]) <= set(game.measured_seats):
         return None
     only = "second" if game.measured_seats[0] else "first"
@@ -86,7 +86,7 @@ class TrajectoryMeasure(PlayedMeasure):
             return f"With a window of {settings.window}, phases need at least {least} games."
         if settings.phase != "all" and settings.seat == "alternate" and settings.window % 2:
             return "With alternate seats, use an even window, so that all phases have both alike."
-        return seat_objection(game, settings.seat) or settings.yardstick(game).objection(game)
+        return validate_seat(game, settings.seat) or settings.criteria(game).validate(game)
 
     def collect(self, occasion: Occasion, settings: TrajectorySettings) -> pa.Table:
         match = Match(
@@ -104,7 +104,7 @@ class TrajectoryMeasure(PlayedMeasure):
         return play_match(match, occasion.game, players, settings)[0]
 
     def reduce(self, rows: pa.Table, game: Any, settings: TrajectorySettings) -> float:
-        decisions = judge(game, Games.of_rows(game, rows), settings.yardstick(game))
+        decisions = evaluate_moves(game, Games.of_rows(game, rows), settings.criteria(game))
         return self.tally(decisions).phase(settings.phase, settings.window)
 
 

@@ -99,7 +99,7 @@ def open_log(path: Path, reading: MoveLogOptions) -> dict[str, Callable[[], Move
         rows = moves[stated.isin([name, ""])]
         if rows.groupby(["player", "game"]).ngroups > MOST_GAMES:
             raise InputError(f"{path}: the limit is {MOST_GAMES:,} games. Split it by player.")
-        return _Referee(valued_game(name), str(path), reading.numbered_from).log(rows)
+        return _MoveLogReplayer(valued_game(name), str(path), reading.numbered_from).log(rows)
 
     return {name: partial(read, name) for name in names}
 
@@ -145,7 +145,7 @@ def _moves(table: RawTable, given: Mapping[str, str]) -> pd.DataFrame:
 
 
 @dataclass(frozen=True)
-class _Game:
+class _LoggedGame:
     number: int
     start: State
     actions: list[int]
@@ -154,7 +154,7 @@ class _Game:
     outcome: int | None
 
 
-class _Referee:
+class _MoveLogReplayer:
     """Plays each logged game again, and stops at the first move that the rules do not allow."""
 
     def __init__(self, game: Valued, source: str, numbered_from: int | None) -> None:
@@ -164,7 +164,7 @@ class _Referee:
             self._actions |= {str(at + numbered_from): at for at in range(game.n_actions)}
 
     def log(self, moves: pd.DataFrame) -> MoveLog:
-        by_history: dict[tuple[str, str, str], list[_Game]] = {}
+        by_history: dict[tuple[str, str, str], list[_LoggedGame]] = {}
         unfinished = 0
         for (player, _), rows in moves.groupby(["player", "game"], sort=False):
             key = self._constant(rows, "group"), self._constant(rows, "opponent"), str(player)
@@ -184,7 +184,7 @@ class _Referee:
             raise self._error(row, f"the {role} changes from {quoted(values[:2], 'to')}. Keep one.")
         return values[0] if values else ""
 
-    def _replay(self, rows: pd.DataFrame) -> _Game:
+    def _replay(self, rows: pd.DataFrame) -> _LoggedGame:
         game, first = self._game, rows.iloc[0]
         start = state = self._start(first, self._constant(rows, "start"))
         opponent = self._constant(rows, "opponent")
@@ -202,7 +202,7 @@ class _Referee:
         outcome = None
         if game.to_move(state)[0] == NOBODY:
             outcome = {NOBODY: 0, seat: 1, 1 - seat: -1}[int(game.winner(state)[0])]
-        return _Game(int(first.game), start, actions, seat, outcome)
+        return _LoggedGame(int(first.game), start, actions, seat, outcome)
 
     def _in_order(self, rows: pd.DataFrame) -> Iterator[pd.Series]:
         due = int(rows["turn"].iloc[0] != 0)
@@ -260,7 +260,7 @@ class _Referee:
         return InputError(f"{self._source}:{row.line}: {place}: {text}")
 
 
-def _stacked(games: list[_Game]) -> Games:
+def _stacked(games: list[_LoggedGame]) -> Games:
     actions = np.full((len(games), max(len(one.actions) for one in games)), NO_MOVE, np.int32)
     for row, one in enumerate(games):
         actions[row, : len(one.actions)] = one.actions

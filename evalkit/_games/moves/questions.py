@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evalkit._games.agents.simple import Random
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
-from evalkit._games.moves.decisions import Decisions, Yardstick, judge
+from evalkit._games.moves.decisions import Decisions, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
 from evalkit._games.rules.boards.board import Board, positions
 from evalkit._games.rules.game import State
@@ -76,12 +76,12 @@ def strategies(board: Board, count: int, seed: int) -> list[ProbeQuestion]:
     In each position, at most half of the legal moves follow the rule.
     """
 
-    def is_telling(found: Decisions) -> NDArray[np.bool_]:
+    def is_discriminating(found: Decisions) -> NDArray[np.bool_]:
         each = positions(found.state)
         return np.array([2 * len(board.greediest(p)) <= len(board.moves(p)) for p in each])
 
     questions, names = [], board.action_names
-    for found, at in islice(_sample(board, seed, 3, is_telling), count):
+    for found, at in islice(_sample(board, seed, 3, is_discriminating), count):
         state = found.state[at : at + 1]
         [position] = positions(state)
         questions.append(
@@ -119,7 +119,7 @@ def _sample(
         deals = deal_keys(seed, "probe", "positions", purpose, count=len(seat), first=first)
         played = play(board, (player, player), deals, seat, FaultRule())
         games = Games(board.start(deals), played.actions, seat, played.outcome, seat.astype(int))
-        found = judge(board, games, Yardstick.of(board, "greedy", None, None))
+        found = evaluate_moves(board, games, MoveCriteria.of(board, "greedy", None, None))
         order = rng.permutation(np.flatnonzero(suits(found)))
         for at in order[np.unique(found.row[order], return_index=True)[1]].tolist():
             if (position := positions(found.state[at : at + 1])[0]) not in seen:

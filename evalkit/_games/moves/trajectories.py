@@ -9,7 +9,7 @@ import pandas as pd
 
 from evalkit._analysis.records import Change, Finding, Trajectories, Trap
 from evalkit._analysis.scores import Comparison, answer
-from evalkit._games.moves.decisions import Decisions, Floats, Yardstick, judge
+from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import History
 from evalkit._games.moves.measure import MoveMeasure, measures_of, sum_moves
 from evalkit._games.moves.phases import GameSums, fewest_games
@@ -52,14 +52,14 @@ class _Sample:
 def trajectories(
     game: Valued,
     histories: Sequence[History],
-    yardstick: Yardstick,
+    criteria: MoveCriteria,
     *,
     window: int,
     alpha: float,
     notes: Sequence[Message] = (),
 ) -> Trajectories:
     measures, least = measures_of(game), fewest_games(window)
-    judged = {history: judge(game, history.games, yardstick) for history in histories}
+    judged = {history: evaluate_moves(game, history.games, criteria) for history in histories}
     by_move = {
         history: {n: m.by_move(found) for n, m in measures.items() if isinstance(m, MoveMeasure)}
         for history, found in judged.items()
@@ -80,12 +80,10 @@ def trajectories(
 
     def samples(names: Sequence[str], baseline: str) -> Iterator[_Sample]:
         for cohort, members in cohorts.items():
-            if baseline == yardstick.baseline:
+            if baseline == criteria.baseline:
                 each = [sums[history] for history in members]
             else:
-                others = (
-                    judged[history].against(baseline, yardstick.margin) for history in members
-                )
+                others = (judged[history].against(baseline, criteria.margin) for history in members)
                 each = [{name: measures[name].tally(d) for name in names} for d in others]
             for name in names:
                 better = measures[name].better or "higher"
@@ -105,12 +103,12 @@ def trajectories(
     return Trajectories(
         game=game.name,
         window=window,
-        baseline=yardstick.baseline,
-        depth=yardstick.depth,
-        margin=yardstick.margin,
+        baseline=criteria.baseline,
+        depth=criteria.depth,
+        margin=criteria.margin,
         alpha=alpha,
         units={name: measure.units(game) for name, measure in measures.items()},
-        changes=_changes([*samples(list(measures), yardstick.baseline)], window, alpha, "holm"),
+        changes=_changes([*samples(list(measures), criteria.baseline)], window, alpha, "holm"),
         sensitivity=_changes(varied, window, alpha, "none"),
         traps=_worst_traps(judged),
         players=pd.DataFrame(

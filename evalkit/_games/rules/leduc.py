@@ -251,7 +251,7 @@ class Leduc(PubliclyObserved, RLCardTabular, Valued):
         board = position.ranks[2] if position.round else None
         return position.history, board, *(position.ranks[seat] for seat in shown)
 
-    def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
+    def rlcard_variants(self, infoset: int, player: int) -> list[dict[str, Any]]:
         """Return RLCard's state for this information set, once for each choice of suits."""
         hand: Hand = self.tree.positions[self.tree.example[infoset]]
         own, board = ([suit + RANKS[hand.ranks[at]] for suit in SUITS] for at in (hand.seat, 2))

@@ -11,7 +11,14 @@ from numpy.typing import NDArray
 
 from evalkit._errors import InputError, choices
 from evalkit._games.rules.game import NOBODY, Redealable, RLCardCompatible, State
-from evalkit._games.rules.tree_builder import CHANCE, Nodes, grow, is_within, most_nodes, too_large
+from evalkit._games.rules.tree_builder import (
+    CHANCE,
+    Nodes,
+    build_nodes,
+    most_nodes,
+    seems_to_fit,
+    too_large,
+)
 from evalkit._random import Keys, derive, uniform
 
 #: The most numbers that the observations of all information sets may hold together.
@@ -299,9 +306,9 @@ class TreeGame(Redealable):
     def tree(self) -> Tree:
         """The whole game as arrays. It is built when it is first used."""
         positions: list[Any] = []
-        if not is_within(deals := self.deals(), most_nodes(self.n_actions)):
+        if not seems_to_fit(deals := self.deals(), most_nodes(self.n_actions)):
             raise too_large(self.name, self.n_actions)
-        nodes = grow(self.name, deals, self.n_actions, splits=False, kept=positions)
+        nodes = build_nodes(self.name, deals, self.n_actions, splits=False, kept=positions)
         return Tree(nodes, positions, self.n_actions)
 
     def as_tree(self) -> "TreeGame":
@@ -386,7 +393,7 @@ class TreeGame(Redealable):
         return self.potentials()[name]
 
     def start(self, deals: Keys) -> State:
-        return self._past_chance(self.tree.roots.take(_below(deals, len(self.tree.roots))), deals)
+        return self._sample_chance(self.tree.roots.take(_below(deals, len(self.tree.roots))), deals)
 
     def to_move(self, state: State) -> NDArray[np.int8]:
         return self.tree.seat.take(self.nodes(state))
@@ -400,7 +407,7 @@ class TreeGame(Redealable):
     def step(self, state: State, actions: NDArray[np.integer]) -> State:
         nodes = self.tree.children.take(self.nodes(state) * self.n_actions + actions)
         keys = state[:, 1].view(np.uint64) if self.tree.has_chance else None
-        return self._past_chance(nodes.astype(np.intp), keys)
+        return self._sample_chance(nodes.astype(np.intp), keys)
 
     def payoffs(self, state: State) -> NDArray[np.float64]:
         return self.tree.payoffs.take(self.nodes(state), axis=0)
@@ -414,12 +421,12 @@ class TreeGame(Redealable):
         share = (derive(keys, 0) >> np.uint64(20)) * 2.0**-44
         drawn = bounds[first] + share * (bounds[end] - bounds[first])
         found = np.clip(np.searchsorted(bounds, drawn, side="right") - 1, first, end - 1)
-        return self._past_chance(nodes[found], keys)
+        return self._sample_chance(nodes[found], keys)
 
     def describe(self, state: State) -> str:
         return str(self.tree.positions[self.nodes(state)[0]])
 
-    def _past_chance(self, nodes: NDArray[np.intp], keys: Any) -> State:
+    def _sample_chance(self, nodes: NDArray[np.intp], keys: Any) -> State:
         """Sample outcomes from `keys` until no game is at a chance node, and return the state."""
         if not self.tree.has_chance:
             return nodes
@@ -466,11 +473,13 @@ class RLCardTabular(TreeGame, RLCardCompatible):
     """A game in which RLCard's agents can be tabulated."""
 
     @abstractmethod
-    def rlcard_guises(self, infoset: int, player: int) -> list[dict[str, Any]]:
+    def rlcard_variants(self, infoset: int, player: int) -> list[dict[str, Any]]:
         """Every state that RLCard might show its `player` in this information set."""
 
     def rlcard_states(self, known: State) -> list[dict[str, Any]]:
-        return [self.rlcard_guises(infoset, int(self.tree.owner[infoset]))[0] for infoset in known]
+        return [
+            self.rlcard_variants(infoset, int(self.tree.owner[infoset]))[0] for infoset in known
+        ]
 
 
 def _below(keys: Keys, limit: int) -> NDArray[np.intp]:

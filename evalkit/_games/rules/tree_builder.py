@@ -61,7 +61,7 @@ def too_large(name: str, n_actions: int) -> InputError:
     )
 
 
-def is_within(deals: Sequence[Any], most: int) -> bool:
+def seems_to_fit(deals: Sequence[Any], most: int) -> bool:
     """Whether the tree seems to have at most `most` nodes. It takes a fraction of a second, unless
     the answer is close."""
     rough = _estimate(deals, 4 * most, width=48)
@@ -88,7 +88,7 @@ def _children(position: Any) -> list[Any]:
     return [] if position.seat == NOBODY else list(position.moves().values())
 
 
-def grow(
+def build_nodes(
     name: str, deals: Sequence[Any], n_actions: int, *, splits: bool, kept: list[Any] | None = None
 ) -> Nodes:
     """Build the tree below equally likely deals, appending every position to `kept` if given.

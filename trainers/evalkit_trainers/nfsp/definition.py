@@ -14,7 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evalkit_trainers.draws import Keys, add_to_reservoir, choose, past_chance, sample, uniform
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, sample_chance, uniform
 from evalkit_trainers.nfsp.state import (
     ADAM_BETA_1,
     ADAM_BETA_2,
@@ -34,7 +34,7 @@ from evalkit_trainers.nfsp.state import (
     Singles,
     State,
     TrainingProblem,
-    parts,
+    linear_layers,
 )
 
 #: The sequence that an agent chose, and the node where it next acts or the game ends.
@@ -108,7 +108,7 @@ class StackedNetworks:
         x = self.observations.expand(len(weights), -1, -1)
         if self.network.norm:
             x = (self.observations - mean) / (variance + NORM_EPSILON).sqrt() * scale + shift
-        *hidden, (last, last_bias) = parts(self.network, weights)
+        *hidden, (last, last_bias) = linear_layers(self.network, weights)
         for layer, bias in hidden:
             x = torch.baddbmm(bias, x, layer)
             x = x.tanh() if self.network.tanh else x.relu()
@@ -214,7 +214,7 @@ def play(
             state.counts[agent, DECISIONS] += 1
         sequences[player].append(infoset * len(legal) + action)
         nodes[player].append(node)
-        node, draw = past_chance(task.chance, task.children[node, action], key), draw + 2
+        node, draw = sample_chance(task.chance, task.children[node, action], key), draw + 2
     return {
         agent: list(zip(sequences[player], [*nodes[player][1:], node], strict=False))
         for player, agent in enumerate(agents)

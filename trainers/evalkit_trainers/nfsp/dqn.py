@@ -5,9 +5,17 @@ from typing import Self
 from pydantic import model_validator
 
 from evalkit import Game, TreeGame
-from evalkit_trainers.nfsp.state import TrainingProblem, lay_out
+from evalkit_trainers.nfsp.state import TrainingProblem, network_spec
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
-from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
+from evalkit_trainers.settings import (
+    BatchSize,
+    Capacity,
+    Count,
+    Layers,
+    Rate,
+    Share,
+    require_at_least,
+)
 
 
 class DQNSettings(NeuralSettings):
@@ -27,7 +35,7 @@ class DQNSettings(NeuralSettings):
 
     @model_validator(mode="after")
     def _buffer_holds_a_batch(self) -> Self:
-        too_small(
+        require_at_least(
             self, ("replay_memory_size", "batch_size"), ("replay_memory_init_size", "batch_size")
         )
         return self
@@ -43,7 +51,7 @@ class DQN(NeuralTrainer):
     def task(self, game: TreeGame, settings: DQNSettings) -> TrainingProblem:
         s, inputs = settings, self.inputs(game, settings)
         shape = inputs.shape[1], game.n_actions
-        network = lay_out(shape, s.mlp_layers, s.learning_rate, s.batch_size, tanh=True)
+        network = network_spec(shape, s.mlp_layers, s.learning_rate, s.batch_size, tanh=True)
         return make_task(
             game,
             inputs,

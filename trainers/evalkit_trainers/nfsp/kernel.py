@@ -7,16 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit_trainers.compiling import inner, outer
-from evalkit_trainers.draws import Keys, add_to_reservoir, choose, past_chance, sample, uniform
+from evalkit_trainers.draws import Keys, add_to_reservoir, choose, sample, sample_chance, uniform
 from evalkit_trainers.nfsp.kernel_network import (
     Scratch,
     aligned,
     backward,
     forward,
-    forward_to_learn,
+    forward_training,
     optimise,
     scratch_for,
-    with_mirrors,
+    with_transposes,
 )
 from evalkit_trainers.nfsp.state import (
     AVERAGE_UPDATES,
@@ -31,7 +31,7 @@ from evalkit_trainers.nfsp.state import (
     State,
     TrainingProblem,
 )
-from evalkit_trainers.simd import LANES, copies, exp, if_less, load, store
+from evalkit_trainers.simd import LANES, broadcast, exp, if_less, load, store
 
 
 class Minibatch(NamedTuple):
@@ -71,7 +71,7 @@ def advance(
     """Play and learn from each run's episodes, given by their keys and first nodes, in place."""
     scratch = scratch_for(task)
     for state, *episodes in zip(states, keys, roots, strict=True):
-        q, average = with_mirrors(task.q, state.q), with_mirrors(task.average, state.average)
+        q, average = with_transposes(task.q, state.q), with_transposes(task.average, state.average)
         batch = _batch_for(task, state, scratch)
         _advance(task, state._replace(q=q, average=average), *episodes, scratch, batch)
         state.q[:], state.average[:] = q[:, :, : task.q.rows], average[:, :, : task.average.rows]
@@ -82,7 +82,7 @@ def outputs(
 ) -> Singles:
     """Return each network's outputs, as networks × observations × actions."""
     tables = np.zeros((len(matrices), len(task.observations), network.actions), dtype=np.float32)
-    for matrix, norm, table in zip(with_mirrors(network, matrices), norms, tables, strict=True):
+    for matrix, norm, table in zip(with_transposes(network, matrices), norms, tables, strict=True):
         _tabulate(network, matrix[0], norm, scratch_for(task), table)
     return tables
 
@@ -129,7 +129,7 @@ def _best(values: Singles, row: int, legal: NDArray[np.bool_]) -> int:
 
 
 @inner
-def _collapse(observations: NDArray, s: Scratch, b: Minibatch) -> np.int64:
+def _deduplicate(observations: NDArray, s: Scratch, b: Minibatch) -> np.int64:
     """Give each distinct observation a row and a count, and return the number of rows."""
     rows, row_of, counts = np.int64(0), b.row_of, b.counts
     for j in range(0, min(counts.shape[1], len(observations)), LANES):
@@ -165,7 +165,7 @@ def _learn_q(task: TrainingProblem, state: State, agent: int, s: Scratch, b: Min
         seen_next[count] = task.observation[task.infoset[node]]
         count = np.uint32(count + (task.infoset[node] >= 0))
     if task.double:
-        forward(network, weights, norm, s, _collapse(seen_next[:count], s, b))
+        forward(network, weights, norm, s, _deduplicate(seen_next[:count], s, b))
     for i in range(count):
         if task.double:
             best = _best(out, np.int64(row_of[seen_next[i]]), task.legal[following[i]])
@@ -173,8 +173,8 @@ def _learn_q(task: TrainingProblem, state: State, agent: int, s: Scratch, b: Min
             best = _best(state.target[agent].T, np.int64(seen_next[i]), task.legal[following[i]])
         targets[unfinished[i]] += task.discount * state.target[agent, seen_next[i], best]
 
-    rows = _collapse(seen, s, b)
-    forward_to_learn(network, weights, norm, s, rows, b.counts)
+    rows = _deduplicate(seen, s, b)
+    forward_training(network, weights, norm, s, rows, b.counts)
     for i in range(len(picks)):
         b.errors[i] = (out[actions[i], row_of[seen[i]]] - targets[i]) * (2 / len(picks))
     for action in range(network.actions):
@@ -215,9 +215,9 @@ def _learn_average(
         counts[0, rows], s.rows[rows] = times, observation
         rows += times > 0
 
-    forward_to_learn(network, weights, state.average_norm[agent], s, rows, counts)
+    forward_training(network, weights, state.average_norm[agent], s, rows, counts)
     for j in range(0, rows, LANES):
-        highest, summed = load(out, 0, j), copies(0.0)
+        highest, summed = load(out, 0, j), broadcast(0.0)
         for action in range(1, actions):
             highest = if_less(highest, load(out, action, j), load(out, action, j), highest)
         for action in range(actions):
@@ -272,7 +272,7 @@ def _play(
         b.sequences[agent, b.moves[agent]] = infoset * actions + action
         b.nodes[agent, b.moves[agent]] = node
         b.moves[agent] += 1
-        node, draw = past_chance(task.chance, task.children[node, action], key), draw + 2
+        node, draw = sample_chance(task.chance, task.children[node, action], key), draw + 2
     b.nodes[0, b.moves[0]] = b.nodes[1, b.moves[1]] = node
 
 

@@ -25,20 +25,20 @@ from evalkit_trainers.nfsp.state import (
     NetworkSpec,
     Singles,
     TrainingProblem,
-    parts,
+    linear_layers,
     round_up,
     width,
 )
 from evalkit_trainers.simd import (
     BLOCK,
     LANES,
+    absolute,
     any_less,
-    copies,
+    broadcast,
     fma,
     if_less,
     item,
     load,
-    magnitude,
     quick_sqrt,
     sqrt,
     store,
@@ -91,7 +91,7 @@ def aligned(*shape: int) -> Singles:
     return room[start : start + size].reshape(shape)
 
 
-def with_mirrors(network: NetworkSpec, matrices: Singles) -> Singles:
+def with_transposes(network: NetworkSpec, matrices: Singles) -> Singles:
     """Copy the weights, appending each hidden layer after the first in transposed form.
 
     `forward` reads those transposed copies.
@@ -99,7 +99,7 @@ def with_mirrors(network: NetworkSpec, matrices: Singles) -> Singles:
     count, _, rows, columns = matrices.shape
     copy = aligned(count, 3, rows + (len(network.sizes) - 1) * columns, columns)
     copy[:, :, :rows] = matrices
-    for layer, (weights, _) in enumerate(parts(network, matrices[:, 0])[1:-1]):
+    for layer, (weights, _) in enumerate(linear_layers(network, matrices[:, 0])[1:-1]):
         copy[:, 0, rows + layer * columns :][:, : weights.shape[1], : weights.shape[2]] = weights
     return copy
 
@@ -133,7 +133,7 @@ def _multiply(a: Singles, b: Singles, out: Singles, rows: NDArray, terms: NDArra
         for i in range(0, len(rows), 4):
             p, q = rows[i], rows[min(i + 1, last)]
             r, t = rows[min(i + 2, last)], rows[min(i + 3, last)]
-            first = second = third = fourth = copies(0.0)
+            first = second = third = fourth = broadcast(0.0)
             for term in range(len(terms)):
                 k = terms[np.uint64(term)]
                 line = load(b, k, j)
@@ -158,7 +158,7 @@ def _count_live(activity: Singles, units: int, live: NDArray[np.uint32]) -> int:
 
 @inner
 def _dot(a: Singles, i: int, b: Singles, k: int) -> Any:
-    products = copies(0.0)
+    products = broadcast(0.0)
     for j in range(0, a.shape[1], LANES):
         products = fma(load(a, i, j), load(b, k, j), products)
     return total(products)
@@ -176,7 +176,7 @@ def forward(
     affine, by_feature, ones = s.affine, s.by_feature, s.ones
     for j in range(0, columns, LANES):
         inverse = 1.0 / sqrt(load(moments, 1, j) + NORM_EPSILON)
-        inverse = inverse if network.norm else copies(1.0)
+        inverse = inverse if network.norm else broadcast(1.0)
         slope = load(weights, SCALE, j) * inverse
         store(affine, 0, j, inverse)
         store(affine, 1, j, slope)
@@ -186,10 +186,10 @@ def forward(
         start, hidden = network.starts[layer], s.hidden[layer]
         if layer > 0:
             live = s.live[: _count_live(s.activity, network.sizes[layer - 1], s.live)]
-            mirror = weights[network.rows + (layer - 1) * columns :]
-            _multiply(s.hidden[layer - 1], mirror, hidden, s.every[:rows], live)
+            transposed = weights[network.rows + (layer - 1) * columns :]
+            _multiply(s.hidden[layer - 1], transposed, hidden, s.every[:rows], live)
         for j in range(0, columns, LANES):
-            bias, activity = load(weights, start, j), copies(0.0)
+            bias, activity = load(weights, start, j), broadcast(0.0)
             if layer == 0:
                 for f in range(features):
                     line = load(weights, start + 1 + f, j)
@@ -205,7 +205,7 @@ def forward(
                     z = z + load(hidden, i, j)
                 z = tanh(z) if network.tanh else if_less(z, 0.0, 0.0, z)
                 store(hidden, i, j, z)
-                activity = activity + magnitude(z)
+                activity = activity + absolute(z)
             store(s.activity, 0, j, activity)
 
     hidden = s.hidden[len(network.sizes) - 1]
@@ -216,7 +216,7 @@ def forward(
 
 
 @inner
-def forward_to_learn(
+def forward_training(
     network: NetworkSpec, weights: Singles, norm: Singles, s: Scratch, rows: int, counts: Singles
 ) -> None:
     """Run `forward` in training mode: use the batch's moments, and update the running ones.
@@ -262,12 +262,12 @@ def backward(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> N
     for layer in range(last, -1, -1):
         start, hidden, delta = network.starts[layer], s.hidden[layer], s.deltas[layer & 1]
         for j in range(0, columns, LANES):
-            summed = activity = copies(0.0)
+            summed = activity = broadcast(0.0)
             for i in range(rows):
                 h, d = load(hidden, i, j), load(delta, i, j)
                 d = d * (1.0 - h * h) if network.tanh else if_less(0.0, h, d, 0.0)
                 store(delta, i, j, d)
-                summed, activity = summed + d, activity + magnitude(d)
+                summed, activity = summed + d, activity + absolute(d)
             store(gradient, start, j, summed)
             store(s.activity, 0, j, activity)
         live = s.live[: _count_live(s.activity, network.sizes[layer], s.live)]
@@ -279,11 +279,11 @@ def backward(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> N
             _multiply(delta, weights[start + 1 :], s.deltas[(layer - 1) & 1], batch, live)
             for i in range(len(live)):
                 touched[start + 1 + live[i]] = True
-    _into_inputs(network, weights, s, rows)
+    _input_gradients(network, weights, s, rows)
 
 
 @inner
-def _into_inputs(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
+def _input_gradients(network: NetworkSpec, weights: Singles, s: Scratch, rows: int) -> None:
     """Compute the gradients of the first layer's weights, and of BatchNorm's scale and shift."""
     start, features, columns = network.starts[0], network.features, weights.shape[1]
     gradient, delta, by_feature = s.gradient, s.deltas[0], s.by_feature
@@ -320,7 +320,7 @@ def optimise(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> 
                 store(weights, i, j, moved)
     else:
         _adam(network, matrices, s, step)
-    _mirror(network, weights, s.touched)
+    _update_transposes(network, weights, s.touched)
 
 
 @inner
@@ -333,16 +333,16 @@ def _adam(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> Non
     for i in range(network.rows):
         has_gradient = touched[i]
         for j in range(0, columns, LANES):
-            g = copies(0.0)
+            g = broadcast(0.0)
             if has_gradient:
                 g = load(gradient, i, j)
-                g = if_less(magnitude(g), TINY, 0.0, g)
-            elif not any_less(0.0, magnitude(load(first, i, j))):
+                g = if_less(absolute(g), TINY, 0.0, g)
+            elif not any_less(0.0, absolute(load(first, i, j))):
                 store(second, i, j, fma(load(second, i, j), ADAM_BETA_2, TINY**2))
                 continue
             touched[i] = True
             m = fma(load(first, i, j), ADAM_BETA_1, g * (1 - ADAM_BETA_1))
-            m = if_less(magnitude(m), TINY**2, 0.0, m)
+            m = if_less(absolute(m), TINY**2, 0.0, m)
             v = fma(load(second, i, j), ADAM_BETA_2, fma(g * (1 - ADAM_BETA_2), g, TINY**2))
             store(first, i, j, m)
             store(second, i, j, v)
@@ -350,14 +350,17 @@ def _adam(network: NetworkSpec, matrices: Singles, s: Scratch, step: int) -> Non
 
 
 @inner
-def _mirror(network: NetworkSpec, weights: Singles, touched: NDArray[np.bool_]) -> None:
+def _update_transposes(network: NetworkSpec, weights: Singles, touched: NDArray[np.bool_]) -> None:
     """Refresh the transposed copies of the weights that have changed."""
     columns = weights.shape[1]
     for layer in range(1, len(network.sizes)):
-        start, mirror = network.starts[layer] + 1, weights[network.rows + (layer - 1) * columns :]
+        start, transposed = (
+            network.starts[layer] + 1,
+            weights[network.rows + (layer - 1) * columns :],
+        )
         for i in range(0, network.sizes[layer], BLOCK):
             moved = False
             for row in range(start + i, start + i + BLOCK):
                 moved |= touched[row]
             for j in range(0, columns if moved else 0, BLOCK):
-                transpose_block(weights[start:], i, j, mirror)
+                transpose_block(weights[start:], i, j, transposed)

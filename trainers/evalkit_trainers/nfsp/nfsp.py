@@ -6,11 +6,19 @@ from pydantic import model_serializer, model_validator
 
 from evalkit import Game, TreeGame
 from evalkit_trainers.nfsp.presets import PRESETS
-from evalkit_trainers.nfsp.state import Singles, TrainingProblem, lay_out
+from evalkit_trainers.nfsp.state import Singles, TrainingProblem, network_spec
 from evalkit_trainers.nfsp.trainer import NeuralSettings, NeuralTrainer, make_task
-from evalkit_trainers.settings import BatchSize, Capacity, Count, Layers, Rate, Share, too_small
+from evalkit_trainers.settings import (
+    BatchSize,
+    Capacity,
+    Count,
+    Layers,
+    Rate,
+    Share,
+    require_at_least,
+)
 
-_NOT_RLCARDS = ("preset", "input", "batch_norm", "optimizer", "q_activation", "q_double")
+_EXTRA_KEYS = ("preset", "input", "batch_norm", "optimizer", "q_activation", "q_double")
 
 
 class NFSPSettings(NeuralSettings):
@@ -52,19 +60,19 @@ class NFSPSettings(NeuralSettings):
         )
 
     @model_serializer(mode="wrap")
-    def _as_rlcards(self, dump: Any) -> dict[str, Any]:
+    def _without_default_extras(self, dump: Any) -> dict[str, Any]:
         """Omit the keys that RLCard lacks, if they are all at their defaults.
 
         A run is named by its settings, so this keeps the names of runs in plans that were
         registered without these keys.
         """
         fields, values = type(self).model_fields, dump(self)
-        is_rlcards = all(getattr(self, key) == fields[key].default for key in _NOT_RLCARDS)
-        return {k: v for k, v in values.items() if not (is_rlcards and k in _NOT_RLCARDS)}
+        is_rlcards = all(getattr(self, key) == fields[key].default for key in _EXTRA_KEYS)
+        return {k: v for k, v in values.items() if not (is_rlcards and k in _EXTRA_KEYS)}
 
     @model_validator(mode="after")
     def _buffers_hold_a_batch(self) -> Self:
-        too_small(
+        require_at_least(
             self,
             ("reservoir_buffer_capacity", "batch_size"),
             ("reservoir_buffer_capacity", "min_buffer_size_to_learn"),
@@ -95,8 +103,10 @@ class NFSP(NeuralTrainer):
             inputs,
             s.reward,
             coin=game.seats_drawn,
-            q=lay_out(shape, s.q_mlp_layers, s.rl_learning_rate, s.q_batch_size, tanh=tanh, **both),
-            average=lay_out(
+            q=network_spec(
+                shape, s.q_mlp_layers, s.rl_learning_rate, s.q_batch_size, tanh=tanh, **both
+            ),
+            average=network_spec(
                 shape, s.hidden_layers_sizes, s.sl_learning_rate, s.batch_size, tanh=False, **both
             ),
             double=s.q_double,

@@ -113,7 +113,7 @@ class State(NamedTuple):
     keys: NDArray[np.uint64]
 
 
-def lay_out(
+def network_spec(
     shape: tuple[int, int],
     sizes: Sequence[int],
     learning_rate: float,
@@ -134,7 +134,7 @@ def lay_out(
     )
 
 
-def parts(network: NetworkSpec, matrix: Any) -> list[tuple[Any, Any]]:
+def linear_layers(network: NetworkSpec, matrix: Any) -> list[tuple[Any, Any]]:
     """Views of each linear layer's weights (inputs × outputs) and bias, in NumPy or torch."""
     layers: list[tuple[Any, Any]] = []
     inputs = network.features
@@ -163,7 +163,7 @@ def initialise(
     matrices = np.zeros((len(generators), 3, network.rows, width(task)), dtype=np.float32)
     matrices[:, 0, SCALE, : network.features] = 1
     for matrix, generator in zip(matrices[:, 0], generators, strict=True):
-        for weights, bias in parts(network, matrix):
+        for weights, bias in linear_layers(network, matrix):
             weights[:] = generator.uniform(-1, 1, weights.shape) * np.sqrt(6 / sum(weights.shape))
             bias[:] = generator.uniform(-1, 1, bias.shape) / np.sqrt(len(weights))
     norms = np.zeros((len(generators), 2, width(task)), dtype=np.float32)

@@ -28,7 +28,7 @@ from evalkit_trainers.nfsp.state import (
     TrainingProblem,
     initialise,
 )
-from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
+from evalkit_trainers.rewards import Reward, reward_tables, validate_tree_game
 from evalkit_trainers.settings import Count
 
 BACKENDS = {
@@ -84,7 +84,7 @@ class NeuralTrainer(Trainer):
         return game.tree.observations.reshape(game.tree.n_infosets, -1)
 
     def objection(self, game: Game, settings: Any) -> str | None:
-        if objection := tree_objection(game, settings.reward):
+        if objection := validate_tree_game(game, settings.reward):
             return objection
         try:
             inputs = self.inputs(game.as_tree(), settings)

@@ -72,7 +72,7 @@ class DecisionBatch:
     ) -> "DecisionBatch":
         slots = np.arange(len(states))
         view = View(actor.game, states, slots.astype(np.uint64), slots, sees_hidden=False)
-        more, legal, actions = actor.narrow(view.legal, actions)
+        more, legal, actions = actor.restrict_actions(view.legal, actions)
         inputs = actor.read(actor.shown(view)) + more
         whole = isinstance(actor, Recurrent)
         return cls(inputs, actor.tensor(legal), actor.tensor(actions), first, whole)

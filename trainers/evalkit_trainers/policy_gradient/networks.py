@@ -36,7 +36,7 @@ class Network(nn.Module):
         """Convert observations to the inputs of `forward`. The actor and the critic share them."""
         return [self.tensor(observations.reshape(len(observations), -1))]
 
-    def narrow(
+    def restrict_actions(
         self, legal: NDArray[np.bool_], actions: NDArray[np.int64]
     ) -> tuple[Inputs, NDArray[np.bool_], NDArray[np.int64]]:
         """Restrict the logits that `forward` computes, for a network that can skip illegal ones.

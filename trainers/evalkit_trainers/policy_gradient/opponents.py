@@ -14,7 +14,7 @@ from evalkit_trainers.policy_gradient.settings import PolicyNetworkSettings
 SELF, POOL = 0, 1
 
 
-class Lineup(Policy):
+class OpponentMixture(Policy):
     """A policy that delegates each game to one of several players, as `which` assigns them."""
 
     # It only passes views on, and conceals each as that player requires.
@@ -62,7 +62,7 @@ class Opponents:
         self._scores = np.full(len(self._pool), 0.5)
         self._member = 0
 
-    def draw(self, games: int, progress: float, rng: np.random.Generator) -> Lineup:
+    def draw(self, games: int, progress: float, rng: np.random.Generator) -> OpponentMixture:
         stage = next(s for s in self._settings.stages if progress < s.get("until", np.inf))
         if self._uses_pool:
             priorities = np.ones(len(self._pool))
@@ -71,11 +71,13 @@ class Opponents:
             self._member = rng.choice(len(priorities), p=priorities / priorities.sum())
             set_weights(self._past, self._pool[self._member])
         weights = np.array([stage.get(name, 0.0) for name in self._names])
-        return Lineup(self._players, rng.choice(len(weights), games, p=weights / weights.sum()))
+        return OpponentMixture(
+            self._players, rng.choice(len(weights), games, p=weights / weights.sum())
+        )
 
-    def note(self, lineup: Lineup, outcome: NDArray[np.int8]) -> None:
+    def note(self, opponents_by_game: OpponentMixture, outcome: NDArray[np.int8]) -> None:
         """Record the learner's score against the pool member that it has just played."""
-        if (met := lineup.which == POOL).any():
+        if (met := opponents_by_game.which == POOL).any():
             self._scores[self._member] = (outcome[met].mean() + 1) / 2
 
     def add_learner(self) -> None:

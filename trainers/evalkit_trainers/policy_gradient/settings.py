@@ -118,8 +118,8 @@ class PolicyNetworkSettings(Settings):
     @property
     def players(self) -> list[str]:
         """Every fixed player that takes part."""
-        judge = self.keep_best.opponent if self.keep_best else "best"
-        return self.fixed_opponents + ([] if judge == "best" else [judge])
+        opponent = self.keep_best.opponent if self.keep_best else "best"
+        return self.fixed_opponents + ([] if opponent == "best" else [opponent])
 
 
 class ActorCriticSettings(PolicyNetworkSettings):

@@ -15,7 +15,7 @@ from torch import Tensor
 from evalkit import compiled
 from evalkit_trainers.compiling import INNER_OPTIONS
 from evalkit_trainers.policy_gradient.networks import MLP, Inputs
-from evalkit_trainers.simd import LANES, copies, fma, load, store
+from evalkit_trainers.simd import LANES, broadcast, fma, load, store
 
 Singles = NDArray[np.float32]
 Places = NDArray[np.int32]
@@ -57,7 +57,7 @@ class SparseMLP(MLP):
         flat = np.ascontiguousarray(observations, np.float32).reshape(len(observations), -1)
         return [torch.from_numpy(array) for array in _pack(flat)]
 
-    def narrow(
+    def restrict_actions(
         self, legal: NDArray[np.bool_], actions: NDArray[np.int64]
     ) -> tuple[Inputs, NDArray[np.bool_], NDArray[np.int64]]:
         columns, is_legal = _pack(legal)
@@ -95,7 +95,9 @@ class _Pass(torch.autograd.Function):
             arrays = _head_backward(hidden[-1].numpy(), columns, head.numpy(), delta.numpy())
             delta, *gradients = map(torch.from_numpy, arrays)
         for layer in range(len(layers) - 1, -1, -1):
-            by_bias = torch.from_numpy(_through(delta.numpy(), hidden[layer].numpy(), tanh))
+            by_bias = torch.from_numpy(
+                _activation_backward(delta.numpy(), hidden[layer].numpy(), tanh)
+            )
             if layer:
                 by_weights, delta = delta.T @ hidden[layer - 1], delta @ layers[layer]
             else:
@@ -135,7 +137,7 @@ def _add_rows(out: Singles, i: int, matrix: Singles, rows: Places, factors: Sing
         p, q, r = j + LANES, j + 2 * LANES, j + 3 * LANES
         a, b, c, d = load(out, i, j), load(out, i, p), load(out, i, q), load(out, i, r)
         for k in range(len(rows)):
-            row, factor = rows[k], copies(factors[k])
+            row, factor = rows[k], broadcast(factors[k])
             a, b = fma(factor, load(matrix, row, j), a), fma(factor, load(matrix, row, p), b)
             c, d = fma(factor, load(matrix, row, q), c), fma(factor, load(matrix, row, r), d)
         for column, summed in ((j, a), (p, b), (q, c), (r, d)):
@@ -234,7 +236,7 @@ def _activate(x: Singles, tanh: bool) -> None:
 
 
 @_kernel
-def _through(delta: Singles, hidden: Singles, tanh: bool) -> Singles:
+def _activation_backward(delta: Singles, hidden: Singles, tanh: bool) -> Singles:
     """Backpropagate `delta` through the activation in place, and return its sum over the batch."""
     summed, one = np.zeros(delta.shape[1], np.float32), np.float32(1)
     for i in range(len(delta)):

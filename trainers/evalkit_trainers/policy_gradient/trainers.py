@@ -16,7 +16,7 @@ from evalkit_trainers.policy_gradient.settings import (
     StepReward,
     TRPOSettings,
 )
-from evalkit_trainers.rewards import tree_objection
+from evalkit_trainers.rewards import validate_tree_game
 
 #: In a game with no grid, every number of an observation is a cell.
 MOST_CELLS = 512
@@ -45,7 +45,7 @@ class PolicyNetworkTrainer(Trainer):
         if objection := super().objection(game, settings):
             return objection
         if isinstance(settings, ActorCriticSettings):
-            return _reward_objection(game, settings.reward)
+            return _validate_reward(game, settings.reward)
         return None
 
     def fixed_players(self, settings: PolicyNetworkSettings) -> list[str]:
@@ -81,12 +81,12 @@ class PolicyNetworkTrainer(Trainer):
                 yield training.checkpoint(index, step)
 
 
-def _reward_objection(game: Game, reward: StepReward) -> str | None:
+def _validate_reward(game: Game, reward: StepReward) -> str | None:
     try:
         game.term_weights(reward.terms | reward.shared | reward.fading)
     except InputError as error:
         return str(error)
-    if reward.shaping != "none" and (objection := tree_objection(game, reward)):
+    if reward.shaping != "none" and (objection := validate_tree_game(game, reward)):
         return f"Shaping by a potential: {objection}"
     return None
 

@@ -115,7 +115,7 @@ class Training:
                 if (keep := s.keep_best) and (
                     counters.steps // keep.every > before // keep.every or counters.steps >= s.steps
                 ):
-                    self._contest(keep)
+                    self._keep_if_best(keep)
         return True
 
     def _update(self, rng: np.random.Generator) -> None:
@@ -125,16 +125,16 @@ class Training:
         for _ in range(PATIENCE):
             deals = self._run.deals("train", count=games, first=counters.games)
             seats = ((counters.games + np.arange(games)) % 2).astype(np.int8)
-            lineup = self._opponents.draw(games, progress, rng)
-            both = (lineup.which == SELF) & isinstance(s, ActorCriticSettings)
-            players = self._learner.behaviour(progress), lineup
+            opponents_by_game = self._opponents.draw(games, progress, rng)
+            both = (opponents_by_game.which == SELF) & isinstance(s, ActorCriticSettings)
+            players = self._learner.behaviour(progress), opponents_by_game
             rollout = roll_out(self._game, players, deals, seats, both)
             counters.games += games
             if len(rollout.decisions):
                 break
         else:
             raise InputError(f'The learner never has a choice to make in "{self._game.name}".')
-        self._opponents.note(lineup, rollout.outcome)
+        self._opponents.note(opponents_by_game, rollout.outcome)
         diagnostics = self._learner.update(rollout, progress, rng)
         diagnostics["training_win_rate"] = float((rollout.outcome == 1).mean())
         counters.diagnostics = {name: float(value) for name, value in diagnostics.items()}
@@ -142,7 +142,7 @@ class Training:
         counters.steps_a_game = len(rollout.decisions) / games
         counters.updates += 1
 
-    def _contest(self, keep: KeepBest) -> None:
+    def _keep_if_best(self, keep: KeepBest) -> None:
         """Evaluate the actor by wins less losses, and keep it if it is the best so far.
 
         Against the kept network, the deals are fresh and it must score at least 0. Against a fixed
@@ -150,12 +150,12 @@ class Training:
         """
         counters, duel = self._counters, keep.opponent == "best"
         greedy = self._settings.play == "greedy"
-        judge: Policy = NetworkPolicy(self._kept, greedy)
+        opponent: Policy = NetworkPolicy(self._kept, greedy)
         if not duel:
-            judge = load_player(self._game, keep.opponent, root=self._run.root)
+            opponent = load_player(self._game, keep.opponent, root=self._run.root)
         deals = self._run.deals("keep", counters.updates * duel, count=keep.deals).repeat(2)
         seats = np.tile(np.array([0, 1], np.int8), keep.deals)
-        players = NetworkPolicy(self._actor, greedy), judge
+        players = NetworkPolicy(self._actor, greedy), opponent
         _, outcome = play_games(self._game, players, deals, seats)
         if (score := float(outcome.mean())) >= (0 if duel else counters.kept_score):
             set_weights(self._kept, weights_of(self._actor))

@@ -6,7 +6,7 @@ from typing import ClassVar
 import numpy as np
 
 from evalkit import CFRSolver, Checkpoint, Game, Run, Settings, Trainer
-from evalkit_trainers.rewards import tree_objection
+from evalkit_trainers.rewards import validate_tree_game
 from evalkit_trainers.settings import Count
 
 
@@ -24,7 +24,7 @@ class CFR(Trainer):
     plus: ClassVar[bool] = False
 
     def objection(self, game: Game, settings: CFRSettings) -> str | None:
-        return tree_objection(game)
+        return validate_tree_game(game)
 
     def seconds(self, game: Game, settings: CFRSettings) -> float:
         return settings.iterations * max(game.as_tree().tree.legal.size / 1152, 1) / 5_000

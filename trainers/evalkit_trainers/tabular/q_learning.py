@@ -17,8 +17,8 @@ from evalkit import (
     Trainer,
     compiled,
 )
-from evalkit_trainers.draws import Keys, choose, episodes, past_chance, uniform
-from evalkit_trainers.rewards import Reward, reward_tables, tree_objection
+from evalkit_trainers.draws import Keys, choose, episodes, sample_chance, uniform
+from evalkit_trainers.rewards import Reward, reward_tables, validate_tree_game
 from evalkit_trainers.settings import Count, Share
 
 #: Episodes dealt at a time, which bounds memory.
@@ -48,7 +48,7 @@ class QLearning(Trainer):
     step_unit = "episodes"
 
     def objection(self, game: Game, settings: QLearningSettings) -> str | None:
-        return tree_objection(game, settings.reward)
+        return validate_tree_game(game, settings.reward)
 
     def seconds(self, game: Game, settings: QLearningSettings) -> float:
         return settings.episodes / 2_000_000
@@ -116,4 +116,4 @@ def _learn(
                 weights[action] = not greedy or values[infoset, action] == best
             action = choose(weights, legal[infoset], uniform(keys[episode], draw + 1))
             waiting[mover, 0], waiting[mover, 1] = infoset, action
-            node, draw = past_chance(chance, children[node, action], keys[episode]), draw + 2
+            node, draw = sample_chance(chance, children[node, action], keys[episode]), draw + 2

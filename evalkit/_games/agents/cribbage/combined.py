@@ -46,7 +46,7 @@ class Combined(Policy):
 
     def act(self, view: View) -> NDArray[Any]:
         order, actions = [], []
-        for part, rows, own, first in self._shared_out(view):
+        for part, rows, own, first in self._split_view(view):
             chosen = np.asarray(part.act(own))
             order.append(rows)
             actions.append(np.where(chosen < 0, chosen, first + chosen))  # below 0 is a fault
@@ -54,13 +54,13 @@ class Combined(Policy):
 
     def probabilities(self, view: View) -> NDArray[np.float64] | None:
         table = np.zeros((len(view), rules.N_ACTIONS))
-        for part, rows, own, first in self._shared_out(view):
+        for part, rows, own, first in self._split_view(view):
             if (known := part.probabilities(own)) is None:
                 return None
             table[rows, first : first + known.shape[1]] = known
         return table
 
-    def _shared_out(self, view: View) -> Iterator[tuple[Policy, NDArray[np.intp], View, int]]:
+    def _split_view(self, view: View) -> Iterator[tuple[Policy, NDArray[np.intp], View, int]]:
         """Split a batch of decisions between the thrower and the pegger.
 
         For each that has a move, yield the policy, its rows of the batch, its own view of them, and

@@ -9,7 +9,7 @@ from evalkit._games.compiled import compiled
 from evalkit._games.rules.bits import count, lowest
 from evalkit._games.rules.cards import POINTS
 from evalkit._games.rules.cribbage import rules
-from evalkit._games.rules.cribbage.scoring import LIMIT, RANK, laid, peg_points
+from evalkit._games.rules.cribbage.scoring import LIMIT, RANK, peg_points, push_card
 from evalkit._games.rules.game import State
 
 _CHOOSE = np.array([[comb(cards, held) for held in range(5)] for cards in range(53)])
@@ -27,7 +27,7 @@ def _best_answer(hand: int, pile: int, total: int, go: int) -> int:
         rank = lowest(ranks)
         ranks &= ranks - 1
         reached = total + POINTS[rank]
-        best = max(best, peg_points(laid(pile, rank), reached) + go * (reached < LIMIT))
+        best = max(best, peg_points(push_card(pile, rank), reached) + go * (reached < LIMIT))
     return best
 
 
@@ -56,7 +56,7 @@ def look_ahead_totals(known: State) -> NDArray[np.int64]:
             rank = lowest(ranks)
             ranks &= ranks - 1
             rest = row[rules.HAND + seat] ^ 1 << lowest(row[rules.HAND + seat] & RANK << rank)
-            pile, total = laid(row[rules.PILE], rank), row[rules.COUNT] + POINTS[rank]
+            pile, total = push_card(row[rules.PILE], rank), row[rules.COUNT] + POINTS[rank]
             value = peg_points(pile, total) * _CHOOSE[cards, held]
 
             # The replies that fit, sorted as a greedy pegger likes them: by points, then by rank.
@@ -64,7 +64,7 @@ def look_ahead_totals(known: State) -> NDArray[np.int64]:
             for reply in range(replies):
                 at, liking = (
                     reply,
-                    peg_points(laid(pile, reply), total + POINTS[reply]) << 4 | reply,
+                    peg_points(push_card(pile, reply), total + POINTS[reply]) << 4 | reply,
                 )
                 while at and order[at - 1] > liking:
                     order[at], at = order[at - 1], at - 1
@@ -76,7 +76,7 @@ def look_ahead_totals(known: State) -> NDArray[np.int64]:
                 worse -= left[reply]
                 reached = total + POINTS[reply]
                 if reached < LIMIT:
-                    points -= _best_answer(rest, laid(pile, reply), reached, 0)
+                    points -= _best_answer(rest, push_card(pile, reply), reached, 0)
                 value -= hands * points
             if total < LIMIT:
                 value += _CHOOSE[worse, held] * max(_best_answer(rest, pile, total, 1), 1)

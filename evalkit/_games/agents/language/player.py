@@ -60,7 +60,7 @@ class LanguageModel(BuiltInPlayer):
         self._moves: list[tuple[str, str]] = []
 
     @classmethod
-    def objection(cls, game: Game, settings: LanguageModelSettings) -> str | None:
+    def validate(cls, game: Game, settings: LanguageModelSettings) -> str | None:
         return settings.objection()
 
     def act(self, view: View) -> NDArray[np.int64]:
@@ -169,10 +169,10 @@ def read_action(reply: str, legal: Mapping[str, int]) -> int:
     Its last line must be the name alone, or end in ``action: NAME``. Case, punctuation and Markdown
     do not matter. A name inside a sentence is not taken: "I will not fold" is no fold.
     """
-    answer = _without_thoughts(reply)
-    last = next((line for line in reversed(answer.splitlines()) if _bare(line)), "")
-    named = _bare(re.split(r"(?i)\baction[\"'*\s]*:", last)[-1])
-    return next((action for name, action in legal.items() if _bare(name) == named), ILLEGAL)
+    answer = _without_reasoning(reply)
+    last = next((line for line in reversed(answer.splitlines()) if _normalised(line)), "")
+    named = _normalised(re.split(r"(?i)\baction[\"'*\s]*:", last)[-1])
+    return next((action for name, action in legal.items() if _normalised(name) == named), ILLEGAL)
 
 
 def _move(reply: Reply, legal: Mapping[str, int]) -> int:
@@ -184,17 +184,17 @@ def _move(reply: Reply, legal: Mapping[str, int]) -> int:
     action = read_action(reply.text, legal)
     if not reply.cut:
         return action
-    whole = _bare(re.sub(r'^\s*{\s*"action"\s*:', "", _note(reply)))
-    return action if sum(_bare(name).startswith(whole) for name in legal) == 1 else ILLEGAL
+    whole = _normalised(re.sub(r'^\s*{\s*"action"\s*:', "", _note(reply)))
+    return action if sum(_normalised(name).startswith(whole) for name in legal) == 1 else ILLEGAL
 
 
 def _note(reply: Reply) -> str:
-    return _without_thoughts(reply.text).strip()
+    return _without_reasoning(reply.text).strip()
 
 
-def _without_thoughts(reply: str) -> str:
+def _without_reasoning(reply: str) -> str:
     return re.sub(r"(?s)<think>.*", "", reply.rpartition("</think>")[2])
 
 
-def _bare(text: str) -> str:
+def _normalised(text: str) -> str:
     return " ".join(text.casefold().split()).removeprefix("- ").strip(" \"'`*_.,!()[]{}“”‘’。")

@@ -31,9 +31,9 @@ _ACES = 1 | 1 << 13 | 1 << 26 | 1 << 39
 _NEARLY_OUT = 4
 #: The number of discards that are searched, and the prior bonus for each point by which the
 #: heuristic prefers one.
-_SHORTLIST, _START_A_POINT = 4, 4.0
+_SHORTLIST, _PRIOR_PER_POINT = 4, 4.0
 #: The prior bonus of the heuristic's choice between the stock and the discard pile.
-_START_OF_DRAW = 15.0
+_DRAW_PRIOR = 15.0
 
 
 class GinPlayouts(Playouts):
@@ -42,10 +42,10 @@ class GinPlayouts(Playouts):
         known[np.arange(len(known)), KNOWN + 1 - known[:, SEAT]] = 0
         return known
 
-    def head_starts(self, state: State) -> NDArray[np.float64]:
+    def priors(self, state: State) -> NDArray[np.float64]:
         if self.settings.playout == "random":
-            return super().head_starts(state)
-        return _head_starts(state)
+            return super().priors(state)
+        return _priors(state)
 
     def finish(self, state: State, keys: Keys) -> State:
         return _finish(state, keys.astype(np.int64), self.settings.playout == "skilled")
@@ -95,7 +95,7 @@ def outs(card: int, loose: int) -> int:
 
 
 @compiled
-def _worth(card: int, loose: int, live: int) -> float:
+def _keep_value(card: int, loose: int, live: int) -> float:
     """Return the value of keeping a loose card, in points.
 
     The weights were fitted in games against the expert.
@@ -112,7 +112,7 @@ def _worth(card: int, loose: int, live: int) -> float:
 
 
 @compiled
-def _worst(hand: int, allowed: int, live: int) -> int:
+def _heuristic_discard(hand: int, allowed: int, live: int) -> int:
     """Return the card of `allowed` that the heuristic discards."""
     loose = loose_cards(hand)
     rest = loose & allowed
@@ -122,14 +122,14 @@ def _worst(hand: int, allowed: int, live: int) -> int:
     while rest:
         card = lowest(rest)
         rest &= rest - 1
-        worth = _worth(card, loose, live)
+        worth = _keep_value(card, loose, live)
         if worth < least:
             choice, least = card, worth
     return choice
 
 
 @compiled
-def _wants(hand: int, top: int) -> bool:
+def _should_pick_up(hand: int, top: int) -> bool:
     """Whether the top discard melds, allows a knock, or is an ace or a two late in the hand."""
     before, after = deadwood(hand), deadwood(hand | top)
     if after <= before:
@@ -156,8 +156,8 @@ def _action(row: Row, skilled: bool, key: int) -> int:
         return lowest(pick(plain, key, row[rules.MOVES]))
     hand = row[HAND + row[SEAT]]
     if plain >> DISCARD:
-        return DISCARD + _worst(hand, plain >> DISCARD, _live(row, row[SEAT]))
-    if plain & 1 << PICK_UP and _wants(hand, row[rules.TOP]):
+        return DISCARD + _heuristic_discard(hand, plain >> DISCARD, _live(row, row[SEAT]))
+    if plain & 1 << PICK_UP and _should_pick_up(hand, row[rules.TOP]):
         return PICK_UP
     return lowest(plain & ~(1 << PICK_UP))
 
@@ -172,7 +172,7 @@ def _finish(state: State, keys: NDArray[np.int64], skilled: bool) -> State:
 
 
 @compiled
-def _head_starts(state: State) -> NDArray[np.float64]:
+def _priors(state: State) -> NDArray[np.float64]:
     """Compute `GinPlayouts.priors`. A player that can go out always does.
 
     Otherwise only the heuristic's best few actions are searched, each penalised by how far it is
@@ -186,13 +186,15 @@ def _head_starts(state: State) -> NDArray[np.float64]:
         start[favourite] = 0.0
         if plain & 1 << PICK_UP:
             other = lowest(plain ^ 1 << favourite)
-            start[other] = -_START_OF_DRAW
+            start[other] = -_DRAW_PRIOR
         elif DISCARD <= favourite < KNOCK:
             loose = loose_cards(hand)
             rest = loose & plain >> DISCARD
             for _ in range(min(_SHORTLIST, count(rest))):
-                card = _worst(hand, rest, live)
+                card = _heuristic_discard(hand, rest, live)
                 rest ^= 1 << card
-                behind = _worth(card, loose, live) - _worth(favourite - DISCARD, loose, live)
-                start[DISCARD + card] = -_START_A_POINT * behind
+                behind = _keep_value(card, loose, live) - _keep_value(
+                    favourite - DISCARD, loose, live
+                )
+                start[DISCARD + card] = -_PRIOR_PER_POINT * behind
     return starts

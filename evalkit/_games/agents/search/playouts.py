@@ -28,7 +28,7 @@ class SearchSettings(Settings):
     playout: Literal["skilled", "random"] = "skilled"
 
 
-class FairSettings(SearchSettings):
+class IsmctsSettings(SearchSettings):
     #: Whether the opponent keeps the cards that it was seen to take. The paper's search forgets.
     known_cards: bool = True
 
@@ -43,7 +43,7 @@ class Playouts:
         """Return `known` without the cards that the opponent was seen to take, if there are any."""
         return known
 
-    def head_starts(self, state: State) -> NDArray[np.float64]:
+    def priors(self, state: State) -> NDArray[np.float64]:
         """Return the prior bonus added to each action's total over rollouts, as games × actions.
 
         An action with −inf is not searched. The bonus must depend only on what the seat to move

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.agents.search.flat import Guess
+from evalkit._games.agents.search.flat import Determiniser
 from evalkit._games.agents.search.playouts import Playouts
 from evalkit._games.rules.game import NOBODY, State
 from evalkit._random import Keys, derive
@@ -41,17 +41,20 @@ class _Node:
 
 def tree_search(
     playouts: Playouts,
-    guess: Guess,
+    determinise: Determiniser,
     known: State,
     keys: Keys,
     starts: NDArray[np.float64],
-    see: Callable[[State], State],
+    information_set: Callable[[State], State],
 ) -> NDArray[np.intp]:
-    """The most visited action of each decision. `see` gives what the seat to move knows."""
+    """Search from each decision, and return its most visited action.
+
+    `information_set` maps a state to what the seat to move knows, which identifies a node.
+    """
     game, settings = playouts.game, playouts.settings
     low, high = game.payoff_range
     exploration = settings.exploration * 2 * (1 if settings.value == "win" else high - low)
-    seats = game.to_move(guess(known, keys)).tolist()
+    seats = game.to_move(determinise(known, keys)).tolist()
     roots = [_Node(start, seat) for start, seat in zip(starts, seats, strict=True)]
     trees: list[dict[tuple[int, bytes], _Node]] = [{} for _ in roots]
     budgets = settings.rollouts * np.isfinite(starts).sum(axis=1)
@@ -59,7 +62,7 @@ def tree_search(
     for rollout in range(budgets.max()):
         rows = np.flatnonzero(budgets > rollout)
         draws = derive(keys[rows], rollout)
-        state = guess(known[rows], derive(draws, 0))
+        state = determinise(known[rows], derive(draws, 0))
         paths: list[list[tuple[_Node, int]]] = [[] for _ in rows]
         # Each descent ends with the first action that had never been tried, or with the game.
         going, nodes, depth = np.arange(len(rows)), [roots[row] for row in rows], 0
@@ -76,7 +79,9 @@ def tree_search(
             going = going[np.array(tried) & (game.to_move(state[going]) != NOBODY)]
             if not len(going):
                 break
-            nodes = _nodes(playouts, [trees[row] for row in rows[going]], state[going], see)
+            nodes = _nodes(
+                playouts, [trees[row] for row in rows[going]], state[going], information_set
+            )
             depth += 1
         for path, lead in zip(paths, playouts.leads(state, derive(draws, 1)).tolist(), strict=True):
             for node, choice in path:
@@ -89,12 +94,12 @@ def _nodes(
     playouts: Playouts,
     trees: list[dict[tuple[int, bytes], _Node]],
     state: State,
-    see: Callable[[State], State],
+    information_set: Callable[[State], State],
 ) -> list[_Node]:
     """Each game's node in its own tree, which is added if it is new."""
-    seats, starts = playouts.game.to_move(state).tolist(), playouts.head_starts(state)
+    seats, starts = playouts.game.to_move(state).tolist(), playouts.priors(state)
     nodes = []
-    for tree, seat, seen, start in zip(trees, seats, see(state), starts, strict=True):
+    for tree, seat, seen, start in zip(trees, seats, information_set(state), starts, strict=True):
         if (name := (seat, seen.tobytes())) not in tree:
             tree[name] = _Node(start, seat)
         nodes.append(tree[name])

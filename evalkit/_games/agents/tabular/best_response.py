@@ -31,19 +31,19 @@ class BestResponse(TablePolicy):
 
     def losses(self, most: int | None = 10) -> "pd.DataFrame":
         """Rank the agent's information sets by how far fixing each alone lowers exploitability."""
-        game, mended = self.game, self._target.copy()
+        game, improved = self.game, self._target.copy()
         regrets, best = self._regrets(self.table)
-        tried = len(best) if most is None else max(3 * most, _CELLS_TRIED // mended.size)
-        before, losses = exploitability_of(game, mended[None]), np.zeros(len(best))
+        tried = len(best) if most is None else max(3 * most, _CELLS_TRIED // improved.size)
+        before, losses = exploitability_of(game, improved[None]), np.zeros(len(best))
         for row in np.argsort(-regrets, kind="stable")[: min(tried, (regrets > 0).sum())].tolist():
             # Exploitability is convex along the way to the best action, so a rise ends the search.
             for share in _SHARES:
-                mended[row] = (1 - share) * self._target[row]
-                mended[row, best[row]] += share
-                if (saved := before - exploitability_of(game, mended[None])) <= losses[row]:
+                improved[row] = (1 - share) * self._target[row]
+                improved[row, best[row]] += share
+                if (saved := before - exploitability_of(game, improved[None])) <= losses[row]:
                     break
                 losses[row] = saved
-            mended[row] = self._target[row]
+            improved[row] = self._target[row]
         return self._frame("loss", losses, best, most)
 
     def gains(self, most: int | None = 10) -> "pd.DataFrame":

@@ -31,7 +31,7 @@ class Solved(TablePolicy, BuiltInPlayer):
         super().__init__(game, solved.table)
 
     @classmethod
-    def objection(cls, game: Game, settings: SolvedSettings) -> str | None:
+    def validate(cls, game: Game, settings: SolvedSettings) -> str | None:
         try:
             game.as_tree()
         except InputError:

@@ -146,7 +146,9 @@ def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
         return table
     repeats = min(REPEATS, 2 + _QUESTIONS // tree.n_infosets)
     actions = np.array([policy.act(view(repeat)) for repeat in range(repeats)])
-    return np.array([_certain(game, at, set(said.tolist())) for at, said in enumerate(actions.T)])
+    return np.array(
+        [_deterministic_row(game, at, set(said.tolist())) for at, said in enumerate(actions.T)]
+    )
 
 
 def _unrolled(game: TreeGame, policy: Policy) -> Floats:
@@ -180,18 +182,18 @@ def _from_rlcard(game: TreeGame, agents: list[Any]) -> TablePolicy:
         for player, infoset in np.ndindex(2, game.tree.n_infosets):
             if game.seats_drawn or game.tree.owner[infoset] == player:
                 agent = agents[player % len(agents)]
-                tables[player, infoset] = _ask_all_ways(game, agent, infoset, player)
+                tables[player, infoset] = _ask_in_every_suit(game, agent, infoset, player)
     return TablePolicy(game, tables)
 
 
-def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) -> Floats:
+def _ask_in_every_suit(game: RLCardTabular, agent: Any, infoset: int, player: int) -> Floats:
     """Return an RLCard agent's probabilities in one information set.
 
     The agent is asked with every choice of suits, and must answer the same for all.
     """
     name = game.tree.names[infoset]
     repeats = REPEATS // 2 if game.seats_drawn else REPEATS  # there it is asked as both players
-    states = game.rlcard_guises(infoset, player)
+    states = game.rlcard_variants(infoset, player)
     rows = []
     for state in states:
         answer = ask(agent, state)
@@ -202,7 +204,7 @@ def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) ->
         for answer in answers:
             if answer.action == ILLEGAL:
                 raise _illegal(game, infoset, answer.said)
-        rows.append(_certain(game, infoset, {answer.action for answer in answers}))
+        rows.append(_deterministic_row(game, infoset, {answer.action for answer in answers}))
     if not np.allclose(rows, rows[0], rtol=0, atol=1e-9, equal_nan=True):
         raise InputError(
             f'In the information set "{name}", the agent plays the same ranks differently from '
@@ -213,7 +215,7 @@ def _ask_all_ways(game: RLCardTabular, agent: Any, infoset: int, player: int) ->
     return rows[0]
 
 
-def _certain(game: TreeGame, infoset: int, actions: set[int]) -> Floats:
+def _deterministic_row(game: TreeGame, infoset: int, actions: set[int]) -> Floats:
     """Return the one-hot row of an agent that gave `actions`, which must be one legal action."""
     if len(actions) > 1:
         raise InputError(

@@ -284,29 +284,29 @@ def writing_log(path: Path) -> Iterator[LogWriter]:
         yield LogWriter(writer)
 
 
-class _Player(BaseModel):
+class _LoggedPlayer(BaseModel):
     name: str
     source: str
 
 
-class _Design(FaultRule):
+class _LoggedDesign(FaultRule):
     model_config = ConfigDict(extra="ignore")
 
     game: str
     game_version: int
     seed: NonNegativeInt
     games: int
-    players: list[_Player]
+    players: list[_LoggedPlayer]
 
 
 class _Reported(BaseModel):
     alpha: float
 
 
-class _Header(BaseModel):
+class _LogHeader(BaseModel):
     """The fields of a log's header that readers rely on."""
 
-    design: _Design
+    design: _LoggedDesign
     study: str
     units: str
     exact: list[tuple[str, str, float]]
@@ -329,7 +329,7 @@ def read_header(file: pq.ParquetFile, path: Path) -> dict[str, Any] | None:
             f"format {FORMAT}. Upgrade evalkit."
         )
     try:
-        _Header.model_validate_json(text or "", strict=True)
+        _LogHeader.model_validate_json(text or "", strict=True)
     except ValidationError as error:
         place = ".".join(map(str, error.errors()[0]["loc"]))
         raise InputError(f"{path}: its metadata is damaged at {place}. Copy it again.") from None

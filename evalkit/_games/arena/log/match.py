@@ -10,7 +10,13 @@ from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.policy import Policy, is_threadsafe
 from evalkit._games.arena.log.format import Match, decode_actions, encode_actions, encode_faults
 from evalkit._games.arena.play.faults import FaultRule
-from evalkit._games.arena.play.loop import CHOICE_COUNTER, PlayedGames, Watcher, play, retrace
+from evalkit._games.arena.play.loop import (
+    CHOICE_COUNTER,
+    PlayedGames,
+    StepCallback,
+    play,
+    replay_actions,
+)
 from evalkit._games.rules.game import Game
 from evalkit._random import derive
 
@@ -50,7 +56,7 @@ def play_match(
     return rows, played
 
 
-def retrace_rows(game: Game, rows: pa.Table, watch: Watcher | None = None) -> PlayedGames:
+def replay_rows(game: Game, rows: pa.Table, watch: StepCallback | None = None) -> PlayedGames:
     """Play log rows again: for their final states, or to `watch` every position."""
     keys, seat_a = rows["deal_key"].to_numpy(), rows["seat_a"].to_numpy()
-    return retrace(game, keys, seat_a, decode_actions(game, rows["actions"]), watch)
+    return replay_actions(game, keys, seat_a, decode_actions(game, rows["actions"]), watch)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from evalkit._errors import InputError, quoted
 from evalkit._games.arena.log.format import SCHEMA, decode_actions, decode_faults
-from evalkit._games.arena.log.match import retrace_rows
+from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.arena.log.reading import LogFile
 from evalkit._games.arena.play.faults import Fault
 from evalkit._games.arena.play.loop import NO_MOVE
@@ -123,7 +123,7 @@ def replay(
         name = rules.action_names[actions[0]]
         moves.append(Move(players[seat], seat, name, rules.describe(state), kind))
 
-    played = retrace_rows(rules, rows, watch)
+    played = replay_rows(rules, rows, watch)
     forfeit = next((fault for fault in faults if fault.forfeit), None)
     own, other = played.payoffs[0].tolist()
     logged = np.array([stated["payoff_a"], stated.get("payoff_b", other)], float)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evalkit._games.arena.log.format import PURPOSE, decode_actions, decode_faults, split_actions
 from evalkit._games.arena.log.problems import Problems
 from evalkit._games.arena.log.reading import LogFile
-from evalkit._games.arena.play.loop import NO_MOVE, PlayedGames, retrace
+from evalkit._games.arena.play.loop import NO_MOVE, PlayedGames, replay_actions
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.tree import TreeGame
 from evalkit._random import Keys, deal_keys, derive, stream
@@ -26,7 +26,7 @@ _ORIGIN = ("study", "game", "seed", "deal")
 _RESULT = ("payoff_a", "payoff_b", "outcome")
 
 
-def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
+def validate_log(log: LogFile, game: Game | None, problems: Problems) -> str | None:
     """Replay every game of a log, and add whatever is wrong to `problems`.
 
     Return a sentence that says what could not be checked, or None if everything could.
@@ -51,7 +51,7 @@ def referee(log: LogFile, game: Game | None, problems: Problems) -> str | None:
             continue
         if "seat_a" not in batch.column_names:
             batch = batch.append_column("seat_a", pa.array(np.zeros(len(batch), np.int8)))
-        if keyed and _is_dealt(game) and _distinct_games_hold(game, batch):
+        if keyed and _is_dealt(game) and _all_games_valid(game, batch):
             continue
         actions = decode_actions(game, batch["actions"])
         step = 1 << 14 if isinstance(game, TreeGame) else game.batch_size
@@ -98,7 +98,7 @@ def _seats(rows: pa.Table) -> NDArray[np.int8]:
     return rows["seat_a"].fill_null(0).to_numpy() & 1
 
 
-def _distinct_games_hold(game: TreeGame, rows: pa.Table) -> bool:
+def _all_games_valid(game: TreeGame, rows: pa.Table) -> bool:
     """Whether no row has a problem. Most rows repeat another's game, which is played only once."""
     if "faults" in rows.column_names and rows["faults"].null_count < len(rows):
         return False
@@ -110,7 +110,7 @@ def _distinct_games_hold(game: TreeGame, rows: pa.Table) -> bool:
     example[kind] = np.arange(len(rows))
     some = rows.take(example)
     actions = decode_actions(game, some["actions"])
-    played = retrace(game, some["deal_key"].fill_null(0).to_numpy(), _seats(some), actions)
+    played = replay_actions(game, some["deal_key"].fill_null(0).to_numpy(), _seats(some), actions)
     wrong = _differs(rows, played.payoffs.take(kind, axis=0), played.outcome.take(kind))
     return not (wrong.any() or _illegal(some, actions, played).any())
 
@@ -118,7 +118,7 @@ def _distinct_games_hold(game: TreeGame, rows: pa.Table) -> bool:
 def _check_games(
     game: Game, rows: pa.Table, actions: NDArray[np.int32], where: _Where, problems: Problems
 ) -> None:
-    played = retrace(game, rows["deal_key"].fill_null(0).to_numpy(), _seats(rows), actions)
+    played = replay_actions(game, rows["deal_key"].fill_null(0).to_numpy(), _seats(rows), actions)
     illegal = _illegal(rows, actions, played)
     problems.add(
         "illegal-action",
@@ -146,7 +146,7 @@ def _check_possible(
     drawn = getattr(game, "seats_drawn", False)
     illegal, wrong = np.ones((2, len(rows)), bool)
     for key in _one_key_a_deal(game):
-        played = retrace(game, np.full(len(rows), key), _seats(rows), actions)
+        played = replay_actions(game, np.full(len(rows), key), _seats(rows), actions)
         here = _illegal(rows, actions, played)
         differs = _differs(rows, played.payoffs, played.outcome)
         if drawn:

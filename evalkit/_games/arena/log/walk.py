@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.log.format import Match, encode_actions
-from evalkit._games.arena.play.loop import CHOICE_COUNTER, NO_MOVE, settle
+from evalkit._games.arena.play.loop import CHOICE_COUNTER, NO_MOVE, final_results
 from evalkit._games.compiled import compiled
 from evalkit._games.compiled_random import derive_key
 from evalkit._games.rules.game import NOBODY
@@ -79,7 +79,7 @@ def _places(game: TreeGame) -> _Places:
     actions = np.array([path + [NO_MOVE] * (longest - len(path)) for path in paths])
     histories = encode_actions(game, actions).dictionary_encode()
     node, seat_a = np.divmod(np.arange(2 * len(paths)), 2)
-    payoffs, outcome = settle(game, node, seat_a.astype(np.int8), np.full(len(node), NOBODY))
+    payoffs, outcome = final_results(game, node, seat_a.astype(np.int8), np.full(len(node), NOBODY))
     decision = seat_a * tree.n_infosets + tree.infoset[node]
     return _Places(
         decision=np.where(tree.infoset[node] < 0, _OVER, decision).astype(np.uint32),

@@ -39,7 +39,7 @@ def _for_seat_0(game: TreeGame, tables: Sequence[Floats | None], value: Floats) 
     for seat, table in enumerate(tables):
         if table is not None:
             weight *= sequence_form(tree).reach(table)[tree.sequences[:, seat]]
-    sight = _sight(game, unknown)
+    sight = _public_states(game, unknown)
     seen = _mean_within(sight, weight, value)
 
     # By node: what the onlooker expected just before it was reached.
@@ -77,7 +77,7 @@ def _likelihoods(tree: Tree, tables: Sequence[Floats | None]) -> Floats:
 
 
 @cache
-def _sight(game: TreeGame, unknown: tuple[int, ...]) -> NDArray[np.intp]:
+def _public_states(game: TreeGame, unknown: tuple[int, ...]) -> NDArray[np.intp]:
     """Number the nodes so that those which the onlooker cannot tell apart share a number."""
     tree = game.tree
     if isinstance(game, PubliclyObserved):

@@ -17,7 +17,7 @@ from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.agents.tabular.best_response import BestResponse
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
-from evalkit._games.arena.play.faults import FaultRule, within
+from evalkit._games.arena.play.faults import FaultRule, call_with_timeout
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats
 from evalkit._store.files import file_digest
@@ -102,7 +102,7 @@ def identify(
     return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
 
 
-def enter(
+def make_entrant(
     player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, games: int = 0
 ) -> Entrant:
     """Return a player's `Entrant`.
@@ -148,7 +148,7 @@ def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats 
     if policy.one_at_a_time and small.tree.n_infosets > _MOST_ASKED_SINGLY:
         return None
     try:
-        return within(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)
+        return call_with_timeout(_TABULATING_SECONDS, lambda: tabulate(game, policy).tables)
     except (Exception, SystemExit):
         # It samples without saying how, is too slow to ask, or has faults that play will record.
         return None

@@ -19,7 +19,7 @@ Kind = Literal["illegal", "crash", "timeout"]
 KINDS: dict[int, Kind] = {ILLEGAL: "illegal", CRASHED: "crash", TIMED_OUT: "timeout"}
 
 _log = logging.getLogger("evalkit")
-_told: set[tuple[str, str]] = set()
+_warned: set[tuple[str, str]] = set()
 
 
 class FaultRule(Settings):
@@ -48,7 +48,7 @@ class Fault:
     forfeit: bool
 
 
-def decide(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64]:
+def request_actions(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64]:
     """Ask a policy to move. Return a legal action, or a negative fault code, for each decision."""
     legal = view.legal.copy()
     actions = None
@@ -66,29 +66,29 @@ def decide(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int6
 def _ask(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64] | int:
     """The policy's answer, or the code of what went wrong with the call as a whole."""
     try:
-        answer = np.asarray(within(seconds, lambda: policy.act(view)))
+        answer = np.asarray(call_with_timeout(seconds, lambda: policy.act(view)))
     except TimeoutError:
         return TIMED_OUT
     except EvalkitError:
         raise  # The set-up is wrong, not the move.
     except (Exception, SystemExit) as error:
-        _tell(policy, error)
+        _warn_of_crash(policy, error)
         return CRASHED
     if answer.shape != (len(view),) or answer.dtype.kind not in "iu":
         return ILLEGAL
     return answer.astype(np.int64)
 
 
-def _tell(policy: Policy, error: BaseException) -> None:
+def _warn_of_crash(policy: Policy, error: BaseException) -> None:
     """Log a warning about a crash, once for each kind of policy and exception."""
     # The words stay out of the game log, as they may hold a key or a path.
     sort = (type(policy).__name__, type(error).__name__)
-    if sort not in _told:
-        _told.add(sort)
+    if sort not in _warned:
+        _warned.add(sort)
         _log.warning("A player crashed, which counts as a fault: %s: %s", sort[1], error)
 
 
-def within(seconds: float | None, call: Callable[[], Any]) -> Any:
+def call_with_timeout(seconds: float | None, call: Callable[[], Any]) -> Any:
     """Return `call()`, or raise TimeoutError if it takes longer than `seconds`.
 
     It uses a thread, because signals work neither on Windows nor in a Dask worker.

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError
 from evalkit._games.agents.policy import Experience, Policy, View
 from evalkit._games.agents.simple import random_actions
-from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, decide
+from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, request_actions
 from evalkit._games.rules.game import NOBODY, Game, State
 from evalkit._random import Keys, derive
 
@@ -21,7 +21,7 @@ NO_MOVE = -1
 
 #: Called before each step with the move's number, which games are still on, their states, and
 #: the actions about to be taken.
-Watcher = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
+StepCallback = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
 
 # Games derive their chance events from low counters on the deal key. Players' random draws start
 # here, so that the two never collide.
@@ -53,7 +53,7 @@ def play(
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
-    watch: Watcher | None = None,
+    watch: StepCallback | None = None,
 ) -> PlayedGames:
     """Play one game for each deal key, with the first player in the seat `seat_a`.
 
@@ -61,19 +61,22 @@ def play(
     same in any batch.
     """
     if not any(player.learns for player in players):
-        return _side_by_side(game, players, deals, seat_a, rule, watch)
+        return _play_in_lockstep(game, players, deals, seat_a, rule, watch)
     return _joined(
-        [_with_lesson(game, players, deals, seat_a, rule, watch, row) for row in range(len(deals))]
+        [
+            _play_and_learn(game, players, deals, seat_a, rule, watch, row)
+            for row in range(len(deals))
+        ]
     )
 
 
-def _side_by_side(
+def _play_in_lockstep(
     game: Game,
     players: Sequence[Policy],
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
-    watch: Watcher | None,
+    watch: StepCallback | None,
 ) -> PlayedGames:
     """Play a batch of games in lockstep, one move of every unfinished game at a time."""
     games = len(deals)
@@ -104,7 +107,7 @@ def _side_by_side(
             own = slots[mine]
             view = View(game, _rows(state, mine), derive(luck[own], move), own, player.sees_hidden)
             started = time.perf_counter()
-            chosen = decide(player, view, rule.move_seconds)
+            chosen = request_actions(player, view, rule.move_seconds)
             if player.slow:
                 seconds[own, who] += (time.perf_counter() - started) / len(own)
                 turns[own, who] += 1
@@ -133,7 +136,7 @@ def _side_by_side(
     taken = np.full((games, len(history)), NO_MOVE, np.int32)
     for move, (slots, actions) in enumerate(history):
         taken[slots, move] = actions
-    payoffs, outcome = settle(game, final, seat_a, offender)
+    payoffs, outcome = final_results(game, final, seat_a, offender)
     pace = np.divide(seconds, turns, out=np.full_like(seconds, np.nan), where=turns > 0)
     return PlayedGames(taken, payoffs, outcome, final, offender != NOBODY, pace, dict(faults))
 
@@ -143,7 +146,7 @@ def _rows(state: State, rows: NDArray[np.intp]) -> State:
     return state.take(rows, axis=0)
 
 
-def settle(
+def final_results(
     game: Game, final: State, seat_a: NDArray[np.int8], offender: NDArray[np.int64]
 ) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
     """Return both players' payoffs and a's outcome, for games that were finished or forfeited.
@@ -165,13 +168,13 @@ def settle(
     return payoffs, outcome
 
 
-def _with_lesson(
+def _play_and_learn(
     game: Game,
     players: Sequence[Policy],
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
-    watch: Watcher | None,
+    watch: StepCallback | None,
     row: int,
 ) -> PlayedGames:
     """Play game number `row` alone, and then call `learn` on the players that learn."""
@@ -182,7 +185,7 @@ def _with_lesson(
         if watch:
             watch(move, slots + row, state, actions)
 
-    one = _side_by_side(game, players, deals[row : row + 1], seat_a[row : row + 1], rule, note)
+    one = _play_in_lockstep(game, players, deals[row : row + 1], seat_a[row : row + 1], rule, note)
     for who, player in enumerate(players):
         if player.learns:
             seat, outcome = int(seat_a[row]) ^ who, int(one.outcome[0]) * (1 - 2 * who)
@@ -216,12 +219,12 @@ class _Script(Policy):
         return self._actions[view.slots, self._turn[view.slots] - 1]
 
 
-def retrace(
+def replay_actions(
     game: Game,
     deals: Keys,
     seat_a: NDArray[np.int8],
     actions: NDArray[np.int32],
-    watch: Watcher | None = None,
+    watch: StepCallback | None = None,
 ) -> PlayedGames:
     """Replay recorded actions. A player forfeits at its first illegal or missing action."""
     script = _Script(actions, np.zeros(len(deals), np.intp))

@@ -10,9 +10,9 @@ from scipy.sparse.csgraph import connected_components
 
 from evalkit._games.agents.players import RANDOM_CAUTION
 from evalkit._games.arena.standings.records import Interval, Pairing, Rating
+from evalkit._games.arena.standings.sequential import SequentialTest
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._games.arena.standings.tally import Tally
-from evalkit._games.arena.standings.until import SequentialTest
 from evalkit._stats.ratings import bradley_terry, cycles, is_bounded, nash_mixture
 from evalkit._stats.verdicts import adjust
 from evalkit._text import Message, message
@@ -38,7 +38,7 @@ class Tournament:
     #: interval, as in logs that do not record the range.
     payoff_range: Interval | Literal["seen"] | None = "seen"
     #: Each pairing's sequential test, if pairings were stopped as soon as they were decided.
-    watches: Mapping[Pair, SequentialTest] = field(default_factory=dict)
+    sequential: Mapping[Pair, SequentialTest] = field(default_factory=dict)
 
     def pairing(self, pair: Pair, alpha: float) -> Pairing:
         limits: Any = self.payoff_range
@@ -47,13 +47,13 @@ class Tournament:
         if limits == "seen" or (limits and not largest <= max(map(abs, limits)) < np.inf):
             limits = -largest, largest
         found = self.tallies[pair].pairing(*pair, alpha, self.exact.get(pair), limits)
-        return self.watches[pair].applied(found, alpha) if pair in self.watches else found
+        return self.sequential[pair].apply_to(found, alpha) if pair in self.sequential else found
 
 
 def tournament(
     header: Mapping[str, Any],
     tallies: Mapping[Pair, Tally],
-    watches: Mapping[Pair, SequentialTest] | None = None,
+    sequential: Mapping[Pair, SequentialTest] | None = None,
 ) -> Tournament:
     """The tournament in a log that evalkit wrote."""
     design = header["design"]
@@ -67,7 +67,7 @@ def tournament(
         exact={(a, b): value for a, b, value in header["exact"]},
         exploitability=header["exploitability"],
         payoff_range=header.get("payoff_range"),
-        watches=watches or {},
+        sequential=sequential or {},
     )
 
 
@@ -109,7 +109,11 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         ]
     notes += _fault_notes(players, pairings, whole.on_fault)
     if len(seeds) == 1:
-        notes += [*_stops(pairings), *_doubts(pairings, whole.tallies), message("arena.deal_unit")]
+        notes += [
+            *_stopping_notes(pairings),
+            *_warnings(pairings, whole.tallies),
+            message("arena.deal_unit"),
+        ]
     else:
         notes.append(message("arena.seed_unit", seeds=len(seeds)))
     return Standings(
@@ -178,7 +182,7 @@ def _fault_notes(
             yield message(f"arena.faults_{on_fault}", player=player, **counts)
 
 
-def _stops(pairings: Sequence[Pairing]) -> Iterator[Message]:
+def _stopping_notes(pairings: Sequence[Pairing]) -> Iterator[Message]:
     for each in pairings:
         if stop := each.stop:
             a, b = (each.b, each.a) if stop.better == each.b else (each.a, each.b)
@@ -188,7 +192,7 @@ def _stops(pairings: Sequence[Pairing]) -> Iterator[Message]:
         yield message("arena.until")
 
 
-def _doubts(pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally]) -> Iterator[Message]:
+def _warnings(pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally]) -> Iterator[Message]:
     """Yield a warning for each pairing that never varies, or that is far from its exact value."""
     for each in pairings:
         if tallies[each.a, each.b].is_constant:

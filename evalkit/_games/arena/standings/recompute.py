@@ -11,11 +11,11 @@ from typing import Any
 from evalkit._errors import GuardError, InputError
 from evalkit._games.arena.log.problems import LogProblem, Problems
 from evalkit._games.arena.log.reading import LogFile, TruncatedError
-from evalkit._games.arena.log.validation import referee
+from evalkit._games.arena.log.validation import validate_log
+from evalkit._games.arena.standings.deal_pairs import tally_log
 from evalkit._games.arena.standings.estimates import Tournament, standings, tournament
-from evalkit._games.arena.standings.pairing_up import pair_up
+from evalkit._games.arena.standings.sequential import rerun_sequential_tests
 from evalkit._games.arena.standings.standings import Standings
-from evalkit._games.arena.standings.until import watch_log
 from evalkit._games.rules.game import Game
 from evalkit._stats.checks import probability
 from evalkit._text.printing import Printed
@@ -113,7 +113,7 @@ def recompute_log(
                 problems.add("never-negative", [doubt])
         if "seat_a" not in log.columns and not log.is_pgn:
             unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
-        unchecked += filter(None, [referee(log, rules, problems)])
+        unchecked += filter(None, [validate_log(log, rules, problems)])
         if reported and reported["alpha"] == alpha:
             differing = [*differences(reported, found.to_dict(), tolerance)]
             problems.add("figure-differs", differing, list_all=True)
@@ -177,7 +177,7 @@ def _rules(log: LogFile, unchecked: list[str], *, named: bool) -> Game | None:
 def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournament:
     if not (log.rows or log.header):
         raise InputError(f"{log.path}: there are no rows of data.")
-    players, tallies = pair_up(log, problems)
+    players, tallies = tally_log(log, problems)
     if not log.header:
         return Tournament(
             game=log.game_name,
@@ -187,8 +187,8 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
             has_random=any(player.lower() == "random" for player in players),
         )
     design = log.header["design"]
-    watches = watch_log(log.path, design) if "until" in design else {}
-    whole, ended = tournament(log.header, tallies, watches), watches.items()
+    sequential = rerun_sequential_tests(log.path, design) if "until" in design else {}
+    whole, ended = tournament(log.header, tallies, sequential), sequential.items()
     planned = defaultdict(lambda: design["games"], {p: 2 * w.deals for p, w in ended if w.decision})
     counts = {
         (a, b): tallies[a, b].games if (a, b) in tallies else 0

@@ -15,8 +15,8 @@ from evalkit._games.measures.bound.responses import (
 from evalkit._games.measures.bound.search import VERSION, BoundSettings, choose
 from evalkit._games.measures.bound.target import (
     Target,
-    lower_limit,
-    natural_score,
+    default_score,
+    lower_confidence_bound,
     score_limit,
     score_units,
     scores_by_deal,
@@ -43,24 +43,24 @@ class ExploitabilityBound(PlayedMeasure):
     reducing = ("alpha",)
 
     def units(self, game: Game) -> str:
-        return score_units(game, natural_score(game))
+        return score_units(game, default_score(game))
 
     def bounds(self, game: Game, settings: Any) -> tuple[float, float]:
-        return 0.0, score_limit(game, natural_score(game))
+        return 0.0, score_limit(game, default_score(game))
 
     def objection(self, game: Game, settings: BoundSettings) -> str | None:
         valid = [*RESPONSES, *player_names(game)]
         for name in settings.responses:
             if name not in valid:
                 return f'There is no response "{name}". {choices(name, valid, "responses")}'
-            if name in RESPONSES and (objection := RESPONSES[name].objection(game)):
-                return f'The response "{name}" cannot be used: {objection}.'
+            if name in RESPONSES and (problem := RESPONSES[name].validate(game)):
+                return f'The response "{name}" cannot be used: {problem}.'
         return None
 
     def collect(self, occasion: Occasion, settings: BoundSettings) -> pa.Table:
         game, purpose = occasion.game, f"exploit {occasion.purpose}"
         target = Target.of(
-            game, occasion.policy, natural_score(game), settings, occasion.seed, purpose
+            game, occasion.policy, default_score(game), settings, occasion.seed, purpose
         )
         names = settings.responses or default_responses(target)
         if "network" in names and not has_torch():
@@ -79,5 +79,7 @@ class ExploitabilityBound(PlayedMeasure):
         return pa.concat_tables(rows).combine_chunks()
 
     def reduce(self, rows: pa.Table, game: Game, settings: BoundSettings) -> float:
-        score = natural_score(game)
-        return lower_limit(scores_by_deal(rows, score), score_limit(game, score), settings.alpha)
+        score = default_score(game)
+        return lower_confidence_bound(
+            scores_by_deal(rows, score), score_limit(game, score), settings.alpha
+        )

@@ -15,7 +15,7 @@ from evalkit._games.agents.policy import Policy, StoredPolicy
 from evalkit._games.agents.search.playouts import PLAYOUTS
 from evalkit._games.agents.stored import build_policy, save_policy
 from evalkit._games.agents.trainer import TRAINERS, Arrays, Checkpoint, Run
-from evalkit._games.measures.bound.rollout import Rollouts
+from evalkit._games.measures.bound.rollout import TargetRollouts
 from evalkit._games.measures.bound.tabular import LearnedTable
 from evalkit._games.measures.bound.target import Target, require_fair
 from evalkit._games.rules.game import Game, Gridded, Redealable
@@ -51,7 +51,7 @@ class Response(ABC):
     def player(self, state: Arrays, size: int) -> Policy: ...
 
     @classmethod
-    def objection(cls, game: Game) -> str | None:
+    def validate(cls, game: Game) -> str | None:
         return None
 
 
@@ -72,7 +72,7 @@ class NetworkResponse(Response):
     """PPO from scratch; or, if the target is one of our networks, TRPO from its weights."""
 
     @classmethod
-    def objection(cls, game: Game) -> str | None:
+    def validate(cls, game: Game) -> str | None:
         if not np.prod(game.observation_shape):
             return f'"{game.name}" has no observation for a network to read'
         return None
@@ -127,7 +127,7 @@ class SearchResponse(Response):
     unit = "rollouts"
 
     @classmethod
-    def objection(cls, game: Game) -> str | None:
+    def validate(cls, game: Game) -> str | None:
         if isinstance(game, Redealable):
             return None
         return f'the hidden cards of "{game.name}" cannot be dealt again'
@@ -138,7 +138,7 @@ class SearchResponse(Response):
     def player(self, state: Arrays, size: int) -> Policy:
         target = self.target
         if target.game.name not in PLAYOUTS and _can_be_rolled_out(target.policy):
-            return Rollouts(target, size)
+            return TargetRollouts(target, size)
         return load_player(target.game, f"ismcts(rollouts={size}, value={target.score})")
 
 
@@ -175,7 +175,7 @@ def default_responses(target: Target) -> list[str]:
     game, is_small = target.game, _repeats(target)
     can_search = game.name in PLAYOUTS or _can_be_rolled_out(target.policy)
     useful = {"table": is_small, "network": True, "search": can_search and not is_small}
-    names = [name for name in useful if useful[name] and not RESPONSES[name].objection(game)]
+    names = [name for name in useful if useful[name] and not RESPONSES[name].validate(game)]
     if built_in("expert", game) is not None:
         names.append("expert")
     return names or ["table"]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from evalkit._games.agents.policy import Policy, View
 from evalkit._games.agents.search.playouts import lead
 from evalkit._games.agents.simple import random_actions
-from evalkit._games.arena.play.faults import decide
+from evalkit._games.arena.play.faults import request_actions
 from evalkit._games.measures.bound.target import Floats, Target
 from evalkit._games.rules.game import NOBODY, Redealable
 from evalkit._random import Keys, derive
@@ -23,7 +23,7 @@ _MARGIN = 1.5
 _ROLLOUTS_AT_ONCE = 1 << 15
 
 
-class Rollouts(Policy):
+class TargetRollouts(Policy):
     slow = True
 
     def __init__(self, target: Target, rollouts: int) -> None:
@@ -80,7 +80,7 @@ class Rollouts(Policy):
 
     def _own(self, view: View) -> NDArray[np.int64]:
         """Return the target's actions, with a random legal action in place of each fault."""
-        actions = decide(self._target.policy, view, None)
+        actions = request_actions(self._target.policy, view, None)
         if len(bad := np.flatnonzero(actions < 0)):
             actions[bad] = random_actions(view.legal[bad], view.keys[bad])
         return actions

@@ -31,7 +31,7 @@ _MOST_BLOCKS = 20_000
 _TABLE_DEALS = 1 << 16
 
 
-def natural_score(game: Game) -> Score:
+def default_score(game: Game) -> Score:
     """Return "payoff" for a constant-sum game, and "win" for any other."""
     if game.zero_sum:
         return "payoff"
@@ -54,7 +54,7 @@ def scores_by_deal(rows: pa.Table, score: Score) -> Floats:
     return by_game.reshape(-1, 2).mean(axis=1)
 
 
-def lower_limit(scores: Floats, limit: float, alpha: float) -> float:
+def lower_confidence_bound(scores: Floats, limit: float, alpha: float) -> float:
     """Return the low end of a 1 − alpha interval for the mean of scores within ±`limit`.
 
     A negative bound is raised to 0.

@@ -44,7 +44,7 @@ class Person(BuiltInPlayer):
         self._participant: Participant | None = None
 
     @classmethod
-    def objection(cls, game: Game, settings: Any) -> str | None:
+    def validate(cls, game: Game, settings: Any) -> str | None:
         return None if isinstance(game, Board) else NEEDS_A_BOARD
 
     def begin(self, games: int) -> None:

@@ -41,7 +41,7 @@ class PageServer(ThreadingHTTPServer):
         """
         self.board, self._folder, self._admit = board, folder, admit
         self._participants: dict[str, Participant] = {}
-        self._door = threading.Lock()
+        self._lock = threading.Lock()
         self.is_stopping = False
         last = folder / STATE / f"port-{board.name}"
         try:
@@ -59,14 +59,14 @@ class PageServer(ThreadingHTTPServer):
     def close(self) -> None:
         self.is_stopping = True
         self.shutdown()
-        with self._door:
+        with self._lock:
             for participant in self._participants.values():
                 participant.fail("The games have been stopped. Every move so far is saved.")
         self.server_close()
 
     def reply(self, request: dict[str, Any]) -> dict[str, Any]:
         name = checked_pseudonym(str(request.get("pseudonym", "")))
-        with self._door:
+        with self._lock:
             code = check_code(self._folder, name, str(request.get("code", "")))
             known = self._participants.get(name)
             if known is None or (known.error and "join" in request):

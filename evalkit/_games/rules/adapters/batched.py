@@ -58,14 +58,14 @@ class BatchedGame(Game):
 
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[int, bytes], Environment] = OrderedDict()
-        self._room = 2 * self.batch_size
+        self._capacity = 2 * self.batch_size
 
     @abstractmethod
     def environment(self) -> Environment:
         """Return a new environment, in which no game has been dealt yet."""
 
     def start(self, deals: Keys) -> State:
-        self._room = max(self._room, 2 * len(deals))
+        self._capacity = max(self._capacity, 2 * len(deals))
         state = np.zeros(len(deals), self._layout)
         state["deal"] = deals
         return state
@@ -111,7 +111,7 @@ class BatchedGame(Game):
         if (key := _key(row)) in self._kept:
             self._kept.move_to_end(key)
             return self._kept[key]
-        is_full = len(self._kept) >= self._room
+        is_full = len(self._kept) >= self._capacity
         environment = self._kept.popitem(last=False)[1] if is_full else self.environment()
         environment.deal(key[0])
         for action in row["actions"][: row["moves"]].tolist():
@@ -129,7 +129,7 @@ def _key(row: Any) -> tuple[int, bytes]:
     return int(row["deal"]), row["actions"][: row["moves"]].tobytes()
 
 
-def library(module: str, package: str, game: str) -> Any:
+def import_library(module: str, package: str, game: str) -> Any:
     """Import the third-party module that a game needs, or say which package to install."""
     try:
         return importlib.import_module(module)
@@ -139,6 +139,6 @@ def library(module: str, package: str, game: str) -> Any:
         ) from None
 
 
-def need_two_players(game: str, players: int) -> None:
+def require_two_players(game: str, players: int) -> None:
     if players != 2:
         raise InputError(f'"{game}" is for {players} players, and evalkit plays games for two.')

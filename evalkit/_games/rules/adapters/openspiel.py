@@ -11,10 +11,10 @@ from evalkit._errors import InputError, choices
 from evalkit._games.rules.adapters.batched import (
     BatchedGame,
     Environment,
-    library,
-    need_two_players,
+    import_library,
+    require_two_players,
 )
-from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree, observer, words
+from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree, observer, state_in_words
 from evalkit._games.rules.game import NOBODY, State
 from evalkit._random import derive, uniform
 
@@ -56,7 +56,7 @@ class _OpenSpielEnvironment(Environment):
         return str(self.state).rstrip()
 
     def in_words(self) -> str | None:
-        return words(self.state)
+        return state_in_words(self.state)
 
 
 class OpenSpielGame(BatchedGame):
@@ -69,14 +69,14 @@ class OpenSpielGame(BatchedGame):
     def __init__(self, member: str) -> None:
         super().__init__()
         self.name = f"openspiel:{member}"
-        pyspiel = library("pyspiel", "open_spiel", self.name)
+        pyspiel = import_library("pyspiel", "open_spiel", self.name)
         if (short := member.partition("(")[0]) not in (known := pyspiel.registered_names()):
             raise InputError(f'OpenSpiel has no game "{short}". {choices(short, known, "games")}')
         try:
             self.spiel = game = pyspiel.load_game_as_turn_based(member)
         except pyspiel.SpielError as error:
             raise InputError(f'OpenSpiel cannot load "{member}": {error}') from None
-        need_two_players(self.name, game.num_players())
+        require_two_players(self.name, game.num_players())
         kind = game.get_type()
         if kind.chance_mode == pyspiel.GameType.ChanceMode.SAMPLED_STOCHASTIC:
             raise InputError(

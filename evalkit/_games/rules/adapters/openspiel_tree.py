@@ -17,7 +17,14 @@ from safetensors.numpy import load_file, save_file
 from evalkit._errors import InputError
 from evalkit._games.rules.game import LARGE_GAMES, NOBODY, Game, State
 from evalkit._games.rules.tree import Tree, TreeGame
-from evalkit._games.rules.tree_builder import CHANCE, Nodes, grow, is_within, most_nodes, too_large
+from evalkit._games.rules.tree_builder import (
+    CHANCE,
+    Nodes,
+    build_nodes,
+    most_nodes,
+    seems_to_fit,
+    too_large,
+)
 from evalkit._random import Keys
 from evalkit._version import VERSION
 
@@ -39,10 +46,10 @@ def observer(game: Any) -> Callable[[Any], ArrayLike]:
     return lambda state: []
 
 
-def words(state: Any) -> str | None:
+def state_in_words(state: Any) -> str | None:
     """Describe a state as the seat to move sees it. Return None if the game has no such text."""
     kind, seat = state.get_game().get_type(), state.current_player()
-    if kind.provides_information_state_string and not _is_open(kind):
+    if kind.provides_information_state_string and not _has_perfect_information(kind):
         seen = state.information_state_string(seat)
     elif kind.provides_observation_string:
         seen = state.observation_string(seat)
@@ -52,11 +59,11 @@ def words(state: Any) -> str | None:
     return f"You are player {seat}. You see:\n{seen}\nAction {', '.join(meanings)}."
 
 
-def _is_open(kind: Any) -> bool:
+def _has_perfect_information(kind: Any) -> bool:
     return kind.information == type(kind.information).PERFECT_INFORMATION
 
 
-class _Position:
+class _OpenSpielPosition:
     __slots__ = ("game", "seat", "state")
 
     def __init__(self, game: "OpenSpielTree", state: Any) -> None:
@@ -73,11 +80,13 @@ class _Position:
 
     def moves(self) -> dict[int, Any]:
         game, child = self.game, self.state.child
-        return {action: _Position(game, child(action)) for action in self.state.legal_actions()}
+        return {
+            action: _OpenSpielPosition(game, child(action)) for action in self.state.legal_actions()
+        }
 
     def outcomes(self) -> list[tuple[float, Any]]:
         game, child = self.game, self.state.child
-        return [(p, _Position(game, child(a))) for a, p in self.state.chance_outcomes()]
+        return [(p, _OpenSpielPosition(game, child(a))) for a, p in self.state.chance_outcomes()]
 
     def payoffs(self) -> tuple[float, float]:
         return self.state.returns()
@@ -86,7 +95,7 @@ class _Position:
         return str(self.state).rstrip()
 
 
-class _Replayed(Sequence[_Position]):
+class _LazyPositions(Sequence[_OpenSpielPosition]):
     """A tree's positions, each replayed on demand because millions would not fit in memory."""
 
     def __init__(self, game: "OpenSpielTree", nodes: Nodes) -> None:
@@ -104,7 +113,7 @@ class _Replayed(Sequence[_Position]):
             state.apply_action(
                 state.chance_outcomes()[label][0] if state.is_chance_node() else label
             )
-        return _Position(self._game, state)
+        return _OpenSpielPosition(self._game, state)
 
 
 class OpenSpielTree(TreeGame):
@@ -125,19 +134,19 @@ class OpenSpielTree(TreeGame):
         self.has_strings = spiel.get_type().provides_information_state_string
         self._fits: dict[int, bool] = {}
 
-    def deals(self) -> list[_Position]:
-        return [_Position(self, self.spiel.new_initial_state())]
+    def deals(self) -> list[_OpenSpielPosition]:
+        return [_OpenSpielPosition(self, self.spiel.new_initial_state())]
 
     def fits(self, most: int) -> bool:
         """Estimate whether the tree has at most `most` nodes, without building it."""
         if most not in self._fits:
-            self._fits[most] = is_within(self.deals(), most)
+            self._fits[most] = seems_to_fit(self.deals(), most)
         return self._fits[most]
 
     @cached_property
     def tree(self) -> Tree:
-        nodes = self._from_cache() or self._grown()
-        return Tree(nodes, _Replayed(self, nodes), self.n_actions)
+        nodes = self._from_cache() or self._build()
+        return Tree(nodes, _LazyPositions(self, nodes), self.n_actions)
 
     def nodes(self, state: State) -> NDArray[np.intp]:
         """Return each game's node, from this game's states or from those of `OpenSpielGame`."""
@@ -156,21 +165,21 @@ class OpenSpielTree(TreeGame):
         raise InputError(f'The hidden cards of "{self.name}" cannot be dealt again.')
 
     def in_words(self, state: State) -> str:
-        return words(self.spiel_state(state)) or super().in_words(state)
+        return state_in_words(self.spiel_state(state)) or super().in_words(state)
 
     def spiel_state(self, state: State) -> Any:
         """OpenSpiel's own state of a batch of one game."""
         return self.tree.positions[self.nodes(state)[0]].state
 
-    def _grown(self) -> Nodes:
-        if not (self.has_strings or _is_open(self.spiel.get_type())):
+    def _build(self) -> Nodes:
+        if not (self.has_strings or _has_perfect_information(self.spiel.get_type())):
             raise InputError(
                 f'"{self.name}" has no game tree: OpenSpiel does not say what its players know. '
                 + LARGE_GAMES
             )
         if not self.fits(most_nodes(self.n_actions)):
             raise too_large(self.name, self.n_actions)
-        nodes = grow(self.name, self.deals(), self.n_actions, splits=True)
+        nodes = build_nodes(self.name, self.deals(), self.n_actions, splits=True)
         if len(nodes.seat) >= _CACHED_FROM and self._cache:
             known = np.frombuffer(json.dumps(nodes.known).encode(), np.uint8)
             with suppress(OSError, SafetensorError):

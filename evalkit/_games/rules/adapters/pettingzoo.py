@@ -19,8 +19,8 @@ from evalkit._errors import InputError, choices
 from evalkit._games.rules.adapters.batched import (
     BatchedGame,
     Environment,
-    library,
-    need_two_players,
+    import_library,
+    require_two_players,
 )
 from evalkit._games.rules.adapters.rlcard import STAKES
 from evalkit._games.rules.game import NOBODY, Game
@@ -90,7 +90,9 @@ class PettingZooGame(BatchedGame):
         super().__init__()
         self.name = f"pettingzoo:{member}"
         try:
-            self._make = _maker(member, library("pettingzoo", "pettingzoo", self.name))
+            self._make = _find_factory(
+                member, import_library("pettingzoo", "pettingzoo", self.name)
+            )
             env = self._make()
         except InputError:
             raise
@@ -98,7 +100,7 @@ class PettingZooGame(BatchedGame):
             raise InputError(
                 f'Cannot load "{self.name}": {type(error).__name__}: {error}'
             ) from None
-        need_two_players(self.name, len(env.possible_agents))
+        require_two_players(self.name, len(env.possible_agents))
         spaces = [env.action_space(agent) for agent in env.possible_agents]
         if any(type(space).__name__ != "Discrete" for space in spaces):
             raise InputError(f'"{self.name}" has the actions {spaces[0]}. They must be Discrete.')
@@ -111,7 +113,7 @@ class PettingZooGame(BatchedGame):
         self.units, most = stakes or ("points", 1.0)
         self.payoff_range = tuple(env.metadata.get("payoff_range", (-most, most)))
         if stakes is None and "payoff_range" not in env.metadata:
-            most = _most_at_stake(env)
+            most = _largest_payoff(env)
             self.payoff_range, self.version = (-most, most), 1 if most == 1 else 2
 
     def as_of(self, version: int) -> Game | None:
@@ -125,7 +127,7 @@ class PettingZooGame(BatchedGame):
         return _PettingZooEnvironment(self._make())
 
 
-def _most_at_stake(env: Any) -> float:
+def _largest_payoff(env: Any) -> float:
     """Return the largest absolute payoff of an environment that does not state its range.
 
     Outside PettingZoo's classic games it is taken to be 1, or infinity if random play exceeds 1.
@@ -145,7 +147,7 @@ def _most_at_stake(env: Any) -> float:
     return 1.0
 
 
-def _maker(member: str, pettingzoo: Any) -> Callable[[], Any]:
+def _find_factory(member: str, pettingzoo: Any) -> Callable[[], Any]:
     # Only later versions of PettingZoo have a registry.
     registry = getattr(pettingzoo, "aec_registry", {})
     for key in (member, "classic/" + re.sub(r"_(v\d+)$", r"-\1", member)):

@@ -11,8 +11,8 @@ from evalkit._errors import InputError, choices
 from evalkit._games.rules.adapters.batched import (
     BatchedGame,
     Environment,
-    library,
-    need_two_players,
+    import_library,
+    require_two_players,
 )
 from evalkit._games.rules.game import NOBODY, RLCardCompatible, State
 
@@ -68,16 +68,16 @@ class RLCardGame(BatchedGame, RLCardCompatible):
     def __init__(self, member: str) -> None:
         super().__init__()
         self.name, self._member = f"rlcard:{member}", member
-        self._rlcard = library("rlcard", "rlcard", self.name)
+        self._rlcard = import_library("rlcard", "rlcard", self.name)
         if member not in (known := self._rlcard.envs.registration.registry.env_specs):
             raise InputError(f'RLCard has no game "{member}". {choices(member, known, "games")}')
         env = self._rlcard.make(member, {"seed": 0})
-        need_two_players(self.name, env.num_players)
+        require_two_players(self.name, env.num_players)
         names = getattr(env, "actions", range(env.num_actions))
         self.action_names = [str(getattr(name, "name", name)).lower() for name in names]
         if member == "uno":
             self.action_names = list(
-                library("rlcard.games.uno.utils", "rlcard", member).ACTION_LIST
+                import_library("rlcard.games.uno.utils", "rlcard", member).ACTION_LIST
             )
         self.observation_shape = np.shape(env.reset()[0]["obs"])
         self.units, most = STAKES.get(member, ("points", 1.0))

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from evalkit._errors import InputError
-from evalkit._games.rules.adapters.batched import library
+from evalkit._games.rules.adapters.batched import import_library
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import as_game
 
@@ -60,7 +60,7 @@ def pettingzoo_env(
     if render_mode not in (None, "ansi"):
         raise InputError(f'render_mode must be None or "ansi", not {render_mode!r}.')
 
-    library("pettingzoo", "pettingzoo", "pettingzoo_env")
+    import_library("pettingzoo", "pettingzoo", "pettingzoo_env")
     from pettingzoo.utils.wrappers import OrderEnforcingWrapper
 
     from evalkit._games.rules.adapters.aec import GameEnv

@@ -39,7 +39,7 @@ class Square:
     y: float
 
 
-def lettered(columns: int, rows: int, shift: float = 0.0) -> list[Square]:
+def grid_cells(columns: int, rows: int, shift: float = 0.0) -> list[Square]:
     """Return a grid's cells, named from a1 at the top left.
 
     Every other row is moved to the right by `shift`, which is 0.5 for hexagons.

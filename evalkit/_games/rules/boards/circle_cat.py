@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError
 from evalkit._games.compiled import compiled
 from evalkit._games.rules.bits import count, pick
-from evalkit._games.rules.boards.board import Board, BoardRules, lettered
+from evalkit._games.rules.boards.board import Board, BoardRules, grid_cells
 from evalkit._games.rules.boards.search import ONGOING, Position, Scores, score_moves
 from evalkit._games.rules.game import NOBODY, State
 
@@ -23,7 +23,7 @@ CENTRE = CELLS // 2
 #: A distance counts as at most this. Having no way out counts as this too.
 FAR = SIZE
 
-_PLACES = lettered(SIZE, SIZE, shift=0.5)
+_PLACES = grid_cells(SIZE, SIZE, shift=0.5)
 _APART = np.array([[math.dist((a.x, a.y), (b.x, b.y)) for b in _PLACES] for a in _PLACES]).round(6)
 #: For each cell, all the others, nearest first. The first six of an inner cell are its neighbours.
 _NEAREST = np.argsort(_APART, axis=1, kind="stable")[:, 1:].copy()

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from evalkit._games.compiled import compiled
 from evalkit._games.rules.bits import count, lowest
-from evalkit._games.rules.boards.board import BoardRules, DiscBoard, lettered
+from evalkit._games.rules.boards.board import BoardRules, DiscBoard, grid_cells
 from evalkit._games.rules.boards.search import ONGOING, Position, Scores, score_moves
 
 SIZE = 6
@@ -86,7 +86,7 @@ def scores(roots: NDArray[np.int64], depths: NDArray[np.int64]) -> Scores:
 
 class Othello(DiscBoard):
     name = "othello6"
-    cells = lettered(SIZE, SIZE)
+    cells = grid_cells(SIZE, SIZE)
     action_names = (*(cell.name for cell in cells), "pass")
     observation_shape = (2, SIZE, SIZE)
     rules_in_words = (

@@ -8,7 +8,7 @@ import pandas as pd
 
 from evalkit._errors import InputError
 from evalkit._games.rules.cards import CARD_NAMES
-from evalkit._games.rules.cribbage.game import lined_up
+from evalkit._games.rules.cribbage.game import sorted_names
 from evalkit._games.rules.cribbage.scoring import show_points
 from evalkit._games.rules.cribbage.throws import KEEPS, OUTCOMES, THROWS, throw_totals, throw_values
 
@@ -42,7 +42,7 @@ def cribbage_score(hand: Cards, starter: str, *, crib: bool = False) -> int:
     """
     four, cut = _mask(hand, 4, "hand"), _mask(starter, 1, "starter")
     if four & cut:
-        raise InputError(f"The starter {lined_up(cut)[0]} is in the hand too.")
+        raise InputError(f"The starter {sorted_names(cut)[0]} is in the hand too.")
     return show_points(four, cut, bool(crib))
 
 
@@ -71,7 +71,7 @@ def cribbage_throws(hand: Cards, *, dealer: bool) -> pd.DataFrame:
     '6C 7S'
     """
     six = np.array([_mask(hand, 6, "hand")])
-    names, (kept, crib) = np.array(lined_up(int(six[0]))), throw_totals(six)[:, 0] / OUTCOMES
+    names, (kept, crib) = np.array(sorted_names(int(six[0]))), throw_totals(six)[:, 0] / OUTCOMES
     values = throw_values(six, np.array([bool(dealer)]))[0]
     table = pd.DataFrame(
         {

@@ -24,7 +24,7 @@ from evalkit._games.rules.cribbage.rules import (
     SEAT,
     SHOWN,
 )
-from evalkit._games.rules.cribbage.throws import card_at, lineup, points_in_hand, throw_values
+from evalkit._games.rules.cribbage.throws import card_at, pack_hand, points_in_hand, throw_values
 from evalkit._games.rules.game import NOBODY, MoveValues, Redealable, Rewarding, State, Valued
 from evalkit._random import Keys
 
@@ -137,13 +137,13 @@ class WithThrows(CribbageRules, Valued):
         return actions
 
 
-def lined_up(cards: int) -> list[str]:
+def sorted_names(cards: int) -> list[str]:
     """Return the names of a mask's cards, in the order by which throw actions refer to them."""
-    return [CARD_NAMES[card_at(lineup(cards), place)] for place in range(cards.bit_count())]
+    return [CARD_NAMES[card_at(pack_hand(cards), place)] for place in range(cards.bit_count())]
 
 
 def _names(cards: int) -> str:
-    return " ".join(lined_up(cards)) or "none"
+    return " ".join(sorted_names(cards)) or "none"
 
 
 class Cribbage(WithThrows):

@@ -7,7 +7,7 @@ from evalkit._games.compiled import compiled
 from evalkit._games.rules.bits import count
 from evalkit._games.rules.cribbage import rules
 from evalkit._games.rules.cribbage.scoring import LIMIT, RANK
-from evalkit._games.rules.cribbage.throws import card_at, lineup, suit_place
+from evalkit._games.rules.cribbage.throws import card_at, pack_hand, suit_place
 from evalkit._games.rules.game import State
 
 # For each card of the lineup, its rank (13) and its suit's place (4); then whether the seat deals.
@@ -32,7 +32,7 @@ def mark_throws(state: State, seen: NDArray[np.float32], first: int) -> None:
         if row[rules.PHASE] != rules.THROWING:
             continue
         hand = row[rules.HAND + row[rules.SEAT]]
-        cards = lineup(hand)
+        cards = pack_hand(hand)
         for place in range(6):
             suit, rank = divmod(card_at(cards, place), 13)
             seen[game, first + _CARD * place + rank] = 1

@@ -15,11 +15,11 @@ from evalkit._games.rules.cribbage.scoring import (
     LIMIT,
     RANK,
     SUIT,
-    laid,
     peg_points,
+    push_card,
     show_points,
 )
-from evalkit._games.rules.cribbage.throws import THROWS, card_at, lineup
+from evalkit._games.rules.cribbage.throws import THROWS, card_at, pack_hand
 from evalkit._games.rules.game import NOBODY, State
 
 Row = NDArray[np.int64]
@@ -107,7 +107,7 @@ def _wins(row: Row, column: int, seat: int, points: int) -> bool:
 @compiled
 def _throw(row: Row, throw: int) -> None:
     seat = row[SEAT]
-    cards = lineup(row[HAND + seat])
+    cards = pack_hand(row[HAND + seat])
     row[THROWN + seat] = 1 << card_at(cards, THROWS[throw, 0])
     row[THROWN + seat] |= 1 << card_at(cards, THROWS[throw, 1])
     row[HAND + seat] ^= row[THROWN + seat]
@@ -129,7 +129,7 @@ def _play(row: Row, place: int) -> None:
     card = 1 << lowest(row[HAND + seat] & RANK << rank)
     row[HAND + seat] ^= card
     row[PLAYED + seat] |= card
-    row[PILE], row[COUNT] = laid(row[PILE], rank), row[COUNT] + POINTS[rank]
+    row[PILE], row[COUNT] = push_card(row[PILE], rank), row[COUNT] + POINTS[rank]
     if _wins(row, PEGGED, seat, peg_points(row[PILE], row[COUNT])):
         return
     room = LIMIT - row[COUNT]
@@ -191,7 +191,9 @@ def play_points(state: State) -> NDArray[np.int64]:
             points[game, place] = -1
             if ranks and row[PHASE] == PEGGING:
                 rank = lowest(ranks)
-                points[game, place] = peg_points(laid(row[PILE], rank), row[COUNT] + POINTS[rank])
+                points[game, place] = peg_points(
+                    push_card(row[PILE], rank), row[COUNT] + POINTS[rank]
+                )
                 ranks &= ranks - 1
     return points
 

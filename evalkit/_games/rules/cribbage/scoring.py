@@ -53,7 +53,7 @@ def show_points(four: int, starter: int, is_crib: bool) -> int:
 
 
 @compiled
-def laid(pile: int, rank: int) -> int:
+def push_card(pile: int, rank: int) -> int:
     """Return the pile with a card of `rank` added.
 
     A pile holds the cards played since the count was last reset. Each takes four bits, as rank + 1,

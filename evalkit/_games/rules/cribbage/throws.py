@@ -12,7 +12,7 @@ from evalkit._games.rules.bits import count
 from evalkit._games.rules.cards import DECK
 from evalkit._games.rules.cribbage.scoring import JACK, RANK, SUIT, rank_points
 
-#: For each throw, the places in the `lineup` of the two cards thrown, and of the four kept.
+#: For each throw, the places in the `pack_hand` of the two cards thrown, and of the four kept.
 THROWS = np.array(list(combinations(range(6), 2)))
 KEEPS = np.array([[place for place in range(6) if place not in throw] for throw in THROWS])
 
@@ -37,7 +37,7 @@ def suit_place(hand: int, suit: int) -> int:
 
 
 @compiled
-def lineup(hand: int) -> int:
+def pack_hand(hand: int) -> int:
     """Sort a hand by rank and then by `suit_place`, and pack its cards into six bits each.
 
     Permuting the suits does not change this order, so hands that differ only by such a permutation
@@ -57,7 +57,7 @@ def lineup(hand: int) -> int:
 
 @compiled
 def card_at(cards: int, place: int) -> int:
-    """Return the card at index `place` of a hand that `lineup` has packed."""
+    """Return the card at index `place` of a hand that `pack_hand` has packed."""
     return cards >> 6 * place & 63
 
 
@@ -79,7 +79,7 @@ def points_in_hand(hands: NDArray[np.int64]) -> NDArray[np.int64]:
     """Hands × 15: the fifteens, pairs, runs and flush of the four kept, before any starter."""
     points = np.zeros((len(hands), 15), np.int64)
     for hand in range(len(hands)):
-        cards = lineup(hands[hand])
+        cards = pack_hand(hands[hand])
         for throw in range(15):
             rank_counts = suits = 0
             for place in KEEPS[throw]:
@@ -124,7 +124,7 @@ def _totals(
     left, ranks, suits = np.empty(13, np.int64), np.empty(6, np.int64), np.empty(6, np.int64)
     followers, ways = np.empty(6, np.int64), np.empty(len(_TRIPLES), np.int16)
     for hand in range(len(hands)):
-        cards, unseen = lineup(hands[hand]), DECK ^ hands[hand]
+        cards, unseen = pack_hand(hands[hand]), DECK ^ hands[hand]
         for rank in range(13):
             left[rank] = count(unseen >> rank & RANK)
         for place in range(6):

@@ -137,7 +137,7 @@ def advance(row: Row, action: int) -> None:
         row[PICKED], row[TOP], row[UNDER], row[PHASE] = card, row[UNDER], 0, DISCARDING
     elif DISCARD <= action < KNOCK:
         card = 1 << action - DISCARD
-        _part_with(row, seat, card)
+        _remove_from_hand(row, seat, card)
         row[PILE] |= card
         row[THROWN + seat] |= card
         row[UNDER], row[TOP], row[PHASE], row[SEAT] = row[TOP], card, DRAWING, 1 - seat
@@ -149,13 +149,13 @@ def advance(row: Row, action: int) -> None:
         if action != DEAD_HAND:
             hand = row[HAND + seat]
             card = best_discard(hand, hand)[0] if action == GIN else action - KNOCK
-            _part_with(row, seat, 1 << card)
+            _remove_from_hand(row, seat, 1 << card)
             row[WINNER] = seat
         row[ENDING], row[PHASE], row[SEAT] = min(action, KNOCK), SCORING, 0
 
 
 @compiled
-def _part_with(row: Row, seat: int, card: int) -> None:
+def _remove_from_hand(row: Row, seat: int, card: int) -> None:
     row[HAND + seat] ^= card
     row[KNOWN + seat] &= ~card
     row[PICKED] = 0

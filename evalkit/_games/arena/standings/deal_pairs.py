@@ -32,7 +32,7 @@ _READ = (
 )
 
 
-def pair_up(log: LogFile, problems: Problems) -> tuple[list[str], dict[Pair, Tally]]:
+def tally_log(log: LogFile, problems: Problems) -> tuple[list[str], dict[Pair, Tally]]:
     """The players and each pairing's tally, both in the order that the log first names them."""
     reader = _Reader(log)
     tallies: dict[int, Tally] = defaultdict(Tally)

@@ -40,7 +40,7 @@ class SequentialTest:
         self.deals = 0
         self.decision: str | None = None
 
-    def take(self, ours: Floats, theirs: Floats) -> int:
+    def update(self, ours: Floats, theirs: Floats) -> int:
         """Update the bets with each player's mean payoff on the next deals, in order.
 
         Return how many deals were used, which is fewer than all if the test is decided among them.
@@ -71,7 +71,7 @@ class SequentialTest:
         self._kept.append(np.array([ours, theirs, stakes])[:, : last + 1])
         return last + 1
 
-    def applied(self, pairing: Pairing, alpha: float) -> Pairing:
+    def apply_to(self, pairing: Pairing, alpha: float) -> Pairing:
         """Return the pairing with a p-value and payoff intervals that are valid at any stopping
         time."""
         ours, theirs, stakes = np.hstack(self._kept)
@@ -91,13 +91,15 @@ class SequentialTest:
         )
 
 
-def watch_log(path: Path, design: Mapping[str, Any]) -> dict[tuple[str, str], SequentialTest]:
+def rerun_sequential_tests(
+    path: Path, design: Mapping[str, Any]
+) -> dict[tuple[str, str], SequentialTest]:
     """Rerun each pairing's sequential test from the log of a round robin that used `until`."""
     names = ["a", "b", "deal", "payoff_a", "payoff_b"]
-    games, watches = pq.read_table(path, columns=names).unify_dictionaries(), {}
+    games, sequential = pq.read_table(path, columns=names).unify_dictionaries(), {}
     for pair in games.group_by(["a", "b"]).aggregate([]).to_pylist():
         own = games.filter((pc.field("a") == pair["a"]) & (pc.field("b") == pair["b"]))
         deals = own.select(names[2:]).to_pandas().groupby("deal").mean()
-        watch = watches[pair["a"], pair["b"]] = SequentialTest(design)
-        watch.take(*deals.to_numpy(np.float64).T)
-    return watches
+        test = sequential[pair["a"], pair["b"]] = SequentialTest(design)
+        test.update(*deals.to_numpy(np.float64).T)
+    return sequential
