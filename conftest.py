@@ -2,9 +2,11 @@
 
 import functools
 import json
+import os
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -18,6 +20,9 @@ settings.load_profile("seeded")
 
 
 def pytest_configure():
+    # pytest's workers fill the cores, so more threads in each would only wait for one another.
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(variable, "1")
     # RLCard unzips data when this is first imported. Workers that did so at once would collide.
     import rlcard.games.doudizhu  # noqa: F401
 
@@ -36,6 +41,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.slow)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def outside_the_checkout(tmp_path_factory):
+    """The checkout is a workspace, in which `compare` would record the tests' seeds as seen."""
+    with chdir(tmp_path_factory.mktemp("elsewhere")):
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    """A test's relative paths are its own."""
+    monkeypatch.chdir(tmp_path)
+
+
 @pytest.fixture(scope="session")
 def reference():
     """The folder of published figures beside the checkout. Tests that need it skip without it."""
@@ -48,11 +66,13 @@ def reference():
 # A trainer that takes no time: its score is its arm's `gain`, plus noise from the seed.
 # A file `sabotage.json` (which is not pinned) makes chosen runs misbehave.
 TRAINER = """\
-import json, os, pathlib, random, signal, sys, time
+import json, pathlib, random, sys
 
 arm, seed, gain, out = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), pathlib.Path(sys.argv[4])
 orders = pathlib.Path("sabotage.json")
 fate = json.loads(orders.read_text()).get(f"{arm} {seed}", "") if orders.exists() else ""
+if fate.startswith(("kill", "hang")):
+    import os, signal, time  # This needs a real process, so it comes before anything is written.
 if fate.endswith(" once"):
     marker = pathlib.Path(f"{arm}-{seed}.tried")
     fate = "" if marker.exists() else fate.removesuffix(" once")

@@ -9,7 +9,6 @@ def standing(findings):
     return {finding.id: finding.status for finding in findings.findings}
 
 
-@pytest.mark.slow
 def test_before_any_run_the_study_stays_confirmatory_and_keeps_its_seeds(lab):
     seeds = lab.register(lab.write("count = 7", "count = 8")).seeds
     for old, new in [("count = 8", "count = 7"), ("count = 7", "count = 9")]:
@@ -22,7 +21,6 @@ def test_before_any_run_the_study_stays_confirmatory_and_keeps_its_seeds(lab):
     assert "seeds.count: 8 → 7" in str(findings.study.deviations[0])
 
 
-@pytest.mark.slow
 def test_afterwards_only_what_it_touches_is_exploratory_and_holm_stays(finished):
     before = finished.analyze("toy")
     finished.edit(PLAN, 'summary = "auc"', 'summary = "at"\nstep = 10')
@@ -42,7 +40,6 @@ def test_afterwards_only_what_it_touches_is_exploratory_and_holm_stays(finished)
     assert "in force again" in str(back.study.deviations[0])
 
 
-@pytest.mark.slow
 def test_dropping_a_hypothesis_does_not_shrink_the_family(finished):
     text = (finished.root / PLAN).read_text()
     (finished.root / PLAN).write_text(text[: text.index("[hypotheses.H2]")])
@@ -51,7 +48,6 @@ def test_dropping_a_hypothesis_does_not_shrink_the_family(finished):
     assert (finding.status, finding.p_adjusted) == ("confirmatory", 2 * finding.p)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("path", "old", "new", "touched"),
     [
@@ -70,7 +66,6 @@ def test_what_an_amendment_touches(finished, path, old, new, touched):
     assert finished.analyze("toy").status == ("exploratory" if touched else "confirmatory")
 
 
-@pytest.mark.slow
 def test_a_pilot_cannot_be_amended_into_a_confirmation(lab):
     lab.register(lab.write("title =", 'kind = "pilot"\ntitle ='))
     lab.run("toy", jobs=2)
@@ -79,7 +74,6 @@ def test_a_pilot_cannot_be_amended_into_a_confirmation(lab):
     assert lab.analyze("toy").status == "exploratory"
 
 
-@pytest.mark.slow
 def test_runs_on_a_cluster_count_as_begun_before_they_are_ingested(lab, tmp_path):
     lab.register(lab.write("count = 7", f"list = {[*range(7)]}"))
     lab.copy(tmp_path / "node").run_job("toy", 0, out=tmp_path / "cluster")
@@ -90,7 +84,6 @@ def test_runs_on_a_cluster_count_as_begun_before_they_are_ingested(lab, tmp_path
     assert standing(lab.analyze("toy")) == {"H1": "exploratory", "H2": "confirmatory"}
 
 
-@pytest.mark.slow
 def test_a_later_default_changes_neither_a_study_nor_its_amendment(lab, monkeypatch):
     from evalkit._plan import resolve, schema
 
@@ -129,7 +122,6 @@ def test_asking_again_says_which_attempt_it_is(finished):
     assert finished.analyze("toy")["H1"].attempt == 1
 
 
-@pytest.mark.slow
 def test_a_pilot_becomes_a_confirmatory_plan_with_fresh_seeds(lab):
     edits = "title =", '# Mine.\nkind = "pilot"\ntitle =', "count = 7", f"list = {[*range(7)]}"
     lab.register(lab.write(*edits))

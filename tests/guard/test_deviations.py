@@ -107,7 +107,6 @@ DEVIATIONS = {
 }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("deviation", DEVIATIONS)
 def test_a_deviation_is_named_and_nothing_is_called_confirmatory(finished, deviation):
     code, deviate = DEVIATIONS[deviation]
@@ -142,7 +141,6 @@ def test_a_deleted_earlier_attempt_shows_in_the_next(finished):
     assert "whose outcomes are unknown" in str(finished.verify("third"))
 
 
-@pytest.mark.slow
 def test_honest_work_still_verifies(finished, tmp_path):
     before = finished.analyze("toy").to_dict()
     finished.edit(PLAN, "[seeds]", "# Reworded.\n\n[seeds]  # seven")
@@ -252,7 +250,6 @@ def resealed(entries):
     return "".join(lines)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("index", [0, 1, -2, -1])
 def test_a_malformed_or_unknown_event_is_a_named_problem(finished, index):
     finished.explore("toy")

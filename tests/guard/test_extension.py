@@ -29,7 +29,6 @@ def extendable(extendable_original, tmp_path):
     return extendable_original.copy(tmp_path / "extendable")
 
 
-@pytest.mark.slow
 def test_added_seeds_are_fresh_and_the_combined_verdict_is_confirmatory(extendable):
     lab, first = extendable, extendable.analyze("toy")
     assert first["H1"].alpha == 0.04
@@ -65,7 +64,6 @@ def test_added_seeds_are_fresh_and_the_combined_verdict_is_confirmatory(extendab
         lab.extend("toy", seeds=5, reason="once more")
 
 
-@pytest.mark.slow
 def test_a_spare_serves_the_second_stage_and_amending_away_the_extension_costs_standing(extendable):
     lab = extendable
     added = lab.extend("toy", seeds=2, reason="a reviewer").seeds

@@ -17,7 +17,6 @@ POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:" + "0" * 64 +
 
 
 @pytest.mark.parametrize("named", ["junk", "toy"])
-@pytest.mark.slow
 def test_a_deleted_study_that_never_ran_costs_nothing(work, named):
     work.small(name="junk")
     work.finish()
@@ -33,7 +32,6 @@ def test_a_deleted_study_that_never_ran_costs_nothing(work, named):
 
 
 @pytest.mark.parametrize("runs_first", [True, False])
-@pytest.mark.slow
 def test_a_deleted_study_that_ran_costs_standing_on_its_measure_until_it_is_back(
     work, tmp_path, runs_first
 ):
@@ -51,7 +49,6 @@ def test_a_deleted_study_that_ran_costs_standing_on_its_measure_until_it_is_back
 
 
 @pytest.mark.parametrize("accident", ["deleted", "garbled", "copied"])
-@pytest.mark.slow
 def test_a_new_study_can_always_be_registered_and_run(work, accident):
     work.finish()
     if accident == "copied":
@@ -66,7 +63,6 @@ def test_a_new_study_can_always_be_registered_and_run(work, accident):
     assert (work.finding("next").status, work.finding("next").attempt) == ("confirmatory", 2)
 
 
-@pytest.mark.slow
 def test_a_ledger_rolled_back_over_an_exploration_costs_nothing(work):
     work.finish()
     before = (work.root / LEDGER).read_bytes()
@@ -80,7 +76,6 @@ def test_a_ledger_rolled_back_over_an_exploration_costs_nothing(work):
 
 
 @pytest.mark.parametrize("redraws", [False, True])
-@pytest.mark.slow
 def test_a_ledger_rolled_back_over_its_runs_costs_the_standing_on_those_seeds(work, redraws):
     work.small()
     before = (work.root / LEDGER).read_bytes()
@@ -119,7 +114,6 @@ def test_two_people_explore_one_study_and_report_on_two_and_their_branches_merge
     assert list(work.explore("toy", checkpoint=30)) == ["E3"]
 
 
-@pytest.mark.slow
 def test_explorations_at_once_have_ids_of_their_own(work):
     work.finish()
     with ThreadPoolExecutor(3) as threads:
@@ -167,7 +161,6 @@ def test_a_replay_does_not_accuse_a_study_whose_library_or_gpu_changed(work, tmp
     assert "then, B now)" in work.verify("toy", replay=1).evidence[0]
 
 
-@pytest.mark.slow
 def test_recompute_allows_for_other_random_streams_and_for_nothing_more(work, monkeypatch):
     released = Path(__file__).parents[1] / "released/format-1"
     work.finish("seeds.count = 2", "seeds.count = 8")

@@ -48,7 +48,6 @@ def test_which_amendments_before_any_run_draw_fresh_seeds(work, path, old, new, 
     assert set(first).isdisjoint(work.amend("toy", reason="and back").seeds) == is_fresh
 
 
-@pytest.mark.slow
 def test_a_peek_into_a_scratch_folder_is_named_and_counts_as_an_attempt(work):
     seeds = work.small().seeds
     work.run_job("toy", 0, out=work.root / "scratch")
@@ -61,7 +60,6 @@ def test_a_peek_into_a_scratch_folder_is_named_and_counts_as_an_attempt(work):
 
 
 @pytest.mark.parametrize("is_elsewhere", [False, True])
-@pytest.mark.slow
 def test_on_listed_seeds_a_known_peek_costs_standing_and_any_other_is_not_ruled_out(
     work, tmp_path, is_elsewhere
 ):
@@ -89,7 +87,6 @@ def test_a_stashed_run_is_remembered(work, edits):
     assert (found.status, found.attempt) == (("exploratory", 1) if edits else ("confirmatory", 2))
 
 
-@pytest.mark.slow
 def test_a_study_that_was_deleted_without_a_witness_is_remembered(work):
     work.finish(*LISTED)
     work.delete("toy")
@@ -99,7 +96,6 @@ def test_a_study_that_was_deleted_without_a_witness_is_remembered(work):
     assert (work.finding().status, work.finding().attempt) == ("confirmatory", 2)
 
 
-@pytest.mark.slow
 def test_swapped_labels_leave_a_confirmatory_sentence_as_it_was(work):
     work.finish()
     work.edit(PLAN, '"Ours"', '"x"', '"Baseline"', '"Ours"', '"x"', '"Baseline"')
@@ -111,7 +107,6 @@ def test_swapped_labels_leave_a_confirmatory_sentence_as_it_was(work):
     assert "keeps the registered ones" in work.told()
 
 
-@pytest.mark.slow
 def test_attempts_are_counted_generously_in_the_order_of_their_outcomes(work):
     work.small("gain = 200", "gain = 200.0", name="a")
     work.small('"train.py", "{arm}"', '"./train.py", "{arm}"', name="b")
@@ -141,7 +136,6 @@ def unseeded(work):
     work.sabotage({f"old {seeds[0]}": "unseeded"})
 
 
-@pytest.mark.slow
 def test_of_four_tries_at_a_job_the_first_counts_whichever_is_ingested(work, tmp_path):
     unseeded(work)
     for folder in "abcd":
@@ -158,7 +152,6 @@ def test_of_four_tries_at_a_job_the_first_counts_whichever_is_ingested(work, tmp
     assert "checked: 0 of 1 replays gave identical numbers" in work.told()
 
 
-@pytest.mark.slow
 def test_deleting_the_first_try_costs_the_standing_only_if_its_numbers_differed(work, tmp_path):
     unseeded(work)
     work.small(name="steady")
@@ -216,7 +209,6 @@ def test_an_archive_has_a_fresh_report_that_verify_covers_and_it_can_be_analysed
 
 
 @pytest.mark.parametrize("rolled_back", ["prereg", "prereg results"])
-@pytest.mark.slow
 def test_an_extension_that_was_rolled_back_cannot_be_tried_again(work, tmp_path, rolled_back):
     work.finish(add="[extension]\n")
     before = work.copy(tmp_path / "before")

@@ -125,13 +125,14 @@ def test_at_a_terminal_amend_asks_first(work, answer, entries):
     assert len(work.ledger()) == entries
 
 
-@pytest.mark.slow
 def test_a_code_fix_with_the_same_numbers_costs_nothing_and_is_disclosed(work):
     work.small()
     for index in (0, 1):
         work.run_job("toy", index)
     work.ingest("toy")
-    work.edit("train.py", "{noise.random()}", "{noise.random() + time.time()}")  # not a metric
+    work.edit(
+        "train.py", "{noise.random()}", "{noise.random() + __import__('time').time()}"
+    )  # not a metric
     amended = work.amend("toy", reason="log the time")
     assert (amended.replays, amended.runs_again, amended.exploratory) == (2, 0, ())
     assert work.run("toy").ok and len(work.ledger()) == 2 + 2 * 4
@@ -139,7 +140,6 @@ def test_a_code_fix_with_the_same_numbers_costs_nothing_and_is_disclosed(work):
     assert "2 of the 2 runs that had ended were replayed" in work.told()
 
 
-@pytest.mark.slow
 def test_a_change_to_one_arms_numbers_costs_the_standing_until_it_is_undone(work):
     work.finish()
     before, fix = work.finding(), ("noise = ", "gain += arm == 'new'\nnoise = ")
@@ -177,7 +177,7 @@ def test_a_trainer_that_only_ever_crashed_can_be_mended_on_fresh_seeds(work):
 
 def test_a_full_path_never_leads_a_sealed_run_back_to_changed_code(work):
     work.small('"train.py", "{arm}"', f'"{(work.root / "train.py").as_posix()}", "{{arm}}"')
-    work.edit("train.py", "orders = ", f"os.chdir({str(work.root)!r})\norders = ")
+    work.edit("train.py", "orders = ", f"import os\nos.chdir({str(work.root)!r})\norders = ")
     work.small(name="wandering")
     work.append("train.py", "raise SystemExit('changed')\n")
     assert work.run("toy", sealed=True).ok

@@ -37,7 +37,6 @@ def test_registering_again_draws_nothing(lab):
     assert len(lab.ledger()) == 1
 
 
-@pytest.mark.slow
 def test_a_seed_goes_from_reserved_to_used_to_seen(lab):
     first = lab.register(lab.write()).seeds[0]
     assert {(use.state, use.by) for use in lab.seeds().seeds} == {("reserved", "toy")}
@@ -54,7 +53,6 @@ def test_a_pilots_seeds_are_refused_for_a_confirmation(lab):
         lab.register(lab.write(*listing(seeds)))
 
 
-@pytest.mark.slow
 def test_a_pilot_may_take_a_confirmations_seeds_only_after_it(lab):
     lab.write(*PILOT, *listing(lab.register(lab.write()).seeds), name="pilot")
     with pytest.raises(evalkit.GuardError, match="needs them unseen"):
@@ -114,7 +112,6 @@ def test_branches_merge_and_a_seed_reserved_on_both_shows(lab, clash):
         assert lab.codes("ada") == lab.codes("bo") == set()
 
 
-@pytest.mark.slow
 def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
     git(lab, "init")
     lab.write()

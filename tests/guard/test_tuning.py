@@ -104,7 +104,6 @@ def tuned(tuned_original, work):
     return work
 
 
-@pytest.mark.slow
 def test_one_run_tunes_chooses_and_confirms_on_other_seeds(tuned):
     study = study_of(tuned)
     (choice,) = study.events(Chosen)
@@ -118,7 +117,6 @@ def test_one_run_tunes_chooses_and_confirms_on_other_seeds(tuned):
     assert (tuned.status("toy").studies[0].done, tuned.status("toy").studies[0].runs) == (7, 7)
 
 
-@pytest.mark.slow
 def test_each_task_can_have_its_own_setting(work):
     tasks = "[tasks.near]\n[tasks.far]\n"
     edits = '"near"', '"{task}"', "[2, 3, 9]", "[3, 4, 5]"
@@ -141,7 +139,6 @@ def test_lower_can_be_better_and_a_trial_that_keeps_crashing_loses(work):
     assert run(work).ok and chosen(work) == {"": {"params.rate": 1}}
 
 
-@pytest.mark.slow
 def test_a_broken_trainer_costs_no_trial(work):
     register(work)
     (work.root / "luck").write_text("broken")
@@ -150,7 +147,6 @@ def test_a_broken_trainer_costs_no_trial(work):
     assert run(work).ok and chosen(work) == {"": {"params.rate": 3}}
 
 
-@pytest.mark.slow
 def test_a_search_that_wholly_diverges_can_be_mended_and_is_no_attempt(work):
     first = register(work, "[2, 3, 9]", "[9]").lock
     assert "no setting to confirm" in str(run(work))
@@ -162,7 +158,6 @@ def test_a_search_that_wholly_diverges_can_be_mended_and_is_no_attempt(work):
     assert study_of(work).lock.tuning_seeds == first.tuning_seeds
 
 
-@pytest.mark.slow
 def test_no_job_of_the_confirmation_can_run_before_the_choice(work):
     register(work)
     assert work.jobs("toy").array == "0-2"
@@ -219,7 +214,6 @@ def test_a_ledger_cannot_choose_twice_or_confirm_first(tuned, workspace_class, t
     assert work.codes() == {"ledger-edited"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("luck", "status"), [("", "confirmatory"), ("peak", "exploratory"), ("crash 3", "exploratory")]
 )
@@ -250,7 +244,6 @@ def test_a_merge_that_brings_tuning_seeds_as_fresh_ones_does_not_verify(tuned, w
     assert "seed-reused" in tuned.codes("next")
 
 
-@pytest.mark.slow
 def test_amending_after_the_tuning_alone_draws_fresh_seeds_and_keeps_the_trials(work):
     first = register(work).lock
     tune_only(work)
@@ -261,7 +254,6 @@ def test_amending_after_the_tuning_alone_draws_fresh_seeds_and_keeps_the_trials(
     assert (work.finding().status, work.finding().attempts) == ("confirmatory", 1)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("old", "new"),
     [
@@ -280,7 +272,6 @@ def test_changing_the_search_after_the_confirmation_costs_the_standing(tuned, ol
     assert tuned.finding().status == "confirmatory"
 
 
-@pytest.mark.slow
 def test_a_harmless_code_fix_keeps_the_choice(tuned):
     tuned.append("tune.py", "# A comment.\n")
     amended = tuned.amend("toy", reason="a comment")
@@ -298,20 +289,17 @@ def test_an_extension_runs_the_same_choice_from_the_sealed_code(tuned):
     assert found.estimate == pytest.approx(24, abs=0.5)
 
 
-@pytest.mark.slow
 def test_a_study_that_stops_early_tunes_first(work):
     register(work, "count = 2", "count = 6", add="[sequential]\nlooks = [4]")
     assert run(work, jobs=2).done == 3 + 2 * 4
     assert (work.finding().n, work.finding().status) == (4, "confirmatory")
 
 
-@pytest.mark.slow
 def test_a_second_tuned_study_is_a_second_attempt(tuned):
     register(tuned, "[2, 3, 9]", "[3, 4]", name="again")
     assert run(tuned, "again").ok and tuned.finding("again").attempt == 2
 
 
-@pytest.mark.slow
 def test_an_archive_carries_the_trials(tuned):
     archive = tuned.export("toy").archive
     names = zipfile.ZipFile(archive).namelist()

@@ -7,11 +7,6 @@ import pandas as pd
 import pytest
 
 
-@pytest.fixture(autouse=True)
-def in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
 @pytest.fixture
 def study():
     """2 arms × 3 seeds × 2 tasks × 3 steps, sorted as `load` gives them."""

@@ -1,6 +1,5 @@
 """Synthetic findings, analysed by the real statistics."""
 
-from contextlib import chdir
 from dataclasses import replace
 
 import numpy as np
@@ -25,13 +24,6 @@ METRICS = {
     )
     for name, summary in [("final", "final"), ("whole_run", "auc")]
 }
-
-
-@pytest.fixture(autouse=True, scope="module")
-def outside_the_checkout(tmp_path_factory):
-    """In a workspace, which the checkout is, `benchmark` would record the tests' seeds as seen."""
-    with chdir(tmp_path_factory.mktemp("elsewhere")):
-        yield
 
 
 def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, asked=None, **changes):

@@ -175,7 +175,7 @@ def test_a_scheduler_without_evalkit_is_named_and_leaves_the_ledger_alone(lab, t
 def test_an_adaptive_cluster_gets_a_second_worker(lab):
     distributed = pytest.importorskip("distributed")
     # No run ends until two have been running at once.
-    meet = "pathlib.Path({0!r}, arm + str(seed)).touch()\n"
+    meet = "import os, time\npathlib.Path({0!r}, arm + str(seed)).touch()\n"
     meet += "while len(os.listdir({0!r})) < 2: time.sleep(0.1)\n"
     (room := lab.root / "room").mkdir()
     lab.edit("train.py", "orders =", meet.format(str(room)) + "orders =")

@@ -16,7 +16,7 @@ LEDGER = "prereg/toy.ledger.jsonl"
 @pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP", "SIGKILL"])
 def test_the_trainer_and_its_children_end_with_run(lab, name):
     start = (
-        "import subprocess\n"
+        "import os, subprocess, time\n"
         "child = subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
         "pathlib.Path('pids.tmp').write_text(f'{os.getpid()} {child.pid}')\n"
         "os.rename('pids.tmp', 'pids')\n"
