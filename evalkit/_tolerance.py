@@ -9,7 +9,7 @@ TOLERANCE = 1e-9
 
 
 def differences(reported: Any, found: Any, tolerance: float, place: str = "") -> Iterator[str]:
-    """Describe each number in the JSON document `reported` that `found` does not match."""
+    """Describe each value in the JSON document `reported` that differs in `found`."""
     if isinstance(reported, dict) and isinstance(found, dict):
         for key in reported:
             if key in found and key != "notes":

@@ -17,11 +17,11 @@ from evalkit._text.numerals import duration
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class AmendmentResult(Registration):
-    """After a dry run, the digest and the seeds are those that still stand."""
+    """What an amendment changed and cost. A dry run shows the current digest and seeds."""
 
     dry_run: bool
     changes: tuple[str, ...]
-    #: The hypotheses that lose their standing, and those that have it back.
+    #: The hypotheses that become exploratory, and those that become confirmatory again.
     exploratory: tuple[str, ...]
     restored: tuple[str, ...]
     fresh_seeds: bool
@@ -45,7 +45,7 @@ def amend(
 ) -> AmendmentResult:
     """Register the edits to a study's plan and pinned files, and keep what it said before.
 
-    Until a run has a result, the study keeps its standing, and gets fresh seeds if its kind,
+    Until a run has a result, the study stays confirmatory, and gets fresh seeds if its kind,
     hypotheses or training change. After that, a hypothesis is exploratory for as long as it
     differs from the registered one. If only code changed, runs of every arm are replayed, which
     executes the plan's code. If they give the same numbers, nothing is lost.
@@ -92,7 +92,7 @@ def amend(
         tried = _dry_run(proposal, replay)
         _ask(confirm, tried.summary)
         if tried.replays:
-            proposal, notes = _trying_the_code(proposal)
+            proposal, notes = _replay_code_fix(proposal)
         if not (proposal.changes or proposal.is_fresh or proposal.replay):
             raise GuardError(" ".join(notes)) if notes else nothing_to_amend(proposal.study)
         if tried.replays and not proposal.replay:
@@ -142,7 +142,12 @@ def _dry_run(proposal: Amendment, replay: bool) -> AmendmentResult:
     return _result(proposal, summary, replays, True)
 
 
-def _trying_the_code(proposal: Amendment) -> tuple[Amendment, list[str]]:
+def _replay_code_fix(proposal: Amendment) -> tuple[Amendment, list[str]]:
+    """Replay finished runs with the changed code.
+
+    If all are identical, return an amendment that keeps the runs. Otherwise return `proposal`, and
+    a note on the replay that differed.
+    """
     study, notes = proposal.study, []
     for old, cells in proposal.code_fixes():
         jobs, total = runs_to_try(study, old, cells)

@@ -18,11 +18,11 @@ from evalkit._runner.trainers import trainer_for
 from evalkit._store.manifest import read_manifest
 from evalkit._store.rows import own_rows
 from evalkit._store.sealed import Damaged, read_limited
-from evalkit._study.analyze import arena_logs, findings_for_report
+from evalkit._study.analyze import findings_for_report
 from evalkit._text.printing import Printed
 from evalkit._tolerance import TOLERANCE, differences
 
-#: NumPy's random streams from 2.0 on, with which all reports without a manifest were written.
+#: The digest of NumPy 2.0's random streams, which wrote every report that has no manifest.
 _FIRST_STREAMS = "29b761ed"
 _OTHER_STREAMS = (
     "This NumPy draws other random numbers than the one that wrote the report, so p-values and "
@@ -30,7 +30,7 @@ _OTHER_STREAMS = (
 )
 #: These keys of a finding are wording, or change as other studies are added.
 _OF_THE_WORKSPACE = ("reasons", "attempt", "attempts", "error_over_attempts")
-#: The fewest resamples behind any reported figure, and how many standard errors are let pass.
+#: The fewest resamples behind any reported figure, and how many standard errors are allowed.
 _RESAMPLES, _ERRORS = 2_000, 5
 
 
@@ -44,10 +44,8 @@ class CheckedLog(Protocol):
     def to_dict(self) -> dict[str, Any]: ...
 
 
-#: By the kind of log, the function that checks one and rebuilds its figures.
-_LOG_CHECKS: Registry[Callable[..., CheckedLog]] = Registry(
-    "log check", "log checks", {}, plug_ins=False
-)
+#: "games" checks one game log. "arena" describes what is wrong in a study's round robins.
+_LOG_CHECKS: Registry[Callable[..., Any]] = Registry("log check", "log checks", {}, plug_ins=False)
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,7 +53,7 @@ class RecomputedStudy(Printed):
     findings: Findings
     #: The stored and reported figures that the raw rows do not give.
     differences: tuple[str, ...]
-    #: Relative and absolute.
+    #: The largest difference, relative or absolute, that counts as none.
     tolerance: float
     has_report: bool
     notes: tuple[str, ...] = ()
@@ -138,9 +136,8 @@ def recompute(
                     trainer_for(study.lock.recipe(job)),
                 )
                 found += trainer.check_raw_rows(study, job, rows, tolerance)
-        for log in arena_logs(study):
-            problems = _LOG_CHECKS["games"](log, tolerance=tolerance).problems
-            found += (f"{study.paths.shown(log)}: {problem.message}" for problem in problems)
+        if study.plan.arena:
+            found += _LOG_CHECKS["arena"](study, tolerance)
         if has_report := (reported := study.paths.report / "findings.json").exists():
             if resampled := _streams_changed(study.paths.report):
                 notes.append(_OTHER_STREAMS)
@@ -151,6 +148,9 @@ def recompute(
 def _against_report(
     path: Path, findings: Findings, tolerance: float, resampled: bool
 ) -> Iterator[str]:
+    """Describe how a report's findings.json differs from `findings`. If `resampled`, allow for
+    Monte Carlo error.
+    """
     try:
         reported, again = _figures(json.loads(read_limited(path))), _figures(findings.to_dict())
     except (ValueError, KeyError, TypeError):
@@ -169,6 +169,7 @@ def _against_report(
 
 
 def _streams_changed(report: Path) -> bool:
+    """Whether this NumPy draws other random numbers than the one that wrote the report."""
     with suppress(Damaged):
         if manifest := read_manifest(report, str(report)):
             return manifest.random_streams != streams_digest()
@@ -176,14 +177,16 @@ def _streams_changed(report: Path) -> bool:
 
 
 def _within_error(reported: Any, again: Any, family: int) -> Any:
-    """`again`, with the reported figure wherever other resamples could have given it."""
+    """Return `again`, with each figure that is within Monte Carlo error replaced by the reported
+    one.
+    """
     if isinstance(reported, list) and isinstance(again, list) and len(reported) == len(again):
         return [_within_error(*pair, family) for pair in zip(reported, again, strict=True)]
     if not (isinstance(reported, dict) and isinstance(again, dict)):
         return again
     kept = {key: _within_error(reported.get(key), value, family) for key, value in again.items()}
     near = {key for key in kept if _is_near(key, reported.get(key), kept[key], family)}
-    # A verdict on the edge can tip with its p.
+    # If the two p-values lie on either side of alpha, the verdict may differ too.
     if reported.get("p_adjusted") != kept.get("p_adjusted") and "p_adjusted" in near:
         alpha, sides = kept.get("alpha", 0), (reported["p_adjusted"], kept["p_adjusted"])
         near |= {"verdict", "decision"} if min(sides) <= alpha < max(sides) else set()
@@ -191,6 +194,7 @@ def _within_error(reported: Any, again: Any, family: int) -> Any:
 
 
 def _is_near(key: str, then: Any, now: Any, family: int) -> bool:
+    """Whether two p-values or intervals differ by no more than resampling could explain."""
     with suppress(TypeError, ValueError):
         if key in ("p", "p_adjusted"):
             variance = max(then, now, 1 / _RESAMPLES) * (1 if key == "p" else max(family, 1))
@@ -203,7 +207,9 @@ def _is_near(key: str, then: Any, now: Any, family: int) -> bool:
 
 
 def _figures(document: dict[str, Any]) -> dict[str, Any]:
-    """Wording may change between releases; numbers and verdicts may not."""
+    """Keep only the numbers and verdicts of a findings document, as wording may change between
+    releases.
+    """
     return {
         "status": document["status"],
         "tuning": {
@@ -218,7 +224,9 @@ def _figures(document: dict[str, Any]) -> dict[str, Any]:
 
 
 def _trajectory_figures(trajectories: dict[str, Any]) -> dict[str, Any]:
-    """Without what depends on the family of tests, which grows when a measure is installed."""
+    """Keep the figures that do not depend on the family of tests, which grows when a measure is
+    installed.
+    """
     return {
         ", ".join(one[key] for key in ("group", "opponent", "measure", "baseline")): {
             **{key: one[key] for key in ("n", "early", "mid", "final", "improved")},

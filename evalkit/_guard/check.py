@@ -31,7 +31,7 @@ class Budget:
     space: dict[str, str]
     trials: int
     runs: int
-    #: On one core; None if the trainer does not say.
+    #: The estimated time on one core, or None if the trainer gives no estimate.
     seconds: float | None
 
     def __str__(self) -> str:
@@ -52,13 +52,13 @@ class PlanCheck(Printed):
     seeds: int
     tasks: int
     runs: int
-    #: On one core; None if the trainer does not say.
+    #: The estimated time on one core, or None if the trainer gives no estimate.
     seconds: float | None
-    #: By hypothesis: the effect found four times in five, in standard deviations of a seed's
-    #: difference, if it is the only real one. For the bounded test, only `power` can say.
+    #: For each hypothesis, the effect that it has 80% power for if no other effect is real, in
+    #: standard deviations of a seed's difference. Bounded tests are left out: use `power`.
     detectable: dict[str, float | None]
     warnings: tuple[str, ...]
-    #: By trained arm, if the plan tunes. `runs` and `seconds` include these.
+    #: The cost of tuning each trained arm. `runs` and `seconds` include these.
     budgets: dict[str, Budget] = field(default_factory=dict)
 
     def to_dict(self) -> dict[str, object]:
@@ -166,23 +166,27 @@ def _budget(plan: Plan, arm: str) -> Budget:
 
 
 def _seconds(plan: Plan, config: RunConfig) -> float | None:
+    """Estimate the time of one run on one core, if its trainer can tell."""
     return game_section().seconds(plan, config) if plan.game else None
 
 
 def locate(root: Path, plan: str | Path) -> Path:
-    """A plan given by its path, from the workspace or from here, or by its study's name."""
+    """Find a plan by its path, relative to the workspace or the current folder, or by its study's
+    name.
+    """
     named = root / "prereg" / f"{Path(plan).name.removesuffix('.toml')}.toml"
     places = [root / plan, Path(plan), *([named] if Path(plan).parent == Path() else [])]
     return next((path for path in places if path.is_file()), places[-1])
 
 
 def shown(root: Path, path: Path) -> str:
+    """Return `path` as messages show it: relative to the workspace if it is inside."""
     inside = path.resolve().is_relative_to(root.resolve())
     return path.resolve().relative_to(root.resolve()).as_posix() if inside else str(path)
 
 
 def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = None) -> None:
-    """Raise unless the plan may be registered, or be an amendment of the study `before`."""
+    """Raise unless the plan may be registered or, given `before`, may amend that study."""
     root, others = studies.root, studies.others(before.name if before else "")
     missing = PlanErrors(source)
     for pattern in plan.pinned:
@@ -234,6 +238,7 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
 
 
 def _place_of(source: Source, pattern: str) -> tuple[str, ...]:
+    """Return the key at which the plan names a pinned file's pattern."""
     places = (
         p
         for p, v in walk(source.data)

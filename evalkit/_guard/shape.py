@@ -20,6 +20,7 @@ def steps_by_measure(rows: Iterable[Row]) -> dict[str, list[int]]:
 def shape_problems(
     rows: Iterable[Row], plan: Plan, config: RunConfig
 ) -> Iterator[tuple[Code, str]]:
+    """Yield a code and a message for each measure that is missing, or ends at the wrong step."""
     found, length = steps_by_measure(rows), config.length
     for measure in plan.series:
         steps = found.get(measure)

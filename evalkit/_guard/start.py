@@ -30,8 +30,10 @@ _HEAD = """\
 # After that only comments and layout can change without an amendment. docs/plan.md has every key.
 
 """
-#: With fewer seeds than the first, a sign-flip test cannot reach 0.05. A draft then has the second.
-_FEWEST_SEEDS, _USUAL_SEEDS = 6, 10
+#: With fewer seeds than this, a two-sided sign-flip test cannot reach 0.05.
+_FEWEST_SEEDS = 6
+#: How many seeds a draft gets when it follows a pilot with too few.
+_USUAL_SEEDS = 10
 
 
 @dataclass(frozen=True, repr=False)
@@ -108,6 +110,7 @@ def _from_template(paths: StudyPaths, template: str) -> tuple[str, list[str]]:
 
 
 def _following(paths: StudyPaths) -> tuple[str, list[str]]:
+    """Return the text of a confirmatory plan that follows a registered study, and notes on it."""
     try:
         study = Study(paths)
     except Damaged as damage:
@@ -151,7 +154,7 @@ def _first_hypothesis(plan: Plan) -> dict[str, Any]:
 
 
 def _with_choices(study: Study, written: Any) -> tuple[Any, list[str]]:
-    """The plan without its searches, and with what they chose."""
+    """Return the plan with its searches replaced by the chosen settings, and notes on them."""
     plan, notes, overrides = study.plan, [], []
     wanted = written.unwrap()
     del wanted["tuning"]
@@ -165,7 +168,8 @@ def _with_choices(study: Study, written: Any) -> tuple[Any, list[str]]:
         else:
             wanted["arms"][arm] = merge(wanted["arms"][arm], nested(settings))
         shown = ", ".join(f"{name} = {json.dumps(value)}" for name, value in settings.items())
-        notes.append(f'"{arm}" has its chosen settings{f" on {tasks[0]}" * bool(task)}: {shown}.')
+        where = f" on {tasks[0]}" if task else ""
+        notes.append(f'"{arm}" has its chosen settings{where}: {shown}.')
     if overrides:
         wanted["overrides"] = [*wanted.get("overrides", []), *overrides]
     # The author's comments are kept where the edit can be made in place.
@@ -177,6 +181,7 @@ def _with_choices(study: Study, written: Any) -> tuple[Any, list[str]]:
 
 
 def _edit(table: Any, wanted: dict[str, Any]) -> None:
+    """Change a TOML document in place until it equals `wanted`, keeping its comments."""
     for key in [key for key in table if key not in wanted]:
         del table[key]
     for key, value in wanted.items():

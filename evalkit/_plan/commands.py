@@ -1,4 +1,4 @@
-"""Slips that let the user's own trainer run, but not do what the plan seems to say."""
+"""Mistakes that let the user's own trainer run, but not do what the plan seems to say."""
 
 import re
 from collections.abc import Iterator
@@ -15,17 +15,19 @@ _NUMBER = re.compile(r"(?<![\w.])\d+\.?\d*(e[-+]?\d+)?(?![\w.])")
 
 
 def command_errors(plan: Plan, source: Source, root: Path, before: Plan | None) -> PlanErrors:
-    """Training that is registered already, in the plan `before`, is left as it is."""
+    """Return the mistakes that are errors. An amendment that keeps the training of `before` has
+    none.
+    """
     errors = PlanErrors(source)
     if before is None or (before.recipes, before.searches) != (plan.recipes, plan.searches):
-        for place, text, is_error in slips(plan, source, root):
+        for place, text, is_error in command_mistakes(plan, source, root):
             if is_error:
                 errors.add(place, text)
     return errors
 
 
-def slips(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, bool]]:
-    """The place, the text, and whether it is an error rather than a warning."""
+def command_mistakes(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Place, str, bool]]:
+    """Yield each mistake's place and text, and whether it is an error rather than a warning."""
     by_cell = plan.own_trainers
     functions = {own.function for own in by_cell.values()}
     takes = {name: function_parameters(name, root) for name in functions if name}
@@ -62,7 +64,7 @@ def _unused(written: str, name: str, own: OwnTrainer) -> str:
 
 
 def _varied(plan: Plan) -> Iterator[tuple[Place, str, list[str]]]:
-    """Each setting that is tuned or is a factor: its place, its name and its arms."""
+    """Yield the place, the name and the arms of each setting that is tuned or is a factor."""
     for arm, search in (plan.searches or {}).items():
         yield from ((("arms", arm, "tune"), name, [arm]) for name in search.space)
     for name, factor in plan.crossing.factors.items() if plan.crossing else ():
@@ -73,7 +75,7 @@ def _varied(plan: Plan) -> Iterator[tuple[Place, str, list[str]]]:
 
 
 def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
-    """Each parameter as it is written: its place, its placeholder's name and its value."""
+    """Yield the place, the placeholder name and the value of each entry in a ``params`` table."""
     for place, value in walk(source.data):
         at = 1 if place[0] == "train" else 2
         is_parameter = place[0] in ("train", "arms", "tasks") and place[at:-1][:1] == ("params",)
@@ -82,6 +84,7 @@ def _parameters(source: Source) -> Iterator[tuple[Place, str, Any]]:
 
 
 def _is_used(name: str, own: OwnTrainer, takes: dict[str, set[str] | None]) -> bool:
+    """Whether the parameter `name` reaches the trainer. `takes` has functions' argument names."""
     if own.function:
         return (taken := takes[own.function]) is None or "params" in taken
     used = (one for argument in own.command or () for one in placeholders(argument))

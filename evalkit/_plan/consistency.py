@@ -26,6 +26,7 @@ def check_consistency(plan: Plan, errors: PlanErrors) -> None:
 
 
 def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
+    """Yield conflicts among the arms, tasks, stopping rule and handling of failures."""
     own = plan.own_trainers
     if own and len(own) < len([config for config in plan.run_configs if config]):
         yield (

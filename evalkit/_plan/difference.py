@@ -15,13 +15,13 @@ def _leaves(table: dict[str, Any]) -> dict[Place, str]:
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> dict[Place, str]:
-    """For each value that differs, a line such as ``analysis.alpha: 0.05 → 0.1``."""
+    """Return a line such as ``analysis.alpha: 0.05 → 0.1`` for each value that differs."""
     before, after = _leaves(old), _leaves(new)
     shared = dict(walk(old)).keys() & dict(walk(new)).keys()
     found = {}
     for place in before | after:
         was, now = before.get(place), after.get(place)
-        # An empty table that gained keys, or the reverse, is told by those keys.
+        # When an empty table gains keys or the reverse, the lines for those keys say enough.
         if was != now and not (place in shared and {was, now} == {"{}", None}):
             found[place] = f"{'.'.join(place)}: {was or '(not set)'} → {now or '(not set)'}"
     return found

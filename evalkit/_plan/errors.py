@@ -1,4 +1,4 @@
-"""Collecting all that is wrong with a plan, each with its line."""
+"""Collecting every error in a plan, each with its line number."""
 
 import json
 import re
@@ -44,7 +44,7 @@ class PlanErrors:
             raise error("\n".join(self.lines()))
 
     def names(self, place: Place, name: Any, valid: Iterable[str], what: str) -> bool:
-        """Check that the key at `place` names something that exists."""
+        """Return whether `name` is among `valid`. If not, add an error that calls it a `what`."""
         if not isinstance(name, str) or name in valid:
             return True
         who = place[1] if len(place) > 2 else "The plan"
@@ -58,10 +58,11 @@ class PlanErrors:
         place: Place | Callable[[Place], Place],
         siblings: Iterable[str] = (),
     ) -> M | None:
-        """`data` as a `model`, or None with the errors noted.
+        """Validate `data` as a `model`. If that fails, add the errors and return None.
 
-        `place` is the table that it came from or, if it was merged from several, a function that
-        finds a key. `siblings` are keys that are valid there too, and read elsewhere.
+        `place` is the table that `data` came from or, if it was merged from several, a function
+        that finds where a key was written. `siblings` are other keys that the table may hold, which
+        are suggested when a key is unknown.
         """
         try:
             return model.model_validate(data)
@@ -70,7 +71,7 @@ class PlanErrors:
             for error in failure.errors():
                 by_key.setdefault(_keys(error, data), []).append(error)
         for keys, errors in by_key.items():
-            # A union fails once for each alternative; the one that got furthest says most.
+            # A union fails once for each alternative; the deepest error is the most specific.
             if any(other[: len(keys)] == keys != other for other in by_key):
                 continue
             where = place(keys) if callable(place) else place + keys
@@ -80,7 +81,7 @@ class PlanErrors:
 
 
 def _keys(error: ErrorDetails, data: Any) -> Place:
-    """The error's location without list positions and the names of a union's alternatives."""
+    """Return the keys that lead to an error, without list positions or union members."""
     keys = []
     for part in error["loc"]:
         if isinstance(data, dict) and part in data:
@@ -90,6 +91,7 @@ def _keys(error: ErrorDetails, data: Any) -> Place:
 
 
 def _fields(model: Any, keys: Place) -> list[str]:
+    """Return the valid keys of the table that `keys` lead to inside `model`."""
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         return [name for part in get_args(model) for name in _fields(part, keys)]
     if not keys:
@@ -99,6 +101,7 @@ def _fields(model: Any, keys: Place) -> list[str]:
 
 
 def _explain(errors: list[ErrorDetails], where: Place, valid: list[str]) -> str:
+    """Turn pydantic's errors for one key into a sentence for the plan's author."""
     wrong_types = [error for error in errors if error["type"].endswith("_type")]
     error = next((error for error in errors if error not in wrong_types), errors[0])
     name, given = ".".join(where), json.dumps(error["input"], ensure_ascii=False, default=str)[:60]

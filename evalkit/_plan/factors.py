@@ -16,13 +16,15 @@ from evalkit._plan.schema import MOST_RUN_CONFIGS, Crossing, Factor
 from evalkit._plan.source import walk
 from evalkit._plan.spaces import nested
 
-#: The factor whose levels are the plan's named arms, if it has both.
+#: In a plan with both [arms] and [factors], the named arms are the levels of this factor.
 ARM = "arm"
 
 
 @dataclass(frozen=True)
 class Cell:
-    #: The named arm that it varies, if there is one.
+    """One arm of a design, with the settings that its factors' levels give it."""
+
+    #: The entry of [arms] that this cell varies, if the plan has any.
     arm: str | None
     layers: list[Layer]
 
@@ -34,7 +36,10 @@ def level_name(value: Any) -> str:
 def cross(
     tables: Mapping[str, Any], arms: Sequence[str], errors: PlanErrors
 ) -> tuple[Crossing | None, dict[str, Cell]]:
-    """Every combination of the factors' levels, and of the named `arms`, by its name."""
+    """Make an arm of every combination of the factors' levels and the named `arms`.
+
+    Return the design, or None if it has errors, and each new arm's settings by its name.
+    """
     factors = {name: _factor(name, table, errors) for name, table in tables.items()}
     if arms and ARM in factors:
         errors.add(
@@ -87,6 +92,7 @@ def _factor(name: str, table: dict[str, Any], errors: PlanErrors) -> Factor | No
 
 
 def _layers(name: str, factor: Factor) -> dict[str, Layer]:
+    """Return the settings that each level of a factor stands for."""
     return {
         level: (("factors", name), nested({factor.setting: value}) if factor.setting else value)
         for level, value in factor.levels.items()
@@ -94,7 +100,7 @@ def _layers(name: str, factor: Factor) -> dict[str, Layer]:
 
 
 def levels_in(crossing: Crossing, hypothesis: Hypothesis) -> dict[str, list[str]]:
-    """For each factor, the levels that an effect is taken over: all, or those in ``where``."""
+    """Return each factor's levels that an effect is taken over: those in ``where``, or else all."""
     factors = crossing.factors
     for name in [*(hypothesis.effect or ()), *(hypothesis.where or ())]:
         if name not in factors:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 
-from evalkit._plan.commands import slips
+from evalkit._plan.commands import command_mistakes
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.local_code import local_files
 from evalkit._plan.pinned import matching
@@ -115,7 +115,7 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     if loose := [f'"{name}"' for name in local_files(plan, root) if name not in pinned]:
         names = f"{first_few(loose, 12)} {'is' if len(loose) == 1 else 'are'}"
         errors.add(("train", "files"), f'{names} not in "files": edits would not show.')
-    for place, text, _ in slips(plan, source, root):
+    for place, text, _ in command_mistakes(plan, source, root):
         errors.add(place, text)
     for recipe in plan.run_configs:
         if recipe.own is None:

@@ -12,8 +12,11 @@ Step = Annotated[int, Field(ge=0, lt=2**62)]
 
 
 class Growing(Settings):
-    """A table with keys that released locks lack. Unset, they are not stored, so that a plan
-    which does not use them keeps its digest."""
+    """A table that has gained keys since a release.
+
+    The keys in `later` are left out of the stored JSON while they are None, so that a plan which
+    does not use them keeps its digest.
+    """
 
     later: ClassVar[tuple[str, ...]] = ()
 

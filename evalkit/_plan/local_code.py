@@ -18,7 +18,7 @@ _WORD = re.compile(r"""[^\s'"=;&|<>(),]+""")
 
 
 def local_files(plan: Plan, root: Path) -> list[str]:
-    """Those that a command names, and those that its Python and shell files lead to."""
+    """Return the files that the trainer's command names, and those that they import or run."""
     root, texts, modules = root.resolve(), set(), set()
     for (arm, task), own in plan.own_trainers.items():
         texts.add(" ".join(command_for(own, arm, 0, task, "out")))
@@ -37,7 +37,7 @@ def local_files(plan: Plan, root: Path) -> list[str]:
 
 
 def function_parameters(name: str, root: Path) -> set[str] | None:
-    """Of a plan's ``module:function``. None if it takes any, or if reading cannot tell."""
+    """Return the argument names of ``module:function``, or None if it may accept any name."""
     module, _, function = name.partition(":")
     for path in list(_module(module, [root]))[-1:]:
         for node in _tree(path).body:
@@ -48,7 +48,7 @@ def function_parameters(name: str, root: Path) -> set[str] | None:
 
 
 def _is_own(path: Path, root: Path) -> bool:
-    """Not outside the workspace, and not part of a virtual environment inside it."""
+    """Whether `path` is inside the workspace and is not part of a virtual environment."""
     if not path.is_relative_to(root):
         return False
     folders = (root / parent for parent in path.relative_to(root).parents[:-1])
@@ -57,11 +57,12 @@ def _is_own(path: Path, root: Path) -> bool:
 
 
 def _roots(root: Path, *first: Path) -> list[Path]:
+    """Return the folders in which a module is looked for, in order."""
     return [*first, root, root / "src"]
 
 
 def _named(text: str, folder: Path, root: Path) -> Iterator[Path]:
-    """In a command line or a shell script: files, and the modules of ``-m`` and ``-c``."""
+    """Yield the files that a command line or shell script names, also through ``-m`` and ``-c``."""
     words = _WORD.findall(text)
     folders = [folder, root]
     for before, word in zip(["", *words], words, strict=False):
@@ -78,7 +79,7 @@ def _named(text: str, folder: Path, root: Path) -> Iterator[Path]:
 
 
 def _module(name: str, folders: Iterable[Path]) -> Iterator[Path]:
-    """The files that importing `name` runs, outermost first."""
+    """Yield the files that importing `name` runs, outermost package first."""
     parts = name.split(".")
     for folder in folders if all(part.isidentifier() for part in parts) else ():
         stems = [folder.joinpath(*parts[: depth + 1]) for depth in range(len(parts))]
@@ -89,6 +90,7 @@ def _module(name: str, folders: Iterable[Path]) -> Iterator[Path]:
 
 
 def _used_by(path: Path, root: Path) -> Iterator[Path]:
+    """Yield the workspace files that a Python file imports or that a shell script names."""
     if path.stat().st_size > _LARGEST:
         return
     text = path.read_bytes().decode(errors="replace")

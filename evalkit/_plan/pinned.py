@@ -16,6 +16,7 @@ _WRITTEN_BY_EVALKIT = ("prereg", "results", "reports")
 
 
 def pin(root: Path, patterns: Iterable[str]) -> Pins:
+    """Hash the workspace files that match each pattern."""
     return {
         pattern: {name: file_digest(root / name) for name in matching(root, pattern)}
         for pattern in patterns
@@ -23,6 +24,9 @@ def pin(root: Path, patterns: Iterable[str]) -> Pins:
 
 
 def matching(root: Path, pattern: str) -> list[str]:
+    """Return the files that a path, folder or glob names. Folders and globs skip hidden files and
+    evalkit's output.
+    """
     if not is_inside(pattern):
         return []
     if (root / pattern).is_file():
@@ -39,7 +43,9 @@ def matching(root: Path, pattern: str) -> list[str]:
 
 
 def changed_files(root: Path, pins: Pins, unread: Collection[str] = ()) -> list[str]:
-    """How the workspace's files differ from `pins`. Those in `unread` are taken on trust."""
+    """Describe how the workspace's files differ from `pins`. Files in `unread` are not hashed
+    again.
+    """
     now = {
         pattern: {
             name: files[name] if name in unread and name in files else file_digest(root / name)
@@ -51,6 +57,7 @@ def changed_files(root: Path, pins: Pins, unread: Collection[str] = ()) -> list[
 
 
 def pin_changes(old: Pins, new: Pins) -> list[str]:
+    """Describe each file that is missing, new or changed in `new`."""
     changes = []
     for pattern in old.keys() & new.keys():
         then, now = old[pattern], new[pattern]

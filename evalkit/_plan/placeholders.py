@@ -1,4 +1,4 @@
-"""The ``{seed}`` and the like in a command."""
+"""Filling in a command's placeholders, such as ``{seed}``."""
 
 import json
 import re
@@ -13,6 +13,7 @@ _PLACEHOLDER = re.compile(rf"\{{(\{{{_NAME}\}})\}}|\{{({_NAME})\}}")
 
 
 def values_for(own: OwnTrainer, arm: str, seed: int, task: str, out: str) -> dict[str, Any]:
+    """Return the value of every placeholder that is defined for one run."""
     optional = {"task": task or None, "steps": own.length}
     return {
         "arm": arm,
@@ -24,7 +25,7 @@ def values_for(own: OwnTrainer, arm: str, seed: int, task: str, out: str) -> dic
 
 
 def fill(argument: str, values: Mapping[str, Any]) -> str:
-    """One argument with its placeholders replaced. ``{{name}}`` stands for a plain ``{name}``."""
+    """Replace the placeholders in one argument. ``{{name}}`` stands for a literal ``{name}``."""
 
     def replace(match: re.Match[str]) -> str:
         value = match[1] or values[match[2]]
@@ -38,6 +39,6 @@ def placeholders(argument: str) -> list[str]:
 
 
 def command_for(own: OwnTrainer, arm: str, seed: int, task: str, out: str) -> list[str]:
-    """Empty where the trainer is a function."""
+    """Return one run's command line. It is empty if the trainer is a function."""
     values = values_for(own, arm, seed, task, out)
     return [fill(argument, values) for argument in own.command or ()]

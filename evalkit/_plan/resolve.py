@@ -36,7 +36,7 @@ from evalkit._plan.tuning import Searches, tuning_errors
 
 M = TypeVar("M", bound=BaseModel)
 
-#: Of arms that are each `like` the next.
+#: The most arms in a row that may each be `like` the next.
 _LONGEST_CHAIN = 32
 _TABLES = (
     "seeds",
@@ -155,6 +155,7 @@ class _Resolver:
         return {}
 
     def _entries(self, key: str) -> dict[str, dict[str, Any]]:
+        """Return the named tables under `key`, such as each ``[arms.NAME]``."""
         entries = self._table(self.data.get(key, {}), (key,))
         for name in entries:
             if not (name.strip() and name.isprintable() and len(name) <= 200):
@@ -165,7 +166,7 @@ class _Resolver:
         return self.errors.parse(model, self.data[key], (key,)) if key in self.data else None
 
     def _with_overrides(self, key: str, model: type[M]) -> dict[str, tuple[M | None, Layer]]:
-        """Arms and tasks: their own keys, and the training settings that they override."""
+        """Split each arm or task into its own keys and the training settings that it overrides."""
         found: dict[str, tuple[M | None, Layer]] = {}
         for name, table in self._entries(key).items():
             own, overrides = split_keys(table, model)
@@ -206,6 +207,7 @@ class _Resolver:
         tasks: dict[str, tuple[Task | None, Layer]],
         tuning: Tuning | None,
     ) -> tuple[dict[str, dict[str, RunConfig | None]], Searches]:
+        """Return the run config of each arm on each task, and the searches of the tuned arms."""
         train = dict(self._table(self.data.get("train", {}), ("train",)))
         shared = train.pop("tune", {})
         resolver = RunConfigResolver(self.errors, lambda: self.section, train)
@@ -229,7 +231,7 @@ class _Resolver:
         return configs, searches
 
     def _overrides(self) -> dict[str, list[Layer]]:
-        """By arm, the entries of ``[[overrides]]``."""
+        """Group the entries of ``[[overrides]]`` by arm."""
         place, entries = ("overrides",), self.data.get("overrides", [])
         found: dict[str, list[Layer]] = {}
         for entry in entries if isinstance(entries, list) else [None]:
@@ -251,8 +253,11 @@ class _Resolver:
         special: dict[str, list[Layer]],
         heirs: tuple[Place, ...] = (),
     ) -> list[Layer]:
-        """An arm's own settings, after those of the arm that it is ``like``. `heirs` are the arms
-        that wait for these."""
+        """Return an arm's layers of settings, starting with those of the arm that it is ``like``.
+
+        `special` holds the entries of ``[[overrides]]``. `heirs` is the chain of arms whose
+        ``like`` led here, which is used to detect a cycle.
+        """
         (place, keys), layers = arm, []
         if (like := keys.get("like")) is not None:
             where, like = (*place, "like"), str(like)

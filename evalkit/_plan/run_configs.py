@@ -1,4 +1,4 @@
-"""From ``[train]``, a task and an arm to the config of a run."""
+"""Merging ``[train]``, a task and an arm into a run config."""
 
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -16,25 +16,31 @@ from evalkit._readers.formats import LOG_FORMATS
 #: Settings, and the table that they were written in. Later layers override earlier ones.
 Layer = tuple[Place, dict[str, Any]]
 
-_WAYS = ("algorithm", "command", "function")
+_TRAINER_KEYS = ("algorithm", "command", "function")
 
 
 class RunConfigResolver:
-    """Resolves the arms of one plan."""
+    """Resolves the run configs of one plan. `section` is called only for a built-in algorithm."""
 
     def __init__(
         self, errors: PlanErrors, section: Callable[[], PlanSection], train: dict[str, Any]
     ) -> None:
         self._errors, self._section, self._train = errors, section, train
-        #: Keys of [train] that an arm with another trainer left aside, and those that one took.
+        #: Keys of [train] that some arm's trainer lacks, each with that trainer's valid keys.
         self._left: dict[str, list[str]] = {}
+        #: Keys of [train] that at least one arm uses.
         self._taken: set[str] = set()
         self._checkpoints = 0
 
     def resolve(self, arm: str, overrides: list[Layer], task: Layer) -> RunConfig | None:
-        """`overrides` are the arm's own settings, then its factors' levels, then a trial's."""
+        """Return the run config of `arm` on one task, or None if it has errors.
+
+        `overrides` are the arm's own settings, then its factors' levels, then a trial's settings.
+        """
         layers = [(("train",), self._train), task, *_on_task(overrides, task[0][-1])]
-        chooser = next((layer for layer in reversed(layers) if layer[1].keys() & _WAYS), None)
+        chooser = next(
+            (layer for layer in reversed(layers) if layer[1].keys() & _TRAINER_KEYS), None
+        )
         if chooser is None:
             self._errors.add(
                 ("train",) if self._train else overrides[0][0],
@@ -42,10 +48,10 @@ class RunConfigResolver:
                 '"function", or give the arm a "player".',
             )
             for key in self._train.keys() - OwnTrainer.model_fields.keys():
-                if (guess := choices(key, _WAYS, "keys")).startswith("Did"):
+                if (guess := choices(key, _TRAINER_KEYS, "keys")).startswith("Did"):
                     self._errors.add(("train", key), f'Unknown key "{key}". {guess}')
             return None
-        way, *others = [way for way in _WAYS if way in chooser[1]]
+        way, *others = [way for way in _TRAINER_KEYS if way in chooser[1]]
         if others:
             self._errors.add(chooser[0], f'Give "{way}" or "{others[0]}", not both.')
             return None
@@ -58,10 +64,11 @@ class RunConfigResolver:
             parse=partial(
                 self._parse, layers=layers, inherits=self._train.get("algorithm") == name
             ),
-            fits=partial(self._few_enough, layers=layers),
+            fits=partial(self._fits_limits, layers=layers),
         )
 
     def finish(self) -> None:
+        """Report the keys of ``[train]`` that no arm used. Call it after the last `resolve`."""
         for key in self._left.keys() - self._taken:
             self._errors.add(
                 ("train", key),
@@ -106,6 +113,7 @@ class RunConfigResolver:
         return RunConfig(own=own, grid=grid, files=files)
 
     def _grid(self, own: OwnTrainer, layers: list[Layer]) -> list[int] | None:
+        """Return the steps of the user's trainer's checkpoints, if the plan fixes them."""
         steps, every = own.steps, own.checkpoint_every
         if every and not isinstance(steps, int):
             place = _find(layers, ("checkpoint_every",))
@@ -113,12 +121,13 @@ class RunConfigResolver:
         if isinstance(steps, list):
             if steps != sorted(set(steps)):
                 self._errors.add(_find(layers, ("steps",)), "The steps must rise, with no repeats.")
-            return steps if self._few_enough(len(steps), layers) else None
-        if steps is not None and every and self._few_enough(steps // every, layers):
+            return steps if self._fits_limits(len(steps), layers) else None
+        if steps is not None and every and self._fits_limits(steps // every, layers):
             return [*range(every, steps, every), steps]
         return None
 
-    def _few_enough(self, checkpoints: int, layers: list[Layer]) -> bool:
+    def _fits_limits(self, checkpoints: int, layers: list[Layer]) -> bool:
+        """Count a run's checkpoints towards the plan's limits, and return whether they fit."""
         if checkpoints > MOST_CHECKPOINTS:
             self._errors.add(
                 _find(layers, ("checkpoint_every",)),
@@ -134,10 +143,14 @@ class RunConfigResolver:
         return checkpoints <= MOST_CHECKPOINTS
 
     def _parse(self, model: Any, layers: list[Layer], inherits: bool) -> Any:
-        """An arm with a trainer of its own inherits only the keys of [train] that it knows."""
+        """Merge the layers, and validate the result as `model`.
+
+        An arm that `inherits` gets every key of ``[train]``. One that names a different trainer
+        gets only the keys that `model` has.
+        """
         known = model.model_fields
         shared = {key: value for key, value in self._train.items() if inherits or key in known}
-        self._taken |= {*shared, *_WAYS}
+        self._taken |= {*shared, *_TRAINER_KEYS}
         self._left |= {key: list(known) for key in self._train if key not in shared}
         merged = {key: value for key, value in layers[0][1].items() if key in shared}
         for _, keys in layers[1:]:
@@ -148,7 +161,10 @@ class RunConfigResolver:
 
 
 def check_patterns(patterns: list[str], place: Place, errors: PlanErrors) -> list[str]:
-    """`verify` reads pinned files on other people's machines, so they stay in the workspace."""
+    """Add an error for each pattern that leaves the workspace, and return `patterns`.
+
+    `verify` reads pinned files on other people's machines, so a plan must not reach outside.
+    """
     for pattern in patterns:
         if not is_inside(pattern):
             errors.add(
@@ -166,7 +182,7 @@ def is_inside(pattern: str) -> bool:
 
 
 def _on_task(layers: list[Layer], task: str) -> Iterator[Layer]:
-    """An entry of ``[[overrides]]`` may be for one task alone."""
+    """Drop the entries of ``[[overrides]]`` that are for other tasks than `task`."""
     for place, keys in layers:
         if place[0] != "overrides":
             yield place, keys
@@ -183,7 +199,7 @@ def merge(base: dict[str, Any], override: dict[str, Any]) -> dict[str, Any]:
 
 
 def _find(layers: list[Layer], keys: Place) -> Place:
-    """Where a setting was written; in [train], if nowhere."""
+    """Return where a setting was last written, or its place in ``[train]`` if it never was."""
     for place, table in reversed(layers):
         if keys in dict(walk(table)):
             return place + keys

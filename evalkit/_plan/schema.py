@@ -28,7 +28,7 @@ from evalkit._stats.weights import side_total
 FORMAT = 1
 MOST_SEEDS = 10_000
 MOST_RUNS = 100_000
-#: Arms × tasks, and their checkpoints in all.
+#: Limits on arms × tasks, on their checkpoints together, and on the checkpoints of one run.
 MOST_RUN_CONFIGS = 10_000
 MOST_STEPS = 5_000_000
 MOST_CHECKPOINTS = 10_000
@@ -41,7 +41,7 @@ class Header(Growing):
     game: str | None = None
     #: The study that led to this one.
     follows: str | None = None
-    #: For a study on the same measure, why it is no attempt at the same question.
+    #: For each earlier study on the same measure, why it asked a different question.
     other_questions: dict[str, Text] = Field(default_factory=dict)
     #: The hypothesis that answers the title. A report leads with it.
     primary: str | None = None
@@ -71,7 +71,7 @@ class Output(Growing):
     path: str | None = None
     #: How logged steps go onto the plan's: "exact" for a table, "last" for other logs.
     grid: GridRule | None = None
-    #: The column that has each role, where its name does not say.
+    #: The log's column for each role, where the column's name does not make that clear.
     columns: dict[Literal["step", "game", "measure", "value"], str] | None = None
 
 
@@ -82,7 +82,7 @@ class OwnTrainer(Growing):
 
     command: Annotated[list[str], Field(min_length=1)] | None = None
     function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
-    #: Loads a checkpoint, for the built-in measures.
+    #: The function that loads a checkpoint as a player, so that built-in measures can be taken.
     player: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
     params: dict[str, Any] = Field(default_factory=dict)
     files: list[str] = Field(default_factory=list)
@@ -138,13 +138,13 @@ _LOOKS: TypeAdapter[list[int]] = TypeAdapter(
 
 
 class Sequential(Settings):
-    #: Checked by hand, as a union would report one error for each of its members.
+    #: Validated by `_looks`, as a union would report one error for each of its members.
     looks: Annotated[list[int] | Literal["every"], BeforeValidator(_looks)]
     spending: Spending = "obrien-fleming"
 
     @property
     def rule(self) -> str:
-        """Its name among the stopping rules."""
+        """The name under which this design's stopping rule is registered."""
         return "any-seed" if self.looks == "every" else "group-sequential"
 
 
@@ -186,10 +186,10 @@ class RunConfig(Settings):
 
 
 class Tuning(Settings):
-    #: How many each trial is run on. They are drawn, and are never the confirmation's.
+    #: The number of seeds for each trial. They are drawn apart from the confirmation's seeds.
     seeds: Annotated[int, Field(ge=1, le=MOST_SEEDS)] = 3
     metric: str
-    #: For each arm, quasi-random. None for the whole grid.
+    #: The number of quasi-random trials for each arm. None tries the whole grid.
     trials: Annotated[int, Field(ge=1, le=MOST_RUN_CONFIGS)] | None = None
     per_task: bool = False
     #: After this many crashes and time-outs a trial's run is lost. They count from when another
@@ -204,13 +204,13 @@ class Range(Settings):
     integer: bool = False
 
 
-#: By a setting's dotted name.
+#: The values that each tuned setting may take, by its dotted name.
 Space = dict[str, Range | list[Any]]
 
 
 class Trial(Settings):
     settings: dict[str, Any]
-    #: By task.
+    #: The trial's run config on each task.
     recipes: dict[str, RunConfig]
 
 
@@ -220,9 +220,9 @@ class Search(Settings):
 
 
 class Factor(Settings):
-    #: A dotted name. Without it, each level is a table of settings.
+    #: The dotted name of the setting that varies. Without it, each level is a table of settings.
     setting: Annotated[str, Field(min_length=1)] | None = None
-    #: By name, in order.
+    #: Each level's value, by the level's name, in the order written.
     levels: dict[str, Any]
 
 
@@ -254,7 +254,7 @@ class Plan(Header):
     seeds: Seeds
     arms: dict[str, Arm]
     tasks: dict[str, Task]
-    #: By arm, then by task; the task is "" where the plan has none.
+    #: The run configs by arm, then by task. The task is "" in a plan without tasks.
     recipes: dict[str, dict[str, RunConfig]]
     players: dict[str, Agent]
     #: A metric's `measure` and `chosen_on` are keys of this.
@@ -267,17 +267,17 @@ class Plan(Header):
     arena: dict[str, Any] | None
     extension: Extension | None = None
     tuning: Tuning | None = None
-    #: By arm. A tuned arm's `recipes` are its first trial's: only `Lock.recipe` knows the choice.
+    #: Each tuned arm's search. Its `recipes` are its first trial's; the lock knows the chosen one.
     searches: dict[str, Search] | None = None
     crossing: Crossing | None = None
 
     def trials(self, arm: str) -> list[Trial]:
-        """Empty if the arm is not tuned."""
+        """Return the settings that are tried for `arm`. The list is empty if it is not tuned."""
         return self.searches[arm].trials if self.searches and arm in self.searches else []
 
     @property
     def tuned_groups(self) -> list[tuple[str, list[str]]]:
-        """Each tuned arm, with each set of tasks that gets one setting."""
+        """Pairs of a tuned arm and a list of tasks for which one setting is chosen."""
         per_task = self.tuning is not None and self.tuning.per_task
         groups = [[task] for task in self.task_names] if per_task else [self.task_names]
         return [(arm, tasks) for arm in self.searches or () for tasks in groups]
@@ -315,11 +315,12 @@ class Plan(Header):
 
     @property
     def family(self) -> int:
-        """How many hypotheses share alpha."""
+        """The number of hypotheses that share alpha."""
         return 1 if self.analysis.correction == "none" else max(len(self.hypotheses), 1)
 
     @property
     def pinned(self) -> list[str]:
+        """The patterns of all files that the plan's trainers and players depend on."""
         parts: list[RunConfig | Agent] = [*self.run_configs, *self.players.values()]
         return sorted({pattern for part in parts for pattern in part.files})
 

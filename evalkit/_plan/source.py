@@ -1,4 +1,4 @@
-"""A plan file: its values, and the line that each stands on."""
+"""Reading a plan file, and finding the line of each key."""
 
 import codecs
 import math
@@ -12,14 +12,14 @@ from typing import Any
 
 from evalkit._errors import InputError
 
-#: The keys that lead to a value.
+#: The path of keys to a value, such as ("arms", "baseline", "label").
 Place = tuple[str, ...]
 
 _LARGEST = 256 << 10
 _DEEPEST = 32
 _LARGEST_NUMBER = 2**64
 
-# tomllib takes quadratic time over a key of many parts, so such a key is found first.
+# tomllib takes quadratic time over a key of many parts, so such a key is refused beforehand.
 _PART = r"""(?:[\w-]++|"[^"\n]*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(rf"(?:^|[{{,])[ \t\[]*+(?:{_PART}[ \t]*+\.[ \t]*+){{{_DEEPEST}}}", re.M)
 
@@ -32,7 +32,7 @@ class Source:
     data: dict[str, Any]
 
     def line(self, place: Place) -> int:
-        """The line of a key or, if the file lacks it, of the nearest table around it."""
+        """Return the line of a key or, if the file lacks it, of the nearest table around it."""
         while place and place not in self._lines:
             place = place[:-1]
         return self._lines.get(place, 1)
@@ -60,7 +60,7 @@ class Source:
 
 
 def walk(table: dict[str, Any], place: Place = ()) -> Iterator[tuple[Place, Any]]:
-    """Every key of a nested table, parents first."""
+    """Yield the place and value of every key in a nested table, parents first."""
     for key, value in table.items():
         yield (*place, key), value
         if isinstance(value, dict):

@@ -17,7 +17,7 @@ Places = dict[str, Place]
 
 
 def read_space(table: Any, place: Place, errors: PlanErrors) -> tuple[Space, Places]:
-    """The settings under a ``tune`` table. One that is wrong is noted, and left out."""
+    """Read a ``tune`` table. An invalid setting is added to `errors` and left out."""
     space: Space = {}
     places: Places = {}
     for keys, written in _dimensions(table, ()):
@@ -41,6 +41,7 @@ def read_space(table: Any, place: Place, errors: PlanErrors) -> tuple[Space, Pla
 
 
 def _dimensions(table: Any, keys: Place) -> Iterator[tuple[Place, Any]]:
+    """Yield the keys of each tuned setting in a nested table, and its list or range."""
     is_range = isinstance(table, dict) and any(
         not isinstance(table.get(end, []), list | dict) for end in ("low", "high")
     )
@@ -74,19 +75,22 @@ def _range(written: dict[str, Any], place: Place, errors: PlanErrors) -> Range |
 def describe(values: Range | list[Any]) -> Message:
     if isinstance(values, list):
         return authored(json.dumps(values, ensure_ascii=False))
-    code = "design.range" + "_whole" * values.integer + "_log" * values.log
+    code = "design.range_whole" if values.integer else "design.range"
+    if values.log:
+        code += "_log"
     return message(code, low=f"{values.low:.12g}", high=f"{values.high:.12g}")
 
 
 def size(values: Range | list[Any]) -> float:
-    """How many values a setting can take."""
+    """Return how many values a setting can take, which is infinite for a continuous range."""
     if isinstance(values, list):
         return len(values)
     return values.high - values.low + 1 if values.integer else math.inf
 
 
 def trials_of(space: Space, count: int | None) -> list[dict[str, Any]]:
-    """`count` different points of a scrambled Sobol' sequence; the whole grid, if no larger.
+    """Return `count` distinct points of a scrambled Sobol' sequence, or the whole grid if that is
+    no larger.
 
     The sequence is always the same, so arms with the same space try the same settings.
     """
@@ -99,7 +103,7 @@ def trials_of(space: Space, count: int | None) -> list[dict[str, Any]]:
     from scipy.stats import qmc
 
     names, found = sorted(space), {}
-    # Whole numbers and lists repeat, so there are more points than trials.
+    # Whole numbers and lists repeat, so more points are drawn than are needed.
     for shares in qmc.Sobol(len(names), seed=0).random_base2(count.bit_length() + 5):
         point = {name: _at(space[name], float(u)) for name, u in zip(names, shares, strict=True)}
         found[json.dumps(point)] = {name: point[name] for name in space}
@@ -109,19 +113,22 @@ def trials_of(space: Space, count: int | None) -> list[dict[str, Any]]:
 
 
 def _at(values: Range | list[Any], share: float) -> Any:
+    """Map `share`, between 0 and 1, to one of a setting's values."""
     if isinstance(values, list):
         return values[int(share * len(values))]
     low, high = values.low, values.high + values.integer
     value = low * (high / low) ** share if values.log else low + share * (high - low)
     if values.integer:
         return min(math.floor(value), int(values.high))
-    # To about a thousandth of the range, so that a paper can print the very setting.
+    # Round to about a thousandth of the range, so that a paper can print the exact setting.
     reach = min(value, high - low) if values.log else high - low
     return min(max(round(value, 3 - math.floor(math.log10(reach))), low), high)
 
 
 def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """``{"reward.divide": 7}`` as ``{"reward": {"divide": 7}}``."""
+    """Turn dotted names into tables: ``{"reward.divide": 7}`` becomes ``{"reward": {"divide":
+    7}}``.
+    """
     table: dict[str, Any] = {}
     for name, value in settings.items():
         *parents, last = name.split(".")

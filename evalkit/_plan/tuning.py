@@ -1,4 +1,4 @@
-"""From ``[tuning]`` and the ``tune`` tables to each arm's trials, and whether that is fair."""
+"""Turning ``[tuning]`` and the ``tune`` tables into trials, and checking that they are fair."""
 
 import math
 from collections.abc import Iterator
@@ -18,17 +18,18 @@ class Searches:
     def __init__(
         self, errors: PlanErrors, resolver: RunConfigResolver, tuning: Tuning | None, shared: Any
     ) -> None:
-        """`shared` is ``[train.tune]``."""
+        """`shared` is the table ``[train.tune]``, which applies to every arm."""
         self._errors, self._resolver, self._tuning = errors, resolver, tuning
         self._shared = read_space(shared, ("train", "tune"), errors)
         self._count = 0
         self.found: dict[str, Search] = {}
+        #: Whether any arm has a search, even an invalid one.
         self.is_wanted = False
 
     def resolve(
         self, arm: str, layers: list[Layer], tune: Layer, tasks: dict[str, Layer]
     ) -> dict[str, RunConfig | None]:
-        """The arm's config on each task. A tuned arm's is that of its first trial."""
+        """Return the arm's run config on each task. A tuned arm gets its first trial's."""
         errors, unresolved = self._errors, dict[str, RunConfig | None].fromkeys(tasks)
         own, own_places = read_space(tune[1], tune[0], errors)
         fixed = [{".".join(place) for place, _ in walk(keys)} for _, keys in layers]
@@ -72,7 +73,7 @@ class Searches:
                     return unresolved
                 configs[task] = config
             trials.append(Trial(settings=settings, recipes=configs))
-        if any(_frame(trial) != _frame(trials[0]) for trial in trials):
+        if any(_shared_parts(trial) != _shared_parts(trials[0]) for trial in trials):
             errors.add(
                 first,
                 f'The trials of "{arm}" differ in their trainer, length, checkpoints or files. A '
@@ -82,8 +83,10 @@ class Searches:
         return dict(trials[0].recipes)
 
 
-def _frame(trial: Trial) -> list[Any]:
-    """All but the settings: what the rest of a plan may read from any of an arm's trials."""
+def _shared_parts(trial: Trial) -> list[Any]:
+    """Return a trial's trainer, length, checkpoints and files, which all of an arm's trials must
+    share.
+    """
     return [
         (config.length, config.model_dump(exclude={"settings": True, "own": {"params"}}))
         for config in trial.recipes.values()

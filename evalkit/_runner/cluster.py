@@ -56,7 +56,7 @@ class JobList(Printed):
     jobs: tuple[ListedJob, ...]
     #: The pending indices, as SLURM's ``--array`` takes them.
     array: str
-    #: The same as arrays that stay below SLURM's MaxArraySize.
+    #: The pending indices again, split into arrays that stay below SLURM's MaxArraySize.
     arrays: tuple[ArrayJob, ...]
 
     def _records(self) -> list[dict[str, Any]]:
@@ -64,7 +64,13 @@ class JobList(Printed):
 
     def _text(self) -> list[Block]:
         rows = [
-            (j.index, j.arm + f", trial {j.trial}" * (j.trial is not None), j.seed, j.task, j.state)
+            (
+                j.index,
+                j.arm if j.trial is None else f"{j.arm}, trial {j.trial}",
+                j.seed,
+                j.task,
+                j.state,
+            )
             for j in self.jobs
         ]
         table = Table(("Index", "Arm", "Seed", "Task", "State"), rows, "rlr")
@@ -144,7 +150,7 @@ def _needed(sample: AnalysisSet) -> list[Job]:
 
 
 def _spans(indices: Iterable[int]) -> str:
-    """Like ``0-3,7``."""
+    """Write sorted indices as SLURM's ``--array`` takes them, such as ``0-3,7``."""
     spans: list[list[int]] = []
     for index in indices:
         if spans and spans[-1][-1] == index - 1:
@@ -261,7 +267,7 @@ def ingest(
     with running(paths):
         study = audit(workspace, name).passed()
         study.require_open()
-        take_in(study, source)
+        ingest_receipts(study, source)
         while choose_settings(study) or take_look(study):
             pass
         if not ((sample := study.sample()).pending or sample.failed):
@@ -269,11 +275,12 @@ def ingest(
         return progress_of(study, must_finish=False)
 
 
-def take_in(study: Study, source: Path, pending: Iterable[Job] = ()) -> None:
-    """Check every receipt under `source`, then record those of attempts that have ended.
+def ingest_receipts(study: Study, source: Path, pending: Iterable[Job] = ()) -> None:
+    """Check every receipt under `source`, then record those that have ended.
 
-    The first attempt to finish counts. So those that this workspace made elsewhere are taken in
-    too, for these runs and the `pending` ones: nobody can run a job several times and choose.
+    The first result of a run is the one that counts. So that nobody can run a job several times and
+    choose, results that this workspace wrote to other folders are recorded too, for the runs under
+    `source` and the `pending` ones.
     """
     recorder = Recorder(study)
     try:

@@ -21,7 +21,7 @@ _FINAL_STAGES: Registry[Callable[[Study, list[int], Path, int | None, str | None
 
 
 def choose_settings(study: Study) -> bool:
-    """End the tuning, if its last trial has."""
+    """Record each tuned arm's best setting if all trials have ended. Return whether it did."""
     sample = study.sample()
     if not sample.is_tuning or sample.pending_trials or sample.failed:
         return False
@@ -33,7 +33,10 @@ def choose_settings(study: Study) -> bool:
 
 
 def take_look(study: Study) -> bool:
-    """Take the early look that is due, if one is. Only whether it stops the study is told."""
+    """Take the interim analysis that is due, and return whether there was one.
+
+    Only the decision to stop or go on is recorded, and no estimate is shown.
+    """
     sample = study.sample()
     if not study.awaits_look or sample.pending or sample.failed:
         return False
@@ -47,7 +50,7 @@ def take_look(study: Study) -> bool:
 def play_round_robins(
     study: Study, jobs: int | None, scheduler: str | None, sealed: bool = False
 ) -> None:
-    """On each seed, the arms' last checkpoints play one another."""
+    """Play the round robins that the plan's ``[arena]`` still lacks, with the registered code."""
     if seeds := study.unplayed(study.sample()):
         sealed = sealed or bool(changed_files(study.paths.root, study.lock.files))
         with code_folder(study.paths.root, study.lock, sealed=sealed) as code:

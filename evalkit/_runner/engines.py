@@ -1,4 +1,4 @@
-"""Where a study's batches are carried out."""
+"""The workers that train a study's batches: local processes, threads or a Dask cluster."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -10,8 +10,8 @@ from pathlib import Path
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._runner.launching import Gpus
-from evalkit._runner.remote import work_remotely
-from evalkit._runner.retries import begin, settle
+from evalkit._runner.remote import train_remotely
+from evalkit._runner.retries import close_receipts, open_receipt
 from evalkit._runner.trainers import Batch, require_ready, train_batch, trainer_for
 from evalkit._store.receipts import Receipt
 from evalkit._workers import dask_pool, local_pool, local_width
@@ -22,7 +22,7 @@ _MOST_AT_ONCE = 1_000
 @dataclass(frozen=True)
 class Engine:
     submit: Callable[[Batch], Future[None]]
-    #: How many batches can be carried out at once.
+    #: How many batches can be trained at once.
     width: Callable[[], int]
 
 
@@ -53,7 +53,7 @@ def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[E
             yield Engine(lambda batch: threads.submit(on_one_gpu, batch), lambda: width)
         else:
             yield Engine(
-                lambda batch: threads.submit(work_remotely, cluster.executor, batch, stop),
+                lambda batch: threads.submit(train_remotely, cluster.executor, batch, stop),
                 # An adaptive cluster grows only if it has more tasks than workers.
                 lambda: min(jobs or 2 * cluster.width(), _MOST_AT_ONCE),
             )
@@ -62,7 +62,7 @@ def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[E
 def make_batch(
     study: Study, lock: Lock, jobs: list[Job], code: Path, folder: Path, device: str
 ) -> Batch:
-    """`code` is where the plan's code runs: the workspace, or a sealed stand-in."""
+    """Build a batch whose code runs in `code`, which is the workspace or a sealed copy of it."""
     root = study.paths.root.resolve()
     return Batch(
         lock, jobs, code, folder.resolve(), device, workspace=None if code == root else root
@@ -70,11 +70,11 @@ def make_batch(
 
 
 def run_once(study: Study, job: Job, folder: Path, device: str, code: Path, lock: Lock) -> Receipt:
-    """One attempt at one run, under `folder`, with no entry in the ledger."""
+    """Try one run once, under `folder`, and return its receipt. The ledger is not written."""
     require_ready(lock, device)
-    if (receipt := begin(folder / job.key, study, job)).outcome != "running":
+    if (receipt := open_receipt(folder / job.key, study, job)).outcome != "running":
         return receipt
     batch = make_batch(study, lock, [job], code, folder, device)
     with suppress(BrokenExecutor), engine(lock, jobs=1, scheduler=None) as worker:
         worker.submit(batch).result()
-    return settle(folder / job.key)[-1]
+    return close_receipts(folder / job.key)[-1]

@@ -1,4 +1,7 @@
-"""What decides whether a run can be repeated bit for bit. It names no machine or person."""
+"""The hardware and packages that decide whether a run can be repeated bit for bit.
+
+Nothing that is recorded names a machine or a person.
+"""
 
 import json
 import os
@@ -19,7 +22,7 @@ _GAME_LIBRARIES = {"rlcard": "rlcard", "pettingzoo": "pettingzoo", "openspiel": 
 
 @cache
 def ask_nvidia(fields: str) -> list[str]:
-    """A line for each of the machine's NVIDIA cards."""
+    """Return nvidia-smi's line of `fields` for each card, or nothing if it cannot be run."""
     query = ["nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader"]
     with suppress(OSError, subprocess.SubprocessError):
         done = subprocess.run(query, capture_output=True, check=True, text=True, timeout=30)
@@ -28,12 +31,13 @@ def ask_nvidia(fields: str) -> list[str]:
 
 
 def gpu() -> dict[str, str]:
-    """The cards and their driver, if the machine has any."""
+    """Return the names of the machine's cards and their driver, if it has any."""
     cards = ask_nvidia("name,driver_version")
     return {"gpu": "; ".join(sorted(set(cards)))} if cards else {}
 
 
 def game_library(game: str | None, packages: Mapping[str, str]) -> dict[str, str]:
+    """Return the name and version of the package that provides `game`, if it is not evalkit."""
     name = _GAME_LIBRARIES.get((game or "").partition(":")[0], "")
     return {name: packages[name]} if name in packages else {}
 
@@ -43,8 +47,11 @@ def own_packages() -> dict[str, str]:
 
 
 def trainer_packages(program: str, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
-    """Those of the trainer's Python, which need not be ours: the `program` if that is a Python,
-    or else the one that a script would find."""
+    """Return the package versions of the trainer's Python, which need not be evalkit's.
+
+    That is `program` if it is a Python interpreter, and otherwise the first ``python3`` on its
+    PATH.
+    """
     is_python = re.fullmatch(r"(python|pypy)[\d.]*(\.exe)?", Path(program).name)
     name = program if is_python else "python3"
     found = shutil.which(folder / name if os.sep in name else name, path=environment["PATH"])
@@ -54,6 +61,7 @@ def trainer_packages(program: str, folder: Path, environment: Mapping[str, str])
 
 @cache
 def _python(program: str, search_path: str) -> tuple[str, list[str]]:
+    """Ask an interpreter for its version and its import path. Both are empty if it fails."""
     script = "import json, sys; print(json.dumps([sys.version.split()[0], sys.path]))"
     environment = os.environ | {"PYTHONPATH": search_path, "PYTHONSAFEPATH": "1"}
     with suppress(OSError, ValueError, IndexError, subprocess.SubprocessError):
@@ -66,7 +74,11 @@ def _python(program: str, search_path: str) -> tuple[str, list[str]]:
 
 
 def _packages(places: Iterable[str]) -> dict[str, str]:
-    """Read afresh for each run, as a package can be upgraded in the middle of a study."""
+    """Return the versions of the packages in these folders.
+
+    The folders are listed again for each run, as a package can be upgraded in the middle of a
+    study.
+    """
     found: dict[str, str] = {}
     for place in places:
         with suppress(OSError), os.scandir(place or ".") as entries:
@@ -78,6 +90,7 @@ def _packages(places: Iterable[str]) -> dict[str, str]:
 
 @cache
 def _package(path: str, changed: int) -> tuple[str, str]:
+    """Return a distribution's name and version. `changed`, its mtime, only keys the cache."""
     fields: Any = metadata.Distribution.at(path).metadata or {}
     name, version = (str(fields[key]) if key in fields else "" for key in ("Name", "Version"))
     return re.sub(r"[-_.]+", "-", name).lower(), version

@@ -16,10 +16,10 @@ _TOOL_MARKERS = ("pipx_metadata.json", "uv-receipt.toml")
 
 
 def find_program(program: str) -> tuple[str, str]:
-    """The program's path, and the PATH for the trainer's own children.
+    """Return the program's path, and the PATH for the trainer's own child processes.
 
-    An activated environment comes first, and then the one that evalkit is in. Windows would look
-    beside the base interpreter before any PATH, so a bare name is looked up here.
+    An activated environment is searched first, and then the one that evalkit is in. A bare name is
+    looked up here because Windows would look beside the base interpreter before any PATH.
     """
     is_activated = "VIRTUAL_ENV" in os.environ or os.getenv("CONDA_DEFAULT_ENV", "base") != "base"
     is_tool = any(Path(sys.prefix, marker).exists() for marker in _TOOL_MARKERS)
@@ -33,7 +33,7 @@ def find_program(program: str) -> tuple[str, str]:
 
 
 class Gpus:
-    """Hands out the visible GPUs, always one that is least in use."""
+    """Shares the visible GPUs among concurrent runs."""
 
     def __init__(self) -> None:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
@@ -43,7 +43,9 @@ class Gpus:
 
     @contextmanager
     def one(self) -> Iterator[str | None]:
-        """A value for CUDA_VISIBLE_DEVICES; None if there is no choice."""
+        """Hold the least used GPU, as a value for CUDA_VISIBLE_DEVICES. With fewer than two, yield
+        None.
+        """
         if len(self._users) < 2:
             yield None
             return

@@ -13,7 +13,7 @@ from evalkit._runner import watchdog
 from evalkit._store.receipts import Outcome
 from evalkit._text.escaping import one_line
 
-# What a scheduler, a user or a machine short of memory sends; a shell reports it as 128 + n.
+# Signals from a scheduler, a user or the out-of-memory killer. A shell reports them as 128 + n.
 _STOPPING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGKILL") if hasattr(signal, n)]
 _STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
 

@@ -1,4 +1,4 @@
-"""How far a study is, and how long it has to go. Never an outcome."""
+"""A study's progress and the time left. No score is ever shown."""
 
 import math
 import time
@@ -45,8 +45,10 @@ class RunProgress(Printed):
 
 def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
     sample, failures = study.sample(), []
-    lost = [job for job in sample.trials if study.outcome(job.key) == "diverged"]
-    for job in lost * (sample.is_tuning and sample.failed) + sample.diverged + sample.due:
+    jobs = sample.diverged + sample.due
+    if sample.is_tuning and sample.failed:
+        jobs = [job for job in sample.trials if study.outcome(job.key) == "diverged"] + jobs
+    for job in jobs:
         if ends := [a.ended for a in study.attempts.get(job.key, ()) if a.ended]:
             last = study.counted(job.key) or ends[-1]
             log = study.paths.log(job.key, last.attempt)
@@ -60,20 +62,23 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
 
 
 class Meter:
-    """A bar on a terminal; elsewhere a line now and then.
+    """Shows a progress bar on a terminal, and elsewhere prints a line at most every ten seconds.
 
-    The pace is a worker's seconds for one run, timed from checkpoint to checkpoint. A new worker
+    The time left comes from the workers' seconds per run, timed between checkpoints. A new worker
     starts up and compiles before its first checkpoint, so that stretch is not timed.
     """
 
     def __init__(self, name: str, bar: Progress) -> None:
         self._name, self._bar, self._task = name, bar, bar.add_task("", total=1.0)
-        #: For each batch under way: since when it is timed, and how far it was then, in runs.
+        #: For each batch under way, when it was last timed and its progress then, in runs.
         self._batches: dict[Hashable, tuple[float | None, float]] = {}
         self._seconds = self._runs = 0.0
-        self._said = (-math.inf, -1)
+        self._last_printed = (-math.inf, -1)
 
     def begin(self, batch: Hashable, part: float, *, is_warm: bool) -> None:
+        """Start following a batch that has `part` runs' worth of steps done. Only a warm worker is
+        timed from now.
+        """
         self._batches[batch] = time.monotonic() if is_warm else None, part
 
     def advance(self, batch: Hashable, part: float) -> None:
@@ -95,8 +100,8 @@ class Meter:
             left = self._seconds / self._runs * (runs - reached) / len(self._batches)
             text += f", about {duration(left)} left"
         self._bar.update(self._task, completed=reached / runs, description=text)
-        if self._bar.disable and done != self._said[1] and now - self._said[0] > 10:
-            self._said = now, done
+        if self._bar.disable and done != self._last_printed[1] and now - self._last_printed[0] > 10:
+            self._last_printed = now, done
             self._bar.console.print(text, markup=False, highlight=False)
 
 

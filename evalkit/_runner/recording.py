@@ -1,4 +1,4 @@
-"""From receipts to the ledger and the results. Nothing else writes a run's results."""
+"""Copying receipts into the ledger and the results. Nothing else writes a run's results."""
 
 import shutil
 from collections.abc import Iterable
@@ -58,7 +58,10 @@ class Recorder:
             raise GuardError(f"{place}: {problems[0]} Copy the run's folder again.")
 
     def record(self, found: Iterable[Found], *, ingested: bool = False) -> list[Receipt]:
-        """Log what the ledger lacks, first to end first. Returns the receipts newly ended."""
+        """Add to the ledger the receipts that it lacks, in the order in which they ended.
+
+        Return those whose end was newly recorded.
+        """
         found = sorted(found, key=lambda one: (one[1].ended is None, one[1].ended, one[1].number))
         present, ended = {receipt.id for _, receipt in found}, []
         for folder, receipt in found:
@@ -78,13 +81,14 @@ class Recorder:
         return ended
 
     def close(self, run: str, id: str, outcome: Any, reason: str, **more: Any) -> None:
+        """Record the outcome of the try of `run` whose receipt has this `id`."""
         attempt = self._attempt(run, id)
         assert attempt is not None
         number = attempt.started.attempt
         self._study.append(Ended(run=run, attempt=number, outcome=outcome, reason=reason, **more))
 
     def withheld(self, trace: Trace) -> None:
-        """Log an attempt that finished first, with other numbers, and left only this trace."""
+        """Record that an earlier try finished with other numbers, of which only `trace` remains."""
         facts = trace.model_dump(include={"study", "run", "id", "started"})
         amendments = min(trace.amendments, len(self._study.locks) - 1)
         self._start(Receipt(**facts, amendments=amendments), ingested=False)
@@ -92,7 +96,10 @@ class Recorder:
         self.close(trace.run, trace.id, "withheld", reason, ended=trace.ended)
 
     def _platform(self, receipt: Receipt) -> dict[str, str]:
-        """With the digest of the list of packages, which is stored once for all runs."""
+        """Return the receipt's platform, with a digest in place of its list of packages.
+
+        Each distinct list is stored once, in a file that the digest names.
+        """
         if not receipt.packages:
             return receipt.platform
         key = digest(receipt.packages)[:16]
@@ -132,6 +139,7 @@ class Recorder:
         self.close(receipt.run, receipt.id, receipt.outcome, receipt.reason, **more)
 
     def _store(self, folder: Path, receipt: Receipt, attempt: int) -> Record:
+        """Copy a finished run's rows and files into the results, and return their digests."""
         job, paths = self._jobs[receipt.run][0], self._paths
         files = {k: v for k, v in receipt.files.items() if not k.startswith("state/")}
         shutil.rmtree(paths.results / "raw" / job.key, ignore_errors=True)

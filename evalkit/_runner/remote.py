@@ -1,4 +1,4 @@
-"""A batch on a Dask worker that shares no folder with the client: files go with the task."""
+"""Training a batch on a Dask worker. It shares no folder with the client, so files are sent."""
 
 import json
 import os
@@ -13,13 +13,13 @@ from pathlib import Path
 
 from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.lock import Job, Lock
-from evalkit._runner.retries import settle
+from evalkit._runner.retries import close_receipts
 from evalkit._runner.trainers import Batch, train_batch
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
 from evalkit._workers import ONE_THREAD, dask_error, die_with_parent
 
-#: Checkpoints come home about this often, which bounds what a lost worker costs.
+#: Checkpoints are sent back about this often, which limits the work lost with a worker.
 SEGMENT_SECONDS = 60.0
 MOST_BYTES = 1 << 30
 
@@ -32,8 +32,8 @@ class Payload:
     files: dict[str, bytes]
 
 
-def work_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> None:
-    """Send the batch out in segments until its attempts end, or a worker is lost."""
+def train_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> None:
+    """Train a batch on the cluster in segments, until its runs end or a worker is lost."""
     from distributed import KilledWorker
 
     while not stop.is_set():
@@ -44,7 +44,7 @@ def work_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> No
         ]
         if not jobs:
             return
-        future = executor.submit(_open_payload, _pack(replace(batch, jobs=jobs)))
+        future = executor.submit(_train_segment, _pack(replace(batch, jobs=jobs)))
         while not future.done():
             if stop.wait(0.02):
                 return
@@ -56,11 +56,13 @@ def work_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> No
             files = {}
         except Exception as error:
             for job in jobs:
-                settle(batch.folder / job.key, f"Dask could not run it ({type(error).__name__})")
+                close_receipts(
+                    batch.folder / job.key, f"Dask could not run it ({type(error).__name__})"
+                )
             raise dask_error(error) from error
         if not files:
             for job in jobs:
-                settle(batch.folder / job.key, "its Dask worker was lost")
+                close_receipts(batch.folder / job.key, "its Dask worker was lost")
             return
         # Receipts last, so that one never names a file that is not there yet.
         for name in sorted(files, key=lambda name: Path(name).name.startswith("receipt.")):
@@ -69,6 +71,7 @@ def work_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> No
 
 
 def _pack(batch: Batch) -> Payload:
+    """Gather the batch, its pinned files, and each run's receipt and state, to send to a worker."""
     pins = batch.lock.pins(batch.config)
     paths = {f"root/{name}": batch.root / name for files in pins.values() for name in files}
     for job in batch.jobs:
@@ -94,11 +97,14 @@ def _read_all(paths: dict[str, Path]) -> dict[str, bytes]:
     return {name: path.read_bytes() for name, path in paths.items()}
 
 
-def _open_payload(payload: Payload) -> dict[str, bytes]:
-    """On the worker: the files that the segment wrote, or none if it was tried before."""
+def _train_segment(payload: Payload) -> dict[str, bytes]:
+    """Train one segment on a Dask worker, and return the files that it wrote.
+
+    Return no files if its process was killed, or if another worker had begun this payload.
+    """
     from distributed import get_client
 
-    # Dask quietly gives a dead worker's task to another. Every attempt must reach the ledger.
+    # Dask quietly gives a dead worker's task to another. Every retry must reach the ledger.
     client = get_client()
     if client.get_metadata(["evalkit", payload.id], default=False):
         return {}

@@ -19,7 +19,7 @@ from evalkit._store.receipts import FINAL, Receipt, read_receipt
 from evalkit._store.rows import Row, own_rows, read_rows, values_digest
 from evalkit._text.printing import listed
 
-#: Beyond one run of each arm on each task, a code fix is tried on as many as fit in this time.
+#: A code fix is replayed on one run of each arm and task, and on as many more as fit in this time.
 FIX_SECONDS = 60.0
 
 
@@ -32,8 +32,11 @@ class ReplayOutcome:
 
 
 def replay(study: Study, lock: Lock, job: Job, code: Path) -> ReplayOutcome:
-    """Train `job` as `lock` says, in the folder `code`. Only the plan's measures are compared: a
-    trainer may also log its speed, or the time of day."""
+    """Train `job` again as `lock` says, in the folder `code`, and compare it with the stored run.
+
+    Only the plan's measures are compared, since a trainer may also log its speed or the time of
+    day.
+    """
     then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
     assert counted is not None
     try:
@@ -60,6 +63,7 @@ def stored_rows(study: Study, run: str) -> list[Row]:
 
 
 def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) -> list[str]:
+    """Describe how the platform and packages of a replay differ from those of the stored run."""
     before = {k: v for k, v in then.platform.items() if k not in ("evalkit", "packages")}
     changes = _differences(before, {key: now.platform.get(key, "none") for key in before})
     if "packages" not in then.platform:
@@ -88,9 +92,9 @@ def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 
 def runs_to_try(study: Study, old: Lock, cells: list[tuple[str, str]]) -> tuple[list[Job], int]:
-    """The runs, drawn at random, on which to try a code fix; and how many there are in all.
+    """Draw the runs on which to replay a code fix. Return them, and the number of runs in `cells`.
 
-    There are none if an arm has no finished run on some task, or the plan takes no measure.
+    None are drawn if an arm has no finished run on some task, or if the plan takes no measure.
     """
     runs: dict[tuple[str, str], list[Job]] = {cell: [] for cell in cells}
     for job in secrets.SystemRandom().sample(old.jobs, len(old.jobs)):

@@ -1,4 +1,4 @@
-"""A run's folder while it is being worked on: one receipt for each attempt.
+"""A run's folder while it trains, with one receipt for its first try and one for each retry.
 
 A folder needs no ledger and no other folder, so the same code serves this machine, a cluster's
 array job and a Dask worker.
@@ -22,7 +22,7 @@ from evalkit._version import VERSION
 
 
 class ActiveRun:
-    """The newest receipt in a run's folder, for the worker to keep up to date."""
+    """A run in progress: its folder, and the newest receipt there, which the worker updates."""
 
     def __init__(self, folder: Path, game: str | None, device: str) -> None:
         self.folder = folder
@@ -62,8 +62,11 @@ def output_path(folder: Path, receipt: Receipt) -> Path:
     return folder / f"output.{receipt.number}"
 
 
-def settle(folder: Path, reason: str = "it was stopped or killed") -> list[Receipt]:
-    """The folder's receipts, after ending one whose worker is known to be gone."""
+def close_receipts(folder: Path, reason: str = "it was stopped or killed") -> list[Receipt]:
+    """Return the folder's receipts, after marking a running one as interrupted.
+
+    Call this only when the run's worker is known to be gone.
+    """
     receipts = read_receipts(folder)
     if receipts and (last := receipts[-1]).outcome == "running":
         gone = {"outcome": "interrupted", "reason": reason, "ended": now()}
@@ -72,12 +75,13 @@ def settle(folder: Path, reason: str = "it was stopped or killed") -> list[Recei
     return receipts
 
 
-def begin(folder: Path, study: Study, job: Job) -> Receipt:
-    """Open the next attempt, from the last checkpoint if it is this run's and is whole.
+def open_receipt(folder: Path, study: Study, job: Job) -> Receipt:
+    """Write and return the receipt of a run's first try or next retry.
 
-    If an attempt has finished already, its receipt is returned and nothing begins.
+    A retry resumes from the last checkpoint if its files are intact. If the run has already
+    finished or diverged, that receipt is returned and nothing is written.
     """
-    receipts = settle(folder)
+    receipts = close_receipts(folder)
     if any((receipt.study, receipt.run) != (study.id, job.key) for receipt in receipts):
         raise Damaged(f"{folder} holds another study's run.")
     if done := next((receipt for receipt in receipts if receipt.outcome in FINAL), None):
@@ -111,7 +115,7 @@ def altered_files(folder: Path, receipt: Receipt) -> list[str]:
 
 @cache
 def this_platform() -> dict[str, str]:
-    """What decides whether a run can be repeated bit for bit. It names no machine or person."""
+    """Return the versions and hardware that decide whether a run can be repeated bit for bit."""
     found = {
         "evalkit": VERSION,
         "python": platform.python_version(),

@@ -11,20 +11,20 @@ from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
-from evalkit._runner.cluster import take_in
+from evalkit._runner.cluster import ingest_receipts
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import Engine, engine, make_batch
 from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
 from evalkit._runner.recording import Recorder
-from evalkit._runner.retries import begin, output_path, settle
+from evalkit._runner.retries import close_receipts, open_receipt, output_path
 from evalkit._runner.sealed_tree import code_folder, require_unchanged
 from evalkit._runner.trainers import require_ready, trainer_for
 from evalkit._store.receipts import Receipt, read_receipts
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import find_study, running
 
-#: If this many runs fail before one has finished, the trainer is broken and the rest can wait.
-_HOPELESS = 3
+#: If this many runs fail before one has finished, the trainer is taken to be broken.
+_MOST_EARLY_FAILURES = 3
 
 
 def run(
@@ -92,6 +92,8 @@ def run(
 
 
 class _Session:
+    """One call of `run`: it hands batches to workers, retries failures and records the results."""
+
     def __init__(
         self,
         study: Study,
@@ -114,10 +116,10 @@ class _Session:
         while not (sample := study.sample()).failed:
             if sample.due:
                 todo = [j for j in sample.due if self._tries[j] <= study.plan.failures.retries]
-                if not todo or self._is_hopeless:
+                if not todo or self._is_trainer_broken:
                     return
                 with engine(study.lock, jobs=self._jobs, scheduler=self._scheduler) as workers:
-                    self._work_through(todo, workers, sample.runs, sample.done)
+                    self._train_all(todo, workers, sample.runs, sample.done)
                 self._recover()
             elif choose_settings(study):
                 self._recorder = Recorder(study)  # The choice names the confirmation's runs.
@@ -128,19 +130,20 @@ class _Session:
                 return
 
     @property
-    def _is_hopeless(self) -> bool:
+    def _is_trainer_broken(self) -> bool:
+        """Whether so many runs have failed, with none finished, that the trainer must be broken."""
         gives_up = self._study.plan.failures.give_up_after is not None
-        if self._study.lock.unchosen:  # Any but one of an arm's settings may be what crashes.
+        if self._study.lock.unchosen:  # During tuning, all but one of an arm's trials may crash.
             plan = self._study.plan
             most = max(len(plan.trials(arm)) for arm in plan.arms)
-            return not self._any_finished and len(self._failed) >= max(most, _HOPELESS)
-        return not (self._any_finished or gives_up) and len(self._failed) >= _HOPELESS
+            return not self._any_finished and len(self._failed) >= max(most, _MOST_EARLY_FAILURES)
+        return not (self._any_finished or gives_up) and len(self._failed) >= _MOST_EARLY_FAILURES
 
     def _recover(self) -> None:
-        """Log what workers that are now gone left behind."""
+        """Record the receipts that workers left behind, and close runs whose receipt is lost."""
         for folder in sorted(self._work.glob("*/")):
             try:
-                receipts = settle(folder)
+                receipts = close_receipts(folder)
                 for receipt in receipts:
                     self._recorder.check(folder, receipt)
             except (Damaged, GuardError):
@@ -152,11 +155,12 @@ class _Session:
                 if attempt.ended is None:
                     reason = "its receipt or checkpoint was lost or altered"
                     self._recorder.close(run, attempt.started.id, "interrupted", reason)
-        take_in(self._study, self._study.paths.incoming, self._study.sample().due)
+        ingest_receipts(self._study, self._study.paths.incoming, self._study.sample().due)
         if self._work.is_dir() and not any(self._work.iterdir()):
             self._work.rmdir()
 
     def _collect(self, folder: Path, receipts: list[Receipt]) -> None:
+        """Record a run's receipts. If it has a result, keep its output and delete the rest."""
         self._recorder.record((folder, receipt) for receipt in receipts)
         if not self._study.counted(folder.name):
             return
@@ -171,14 +175,15 @@ class _Session:
                 output.rename(target)
         shutil.rmtree(folder, ignore_errors=True)
 
-    def _work_through(self, todo: list[Job], workers: Engine, runs: int, done: int) -> None:
+    def _train_all(self, todo: list[Job], workers: Engine, runs: int, done: int) -> None:
+        """Keep the workers busy until each job in `todo` was tried once, or the study fails."""
         study, queue = self._study, deque(todo)
         busy: dict[Future[None], list[Job]] = {}
         begun = 0
         while queue or busy:
             try:
-                while queue and len(busy) < workers.width() and not self._is_hopeless:
-                    group = self._begin(self._next_group(queue, workers.width()))
+                while queue and len(busy) < workers.width() and not self._is_trainer_broken:
+                    group = self._begin(self._next_jobs(queue, workers.width()))
                     batch = make_batch(
                         study, study.lock, group, self._code, self._work, self._device
                     )
@@ -187,17 +192,17 @@ class _Session:
                     # A worker starts up once, but a subprocess does so for every batch, and then
                     # the start-up belongs in the estimate of the time left.
                     is_warm = begun > workers.width() or trainer_for(batch.config).uses_subprocess
-                    self._bar.begin(future, sum(map(self._part, group)), is_warm=is_warm)
+                    self._bar.begin(future, sum(map(self._fraction_done, group)), is_warm=is_warm)
                 if not busy:
                     return
                 for future, group in busy.items():
-                    self._bar.advance(future, sum(map(self._part, group)))
+                    self._bar.advance(future, sum(map(self._fraction_done, group)))
                 self._bar.show(done, runs)
                 for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
                     future.result()
                     before = done
                     for job in busy.pop(future):
-                        self._collect(self._work / job.key, settle(self._work / job.key))
+                        self._collect(self._work / job.key, close_receipts(self._work / job.key))
                         outcome = study.outcome(job.key)
                         done += outcome is not None
                         if outcome is None:
@@ -210,7 +215,8 @@ class _Session:
                     self._bar.end(future, 0)
                 return  # a worker was killed: its runs are logged as interrupted, and retried
 
-    def _next_group(self, queue: deque[Job], width: int) -> list[Job]:
+    def _next_jobs(self, queue: deque[Job], width: int) -> list[Job]:
+        """Take the next batch's jobs from `queue`, leaving enough for all `width` workers."""
         first = queue.popleft()
         size = trainer_for(self._study.lock.recipe(first)).batch_size(self._device)
         # A run that was tried before may resume from a step of its own.
@@ -226,11 +232,11 @@ class _Session:
         for job in group:
             self._tries[job] += 1
             folder = self._work / job.key
-            begin(folder, self._study, job)
+            open_receipt(folder, self._study, job)
             self._recorder.record((folder, receipt) for receipt in read_receipts(folder))
         return group
 
-    def _part(self, job: Job) -> float:
+    def _fraction_done(self, job: Job) -> float:
         """Return the share of a run's steps that its newest receipt has reached."""
         if not (length := self._study.lock.recipe(job).length):
             return 0.0

@@ -1,6 +1,6 @@
-"""A stand-in for the workspace, in which the pinned files are as they were registered.
+"""A temporary copy of the workspace, in which the pinned files are as they were registered.
 
-All else is as in the workspace, so that data, environments and unpinned files are still found.
+Everything else links to the workspace, so that data, environments and unpinned files are found.
 """
 
 import os
@@ -44,7 +44,7 @@ def require_unchanged(audited: Audit) -> None:
 
 @contextmanager
 def code_folder(root: Path, lock: Lock, *, sealed: bool) -> Iterator[Path]:
-    """Where the plan's code runs: the workspace `root` itself, or if `sealed` a stand-in."""
+    """Yield the folder in which the plan's code runs: the workspace, or a sealed copy."""
     root = root.resolve()
     if sealed and (name := _leads_back(root, lock)):
         if changed_files(root, lock.files):
@@ -62,7 +62,9 @@ def code_folder(root: Path, lock: Lock, *, sealed: bool) -> Iterator[Path]:
 
 
 def _full_paths(root: Path, lock: Lock) -> re.Pattern[str]:
-    """Finds the workspace's path where it stands alone, or leads on to pinned files."""
+    """Return a pattern for the workspace's absolute path, alone or followed by a pinned file's top
+    folder.
+    """
     spellings = [str(root)]
     if root.is_relative_to(Path.home()):
         below = root.relative_to(Path.home()).as_posix()
@@ -73,7 +75,7 @@ def _full_paths(root: Path, lock: Lock) -> re.Pattern[str]:
 
 
 def _leads_back(root: Path, lock: Lock) -> str | None:
-    """A file of the trainer that would leave the stand-in, as ``cd /home/me/project`` does."""
+    """Return a trainer file that would leave the sealed copy, as with ``cd /home/me/project``."""
     code, pattern = SealedCode(root, lock), _full_paths(root, lock)
     for name in sorted({*code.files, *local_files(lock.design, root)}):
         is_small = name not in code.files and (root / name).stat().st_size <= LARGEST_FILE
@@ -84,10 +86,11 @@ def _leads_back(root: Path, lock: Lock) -> str | None:
 
 
 def _build(root: Path, lock: Lock, folder: Path) -> None:
+    """Fill `folder` with the registered pinned files, and links to everything else."""
     code = SealedCode(root, lock)
     newcomers = {name for pattern in lock.files for name in matching(root, pattern)}
     newcomers -= code.files.keys()
-    # These are copied, as Python would seek a linked script's imports in the workspace.
+    # Scripts are copied, as Python would look for a linked script's imports in the workspace.
     scripts = set(local_files(lock.design, root)) - code.files.keys() - newcomers
     names = {*code.files, *newcomers, *scripts}
     mirrored = {parent for name in names for parent in PurePosixPath(name).parents}
@@ -118,9 +121,10 @@ def _build(root: Path, lock: Lock, folder: Path) -> None:
 def redirect_command(
     command: list[str], lock: Lock, workspace: Path, folder: Path
 ) -> tuple[list[str], dict[str, str]]:
-    """A command, and additions to its environment, that find the pinned files in `folder`.
+    """Return a command and extra environment variables that use the pinned files in `folder`.
 
-    An absolute path, ``PYTHONPATH`` or an editable install would lead back to the `workspace`.
+    Without them, an absolute path, ``PYTHONPATH`` or an editable install would lead back to the
+    `workspace`.
     """
     pinned = [PurePosixPath(name) for files in lock.files.values() for name in files]
     command = [_full_paths(workspace, lock).sub(lambda _: str(folder), part) for part in command]

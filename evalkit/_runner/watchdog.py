@@ -18,19 +18,20 @@ _watchdog: subprocess.Popen[bytes] | None = None
 
 
 def kill_family(pid: int) -> None:
-    """Kill a process that leads its session, and all that it started."""
+    """Kill a process that leads its own session, and all its descendants."""
     with suppress(psutil.NoSuchProcess):
         leader = psutil.Process(pid)
         for member in [leader, *leader.children(recursive=True)]:
             with suppress(psutil.NoSuchProcess):
                 member.kill()
-    if os.name == "posix":  # The group also has those whose own parent has exited.
+    if os.name == "posix":  # The process group also holds descendants whose parent has exited.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
 
 
 @contextmanager
 def watched(pid: int) -> Iterator[None]:
+    """Have the watchdog kill the process `pid` if this process dies inside the block."""
     tell(pid)
     try:
         yield
@@ -39,7 +40,9 @@ def watched(pid: int) -> Iterator[None]:
 
 
 def tell(number: int = 0) -> None:
-    """Start the watchdog if need be, and have it watch a process or, negated, forget it."""
+    """Start the watchdog if needed. A positive `number` is a process id to watch, and its negative
+    forgets it.
+    """
     global _watchdog
     with _telling:
         if _watchdog is None or _watchdog.poll() is not None:

@@ -46,7 +46,7 @@ PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
     },
 )
 
-#: Goes wherever a result against the player "random" is shown.
+#: The caution that accompanies every result against the player "random".
 RANDOM_CAUTION = message("arena.random_caution")
 
 _CODE = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
@@ -56,7 +56,7 @@ _WORDS = {"true": True, "false": False}
 
 
 def parse_player(text: str) -> PlayerSpec:
-    """``SOURCE``, ``NAME=SOURCE`` or ``NAME=SOURCE(key=value, ...)``, as on the command line."""
+    """Parse a command line's ``SOURCE``, ``NAME=SOURCE`` or ``NAME=SOURCE(key=value, ...)``."""
     name = source = text.strip()
     if named := _NAMED.fullmatch(source):
         name, source = named["name"].strip(), named["rest"].strip()
@@ -80,13 +80,13 @@ def _value(node: ast.expr) -> Any:
 
 
 def built_in(source: str, game: Game) -> type[BuiltInPlayer] | None:
-    """The built-in player of this game that is called `source`."""
+    """Return this game's built-in player called `source`, or None if there is none."""
     key = next((key for key in (f"{game.name}/{source}", source) if key in PLAYERS), None)
     return None if key is None or "/" in source else PLAYERS[key]
 
 
 def player_names(game: Game) -> list[str]:
-    """What `built_in` knows for this game."""
+    """Return the names of the built-in players that are offered for this game."""
     names = dict.fromkeys(key.removeprefix(f"{game.name}/") for key in PLAYERS.names())
     return [name for name in names if "/" not in name]
 
@@ -97,9 +97,9 @@ def is_code(source: str) -> bool:
 
 
 def resolve_player(spec: PlayerSpec, game: Game) -> tuple[PlayerSpec, int | None]:
-    """The spec with every default filled in, and a built-in player's version.
+    """Return the spec with its defaults filled in, and the player's version if it is built in.
 
-    It runs none of the user's code and opens no file.
+    This runs none of the user's code and opens no file.
     """
     if (player := built_in(spec.source, game)) is not None:
         settings = _settings(player, spec, game).model_dump(mode="json")
@@ -162,7 +162,7 @@ def load_player(game: str | Game, name: str, *, root: str | Path = ".") -> Polic
 
 
 def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
-    """A new policy. Paths and modules are looked for in `root`. This runs the user's code."""
+    """Build a new policy, looking for paths and modules in `root`. This may run the user's code."""
     from evalkit._games.agents.foreign import as_policy
     from evalkit._games.agents.stored import load_policy
 
@@ -181,7 +181,10 @@ def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
 
 @contextmanager
 def loaded(source: str, root: Path) -> Iterator[tuple[Any, Path]]:
-    """What ``module:function`` or ``path/to/file.py:function`` names, and its folder, in use."""
+    """Import ``module:function`` or ``path/to/file.py:function``, and yield it with its folder.
+
+    Inside the block, imports look in that folder first.
+    """
     place = source.rpartition(":")[0]
     is_file = place.endswith(".py")
     folder = ((root / place).parent if is_file else root).resolve()
@@ -191,7 +194,7 @@ def loaded(source: str, root: Path) -> Iterator[tuple[Any, Path]]:
 
 
 def policy_path(spec: PlayerSpec, root: Path) -> Path:
-    """Where the policy file of `spec` is."""
+    """Return the path of a player's policy file, or raise `InputError` if it is missing."""
     if not (path := root / spec.source).is_file():
         raise InputError(
             f'There is no policy file {path} for the player "{spec.name}". A player is a built-in '

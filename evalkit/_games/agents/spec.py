@@ -6,7 +6,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class PlayerSpec:
-    """Plain data, so that it can be locked and sent to a worker."""
+    """A player's name, source and settings, as plain data for a lock or a worker."""
 
     #: What logs and reports call the player.
     name: str

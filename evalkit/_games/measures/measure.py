@@ -71,6 +71,8 @@ class Measure(ABC):
         "higher" or "lower", if the measure has a good direction.
     limits : tuple of float or None
         The lowest and the highest value, if they are the same in every game. See `bounds`.
+    is_share : bool
+        Whether its values are shares, which reports write as percentages.
     exact : bool
         An exact measure has no sampling noise. Its value is its raw data, and no rows are kept.
     source : str
@@ -103,6 +105,7 @@ class Measure(ABC):
     settings: ClassVar[type[Settings]] = Settings
     better: ClassVar[Literal["higher", "lower"] | None] = None
     limits: ClassVar[tuple[float, float] | None] = None
+    is_share: ClassVar[bool] = False
     exact: ClassVar[bool] = False
     source: ClassVar[str]
     reducing: ClassVar[tuple[str, ...]] = ()
@@ -228,13 +231,15 @@ class Measure(ABC):
 
 
 def raw_file(measure: Measure, step: int, settings: dict[str, Any], purpose: str) -> str:
-    """The name of the raw rows, which all measures that would collect the same ones share."""
+    """Return the file name of a checkpoint's raw rows. Measures that collect the same rows share
+    it.
+    """
     deciding = {key: value for key, value in settings.items() if key not in measure.reducing}
     return f"raw/{step}-{digest([measure.source, [deciding, purpose]])[:8]}.parquet"
 
 
 def faults_series(series: str) -> str:
-    """The results' name for `Measure.faults`, which is stored only where it is not zero."""
+    """Return the name under which a series' count of faults is stored, where it is not zero."""
     return f"games with a fault in {series}"
 
 

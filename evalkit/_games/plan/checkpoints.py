@@ -16,7 +16,10 @@ _NAME = re.compile(r"(?P<study>[^/]+)/(?P<arm>.+)/(?P<seed>\d+)(@(?P<step>\d+))?
 
 
 def policy_file(workspace: Path, name: str) -> Path | None:
-    """The checked file of ``STUDY/ARM/SEED`` or ``STUDY/ARM/SEED@STEP``; None for other names."""
+    """Return the audited policy file of ``STUDY/ARM/SEED`` or ``STUDY/ARM/SEED@STEP``.
+
+    Return None if `name` is a file, or does not start with the name of a study.
+    """
     if name.partition("/")[0] not in study_names(workspace) or (workspace / name).is_file():
         return None
     if not (parts := _NAME.fullmatch(name)):
@@ -38,7 +41,7 @@ def policy_file(workspace: Path, name: str) -> Path | None:
 
 
 def trained_policy(study: Study, job: Job, step: int | None = None) -> Path:
-    """The policy file of a run in an audited study; by default its last."""
+    """Return the policy file of a run in an audited study, by default at its last checkpoint."""
     grid = study.lock.recipe(job).grid or []
     if step is not None and step not in grid:
         raise InputError(f"Step {step} is no checkpoint. The checkpoints are {listed(grid)}.")

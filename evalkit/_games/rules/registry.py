@@ -53,5 +53,5 @@ def get_game(name: str) -> Game:
 
 
 def as_game(game: str | Game) -> Game:
-    """For a public call, which takes a game or its name."""
+    """Return `game` itself, or the game of that name."""
     return game if isinstance(game, Game) else get_game(str(game))

@@ -145,6 +145,6 @@ def _record(
 
 
 def _saved_state(run: ActiveRun) -> dict[str, Any] | None:
-    """Load the state to resume from, if there is one. `begin` has checked its digest."""
+    """Load the state to resume from, if there is one. `open_receipt` has checked its digest."""
     name = state_name(run.receipt.step)
     return load_file(run.folder / name) if name in run.receipt.files else None

@@ -33,7 +33,9 @@ class Measurer:
     def take(
         self, job: Job, step: int, policy: Callable[[], Policy], folder: Path
     ) -> tuple[dict[str, float], list[str]]:
-        """Each series' value, and the names of the raw rows that it wrote under `folder`."""
+        """Measure one checkpoint. Return each series' value, and the names of the files written to
+        `folder`.
+        """
         config, values, collected, kept = self._lock.recipe(job), {}, {}, {}
         for key in self._lock.run_series:
             series = self._plan.series[key]
@@ -66,7 +68,7 @@ class Measurer:
         return values, list(kept)
 
     def divergence(self, step: int, values: dict[str, float]) -> str | None:
-        """Why these values end their run, if they do."""
+        """Return why these values mean that the run diverged, or None if they do not."""
         for name, value in values.items():
             if math.isinf(value) or (
                 math.isnan(value) and not MEASURES[self._plan.series[name].measure].may_be_missing
@@ -75,6 +77,7 @@ class Measurer:
         return None
 
     def player(self, name: str) -> Policy:
+        """Build a new policy for one of the plan's players."""
         agent = self._plan.players[name]
         return make_player(PlayerSpec(name, agent.player, agent.settings), self.game, self._root)
 

@@ -102,6 +102,7 @@ def _measure(lock: Lock, job: Job, out: Path, folder: Path) -> dict[str, Any]:
 
 
 def _load(name: str, game: Game, offered: dict[str, Any]) -> Policy:
+    """Call the plan's ``player`` function with those of the `offered` arguments that it takes."""
     function = import_object(name)
     wanted = inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())

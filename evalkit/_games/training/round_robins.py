@@ -1,14 +1,17 @@
 """The round robins that end a study with an ``[arena]`` table."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.plan.checkpoints import trained_policy
 from evalkit._guard.events import Played
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
+from evalkit._study.analyze import arena_logs
 
 
 def play_seeds(
@@ -32,6 +35,13 @@ def play_seeds(
         )
         digest = file_digest(study.paths.results / name)
         study.append(Played(seed=seed, file=name, rows=digest))
+
+
+def check_logs(study: Study, tolerance: float) -> Iterator[str]:
+    """Replay the logs of a study's round robins, and describe each problem in them."""
+    for log in arena_logs(study):
+        for problem in recompute_log(log, tolerance=tolerance).problems:
+            yield f"{study.paths.shown(log)}: {problem.message}"
 
 
 def _player(study: Study, job: Job) -> PlayerSpec:
