@@ -41,7 +41,7 @@ class FunctionPolicy(Policy):
 
 
 def as_policy(given: Any, game: Game, source: str, settings: Mapping[str, Any]) -> Policy:
-    """`given` as a policy. A class, or a function that builds a player, is called first.
+    """Convert a user's object to a policy, calling it first if it is a class or a factory.
 
     It is called with `settings`, and with ``game`` and ``num_actions`` if it asks for them.
     """

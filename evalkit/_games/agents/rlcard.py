@@ -67,8 +67,11 @@ def ask(agent: Any, state: dict[str, Any]) -> Answer:
 
 
 class RLCardPolicy(Policy):
-    """One RLCard agent, or a pair. A pair is one agent a seat; where a coin gives out the seats,
-    it plays as one of them drawn for each game."""
+    """One RLCard agent, or a pair of them, as a policy.
+
+    A pair has one agent for each seat. Where a coin assigns the seats, one of the two is drawn for
+    each game instead.
+    """
 
     one_at_a_time, recurrent = True, False
 

@@ -16,8 +16,11 @@ from evalkit._games.rules.tree import TreeGame
 
 
 class TableMeasure(Measure):
-    """Its raw rows are the policy: for each agent, the probability of each legal action of each
-    information set, in the order of a table."""
+    """A measure that is computed exactly from the policy's table.
+
+    Its raw rows are each agent's probability of each legal action in each information set, in the
+    order of a table.
+    """
 
     exact = True
     source = "best_response"

@@ -81,7 +81,11 @@ class _PositionCount(BoardMeasure):
 
 
 class OpenConnectionIndex(_PositionCount):
-    """Counts the lines of four with two or more own discs and no other, less the opponent's."""
+    """How well a move builds open lines, scaled from 0 to 1 over the legal moves.
+
+    It counts the lines of four with two or more of the player's discs and none of the opponent's,
+    less the same count for the opponent.
+    """
 
     games = (four_in_a_row.FourInARow,)
 
@@ -91,7 +95,10 @@ class OpenConnectionIndex(_PositionCount):
 
 
 class MobilityControlIndex(_PositionCount):
-    """Counts the moves that the player would have, less the opponent's."""
+    """How well a move keeps mobility, scaled from 0 to 1 over the legal moves.
+
+    It counts the moves that the player would have, less those that the opponent has.
+    """
 
     games = (othello.Othello,)
 

@@ -12,6 +12,8 @@ from evalkit._games.rules.game import Game, State
 
 @dataclass(frozen=True, eq=False)
 class Games:
+    """One player's finished games, in the order played."""
+
     start: State
     #: Games × moves of both seats, all legal, padded with `NO_MOVE`.
     actions: NDArray[np.int32]

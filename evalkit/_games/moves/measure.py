@@ -44,7 +44,7 @@ def validate_seat(game: Valued, seat: str) -> str | None:
 
 
 class TrajectoryMeasure(PlayedMeasure):
-    """One player meets one opponent in a series of games, and may learn between them."""
+    """A measure of a series of games against one opponent, between which the player may learn."""
 
     version = 1
     settings = TrajectorySettings

@@ -18,6 +18,8 @@ _START = np.ones(2)
 
 
 class SequenceForm:
+    """A game tree in sequence form, which gives exact values and best responses of tables."""
+
     def __init__(self, tree: Tree) -> None:
         self.tree = tree
         self._size = tree.legal.size + 2
@@ -82,8 +84,10 @@ class SequenceForm:
         return self._expected(self.best_values(opponent), opponent)
 
     def state_values(self, table: Floats) -> Floats:
-        """By information set: what its seat can expect when both seats follow `table`. Zero where
-        the other seat never lets the set arise."""
+        """Return the expected payoff in each information set, when both seats follow `table`.
+
+        It is zero where the other seat never lets the set arise.
+        """
         by_action = self._expected(self.by_action(self.values(table, table)), table)
         return np.nansum(by_action * table, axis=1)
 
@@ -117,11 +121,13 @@ class SequenceForm:
         return np.multiply.reduce(played.take(self._paths))
 
     def _immediate(self, opponent: Floats) -> Floats:
-        """By playable sequence: the payoffs of games that end before its seat decides again."""
+        """Return each playable sequence's counterfactual payoff from the games that end before its
+        seat decides again."""
         weighted = self._payoffs * self._reach(opponent).take(self._other)
         return np.bincount(self._own, weighted, len(self._playable)).astype(np.float64, copy=False)
 
     def _spread(self, by_playable: Floats) -> Floats:
+        """Expand a vector over the playable sequences to all sequences, with zeros for the rest."""
         by_sequence = np.zeros(self._size)
         by_sequence[self._playable] = by_playable
         return by_sequence

@@ -42,7 +42,10 @@ class DQNSettings(NeuralSettings):
 
 
 class DQN(NeuralTrainer):
-    """One agent, seated by a coin. A checkpoint's policy plays the action of highest value."""
+    """Double DQN against a random opponent, with seats drawn by a coin.
+
+    A checkpoint's policy plays the action of highest value.
+    """
 
     version = 1
     settings = DQNSettings

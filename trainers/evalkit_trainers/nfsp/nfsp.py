@@ -83,7 +83,7 @@ class NFSPSettings(NeuralSettings):
 
 
 class NFSP(NeuralTrainer):
-    """A checkpoint's policy is the pair of average policies."""
+    """Neural fictitious self-play. A checkpoint's policy is the pair of average policies."""
 
     version = 1
     settings = NFSPSettings

@@ -70,6 +70,8 @@ def make_task(
 
 
 class NeuralTrainer(Trainer):
+    """The base class of NFSP and DQN, which runs either backend and makes the checkpoints."""
+
     step_unit = "episodes"
     requires = ("torch",)
     #: How many agents learn, and how many of them have an average policy.

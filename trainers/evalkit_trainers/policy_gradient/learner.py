@@ -184,6 +184,8 @@ class Optimizer:
 
 
 class Learner(ABC):
+    """The base class of algorithms that update an actor network from rollouts."""
+
     def __init__(self, actor: Network, run: Run) -> None:
         self.actor, self.settings = actor, run.settings
         self.optimizer = Optimizer(actor, run.settings)

@@ -21,6 +21,8 @@ MASKED = -1e9
 
 
 class Network(nn.Module):
+    """The base class of actor and critic networks."""
+
     head: nn.Linear
 
     def __init__(self, game: Game, settings: NetworkSettings) -> None:
@@ -119,7 +121,8 @@ class Recurrent(MLP):
 
 
 class Cellwise(Network):
-    """The same layers for every cell in focus, so that what is learned of one card holds for all.
+    """A network that shares its weights among a grid's cells, so that what it learns of one card
+    holds for all.
 
     "conv" starts with a convolution along the columns that treats the other rows alike. In later
     layers a cell sees the others through their pooled sum (Deep Sets, Zaheer et al. 2017) or, in

@@ -44,6 +44,8 @@ _ABOVE, _BELOW = _lambert(15)
 
 
 class SparseMLP(MLP):
+    """An `MLP` that skips zero inputs and illegal actions, by compiled kernels."""
+
     @classmethod
     def of(cls, network: Any) -> "SparseMLP":
         """Convert `network` in place, storing each input's first-layer weights contiguously."""

@@ -16,7 +16,7 @@ class CFRSettings(Settings):
 
 
 class CFR(Trainer):
-    """A checkpoint's policy is the average policy."""
+    """Counterfactual regret minimisation. A checkpoint's policy is the average policy."""
 
     version = 1
     settings = CFRSettings

@@ -41,7 +41,7 @@ class QLearningSettings(Settings):
 
 
 class QLearning(Trainer):
-    """A checkpoint's policy plays the actions of highest value, equally often if they tie."""
+    """Tabular Q-learning. A checkpoint's policy is greedy, and breaks ties at random."""
 
     version = 1
     settings = QLearningSettings

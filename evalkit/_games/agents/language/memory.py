@@ -66,7 +66,7 @@ class Memory:
 
 
 class Playbook(Memory):
-    """After CEL: an account of the game and a playbook, both rewritten after each game."""
+    """A memory after CEL: an account of the game and a playbook, rewritten after each game."""
 
     _account = _playbook = ""
 
@@ -93,9 +93,11 @@ class _MemoryNode:
 
 
 class EvolvingPrompt(Memory):
-    """After EvoTest: guidance forms a tree. An upper confidence bound picks the parent, which is
-    rewritten in the light of its own game, and the child is played. After a win, the first
-    guidance that won is played again."""
+    """A memory after EvoTest, in which versions of the guidance form a tree.
+
+    An upper confidence bound picks a parent, which is rewritten in the light of its own game, and
+    the child is played next. After a win, the first guidance that won is played again.
+    """
 
     #: The defaults of the authors' code.
     _EXPLORATION, _DEPTH_DECAY = 1.0, 0.8
@@ -138,8 +140,11 @@ class _Principle:
 
 
 class Principles(Memory):
-    """After EvolveR: each game is distilled into a principle. Similar ones are merged, each is
-    scored by the games in which it was recalled, the best are recalled, and the worst dropped."""
+    """A memory after EvolveR, in which each game is distilled into a principle.
+
+    A principle too like an earlier one is not added. Each is scored by the games in which it was
+    recalled; the best are recalled, and the worst are dropped.
+    """
 
     #: As in the authors' code.
     _SAME, _RECALLED = 0.85, 3
@@ -167,8 +172,10 @@ class Principles(Memory):
 
 
 class LessonBank(Memory):
-    """After ReasoningBank: up to three lessons from every game, won or lost, are added and never
-    revised. A game recalls those of the one earlier game that began most like it."""
+    """A memory after ReasoningBank, which keeps up to three lessons from every game.
+
+    Lessons are never revised. A game recalls those of the earlier game that began most like it.
+    """
 
     _MOST_LESSONS = 3
 

@@ -82,7 +82,11 @@ class TablePolicy(Policy):
 
     @cached_property
     def table(self) -> Floats:
-        """What `act` draws from. For a pair, the one table that plays as the coin does (Kuhn)."""
+        """The probabilities that `act` draws from, as information sets × actions.
+
+        For a pair of agents, it is the one behavioural strategy that is equivalent to drawing
+        either agent by a coin (Kuhn's theorem).
+        """
         if len(self.tables) == 1:
             return self.tables[0]
         form = sequence_form(self.game.tree)

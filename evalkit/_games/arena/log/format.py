@@ -235,7 +235,7 @@ def decode_faults(text: str | None) -> list[Fault]:
 
 
 class LogWriter:
-    """Takes rows in any portions, and writes row groups of a bounded size."""
+    """Buffers log rows, and writes them as Parquet row groups of a bounded size."""
 
     def __init__(self, writer: pq.ParquetWriter) -> None:
         self._writer = writer

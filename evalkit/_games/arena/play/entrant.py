@@ -41,6 +41,8 @@ class LivePlayer:
 
 @dataclass(frozen=True, kw_only=True)
 class Entrant:
+    """A player in a form that can be sent to a worker, which builds the policy from it."""
+
     player: PlayerSpec | LivePlayer
     root: Path
     #: What the log's header records about the player.

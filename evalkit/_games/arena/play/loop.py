@@ -208,7 +208,7 @@ def _joined(singles: Sequence[PlayedGames]) -> PlayedGames:
 
 
 class _Script(Policy):
-    """Takes the recorded actions of both players."""
+    """A policy that repeats the recorded actions of both players."""
 
     def __init__(self, actions: NDArray[np.int32], turn: NDArray[np.intp]) -> None:
         self._actions = np.pad(actions, [(0, 0), (0, 1)], constant_values=NO_MOVE)

@@ -120,7 +120,7 @@ class Pairing(Record):
 
 @dataclass(frozen=True, kw_only=True)
 class Rating:
-    """One player against the field."""
+    """One player's rating, estimated from all its pairings."""
 
     player: str
     #: Bradley-Terry strength from wins (a draw is half of one), in Elo points around a mean of 0.

@@ -56,6 +56,8 @@ class Response(ABC):
 
 
 class TabularResponse(Response):
+    """A response that learns a table by playing against the target."""
+
     def size(self, budget: int) -> int:
         return budget * (TABLE_STEPS if self.target.is_table else 1)
 
@@ -197,7 +199,7 @@ def _repeats(target: Target) -> bool:
 
 
 def _can_be_rolled_out(policy: Policy) -> bool:
-    """Whether it is quick to ask, and its move depends on nothing but the position."""
+    """Whether a policy is fast, and its move depends on nothing but the position."""
     return not (
         policy.slow or policy.one_at_a_time or policy.recurrent or policy.has_unknown_memory
     )

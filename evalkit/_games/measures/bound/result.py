@@ -13,6 +13,8 @@ from evalkit._text.table import Table
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Exploitation(Printed):
+    """An agent's exploitability: the exact value, a lower confidence bound, or both."""
+
     game: str
     agent: str
     units: str

@@ -24,6 +24,8 @@ _ROLLOUTS_AT_ONCE = 1 << 15
 
 
 class TargetRollouts(Policy):
+    """Plays as the target does, except where rollouts show that another action is better."""
+
     slow = True
 
     def __init__(self, target: Target, rollouts: int) -> None:

@@ -23,6 +23,8 @@ _MOST_CELLS = 10_000_000
 
 
 class LearnedTable(Policy):
+    """A tabular policy that plays the best response in the empirical game it has seen so far."""
+
     #: The best action so far in each row, or −1 if there is none. An extra −1 at the end serves any
     #: key that has no row.
     _best: NDArray[np.intp]

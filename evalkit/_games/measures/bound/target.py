@@ -66,6 +66,8 @@ def lower_confidence_bound(scores: Floats, limit: float, alpha: float) -> float:
 
 @dataclass(frozen=True)
 class Target:
+    """The frozen policy that responses play against, and the terms on which they are scored."""
+
     #: The game, in its tree form if the policy is a table.
     game: Game
     policy: Policy
@@ -130,6 +132,7 @@ class Target:
 
 
 def require_fair(policy: Policy, who: str) -> None:
+    """Refuse a policy that sees the hidden cards or learns between games."""
     if policy.sees_hidden:
         raise InputError(f"{who} sees the hidden cards, so no score would bound exploitability.")
     if policy.learns:

@@ -29,6 +29,8 @@ class OtherSeries(InputError):
 
 
 class Journal:
+    """A participant's move log, which is saved after every move and replayed on their return."""
+
     def __init__(self, folder: Path, player: str, rules: str, opponent: str, series: str) -> None:
         """`series` is a digest of everything that decides the games, apart from the participant."""
         self.path = folder / f"{rules}-{player}.csv"

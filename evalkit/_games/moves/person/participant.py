@@ -14,6 +14,8 @@ from evalkit._games.rules.game import State
 
 
 class Participant(Policy):
+    """A person as a policy: `act` blocks until the page sends a move."""
+
     learns = True
     one_at_a_time = True
 

@@ -28,6 +28,8 @@ _FILES = {"/": "page.html", "/page.css": "page.css", "/page.js": "page.js"}
 
 
 class PageServer(ThreadingHTTPServer):
+    """A local HTTP server for the page, which passes each participant's moves to their games."""
+
     # Closing waits for replies that are on their way, such as the one to a last move.
     daemon_threads = False
 

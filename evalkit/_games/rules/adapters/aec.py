@@ -14,6 +14,8 @@ from evalkit._random import deal_keys
 
 
 class GameEnv(AECEnv):
+    """A PettingZoo AEC environment that plays one of evalkit's games as a batch of one."""
+
     def __init__(
         self,
         game: Game,

@@ -16,7 +16,7 @@ from evalkit._random import Keys
 
 
 class Environment(ABC):
-    """One game in progress, which is used again for other deals."""
+    """A mutable environment that plays one game at a time, and is reused for other deals."""
 
     #: Who acts next, or `NOBODY`.
     seat: int

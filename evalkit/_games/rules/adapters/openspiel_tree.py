@@ -28,7 +28,7 @@ from evalkit._games.rules.tree_builder import (
 from evalkit._random import Keys
 from evalkit._version import VERSION
 
-#: Only trees of this many nodes are cached. A smaller one is built in under 0.2 seconds.
+#: Trees with fewer nodes than this are not cached, because they are built in under 0.2 seconds.
 _CACHED_FROM = 20_000
 #: OpenSpiel's numbers for who acts.
 _SEATS = {0: 0, 1: 1, -1: CHANCE, -4: NOBODY}

@@ -90,14 +90,17 @@ class Board(Redealable, Valued):
 
     @abstractmethod
     def pieces(self, state: State) -> NDArray[np.int8]:
-        """Games × cells: the seat whose piece is there, or `NOBODY`."""
+        """Return the seat whose piece is on each cell, or `NOBODY`, as games × cells."""
 
     @abstractmethod
     def gain(self, position: Position, action: int) -> float:
         """Return a move's immediate gain, which the greedy baseline maximises."""
 
     def cell_of(self, state: State, action: int) -> int | None:
-        """Where a move would put a piece, in a batch of one game."""
+        """Return the cell where a move would put a piece, or None for a pass.
+
+        `state` is one game.
+        """
         return action if action < len(self.cells) else None
 
     def layout(self, state: State) -> str:

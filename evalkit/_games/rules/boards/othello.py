@@ -20,7 +20,7 @@ _CORNERS = 1 | 1 << 5 | 1 << 35 | 1 << 40
 
 @compiled
 def playable(mine: int, theirs: int) -> int:
-    """The cells where a disc would turn some of the other seat's."""
+    """Return the mask of cells where a disc of `mine` would flip some of `theirs`."""
     ends = 0
     for step in _DIRECTIONS:
         up, down = mine << step & theirs, mine >> step & theirs

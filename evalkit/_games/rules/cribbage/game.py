@@ -58,7 +58,10 @@ def _own_hand(state: State) -> NDArray[np.int64]:
 
 
 class CribbageRules(Redealable, Rewarding):
-    """What the three games have in common. `conceal` keeps this hand and the points so far."""
+    """The base class of the three cribbage games.
+
+    `conceal` keeps what the seat has seen of the current hand, and the points so far.
+    """
 
     version = 1
     units = "points"

@@ -182,7 +182,10 @@ def advance(state: State, actions: NDArray[np.int64], last_phase: int) -> None:
 
 @compiled
 def play_points(state: State) -> NDArray[np.int64]:
-    """Games × 4: what each play pegs at once, without the go; −1 where it is not legal."""
+    """Return the points that each play pegs at once, without the go, as games × 4.
+
+    An illegal play gets −1.
+    """
     points = np.empty((len(state), 4), np.int64)
     for game in range(len(state)):
         row = state[game]
