@@ -188,7 +188,7 @@ class Board(Redealable, Valued):
         pieces = self.pieces(state)[0].tolist()
         letters = " ".join(self.cells[cell].name[0] for cell in self._rows[0])
         lines = [
-            f"{self.cells[row[0]].name[1:]} {' ' * (self.cells[row[0]].x > 0)}"
+            f"{self.cells[row[0]].name[1:]} {' ' if self.cells[row[0]].x > 0 else ''}"
             + " ".join((self.marks + ".")[pieces[cell]] for cell in row)
             for row in self._rows
         ]
