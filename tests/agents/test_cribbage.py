@@ -1,28 +1,21 @@
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
-from evalkit import InputError, Policy, Run, combine, get_game, read_policy
-from evalkit._cli.combine import combine as command
-from evalkit._games.agents.players import make_player, parse_player
+from evalkit import InputError, Policy, Run, combine, get_game, load_player, read_policy
 from evalkit._games.agents.stored import load_policy, save_policy
 from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
-from evalkit._random import deal_keys
 
 FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging"))
 
 
 def match(game, a, b, deals=500):
-    players = [
-        make_player(parse_player(p), game, Path()) if isinstance(p, str) else p for p in (a, b)
-    ]
+    players = [load_player(game, p) if isinstance(p, str) else p for p in (a, b)]
     seats = np.tile(np.array([0, 1], np.int8), deals)
-    return play(game, players, deal_keys(0, count=deals).repeat(2), seats, FaultRule())
+    return play(game, players, Run(0, None).deals(count=deals).repeat(2), seats, FaultRule())
 
 
 def lead(game, a, b, deals=500):
@@ -46,15 +39,14 @@ def test_swapping_seats_swaps_the_first_deal_and_the_cards():
     assert 0.52 < (outcome[:, 1] == 1).mean() < 0.6
 
 
-def test_parts_play_as_the_whole_does_live_and_from_a_file(tmp_path):
+def test_parts_play_as_the_whole_does_live_and_from_a_file(lab):
     arguments = ["--throw", "expert", "--peg", "greedy", "--out", "both.safetensors"]
-    arguments += ["--workspace", str(tmp_path)]
-    assert CliRunner().invoke(command, arguments).exit_code == 0
+    assert lab.cli("combine", *arguments).exit_code == 0
     whole = match(FULL, "greedy", "random", deals=20).actions
-    stored = load_policy(tmp_path / "both.safetensors", FULL)
+    stored = load_player(FULL, "both.safetensors", root=lab.root)
     for player in (combine(throw="expert", peg="greedy"), stored):
         assert np.array_equal(match(FULL, player, "random", deals=20).actions, whole)
-    again = CliRunner().invoke(command, arguments)
+    again = lab.cli("combine", *arguments)
     assert (again.exit_code, "--overwrite" in again.output) == (2, True)
 
 
@@ -105,9 +97,9 @@ def test_a_thrower_and_a_pegger_are_learned_and_beat_random_together(tmp_path):
     for role, game in {"throw": THROW, "peg": PEG}.items():
         *_, last = trainer.train(game, [Run(0, settings, 0, None, tmp_path)], "cpu")
         save_policy(files.setdefault(role, tmp_path / f"{role}.safetensors"), game, last.policy)
-        assert lead(game, load_policy(files[role], game), "random", deals=1000) > 0
+        assert lead(game, load_player(game, str(files[role])), "random", deals=1000) > 0
     combine(**files, out=tmp_path / "both.safetensors")
-    both = load_policy(tmp_path / "both.safetensors", FULL)
+    both = load_player(FULL, str(tmp_path / "both.safetensors"))
     assert lead(FULL, both, "random", deals=100) > 0
 
 

@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from evalkit import InputError, exploitability, get_game
-from evalkit._games.agents.players import make_player, parse_player, resolve_player
+from evalkit import InputError, Run, exploitability, get_game, load_player
+from evalkit._games.agents.players import parse_player, resolve_player
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.agents.spec import PlayerSpec
-from evalkit._random import deal_keys
 
 LEDUC = get_game("leduc")
 CALLER = 0.733333333333
@@ -38,7 +37,7 @@ def needy(path): pass
 def player(tmp_path, monkeypatch):
     (tmp_path / "my_players.py").write_text(MODULE)
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    yield lambda text: make_player(parse_player(text), LEDUC, tmp_path)
+    yield lambda text: load_player(LEDUC, text, root=tmp_path)
     sys.modules.pop("my_players", None)
 
 
@@ -109,6 +108,6 @@ def test_cfr_needs_a_tree():
 
 def test_random_is_uniform_over_the_legal_actions():
     legal = np.tile([False, True, True, False, True], (30_000, 1))
-    counts = np.bincount(random_actions(legal, deal_keys(0, count=len(legal))))
+    counts = np.bincount(random_actions(legal, Run(0, None).deals(count=len(legal))))
     assert counts[[0, 3]].tolist() == [0, 0]
     assert stats.chisquare(counts[[1, 2, 4]]).pvalue > 0.01

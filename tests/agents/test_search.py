@@ -1,12 +1,10 @@
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import evalkit
-from evalkit import InputError, View, get_game
-from evalkit._games.agents.players import make_player, parse_player
+from evalkit import InputError, Run, View, get_game, load_player
 from evalkit._games.agents.search.gin_rummy import GinPlayouts, loose_cards, outs
 from evalkit._games.agents.search.playouts import IsmctsSettings, Playouts
 from evalkit._games.arena.play.faults import FaultRule
@@ -14,18 +12,17 @@ from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.cards import CARD_NAMES, members
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
-from evalkit._random import deal_keys
 
 GIN, LEDUC = get_game("gin-rummy"), get_game("leduc")
 PAPER = "playout=random, paired=false"
 
 
 def player(text, game):
-    return make_player(parse_player(text), game, Path())
+    return load_player(game, text)
 
 
 def keys(count, purpose="keys"):
-    return deal_keys(0, purpose, count=count)
+    return Run(0, None).deals(purpose, count=count)
 
 
 def act(text, game, state, draws=None):

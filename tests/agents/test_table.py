@@ -8,18 +8,27 @@ import rlcard.models
 from safetensors.numpy import save_file
 from scipy import stats
 
-from evalkit import InputError, StoredPolicy, TablePolicy, View, get_game, solve, tabulate
+from evalkit import (
+    InputError,
+    Run,
+    StoredPolicy,
+    TablePolicy,
+    View,
+    get_game,
+    load_player,
+    solve,
+    tabulate,
+)
 from evalkit._games.agents.policy import ILLEGAL
 from evalkit._games.agents.rlcard import RLCardPolicy
 from evalkit._games.agents.stored import load_policy, save_policy
-from evalkit._random import deal_keys
 
 GAME = get_game("leduc")
 
 
 def view(name, count, keys=None):
     state = np.full(count, GAME.tree.example[GAME.tree.names.index(name)])
-    keys = deal_keys(0, name, count=count) if keys is None else keys
+    keys = Run(0, None).deals(name, count=count) if keys is None else keys
     return View(GAME, state, keys, np.arange(count), sees_hidden=False)
 
 
@@ -69,7 +78,9 @@ def test_a_policy_file_keeps_a_pair_and_its_bytes(tmp_path):
     for name in "ab":
         save_policy(tmp_path / name, GAME, pair.stored())
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
-    np.testing.assert_allclose(load_policy(tmp_path / "a", GAME).tables, pair.tables, atol=1e-15)
+    np.testing.assert_allclose(
+        load_player(GAME, str(tmp_path / "a")).tables, pair.tables, atol=1e-15
+    )
 
 
 def test_files_that_cannot_be_played_are_named(tmp_path):

@@ -21,7 +21,7 @@ def command(tmp_path):
 
     def start(*arguments):
         return subprocess.Popen(
-            [sys.executable, "-c", "from evalkit._cli.main import main; main()", *arguments],
+            [sys.executable, "-m", "evalkit", *arguments],
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

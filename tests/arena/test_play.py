@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit import Policy, arena, get_game, replay, solve, tabulate
+from evalkit import Policy, Run, arena, get_game, load_player, recompute, replay, solve, tabulate
 from evalkit._games.agents.policy import TIMED_OUT
 from evalkit._games.agents.simple import Random, random_actions
 from evalkit._games.arena.log.format import Match, decode_actions, encode_actions
@@ -14,12 +14,10 @@ from evalkit._games.arena.log.walk import walk_match
 from evalkit._games.arena.play.aivat import aivat_values
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
-from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.rules.leduc import Leduc
-from evalkit._random import deal_keys
 
 LEDUC = get_game("leduc")
-RANDOM = Random(LEDUC, None)
+RANDOM = load_player(LEDUC, "random")
 FOLD = 2
 
 
@@ -114,7 +112,7 @@ def test_a_fault_is_charged_to_its_own_game_and_never_dropped(fault, kind, on_fa
     assert found.pairings[0].aivat is None
     assert any("faulty made" in str(note) for note in found.notes)
     assert b"a secret" not in out.read_bytes()
-    assert recompute_log(out).problems == ()
+    assert recompute(out).problems == ()
     shown = replay(out, int(faulty.idxmax()))
     assert shown.ok
     assert kind in str(shown)
@@ -167,7 +165,7 @@ def test_a_learner_gets_each_game_before_the_next(tmp_path):
     assert all(e.movers[0] == 0 and len(e.movers) == len(e.actions) for e in lessons)
     assert found["a", "b"].seconds[0] > 0
     assert found["a", "b"].seconds[1] is None
-    assert recompute_log(out).problems == ()
+    assert recompute(out).problems == ()
 
 
 def test_the_winner_may_differ_from_the_payoff():
@@ -180,6 +178,8 @@ def test_the_winner_may_differ_from_the_payoff():
         def winner(self, state):
             return np.ones(len(state), np.int8)
 
-    played = play(Odd(), (RANDOM, RANDOM), deal_keys(0, count=2), np.int8([0, 1]), FaultRule())
+    played = play(
+        Odd(), (RANDOM, RANDOM), Run(0, None).deals(count=2), np.int8([0, 1]), FaultRule()
+    )
     assert played.payoffs.tolist() == [[0.25, -1], [-1, 0.25]]
     assert played.outcome.tolist() == [-1, 1]

@@ -4,14 +4,10 @@ import time
 
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 from pandera.errors import SchemaError
 
-from evalkit import EvalkitError, InputError, arena, game_log_schema, get_game, solve
-from evalkit._cli.arena import arena as arena_command
-from evalkit._cli.replay import replay as replay_command
+from evalkit import EvalkitError, InputError, arena, game_log_schema, get_game, recompute, solve
 from evalkit._games.agents.stored import save_policy
-from evalkit._games.arena.standings.recompute import recompute_log
 
 AGENT = """
 import os, time
@@ -96,7 +92,7 @@ def test_dask_workers_need_no_policy_file(tmp_path):
     assert remote == local
     assert out.read_bytes() == (tmp_path / "local.parquet").read_bytes()
     assert str(tmp_path).encode() not in out.read_bytes()
-    assert recompute_log(out).ok
+    assert recompute(out).ok
 
 
 def test_another_player_changes_no_other_pairing(played):
@@ -117,21 +113,20 @@ def test_another_file_is_not_replaced_unasked(tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["games.parquet"]
 
 
-def test_the_commands(tmp_path):
-    place = ["--workspace", str(tmp_path)]
+def test_the_commands(lab):
     arguments = "--game leduc --agent random --agent z=cfr(iterations=2) --games 20 --out g.parquet"
-    result = CliRunner().invoke(arena_command, [*arguments.split(), *place, "--json"])
+    result = lab.cli("arena", *arguments.split(), "--json")
     (pairing,) = json.loads(result.stdout)["pairings"]
     assert (pairing["a"], pairing["b"], pairing["games"]) == ("random", "z", 20)
     assert pairing["interval"][0] < pairing["payoff"] < pairing["interval"][1]
-    rows = pd.read_parquet(tmp_path / "g.parquet")
+    rows = pd.read_parquet(lab.root / "g.parquet")
     assert pairing["win_rate"] == pytest.approx((rows.outcome == 1).mean())
 
-    shown = CliRunner().invoke(replay_command, ["g.parquet", "--row", "3", *place, "--json"])
+    shown = lab.cli("replay", "g.parquet", "--row", 3, "--json")
     game = json.loads(shown.stdout)
     assert [move["action"] for move in game["moves"]] == rows.actions[3].split()
     assert (game["players"], game["payoffs"][1]) == (["z", "random"], rows.payoff_a[3])
-    assert CliRunner().invoke(replay_command, ["g.parquet", "--row", "20", *place]).exit_code == 2
+    assert lab.cli("replay", "g.parquet", "--row", 20).exit_code == 2
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from evalkit import InputError, arena
-from evalkit._games.arena.standings.recompute import recompute_log
+from evalkit import InputError, arena, recompute
 from evalkit._games.arena.standings.sequential import SequentialTest
 from evalkit._games.arena.standings.tally import Tally
 
@@ -51,7 +50,7 @@ def test_each_pairing_ends_when_decided_and_the_log_recomputes(tmp_path):
         assert (
             (pairing.p_adjusted <= 0.05) == (pairing.interval[1] < 0) == bool(pairing.stop.better)
         )
-    again = recompute_log(path)
+    again = recompute(path)
     assert again.ok and again.standings.to_frame()["decision"].tolist()[-1] == "close"
     assert "c was shown better than r" in " ".join(str(found).split())
 

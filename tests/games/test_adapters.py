@@ -2,12 +2,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit import InputError, View, arena, get_game, replay
+from evalkit import InputError, Run, View, arena, get_game, recompute, replay
 from evalkit._games.agents.rlcard import RLCardPolicy
-from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.registry import GAMES
-from evalkit._random import deal_keys
 
 REAL_GAMES = [
     "rlcard:leduc-holdem",
@@ -52,7 +50,7 @@ def test_a_seed_repeats_the_games_and_the_log_replays(name, tmp_path):
     pd.testing.assert_frame_equal(logs[0], logs[2])
     assert (logs[0].actions != logs[1].actions).any()
     get_game.cache_clear()
-    assert recompute_log(out).problems == ()
+    assert recompute(out).problems == ()
     assert replay(out, 5).ok
 
 
@@ -63,7 +61,7 @@ def test_an_environment_that_is_used_again_forgets_its_last_game(name):
     needs(name)
     game, draws = get_game(name), np.random.default_rng(0)
     used = game.environment()
-    for key in deal_keys(0, count=6).tolist():
+    for key in Run(0, None).deals(count=6).tolist():
         new = game.environment()
         for environment in (used, new):
             environment.deal(key)
@@ -91,7 +89,7 @@ def test_a_forfeit_costs_no_less_than_losing_every_round(tmp_path, monkeypatch):
         earlier.setattr(get_game(name), "version", 1)
         earlier.setattr(get_game(name), "payoff_range", (-1.0, 1.0))
         arena(name, [illegal, "random"], games=2, jobs=1, out=(log := tmp_path / "old.parquet"))
-    assert recompute_log(log).problems == () and replay(log, 0).ok
+    assert recompute(log).problems == () and replay(log, 0).ok
 
 
 def test_a_forfeit_is_refused_where_the_stakes_are_unknown(tmp_path, monkeypatch):
@@ -108,7 +106,7 @@ def test_a_forfeit_is_refused_where_the_stakes_are_unknown(tmp_path, monkeypatch
 
 def test_a_step_leaves_the_earlier_state_as_it_was():
     game = GAMES["rlcard:"]("uno")
-    state = game.start(deal_keys(0, count=5))
+    state = game.start(Run(0, None).deals(count=5))
     before, legal = game.observe(state), game.legal(state)
     after = game.step(state, legal.argmax(axis=1))
     assert (game.observe(after) != before).any()
@@ -152,7 +150,7 @@ def test_an_agent_that_names_its_card_plays_that_card():
 
     said = []
     game = get_game("rlcard:uno")
-    keys = deal_keys(3, count=100)
+    keys = Run(3, None).deals(count=100)
     view = View(game, game.start(keys), keys, np.arange(100), sees_hidden=False)
     actions = RLCardPolicy(game, [Rule()]).act(view)
     assert [game.action_names[action] for action in actions] == said

@@ -9,12 +9,11 @@ import pyspiel
 import pytest
 
 import evalkit
-from evalkit import get_game
+from evalkit import Run, get_game
 from evalkit._games.rules.boards import circle_cat
 from evalkit._games.rules.boards.board import positions
 from evalkit._games.rules.boards.search import NO_SCORE, ONGOING, WIN
 from evalkit._games.rules.game import NOBODY
-from evalkit._random import deal_keys
 
 FOUR, OTHELLO, CAT = BOARDS = [get_game(n) for n in ("four-in-a-row", "othello6", "circle-cat")]
 each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board.name)
@@ -22,7 +21,7 @@ each_board = pytest.mark.parametrize("board", BOARDS, ids=lambda board: board.na
 
 def random_game(board, seed):
     """Each state with the action taken in it; None at the end."""
-    rng, state = np.random.default_rng(seed), board.start(deal_keys(seed, count=1))
+    rng, state = np.random.default_rng(seed), board.start(Run(seed, None).deals(count=1))
     while board.to_move(state)[0] != NOBODY:
         action = int(rng.choice(np.flatnonzero(board.legal(state)[0])))
         yield state, action
@@ -40,7 +39,7 @@ def random_game(board, seed):
 )
 @pytest.mark.slow
 def test_move_counts_from_the_opening(board, counts):
-    state, ways = board.start(deal_keys(0, count=1)), np.ones(1)
+    state, ways = board.start(Run(0, None).deals(count=1)), np.ones(1)
     for count in counts:
         rows, actions = np.nonzero(board.legal(state))
         assert ways[rows].sum() == count
@@ -227,7 +226,7 @@ def test_values_that_are_called_exact_are_the_games_true_values(board):
                 assert found.values[0, board.moves(position)].tolist() == true
                 seen |= set(true)
     assert seen >= {-1, 1}
-    opening = board.move_values(board.start(deal_keys(0, count=1)), 3)
+    opening = board.move_values(board.start(Run(0, None).deals(count=1)), 3)
     assert opening.depth[0] == 3 and np.nanmax(np.abs(opening.values)) < 0.9
 
 

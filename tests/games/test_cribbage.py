@@ -6,7 +6,7 @@ from itertools import combinations, pairwise, permutations
 import numpy as np
 import pytest
 
-from evalkit import InputError, cribbage_score, cribbage_throws, get_game
+from evalkit import InputError, Run, cribbage_score, cribbage_throws, get_game
 from evalkit._games.agents.cribbage.look_ahead import look_ahead_totals
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.rules.cribbage import rules
@@ -14,7 +14,7 @@ from evalkit._games.rules.cribbage.game import sorted_names
 from evalkit._games.rules.cribbage.scoring import score_hands
 from evalkit._games.rules.cribbage.throws import OUTCOMES, throw_totals, throw_values
 from evalkit._games.rules.game import NOBODY
-from evalkit._random import deal_keys, derive
+from evalkit._random import derive
 
 FULL, THROW, PEG = GAMES = [get_game(f"cribbage{part}") for part in ("", "-throw", "-pegging")]
 RANKS = "A23456789TJQK"
@@ -101,7 +101,7 @@ def pegging(hands, turn, choose):
 
 def random_games(game, count):
     """For each game its (row, action) pairs, and all the final rows."""
-    keys = deal_keys(0, "cribbage", count=count)
+    keys = Run(0, None).deals("cribbage", count=count)
     state, moves = game.start(keys), [[] for _ in keys]
     while len(on := np.flatnonzero(game.to_move(state) != NOBODY)):
         actions = random_actions(game.legal(state[on]), derive(keys[on], 10**6 + len(moves[on[0]])))
@@ -234,7 +234,7 @@ def test_cards_are_read_as_people_write_them():
 
 
 def test_his_heels_can_end_the_game():
-    state = FULL.start(deal_keys(0, count=100))
+    state = FULL.start(Run(0, None).deals(count=100))
     state[:, rules.SCORE + 1] = 119
     for _ in range(2):
         state = FULL.step(state, np.zeros(100, int))
@@ -246,7 +246,7 @@ def test_his_heels_can_end_the_game():
 
 def pegged(first, second, order):
     """Each seat's points when the ranks are played in this order."""
-    state = PEG.start(deal_keys(0, count=1))
+    state = PEG.start(Run(0, None).deals(count=1))
     state[0, : rules.KEY] = 0
     state[0, :2] = mask(first.split()), mask(second.split())
     for name in order:
@@ -266,13 +266,13 @@ def test_rare_piles():
 
 
 def test_a_hand_is_dealt_fairly_and_whatever_was_played_before(played):
-    keys = deal_keys(0, "cribbage", count=150)
+    keys = Run(0, None).deals("cribbage", count=150)
     state = FULL.start(keys)
     for _ in range(10):
         state = FULL.step(state, FULL.legal(state).argmax(axis=1))
     assert (state[:, :2] == np.array([moves[10][0][:2] for moves in played[0]])).all()
     assert (state[:, :2] != FULL.start(keys)[:, :2]).all()
-    hands = FULL.start(deal_keys(1, count=5200))[:, :2]
+    hands = FULL.start(Run(1, None).deals(count=5200))[:, :2]
     counts = (hands[:, :, None] >> np.arange(52) & 1).sum(axis=0)
     assert np.abs(counts - 600).max() < 4 * np.sqrt(600)
 
@@ -366,13 +366,13 @@ def test_renaming_the_suits_changes_neither_an_observation_nor_what_a_throw_mean
 
 
 def test_observations_hold_what_the_manual_says():
-    state = THROW.start(deal_keys(0, count=1))
+    state = THROW.start(Run(0, None).deals(count=1))
     state[0, rules.HAND] = mask(["5C", "5H", "AH", "9H", "KD", "2C"])
     cards = THROW.observe(state)[0, :-1].reshape(6, 17)
     assert cards[:, :13].argmax(1).tolist() == [0, 1, 4, 4, 8, 12]
     assert cards[:, 13:].argmax(1).tolist() == [0, 1, 0, 1, 0, 2]
 
-    state = PEG.start(deal_keys(0, count=1))
+    state = PEG.start(Run(0, None).deals(count=1))
     state[0, :6] = *map(mask, (["2S", "7S", "7H", "KS"], ["3H", "4H", "5H", "6H"], [], [])), 0, 0
     state[0, rules.STARTER] = mask(["QD"])
     seen = PEG.observe(PEG.step(PEG.step(state, [0]), [1]))[0]
@@ -387,7 +387,7 @@ def test_observations_hold_what_the_manual_says():
 def test_nothing_that_a_player_is_shown_depends_on_a_hidden_card(game):
     rows = positions(game)
     known = game.conceal(rows)
-    other = game.redeal(known, deal_keys(7, count=len(rows)))
+    other = game.redeal(known, Run(7, None).deals(count=len(rows)))
     assert (other[:, :6] != rows[:, :6]).any(axis=1).mean() > 0.9
     assert (np.bitwise_count(other[:, :6]) == np.bitwise_count(rows[:, :6])).all()
     assert (np.bitwise_or.reduce(other[:, :6], axis=1) == other[:, :6].sum(axis=1)).all()

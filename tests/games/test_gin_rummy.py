@@ -14,14 +14,13 @@ from rlcard.games.gin_rummy.dealer import GinRummyDealer
 from rlcard.games.gin_rummy.utils import utils
 from scipy.stats import chisquare
 
-from evalkit import get_game
+from evalkit import Run, get_game
 from evalkit._games.agents.gin_expert import expert_action
 from evalkit._games.rules.bits import pick
 from evalkit._games.rules.cards import CARD_NAMES, DECK, POINTS, members
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
 from evalkit._games.rules.gin_rummy.melds import deadwood
-from evalkit._random import deal_keys
 
 GAME = get_game("gin-rummy")
 GAMES = int(os.environ.get("GIN_RUMMY_GAMES", 300))
@@ -105,7 +104,7 @@ def test_every_move_is_as_in_rlcard(monkeypatch):
     # "patient" never knocks, which reaches gin; "hoarder" always picks up, and reaches the limit.
     styles = [("random", "random"), ("expert", "random"), *[("expert", "expert")] * 5]
     styles += [("patient", "patient"), ("patient", "expert"), ("hoarder", "hoarder")]
-    for number, key in enumerate(deal_keys(0, "rlcard", count=GAMES)):
+    for number, key in enumerate(Run(0, None).deals("rlcard", count=GAMES)):
         state = GAME.start(np.array([key]))
         env = rlcard_with_the_same_deal(state[0], monkeypatch)
         theirs, seat = env.reset()
@@ -138,7 +137,7 @@ def test_every_move_is_as_in_rlcard(monkeypatch):
 
 def positions(count, moves):
     """Games after some random moves, and the states on the way."""
-    rng, states = np.random.default_rng(1), [GAME.start(deal_keys(1, count=count))]
+    rng, states = np.random.default_rng(1), [GAME.start(Run(1, None).deals(count=count))]
     for _ in range(moves):
         state = states[-1][GAME.to_move(states[-1]) != NOBODY]
         legal = GAME.legal(state)
@@ -148,14 +147,14 @@ def positions(count, moves):
 
 
 def test_deals_are_even():
-    state = GAME.start(deal_keys(2, count=20_000))
+    state = GAME.start(Run(2, None).deals(count=20_000))
     assert chisquare(GAME.observe(state)[:, 0].sum(axis=0, dtype=int)).pvalue > 0.01
     assert chisquare(np.bincount(GAME.to_move(state))).pvalue > 0.01
 
 
 def test_a_redeal_keeps_all_that_the_mover_knows_and_nothing_else():
     state = positions(100, 140)
-    known, keys = GAME.conceal(state), deal_keys(3, count=len(state))
+    known, keys = GAME.conceal(state), Run(3, None).deals(count=len(state))
     again = GAME.redeal(known, keys)
     assert (GAME.conceal(again) == known).all()
     assert (GAME.redeal(state, keys) == again).all()
@@ -172,7 +171,7 @@ def test_a_redeal_gives_the_opponent_every_unseen_card_equally_often():
     state = positions(1, 21)[-1:]
     other = 1 - state[0, rules.SEAT]
     known = GAME.conceal(state)
-    hands = GAME.redeal(known.repeat(20_000, axis=0), deal_keys(4, count=20_000))[:, other]
+    hands = GAME.redeal(known.repeat(20_000, axis=0), Run(4, None).deals(count=20_000))[:, other]
     assert state[0, rules.KNOWN + other]
     assert (state[0, rules.KNOWN + other] & ~hands == 0).all()
     counts = [(hands >> card & 1).sum() for card in members(known[0, rules.STOCK])]
@@ -180,7 +179,7 @@ def test_a_redeal_gives_the_opponent_every_unseen_card_equally_often():
 
 
 def test_reward_terms_add_up_to_the_payoff_and_to_the_fall_in_deadwood():
-    for key in deal_keys(5, count=300):
+    for key in Run(5, None).deals(count=300):
         state = start = GAME.start(np.array([key]))
         total = 0
         while GAME.to_move(state)[0] != NOBODY:
@@ -194,7 +193,7 @@ def test_reward_terms_add_up_to_the_payoff_and_to_the_fall_in_deadwood():
 
 
 def test_a_position_in_words():
-    state = GAME.start(deal_keys(0, count=1))
+    state = GAME.start(Run(0, None).deals(count=1))
     state[0, :2] = named("AS 2S 3S 4H 4D 4C 7D 8D 9D 5C KC"), named("5S 6S KH QH JH 2H 2D AC 3C TC")
     state[0, rules.SEAT] = 0
     knock = GAME.action_names.index("knock with KC")

@@ -10,9 +10,10 @@ import rlcard
 from rlcard.games.base import Card
 from scipy import stats
 
-from evalkit import get_game
-from evalkit._games.rules.game import NOBODY
-from evalkit._random import deal_keys
+from evalkit import Run, get_game
+
+#: What `Game.to_move` gives once a game is over.
+NOBODY = -1
 
 CARDS = [suit + rank for rank in "JQK" for suit in "SH"]
 
@@ -105,9 +106,13 @@ def test_deals_are_those_of_a_shuffled_deck():
 def test_a_redeal_keeps_what_is_known_and_draws_the_rest_fairly():
     game = get_game("leduc")
     every = np.arange(288).repeat(10)
-    np.testing.assert_array_equal(game.conceal(game.redeal(every, deal_keys(0, count=2880))), every)
+    np.testing.assert_array_equal(
+        game.conceal(game.redeal(every, Run(0, None).deals(count=2880))), every
+    )
 
     known = np.full(4000, game.tree.names.index("K:rc/Q:"))
-    hands = [game.tree.positions[node] for node in game.redeal(known, deal_keys(1, count=4000))]
+    hands = [
+        game.tree.positions[node] for node in game.redeal(known, Run(1, None).deals(count=4000))
+    ]
     opponents = np.bincount([hand.ranks[1 - hand.seat] for hand in hands])
     assert stats.chisquare(opponents, [2000, 1000, 1000]).pvalue > 0.001

@@ -3,8 +3,7 @@ import sys
 import numpy as np
 import pytest
 
-from evalkit import InputError, get_game, pettingzoo_env
-from evalkit._random import deal_keys
+from evalkit import InputError, Run, get_game, pettingzoo_env
 
 checks = pytest.importorskip("pettingzoo.test")
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning:pettingzoo")
@@ -43,7 +42,7 @@ def episode(env, seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_each_reward_adds_up_to_the_points_pegged(seed):
     game = get_game("cribbage-pegging")
-    state, leads = game.start(deal_keys(seed, "aec", count=1)), [[0], [0]]
+    state, leads = game.start(Run(seed, None).deals("aec", count=1)), [[0], [0]]
     for _ in range(8):
         leads[game.to_move(state)[0]].append(0)
         before, state = state, game.step(state, [0])

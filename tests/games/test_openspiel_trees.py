@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import evalkit
+from evalkit import Run
 from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.aivat import aivat_values
 from evalkit._games.arena.play.faults import FaultRule
@@ -11,7 +12,6 @@ from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.adapters import openspiel_tree
 from evalkit._games.rules.registry import GAMES
 from evalkit._games.rules.sequence_form import sequence_form
-from evalkit._random import deal_keys
 
 pyspiel = pytest.importorskip("pyspiel")
 policies = pytest.importorskip("open_spiel.python.policy")
@@ -86,7 +86,7 @@ def test_a_responder_remembers_what_the_information_strings_forget():
 def test_the_tree_plays_the_adapters_games_key_for_key(name):
     adapter = evalkit.get_game(f"openspiel:{name}")
     table, seen = evalkit.tabulate(adapter, random_policy(name)), {}
-    deals, seats = deal_keys(0, count=60), np.arange(60, dtype=np.int8) % 2
+    deals, seats = Run(0, None).deals(count=60), np.arange(60, dtype=np.int8) % 2
     for game in (adapter, adapter.as_tree()):
         shown = seen[game] = []
 

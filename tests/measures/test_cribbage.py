@@ -1,10 +1,7 @@
-from pathlib import Path
-
 import numpy as np
 import pytest
 
-from evalkit import Occasion, cribbage_throws, get_game
-from evalkit._games.agents.players import make_player, parse_player
+from evalkit import Occasion, cribbage_throws, get_game, load_player
 from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchSettings
 from evalkit._games.measures.measure import MEASURES
@@ -16,7 +13,7 @@ FULL, THROW, PEG = (get_game(f"cribbage{part}") for part in ("", "-throw", "-peg
 
 def collect(game, arm, games):
     def player(name):
-        return make_player(parse_player(name), game, Path())
+        return load_player(game, name)
 
     occasion = Occasion(game, player(arm), 0, "score", 0, arm, "digest", player)
     return MEASURES["payoff"]().collect(occasion, MatchSettings(opponent="random", games=games))

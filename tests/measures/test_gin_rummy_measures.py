@@ -1,8 +1,6 @@
 import pytest
 
-from evalkit import Occasion, get_game
-from evalkit._games.agents.gin_expert import GinExpert
-from evalkit._games.agents.simple import Random
+from evalkit import Occasion, get_game, load_player
 from evalkit._games.measures.measure import MEASURES
 
 GAME = get_game("gin-rummy")
@@ -11,13 +9,13 @@ GAME = get_game("gin-rummy")
 def games_of(player, opponent):
     occasion = Occasion(
         game=GAME,
-        policy=player(GAME, None),
+        policy=load_player(GAME, player),
         seed=0,
         purpose="score",
         step=0,
         arm="arm",
         study="",
-        player=lambda name: opponent(GAME, None),
+        player=lambda name: load_player(GAME, opponent),
     )
     measure = MEASURES["win_rate"]()
     return measure.collect(occasion, measure.settings(opponent="other"))
@@ -28,7 +26,7 @@ def by_game(name, rows):
 
 
 def test_the_measures_agree_with_the_logged_payoffs():
-    rows = games_of(GinExpert, GinExpert)
+    rows = games_of("expert", "expert")
     payoff, points = rows["payoff_a"].to_numpy(), by_game("deadwood", rows)
     gins, knocks = by_game("gin_rate", rows) == 1, by_game("knock_rate", rows) == 1
     assert (gins == (payoff == 1)).all()
@@ -39,14 +37,14 @@ def test_the_measures_agree_with_the_logged_payoffs():
 
 
 def test_the_expert_beats_random_play_as_published():
-    rows = games_of(GinExpert, Random)
+    rows = games_of("expert", "random")
     assert MEASURES["win_rate"]().reduce(rows, GAME, None) == pytest.approx(0.995, abs=0.005)
     assert MEASURES["gin_rate"]().reduce(rows, GAME, None) == pytest.approx(0.017, abs=0.009)
 
 
 def test_version_1_of_the_game_and_the_expert_play_these_very_games():
-    rows = games_of(GinExpert, GinExpert)
-    assert (GAME.version, GinExpert.version) == (1, 1)
+    rows = games_of("expert", "expert")
+    assert (GAME.version, load_player(GAME, "expert").version) == (1, 1)
     assert by_game("game_length", rows).sum() == 55_396
     assert by_game("deadwood", rows).sum() == 31_293
 

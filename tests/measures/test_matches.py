@@ -1,12 +1,9 @@
-from pathlib import Path
-
 import pyarrow.parquet as pq
 import pytest
 from pydantic import ValidationError
 from scipy import stats
 
-from evalkit import Occasion, get_game
-from evalkit._games.agents.players import make_player, parse_player
+from evalkit import Occasion, get_game, load_player
 from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.measures.matches import MatchSettings
 from evalkit._games.measures.measure import MEASURES
@@ -15,7 +12,7 @@ LEDUC = get_game("leduc")
 
 
 def player(name):
-    return make_player(parse_player(name), LEDUC, Path())
+    return load_player(LEDUC, name)
 
 
 def collect(arm, seed=1, purpose="score", games=200):

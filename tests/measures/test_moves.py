@@ -1,14 +1,12 @@
 """Move-level measures on constructed positions, and on players of known quality."""
 
 from itertools import combinations
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import evalkit
-from evalkit import Occasion, get_game
-from evalkit._games.agents.players import make_player, parse_player
+from evalkit import Occasion, get_game, load_player
 from evalkit._games.measures.measure import MEASURES
 from evalkit._games.moves.decisions import MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
@@ -114,11 +112,7 @@ def values_of(name, player, opponent, games, seat="first", depth=None):
     game = get_game(name)
 
     def build(text):
-        return (
-            text
-            if isinstance(text, evalkit.Policy)
-            else make_player(parse_player(text), game, Path())
-        )
+        return text if isinstance(text, evalkit.Policy) else load_player(game, text)
 
     measures = measures_of(game)
     settings = measures["gvd"].settings(opponent=opponent, games=games, seat=seat, depth=depth)

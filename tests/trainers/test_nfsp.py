@@ -208,7 +208,7 @@ def test_kernel_follows_the_definition_late_in_a_default_run(train):
     (checkpoints,) = train(NFSP, [2], episodes=6000)
     task = NFSP().task(GAME, NFSPSettings())
     for episode in range(8):
-        keys = _random.deal_keys(episode, count=1)
+        keys = Run(episode, None).deals(count=1)
         states = []
         for backend in (kernel, definition):
             states.append(State(**{k: v.copy() for k, v in checkpoints[-1].state.items()}))
@@ -245,7 +245,7 @@ def test_a_run_that_diverges_says_so_and_the_others_go_on(train):
 
 
 def test_draws_are_those_of_the_library():
-    keys = _random.deal_keys(0, count=5)
+    keys = Run(0, None).deals(count=5)
     assert [draws.derive_key(key, 3) for key in keys] == _random.derive(keys, 3).tolist()
 
 

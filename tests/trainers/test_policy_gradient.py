@@ -15,18 +15,16 @@ from evalkit import (
     exploitability,
     get_game,
     head_to_head,
+    load_player,
     tabulate,
 )
-from evalkit._games.agents.gin_expert import GinExpert
-from evalkit._games.agents.simple import Random
-from evalkit._games.agents.stored import build_policy, load_policy, save_policy
+from evalkit._games.agents.stored import build_policy, save_policy
 from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.gin_rummy import rules
 from evalkit._games.rules.gin_rummy.game import GinRummy
-from evalkit._random import deal_keys
 from evalkit_trainers.policy_gradient.actor_critic import gae
 from evalkit_trainers.policy_gradient.learner import DecisionBatch, split
 from evalkit_trainers.policy_gradient.networks import make_network, weights_of
@@ -47,9 +45,9 @@ PPO, TRPO, DAGGER = (TRAINERS[name] for name in ("ppo", "trpo", "dagger"))
 
 
 def rollout_of(game, games, players=None):
-    players = players or (Random(game, None),) * 2
+    players = players or (load_player(game, "random"),) * 2
     seats, both = (np.arange(games) % 2).astype(np.int8), np.arange(games) % 3 == 0
-    return roll_out(game, players, deal_keys(0, count=games), seats, both)
+    return roll_out(game, players, Run(0, None).deals(count=games), seats, both)
 
 
 def sharp_network(game, kind, layers=(8, 8)):
@@ -62,7 +60,7 @@ def sharp_network(game, kind, layers=(8, 8)):
 
 def match(game, a, b, deals):
     seats = np.tile(np.array([0, 1], np.int8), deals)
-    return play(game, (a, b), deal_keys(0, "test", count=deals).repeat(2), seats, FaultRule())
+    return play(game, (a, b), Run(0, None).deals("test", count=deals).repeat(2), seats, FaultRule())
 
 
 class PhasedGin(GinRummy):
@@ -72,7 +70,7 @@ class PhasedGin(GinRummy):
 
 def test_rewards_are_those_of_a_walk_through_each_game():
     game = PhasedGin()
-    rollout = rollout_of(game, 12, (GinExpert(game, None),) * 2)
+    rollout = rollout_of(game, 12, (load_player(game, "expert"),) * 2)
     reward = StepReward(
         payoff=2.0,
         win=3.0,
@@ -87,7 +85,7 @@ def test_rewards_are_those_of_a_walk_through_each_game():
     for seat, number in np.ndindex(2, 12):
         if not rollout.both[number] and seat != rollout.seat_a[number]:
             continue
-        state, earned, phases, pots = game.start(deal_keys(0, count=12)[[number]]), [], [], {}
+        state, earned, phases, pots = game.start(Run(0, None).deals(count=12)[[number]]), [], [], {}
         for action in rollout.actions[rollout.slots == number]:
             phase, after = game.phase(state)[0], game.step(state, np.array([action]))
             if game.to_move(state)[0] == seat and game.legal(state).sum() > 1:
@@ -169,7 +167,7 @@ def test_a_network_is_trained_on_the_probabilities_that_it_played_by(kind):
 
     seats, none = np.zeros(5, np.int8), np.zeros(5, bool)
     rollout = roll_out(
-        GIN, (Noting(actor), GinExpert(GIN, None)), deal_keys(0, count=5), seats, none
+        GIN, (Noting(actor), load_player(GIN, "expert")), Run(0, None).deals(count=5), seats, none
     )
     slots, odds = (np.concatenate(column) for column in zip(*seen, strict=True))
     odds = odds[np.argsort(slots, kind="stable")]
@@ -201,8 +199,10 @@ def test_minibatches_hold_every_row_once_and_keep_episodes_whole():
 def test_the_exact_value_of_a_stored_network_is_what_it_earns(kind, tmp_path):
     network = sharp_network(LEDUC, kind)
     save_policy(tmp_path / "p", LEDUC, store_network(network.settings, weights_of(network), False))
-    exact = head_to_head("leduc", load_policy(tmp_path / "p", LEDUC), "uniform")
-    payoffs = match(LEDUC, NetworkPolicy(network), Random(LEDUC, None), 40_000).payoffs[:, 0]
+    exact = head_to_head("leduc", load_player(LEDUC, str(tmp_path / "p")), "uniform")
+    payoffs = match(LEDUC, NetworkPolicy(network), load_player(LEDUC, "random"), 40_000).payoffs[
+        :, 0
+    ]
     assert payoffs.mean() == pytest.approx(exact, abs=3 * payoffs.std() / len(payoffs) ** 0.5)
     assert exploitability("leduc", tmp_path / "p") > 0
 
@@ -270,7 +270,7 @@ def test_dagger_learns_to_play_gin_rummy_like_its_teacher(train):
     settings = {"steps": 8000, "rollout_steps": 2000, "batch_size": 128, "learning_rate": 0.01}
     ((last,),) = train(DAGGER, [0], "gin-rummy", **settings, network=network, play="greedy")
     assert last.diagnostics["agreement"] > 0.7
-    played = match(GIN, build_policy(GIN, last.policy), GinExpert(GIN, None), 200)
+    played = match(GIN, build_policy(GIN, last.policy), load_player(GIN, "expert"), 200)
     assert (played.outcome == 1).mean() > 0.25
 
 
