@@ -1,6 +1,7 @@
 """Fixtures of the tests, and of the examples in docstrings."""
 
 import functools
+import gc
 import json
 import os
 import shutil
@@ -23,6 +24,8 @@ def pytest_configure():
     # pytest's workers fill the cores, so more threads in each would only wait for one another.
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(variable, "1")
+    # With torch and numba loaded, collecting garbage as often as usual takes a tenth of the time.
+    gc.set_threshold(50_000)
     # RLCard unzips data when this is first imported. Workers that did so at once would collide.
     import rlcard.games.doudizhu  # noqa: F401
 
