@@ -8,8 +8,8 @@ from tokenize import TokenError
 import numpy as np
 
 from evalkit._errors import InputError
+from evalkit._readers.cells import refuse_too_many
 from evalkit._readers.files import sniff
-from evalkit._readers.tables import refuse_too_many
 
 _UNREADABLE = (ValueError, TypeError, EOFError, MemoryError, TokenError)
 

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from evalkit._errors import InputError
+from evalkit._readers.cells import refuse_too_many
 from evalkit._readers.names import Name, by_pattern, guess, labelled_seed, without_numbers
 from evalkit._readers.options import Wanted
-from evalkit._readers.tables import RawTable, refuse_too_many
+from evalkit._readers.tables import RawTable
 from evalkit._readers.vocabulary import ROLES
 from evalkit._text import Message, message
 

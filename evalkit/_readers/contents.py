@@ -7,13 +7,14 @@ from pathlib import Path
 import numpy as np
 
 from evalkit._readers.arrays import read_array, read_arrays
-from evalkit._readers.delimited import first_bytes, read_text, split_rows, suffix_of
+from evalkit._readers.cells import Grid
+from evalkit._readers.delimited import first_bytes, parse_delimited, read_text, suffix_of
 from evalkit._readers.files import open_table, sniff
 from evalkit._readers.names import Name
 from evalkit._readers.nested import from_nested
 from evalkit._readers.options import Wanted
 from evalkit._readers.records import is_one_document, parse_json
-from evalkit._readers.tables import NoHeader, RawTable, from_rows
+from evalkit._readers.tables import NoHeader, RawTable, from_grid
 from evalkit._readers.vocabulary import ROLES
 
 
@@ -39,11 +40,11 @@ def table_in(path: Path, wanted: Wanted, name: Name) -> RawTable:
 def _one_value_a_line(path: Path, wanted: Wanted) -> np.ndarray | None:
     """The numbers, if no line has two. pandas writes a NaN here as two quotation marks."""
     text = read_text(path)
-    rows, _ = split_rows("sep=\t\n" + text.replace('""\n', "nan\n"), path)
-    rows = [(line - 1, cells) for line, cells in rows if not cells[0].startswith("#")]
+    grid, _ = parse_delimited("sep=\t\n" + text.replace('""\n', "nan\n"), path)
+    rows = [(line - 1, cells) for line, cells in grid.rows() if not cells[0].startswith("#")]
     if any(len(cells) > 1 or " " in cells[0] for _, cells in rows):
         return None
     if "," in text and not wanted.mark:  # Two columns, or a decimal comma.
         return None
-    table = from_rows([(0, ["score"]), *rows], str(path), ["score"])
+    table = from_grid(Grid.of([(0, ["score"]), *rows]), str(path), ["score"])
     return replace(table, decimal=wanted.mark).numbers("score")

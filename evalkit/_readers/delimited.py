@@ -1,26 +1,28 @@
 """Text files as rows of cells, whatever their encoding, line ends and separator."""
 
-import csv
 import gzip
-import io
 import re
 import zlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
 from itertools import islice
 from pathlib import Path
 
-from evalkit._errors import InputError
-from evalkit._readers.encodings import decoded
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
 
-#: A line number, and the cells that start on that line.
-Row = tuple[int, list]
+from evalkit._errors import InputError
+from evalkit._readers.cells import Cells, Grid, TextCells, blanks, refuse_too_many
+from evalkit._readers.encodings import decoded
 
 #: In order of preference: a comma is the likeliest to be part of a cell.
 _SEPARATORS = "\t;,|"
 SAMPLE_ROWS = 200
-#: What is read cell by cell takes some ten times its size in memory.
+#: For text that becomes Python objects, which take some ten times its size in memory.
 MOST_BYTES = 200_000_000
+#: For delimited text. Arrow addresses a block with 31 bits.
+MOST_TABLE_BYTES = 2_000_000_000
 
 
 def is_gzip(path: Path) -> bool:
@@ -44,60 +46,126 @@ def first_bytes(path: Path, count: int) -> bytes:
         raise InputError(f"{path}: the file is damaged or cut short. Copy it again.") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MOST_BYTES) -> str:
     """The file's text, with "\\n" for every line end, and Markdown's code fences blanked."""
-    if (
-        path.stat().st_size > MOST_BYTES
-        or len(raw := first_bytes(path, MOST_BYTES + 1)) > MOST_BYTES
-    ):
-        raise InputError(
-            f"{path}: the limit is {MOST_BYTES // 10**6} MB. Save it as Parquet, or as CSV in "
-            "UTF-8 with the same number of cells in every row."
-        )
+    if path.stat().st_size > limit or len(raw := first_bytes(path, limit + 1)) > limit:
+        raise _too_large(path, limit)
     # Files that were joined end to end keep their byte-order marks.
     text = decoded(raw, str(path)).replace("\ufeff", "")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{path}:{line}: there is a NUL byte. Save the file as UTF-8 text.")
-    return re.sub(r"(?m)^```\w*$", "", text.replace("\r\n", "\n").replace("\r", "\n"))
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"(?m)^```\w*$", "", text) if "`" in text else text
 
 
-def split_rows(text: str, path: Path) -> tuple[list[Row], str]:
-    """The rows that hold anything, and the separator."""
-    if stated := re.match(r'"?sep=(.)"?\n', text):
+def _too_large(path: Path, limit: int) -> InputError:
+    return InputError(f"{path}: the limit is {limit // 10**6:,} MB. Save it as Parquet.")
+
+
+def parse_delimited(text: str, path: Path) -> tuple[Grid, str]:
+    """Split text into rows of stripped cells. Return those that are not empty, and the separator.
+
+    Raises `InputError` if a quotation mark is not closed.
+    """
+    if stated := re.match(r'"?sep=([\t !#-~])"?\n', text):
         separator, text = stated[1], text[stated.end() - 1 :]
     else:
-        separator = _guess_separator(text[:1_000_000], path)
-    return list(_rows(text, separator, path, strict=True)), separator
+        separator = max(_SEPARATORS, key=lambda one: _usual_width(text, one)[1])
+        separator = separator if _usual_width(text, separator)[1] else " "
+    # The last record is then an empty one, unless an open quotation mark swallows it.
+    content = _encoded(text, separator) + b"\n\n"
+    if len(content) > MOST_TABLE_BYTES:
+        raise _too_large(path, MOST_TABLE_BYTES)
+    columns, widths = _records(content, separator, _usual_width(text, separator)[0], path)
+    lines = np.arange(1, len(widths) + 1)
+    for column in columns:
+        if TextCells(column).has("\n"):
+            lines[1:] += np.cumsum(pc.count_substring(column, "\n").to_numpy())[:-1]
+    if any(column[-1].as_py() for column in columns):
+        raise InputError(
+            f"{path}:{lines[-1]}: a quotation mark is not closed. Check the quotation marks."
+        )
+    cells: list[Cells] = []
+    while columns:  # One at a time, so that only one column is ever held twice.
+        cells.append(TextCells(pc.utf8_trim_whitespace(columns.pop(0))))
+    filled = np.flatnonzero(~np.logical_and.reduce([blanks(column) for column in cells]))
+    is_unbroken = len(filled) and filled[-1] - filled[0] < len(filled)
+    # A slice copies nothing.
+    rows = slice(filled[0], filled[-1] + 1) if is_unbroken else filled
+    return Grid(cells, widths, lines)[rows], separator
 
 
-def _guess_separator(text: str, path: Path) -> str:
-    def agreeing_rows(separator: str) -> int:
-        rows = islice(_rows(text, separator, path, strict=False), SAMPLE_ROWS)
-        widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
-        return max(widths.values(), default=0)
+def _encoded(text: str, separator: str) -> bytes:
+    """Return the text as UTF-8, without the spaces that start a cell.
 
-    best = max(_SEPARATORS, key=agreeing_rows)
-    return best if agreeing_rows(best) else " "
+    Arrow would take a quotation mark after a space as text, and each space as a separator.
+    """
+    if separator == " " or ('"' in text and re.search(f'[\n{re.escape(separator)}] +"|^ +"', text)):
+        start = rf'(?m)(?:^|(?<={re.escape(separator)}))(?: +|(?="))("[^"]*(?:""[^"]*)*")?'
+        text = re.sub(start, r"\1", text)
+    return text.encode()
 
 
-def _rows(text: str, separator: str, path: Path, *, strict: bool) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    line = 1
-    try:
-        for row in reader:
-            # An unclosed quotation mark swallows the lines after it, to the end of the file.
-            if (
-                strict
-                and reader.line_num > line
-                and row[-1].endswith("\n")
-                and text.endswith(row[-1])
-            ):
-                raise csv.Error("a quotation mark is not closed")
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise InputError(f"{path}:{line}: {error}. Check the quotation marks.") from None
+def _usual_width(text: str, separator: str) -> tuple[int, int]:
+    """Return the commonest number of cells, above one, in the first rows, and how many have it."""
+    head = "\n".join([*filter(str.strip, text[:1_000_000].split("\n", 10_000))][:SAMPLE_ROWS])
+    if separator not in head:
+        return 1, 0
+    _, others = _parse(_encoded(head + "\n", separator), separator, 1)
+    widths = Counter(row.actual_columns for row in others if row.text.strip(separator + " "))
+    return max(widths.items(), key=lambda item: item[1], default=(1, 0))
+
+
+def _records(
+    content: bytes, separator: str, usual: int, path: Path
+) -> tuple[list[pa.Array], np.ndarray]:
+    """Return every record's cells by column, padded to the widest, and each record's width."""
+    refuse_too_many((content.count(b"\n") - 3) * usual, path)
+    table, others = _parse(content, separator, usual)
+    widths = np.full(len(table) + len(others), usual)
+    if others:
+        # Arrow reads records of one width at a time, so each other width gets a pass of its own.
+        by_width = defaultdict(list)
+        for row in others:
+            by_width[row.actual_columns].append(row)
+            widths[row.number - 1] = row.actual_columns
+        refuse_too_many(len(widths) * max(by_width), path)
+        tables, positions = [table], [np.flatnonzero(widths == usual)]
+        for width, rows in by_width.items():
+            group = "".join(f"{row.text}\n" for row in rows)
+            tables.append(_parse(group.encode(), separator, width)[0])
+            positions.append(np.flatnonzero(widths == width))
+        table = pa.concat_tables(tables, promote_options="default")
+        table = table.take(np.argsort(np.concatenate(positions), kind="stable"))
+    columns = (column.fill_null("") if column.null_count else column for column in table.columns)
+    return [
+        one.chunk(0) if one.num_chunks == 1 else one.combine_chunks() for one in columns
+    ], widths
+
+
+def _parse(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[csv.InvalidRow]]:
+    """Return the records with `width` cells as a table of text, and the other records unparsed."""
+    names = [str(position) for position in range(width)]
+    others: list[csv.InvalidRow] = []
+
+    def set_aside(row: csv.InvalidRow) -> str:
+        others.append(row)
+        return "skip"
+
+    # Arrow's own copy: its reading thread must not hold a Python object as the interpreter exits.
+    buffer = pa.allocate_buffer(len(content))
+    pa.FixedSizeBufferWriter(buffer).write(content)
+    table = csv.read_csv(
+        pa.BufferReader(buffer),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
+        csv.ParseOptions(
+            delimiter=separator,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    )
+    return table, others

@@ -11,19 +11,18 @@ import numpy as np
 
 from evalkit._errors import InputError, choices, quoted
 from evalkit._readers import delimited
-from evalkit._readers.delimited import SAMPLE_ROWS, Row, read_text, split_rows, suffix_of
-from evalkit._readers.large import large_table
+from evalkit._readers.cells import Grid, Row, cells_of, refuse_too_many
+from evalkit._readers.delimited import (
+    SAMPLE_ROWS,
+    first_bytes,
+    parse_delimited,
+    read_text,
+    suffix_of,
+)
 from evalkit._readers.numerals import is_number
 from evalkit._readers.records import json_records
 from evalkit._readers.roles import folded
-from evalkit._readers.tables import (
-    RawTable,
-    cells_of,
-    from_columns,
-    from_records,
-    from_rows,
-    refuse_too_many,
-)
+from evalkit._readers.tables import RawTable, from_columns, from_grid, from_records
 
 _STARTS = {b"PAR1": "parquet", b"PK\x03": "zip", b"\x93NUMPY": "npy", b"SQLite format": "sqlite"}
 
@@ -35,16 +34,20 @@ def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = 
         table = _parquet(path)
     elif kind == "zip":
         table = _workbook(path, expect, sheet)
-    elif large := large_table(path, expect):
-        table = large
-    elif is_json(text := read_text(path), path):
-        table = from_records(json_records(text, path), str(path))
     else:
-        rows, separator = split_rows(text, path)
-        table = replace(from_rows(rows, str(path), expect), separator=separator)
+        table = _text_table(path, expect)
     if not len(table.lines):
         raise InputError(f"{path}: there are no rows of data.")
     return table
+
+
+def _text_table(path: Path, expect: Collection[str]) -> RawTable:
+    start = first_bytes(path, 4096).replace(b"\0", b"").decode("ascii", "ignore")
+    limit = delimited.MOST_BYTES if is_json(start, path) else delimited.MOST_TABLE_BYTES
+    if is_json(text := read_text(path, limit), path):
+        return from_records(json_records(text, path), str(path))
+    grid, separator = parse_delimited(text, path)
+    return replace(from_grid(grid, str(path), expect), separator=separator)
 
 
 def is_json(text: str, path: Path) -> bool:
@@ -113,7 +116,7 @@ def _workbook(path: Path, expect: Collection[str], sheet: str | None) -> RawTabl
             f"{path}: the sheets {quoted(names)} all hold tables. "
             "Keep one, or name it with compare --sheet."
         )
-    return from_rows(_rectangle(sheets[names[0]], path), str(path), expect)
+    return from_grid(Grid.of(_rectangle(sheets[names[0]], path)), str(path), expect)
 
 
 #: A row's number, and its filled cells by column.
@@ -135,7 +138,8 @@ def _sheets(path: Path) -> dict[str, list[_Sparse]]:
                         for at, cell in enumerate(row)
                         if cell is not None and str(cell).strip()
                     }
-                    rows += [(number, filled)] * bool(filled)
+                    if filled:
+                        rows.append((number, filled))
     except Exception as error:  # openpyxl passes on whatever its zip and XML parsers raise.
         raise InputError(f"{path}: this is not a readable xlsx workbook ({error}).") from None
     return sheets or {"": []}

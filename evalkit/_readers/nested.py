@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError
+from evalkit._readers.cells import refuse_too_many
 from evalkit._readers.names import Name, labelled_seed
 from evalkit._readers.options import Wanted
 from evalkit._readers.roles import matching
-from evalkit._readers.tables import RawTable, from_records, refuse_too_many
+from evalkit._readers.tables import RawTable, from_records
 from evalkit._readers.vocabulary import POSITION, is_known
 
 Record = dict[str, Any]

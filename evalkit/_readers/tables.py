@@ -11,14 +11,28 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._readers.delimited import SAMPLE_ROWS, Row
+from evalkit._readers.cells import (
+    Cells,
+    Grid,
+    Row,
+    TextCells,
+    blanks,
+    cells_of,
+    clean,
+    coded_texts,
+    concatenated,
+    refuse_too_many,
+    without_unused,
+)
+from evalkit._readers.delimited import SAMPLE_ROWS
 from evalkit._readers.numerals import is_number, marks_shown, plain
 from evalkit._readers.roles import as_spelt, folded, matching
 
-MOST_CELLS = 100_000_000
 _TRUTHS = {"true": "1", "false": "0"}
 _MEAN_AND_SPREAD = re.compile(r"\$?[-−+]?[\d.,e+-]+%?\s*\$?(±|\+/?-|\\pm|\()\$?\s*±?\s*[\d.].*")
 
@@ -27,7 +41,7 @@ _MEAN_AND_SPREAD = re.compile(r"\$?[-−+]?[\d.,e+-]+%?\s*\$?(±|\+/?-|\\pm|\()\
 class RawTable:
     source: str
     #: Each column's cells, masked where they are blank.
-    columns: dict[str, np.ma.MaskedArray]
+    columns: dict[str, Cells]
     #: Each row's line in the file, or its number from 1; 0 where it has neither.
     lines: NDArray[np.int64]
     separator: str = ""
@@ -48,14 +62,17 @@ class RawTable:
             return self
         columns = {name: cells[rows] for name, cells in self.columns.items()}
         codings = {
-            name: (columns[name], _used(texts[rows]))
+            name: (columns[name], without_unused(texts[rows]))
             for name, (cells, texts) in self.codings.items()
             if cells is self.columns.get(name)
         }
         return replace(self, columns=columns, lines=self.lines[rows], codings=codings)
 
     def adding(self, columns: Mapping[str, Any]) -> "RawTable":
-        added = {name: np.ma.asarray(cells) for name, cells in columns.items()}
+        added = {
+            name: cells if isinstance(cells, TextCells) else np.ma.asarray(cells)
+            for name, cells in columns.items()
+        }
         return replace(self, columns=self.columns | added)
 
     def without(self, names: Collection[str]) -> "RawTable":
@@ -70,7 +87,7 @@ class RawTable:
         return as_spelt(name, self.columns, "column", self.source)
 
     def blank(self, column: str) -> NDArray[np.bool_]:
-        return np.ma.getmaskarray(self.columns[column])
+        return blanks(self.columns[column])
 
     def sample(self, column: str) -> list[Any]:
         """The first cells that are not blank."""
@@ -89,6 +106,8 @@ class RawTable:
     def coded(self, column: str) -> pd.Categorical:
         """The cells as text, with each distinct one stored once; "" where blank."""
         cells = self.columns[column]
+        if isinstance(cells, TextCells):
+            return cells.coded
         if self.codings.get(column, [None])[0] is not cells:
             try:
                 codes, distinct = pd.factorize(cells.data, use_na_sentinel=False)
@@ -121,16 +140,25 @@ class RawTable:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """The cells as floats; NaN where blank."""
-        if (cells := self.columns[column]).dtype.kind in "biuf":
+        cells = self.columns[column]
+        if not isinstance(cells, TextCells) and cells.dtype.kind in "biuf":
             return np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
         values = np.full(len(self.lines), np.nan)
-        values[~self.blank(column)] = np.array(self._plain(column), dtype=np.float64)
+        parsed = None
+        if isinstance(cells, TextCells) and self.mark(column) == ".":
+            parsed = cells.parsed(pa.float64())
+        values[~self.blank(column)] = np.asarray(
+            self._plain(column) if parsed is None else parsed, np.float64
+        )
         return values
 
     def integers(self, column: str) -> NDArray[np.int64]:
         """The cells as whole numbers. A blank is refused."""
-        if self.columns[column].dtype == np.int64 and not self.blank(column).any():
-            return self.columns[column].data
+        cells = self.columns[column]
+        if not self.blank(column).any():
+            exact = cells.parsed(pa.int64()) if isinstance(cells, TextCells) else cells.data
+            if exact is not None and exact.dtype == np.int64:
+                return exact
         values = self.numbers(column)
         wrong = ~(np.abs(values) < 2.0**63) | (values != np.floor(values))
         if wrong.any():
@@ -143,6 +171,10 @@ class RawTable:
         """The column's decimal mark: as stated, as its cells show, or as the other columns' do."""
         if self.decimal or not self._has_commas:
             return self.decimal or "."
+        if not self._has_comma(column) and "." in marks_shown(
+            cell for cell in self.sample(column) if isinstance(cell, str)
+        ):
+            return "."
         cells = self._written(column)
         if len(own := marks_shown(cells)) > 1:
             raise InputError(
@@ -163,13 +195,24 @@ class RawTable:
         )
 
     def _written(self, column: str) -> list[str]:
+        """Return the column's distinct cells that are text."""
         if (cells := self.columns[column]).dtype != object:
             return []
+        if isinstance(cells, TextCells):
+            return [cell for cell in cells.strings.unique().to_pylist() if cell]
         return list(dict.fromkeys(cell for cell in cells.compressed() if isinstance(cell, str)))
 
     @cached_property
     def _has_commas(self) -> bool:
-        return any("," in "".join(self._written(column)) for column in self.columns)
+        return any(self._has_comma(column) for column in self.columns)
+
+    def _has_comma(self, column: str) -> bool:
+        cells = self.columns[column]
+        return (
+            cells.has(",")
+            if isinstance(cells, TextCells)
+            else "," in "".join(self._written(column))
+        )
 
     @cached_property
     def _marks(self) -> dict[str, str]:
@@ -209,19 +252,6 @@ class RawTable:
         )
 
 
-def coded_texts(codes: NDArray[Any], cells: Sequence[Any]) -> pd.Categorical:
-    """The text of `cells[code]` for each code."""
-    merged, names = pd.factorize(np.array([_clean(str(cell)) for cell in cells], dtype=object))
-    small = merged.astype(np.min_scalar_type(-len(names) - 1))
-    return _used(pd.Categorical.from_codes(small[codes], pd.Index(names, dtype=object)))
-
-
-def _used(texts: pd.Categorical) -> pd.Categorical:
-    used = np.sort(pd.unique(texts.codes))
-    is_whole = len(used) == len(texts.categories)
-    return texts if is_whole else texts.set_categories(texts.categories[used])
-
-
 def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
     """A DataFrame's columns, and its index if that has a name. NaN in a float column is a value."""
     frame = frame.reset_index(drop=not set(frame.index.names) - {None, *frame.columns})
@@ -235,34 +265,63 @@ def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
     return replace(table, from_pandas=True)
 
 
-def from_rows(rows: list[Row], source: str, expect: Collection[str] = ()) -> RawTable:
-    """The table among a file's rows: its header, and all below it.
+def from_grid(grid: Grid, source: str, expect: Collection[str] = ()) -> RawTable:
+    """Find the header among a file's rows, and return the table below it.
 
     Where files were joined, a header comes again, perhaps with fewer columns or in another order.
     """
-    if not rows:
+    if not len(grid):
         raise InputError(f"{source}: the file is empty.")
-    top = find_header(rows, expect)
-    line, names = rows[top]
+    first_rows = grid[:SAMPLE_ROWS].rows()
+    top = find_header(first_rows, expect)
+    line, names = first_rows[top]
     if all(is_number(name) for name in names if name != ""):
         raise NoHeader(f"{source}:{line}: there is no header. Add a line that names the columns.")
-    names = names[: _width(names)]
-    header, width, body = names, len(names), []
+    names, body = names[: _width(names)], grid[top + 1 :]
+    repeats = _repeated_headers(body, names)
+    # Each header, with the rows from it to the next.
+    starts = [0, *(row + 1 for row in repeats)]
+    spans = map(slice, starts, [*repeats, len(body)])
+    sections = list(zip([names, *repeats.values()], spans, strict=True))
+    parts = [_in_order(body[rows], header, names, source) for header, rows in sections]
+    columns = [concatenated(one) for one in zip(*parts, strict=True)] if repeats else parts[0]
+    return from_columns(names, columns, np.delete(body.lines, list(repeats)), source)
+
+
+def _repeated_headers(body: Grid, names: list) -> dict[int, list]:
+    """Return the rows that repeat the header, by position, each spelt as the first header is."""
     known = {str(name).lower(): name for name in names if not is_number(name)}
-    for line, cells in rows[top + 1 :]:
-        if str(cells[0]).lower() in known and (again := _header(cells, names, known)):
-            header, width = again, _width(again)
-            continue
-        if len(cells) < width or any(cell != "" for cell in cells[width:]):
-            raise InputError(
-                f"{source}:{line}: the row has {len(cells)} cells and the header has {width}. Look "
-                "for a line cut short, two lines run together, or a decimal comma without quotes."
-            )
-        if header is not names:
-            cells = [cells[header.index(n)] if n in header[:width] else "" for n in names]
-        body.append((line, cells))
-    columns = [cells_of([cells[i] for _, cells in body]) for i in range(len(names))]
-    return from_columns(names, columns, np.array([line for line, _ in body]), source)
+    first = body.columns[0]
+    texts = (
+        first.strings
+        if isinstance(first, TextCells)
+        else pa.array(map(str, first.data), pa.string())
+    )
+    lowered = pc.utf8_lower(pa.array(map(str, known.values()), pa.string()))
+    is_candidate = pc.is_in(pc.utf8_lower(texts), lowered).to_numpy(zero_copy_only=False)
+    candidates = np.flatnonzero(is_candidate)
+    rows = zip(candidates.tolist(), body[candidates].rows(), strict=True)
+    return {at: header for at, (_, cells) in rows if (header := _header(cells, names, known))}
+
+
+def _in_order(section: Grid, header: list, names: list, source: str) -> list[Cells]:
+    """Check the rows under one `header`, and return their columns in the order of `names`."""
+    width = _width(header)
+    is_wrong = section.widths < width
+    for cells in section.columns[width:]:
+        is_wrong |= ~blanks(cells)
+    if is_wrong.any():
+        row = is_wrong.argmax()
+        raise InputError(
+            f"{source}:{section.lines[row]}: the row has {section.widths[row]} cells and the "
+            f"header has {width}. Look for a line cut short, two lines run together, or a decimal "
+            "comma without quotes."
+        )
+    if header[:width] == names:
+        return section.columns[:width]
+    is_text = isinstance(section.columns[0], TextCells)
+    empty = TextCells(pa.repeat("", len(section))) if is_text else cells_of([""] * len(section))
+    return [section.columns[header.index(n)] if n in header[:width] else empty for n in names]
 
 
 class NoHeader(InputError):
@@ -289,11 +348,6 @@ def from_records(records: Sequence[tuple[int, Mapping[str, Any]]], source: str) 
     return from_columns(names, columns, np.array([line for line, _ in records], np.int64), source)
 
 
-def refuse_too_many(cells: int, source: object) -> None:
-    if cells > MOST_CELLS:
-        raise InputError(f"{source}: the limit is {MOST_CELLS:,} cells. Keep fewer.")
-
-
 def find_header(rows: list[Row], expect: Collection[str]) -> int:
     """The first row that is as full as most are; one with an expected name, if there is any."""
     rows, expected = rows[:SAMPLE_ROWS], {folded(name) for name in expect}
@@ -310,23 +364,10 @@ def find_header(rows: list[Row], expect: Collection[str]) -> int:
     return next(iter([i for i in known if i in full[:3]] or known[:1] or full))
 
 
-def _clean(text: str) -> str:
-    return unicodedata.normalize("NFC", text).strip()
-
-
-def cells_of(values: list) -> np.ma.MaskedArray:
-    cells = np.fromiter(
-        (value.strip() if isinstance(value, str) else value for value in values),
-        object,
-        len(values),
-    )
-    return np.ma.MaskedArray(cells, [c is None or (isinstance(c, str) and not c) for c in cells])
-
-
 def from_columns(names: list, columns: list, lines: NDArray[np.int64], source: str) -> RawTable:
-    named: dict[str, np.ma.MaskedArray] = {}
+    named: dict[str, Cells] = {}
     for position, (given, cells) in enumerate(zip(names, columns, strict=True), start=1):
-        if (name := _clean(str(given))) in named:
+        if (name := clean(str(given))) in named:
             raise InputError(f'{source}: two columns are named "{name}". Rename or remove one.')
         if name or cells.count():
             named[name or f"column {position}"] = cells

@@ -11,7 +11,6 @@ import pytest
 
 import evalkit
 from evalkit import InputError, load
-from evalkit._readers import large
 from evalkit._readers.files import open_table
 from evalkit._readers.runs import read_run
 
@@ -201,23 +200,6 @@ def test_a_stray_cell_does_not_widen_a_workbook(finals, same):
     book.save("a.xlsx")
     assert list(open_table(Path("a.xlsx")).columns) == list(finals)
     same(load("a.xlsx"), finals)
-
-
-@pytest.mark.parametrize(
-    "late",
-    ["b,7,0.5", "b,7,", "\nb,7,1e3\n", "name,seed,value\nb,7,nan", '"b,c",7,"1,5"', "b,7,oops"],
-)
-def test_arrow_reads_what_the_cell_reader_does(save, monkeypatch, late):
-    path = Path(save("a.csv", "My runs\nname,seed,value\n" + "007,1,2\n" * 300 + late + "\n"))
-
-    def cells(table):
-        numbers = [] if "oops" in late else table.numbers("value").astype(str).tolist()
-        return table.lines.tolist(), table.texts("name").tolist(), numbers, [*table.blank("value")]
-
-    expected = cells(open_table(path))
-    monkeypatch.setattr(large, "LARGE_BYTES", 0)
-    monkeypatch.setattr(large, "_HEAD_BYTES", 200)
-    assert cells(large.large_table(path, ())) == expected
 
 
 def test_a_plan_names_its_outputs_columns(save):

@@ -120,7 +120,10 @@ def test_what_cannot_be_read_is_named(saved, content, words):
         open_table(saved(content), expect=["a"]).numbers("b")
 
 
-def test_a_file_past_the_limit_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(delimited, "MOST_BYTES", 5)
+@pytest.mark.parametrize(
+    ("limit", "content"), [("MOST_TABLE_BYTES", "a,b\n1,2\n"), ("MOST_BYTES", '{"a": 1}')]
+)
+def test_a_file_past_the_limit_is_refused(saved, monkeypatch, limit, content):
+    monkeypatch.setattr(delimited, limit, 5)
     with pytest.raises(InputError, match="limit"):
-        open_table(saved("a,b\n1,2\n"))
+        open_table(saved(content))

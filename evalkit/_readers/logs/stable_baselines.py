@@ -9,11 +9,11 @@ import pandas as pd
 from evalkit._errors import InputError, quoted
 from evalkit._readers.arrays import read_arrays
 from evalkit._readers.curves import long_rows
-from evalkit._readers.delimited import read_text, split_rows
+from evalkit._readers.delimited import parse_delimited, read_text
 from evalkit._readers.files import sniff
 from evalkit._readers.formats import Log, LogFormat
 from evalkit._readers.records import parse_json
-from evalkit._readers.tables import RawTable, from_rows
+from evalkit._readers.tables import RawTable, from_grid
 
 
 def _monitors(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
@@ -58,8 +58,8 @@ def _monitor(file: Path) -> tuple[float, RawTable]:
             f'{file}:1: a monitor log starts with #{{"t_start": …}} and then the header r,l,t. '
             "Without them, this may be only the end of a run."
         )
-    rows, _ = split_rows("\n" + rest, file)
-    return header["t_start"], from_rows(rows, str(file), expect="rlt")
+    grid, _ = parse_delimited("\n" + rest, file)
+    return header["t_start"], from_grid(grid, str(file), expect="rlt")
 
 
 def _evaluations(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
