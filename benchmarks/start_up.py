@@ -2,7 +2,7 @@
 
 The peer is ``python -c "import pandas, pyarrow.parquet"``, the least that any tool must do to read
 the results. ``python -m benchmarks start_up`` times ``analyze``, as a rate like the others.
-``python -m benchmarks.start_up`` times ``report`` too, and gives each as a multiple of the peer.
+``python -m benchmarks.start_up`` adds ``verify`` and ``report``, each as a multiple of the peer.
 """
 
 import os
@@ -19,6 +19,7 @@ UNIT = "commands"
 
 ROOT = Path(__file__).parents[1]
 PEER = ("-c", "import pandas, pyarrow.parquet")
+VERIFY = ("-m", "evalkit", "verify", "confirmation")
 ANALYZE = ("-m", "evalkit", "analyze", "confirmation")
 REPORT = ("-m", "evalkit", "report", "confirmation")
 
@@ -48,7 +49,7 @@ def _timed(
 
 
 def main(rounds: int = 5) -> None:
-    times = _timed([PEER, ANALYZE, REPORT, (*REPORT, "--language", "en")], rounds)
+    times = _timed([PEER, VERIFY, ANALYZE, REPORT, (*REPORT, "--language", "en")], rounds)
     print("| python … | seconds | × the peer | processor seconds | × the peer |\n|---" + "|--:" * 4)
     for command, each in times.items():
         cells = [" ".join(command)]

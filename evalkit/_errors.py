@@ -67,7 +67,7 @@ class GuardError(EvalkitError):
 
 
 def quoted(names: Iterable[object], last: str = "and") -> str:
-    """Names for a message: ``"a", "b" and "c"``."""
+    """Quote and join names for a message, as in ``"a", "b" and "c"``."""
     items = [f'"{name}"' for name in names]
     if len(items) < 2:
         return "".join(items) or "none"
@@ -75,7 +75,7 @@ def quoted(names: Iterable[object], last: str = "and") -> str:
 
 
 def choices(wrong: object, valid: Iterable[str], plural: str) -> str:
-    """The sentences that follow an unknown name: the nearest valid one, then all of them."""
+    """Return advice for an unknown name: the closest valid name, then all the valid ones."""
     names = list(valid)
     if not names:
         return f"There are no {plural}."

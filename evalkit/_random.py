@@ -15,18 +15,18 @@ _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
 
 def stream(seed: int, *purpose: str | int) -> np.random.SeedSequence:
-    """The stream for one purpose, such as ``stream(seed, "weights", seat)``."""
+    """Return the seed sequence for one purpose, such as ``stream(seed, "weights", seat)``."""
     key = tuple(zlib.crc32(part.encode()) if isinstance(part, str) else part for part in purpose)
     return np.random.SeedSequence(seed, spawn_key=key)
 
 
 def generator(seed: int, *purpose: str | int) -> np.random.Generator:
-    """A generator on `stream`."""
+    """Return a random generator seeded with ``stream(seed, *purpose)``."""
     return np.random.Generator(np.random.PCG64(stream(seed, *purpose)))
 
 
 def streams_digest() -> str:
-    """Changes if NumPy changes how it draws from a generator, which it reserves the right to."""
+    """Return a checksum of sample draws, which reveals a NumPy release that draws differently."""
     rng = generator(0, "streams")
     drawn: list[NDArray] = [
         rng.random(4),
@@ -47,11 +47,11 @@ def derive(keys: Keys, counter: int | NDArray[np.integer]) -> Keys:
 
 
 def uniform(keys: Keys) -> NDArray[np.float64]:
-    """One number in [0, 1) for each key."""
+    """Map each 64-bit key to a float in [0, 1)."""
     return (keys >> np.uint64(11)) * 2.0**-53
 
 
 def deal_keys(seed: int, *purpose: str | int, count: int, first: int = 0) -> Keys:
-    """The keys of deals `first` to `first + count`: the same however the range is split up."""
+    """Return `count` deals' keys, starting at deal `first`. Each depends only on its index."""
     base = stream(seed, "deals", *purpose).generate_state(1, np.uint64).astype(np.uint64)
     return derive(base, np.arange(first, first + count, dtype=np.uint64))

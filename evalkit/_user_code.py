@@ -30,9 +30,11 @@ class _Folder:
         self.stamps: dict[str, tuple[int, int] | None] = {}
 
     def is_stale(self) -> bool:
+        """Whether any of the folder's imported files has changed on disk."""
         return any(_stamp(self.modules[name]) != stamp for name, stamp in self.stamps.items())
 
     def enter(self) -> None:
+        """Put the folder's path and modules in place, hiding other modules of the same names."""
         self._outer_path = list(sys.path)
         sys.path[:0] = self.search_path
         self.names |= {name for name in self.modules if "." not in name}
@@ -47,6 +49,7 @@ class _Folder:
         self._count = len(sys.modules)
 
     def leave(self) -> None:
+        """Remember what the folder's code imported, and restore the outer import state."""
         added = [entry for entry in sys.path if entry not in self._outer_path]
         self.search_path = list(dict.fromkeys([*added, *self.search_path]))
         if len(sys.modules) != self._count:
@@ -61,7 +64,7 @@ class _Folder:
         sys.path[:] = self._outer_path
 
     def _has(self, name: str) -> bool:
-        """Whether the top-level module that goes by `name` now was found on this folder's path."""
+        """Whether the top-level module now imported as `name` came from this folder's path."""
         spec = getattr(sys.modules[name], "__spec__", None)
         if spec is None or name in _NEVER_HIDDEN:
             return False
@@ -80,11 +83,13 @@ def _with_submodules(names: Iterable[str]) -> list[str]:
 
 
 def _stamp(module: ModuleType) -> tuple[int, int] | None:
+    """Return the modification time and size of the module's file, if it has one."""
     file = Path(getattr(module, "__file__", None) or "")
     return (file.stat().st_mtime_ns, file.stat().st_size) if file.is_file() else None
 
 
 def _switch(folder: _Folder | None) -> _Folder | None:
+    """Make `folder` the active one, and return the one that was active before."""
     global _active
     with _switching:
         previous, _active = _active, folder
@@ -98,7 +103,7 @@ def _switch(folder: _Folder | None) -> _Folder | None:
 
 @contextmanager
 def importing_from(path: Path, *, renew: bool = False) -> Iterator[None]:
-    """Imports look in the folder `path` first. With `renew`, edited files are read again."""
+    """Make imports search the folder `path` first. With `renew`, edited files are loaded again."""
     if path not in _folders or (renew and _folders[path].is_stale()):
         importlib.invalidate_caches()
         _folders[path] = _Folder(path)
@@ -113,13 +118,13 @@ def importing_from(path: Path, *, renew: bool = False) -> Iterator[None]:
 
 
 def call_from(path: Path, function: Callable[..., Any], *arguments: Any) -> Any:
-    """Call a function of the folder `path`, which may import more as it goes."""
+    """Call a function with its folder `path` active, so that its own late imports work."""
     with importing_from(path):
         return function(*arguments)
 
 
 def import_file(file: Path) -> ModuleType:
-    """Import a file of the folder in use, under its own name unless Python needs that."""
+    """Import a file of the active folder, under an alias if its name is reserved or has a dot."""
     if "." not in file.stem and file.stem not in _NEVER_HIDDEN and file.is_file():
         return importlib.import_module(file.stem)
     name = f"_user_{file.stem.replace('.', '_')}"

@@ -34,7 +34,7 @@ class WorkerPool:
 
 
 def local_width(jobs: int | None) -> int:
-    """`jobs`, or the cores that this process may use."""
+    """Return the number of local workers: `jobs`, or by default one for each usable core."""
     import loky
 
     if jobs is not None and jobs < 1:
@@ -43,7 +43,7 @@ def local_width(jobs: int | None) -> int:
 
 
 def die_with_parent(parent: int) -> None:
-    """Leave Ctrl-C to the process `parent`, and exit if it is killed."""
+    """Set up a worker to ignore Ctrl-C, which `parent` handles, and to exit if `parent` dies."""
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -111,7 +111,7 @@ def local_pool(jobs: int | None) -> Iterator[WorkerPool]:
 
 @contextmanager
 def _thread_pool(jobs: int | None) -> Iterator[WorkerPool]:
-    """For work that is mostly compiled. More threads than these would only wait for one another."""
+    """Open a pool of threads for work that mostly releases the GIL. More than four gain nothing."""
     width = min(local_width(jobs), 4)
     with ThreadPoolExecutor(width) as executor:
         yield WorkerPool(executor, lambda: width)
@@ -154,7 +154,7 @@ def _version() -> str:
 
 
 def dask_error(error: BaseException) -> InputError:
-    """What Dask said, down to its first cause."""
+    """Turn an exception from Dask into an error for the user that quotes its root cause."""
     cause = error
     while cause.__cause__:
         cause = cause.__cause__
@@ -173,7 +173,7 @@ def map_tasks(
     scheduler: str | None,
     on_threads: bool = False,
 ) -> Iterator[R]:
-    """`function` of each task, in order. Few results wait at a time, so memory stays flat."""
+    """Yield `function(task)` for each task, in order, holding only a few results at a time."""
     if scheduler is None and local_width(jobs) == 1:
         yield from map(function, tasks)
         return

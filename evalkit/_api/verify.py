@@ -13,7 +13,7 @@ from evalkit._guard.problems import Problem
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._plan.pinned import changed_files
-from evalkit._store.manifest import read_manifest, report_changes
+from evalkit._store.manifest import MANIFEST, read_manifest, report_changes
 from evalkit._store.sealed import Damaged
 from evalkit._study.record import acknowledgements, ingested
 from evalkit._study.related import Related
@@ -71,10 +71,21 @@ def verify(
         found = _with_report(_in_context(audited, study), study)
         if expect_digest is not None:
             found = _expecting(found, study, expect_digest)
-        return _replaying(found, study, int(replay), record) if replay and found.ok else found
+        if replay and found.ok:
+            found = _replaying(found, study, int(replay), record)
+        not_checked = audited.not_checked(replayed="identical" in found.replays.values())
+        if _has_report_without_manifest(study):
+            not_checked = (message("guard.old_report"), *not_checked)
+        return replace(found, not_checked=not_checked)
+
+
+def _has_report_without_manifest(study: Study) -> bool:
+    folder = study.paths.report
+    return (folder / "index.html").exists() and not (folder / MANIFEST).is_file()
 
 
 def _in_context(audited: Audit, study: Study) -> Verification:
+    """Add related studies, unrecorded outputs and notes to the audit's result."""
     related = Related(audited)
     notes = [*acknowledgements(study), *ingested(study)]
     notes += (note for name in study.plan.hypotheses for note in related.attempts(name).notes())
@@ -90,6 +101,7 @@ def _in_context(audited: Audit, study: Study) -> Verification:
 
 
 def _with_report(found: Verification, study: Study) -> Verification:
+    """Add the result of checking the study's report against its manifest."""
     folder, exact = study.paths.report, has_exact_report(study.paths.root)
     shown = study.paths.shown(folder)
     changes = list(report_changes(folder, shown, exact=exact))
@@ -97,16 +109,16 @@ def _with_report(found: Verification, study: Study) -> Verification:
         manifest = read_manifest(folder, shown)
         if manifest is None and exact and study.is_over:
             changes.append(f"{shown} has lost its manifest.")
-        elif manifest is None and (folder / "index.html").exists():
-            found = replace(found, not_checked=(message("guard.old_report"), *found.not_checked))
         elif manifest and manifest.ledger_head != study.head:
-            changes += [f"{shown} is not the report of this ledger."] * exact
+            if exact:
+                changes.append(f"{shown} is not the report of this ledger.")
             found = replace(found, notes=(*found.notes, message("guard.stale_report")))
     problems = (Problem("report-edited", change) for change in changes)
     return replace(found, problems=(*found.problems, *problems))
 
 
 def _expecting(found: Verification, study: Study, digest: str) -> Verification:
+    """Add the result of comparing a digest from a paper with the plan's and the ledger's."""
     digest = digest.strip().lower().removeprefix("sha256:")
     if len(digest) < _SHORTEST_DIGEST:
         raise InputError(f"Give at least the first {_SHORTEST_DIGEST} characters of the digest.")
@@ -126,6 +138,7 @@ def _expecting(found: Verification, study: Study, digest: str) -> Verification:
 
 
 def _replaying(found: Verification, study: Study, count: int, record: bool) -> Verification:
+    """Train `count` random runs again from the sealed code, and add whether their numbers match."""
     from evalkit._runner.replay import replay
     from evalkit._runner.sealed_tree import code_folder
 
@@ -138,7 +151,7 @@ def _replaying(found: Verification, study: Study, count: int, record: bool) -> V
     except GuardError as error:
         return replace(found, problems=(Problem("replay-failed", str(error)),))
     lines = {
-        job: f"Replay of {job}: {one.result}{f' ({one.why})' * bool(one.why)}."
+        job: f"Replay of {job}: {one.result}{f' ({one.why})' if one.why else ''}."
         for job, one in again.items()
     }
     problems = [
@@ -160,9 +173,4 @@ def _replaying(found: Verification, study: Study, count: int, record: bool) -> V
         problems=tuple(problems),
         evidence=(*found.evidence, *lines.values()),
         replays=dict(replays),
-        not_checked=tuple(
-            item
-            for item in found.not_checked
-            if item.code != "guard.not_replayed" or "identical" not in replays.values()
-        ),
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+import evalkit
 from evalkit._cli.options import command, fault_options, rare_collections
 
 
@@ -43,6 +44,6 @@ def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
     Run the same command again to go on after an interruption.
     """
     with rare_collections():
-        from evalkit._games.api.arena import arena
+        play = evalkit.arena  # Imports the games.
 
-    return arena(workspace=workspace, out=out and workspace / out, **options)
+    return play(workspace=workspace, out=out and workspace / out, **options)

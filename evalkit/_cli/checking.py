@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import column_names, command
+from evalkit._cli.options import column_names, command, rare_collections
 
 
 @command
@@ -25,7 +25,10 @@ from evalkit._cli.options import column_names, command
 @click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
 def verify(name: str, replay: bool, sample: int, **options: Any) -> object:
     """Audit a study against its lock."""
-    return evalkit.verify(name, replay=sample if replay else 0, **options)
+    if replay:
+        return evalkit.verify(name, replay=sample, **options)
+    with rare_collections():
+        return evalkit.verify(name, **options)
 
 
 @command

@@ -1,11 +1,26 @@
 """``evalkit combine``."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
 
+import evalkit
 from evalkit._cli.options import command
+from evalkit._text.printing import Printed
+
+
+@dataclass(frozen=True, repr=False)
+class Combination(Printed):
+    """What ``evalkit combine`` prints."""
+
+    throw: str
+    peg: str
+    file: str
+
+    def _text(self) -> str:
+        return f"{self.file} plays cribbage: it throws as {self.throw} and pegs as {self.peg}."
 
 
 @command
@@ -18,7 +33,5 @@ def combine(workspace: Path, throw: str, peg: str, out: str, overwrite: bool) ->
 
     Each is a built-in player, a policy file, or a checkpoint STUDY/ARM/SEED.
     """
-    from evalkit._games.api.combine import Combination, combine
-
-    combine(throw=throw, peg=peg, out=out, overwrite=overwrite, workspace=workspace)
+    evalkit.combine(throw=throw, peg=peg, out=out, overwrite=overwrite, workspace=workspace)
     return Combination(throw=throw, peg=peg, file=out)

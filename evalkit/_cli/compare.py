@@ -25,7 +25,7 @@ def _one_of(literal: Any) -> click.Choice:
     return click.Choice(get_args(literal))
 
 
-#: Left out, each is None, and the Python function's default holds.
+#: An option that is left out is None, so that the Python function's default applies.
 claim_options = together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
     click.option("--test", type=click.Choice(claims.TESTS.names()), help="The test."),
@@ -90,7 +90,7 @@ sources_argument = click.argument(
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
-    """The options that were set, as the Python functions take them."""
+    """Return the options that were set, as keyword arguments for the Python function."""
     chosen = {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
     if odd := [pair for pair in chosen.get("where", ()) if "=" not in pair]:
         raise InputError(f'--where takes NAME=VALUE, with "=" between, not "{odd[0]}".')

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+import evalkit
 from evalkit._cli.options import column_names, command, report_option
 from evalkit._errors import InputError
 
@@ -29,9 +30,7 @@ def play(game: str, **options: Any) -> Any:
     GAME is four-in-a-row, othello6 or circle-cat. Every move is logged at once, and a participant
     goes on from there with their pseudonym and code. `evalkit moves` scores the logs.
     """
-    from evalkit._games.api.play import play
-
-    with play(game, **options) as page, contextlib.suppress(KeyboardInterrupt):
+    with evalkit.play(game, **options) as page, contextlib.suppress(KeyboardInterrupt):
         click.echo(f"Play at {page.url} (Ctrl-C stops it).", err=True)
         while True:
             time.sleep(3600)
@@ -67,7 +66,6 @@ def moves(
     Each of LOGS is a move log with the columns player, game, turn, mover and move; a game log from
     `evalkit arena`; or a folder of them. The findings are exploratory.
     """
-    from evalkit._games.api.moves import moves
     from evalkit._report.write import write_frame, write_report
 
     sources = [workspace / log for log in logs]
@@ -77,7 +75,7 @@ def moves(
         source.resolve() for source in sources
     }:
         raise InputError(f"{out} would replace a log, or be taken for one. Write it elsewhere.")
-    findings = moves(sources, columns=column_names(columns), **options)
+    findings = evalkit.moves(sources, columns=column_names(columns), **options)
     if out is not None and findings.trajectories:
         write_frame(findings.trajectories.moves, out)
     if report is not None:
@@ -102,6 +100,4 @@ def probe(game: str, agent: str, **options: Any) -> Any:
     3  applying a stated strategy
     4  turning experience into lasting change
     """
-    from evalkit._games.api.probe import probe
-
-    return probe(game, agent, **options)
+    return evalkit.probe(game, agent, **options)

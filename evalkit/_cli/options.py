@@ -21,7 +21,7 @@ report_option = click.option(
 
 
 class Pairs(click.ParamType):
-    """``a=1,b=-0.5`` as a dict. A name may itself hold "=", as a cell's does."""
+    """Parses ``a=1,b=-0.5`` into a dict. A name may contain "=", as a factorial cell's does."""
 
     name = "pairs"
 
@@ -59,9 +59,10 @@ class SeedRanges(click.ParamType):
 
 @contextmanager
 def rare_collections() -> Iterator[None]:
-    """For a short command that runs no user's code, and would spend a fifth of its time in `gc`.
+    """Make garbage collection rare during a short command that runs none of the user's code.
 
-    Most of its objects come from imports and live to the end, so sweeping them frees nothing.
+    Most of its objects come from imports and live to the end, so collecting would take a fifth of
+    its time and free nothing.
     """
     usual = gc.get_threshold()
     gc.set_threshold(1_000_000)
@@ -73,6 +74,8 @@ def rare_collections() -> Iterator[None]:
 
 
 def together(*options: Callable) -> Callable:
+    """Combine several click options into one decorator."""
+
     def decorate(function: Callable) -> Callable:
         for option in reversed(options):
             function = option(function)
@@ -94,7 +97,7 @@ fault_options = together(
 
 
 def column_names(pairs: tuple[str, ...]) -> dict[str, str]:
-    """From the flags ``--column OURS=THEIRS``."""
+    """Parse repeated ``--column OURS=THEIRS`` flags into a dict."""
     if odd := [pair for pair in pairs if "=" not in pair]:
         raise InputError(f'--column takes OURS=THEIRS, with "=" between, not "{odd[0]}".')
     return dict(pair.split("=", 1) for pair in pairs)
@@ -138,6 +141,7 @@ def _as_json(document: Any) -> str:
 
 
 def _complain(error: EvalkitError | OSError, as_json: bool) -> int:
+    """Print an error, also as JSON if asked, and return the exit status."""
     if isinstance(error, OSError):
         place = f"{error.filename}: " if error.filename else ""
         error = InputError(

@@ -1,4 +1,4 @@
-"""`acknowledge`: put a lost record on the record, so that work can go on."""
+"""`acknowledge`: record in the ledger that something is lost, so that work can go on."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -106,8 +106,9 @@ def acknowledge(name: str | Path, *, reason: str, workspace: str | Path = ".") -
 
 
 def _losses(studies: Studies, study: Study, name: str) -> dict[Loss, Problem]:
+    """Return the losses in `study`'s audit that concern the study `name`, each with its problem."""
     audited = audit_in(studies, study.name, results=study.name == name)
-    # A study may have been run after the last lock that saw it. This machine remembers.
+    # A study may have run after the last lock that recorded it, which only local traces show.
     ran = {absent.study for absent, _ in vanished(studies)}
     return {
         loss.model_copy(update={"hides": True}) if loss.related and loss.key in ran else loss: one

@@ -1,4 +1,4 @@
-"""An edit to a registered plan: what it would cost, and recording it."""
+"""Amendments to a registered plan: working out what one would cost, and recording it."""
 
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +22,7 @@ from evalkit._plan.source import Source, read_source
 from evalkit._store.files import write_json
 from evalkit._text.printing import listed
 
-#: What an amendment is there to mend.
+#: The audit's problems that an amendment can resolve.
 MENDED = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
 
 Cell = tuple[str, str]
@@ -35,7 +35,7 @@ class Amendment:
     changes: list[str]
     warnings: list[str]
     unrecorded: list[UnrecordedOutput]
-    #: What showed that changed code gives the same numbers.
+    #: The replay that showed the changed code to give the same numbers, if there was one.
     replay: ReplaySummary | None = None
 
     @property
@@ -51,12 +51,13 @@ class Amendment:
 
     @property
     def exploratory(self) -> list[str]:
-        """The hypotheses that it takes away from their registered form."""
+        """The hypotheses that this amendment makes exploratory."""
         before = self.study.changed_hypotheses
         return [name for name in self._changed if name not in before]
 
     @property
     def restored(self) -> list[str]:
+        """The hypotheses that this amendment returns to their registered form."""
         kept = self.lock.design.hypotheses
         return [n for n in self.study.changed_hypotheses if n in kept and n not in self._changed]
 
@@ -66,7 +67,7 @@ class Amendment:
 
     @property
     def runs_again(self) -> list[Job]:
-        """The runs that have a result now, and would have none."""
+        """The runs that have a result now, and that this amendment would make run again."""
         study = self.study
         done = {(j.arm, j.task, j.seed) for j in study.lock.jobs if study.outcome(j.key)}
         sample = study.sample(lock=self.lock.tuned(study.choices))
@@ -74,8 +75,11 @@ class Amendment:
         return [job for job in pending if (job.arm, job.task, job.seed) in done]
 
     def code_fixes(self) -> list[tuple[Lock, list[Cell]]]:
-        """The earlier locks whose runs a replay could keep, the registered one first, each with
-        the arms and tasks that differ from it in code alone."""
+        """Return the earlier locks whose runs could be kept if a replay gives the same numbers.
+
+        The registered lock comes first. Each is paired with the arms and tasks that differ from it
+        only in code.
+        """
         study, found = self.study, []
         if not self.has_begun:
             return []
@@ -88,12 +92,13 @@ class Amendment:
     def keeping_runs(
         self, old: Lock, cells: list[Cell], replay: ReplaySummary | None
     ) -> "Amendment":
+        """Return this amendment, changed so that `old`'s runs count for these arms and tasks."""
         same = {self.lock.content_digest(*cell): old.run_id(*cell) for cell in cells}
         record = self.lock.record() | {"same_runs": self.lock.same_runs | same}
         return replace(self, lock=Lock.model_validate(record), replay=replay)
 
     def cost(self) -> list[str]:
-        """In sentences that hold before it is recorded and after."""
+        """Describe the consequences, in sentences that are true before and after recording."""
         is_tuned = any(map(self.study.is_trial, self.study.attempts))
         tuning = []
         if trials := sum(job.is_trial for job in self.runs_again):
@@ -147,7 +152,7 @@ _UNTOUCHED = "No hypothesis is touched."
 
 
 def propose(audited: Audit) -> Amendment:
-    """The amendment that the working tree would make. Nothing is written."""
+    """Return the amendment that the working tree's edits would make, without writing anything."""
     study, studies = audited.passed(MENDED), audited.studies
     study.require_open()
     paths, old = study.paths, study.lock
@@ -159,8 +164,10 @@ def propose(audited: Audit) -> Amendment:
     if _must_redraw(audited, new, unrecorded):
         new = make_lock(paths, source, design, studies, before=study, redraw=True)
     changes = [*differences(old.plan, new.plan).values(), *pin_changes(old.files, new.files)]
-    # A study is analysed by the methods' versions that it began under, so theirs are no change.
-    was, now = ({k: v for k, v in x.versions.items() if k[:7] != "method "} for x in (old, new))
+    # A corrected statistical method applies without an amendment, so its version is no change.
+    was, now = (
+        {k: v for k, v in x.versions.items() if not k.startswith("method ")} for x in (old, new)
+    )
     changes += differences({"version": was}, {"version": now}).values()
     warnings = [*cautions(design, source, paths.root), *lock_warnings(new, studies)]
     amendment = Amendment(study, new, changes, warnings, unrecorded)
@@ -180,8 +187,11 @@ def nothing_to_amend(study: Study) -> InputError:
 
 
 def _must_redraw(audited: Audit, new: Lock, unrecorded: list[UnrecordedOutput]) -> bool:
-    """The ledger cannot know what was seen. So until it holds a result, a plan that changes in
-    substance gets seeds on which nothing can have been."""
+    """Whether the amended plan needs fresh seeds.
+
+    Outcomes may have been seen that the ledger does not hold. So until it holds a result, any
+    change beyond wording gets seeds that nobody can have tried.
+    """
     study = audited.passed(MENDED)
     if new.design.seeds.list or study.has_results(len(study.history)):
         return False
@@ -196,7 +206,7 @@ def _must_redraw(audited: Audit, new: Lock, unrecorded: list[UnrecordedOutput]) 
 
 
 def _moves_a_label(old: Plan, new: Plan) -> bool:
-    """Whether an arm takes a name that another had, which would reverse a sentence."""
+    """Whether an arm takes the name or label of another arm, which could reverse a claim."""
 
     def names(plan: Plan, arm: str) -> set[str]:
         label = plan.arms[arm].label or arm
@@ -211,7 +221,7 @@ def _moves_a_label(old: Plan, new: Plan) -> bool:
 
 
 def _keeping_defaults(root: Path, old: Lock, new: Plan) -> Plan:
-    """The amended plan, but with the registered defaults wherever today's differ."""
+    """Return the amended plan, keeping each registered default that evalkit has since changed."""
 
     def merge(registered: Any, today: Any, amended: Any) -> Any:
         if not all(isinstance(table, dict) for table in (registered, today, amended)):

@@ -46,7 +46,9 @@ class Export(Printed):
 def write_archive(
     audited: Audit, target: Path, report: Path, related: set[Path], weights: bool
 ) -> Export:
-    """`report` is the folder of the study's report, and `related` are other studies' files."""
+    """Write the study to `target`, with the files in the folder `report` and the `related`
+    studies'.
+    """
     study = audited.passed()
     paths, text = study.paths, preregistration(study)
     files: dict[str, Path | bytes] = {
@@ -72,7 +74,7 @@ def write_archive(
 
 
 def _code(study: Study) -> dict[str, Path | bytes]:
-    """Every version's sealed copy, and the last version in place too, for people to read."""
+    """Return each lock's sealed files by archive path, and readable copies of the newest lock's."""
     files: dict[str, Path | bytes] = {}
     for lock in study.locks:
         code = SealedCode(study.paths.root, lock)
@@ -87,13 +89,14 @@ def _code(study: Study) -> dict[str, Path | bytes]:
 
 
 def _entry(name: str, is_pinned: bool = False) -> zipfile.ZipInfo:
-    """With no date, so that the same study gives the same bytes."""
+    """Return a zip entry without a date, so that the same study always gives the same bytes."""
     entry, mode = zipfile.ZipInfo(name), 0o755 if is_pinned else 0o644
     entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o100000 | mode) << 16
     return entry
 
 
 def _contents(audited: Audit, weights: bool) -> set[Path]:
+    """Return the study's own files to archive, and the ledgers of earlier studies."""
     study = audited.passed()
     paths, others = study.paths, audited.others
     files = {paths.plan, paths.lock, paths.ledger, paths.head}
@@ -133,7 +136,7 @@ def is_archive(workspace: Path, name: str | Path) -> bool:
 
 @contextmanager
 def opened(workspace: Path, name: str | Path) -> Iterator[tuple[Path, str | Path]]:
-    """A workspace and a study's name in it. An archive is unpacked for the while."""
+    """Yield a workspace and a study's name. If `name` is an archive, it is unpacked temporarily."""
     if not is_archive(workspace, name):
         yield workspace, name
         return
@@ -145,7 +148,7 @@ def opened(workspace: Path, name: str | Path) -> Iterator[tuple[Path, str | Path
 
 
 def has_exact_report(root: Path) -> bool:
-    """Whether `root` is an archive whose report `export` rendered, and so has no other files."""
+    """Whether `root` is an unpacked archive whose report must match its manifest file for file."""
     try:
         return upgrade_archive(json.loads((root / _MANIFEST).read_bytes()))["exact_report"]
     except (OSError, ValueError, LookupError, TypeError):
@@ -153,6 +156,7 @@ def has_exact_report(root: Path) -> bool:
 
 
 def _unpack(path: Path, folder: Path) -> str:
+    """Extract an archive into `folder`, within the size limits, and return its study's name."""
     try:
         with zipfile.ZipFile(path) as archive:
             entries = archive.infolist()

@@ -3,7 +3,7 @@
 It reads files and nothing else: it runs no code that a workspace names, and writes nothing.
 """
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -92,7 +92,9 @@ class Verification(Printed):
 
 def _first(items: tuple[str, ...]) -> list[str]:
     rest = len(items) - _MOST_SHOWN
-    return [*items[:_MOST_SHOWN], *[f"and {rest:,} more, which --json lists"] * (rest > 0)]
+    if rest <= 0:
+        return list(items)
+    return [*items[:_MOST_SHOWN], f"and {rest:,} more, which --json lists"]
 
 
 def _section(title: str, items: Any) -> list[str]:
@@ -118,13 +120,26 @@ class Audit:
     strays: frozenset[Path] = frozenset()
     #: The keys of the acknowledged losses that have not been restored.
     still_lost: frozenset[str] = frozenset()
+    #: What the study's own records leave unchecked, on any machine.
+    limits: tuple[Message, ...] = ()
+    #: How many files of weights are not on this machine.
+    absent_weights: int = 0
+
+    def not_checked(self, *, weights: bool = True, replayed: bool = False) -> tuple[Message, ...]:
+        """Say what the audit could not check, optionally leaving out this machine's `weights`."""
+        items = list(self.limits)
+        if weights and self.absent_weights:
+            items.append(message("guard.weights_absent", count=self.absent_weights))
+        if not replayed:
+            items.append(message("guard.not_replayed"))
+        return (*items, message("guard.outside_runs"))
 
     @property
     def others(self) -> dict[str, Study]:
         return self.studies.others(self.verification.name)
 
     def passed(self, tolerating: set[str] | frozenset[str] = frozenset()) -> Study:
-        """The study, or an `AuditError`."""
+        """Return the study. Raise `AuditError` if it has a problem whose code is not tolerated."""
         if self.study is None or any(p.code not in tolerating for p in self.verification.problems):
             raise AuditError(self.verification)
         return self.study
@@ -133,7 +148,9 @@ class Audit:
 def audit(
     workspace: str | Path, name: str | Path, *, authority: Path | None = None, results: bool = True
 ) -> Audit:
-    """Check a study against its lock. A cluster's worker has no `results` to check."""
+    """Check a study against its lock. A cluster's worker has no results, and passes
+    ``results=False``.
+    """
     paths = find_study(workspace, name)
     return audit_in(Studies(paths.root), paths.name, authority=authority, results=results)
 
@@ -141,7 +158,7 @@ def audit(
 def audit_in(
     studies: Studies, name: str, *, authority: Path | None = None, results: bool = True
 ) -> Audit:
-    """For auditing several studies, with each ledger read once."""
+    """Like `audit`, but in a workspace that is already read, which several audits can share."""
     paths, study = StudyPaths(studies.root, name), studies.whole.get(name, studies.copies.get(name))
     # A running study adds to its ledger before its results, so read them in the other order.
     files, head = stored_files(paths) if results else set(), _head(paths)
@@ -162,12 +179,11 @@ def audit_in(
         *history_problems(study, studies),
         *stamp_problems(study, studies, authority, unchecked, evidence),
     ]
-    tables, strays = {}, set()
+    tables, strays, absent_weights = {}, set(), 0
     if results:
         stored = ResultsAudit(study, files, head)
         problems += stored.problems
-        unchecked += stored.unchecked
-        tables, strays = stored.tables, stored.unlisted
+        tables, strays, absent_weights = stored.tables, stored.unlisted, stored.absent_weights
         problems += choice_problems(study, tables)
     if study.lock.by_hash:
         unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
@@ -175,19 +191,27 @@ def audit_in(
         unchecked.append(message("guard.unfinished"))
     if study.plan.own_trainers:
         unchecked.append(message("guard.own_trainer"))
-    unchecked += [message("guard.not_replayed"), message("guard.outside_runs")]
     known = {loss.key for entry in study.events(Acknowledged) for loss in entry.losses}
     lost = {problem.loss.key for problem in problems if problem.loss} & known
     verification = Verification(
         name=name,
         problems=tuple(p for p in dict.fromkeys(problems) if not (p.loss and p.loss.key in lost)),
-        not_checked=tuple(unchecked),
         digest=study.lock.digest,
         ledger_head=study.head,
         state=study.state,
         evidence=tuple(evidence),
     )
-    return Audit(verification, studies, study, tables, frozenset(strays), frozenset(lost))
+    audited = Audit(
+        verification,
+        studies,
+        study,
+        tables,
+        frozenset(strays),
+        frozenset(lost),
+        tuple(unchecked),
+        absent_weights,
+    )
+    return replace(audited, verification=replace(verification, not_checked=audited.not_checked()))
 
 
 def _head(paths: StudyPaths) -> Head | Damaged | None:

@@ -32,13 +32,17 @@ def history_problems(study: Study, studies: Studies) -> Iterator[Problem]:
 
 
 def lost_entries(study: Study, index: int, entry: str, last_outcome: str | None = None) -> Loss:
-    """The loss of a head that the ledger once had. What follows a whole study cannot change it."""
+    """Describe the loss of the ledger's entries up to the head with this `index` and hash.
+
+    It cannot hide outcomes if the study is already decided, or if the last outcome is still there.
+    """
     is_decided = index >= len(study.history) and study.is_decided
     is_kept = last_outcome in ("", *(event.hash for event in study.history))
     return Loss(kind="entries", key=entry, subject=study.name, hides=not (is_decided or is_kept))
 
 
 def _own_entries(study: Study, studies: Studies) -> Iterator[Problem]:
+    """Report entries of this ledger that another study's lock recorded, and that are gone."""
     for sighting in studies.sightings.get(study.name, ()):
         seen, by = sighting.seen, sighting.witness
         if not sighting.was_present or by is study:
@@ -58,6 +62,7 @@ def _own_entries(study: Study, studies: Studies) -> Iterator[Problem]:
 
 
 def _lost_asides(study: Study, studies: Studies) -> Iterator[Problem]:
+    """Report explorations and replays that are recorded elsewhere, but gone from the ledger."""
     commands = {
         key: ""
         for sighting in studies.sightings.get(study.name, ())
@@ -85,7 +90,10 @@ def damage_problem(damage: Damaged) -> Problem:
 
 
 def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
-    """Only what was lost after this study saw it. An older loss is disclosed, but no problem."""
+    """Report other studies that were deleted or cut after this study's lock recorded them.
+
+    A study that was lost before then is disclosed in reports, but is not a problem.
+    """
     for lost in studies.lost:
         if any(s.witness is study and s.was_present for s in lost.sightings):
             yield _lost_study(study, lost, studies)

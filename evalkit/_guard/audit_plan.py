@@ -56,6 +56,7 @@ def _plan_file(study: Study) -> Iterator[Problem]:
 
 
 def lock_changes(study: Study) -> list[str]:
+    """Describe how the lock file differs from the ledger's lock. Return [] if they match."""
     try:
         found = json.loads(read_limited(study.paths.lock))
         if digest(found) == digest(study.lock.record()):

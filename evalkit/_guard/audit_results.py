@@ -19,22 +19,23 @@ from evalkit._store.rows import own_rows, read_rows, values_digest
 from evalkit._store.sealed import Damaged, Record, require_fetched
 from evalkit._store.upgrade import require_known
 from evalkit._store.workspace import StudyPaths
-from evalkit._text import Message, message
 
 
 def stored_files(paths: StudyPaths) -> set[Path]:
-    """The Parquet files in a study's results, apart from what runs leave in their own folders."""
+    """Return the Parquet files of a study's results, except those in trainers' own folders."""
     patterns = ("*.parquet", "runs/**/*.parquet", "raw/**/*.parquet", "arena/**/*.parquet")
     found = (path for pattern in patterns for path in paths.results.glob(pattern))
     return {path for path in found if path.is_file() and not path.name.startswith(".")}
 
 
 class ResultsAudit:
+    """Checks every stored result against the ledger, and keeps the `tables` that are intact."""
+
     def __init__(self, study: Study, files: set[Path], head: Head | Damaged | None) -> None:
         self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
-        #: In the end, the files that the ledger does not list.
+        #: Each check removes the files that it accounts for, which leaves those the ledger lacks.
         self.unlisted = set(files)
-        self._absent_weights = 0
+        self.absent_weights = 0
         self._counted = {run: e for run in study.attempts if (e := study.counted(run))}
         self.tables: dict[str, pa.Table] = {}
         self.problems = [
@@ -45,9 +46,6 @@ class ResultsAudit:
             *self._strays(),
             *self._grids(),
         ]
-        self.unchecked: list[Message] = []
-        if self._absent_weights:
-            self.unchecked.append(message("guard.weights_absent", count=self._absent_weights))
 
     def _head(self, head: Head | Damaged | None) -> Iterator[Problem]:
         name = self._paths.shown(self._paths.head)
@@ -111,7 +109,7 @@ class ResultsAudit:
     def _content(
         self, name: str, table: pa.Table, origin: Record, job: Job, lock: Lock
     ) -> Iterator[Problem]:
-        """Names the deviation. It does not trust the hash, which a forger could renew."""
+        """Check a run's rows without trusting the file's hash, which a forger could recompute."""
         entry, rows = self._counted[job.key], own_rows(table)
         yield from self._origin(name, table, origin, job)
         if values_digest(rows) != entry.values:
@@ -142,6 +140,7 @@ class ResultsAudit:
     def _labels(
         self, name: str, arms: set[str], seeds: set[int], job: Job | None
     ) -> Iterator[Problem]:
+        """Report arms and seeds that the plan lacks, or that are not those of `job`."""
         locks = self._study.locks
         for arm in sorted(arms, key=str):
             if not any(arm in lock.design.arms for lock in locks):
@@ -164,7 +163,7 @@ class ResultsAudit:
             file = self._paths.run_file(run, name)
             is_weights = name.startswith("weights/")
             if is_weights and (not file.exists() or self._pointer(file)):
-                self._absent_weights += 1
+                self.absent_weights += 1
             elif problem := self._altered(file, digest):
                 yield Problem("weights-edited", problem.message) if is_weights else problem
 
@@ -192,10 +191,12 @@ class ResultsAudit:
         return None
 
     def _forget(self, run: str) -> None:
+        """Stop treating this run's files as unlisted."""
         raw = self._paths.results / "raw" / run
         self.unlisted -= {self._paths.rows(run), *raw.glob("*")}
 
     def _strays(self) -> Iterator[Problem]:
+        """Report the result files that the ledger does not list."""
         # A kill can fall between writing a file and recording it. The file is never read, and
         # the next `run` writes it again.
         for run, attempts in self._study.attempts.items():
@@ -218,7 +219,7 @@ class ResultsAudit:
                 yield Problem(code, f"{name} is a second result for {self._jobs[run][0]}.")
 
     def _grids(self) -> Iterator[Problem]:
-        """Where the plan leaves the checkpoints to the trainer, the runs must agree on them."""
+        """Report runs whose checkpoints differ from the others', if the plan leaves them open."""
         lock = self._study.lock
         groups: dict[tuple, dict[Job, tuple[int, ...]]] = defaultdict(dict)
         for job in lock.jobs:

@@ -21,6 +21,7 @@ def stamp_problems(
     unchecked: list[Message],
     evidence: list[str],
 ) -> Iterator[Problem]:
+    """Yield the time-stamps' problems, and append what they show to `evidence` and `unchecked`."""
     first = study.locks[0]
     stamped = [("The plan", first.timestamp, first.digest)] if first.timestamp else []
     stamped += [
@@ -64,7 +65,7 @@ def stamp_problems(
 
 
 def _origins_hold(study: Study) -> bool:
-    """Whether each lock says truly where its seeds came from."""
+    """Whether each lock's seeds agree with its `seed_origin`."""
     first = study.locks[0]
     origin = "chosen" if first.design.seeds.list else "time-stamp" if first.timestamp else "drawn"
     if first.seed_origin != origin or (first.draw and first.draw.origin != origin):

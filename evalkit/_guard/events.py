@@ -1,4 +1,4 @@
-"""What a ledger can record. Stored ledgers are read through these models for ever."""
+"""The events that a ledger can record."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -28,7 +28,9 @@ class Event(Stored):
     aside: bool = False
 
     def content(self) -> Record:
-        """What is stored, apart from the place in the chain. A field never set is left out."""
+        """Return the JSON to store, without the position in the chain or fields that were never
+        set.
+        """
         fields = {"event", *self.model_fields_set} - _LINK - {"aside"}
         content = self.model_dump(mode="json", include=fields, by_alias=True)
         return content | ({"lock": lock.record()} if (lock := vars(self).get("lock")) else {})
@@ -132,7 +134,7 @@ class Looked(Event):
 
 
 class Played(Event):
-    """A registered round robin on one seed."""
+    """A registered round robin was played on one seed."""
 
     event: Literal["played"] = "played"
     seed: int
@@ -141,7 +143,7 @@ class Played(Event):
 
 
 class Exploration(Stored):
-    """An analysis other than the registered one, in full."""
+    """The full specification of an analysis other than the registered one."""
 
     hypotheses: dict[str, Hypothesis]
     metrics: dict[str, Metric]
@@ -185,16 +187,16 @@ class Replayed(Event):
 
 
 class Loss(Stored):
-    """A record that should be there, and is not."""
+    """A record that the audit expected to find, and that is missing."""
 
     kind: Literal["study", "entries", "aside", "declaration", "receipt", "code"]
-    #: Tells it from any other loss.
+    #: A hash that identifies what was lost.
     key: str
-    #: The study, file, run or command that it is of.
+    #: The name of the study, file, run or command that was lost.
     subject: str
-    #: Whether outcomes that bear on this study could have gone with it.
+    #: Whether outcomes relevant to this study could have been lost with it.
     hides: bool
-    #: Of a study: whether it may have been on one of this study's measures.
+    #: For a lost study, whether it may have shared a measure with this one.
     related: bool = False
 
 
@@ -204,7 +206,7 @@ class Acknowledged(Event):
     losses: list[Loss]
 
 
-#: These change nothing about a study, so they hang beside the chain.
+#: These events do not change a study's state, so the ledger stores them as asides.
 ASIDES = (Explored, Replayed)
 
 _Any = (
@@ -226,7 +228,9 @@ _READER: TypeAdapter[Any] = TypeAdapter(Annotated[_Any, Field(discriminator="eve
 
 
 def read_event(entry: Record) -> Event:
-    """Raises `ValueError` for an unknown event, or for a field that is missing or mistyped."""
+    """Parse a ledger entry. Raise `ValueError` for an unknown event, or a missing or mistyped
+    field.
+    """
     try:
         upgraded = upgrade_event(entry)
     except (AttributeError, LookupError, TypeError) as error:

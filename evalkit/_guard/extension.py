@@ -80,6 +80,7 @@ def extend(
 
 
 def _refusal(study: Study) -> str | None:
+    """Return the reason why the study cannot be extended, or None if it can."""
     name = study.name
     instead = (
         f"For a confirmatory answer, run a new study on fresh seeds: evalkit init NEW-NAME --from "

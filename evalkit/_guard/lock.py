@@ -31,7 +31,7 @@ class Job:
     arm: str
     seed: int
     task: str
-    #: Of a tuned arm: the number of the trial whose settings it runs. None until they are chosen.
+    #: For a tuned arm, the number of the trial whose settings it uses. None until one is chosen.
     setting: int | None = None
     #: Whether it is a run of the tuning, on a tuning seed.
     is_trial: bool = False
@@ -43,7 +43,7 @@ class Job:
 
 
 class StudySnapshot(Stored):
-    """Another study as it stood: its id, and its ledger's head."""
+    """What a lock records of another study in the workspace: its id and its ledger's head."""
 
     study: str
     index: int
@@ -74,7 +74,7 @@ class Absent(StudySnapshot):
 
 
 class Draw(Stored):
-    """With a time-stamp's signature, all that decides the seeds."""
+    """The inputs that, together with a time-stamp's signature, determine a study's seeds."""
 
     origin: Literal["chosen", "time-stamp"]
     #: The seeds that the draw had to avoid. None if they were not recorded.
@@ -88,7 +88,7 @@ class Lock(Stored):
     seeds: list[int]
     spares: list[int]
     seed_origin: Literal["drawn", "chosen", "time-stamp"]
-    #: As written. `resolved` stays plain data too, so that its digest outlives the schema.
+    #: The plan as written and with its defaults. Both are plain JSON, so no schema alters them.
     plan: Record
     resolved: Record
     files: Pins
@@ -105,8 +105,8 @@ class Lock(Stored):
     absent: list[Absent] = Field(default_factory=list)
     #: The pinned files that are too large for a sealed copy.
     by_hash: list[str] = Field(default_factory=list)
-    #: Where a replay showed that changed code gives the same numbers: for the digest of a run's
-    #: content, the one that names it in its place.
+    #: Maps the content digest of runs under changed code to the `run_id` of earlier runs, which
+    #: a replay showed to give the same numbers.
     same_runs: dict[str, str] = Field(default_factory=dict)
     tuning_seeds: list[int] = Field(default_factory=list)
     _added: list[int] = PrivateAttr(default_factory=list)
@@ -145,7 +145,10 @@ class Lock(Stored):
 
     @property
     def is_whole(self) -> bool:
-        """Whether the lock has all that its plan names. Raises `LookupError` for some gaps."""
+        """Whether the lock has every seed, arm, task and metric that its plan refers to.
+
+        Some gaps raise `LookupError` instead.
+        """
         plan = self.design
         return (
             bool(self.jobs)
@@ -174,15 +177,16 @@ class Lock(Stored):
 
     @property
     def all_seeds(self) -> list[int]:
-        """Those of the confirmation."""
+        """The planned, spare and added seeds. Tuning seeds are not among them."""
         return self.planned_seeds + self.added
 
     @property
     def held_seeds(self) -> list[int]:
+        """Every seed that the lock reserves, including the tuning seeds."""
         return self.all_seeds + self.tuning_seeds
 
     def extended(self, seeds: list[int]) -> "Lock":
-        """A copy that has these seeds too, if its plan allows for an extension."""
+        """Return a copy with an extension's `seeds` added, if the plan allows an extension."""
         if not (seeds and self.design.extension):
             return self
         lock = self._copy()
@@ -190,7 +194,9 @@ class Lock(Stored):
         return lock
 
     def tuned(self, choices: Mapping[str, int]) -> "Lock":
-        """A copy that knows the chosen trials, which the ledger holds by `run_id`."""
+        """Return a copy that knows the winning trials. `choices` maps a `run_id` to a trial's
+        number.
+        """
         if not (choices and self.design.tuning):
             return self
         lock = self._copy()
@@ -203,23 +209,29 @@ class Lock(Stored):
         return lock
 
     def chosen(self, arm: str, task: str) -> int | None:
-        """The number of the trial that won; None before that, and for an arm that is not tuned."""
+        """Return the winning trial's number, or None if the arm is not tuned or not yet decided."""
         return self._choices.get(self.run_id(arm, task)) if self.design.trials(arm) else None
 
     @cached_property
     def unchosen(self) -> list[tuple[str, str]]:
-        """The arms and tasks that await their settings. While any does, only trials may run."""
+        """The tuned arms and tasks with no winning trial yet. While there are any, only trials may
+        run.
+        """
         return [c for c in self.cells if self.design.trials(c[0]) and self.chosen(*c) is None]
 
     @property
     def cells(self) -> list[tuple[str, str]]:
-        """Each arm on each task."""
+        """Every pair of an arm and a task."""
         return [(arm, task) for task in self.design.task_names for arm in self.design.arms]
 
     @cached_property
     def jobs(self) -> list[Job]:
-        """Any trials. Then seed by seed, spares and added seeds last, so that whole pairs finish
-        early. A key holds the choice of settings, so no run can be counted under another."""
+        """Every run, in order: the tuning trials, then seed by seed, so that whole pairs finish
+        early.
+
+        Spare and added seeds come last. A run's key covers its tuned settings, so its result cannot
+        be counted under other settings.
+        """
         stems = {}
         for cell in self.cells:
             content, setting = self.run_id(*cell), self.chosen(*cell)
@@ -262,7 +274,7 @@ class Lock(Stored):
         return {key: one for key, one in self.resolved["series"].items() if one["built_in"]}
 
     def run_content(self, arm: str, task: str) -> Record:
-        """All that decides a run's rows, apart from its seed."""
+        """Return everything but the seed that determines this arm's rows on this task."""
         recipe = self.design.recipes[arm][task]
         players = self.design.players_of(recipe)
         series = self.run_series
@@ -282,7 +294,7 @@ class Lock(Stored):
 
     @cached_property
     def _searches(self) -> dict[str, Record]:
-        """For each tuned arm, all else that decides its choice: the rule, and every task's code."""
+        """For each tuned arm, digests of its search rule and of its code on every task."""
         return {
             arm: {
                 "search": self._search_rules[arm],
@@ -293,7 +305,10 @@ class Lock(Stored):
 
     @cached_property
     def _search_rules(self) -> dict[str, str]:
-        """From the plan as it is stored, so that the digests outlive the schema."""
+        """For each tuned arm, a digest of its trials and of how the winner is chosen.
+
+        It is computed from the stored JSON, so a change to the schema cannot alter it.
+        """
         if (tuning := self.resolved.get("tuning")) is None:
             return {}
         metric = self.resolved["metrics"][tuning["metric"]]
@@ -323,7 +338,9 @@ class Lock(Stored):
         return self._content_digests[arm, task]
 
     def run_id(self, arm: str, task: str) -> str:
-        """Equal in two locks if one's runs serve for the other."""
+        """Return an id for this arm's runs on this task. Locks with the same id can share those
+        runs.
+        """
         return self.same_runs.get(own := self.content_digest(arm, task), own)
 
     def differs_in_code(self, other: "Lock", arm: str, task: str) -> bool:
@@ -346,7 +363,7 @@ class Lock(Stored):
 
     @property
     def substance(self) -> Record:
-        """Its kind, its training and its hypotheses: all but its wording and its seeds."""
+        """The plan's kind, training and hypotheses, without its wording or its seeds."""
         contents = {name: self._hypothesis_content(name) for name in self.design.hypotheses}
         return {
             "kind": self.design.kind,
@@ -356,7 +373,7 @@ class Lock(Stored):
         }
 
     def touches(self, other: "Lock") -> list[str]:
-        """The hypotheses that are not the same in the two locks."""
+        """Return the names of the hypotheses that differ between this lock and `other`."""
         ours, theirs = self.design.hypotheses, other.design.hypotheses
         touched = [
             name
@@ -368,7 +385,7 @@ class Lock(Stored):
         return list(theirs | ours) if touched and len(self.stopping.looks) > 1 else touched
 
     def _hypothesis_content(self, name: str) -> Record:
-        """All that decides a hypothesis's verdict."""
+        """Return everything in the lock that the hypothesis's verdict depends on."""
         hypothesis, plan = self.design.hypotheses[name], self.design
         tasks = hypothesis.tasks or plan.task_names
         return {
@@ -384,12 +401,14 @@ class Lock(Stored):
         }
 
     def measure(self, hypothesis: str) -> str:
-        """What a hypothesis is about, as widely as can be told: ``GAME/MEASURE``."""
+        """Return a hypothesis's measure as ``GAME/MEASURE``, without its settings, to match studies
+        by.
+        """
         return self.measure_of(self.design.hypotheses[hypothesis].metric)
 
     @property
     def measures(self) -> set[str]:
-        """Of its hypotheses; of a pilot without any, of its metrics."""
+        """The measures of the hypotheses or, for a pilot without hypotheses, of the metrics."""
         plan = self.design
         untested = () if plan.hypotheses or plan.kind == "confirmatory" else plan.metrics
         return {*map(self.measure, plan.hypotheses), *map(self.measure_of, untested)}
@@ -400,8 +419,10 @@ class Lock(Stored):
         return f"{plan.game or ''}/{series.measure.casefold().replace('/', ' ')}"
 
     def question(self, hypothesis: str) -> tuple[str, frozenset[str]]:
-        """Its measure, and the built-in trainers and players that it compares, whatever their
-        settings. Nothing can be told of the user's own, so they all count as one."""
+        """Return a hypothesis's measure and the built-in trainers and players that it compares.
+
+        Settings are ignored. The user's own trainers cannot be told apart, so all are named "".
+        """
         plan = self.design
         recipes = (
             r for arm in plan.hypotheses[hypothesis].arms for r in plan.recipes[arm].values()
@@ -413,7 +434,7 @@ class Lock(Stored):
         )
 
     def arena_file(self, seed: int) -> str:
-        """Where the round robin on one seed is logged, within the study's results."""
+        """Return the path, within the study's results, of the log of one seed's round robin."""
         arms = {arm: self.run_content(arm, "") for arm in self.design.arms}
         return f"arena/{seed}-{digest([self.resolved['arena'], arms])[:8]}.parquet"
 
@@ -423,6 +444,6 @@ def _without(table: Record, *keys: str) -> Record:
 
 
 def _slug(name: str) -> str:
-    """A part of a file name that is the same on every system."""
+    """Reduce a name to lower-case ASCII that is valid in a file name on every system."""
     plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
     return "-".join(re.findall(r"[a-z0-9]+", plain.lower()))[:40].strip("-") or "arm"

@@ -31,7 +31,7 @@ def make_lock(
     redraw: bool = False,
     authority: str | None = None,
 ) -> Lock:
-    """An amendment of the study `before` keeps its drawn seeds, unless it must `redraw`."""
+    """Build a plan's lock. When amending the study `before`, keep its seeds unless `redraw`."""
     content: Record = {
         "plan": source.data,
         "resolved": plan.model_dump(mode="json"),
@@ -93,7 +93,10 @@ def taken_seeds(root: Path, studies: Studies) -> set[int]:
 
 
 def _drawn(study: Study) -> list[int]:
-    """In order, so that lowering the count and raising it again is no way to draw again."""
+    """Return every seed drawn since the study last started afresh, in the order of drawing.
+
+    An amendment reuses them in that order, so lowering the count and raising it draws nothing new.
+    """
     drawn = (
         lock.spares if lock.seed_origin == "chosen" else lock.planned_seeds
         for lock in study.locks[study.last_draw :]
@@ -102,7 +105,7 @@ def _drawn(study: Study) -> list[int]:
 
 
 def _absent(studies: Studies) -> list[Absent]:
-    """The studies that a new lock cannot witness, so that its report can still name them."""
+    """List the studies whose ledgers are missing or unreadable, for the report to name."""
     found = [absent for absent, _ in vanished(studies)]
     named = {absent.name for absent in found} | {lost.name for lost in studies.lost}
     for name in sorted(studies.unreadable.keys() - named):
@@ -119,11 +122,10 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
     traced = {absent.name for absent in lock.absent if absent.study}
     for name in sorted(traced | {lost.name for lost in studies.lost if lost.had_run}):
         is_open = lock.seed_origin == "chosen" and lock.design.kind == "confirmatory"
-        warnings.append(
-            f'"{name}" had runs, and its ledger is not here. The report will say so.'
-            + " Its seeds are unknown, so listed seeds make this study exploratory."
-            * (is_open and name not in traced)
-        )
+        warning = f'"{name}" had runs, and its ledger is not here. The report will say so.'
+        if is_open and name not in traced:
+            warning += " Its seeds are unknown, so listed seeds make this study exploratory."
+        warnings.append(warning)
     if lock.by_hash:
         warnings.append(
             f"Pinned by hash alone, with no sealed copy: {listed(lock.by_hash)}. Keep these files, "
@@ -134,6 +136,7 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
 
 
 def _git(root: Path) -> Record | None:
+    """Return the workspace's commit and whether the tree is dirty, ignoring evalkit's files."""
     ours = ["results", "reports"]
     ours += (f"prereg/{p}" for p in ("*.lock.json", "*.jsonl", "seeds", "sealed", ".gitattributes"))
     changes = git(root, "status", "--porcelain", "--", ":/", *(f":(exclude){p}" for p in ours))

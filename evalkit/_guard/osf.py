@@ -78,8 +78,8 @@ def preregistration(study: Study) -> str:
         },
         "Analysis Plan": {
             "Statistical models": [
-                f"{name}: {'one-sided ' * h.one_sided}{h.test} test of the {h.aggregate}; the "
-                f"{h.unit} is the unit."
+                f"{name}: {'one-sided ' if h.one_sided else ''}{h.test} test of the "
+                f"{h.aggregate}; the {h.unit} is the unit."
                 for name, h in plan.hypotheses.items()
             ],
             "Transformations": [

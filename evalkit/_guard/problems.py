@@ -57,12 +57,12 @@ DATA_INTACT = {
 class Problem:
     code: Code
     message: str
-    #: If `acknowledge` can put it on the record.
+    #: What is lost, if this is a problem that `acknowledge` can record.
     loss: Loss | None = field(default=None, repr=False)
 
 
 def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
-    """What the owner of a study with these problems can do."""
+    """Return the steps that the owner of a study with these problems can still take."""
     codes = {problem.code for problem in problems}
     if codes == {"not-registered"}:
         return [f"Register it: evalkit register prereg/{name}.toml"]
@@ -76,7 +76,7 @@ def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
     if codes <= {"seed-reused", "run-repeated", "grids-differ"}:
         allowed = []
     if losses := [problem.loss for problem in problems if problem.loss]:
-        cost = " and make the findings exploratory" * any(loss.hides for loss in losses)
+        cost = " and make the findings exploratory" if any(loss.hides for loss in losses) else ""
         allowed.append(
             f'If it is gone, record the loss{cost}: evalkit acknowledge {name} --reason "..."'
         )

@@ -107,6 +107,7 @@ def _is_registered(paths: StudyPaths) -> bool:
 
 
 def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
+    """Restore a registered study's lock file and sealed copy, if they are missing."""
     with writing(paths.root):
         study = audit(paths.root, paths.name, results=False).passed({"lock-edited"})
         if timestamp and not study.locks[0].timestamp:
@@ -126,6 +127,7 @@ def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
 
 
 def _require_new_name(paths: StudyPaths, studies: Studies) -> None:
+    """Refuse a name that clashes with another study, a deleted one, or existing results."""
     for name in studies.whole:
         if name.casefold() == paths.name.casefold():
             raise InputError(f'"{name}" exists, and some systems ignore case. Rename the plan.')

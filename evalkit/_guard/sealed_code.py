@@ -1,6 +1,6 @@
 """The sealed copy of a study's pinned files: ``prereg/sealed/``, one file for each content.
 
-A study from before there were such copies is sealed from the working tree, or from git.
+A missing copy is recovered from the working tree, or from git.
 """
 
 from collections.abc import Iterator
@@ -14,11 +14,11 @@ from evalkit._plan.run_configs import is_inside
 from evalkit._store.files import content_digest, file_digest, write_atomically
 from evalkit._store.git import git
 
-#: A file over the first size is pinned by its hash alone, as are the largest past the second.
+#: A file over the first limit gets no copy, nor do the largest files that break the second.
 LARGEST_FILE = 8 << 20
 LARGEST_TOTAL = 64 << 20
 
-#: The format's version. For the NUL, git and commit hooks leave the file's line endings alone.
+#: It states the format's version. The NUL stops git and commit hooks from changing line endings.
 _HEADER = b"evalkit sealed file 1\0"
 _MOST_COMMITS = 200
 
@@ -35,11 +35,11 @@ def too_large(root: Path, pins: Pins) -> list[str]:
 
 
 class SealedCode:
-    """The files that one lock pins, as they were then."""
+    """The files that one lock pins, with the content that they had when it was made."""
 
     def __init__(self, root: Path, lock: Lock) -> None:
         self._root, self._lock = root, lock
-        #: Each file's digest.
+        #: Each pinned file's digest, by its path in the workspace.
         self.files = {
             name: digest
             for files in lock.files.values()
@@ -51,14 +51,14 @@ class SealedCode:
         return self._root / "prereg" / "sealed" / Path(self.files[name]).name
 
     def read(self, name: str) -> bytes | None:
-        """The file's content, from wherever it still is. None if it is large, or lost."""
+        """Return a file's pinned content from its copy, the tree or git; None if large or lost."""
         if name in self._lock.by_hash:
             return None
         versions = self._versions(name)
         return next((one for one in versions if content_digest(one) == self.files[name]), None)
 
     def stored(self, name: str) -> bytes | None:
-        """What its file in ``prereg/sealed/`` holds, or would."""
+        """Return the bytes that belong in the file's sealed copy, or None if they are lost."""
         return None if (content := self.read(name)) is None else _HEADER + content
 
     def is_in_tree(self, name: str) -> bool:
@@ -88,6 +88,7 @@ class SealedCode:
                 raise GuardError(f"{name} changed while it was being sealed. Try again.")
 
     def _versions(self, name: str) -> Iterator[bytes]:
+        """Yield candidates for a file's content: its sealed copy, the working tree, then git."""
         for path, header in ((self.path(name), _HEADER), (self._root / name, b"")):
             if path.is_file() and path.stat().st_size <= LARGEST_FILE + len(header):
                 yield path.read_bytes().removeprefix(header)
@@ -101,11 +102,13 @@ class SealedCode:
                 yield content
 
     def _git(self, *arguments: str) -> bytes | None:
-        """Plumbing only, which runs no program that a repository's own settings name."""
+        """Run git. Use only plumbing commands, which run no program named in the repository's
+        settings.
+        """
         return git(self._root, "--literal-pathspecs", *arguments)
 
 
 def seal_if_writable(root: Path, lock: Lock) -> None:
-    """Commands that write anyway give an older study its sealed copy, while it can be found."""
+    """Write any missing sealed copies while their content can be found, unless the disk refuses."""
     with suppress(OSError):
         SealedCode(root, lock).seal()

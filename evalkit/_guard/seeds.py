@@ -140,7 +140,7 @@ def _declare(root: Path, declared: list[int], reason: str, kind: str) -> None:
 
 
 def read_declarations(root: Path) -> dict[str, Declaration]:
-    """By hash."""
+    """Read the workspace's declarations of seen seeds, keyed by their hashes."""
     try:
         records = [
             read_sealed(Declaration, path, "declaration", path.relative_to(root).as_posix())
@@ -152,7 +152,7 @@ def read_declarations(root: Path) -> dict[str, Declaration]:
 
 
 def held(study: Study) -> dict[int, str]:
-    """Every seed that a study has ever reserved, and when."""
+    """Return every seed that a study has ever reserved, with the time when it did."""
     found: dict[int, str] = {}
     for entry in study.history:
         for seed in entry.lock.held_seeds if isinstance(entry, Registered | Amended) else ():
@@ -179,7 +179,10 @@ def seed_uses(
 
 
 def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration]) -> Iterator[str]:
-    """Why a confirmatory study's seeds were not fresh. Using them after it finished is allowed."""
+    """Yield a sentence for each way in which a confirmatory study's seeds were not fresh.
+
+    Using the seeds after the study has finished is allowed.
+    """
     if (frozen := study.frozen).design.kind != "confirmatory":
         return
     ours = set(frozen.all_seeds)
@@ -193,7 +196,7 @@ def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration
     for name, shared in sorted(claimed.items()):
         if (other := studies.whole[name]).id == study.id:
             continue
-        # It may take them once this study's plan can no longer change unnoticed.
+        # A later study may reuse the seeds once this one has begun or was abandoned.
         seen = next((o for o in other.locks if shared & set(o.held_seeds)), other.lock).studies.get(
             study.name
         )
@@ -211,7 +214,7 @@ def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration
 
 
 def candidates(entropy: bytes) -> Iterator[int]:
-    """Seeds from `entropy`: 31 bits of SHA-256 over it and a counter, which anyone can redo.
+    """Yield seeds that anyone can reproduce: 31 bits of the SHA-256 of `entropy` and a counter.
 
     They leave room below 2³¹ for trainers that add an environment's index to the seed.
     """
@@ -222,12 +225,13 @@ def candidates(entropy: bytes) -> Iterator[int]:
 
 
 def is_near(seed: int, ordered: list[int]) -> bool:
+    """Whether `seed` is within `SEED_SPACING` of any seed in the sorted list."""
     at = bisect_left(ordered, seed)
     return any(abs(seed - other) < SEED_SPACING for other in ordered[max(at - 1, 0) : at + 1])
 
 
 def draw(entropy: bytes, number: int, taken: Iterable[int]) -> list[int]:
-    """The first `number` candidates that are far from every other seed."""
+    """Return the first `number` candidates that are far from each other and from those `taken`."""
     ordered, source = sorted(taken), candidates(entropy)
     drawn: list[int] = []
     for _ in range(100 * number + 1_000):

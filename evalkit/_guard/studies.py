@@ -16,13 +16,13 @@ from evalkit._store.workspace import StudyPaths, study_names
 
 @dataclass(frozen=True)
 class StudyReference:
-    """What the lock of `witness` says of the study `name`."""
+    """A snapshot of the study `name`, as recorded in a lock of another study."""
 
     name: str
     seen: StudySnapshot
     witness: Study
     time: str
-    #: False if that study's ledger was already out of reach.
+    #: False if that study's ledger was already missing or unreadable at the time.
     was_present: bool
 
 
@@ -43,18 +43,20 @@ class Lost:
 
     @property
     def kind(self) -> str:
-        """If no lock says, the one that matters most."""
+        """The study's kind. If no lock recorded it, "confirmatory" is assumed, as the safest."""
         kinds = {sighting.seen.kind for sighting in self.sightings} - {""}
         return "confirmatory" if not kinds else min(kinds)
 
     @property
     def measures(self) -> set[str] | None:
-        """None if no lock says."""
+        """The study's measures, or None if no lock recorded them."""
         known = [s.seen.measures for s in self.sightings if s.seen.measures is not None]
         return {measure for measures in known for measure in measures} if known else None
 
 
 class Studies:
+    """Every study in a workspace, sorted into readable ones, damaged ones and backups."""
+
     def __init__(self, root: Path) -> None:
         self.root = root
         self.whole: dict[str, Study] = {}
@@ -65,7 +67,7 @@ class Studies:
             except Damaged as damage:
                 self.damaged[name] = damage
         originals = {s.id for s in self.whole.values() if s.name == s.lock.name}
-        #: Backups, such as ``results/NAME_old``. They are no studies.
+        #: Backups, such as ``results/NAME_old``. They do not count as studies.
         self.copies = {
             name: self.whole.pop(name)
             for name, study in list(self.whole.items())
@@ -89,7 +91,7 @@ class Studies:
 
     @cached_property
     def sightings(self) -> dict[str, list[StudyReference]]:
-        """By the name of the study that was seen."""
+        """Every snapshot in any lock, keyed by the name of the study that it describes."""
         found = defaultdict(list)
         for witness in self.whole.values():
             for lock, time in zip(witness.locks, witness.lock_times, strict=True):
@@ -100,7 +102,7 @@ class Studies:
         return dict(found)
 
     def present(self, sighting: StudyReference) -> Study | None:
-        """The study that was seen, if it is here."""
+        """Return the study that a reference describes, or None if it is gone."""
         study = self.whole.get(sighting.name)
         if study and not sighting.seen.study:
             # Its ledger could not be read, so only its age tells it from a later one of that name.
@@ -118,7 +120,7 @@ class Studies:
 
     @cached_property
     def claims(self) -> dict[int, list[Study]]:
-        """The studies that hold each seed. One that was given up unrun has shown nothing."""
+        """The studies that hold each seed. An abandoned study holds only the seeds that it ran."""
         found = defaultdict(list)
         for study in self.whole.values():
             seeds = {entry.seed for entry in study.events(Started)}
@@ -128,7 +130,7 @@ class Studies:
 
 
 def witness(study: Study) -> StudySnapshot:
-    """What a new lock records of another study."""
+    """Return the snapshot of `study` that a new lock of another study records."""
     outcomes = [entry.hash for entry in study.events(Ended) if entry.values]
     return StudySnapshot(
         study=study.id,

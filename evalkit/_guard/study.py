@@ -1,4 +1,4 @@
-"""A study as its ledger tells it. Nothing here is stored: all of it is derived."""
+"""A study's state, derived from the events in its ledger."""
 
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
@@ -76,7 +76,7 @@ class AnalysisSet:
 
 
 class Study:
-    """Raises `Damaged` if the ledger is missing or is not a whole chain."""
+    """A registered study. Raises `Damaged` if its ledger is missing or its hash chain is broken."""
 
     def __init__(self, paths: StudyPaths) -> None:
         self.paths = paths
@@ -84,10 +84,10 @@ class Study:
         #: The registered lock, then one for each amendment.
         self.locks: list[Lock] = []
         self.attempts: dict[str, list[Attempt]] = {}
-        #: The chain's events, and by hash those beside it.
+        #: The chain's events in order, and the asides by hash.
         self.history: list[Event] = []
         self._asides: dict[str, Event] = {}
-        #: Of every lock, in the order in which they were drawn.
+        #: The tuning seeds of every lock, in the order in which they were drawn.
         self.tuning_seeds: list[int] = []
         #: The winning trials, by `run_id`. Each search is decided once.
         self.choices: dict[str, int] = {}
@@ -103,7 +103,9 @@ class Study:
 
     @property
     def id(self) -> str:
-        """Tells this study from any other, even from one with the same plan."""
+        """The hash of the first ledger entry, which differs even between studies with the same
+        plan.
+        """
         return self.history[0].hash
 
     @property
@@ -124,7 +126,7 @@ class Study:
 
     @property
     def kind(self) -> str:
-        """Confirmatory if it ever ran as such, or still may."""
+        """The plan's kind, but "confirmatory" if the registered or the current plan says so."""
         kinds = {lock.design.kind for lock in (self.frozen, self.lock)}
         return "confirmatory" if "confirmatory" in kinds else self.plan.kind
 
@@ -137,33 +139,42 @@ class Study:
         return {lock.question(name) for lock in self.locks for name in lock.design.hypotheses}
 
     def has_results(self, before: int) -> bool:
-        """Whether a run had finished or diverged, on the record, before this entry."""
+        """Whether the ledger records a finished or diverged run before the entry with index
+        `before`.
+        """
         return any(entry.index < before for entry in self.outcomes)
 
     @property
     def outcomes(self) -> list[Ended]:
-        """The entries with a result. A trial's is none: it is no evidence on any hypothesis."""
+        """The entries that record a run's result. Tuning trials test no hypothesis, and are left
+        out.
+        """
         return [e for e in self.events(Ended) if e.values and not self.is_trial(e.run)]
 
     def is_trial(self, run: str) -> bool:
-        """Of a run that has begun."""
+        """Whether `run` has begun and is a tuning trial."""
         return run in self.attempts and self.attempts[run][0].started.seed in self.tuning_seeds
 
     def starts_afresh(self, lock: Lock, index: int) -> bool:
-        """Whether an amendment to `lock`, as this entry, leaves behind all that could be seen."""
+        """Whether amending to `lock` at entry `index` moves to new seeds before any result is
+        recorded.
+        """
         earlier = (e for e in self.history[:index] if isinstance(e, Registered | Amended))
         held = {seed for entry in earlier for seed in entry.lock.all_seeds}
         return held.isdisjoint(lock.seeds) and not self.has_results(index)
 
     @property
     def last_draw(self) -> int:
-        """Which of the locks last started afresh."""
+        """The index in `locks` of the last lock that started afresh on new seeds."""
         amendments = enumerate(self.events(Amended), 1)
         return max((n for n, e in amendments if self.starts_afresh(e.lock, e.index)), default=0)
 
     @property
     def _began_under(self) -> int | None:
-        """Which of the locks stood when the first run on its seeds began, on the record or off."""
+        """The index of the lock in force when the first run on the current seeds began, or None.
+
+        Runs that left outputs but no ledger entry count too.
+        """
         seeds = {seed for lock in self.locks[self.last_draw :] for seed in lock.all_seeds}
         # A cluster's run reaches the ledger late, so each run says which lock it began under.
         began = [entry.amendments for entry in self.events(Started) if entry.seed in seeds]
@@ -176,13 +187,15 @@ class Study:
 
     @property
     def frozen(self) -> Lock:
-        """The registered plan: the lock that stood when the first run began. Its hypotheses are
-        the Holm family."""
+        """The registered plan, which is the lock in force when the first run began.
+
+        Its hypotheses are the family for the multiple-testing correction.
+        """
         return self.lock if (began := self._began_under) is None else self.locks[began]
 
     @property
     def changed_hypotheses(self) -> list[str]:
-        """Those that are not, now, as they were registered."""
+        """The names of the hypotheses that now differ from their registered form."""
         return [] if (frozen := self.frozen) is self.lock else self.lock.touches(frozen)
 
     @property
@@ -210,7 +223,7 @@ class Study:
         return self.lock.design
 
     def events(self, kind: type[E]) -> list[E]:
-        """In the order in which they happened."""
+        """Return the events of one kind: the chain's in order, and then the asides by time."""
         asides = (event for event in self._asides.values() if isinstance(event, kind))
         chain = [event for event in self.history if isinstance(event, kind)]
         return chain + sorted(asides, key=lambda event: (event.time, event.hash))
@@ -240,7 +253,9 @@ class Study:
         return event
 
     def _take(self, event: Event) -> None:
-        """Raises `ValueError` or `LookupError` if the event cannot follow those before it."""
+        """Update the state with an event. Raise `ValueError` or `LookupError` if it is out of
+        place.
+        """
         fits = isinstance(event, Registered) == (event.index == 0)
         match event:
             case Registered() | Amended():
@@ -286,21 +301,23 @@ class Study:
             raise ValueError(event.event)
 
     def is_premature(self, seed: int, amendments: int) -> bool:
-        """Whether a run is of the confirmation, under a lock whose settings are not yet chosen."""
+        """Whether a run on this seed would have begun before the tuning chose its settings."""
         return bool(self.locks[amendments].unchosen) and seed not in self.tuning_seeds
 
     def counted(self, run: str) -> Ended | None:
-        """The entry that ended the first attempt to finish or diverge: the one that counts."""
+        """Return the entry that counts for a run: the end of its first attempt to finish or
+        diverge.
+        """
         ends = [a.ended for a in self.attempts.get(run, ()) if a.ended and a.outcome in FINAL]
         return min(ends, key=lambda entry: entry.index, default=None)
 
     def was_ingested(self, run: str) -> bool:
-        """Whether the attempt that counts was made apart from `run`."""
+        """Whether the run's counted attempt came in through `ingest`, and not from `run`."""
         counted = self.counted(run)
         return counted is not None and self.attempts[run][counted.attempt - 1].started.ingested
 
     def outcome(self, run: str, lock: Lock | None = None) -> str | None:
-        """ "finished", "diverged", or None while the run is still to be done."""
+        """Return "finished" or "diverged", or None while the run is still to be done."""
         if entry := self.counted(run):
             return entry.outcome
         plan, attempts = (lock or self.lock).design, self.attempts.get(run, [])
@@ -312,7 +329,7 @@ class Study:
         return "diverged" if limit and len(failures) >= limit else None
 
     def sample(self, size: int | None = None, lock: Lock | None = None) -> AnalysisSet:
-        """The first `size` seeds; by default, as many as the study now needs."""
+        """Return the seeds and runs for a look at `size` seeds; by default, the current look."""
         lock = lock or self.lock
         added, rule = [] if size else lock.added, lock.design.failures.diverged
         size = size or self.target(lock)
@@ -339,20 +356,22 @@ class Study:
         return AnalysisSet(seeds, jobs, pending, diverged, failed, lock.trials, waiting, is_tuning)
 
     def interims(self, lock: Lock | None = None) -> dict[int, bool]:
-        """For each early look that was taken under this plan, whether it stopped the study."""
+        """Map the sample size of each interim look taken under this plan to whether it stopped
+        there.
+        """
         lock = lock or self.lock
         same = {o.digest for o in self.locks if o is lock or not lock.touches(o)}
         return {e.seeds: e.stop for e in self.events(Looked) if e.digest in same}
 
     def target(self, lock: Lock | None = None) -> int:
-        """How many seeds the next look needs, or the study ended with."""
+        """Return the number of seeds at the next look, or at the look that ended the study."""
         looks = (lock or self.lock).stopping.looks
         taken = self.interims(lock) if len(looks) > 1 else {}
         return next((look for look in looks if taken.get(look, True)), looks[-1])
 
     @property
     def awaits_look(self) -> bool:
-        """Whether an early look has yet to say if the study goes on."""
+        """Whether the next look is an interim analysis that has not been recorded yet."""
         return self.target() < self.lock.stopping.looks[-1] and self.target() not in self.interims()
 
     def unplayed(self, sample: AnalysisSet) -> list[int]:
@@ -387,7 +406,7 @@ class Study:
 
     @property
     def amendments(self) -> list[tuple[Amended, list[str] | None]]:
-        """Each amendment and the hypotheses that it touched; None if no run had begun."""
+        """Each amendment with the hypotheses that it changed, or with None if no run had begun."""
         late = len(self.locks) if (began := self._began_under) is None else began
         return [
             (entry, self.locks[n + 1].touches(self.locks[n]) if n >= late else None)

@@ -39,7 +39,9 @@ class Stamp:
 
 
 def request(url: str, digest: str) -> str:
-    """An authority's reply, in base64, for the 64 characters of `digest`."""
+    """Ask the authority at `url` to time-stamp a hex digest, and return its checked reply in
+    base64.
+    """
     if not url.startswith(("http://", "https://")):
         raise InputError(f'"{url}" is not the http or https address of a time-stamp authority.')
     builder = TimestampRequestBuilder(hash_algorithm=HashAlgorithm.SHA256)
@@ -68,10 +70,10 @@ def read_authority(path: Path) -> list[x509.Certificate]:
 def check(
     reply: str, digest: str, roots: list[x509.Certificate] | None = None, nonce: int | None = None
 ) -> Stamp:
-    """Verify a reply offline. With no `roots`, this shows that it is whole, not who signed it.
+    """Verify a reply offline. Without `roots`, this shows that it is intact, but not who signed it.
 
     A token need carry only its signer's certificate, and rfc3161-client checks nothing without a
-    chain to a self-signed root. So the token is checked here, and the chain there.
+    chain to a self-signed root. So the token is checked here, and only the chain by that library.
     """
     try:
         content = base64.b64decode(reply)
@@ -103,6 +105,7 @@ def _require_granted(content: bytes) -> None:
 
 
 def _leaf(signed: Any, signer: Any) -> x509.Certificate:
+    """Return the signer's certificate from the token, if it is one for time-stamping."""
     name = signer["sid"].chosen
     for carried in (choice.chosen for choice in signed["certificates"]):
         if (
@@ -119,7 +122,7 @@ def _leaf(signed: Any, signer: Any) -> x509.Certificate:
 
 
 def _token(signed: Any, signer: Any, leaf: x509.Certificate, digest: str, nonce: int | None) -> Any:
-    """The token's content, if the signed attributes cover it and it answers our request."""
+    """Return the token's TSTInfo, after checking that it is signed and answers our request."""
     content = bytes(signed["encap_content_info"]["content"])
     attributes = {one["type"].native: one["values"][0] for one in signer["signed_attrs"]}
     own = hashlib.new(signer["digest_algorithm"]["algorithm"].native, content).digest()

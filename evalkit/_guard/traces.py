@@ -1,8 +1,8 @@
-"""Outputs that a ledger does not know of.
+"""Finding the outputs of runs that a ledger does not record.
 
-Each attempt that finishes also leaves a line in ``.evalkit/``, which git ignores. So it outlasts a
-stash, a checkout or a deleted folder. It stays on this machine: what a report says of it is first
-written into the ledger.
+Each attempt that finishes also leaves a line in ``.evalkit/``, which git ignores, so the line
+survives a stash, a checkout or a deleted folder. It stays on this machine: whatever a report says
+about it is first written into the ledger.
 """
 
 import re
@@ -87,15 +87,17 @@ class UnrecordedOutput:
 
 
 def unrecorded_outputs(study: Study) -> list[UnrecordedOutput]:
-    """One for each attempt that was traced, and for each other run that left files."""
-    found = []
+    """List the traced attempts, and the other runs that left files, which the ledger lacks."""
+    found, traced = [], set()
     for trace in unrecorded_attempts(study):
         place = Path(trace.folder).relative_to(trace.workspace) if _is_inside(trace) else None
-        gone = "" if trace.folder and Path(trace.folder).exists() else " (since removed)"
+        gone = " (since removed)"
+        if trace.folder and Path(trace.folder).exists():
+            gone = ""
+            traced.add(trace.run)
         found.append(
             UnrecordedOutput(trace.seed, trace.run, f"{place or trace.folder or trace.run}{gone}")
         )
-    traced = {output.run for output in found if not output.place.endswith("(since removed)")}
     left: dict[str, UnrecordedOutput] = {}
     for folder in ("output", "weights", "incoming", "work", "receipts", "logs"):
         for path in sorted((study.paths.results / folder).glob("*")):
@@ -112,7 +114,7 @@ def _is_inside(trace: Trace) -> bool:
 
 
 def vanished(studies: Studies) -> list[tuple[Absent, set[int]]]:
-    """The studies that ran here and whose ledgers are gone, each with the seeds that it ran."""
+    """List the studies that ran on this machine and whose ledgers are gone, with their seeds."""
     here = {f"attempts-{study.id[:16]}.jsonl" for study in studies.whole.values()}
     found = []
     for path in sorted((studies.root / ".evalkit").glob("attempts-*.jsonl")):

@@ -17,7 +17,7 @@ _PAUSES = [0.005 * 2**n for n in range(10)] if os.name == "nt" else []
 
 
 def when_free(action: Callable[[], T]) -> T:
-    """Read or replace a file that another process may be replacing or reading."""
+    """Call `action`, retrying on Windows while another process has the file open."""
     for pause in _PAUSES:
         with suppress(PermissionError):
             return action()
@@ -27,7 +27,7 @@ def when_free(action: Callable[[], T]) -> T:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A scratch file that becomes `path` if the block ends well. A kill leaves `path` as it was."""
+    """Yield a scratch path that atomically replaces `path` if the block raises nothing."""
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
@@ -69,7 +69,7 @@ def file_digest(path: Path) -> str:
 
 
 def content_digest(content: bytes) -> str:
-    """The `file_digest` of a file with this content."""
+    """Return the `file_digest` that a file with this content would have."""
     return hashlib.sha256(
         content if b"\0" in content else content.replace(b"\r\n", b"\n")
     ).hexdigest()

@@ -6,7 +6,7 @@ from pathlib import Path
 
 
 def git(root: Path, *arguments: str) -> bytes | None:
-    """What git prints, or None if it is missing or fails. It never writes or fetches."""
+    """Run a read-only, offline git command. Return its output, or None if it cannot run."""
     command = ["git", "-C", str(root), "--no-optional-locks", *arguments]
     offline = os.environ | {"GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": ""}
     try:

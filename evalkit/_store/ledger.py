@@ -1,7 +1,7 @@
-"""A study's append-only hash chain: one JSON line an event.
+"""A study's append-only hash chain, with one line of JSON for each event.
 
-An *aside* is a line that hangs from an entry of the chain, and that nothing hangs from. Asides
-made on two git branches therefore merge, in either order.
+An *aside* is a line that points to an entry of the chain, but that no later line points to. Asides
+that were added on two git branches therefore merge in either order.
 """
 
 import json
@@ -33,14 +33,14 @@ class Head(Stored):
 
 
 class Ledger:
-    """The lines of one ledger, checked as a chain. `Damaged` is raised if it is not one."""
+    """One study's ledger. Reading it raises `Damaged` if its lines do not form a hash chain."""
 
     def __init__(self, paths: StudyPaths) -> None:
         self.paths = paths
         self.entries: list[Record] = []
-        #: By hash.
+        #: The asides, keyed by their hashes.
         self.asides: dict[str, Record] = {}
-        #: The file as last seen, and how many of its bytes are whole lines.
+        #: The file's signature when last read, and how many of its bytes were complete lines.
         self._seen: tuple[int, ...] = ()
         self._size = 0
         self.refresh()
@@ -54,7 +54,7 @@ class Ledger:
         return 0 <= index < len(self.entries) and self.entries[index]["hash"] == entry
 
     def refresh(self) -> None:
-        """Take in what other processes have appended."""
+        """Read the entries that other processes have appended since the last call."""
         path = self.paths.ledger
         if (seen := _signature(path)) == self._seen:
             return
@@ -65,7 +65,9 @@ class Ledger:
         self.entries, self.asides, self._seen, self._size = entries, asides, seen, len(content)
 
     def append(self, event: Record, *, aside: bool = False) -> None:
-        """Add an event, and leave a copy of it, or of the new head, in the results."""
+        """Append an event, and copy the new head, or the aside, to the results to expose a
+        rollback.
+        """
         with writing(self.paths.root):
             self.refresh()
             previous = self.entries[-1]["hash"] if self.entries else None
@@ -98,13 +100,14 @@ class Ledger:
 
 
 def read_head(paths: StudyPaths) -> Head | None:
-    """The copy of the ledger's head in the results."""
+    """Read the copy of the ledger's head that is kept with the results, if there is one."""
     if not paths.head.exists():
         return None
     return read_sealed(Head, paths.head, "head", paths.shown(paths.head))
 
 
 def _signature(path: Path) -> tuple[int, ...]:
+    """Return values that change whenever the file does, or () if it is missing."""
     with suppress(FileNotFoundError):
         status = path.stat()
         return status.st_ino, status.st_size, status.st_mtime_ns
@@ -112,7 +115,7 @@ def _signature(path: Path) -> tuple[int, ...]:
 
 
 def _whole_lines(content: bytes) -> bytes:
-    """Without a last line that a kill or a full disk tore. Its event was never acted on."""
+    """Drop a last line that a kill or a full disk left incomplete. Nothing acted on its event."""
     start = content.rfind(b"\n") + 1
     try:
         json.loads(content[start:])
@@ -122,6 +125,7 @@ def _whole_lines(content: bytes) -> bytes:
 
 
 def _parse(content: bytes, name: str) -> tuple[list[Record], dict[str, Record]]:
+    """Check every line's hash and order. Return the chain's entries, and the asides by hash."""
     require_fetched(content, name)
     lines = {
         number: unseal(line, "ledger", f"{name}:{number}")

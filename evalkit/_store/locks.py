@@ -1,4 +1,4 @@
-"""Keeping other processes out, on a laptop's disk and on a cluster's."""
+"""File locks between processes, on local disks and on clusters' network file systems."""
 
 import _thread
 import errno
@@ -50,7 +50,9 @@ def exclusive(path: Path, waiting: str | None = None, *, busy: str | None = None
 def _acquire(
     lock: BaseFileLock, waiting: str | None, busy: str | None, patience: float = 0
 ) -> BaseFileLock:
-    """`patience` is how long it takes to tell a live holder from a dead one."""
+    """Acquire `lock`. With `busy`, wait only `patience` seconds, in which a dead holder's lease
+    ends.
+    """
     try:
         lock.acquire(timeout=patience if busy else 0)
     except Timeout:
@@ -63,6 +65,6 @@ def _acquire(
 
 
 def _lost(_: object) -> None:
-    """This process was suspended for so long that another took over. Two must never write."""
+    """Interrupt this process, which was suspended for so long that another took over its lease."""
     print("Another process has taken over this work.", file=sys.stderr)
     _thread.interrupt_main()

@@ -8,7 +8,7 @@ from evalkit._store.files import file_digest, write_json
 from evalkit._store.sealed import Damaged, Stored, read_sealed, seal
 from evalkit._store.upgrade import FORMATS
 
-NAME = "manifest.json"
+MANIFEST = "manifest.json"
 
 
 class Manifest(Stored):
@@ -25,18 +25,22 @@ def write_manifest(folder: Path, files: Iterable[Path], digest: str, ledger_head
     content = Manifest(
         digest=digest, ledger_head=ledger_head, random_streams=streams_digest(), files=digests
     )
-    write_json(folder / NAME, seal(dict(content), FORMATS["manifest"]))
-    return folder / NAME
+    write_json(folder / MANIFEST, seal(dict(content), FORMATS["manifest"]))
+    return folder / MANIFEST
 
 
 def read_manifest(folder: Path, shown: str) -> Manifest | None:
-    path = folder / NAME
-    return read_sealed(Manifest, path, "manifest", f"{shown}/{NAME}") if path.is_file() else None
+    path = folder / MANIFEST
+    return (
+        read_sealed(Manifest, path, "manifest", f"{shown}/{MANIFEST}") if path.is_file() else None
+    )
 
 
 def report_changes(folder: Path, shown: str, *, exact: bool) -> Iterator[str]:
-    """How a report differs from what was written. In a workspace, files may come and go; in an
-    archive, which must be `exact`, they may not."""
+    """Yield a sentence for each file of a report that differs from its manifest.
+
+    Added and missing files count only if `exact`, which is how an archive is checked.
+    """
     try:
         manifest = read_manifest(folder, shown)
     except Damaged as damage:
@@ -44,7 +48,7 @@ def report_changes(folder: Path, shown: str, *, exact: bool) -> Iterator[str]:
         return
     found = {p.relative_to(folder).as_posix(): p for p in folder.rglob("*") if p.is_file()}
     listed = manifest.files if manifest else {}
-    for name in sorted({*found, *listed} - {NAME}):
+    for name in sorted({*found, *listed} - {MANIFEST}):
         if name in found and name in listed:
             if file_digest(found[name]) != listed[name]:
                 yield f"{shown}/{name} is not the file that was written."

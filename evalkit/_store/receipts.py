@@ -1,4 +1,4 @@
-"""A worker's account of one attempt at a run. Workers write receipts, and never the ledger."""
+"""Receipts, each a worker's record of one attempt at a run. Workers never write the ledger."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -34,7 +34,7 @@ class Receipt(BaseModel):
     reason: str = ""
     started: Time
     ended: Time | None = None
-    #: Including the attempts that this one resumed.
+    #: The time spent, including that of the attempts which this one resumed.
     seconds: float = 0.0
     #: The step of the last checkpoint, and of the one that this attempt began from.
     step: int = 0
@@ -66,7 +66,7 @@ def state_name(step: int) -> str:
 
 
 def deals_name(series: str) -> str:
-    """A fixed player's value on each deal."""
+    """Return the name of the file that holds a fixed player's value on each deal."""
     return f"raw/deals-{digest(series)[:8]}.parquet"
 
 
@@ -75,5 +75,5 @@ def read_receipt(path: Path) -> Receipt:
 
 
 def read_receipts(folder: Path) -> list[Receipt]:
-    """The attempts in one run's folder, oldest first."""
+    """Read the receipts in one run's folder, oldest first."""
     return sorted(map(read_receipt, folder.glob("receipt.*.json")), key=lambda r: r.number)

@@ -1,4 +1,4 @@
-"""Results: Parquet in long rows, one file a run."""
+"""Stored results: one Parquet file of long rows for each run."""
 
 import json
 from collections.abc import Container, Iterable, Sequence
@@ -17,7 +17,7 @@ from evalkit._store.upgrade import FORMATS
 if TYPE_CHECKING:
     from pandera.pandas import DataFrameSchema
 
-#: A run's own part of a row: step, measure, value. None stands for a value that is not finite.
+#: A step, a measure and its value. None stands for a value that is not finite.
 Row = tuple[int, str, float | None]
 
 ARROW_SCHEMA = pa.schema(
@@ -33,7 +33,7 @@ ARROW_SCHEMA = pa.schema(
 )
 
 
-#: A run has one value for each of these.
+#: No two rows may agree in all of these columns.
 _KEY = ["arm", "seed", "task", "step", "measure"]
 _LEAST = {"seed": 0, "attempt": 1, "step": 0}
 
@@ -71,7 +71,11 @@ def _schema() -> "DataFrameSchema":
 
 
 def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) -> None:
-    """Write a run's rows under its `labels` (arm, seed, task, attempt) and its study's `origin`."""
+    """Validate and write a run's rows.
+
+    `labels` has the run's arm, seed, task and attempt. `origin` names its study and run, and is
+    stored in the file's metadata.
+    """
     from pandera.errors import SchemaError
 
     columns = {name: [label] * len(rows) for name, label in labels.items()}
@@ -88,7 +92,7 @@ def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) 
 
 
 def read_rows(path: Path) -> tuple[pa.Table, Record]:
-    """A run's rows, and the origin that they were written with."""
+    """Return a run's rows, and the origin that `write_rows` stored with them."""
     try:
         with pq.ParquetFile(path) as file:
             if file.metadata.num_rows > 10_000_000:
@@ -101,11 +105,12 @@ def read_rows(path: Path) -> tuple[pa.Table, Record]:
 
 
 def own_rows(table: pa.Table) -> list[Row]:
+    """Return the table's steps, measures and values, without the labels of the run."""
     columns = (table[name].to_pylist() for name in ("step", "measure", "value"))
     return list(zip(*columns, strict=True))
 
 
 def values_digest(rows: Iterable[Sequence], measures: Container[str] | None = None) -> str:
-    """Equal for two runs that gave the same numbers, on these `measures` or on all."""
+    """Return a digest of the rows' numbers, in any order, optionally only for these `measures`."""
     rows = rows if measures is None else (row for row in rows if row[1] in measures)
     return digest(sorted(f"{step} {measure} {value!r}" for step, measure, value in rows))

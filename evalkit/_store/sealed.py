@@ -20,7 +20,7 @@ _LARGEST = 256 << 20
 
 
 class Damaged(Exception):
-    """A stored file is not what evalkit wrote. `code` is the audit's name for how."""
+    """A stored file is not what evalkit wrote. The audit derives its problem's code from `code`."""
 
     def __init__(self, text: str, code: str = "edited") -> None:
         super().__init__(text)
@@ -28,7 +28,7 @@ class Damaged(Exception):
 
 
 class Stored(BaseModel):
-    """A record as evalkit writes it: another key or another type means that it was edited."""
+    """The base of stored records. It is strict: an extra key or a wrong type means an edit."""
 
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid", defer_build=True)
 
@@ -47,7 +47,9 @@ def seal(record: Record, version: int) -> Record:
 
 
 def unseal(content: bytes, kind: str, place: str) -> Record:
-    """The record, if it still has its hash. Line endings, spacing and key order do not matter."""
+    """Parse a record and check its hash and format, whatever its line endings, spacing or key
+    order.
+    """
     require_fetched(content, place)
     try:
         record = json.loads(content, object_pairs_hook=_without_repeats)
@@ -70,7 +72,7 @@ def read_sealed(model: type[M], path: Path, kind: str, place: str) -> M:
 
 
 def require_fetched(content: bytes, place: str) -> None:
-    """Raise if these, a file's first bytes, are what Git LFS leaves until it fetches the file."""
+    """Raise `Damaged` if `content` is a Git LFS pointer that stands in for the real file."""
     if content.startswith(b"version https://git-lfs"):
         raise Damaged(f"{place} is a Git LFS pointer, not the file itself.", "pointer")
 

@@ -49,7 +49,7 @@ class StudyPaths:
 
     @property
     def asides(self) -> Path:
-        """Copies of the ledger's asides, which show if it is rolled back."""
+        """The folder with copies of the ledger's asides, which reveal a rollback of the ledger."""
         return self.results / "asides"
 
     @property
@@ -82,12 +82,12 @@ class StudyPaths:
         return StudyPaths(self.root, name)
 
     def shown(self, path: Path) -> str:
-        """A path as messages give it."""
+        """Return the path relative to the workspace, as messages print it."""
         return path.relative_to(self.root).as_posix()
 
 
 def study_names(root: Path) -> list[str]:
-    """Every study that has left a lock, a ledger or results."""
+    """Return the name of every study that has a lock, a ledger or results."""
     names = {path.parent.name for path in root.glob("results/*/head.json")}
     for suffix in (_LEDGER, _LOCK):
         names |= {path.name.removesuffix(suffix) for path in root.glob(f"prereg/*{suffix}")}
@@ -95,13 +95,13 @@ def study_names(root: Path) -> list[str]:
 
 
 def plan_names(root: Path) -> list[str]:
-    """Every study, registered or not."""
+    """Return the name of every study, including drafts that are not registered."""
     drafts = filter(_NAME.fullmatch, (path.stem for path in root.glob("prereg/*.toml")))
     return sorted({*drafts, *study_names(root)})
 
 
 def find_study(root: str | Path, name: str | Path) -> StudyPaths:
-    """The study given by its name, or by the path of its plan or results."""
+    """Find a study by its name, or by the path of its plan or results."""
     root, wanted = Path(root), Path(name).name.removesuffix(".toml")
     known = plan_names(root)
     if wanted not in known:
@@ -114,7 +114,7 @@ def find_study(root: str | Path, name: str | Path) -> StudyPaths:
 
 
 def local_folder(root: Path) -> Path:
-    """For what belongs to this machine, and never to git."""
+    """Return ``.evalkit/``, the folder of machine-local files, creating it with a .gitignore."""
     if not (ignore := root / ".evalkit" / ".gitignore").exists():
         write_atomically(ignore, "*\n")
     return ignore.parent
@@ -130,7 +130,7 @@ def merge_by_union(folder: Path, pattern: str) -> None:
 
 @contextmanager
 def writing(root: Path, lock: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
-    """Keep other processes from writing the workspace's ledgers."""
+    """Hold the workspace's named lock, by default the one for writing ledgers."""
     with exclusive(local_folder(root) / f"{lock}.lock", waiting):
         yield
 

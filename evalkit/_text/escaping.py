@@ -53,12 +53,12 @@ _LATEX = str.maketrans(
 
 
 def printable(text: object) -> str:
-    """Without control characters, which could move the cursor or recolour the terminal."""
+    """Replace control characters, which could move the cursor or recolour the terminal."""
     return _CONTROLS.sub(" ", str(text))
 
 
 def one_line(text: object) -> str:
-    """`printable`, on one line and with single spaces."""
+    """Return `printable` text on one line, with single spaces."""
     return re.sub("[ \n\u2028\u2029]+", " ", printable(text)).strip()
 
 
@@ -80,4 +80,5 @@ def spreadsheet_cell(value: object) -> object:
 
 
 def _breakable(digest: re.Match[str]) -> str:
+    """Set a digest in LaTeX so that a line may break after every eight characters."""
     return r"\texttt{" + r"\allowbreak{}".join(re.findall(".{8}", digest[0])) + "}"

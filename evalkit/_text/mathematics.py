@@ -43,7 +43,9 @@ class Label(Message):
         return len(self._pieces(language)) > 1
 
     def source(self, language: str, escape: Callable[[str], str]) -> str:
-        """With its formulas as they were written, and the rest escaped."""
+        """Return the label with its formulas as written, and its other text passed through
+        `escape`.
+        """
         pieces = self._pieces(language)
         # Escaping trims the ends of a text, so it is done once, around stand-ins for the formulas.
         around = escape("\ufffc".join(piece.replace("\ufffc", "") for piece in pieces[::2]))
@@ -51,7 +53,7 @@ class Label(Message):
         return re.sub("\ufffc", lambda _: f"${next(formulas)}$", around)
 
     def _pieces(self, language: str) -> list[str]:
-        """Text and formulas by turns."""
+        """Split the label into plain text, at even indices, and formulas, at odd ones."""
         text = in_language(self.values["text"], language)
         pieces = _FORMULA.split(one_line(text))
         return pieces if len(pieces) > 1 and all(map(_can_be_set, pieces[1::2])) else [text]
@@ -63,6 +65,7 @@ def label(text: Text) -> Label:
 
 @cache
 def _can_be_set(formula: str) -> bool:
+    """Whether the formula uses only known commands, and matplotlib can typeset it."""
     rest = _COMMAND.sub(" ", formula)
     if not set(_COMMAND.findall(formula)) <= _READINGS.keys() or not rest.isascii():
         return False
@@ -78,6 +81,8 @@ def _can_be_set(formula: str) -> bool:
 
 
 def _reading(formula: str) -> str:
+    """Return the formula as plain Unicode text."""
+
     def small(script: re.Match[str]) -> str:
         signs, inner = _SMALL[script[1]], script[2] or script[3]
         return "".join(map(signs.__getitem__, inner)) if set(inner) <= set(signs) else script[0]

@@ -15,10 +15,10 @@ def format_for(
     extra: int = 0,
     apart: Iterable[tuple[float, float]] = (),
 ) -> Format:
-    """One format for numbers that stand together.
+    """Return a function that formats all of `values` with the same number of decimals.
 
-    The largest gets three significant digits and `extra` more. Their range gets at least two,
-    as does the width of each interval in `apart`.
+    The largest value gets three significant digits and `extra` more. Digits are added until the
+    values' range, and the width of each interval in `apart`, shows at least two.
     """
     finite = [value for value in values if math.isfinite(value)]
     size = max(map(abs, finite), default=0.0) or 1.0
@@ -44,20 +44,20 @@ def format_for(
 
 
 def hundredths(values: Iterable[float], *, signed: bool = False, sign: str = "") -> Format:
-    """`format_for` for shares and their differences: ``49.1%``, or ``+2.5`` percentage points."""
+    """Like `format_for`, but writes proportions as ``49.1%`` or ``+2.5`` percentage points."""
     write = format_for([100 * value for value in values], signed=signed)
-    return lambda share: write(100 * share) + sign * math.isfinite(share)
+    return lambda share: write(100 * share) + (sign if math.isfinite(share) else "")
 
 
 def given(value: float, *, share: bool = False) -> str:
-    """A number that the author chose, such as a margin, as they would write it."""
+    """Format a number that the author chose, such as a margin, without rounding it."""
     if share:
         return given(100 * value) + "%"
     return f"{value:,.10g}".replace("-", "−", value < 0)
 
 
 def p_value(p: float, alpha: float) -> str:
-    """Three significant digits, or as many as keep `p` on its side of `alpha`."""
+    """Format `p` with three significant digits, or more if rounding would cross `alpha`."""
     if math.isnan(p):
         return "–"
     if p < 1e-300:  # where a tail underflows, its digits mean nothing
@@ -70,12 +70,12 @@ def p_value(p: float, alpha: float) -> str:
 
 
 def level(alpha: float) -> str:
-    """The level of an interval: ``95%``."""
+    """Format the confidence level that goes with `alpha`, such as ``95%``."""
     return f"{100 * (1 - alpha):.6g}%"
 
 
 def span(interval: tuple[float, float], write: Format) -> Message:
-    """An interval as a table has it."""
+    """Format an interval for a table's cell."""
     low, high = interval
     if math.isinf(low) and math.isinf(high):
         return message("report.unbounded")
@@ -83,8 +83,8 @@ def span(interval: tuple[float, float], write: Format) -> Message:
 
 
 def fixed(value: float, decimals: int = 3, *, signed: bool = False) -> str:
-    """With so many decimals, whatever its size."""
-    text = f"{value:{'+' * signed}z.{decimals}f}".replace("-", "−")
+    """Format a number with a fixed count of decimals and a true minus sign."""
+    text = f"{value:{'+' if signed else ''}z.{decimals}f}".replace("-", "−")
     return "–" if math.isnan(value) else text
 
 
@@ -93,7 +93,7 @@ def percent(share: float, decimals: int = 0) -> str:
 
 
 def duration(seconds: float) -> Message:
-    """In the largest unit of which there are two."""
+    """Format a duration in the largest unit of which it has at least two."""
     units = ("days", 86_400), ("hours", 3_600), ("minutes", 60)
     unit, size = next((each for each in units if seconds >= 2 * each[1]), ("seconds", 1))
     return message(f"report.{unit}", n=f"{seconds / size:,.{int(seconds < 9.95 * size)}f}")

@@ -19,22 +19,22 @@ class _Joined(Message):
 
 
 def say(words: Any, language: str = "en") -> str:
-    """A message, a name or a number as text."""
+    """Return a message in `language`, or any other value as text."""
     return words.text(language) if isinstance(words, Message) else str(words)
 
 
 def authored(text: Text) -> Message:
-    """The author's own words, to stand inside a message."""
+    """Wrap the author's own text, in one language or several, as a message."""
     return _Authored("", {"text": text})
 
 
 def sentences(*parts: Message | str | None) -> Message:
-    """A paragraph of those parts that are there."""
+    """Join the parts into a paragraph, skipping those that are empty or None."""
     return _Joined("report.between_sentences", {"parts": [part for part in parts if part]})
 
 
 def listed(items: Iterable[Message | str]) -> Message:
-    """``a, b and c``."""
+    """Join the items as in ``a, b and c``."""
     *first, last = list(items) or [""]
     if not first:
         return sentences(last)
@@ -43,7 +43,7 @@ def listed(items: Iterable[Message | str]) -> Message:
 
 
 def term(kind: str, name: str, /, **values: Any) -> Message:
-    """Our word for a test, a unit, a measure and so on. Users' own names are left as they are."""
+    """Return the catalogue's name for a test, a unit or the like, or `name` if it has none."""
     key = f"{kind}_{re.sub(r'[^a-z0-9]+', '_', name.lower())}"
     return Message(f"report_terms.{key}", values) if known(key) else authored(name)
 
@@ -53,10 +53,10 @@ def known(key: str) -> bool:
 
 
 def count(n: int, noun: str) -> Message:
-    """``1 seed``, ``2,000 deals``."""
+    """Return a number with its noun, such as ``1 seed`` or ``2,000 deals``."""
     return term("one" if n == 1 else "many", noun, n=f"{n:,}")
 
 
 def with_units(words: Message, units: str) -> Message:
-    """An axis's or a column's title."""
+    """Add the units, in parentheses, to the title of an axis or a column."""
     return message("report.aside", text=words, aside=term("units", units)) if units else words

@@ -22,10 +22,10 @@ class Paragraph:
     """Prose, which is wrapped to the reader's width."""
 
     words: Message | str
-    #: Stands before the words, which hang from it.
+    #: A prefix, such as a hypothesis's id. Wrapped lines are indented past it.
     lead: str = ""
     heading: bool = False
-    #: Belongs to the paragraph above.
+    #: Whether it is indented under the paragraph above, with no blank line between.
     detail: bool = False
 
     def text(self, width: int) -> str:
@@ -46,7 +46,7 @@ class Paragraph:
         return f"<{tag}{style}>{lead}{escape(one_line(self.words))}</{tag}>"
 
 
-#: A string keeps its own lines.
+#: One part of a printed result. A plain string is not wrapped.
 Block = str | Paragraph | Table
 
 
@@ -55,7 +55,7 @@ class Printed(ABC):
 
     @abstractmethod
     def _text(self) -> "str | Iterable[Block | Printed]":
-        """What a reader is shown, which may take in other results."""
+        """Return what the reader is shown: text, or blocks, which may include other results."""
 
     def _blocks(self) -> Iterator[Block]:
         text = self._text()
@@ -95,7 +95,7 @@ class Printed(ABC):
 
 
 def plain(value: Any) -> Any:
-    """As strict JSON holds it: messages in English, and None for a number that is not finite.
+    """Convert a value to strict JSON, with messages in English and None for non-finite numbers.
 
     A dataclass loses the fields that its repr leaves out.
     """
@@ -113,6 +113,6 @@ def plain(value: Any) -> Any:
 
 
 def listed(items: Sequence[object], most: int = 8) -> str:
-    """The first few of many."""
+    """Join the first `most` items with commas, and say how many more there are."""
     rest = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(map(str, items[:most])) + rest

@@ -1,4 +1,4 @@
-"""The one table, and how it is set in a terminal, a notebook, Markdown and LaTeX."""
+"""A table of formatted cells, and its rendering for terminals, notebooks, Markdown and LaTeX."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Cell = Message | str | int
 
-#: Lines that fit on a printed page beside a caption, and rows that do so in small type.
+#: How many rows fit on a printed page with a caption, in normal type and in small type.
 _LONG, _FULL_PAGE = 40, 58
 #: Characters that fit across a longtable, which cannot be shrunk.
 _LONGTABLE_WIDTH = 72
@@ -38,16 +38,16 @@ class Bold(Message):
 
 @dataclass(frozen=True)
 class Table:
-    """Rounded and worded, for reading. The first cell of a row is its heading."""
+    """A table of cells that are already formatted. The first cell of a row is its heading."""
 
     head: Sequence[Cell]
     rows: Sequence[Sequence[Cell]]
-    #: "l" or "r" for each column; "l" for those that it does not reach.
+    #: "l" or "r" for each column; "l" for any beyond the end of the string.
     align: str = ""
     caption: Message | str = ""
-    #: Columns that a terminal has no room for.
+    #: The positions of the columns that are left out in a terminal.
     spare: tuple[int, ...] = ()
-    #: If not 0, a table that is too wide is cut into bands that repeat so many first columns.
+    #: How many leading columns are repeated when a wide table is split. With 0 it is never split.
     keys: int = 0
 
     def __post_init__(self) -> None:
@@ -55,13 +55,13 @@ class Table:
 
     @classmethod
     def of_columns(cls, columns: Iterable[tuple[Cell, Sequence[Cell]]], **rest: Any) -> Self:
-        """From each column's head and cells, without the columns that are empty throughout."""
+        """Build a table from each column's heading and cells, dropping empty columns."""
         head, cells = zip(*(column for column in columns if any(column[1])), strict=True)
         rows = [[cell or "–" for cell in row] for row in zip(*cells, strict=True)]
         return cls(head, rows, ("l" * rest.get("keys", 1)).ljust(len(head), "r"), **rest)
 
     def bands(self, language: str = "en", width: int = PAGE_WIDTH) -> list[Self]:
-        """Its columns, in tables of at most `width` characters."""
+        """Split the table by columns into tables of at most `width` characters."""
         if not self.keys:
             return [self]
         sizes = [size + 2 for size in _widths(self._words(language))]
@@ -73,12 +73,12 @@ class Table:
         return [self._only(band) for band in bands]
 
     def text(self, width: int = 100) -> str:
-        """For a terminal, without the caption."""
+        """Render the table for a terminal, without its caption."""
         shown = self._only([at for at in range(len(self.head)) if at not in self.spare])
         return "\n\n".join(band._aligned() for band in shown.bands(width=width))
 
     def html(self) -> str:
-        """For a notebook, whose own style sheet sets it; without the caption."""
+        """Render the table as unstyled HTML for a notebook, without its caption."""
         sides = [f'style="text-align: {"left" if s == "l" else "right"}"' for s in self.align]
 
         def row(cells: Sequence[str], tag: str) -> str:
@@ -96,7 +96,9 @@ class Table:
         return f"{markdown_text(say(self.caption, language))}\n\n{table}"
 
     def latex(self, language: str, label: str) -> str:
-        """For booktabs. Floats are shrunk to the line; only what fits no page is a longtable."""
+        """Render the table for booktabs: as floats scaled to the line, or a longtable if over a
+        page.
+        """
         caption = rf"\caption{{{latex_text(say(self.caption, language))}}}\label{{tab:{label}}}"
         is_long = len(self.rows) > _FULL_PAGE
         bands = self.bands(language, _LONGTABLE_WIDTH if is_long else PAGE_WIDTH)
@@ -159,7 +161,7 @@ class Table:
 
 
 def csv(frame: "pd.DataFrame") -> str:
-    """Numbers in full. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Return the frame as CSV at full precision, escaping text that a spreadsheet would run."""
     safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
     return safe.to_csv(index=False, lineterminator="\n")
 

@@ -1,4 +1,4 @@
-"""What keeps `analyze` and `report` quick. benchmarks/start_up.py measures how quick."""
+"""What keeps `verify`, `analyze` and `report` quick. benchmarks/start_up.py measures how quick."""
 
 import os
 import subprocess
@@ -21,6 +21,7 @@ print(*sys.modules)
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
+        ("verify", HEAVY | {"matplotlib", "jinja2"}),
         ("analyze", HEAVY | {"matplotlib", "jinja2"}),
         pytest.param("report", HEAVY, marks=pytest.mark.slow),
     ],

@@ -1,6 +1,5 @@
 """Join a cribbage thrower and a pegger, named as the arena names players."""
 
-from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -16,19 +15,6 @@ from evalkit._games.api.arena import named_player
 from evalkit._games.arena.play.entrant import LivePlayer
 from evalkit._games.rules.cribbage.game import Cribbage
 from evalkit._games.rules.game import Game
-from evalkit._text.printing import Printed
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Combination(Printed):
-    """What ``evalkit combine`` prints."""
-
-    throw: str
-    peg: str
-    file: str
-
-    def _text(self) -> str:
-        return f"{self.file} plays cribbage: it throws as {self.throw} and pegs as {self.peg}."
 
 
 def combine(

@@ -58,8 +58,10 @@ class EndpointSettings(Settings):
     #: A folder in which replies are kept.
     cache: str = ""
 
-    def objection(self) -> str | None:
-        """What is wrong, without repeating a value: it could be a secret in the wrong place."""
+    def find_error(self) -> str | None:
+        """Return what is wrong with the settings, if anything. No value is quoted: it may be a
+        secret.
+        """
         if not self.url or not self.model:
             return 'it needs the settings url, like "http://HOST:PORT/v1", and model'
         if re.search(r"[@?#]", self.url):
@@ -114,18 +116,18 @@ class Endpoint:
     def chat(
         self, messages: list[dict[str, str]], usable: Callable[[Reply], bool], **options: Any
     ) -> Reply:
-        """The model's reply. TimeoutError if it is too slow, EvalkitError if it is not served.
+        """Return the model's reply. Raise TimeoutError if it is too slow, EvalkitError if it fails.
 
         A reply that may have been cut off is cached, or taken from the cache, only if `usable`.
         """
         request = {"model": self._settings.model, "messages": messages, **options}
         url = f"{self._url}/chat/completions"
         if not self._settings.cache:
-            return self._ask(url, request, _completion)
+            return self._request(url, request, _completion)
         file = Path(self._settings.cache).expanduser() / f"{digest([url, request])}.json"
-        if (reply := _kept(file)) and (reply.cut is False or usable(reply)):
+        if (reply := _cached_reply(file)) and (reply.cut is False or usable(reply)):
             return reply
-        reply = self._ask(url, request, _completion)
+        reply = self._request(url, request, _completion)
         if (not reply.cut or usable(reply)) and not (self._key and self._key in reply.text):
             entry = {"request": request, "reply": reply.text, "cut": reply.cut}
             try:
@@ -141,9 +143,9 @@ class Endpoint:
     def embed(self, model: str, text: str) -> list[float]:
         """The text's embedding, by another model of the same server."""
         request = {"model": model, "input": text}
-        return self._ask(f"{self._url}/embeddings", request, _embedding)
+        return self._request(f"{self._url}/embeddings", request, _embedding)
 
-    def _ask(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
+    def _request(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
         """Send a request, retrying after time-outs and transient errors, and `read` its JSON."""
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type((TimeoutError, _TransientError)),
@@ -153,11 +155,11 @@ class Endpoint:
             reraise=True,
         )
         try:
-            return retrying(self._ask_once, url, json.dumps(request).encode(), read)
+            return retrying(self._request_once, url, json.dumps(request).encode(), read)
         except _TransientError as error:
             raise self._failure(url, str(error)) from None
 
-    def _ask_once(self, url: str, data: bytes, read: Callable[[Any], T]) -> T:
+    def _request_once(self, url: str, data: bytes, read: Callable[[Any], T]) -> T:
         try:
             status, retry_after, body = self._post(url, data)
             if status == 200:
@@ -171,11 +173,11 @@ class Endpoint:
             reason = self._quote(str(getattr(error, "reason", error)))
             raise _TransientError(f"cannot be reached ({reason})") from None
         if status in _TRANSIENT:
-            raise _TransientError(self._refusal(status, body), retry_after)
-        raise self._failure(url, self._refusal(status, body))
+            raise _TransientError(self._status_error(status, body), retry_after)
+        raise self._failure(url, self._status_error(status, body))
 
     def _post(self, url: str, data: bytes) -> tuple[int, float, bytes]:
-        """The status, the seconds that the server asks us to wait, and the body."""
+        """Send one request. Return the status, any Retry-After in seconds, and the body."""
         deadline = time.monotonic() + self._settings.timeout
         request = urllib.request.Request(url, data, self._headers)
         with self._opener.open(request, timeout=self._settings.timeout) as response:
@@ -198,7 +200,8 @@ class Endpoint:
             wanted = "a chat completion" if read is _completion else "an embedding"
             raise self._failure(url, f"did not answer with {wanted}") from None
 
-    def _refusal(self, status: int, body: bytes) -> str:
+    def _status_error(self, status: int, body: bytes) -> str:
+        """Describe an HTTP error status for the user."""
         if status in (401, 403):
             # The server's own words are left out: some quote a part of the key.
             name = self._settings.key_variable
@@ -213,14 +216,14 @@ class Endpoint:
         return f"answered HTTP {status}: {self._quote(said)}{advice}"
 
     def _quote(self, text: str) -> str:
-        """Someone else's words, fit for a terminal and without the key."""
+        """Shorten text from the server for a message, removing the key and control characters."""
         if self._key:
             text = text.replace("\\/", "/").replace(self._key, "[key]")
         return one_line(text)[:200]
 
-    def _failure(self, url: str, trouble: str) -> EvalkitError:
+    def _failure(self, url: str, problem: str) -> EvalkitError:
         return EvalkitError(
-            f'The server of the model "{self._settings.model}" at {url} {trouble}. This is '
+            f'The server of the model "{self._settings.model}" at {url} {problem}. This is '
             "not counted against the model. Put it right and run the command again."
         )
 
@@ -257,8 +260,8 @@ def _embedding(answer: Any) -> list[float]:
     return [float(number) for number in answer["data"][0]["embedding"]]
 
 
-def _kept(file: Path) -> Reply | None:
-    """The reply in a cache file. One that is missing or damaged is asked for again."""
+def _cached_reply(file: Path) -> Reply | None:
+    """Read a cached reply. Return None if the file is missing or damaged."""
     try:
         entry = upgrade_reply(json.loads(file.read_bytes()))
         is_newer, reply = entry["format"] > FORMATS["reply"], entry.get("reply")

@@ -61,7 +61,7 @@ class LanguageModel(BuiltInPlayer):
 
     @classmethod
     def validate(cls, game: Game, settings: LanguageModelSettings) -> str | None:
-        return settings.objection()
+        return settings.find_error()
 
     def act(self, view: View) -> NDArray[np.int64]:
         return np.array([self._decide(view[row : row + 1]) for row in range(len(view))])
