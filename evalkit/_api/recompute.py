@@ -133,7 +133,7 @@ def recompute(
             if job.key in audited.tables and study.lock.run_series:
                 rows, trainer = (
                     own_rows(audited.tables[job.key]),
-                    trainer_for(study.lock.recipe(job)),
+                    trainer_for(study.lock.run_config(job)),
                 )
                 found += trainer.check_raw_rows(study, job, rows, tolerance)
         if study.plan.arena:

@@ -10,7 +10,7 @@ from evalkit._guard.problems import Problem
 from evalkit._guard.register import require_reason
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
-from evalkit._guard.traces import vanished
+from evalkit._guard.traces import deleted_studies
 from evalkit._store.workspace import running, writing
 from evalkit._text.printing import Printed
 
@@ -87,7 +87,7 @@ def acknowledge(name: str | Path, *, reason: str, workspace: str | Path = ".") -
     require_reason(reason)
     root, name = Path(workspace), Path(name).name.removesuffix(".toml")
     studies = Studies(root)
-    known = {*studies.whole, *studies.damaged, *studies.sightings}
+    known = {*studies.whole, *studies.damaged, *studies.references}
     if name not in known:
         raise InputError(f'There is no study "{name}". {choices(name, sorted(known), "studies")}')
     done = []
@@ -100,7 +100,7 @@ def acknowledge(name: str | Path, *, reason: str, workspace: str | Path = ".") -
     if not done:
         verification = audit_in(studies, name).verification
         if not verification.ok:
-            raise GuardError(f"No lost record is in the way. {verification.complaint()}")
+            raise GuardError(f"No lost record is in the way. {verification.describe_problems()}")
         raise InputError(f"{name} verifies, so there is nothing to acknowledge.")
     return Acknowledgements(name, tuple(done))
 
@@ -109,7 +109,7 @@ def _losses(studies: Studies, study: Study, name: str) -> dict[Loss, Problem]:
     """Return the losses in `study`'s audit that concern the study `name`, each with its problem."""
     audited = audit_in(studies, study.name, results=study.name == name)
     # A study may have run after the last lock that recorded it, which only local traces show.
-    ran = {absent.study for absent, _ in vanished(studies)}
+    ran = {absent.study for absent, _ in deleted_studies(studies)}
     return {
         loss.model_copy(update={"hides": True}) if loss.related and loss.key in ran else loss: one
         for one in audited.verification.problems
@@ -122,7 +122,7 @@ def _record(
 ) -> Acknowledgement:
     if any(loss.kind == "entries" and loss.subject == study.name for loss in losses):
         # The results that the lost entries recorded are kept, but apart from those that count.
-        for path in audit_in(studies, study.name).strays:
+        for path in audit_in(studies, study.name).unlisted:
             target = study.paths.results / "lost" / str(len(study.history))
             target /= path.relative_to(study.paths.results)
             target.parent.mkdir(parents=True, exist_ok=True)

@@ -23,7 +23,7 @@ from evalkit._store.files import write_json
 from evalkit._text.printing import listed
 
 #: The audit's problems that an amendment can resolve.
-MENDED = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
+AMENDABLE = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
 
 Cell = tuple[str, str]
 
@@ -153,7 +153,7 @@ _UNTOUCHED = "No hypothesis is touched."
 
 def propose(audited: Audit) -> Amendment:
     """Return the amendment that the working tree's edits would make, without writing anything."""
-    study, studies = audited.passed(MENDED), audited.studies
+    study, studies = audited.passed(AMENDABLE), audited.studies
     study.require_open()
     paths, old = study.paths, study.lock
     source = read_source(paths.plan, paths.shown(paths.plan))
@@ -192,7 +192,7 @@ def _must_redraw(audited: Audit, new: Lock, unrecorded: list[UnrecordedOutput]) 
     Outcomes may have been seen that the ledger does not hold. So until it holds a result, any
     change beyond wording gets seeds that nobody can have tried.
     """
-    study = audited.passed(MENDED)
+    study = audited.passed(AMENDABLE)
     if new.design.seeds.list or study.has_results(len(study.history)):
         return False
     is_reused = any(problem.code == "seed-reused" for problem in audited.verification.problems)

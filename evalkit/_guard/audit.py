@@ -68,7 +68,7 @@ class Verification(Printed):
     def _records(self) -> list[dict[str, Any]]:
         return [plain(problem) for problem in self.problems]
 
-    def complaint(self) -> str:
+    def describe_problems(self) -> str:
         lines = [f"{self.name} does not verify."]
         for problem in self.problems[:_MOST_SHOWN]:
             lines.append(f"  [{problem.code}] " + problem.message.replace("\n", "\n      "))
@@ -82,7 +82,7 @@ class Verification(Printed):
             f"  plan digest  {self.digest}",
             f"  ledger head  {self.ledger_head}",
         ]
-        lines = verified if self.ok else [self.complaint()]
+        lines = verified if self.ok else [self.describe_problems()]
         lines += _section("Evidence", self.evidence) + _section("Notes", self.notes)
         lines += _section("Outputs that the ledger does not know", _first(self.unrecorded))
         lines += _section("Other studies on the same measure", [one.words for one in self.related])
@@ -105,7 +105,7 @@ class AuditError(GuardError):
     """A study that does not verify."""
 
     def __init__(self, verification: Verification) -> None:
-        super().__init__(verification.complaint())
+        super().__init__(verification.describe_problems())
         self.details = verification.to_dict()
 
 
@@ -117,7 +117,7 @@ class Audit:
     #: The rows of each counted run, from the very bytes that were checked.
     tables: dict[str, pa.Table] = field(default_factory=dict)
     #: The files of results that the ledger does not list.
-    strays: frozenset[Path] = frozenset()
+    unlisted: frozenset[Path] = frozenset()
     #: The keys of the acknowledged losses that have not been restored.
     still_lost: frozenset[str] = frozenset()
     #: What the study's own records leave unchecked, on any machine.
@@ -179,11 +179,11 @@ def audit_in(
         *history_problems(study, studies),
         *stamp_problems(study, studies, authority, unchecked, evidence),
     ]
-    tables, strays, absent_weights = {}, set(), 0
+    tables, unlisted, absent_weights = {}, set(), 0
     if results:
         stored = ResultsAudit(study, files, head)
         problems += stored.problems
-        tables, strays, absent_weights = stored.tables, stored.unlisted, stored.absent_weights
+        tables, unlisted, absent_weights = stored.tables, stored.unlisted, stored.absent_weights
         problems += choice_problems(study, tables)
     if study.lock.by_hash:
         unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
@@ -206,7 +206,7 @@ def audit_in(
         studies,
         study,
         tables,
-        frozenset(strays),
+        frozenset(unlisted),
         frozenset(lost),
         tuple(unchecked),
         absent_weights,

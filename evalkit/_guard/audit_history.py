@@ -8,7 +8,7 @@ from evalkit._guard.events import Loss
 from evalkit._guard.lock import StudySnapshot
 from evalkit._guard.problems import Problem
 from evalkit._guard.seeds import read_declarations, reuse
-from evalkit._guard.studies import Lost, Studies
+from evalkit._guard.studies import LostStudy, Studies
 from evalkit._guard.study import Study
 from evalkit._store.sealed import Damaged, read_limited, unseal
 
@@ -43,9 +43,9 @@ def lost_entries(study: Study, index: int, entry: str, last_outcome: str | None 
 
 def _own_entries(study: Study, studies: Studies) -> Iterator[Problem]:
     """Report entries of this ledger that another study's lock recorded, and that are gone."""
-    for sighting in studies.sightings.get(study.name, ()):
-        seen, by = sighting.seen, sighting.witness
-        if not sighting.was_present or by is study:
+    for reference in studies.references.get(study.name, ()):
+        seen, by = reference.snapshot, reference.recorded_by
+        if not reference.was_present or by is study:
             continue
         if seen.study != study.id:
             if not study.came_after(by):
@@ -65,9 +65,9 @@ def _lost_asides(study: Study, studies: Studies) -> Iterator[Problem]:
     """Report explorations and replays that are recorded elsewhere, but gone from the ledger."""
     commands = {
         key: ""
-        for sighting in studies.sightings.get(study.name, ())
-        if sighting.seen.study == study.id
-        for key in sighting.seen.asides
+        for reference in studies.references.get(study.name, ())
+        if reference.snapshot.study == study.id
+        for key in reference.snapshot.asides
     }
     for path in sorted(study.paths.asides.glob("[!.]*.json")):
         try:
@@ -95,7 +95,7 @@ def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
     A study that was lost before then is disclosed in reports, but is not a problem.
     """
     for lost in studies.lost:
-        if any(s.witness is study and s.was_present for s in lost.sightings):
+        if any(s.recorded_by is study and s.was_present for s in lost.references):
             yield _lost_study(study, lost, studies)
     for lock in study.locks:
         for name, seen in lock.studies.items():
@@ -108,10 +108,10 @@ def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
                 yield _cut_study(study, other, seen)
 
 
-def _lost_study(study: Study, lost: Lost, studies: Studies) -> Problem:
+def _lost_study(study: Study, lost: LostStudy, studies: Studies) -> Problem:
     is_gone = not (path := study.paths.with_name(lost.name).ledger).exists()
     how = "deleted" if is_gone else "replaced" if lost.name in studies.whole else "edited or cut"
-    key = lost.sightings[0].seen.study
+    key = lost.references[0].seen.study
     is_related = lost.measures is None or bool(lost.measures & study.measures)
     left_results = is_gone and study.paths.with_name(lost.name).head.exists()
     return Problem(

@@ -43,7 +43,7 @@ class ResultsAudit:
             *self._attempts(),
             *(problem for run in self._counted if run in self._jobs for problem in self._run(run)),
             *self._round_robins(),
-            *self._strays(),
+            *self._unlisted_files(),
             *self._grids(),
         ]
 
@@ -125,7 +125,7 @@ class ResultsAudit:
         if len({row[:2] for row in rows}) < len(rows):
             yield Problem("seed-duplicated", f"{name} has more than one row for a checkpoint.")
         if entry.outcome == "finished":
-            for code, text in shape_problems(rows, lock.design, lock.recipe(job)):
+            for code, text in shape_problems(rows, lock.design, lock.run_config(job)):
                 yield Problem(code, f"{name}: {text}")
 
     def _origin(
@@ -195,7 +195,7 @@ class ResultsAudit:
         raw = self._paths.results / "raw" / run
         self.unlisted -= {self._paths.rows(run), *raw.glob("*")}
 
-    def _strays(self) -> Iterator[Problem]:
+    def _unlisted_files(self) -> Iterator[Problem]:
         """Report the result files that the ledger does not list."""
         # A kill can fall between writing a file and recording it. The file is never read, and
         # the next `run` writes it again.
@@ -223,13 +223,13 @@ class ResultsAudit:
         lock = self._study.lock
         groups: dict[tuple, dict[Job, tuple[int, ...]]] = defaultdict(dict)
         for job in lock.jobs:
-            recipe = lock.recipe(job)
-            if recipe.grid or job.key not in self.tables:
+            config = lock.run_config(job)
+            if config.grid or job.key not in self.tables:
                 continue
             if self._counted[job.key].outcome == "finished":
                 steps = steps_by_measure(own_rows(self.tables[job.key]))
                 for measure in lock.design.series:
-                    groups[job.task, recipe.length, measure][job] = tuple(steps.get(measure, ()))
+                    groups[job.task, config.length, measure][job] = tuple(steps.get(measure, ()))
         for grids in groups.values():
             usual = Counter(grids.values()).most_common(1)[0][0]
             for job, grid in grids.items():

@@ -7,7 +7,7 @@ from evalkit._errors import GuardError, InputError, choices
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
-from evalkit._guard.traces import vanished
+from evalkit._guard.traces import deleted_studies
 from evalkit._plan.commands import command_errors
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
@@ -197,7 +197,7 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
     if plan.follows is not None and plan.follows not in {*others, *studies.sightings}:
         known = choices(plan.follows, others, "registered studies")
         missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
-    gone = vanished(studies)
+    gone = deleted_studies(studies)
     known_studies = {*others, *studies.sightings, *(absent.name for absent, _ in gone)}
     for name in plan.other_questions.keys() - known_studies:
         known = choices(name, sorted(others), "registered studies")

@@ -124,7 +124,7 @@ class Ended(Event):
     receipt: str = ""
 
 
-class Looked(Event):
+class InterimAnalysis(Event):
     """An interim analysis, of which only the decision is kept."""
 
     event: Literal["interim"] = "interim"
@@ -218,7 +218,7 @@ _Any = (
     | Chosen
     | Started
     | Ended
-    | Looked
+    | InterimAnalysis
     | Played
     | Explored
     | Stamped

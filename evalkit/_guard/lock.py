@@ -61,7 +61,7 @@ class StudySnapshot(Stored):
         return self.last_outcome != ""
 
 
-class Absent(StudySnapshot):
+class AbsentStudy(StudySnapshot):
     """A study that had left a trace in the workspace, but whose ledger could not be read."""
 
     name: str
@@ -102,7 +102,7 @@ class Lock(Stored):
     declarations: list[str]
     #: Only a time-stamped lock has one.
     draw: Draw | None = None
-    absent: list[Absent] = Field(default_factory=list)
+    absent: list[AbsentStudy] = Field(default_factory=list)
     #: The pinned files that are too large for a sealed copy.
     by_hash: list[str] = Field(default_factory=list)
     #: Maps the content digest of runs under changed code to the `run_id` of earlier runs, which
@@ -156,7 +156,7 @@ class Lock(Stored):
             and len(self.tuning_seeds) == (plan.tuning.seeds if plan.tuning else 0)
             and (plan.tuning is None) == (not plan.searches)
             and plan.arms.keys() >= set(plan.searches or ())
-            and all(self.recipe(job) for job in self.trials)
+            and all(self.run_config(job) for job in self.trials)
             and all(metric.measure in plan.series for metric in plan.metrics.values())
             and all(
                 h.metric in plan.metrics
@@ -257,15 +257,15 @@ class Lock(Stored):
                     jobs.append(Job(len(jobs), key, arm, seed, task, trial, is_trial=True))
         return jobs
 
-    def recipe(self, job: Job) -> RunConfig:
+    def run_config(self, job: Job) -> RunConfig:
         if job.setting is None:
             return self.design.recipes[job.arm][job.task]
         return self.design.trials(job.arm)[job.setting].recipes[job.task]
 
-    def pins(self, recipe: RunConfig) -> Pins:
+    def pins(self, config: RunConfig) -> Pins:
         """The pinned files that a run depends on."""
-        players = self.design.players_of(recipe).values()
-        patterns = [*recipe.files, *(pattern for agent in players for pattern in agent.files)]
+        players = self.design.players_of(config).values()
+        patterns = [*config.files, *(pattern for agent in players for pattern in agent.files)]
         return {pattern: self.files[pattern] for pattern in patterns}
 
     @property
@@ -275,10 +275,10 @@ class Lock(Stored):
 
     def run_content(self, arm: str, task: str) -> Record:
         """Return everything but the seed that determines this arm's rows on this task."""
-        recipe = self.design.recipes[arm][task]
-        players = self.design.players_of(recipe)
+        config = self.design.recipes[arm][task]
+        players = self.design.players_of(config)
         series = self.run_series
-        parts = {f"game {self.design.game}", f"trainer {recipe.algorithm}"}
+        parts = {f"game {self.design.game}", f"trainer {config.algorithm}"}
         parts |= {f"measure {one['measure']}" for one in series.values()}
         parts |= {f"player {agent.player}" for agent in players.values()}
         return {
@@ -287,7 +287,7 @@ class Lock(Stored):
             "recipe": self.resolved["recipes"][arm][task],
             "series": series,
             "players": {name: self.resolved["players"][name] for name in players},
-            "files": self.pins(recipe),
+            "files": self.pins(config),
             "versions": {name: self.versions[name] for name in parts & self.versions.keys()},
             **self._searches.get(arm, {}),
         }
@@ -321,8 +321,8 @@ class Lock(Stored):
 
         def tried(trial: Record) -> Record:
             return {
-                task: _without(recipe, "files") | {"own": _without(recipe["own"] or {}, "files")}
-                for task, recipe in trial["recipes"].items()
+                task: _without(config, "files") | {"own": _without(config["own"] or {}, "files")}
+                for task, config in trial["recipes"].items()
             }
 
         return {
@@ -351,11 +351,11 @@ class Lock(Stored):
         return not is_same and self._settings(arm, task) == other._settings(arm, task)
 
     def _settings(self, arm: str, task: str) -> Record:
-        recipe = self.design.recipes[arm][task]
-        players = self.design.players_of(recipe)
+        config = self.design.recipes[arm][task]
+        players = self.design.players_of(config)
         return {
             "game": self.design.game,
-            "recipe": digest(recipe.model_dump(exclude={"files": True, "own": {"files"}})),
+            "recipe": digest(config.model_dump(exclude={"files": True, "own": {"files"}})),
             "series": self.run_series,
             "search": self._search_rules.get(arm),
             "players": {name: one.model_dump(exclude={"files"}) for name, one in players.items()},

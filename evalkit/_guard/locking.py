@@ -3,12 +3,12 @@
 import secrets
 from pathlib import Path
 
-from evalkit._guard.lock import Absent, Lock
+from evalkit._guard.lock import AbsentStudy, Lock
 from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, too_large
 from evalkit._guard.seeds import draw, held, read_declarations
-from evalkit._guard.studies import Studies, witness
+from evalkit._guard.studies import Studies, snapshot_of
 from evalkit._guard.study import Study
-from evalkit._guard.traces import vanished
+from evalkit._guard.traces import deleted_studies
 from evalkit._plan.pinned import method_versions, pin, training_versions
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source
@@ -76,7 +76,7 @@ def make_lock(
             "git": _git(paths.root),
             "timestamp": reply,
             "studies": {
-                name: witness(other).model_dump()
+                name: snapshot_of(other).model_dump()
                 for name, other in studies.others(paths.name).items()
             },
             "declarations": sorted(declarations),
@@ -104,13 +104,13 @@ def _drawn(study: Study) -> list[int]:
     return list(dict.fromkeys(seed for seeds in drawn for seed in seeds))
 
 
-def _absent(studies: Studies) -> list[Absent]:
+def _absent(studies: Studies) -> list[AbsentStudy]:
     """List the studies whose ledgers are missing or unreadable, for the report to name."""
-    found = [absent for absent, _ in vanished(studies)]
+    found = [absent for absent, _ in deleted_studies(studies)]
     named = {absent.name for absent in found} | {lost.name for lost in studies.lost}
     for name in sorted(studies.unreadable.keys() - named):
         had_run = StudyPaths(studies.root, name).head.exists()
-        found.append(Absent(name=name, last_outcome="?" if had_run else ""))
+        found.append(AbsentStudy(name=name, last_outcome="?" if had_run else ""))
     return found
 
 

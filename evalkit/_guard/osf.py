@@ -121,8 +121,8 @@ def _arms(plan: Plan) -> Iterator[str]:
     for arm, recipes in plan.recipes.items():
         space = plan.searches[arm].space if plan.searches and plan.trials(arm) else {}
         tuned = "".join(f", but {name} tuned ({describe(one)})" for name, one in space.items())
-        for task, recipe in recipes.items():
-            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(recipe)}{tuned}"
+        for task, config in recipes.items():
+            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(config)}{tuned}"
 
 
 def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
@@ -135,11 +135,11 @@ def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
         )
 
 
-def _made_by(recipe: RunConfig) -> str:
-    if recipe.own:
-        return _json(recipe.own.model_dump(exclude_defaults=True))
+def _made_by(config: RunConfig) -> str:
+    if config.own:
+        return _json(config.own.model_dump(exclude_defaults=True))
     return (
-        f"{recipe.algorithm} {_json(recipe.settings)}" if recipe.algorithm else str(recipe.player)
+        f"{config.algorithm} {_json(config.settings)}" if config.algorithm else str(config.player)
     )
 
 

@@ -132,13 +132,13 @@ def _require_new_name(paths: StudyPaths, studies: Studies) -> None:
         if name.casefold() == paths.name.casefold():
             raise InputError(f'"{name}" exists, and some systems ignore case. Rename the plan.')
     for lost in studies.lost:
-        for sighting in lost.sightings if lost.name == paths.name and lost.had_run else ():
-            entries = sighting.witness.events(Acknowledged)
+        for reference in lost.references if lost.name == paths.name and lost.had_run else ():
+            entries = reference.recorded_by.events(Acknowledged)
             known = {loss.key for entry in entries for loss in entry.losses}
-            if sighting.was_present and sighting.seen.study not in known:
+            if reference.was_present and reference.snapshot.study not in known:
                 raise GuardError(
                     f'An earlier study "{paths.name}" had runs and was deleted: '
-                    f"{sighting.witness.name} names it. Give this plan another name, or first "
+                    f"{reference.recorded_by.name} names it. Give this plan another name, or first "
                     f'record the loss: evalkit acknowledge {paths.name} --reason "..."'
                 )
     if any(paths.results.glob("**/*.parquet")):

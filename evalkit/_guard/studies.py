@@ -19,38 +19,38 @@ class StudyReference:
     """A snapshot of the study `name`, as recorded in a lock of another study."""
 
     name: str
-    seen: StudySnapshot
-    witness: Study
+    snapshot: StudySnapshot
+    recorded_by: Study
     time: str
     #: False if that study's ledger was already missing or unreadable at the time.
     was_present: bool
 
 
 @dataclass(frozen=True)
-class Lost:
+class LostStudy:
     """A study that is gone from the workspace, or cannot be read."""
 
     name: str
-    sightings: list[StudyReference]
+    references: list[StudyReference]
 
     @property
     def had_run(self) -> bool:
-        return any(sighting.seen.had_run for sighting in self.sightings)
+        return any(reference.snapshot.had_run for reference in self.references)
 
     @property
     def first_seen(self) -> str:
-        return min(sighting.time for sighting in self.sightings)
+        return min(reference.time for reference in self.references)
 
     @property
     def kind(self) -> str:
         """The study's kind. If no lock recorded it, "confirmatory" is assumed, as the safest."""
-        kinds = {sighting.seen.kind for sighting in self.sightings} - {""}
+        kinds = {reference.snapshot.kind for reference in self.references} - {""}
         return "confirmatory" if not kinds else min(kinds)
 
     @property
     def measures(self) -> set[str] | None:
         """The study's measures, or None if no lock recorded them."""
-        known = [s.seen.measures for s in self.sightings if s.seen.measures is not None]
+        known = [s.snapshot.measures for s in self.references if s.snapshot.measures is not None]
         return {measure for measures in known for measure in measures} if known else None
 
 
@@ -90,33 +90,33 @@ class Studies:
         return {name: why for name, why in self.damaged.items() if name not in self.backups}
 
     @cached_property
-    def sightings(self) -> dict[str, list[StudyReference]]:
+    def references(self) -> dict[str, list[StudyReference]]:
         """Every snapshot in any lock, keyed by the name of the study that it describes."""
         found = defaultdict(list)
-        for witness in self.whole.values():
-            for lock, time in zip(witness.locks, witness.lock_times, strict=True):
+        for study in self.whole.values():
+            for lock, time in zip(study.locks, study.lock_times, strict=True):
                 for name, seen in lock.studies.items():
-                    found[name].append(StudyReference(name, seen, witness, time, was_present=True))
+                    found[name].append(StudyReference(name, seen, study, time, was_present=True))
                 for seen in lock.absent:
-                    found[seen.name].append(StudyReference(seen.name, seen, witness, time, False))
+                    found[seen.name].append(StudyReference(seen.name, seen, study, time, False))
         return dict(found)
 
-    def present(self, sighting: StudyReference) -> Study | None:
+    def present(self, reference: StudyReference) -> Study | None:
         """Return the study that a reference describes, or None if it is gone."""
-        study = self.whole.get(sighting.name)
-        if study and not sighting.seen.study:
+        study = self.whole.get(reference.name)
+        if study and not reference.snapshot.study:
             # Its ledger could not be read, so only its age tells it from a later one of that name.
-            return study if study.registered < sighting.time else None
-        return study if study and study.id == sighting.seen.study else None
+            return study if study.registered < reference.time else None
+        return study if study and study.id == reference.snapshot.study else None
 
     @cached_property
-    def lost(self) -> list[Lost]:
+    def lost(self) -> list[LostStudy]:
         found = defaultdict(list)
-        for name, sightings in self.sightings.items():
-            for sighting in sightings:
-                if self.present(sighting) is None:
-                    found[name, sighting.seen.study].append(sighting)
-        return [Lost(name, sightings) for (name, _), sightings in sorted(found.items())]
+        for name, references in self.references.items():
+            for reference in references:
+                if self.present(reference) is None:
+                    found[name, reference.snapshot.study].append(reference)
+        return [LostStudy(name, references) for (name, _), references in sorted(found.items())]
 
     @cached_property
     def claims(self) -> dict[int, list[Study]]:
@@ -129,7 +129,7 @@ class Studies:
         return dict(found)
 
 
-def witness(study: Study) -> StudySnapshot:
+def snapshot_of(study: Study) -> StudySnapshot:
     """Return the snapshot of `study` that a new lock of another study records."""
     outcomes = [entry.hash for entry in study.events(Ended) if entry.values]
     return StudySnapshot(

@@ -14,7 +14,7 @@ from evalkit._guard.events import (
     Event,
     Explored,
     Extended,
-    Looked,
+    InterimAnalysis,
     Played,
     Registered,
     Started,
@@ -92,10 +92,10 @@ class Study:
         #: The winning trials, by `run_id`. Each search is decided once.
         self.choices: dict[str, int] = {}
         #: For each arm, the entry that ended its first finished trial.
-        self._proven: dict[str, int] = {}
+        self._first_finished_trial: dict[str, int] = {}
         if not self.ledger.entries:
             raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
-        self._catch_up()
+        self._read_new_entries()
 
     @property
     def name(self) -> str:
@@ -230,13 +230,13 @@ class Study:
 
     def append(self, event: Event) -> None:
         self.ledger.append(event.content(), aside=isinstance(event, ASIDES))
-        self._catch_up()
+        self._read_new_entries()
 
     def refresh(self) -> None:
         self.ledger.refresh()
-        self._catch_up()
+        self._read_new_entries()
 
-    def _catch_up(self) -> None:
+    def _read_new_entries(self) -> None:
         for entry in self.ledger.entries[len(self.history) :]:
             self.history.append(self._read(entry))
         for key in self.ledger.asides.keys() - self._asides.keys():
@@ -246,13 +246,13 @@ class Study:
         if isinstance(lock := entry.get("lock"), dict) and isinstance(lock.get("format"), int):
             require_known("lock", lock["format"], f"The lock of {self.name}")
         try:
-            self._take(event := read_event(entry))
+            self._apply(event := read_event(entry))
         except (LookupError, ValueError) as error:
             place = f"{self.paths.shown(self.paths.ledger)}:{entry['index'] + 1}"
             raise Damaged(f"{place} is not an entry that evalkit would write here.") from error
         return event
 
-    def _take(self, event: Event) -> None:
+    def _apply(self, event: Event) -> None:
         """Update the state with an event. Raise `ValueError` or `LookupError` if it is out of
         place.
         """
@@ -292,7 +292,7 @@ class Study:
                 if event is self.counted(event.run):
                     fits = fits and all((event.ended, event.values, event.rows, event.receipt))
                 if event.outcome == "finished" and self.is_trial(event.run):
-                    self._proven.setdefault(attempt.started.arm, event.index)
+                    self._first_finished_trial.setdefault(attempt.started.arm, event.index)
             case Explored():
                 arms = {arm for h in event.exploration.hypotheses.values() for arm in h.arms}
                 plan = self.locks[event.amendments].design
@@ -324,7 +324,7 @@ class Study:
         failures = [a.ended for a in attempts if a.ended and a.outcome in ("crashed", "timeout")]
         limit = plan.failures.give_up_after
         if plan.tuning and self.is_trial(run):
-            since = self._proven.get(attempts[0].started.arm, len(self.history))
+            since = self._first_finished_trial.get(attempts[0].started.arm, len(self.history))
             limit, failures = plan.tuning.give_up_after, [e for e in failures if e.index > since]
         return "diverged" if limit and len(failures) >= limit else None
 
@@ -361,7 +361,7 @@ class Study:
         """
         lock = lock or self.lock
         same = {o.digest for o in self.locks if o is lock or not lock.touches(o)}
-        return {e.seeds: e.stop for e in self.events(Looked) if e.digest in same}
+        return {e.seeds: e.stop for e in self.events(InterimAnalysis) if e.digest in same}
 
     def target(self, lock: Lock | None = None) -> int:
         """Return the number of seeds at the next look, or at the look that ended the study."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from evalkit._guard.lock import Absent
+from evalkit._guard.lock import AbsentStudy
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._store.receipts import FINAL, Receipt
@@ -113,13 +113,13 @@ def _is_inside(trace: Trace) -> bool:
     return Path(trace.folder).is_relative_to(trace.workspace)
 
 
-def vanished(studies: Studies) -> list[tuple[Absent, set[int]]]:
+def deleted_studies(studies: Studies) -> list[tuple[AbsentStudy, set[int]]]:
     """List the studies that ran on this machine and whose ledgers are gone, with their seeds."""
     here = {f"attempts-{study.id[:16]}.jsonl" for study in studies.whole.values()}
     found = []
     for path in sorted((studies.root / ".evalkit").glob("attempts-*.jsonl")):
         if path.name not in here and (traces := _read(studies.root, path)):
             facts = traces[-1].model_dump(include={"name", "study", "kind", "measures"})
-            absent = Absent(**facts, last_outcome=traces[-1].id)
+            absent = AbsentStudy(**facts, last_outcome=traces[-1].id)
             found.append((absent, {trace.seed for trace in traces}))
     return found

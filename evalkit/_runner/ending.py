@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from evalkit._guard.audit import audit
-from evalkit._guard.events import Chosen, Looked
+from evalkit._guard.events import Chosen, InterimAnalysis
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._guard.tuning import derive
@@ -43,7 +43,7 @@ def take_look(study: Study) -> bool:
     audited = audit(study.paths.root, study.name)
     findings = Results(audited.passed(), study.lock, audited.tables).registered()
     stop = study.lock.stopping.stops(findings)
-    study.append(Looked(digest=study.lock.digest, seeds=study.target(), stop=stop))
+    study.append(InterimAnalysis(digest=study.lock.digest, seeds=study.target(), stop=stop))
     return True
 
 

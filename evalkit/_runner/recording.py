@@ -52,7 +52,7 @@ class Recorder:
         problems = [f"{name} is missing or altered." for name in altered_files(folder, receipt)]
         if receipt.outcome == "finished":
             problems += (
-                text for _, text in shape_problems(receipt.rows, lock.design, lock.recipe(job))
+                text for _, text in shape_problems(receipt.rows, lock.design, lock.run_config(job))
             )
         if problems:
             raise GuardError(f"{place}: {problems[0]} Copy the run's folder again.")

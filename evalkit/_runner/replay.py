@@ -68,7 +68,7 @@ def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) ->
     changes = _differences(before, {key: now.platform.get(key, "none") for key in before})
     if "packages" not in then.platform:
         # The user's process, or another library's game, depends on packages that we cannot name.
-        if trainer_for(lock.recipe(job)).uses_subprocess or ":" in (lock.design.game or ""):
+        if trainer_for(lock.run_config(job)).uses_subprocess or ":" in (lock.design.game or ""):
             changes.append("perhaps a package, as the run recorded none")
         return changes
     if "gpu" in now.platform.keys() - before.keys():

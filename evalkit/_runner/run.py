@@ -218,7 +218,7 @@ class _Session:
     def _next_jobs(self, queue: deque[Job], width: int) -> list[Job]:
         """Take the next batch's jobs from `queue`, leaving enough for all `width` workers."""
         first = queue.popleft()
-        size = trainer_for(self._study.lock.recipe(first)).batch_size(self._device)
+        size = trainer_for(self._study.lock.run_config(first)).batch_size(self._device)
         # A run that was tried before may resume from a step of its own.
         fresh = [job for job in queue if job.key not in self._study.attempts] if size > 1 else []
         kind = attrgetter("arm", "task", "setting")
@@ -238,6 +238,6 @@ class _Session:
 
     def _fraction_done(self, job: Job) -> float:
         """Return the share of a run's steps that its newest receipt has reached."""
-        if not (length := self._study.lock.recipe(job).length):
+        if not (length := self._study.lock.run_config(job).length):
             return 0.0
         return min(read_receipts(self._work / job.key)[-1].step / length, 1.0)

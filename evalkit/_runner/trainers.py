@@ -38,7 +38,7 @@ class Batch:
 
     @property
     def config(self) -> RunConfig:
-        return self.lock.recipe(self.jobs[0])
+        return self.lock.run_config(self.jobs[0])
 
     def active_runs(self) -> list[ActiveRun]:
         """Open the newest receipt of each job, in the order of `jobs`."""

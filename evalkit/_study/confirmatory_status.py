@@ -190,7 +190,8 @@ def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
         for lost in audited.studies.lost:
             # Listed seeds are checked against a study that is there, or that left traces here.
             was_checked = any(
-                s.witness is study and (s.was_present or s.seen.study) for s in lost.sightings
+                s.recorded_by is study and (s.was_present or s.snapshot.study)
+                for s in lost.references
             )
             if lost.had_run and lost.first_seen <= locked and not was_checked:
                 yield message("study.seeds_unknown", name=lost.name)

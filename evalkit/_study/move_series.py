@@ -30,7 +30,9 @@ def of_study(results: Results) -> Trajectories | None:
     for opponent in dict.fromkeys(str(one.opponent) for _, one in series):
         measure, one = by_opponent[opponent]
         for job in results.finished:
-            name = raw_file(measure, results.lock.recipe(job).length or 0, one.settings, "score")
+            name = raw_file(
+                measure, results.lock.run_config(job).length or 0, one.settings, "score"
+            )
             rows = pq.read_table(results.study.paths.run_file(job.key, name))
             group = " / ".join(filter(None, (job.arm, job.task)))
             histories.append(

@@ -16,7 +16,7 @@ from evalkit._guard.events import (
     Event,
     Explored,
     Extended,
-    Looked,
+    InterimAnalysis,
     Played,
     Registered,
     Replayed,
@@ -172,7 +172,7 @@ def _timeline(study: Study) -> Iterator[Moment]:
             case Chosen():
                 arms = listed(list(dict.fromkeys(choice.arm for choice in entry.choices)))
                 what = message("design.at_chosen", arms=arms)
-            case Looked():
+            case InterimAnalysis():
                 code = "study.at_stop" if entry.stop else "study.at_interim"
                 what = message(code, seeds=entry.seeds)
             case Explored():

@@ -15,7 +15,7 @@ from evalkit._errors import EvalkitError
 from evalkit._guard.audit import Audit
 from evalkit._guard.events import Abandoned, Acknowledged, Amended
 from evalkit._guard.lock import Lock
-from evalkit._guard.studies import Lost
+from evalkit._guard.studies import LostStudy
 from evalkit._guard.study import Study
 from evalkit._plan.difference import differences
 from evalkit._store.files import file_digest
@@ -99,7 +99,7 @@ class Related:
         error = 1 - math.prod(1 - level for level in levels)
         return Attempts(number, len(levels), error, set_aside)
 
-    def _had_run(self, lost: Lost) -> bool:
+    def _had_run(self, lost: LostStudy) -> bool:
         losses = (loss for entry in self._study.events(Acknowledged) for loss in entry.losses)
         return lost.had_run or any(loss.hides and loss.subject == lost.name for loss in losses)
 
@@ -138,7 +138,7 @@ class Related:
             words=words,
         )
 
-    def _lost_record(self, lost: Lost) -> RelatedStudy:
+    def _lost_record(self, lost: LostStudy) -> RelatedStudy:
         code = "study.related_lost_run" if self._had_run(lost) else "study.related_lost"
         why = _set_apart(self._study, lost.name)
         words = phrases.sentences(message(code, name=lost.name), why)
@@ -171,7 +171,7 @@ class Related:
 
     def files(self) -> set[Path]:
         """What an archive needs to tell the same."""
-        witnesses = (sighting.witness for lost in self.lost for sighting in lost.sightings)
+        witnesses = (reference.recorded_by for lost in self.lost for reference in lost.references)
         found = {other.paths.ledger for other in (*self.studies, *witnesses)}
         for other in self.studies:
             if other.is_over or other.is_decided:

@@ -244,7 +244,7 @@ class Results:
             numbers = values.index + order[job.seed] * len(values)
             return values.assign(arm=job.arm, seed=numbers, task=job.task)
 
-        fixed = (job for job in self.finished if self.lock.recipe(job).player)
+        fixed = (job for job in self.finished if self.lock.run_config(job).player)
         return pd.concat(deals(job) for job in fixed if job.seed in order)
 
 

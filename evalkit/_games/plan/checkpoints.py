@@ -35,14 +35,14 @@ def policy_file(workspace: Path, name: str) -> Path | None:
     jobs = [job for job in study.lock.jobs if (job.arm, job.seed) == (arm, seed)]
     if not jobs:
         raise InputError(f"{study.name} has no seed {seed}. It has {listed(study.lock.seeds)}.")
-    if len(jobs) > 1 or study.lock.recipe(jobs[0]).kind not in ("algorithm", "own-with-player"):
+    if len(jobs) > 1 or study.lock.run_config(jobs[0]).kind not in ("algorithm", "own-with-player"):
         raise InputError(f'"{name}" is not one run with a policy file. Give a policy file\'s path.')
     return trained_policy(study, jobs[0], int(parts["step"]) if parts["step"] else None)
 
 
 def trained_policy(study: Study, job: Job, step: int | None = None) -> Path:
     """Return the policy file of a run in an audited study, by default at its last checkpoint."""
-    grid = study.lock.recipe(job).grid or []
+    grid = study.lock.run_config(job).grid or []
     if step is not None and step not in grid:
         raise InputError(f"Step {step} is no checkpoint. The checkpoints are {listed(grid)}.")
     path = study.paths.run_file(job.key, weights_name(grid[-1] if step is None else step))

@@ -36,7 +36,7 @@ class Measurer:
         """Measure one checkpoint. Return each series' value, and the names of the files written to
         `folder`.
         """
-        config, values, collected, kept = self._lock.recipe(job), {}, {}, {}
+        config, values, collected, kept = self._lock.run_config(job), {}, {}, {}
         for key in self._lock.run_series:
             series = self._plan.series[key]
             measure = MEASURES[series.measure]()

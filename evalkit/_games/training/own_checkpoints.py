@@ -74,7 +74,7 @@ def _measure_in_subprocess(lock: Lock, job: Job, run: ActiveRun, launcher: Launc
 
 def _measure(lock: Lock, job: Job, out: Path, folder: Path) -> dict[str, Any]:
     """Measure each checkpoint under `out`, writing files to `folder`. Return a run's result."""
-    trainer = MeasuredCommandTrainer(lock.recipe(job))
+    trainer = MeasuredCommandTrainer(lock.run_config(job))
     measurer = Measurer(lock, Path.cwd(), trainer.keeps_exact_rows)
     offered = {"out": out, "game": measurer.game, "params": trainer.own.params}
     offered |= {"arm": job.arm, "seed": job.seed, "task": job.task}

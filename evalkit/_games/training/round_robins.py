@@ -45,7 +45,7 @@ def check_logs(study: Study, tolerance: float) -> Iterator[str]:
 
 
 def _player(study: Study, job: Job) -> PlayerSpec:
-    if name := study.lock.recipe(job).player:
+    if name := study.lock.run_config(job).player:
         agent = study.plan.players[name]
         return PlayerSpec(job.arm, agent.player, agent.settings)
     return PlayerSpec(job.arm, study.paths.shown(trained_policy(study, job)))
