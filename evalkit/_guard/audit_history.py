@@ -111,7 +111,7 @@ def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
 def _lost_study(study: Study, lost: LostStudy, studies: Studies) -> Problem:
     is_gone = not (path := study.paths.with_name(lost.name).ledger).exists()
     how = "deleted" if is_gone else "replaced" if lost.name in studies.whole else "edited or cut"
-    key = lost.references[0].seen.study
+    key = lost.references[0].snapshot.study
     is_related = lost.measures is None or bool(lost.measures & study.measures)
     left_results = is_gone and study.paths.with_name(lost.name).head.exists()
     return Problem(

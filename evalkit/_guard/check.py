@@ -194,11 +194,11 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
             missing.add(
                 _place_of(source, pattern), f'No file in the workspace matches "{pattern}".'
             )
-    if plan.follows is not None and plan.follows not in {*others, *studies.sightings}:
+    if plan.follows is not None and plan.follows not in {*others, *studies.references}:
         known = choices(plan.follows, others, "registered studies")
         missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
     gone = deleted_studies(studies)
-    known_studies = {*others, *studies.sightings, *(absent.name for absent, _ in gone)}
+    known_studies = {*others, *studies.references, *(absent.name for absent, _ in gone)}
     for name in plan.other_questions.keys() - known_studies:
         known = choices(name, sorted(others), "registered studies")
         missing.add(("other_questions", name), f'There is no study "{name}". {known}')

@@ -63,16 +63,32 @@ class TextCells:
         encoded = self.strings.dictionary_encode()
         return coded_texts(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
 
-    def has(self, character: str) -> bool:
-        """Whether any cell holds this ASCII character."""
+    @property
+    def _bytes(self) -> NDArray[np.uint8]:
+        """All the cells' UTF-8, end to end. Searching it is much quicker than cell by cell."""
         _, offsets, content = self.strings.buffers()
         start, end = np.frombuffer(offsets, np.int32)[self.strings.offset :][[0, len(self)]]
-        return end > start and ord(character) in np.frombuffer(content, np.uint8)[start:end]
+        return np.frombuffer(content, np.uint8)[start:end]
+
+    def has(self, character: str) -> bool:
+        """Whether any cell holds this ASCII character."""
+        return ord(character) in self._bytes
+
+    def stripped(self) -> "TextCells":
+        # As signed bytes, all that could be white space is at most a space: non-ASCII is negative.
+        if self._bytes.view(np.int8).min(initial=127) > ord(" "):
+            return self
+        return TextCells(pc.utf8_trim_whitespace(self.strings))
+
+    @property
+    def has_words(self) -> bool:
+        """Whether any cell has a letter, other than the "e" of a number's exponent."""
+        return bool((self._bytes[self._bytes > ord("9")] | 0x20 != ord("e")).any())
 
     def parsed(self, kind: pa.DataType) -> NDArray[Any] | None:
         """Return the filled cells as numbers of this type, or None if any is not plainly one."""
         # Arrow would also take "0x1F" and "nan(1)", which Python does not.
-        if any(map(self.has, "xX(")):
+        if self.has_words and any(map(self.has, "xX(")):
             return None
         filled = self[~self.mask] if self.mask.any() else self
         try:

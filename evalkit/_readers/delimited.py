@@ -89,7 +89,7 @@ def parse_delimited(text: str, path: Path) -> tuple[Grid, str]:
         )
     cells: list[Cells] = []
     while columns:  # One at a time, so that only one column is ever held twice.
-        cells.append(TextCells(pc.utf8_trim_whitespace(columns.pop(0))))
+        cells.append(TextCells(columns.pop(0)).stripped())
     filled = np.flatnonzero(~np.logical_and.reduce([blanks(column) for column in cells]))
     is_unbroken = len(filled) and filled[-1] - filled[0] < len(filled)
     # A slice copies nothing.
@@ -162,7 +162,7 @@ def _parse(content: bytes, separator: str, width: int) -> tuple[pa.Table, list[c
         csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content) + 1),
         csv.ParseOptions(
             delimiter=separator,
-            newlines_in_values=True,
+            newlines_in_values=b'"' in content,
             ignore_empty_lines=False,
             invalid_row_handler=set_aside,
         ),

@@ -236,9 +236,7 @@ def _without_summary_rows(
         *(roles[r] for r in ("seed", "arm", "task", "step") if r in roles),
     }
     is_summary, words = np.zeros(len(table.lines), dtype=bool), []
-    for column in sorted(
-        c for c in labels - {roles.get("measure")} if table.columns[c].dtype == object
-    ):
+    for column in sorted(c for c in labels - {roles.get("measure")} if table.may_have_words(c)):
         texts = table.coded(column)
         found = {t for t in texts.categories if _SUMMARY_ROW.fullmatch(folded(t))}
         if column == roles.get("arm"):

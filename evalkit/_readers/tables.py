@@ -98,6 +98,11 @@ class RawTable:
     def has_numbers(self, column: str) -> bool:
         return any(map(is_number, self.sample(column)))
 
+    def may_have_words(self, column: str) -> bool:
+        """False if the column is known to hold only numbers. It is quicker than reading them."""
+        cells = self.columns[column]
+        return cells.has_words if isinstance(cells, TextCells) else cells.dtype == object
+
     def has_truths(self, column: str) -> bool:
         """Whether the column holds True and False, which `numbers` reads as 1 and 0."""
         cells = self.sample(column)

@@ -75,9 +75,7 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         ),
         related=related.records,
         # A report says the same whether or not this copy has the weights.
-        not_checked=tuple(
-            item for item in audited.verification.not_checked if item.code != "guard.weights_absent"
-        ),
+        not_checked=audited.not_checked(weights=False),
     )
 
 
