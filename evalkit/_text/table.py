@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
-from rich.cells import cell_len
-
 from evalkit._text import Message, message
 from evalkit._text.escaping import latex_text, markdown_text, printable, spreadsheet_cell
 from evalkit._text.mathematics import Label
@@ -154,7 +152,7 @@ class Table:
         rows.insert(1, ["-" * width for width in widths])
 
         def padded(cell: str, width: int, side: str) -> str:
-            padding = " " * (width - cell_len(cell))
+            padding = " " * (width - _display_width(cell))
             return cell + padding if side == "l" else padding + cell
 
         return "\n".join("  ".join(map(padded, row, widths, self.align)).rstrip() for row in rows)
@@ -166,5 +164,12 @@ def csv(frame: "pd.DataFrame") -> str:
     return safe.to_csv(index=False, lineterminator="\n")
 
 
+def _display_width(text: str) -> int:
+    """Return how many columns of a terminal the text takes: a Chinese character takes two."""
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
 def _widths(rows: Sequence[Sequence[str]]) -> list[int]:
-    return [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+    return [max(map(_display_width, column)) for column in zip(*rows, strict=True)]

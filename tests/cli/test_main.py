@@ -41,7 +41,6 @@ def test_every_command_is_a_python_call_too():
     assert set(COMMANDS) <= set(evalkit.__all__)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -57,7 +56,7 @@ def test_every_command_is_a_python_call_too():
         ["explore", "toy", "--summary", "last", "--k", "2"],
         ["power", "toy"],
         ["recompute", "toy"],
-        ["export", "toy"],
+        pytest.param(["export", "toy"], marks=pytest.mark.slow),
     ],
     ids=lambda arguments: arguments[0],
 )
