@@ -25,14 +25,14 @@ from evalkit._stats.claims import Claim
 from evalkit._stats.combination import CombinationTest
 from evalkit._stats.curves import simultaneous_band
 from evalkit._stats.inference import TestResult
-from evalkit._stats.max_t import judge_jointly
+from evalkit._stats.max_t import decide_jointly
 from evalkit._stats.permutation import permutations, splits
 from evalkit._stats.rearrangement import PermutationTest
 from evalkit._stats.resampling import Scale, Statistic, Strata, bootstrap
 from evalkit._stats.sequential import thresholds
 from evalkit._stats.sign_flip import sign_flips
 from evalkit._stats.student import student
-from evalkit._stats.verdicts import judge, weigh
+from evalkit._stats.verdicts import decide, p_values
 
 ALPHA = 0.05
 SEEDS = (5, 10, 20)
@@ -110,7 +110,7 @@ def _p(evidence: TestResult | PermutationTest) -> float:
 
 def _at_the_margin(direction: str, draw: Draw, n: int) -> float:
     claim = Claim(direction=direction, smallest_effect=2.0, better="higher")  # type: ignore[arg-type]
-    return weigh(claim, randomised(draw(n) - draw(n) - 2.0).tails).p
+    return p_values(claim, randomised(draw(n) - draw(n) - 2.0).tails).p
 
 
 def _of_aggregate(aggregate: str, draw: Draw, n: int) -> float:
@@ -334,7 +334,7 @@ def _equivalent(rng: np.random.Generator, studies: int, n: int) -> list[float]:
         ours, theirs = bounded_scores(rng)["collapsing"](n), rng.uniform(0.9, 1, n)
         tests = randomised(ours - theirs), Gaffke(ours - theirs, (-1, 1))
         unpaired = Melded.of(ours, theirs, (0, 1), seed, draws=999)
-        found.append([weigh(claim, test.tails).p <= ALPHA for test in (*tests, unpaired)])
+        found.append([p_values(claim, test.tails).p <= ALPHA for test in (*tests, unpaired)])
     return np.mean(found, axis=0).tolist()
 
 
@@ -346,9 +346,9 @@ def _family(rng: np.random.Generator, studies: int, correlation: float, effect: 
     )
     wrong = []
     for study in noise:
-        outcomes = [weigh(c, student(x).tails) for c, x in zip(claims, study.T, strict=True)]
+        outcomes = [p_values(c, student(x).tails) for c, x in zip(claims, study.T, strict=True)]
         rules = {"alpha": ALPHA, "correction": "holm", "family_size": 2}
-        both = (judge(outcomes, **rules, version=version) for version in (1, 2))
+        both = (decide(outcomes, **rules, version=version) for version in (1, 2))
         wrong.append([one[1] == "supported" or two[1] == "negligible" for one, two in both])
     return np.mean(wrong, axis=0)
 
@@ -466,9 +466,9 @@ def _many_arms(
     truth, found = effect * (np.arange(arms) % 2), []
     for _ in range(studies):
         columns = truth + draws[ours](n, arms) - draws[theirs](n, 1)
-        outcomes = [weigh(claims[0], sign_flips(column).tails) for column in columns.T]
-        joint = judge_jointly(claims, outcomes, columns, alpha=ALPHA)
-        holm = judge(outcomes, alpha=ALPHA, correction="holm", family_size=arms)
+        outcomes = [p_values(claims[0], sign_flips(column).tails) for column in columns.T]
+        joint = decide_jointly(claims, outcomes, columns, alpha=ALPHA)
+        holm = decide(outcomes, alpha=ALPHA, correction="holm", family_size=arms)
         decided = np.array([[one.p_adjusted for one in joint], [p for p, _ in holm]]) <= ALPHA
         low, high = np.transpose([one.interval for one in joint])
         errs, power = decided[:, truth == 0].any(axis=1), decided[:, 1::2].mean(axis=1)

@@ -2,29 +2,26 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import pandas as pd
 
 from evalkit._analysis import benchmark_tables as tables
 from evalkit._analysis import benchmark_wording as words
-from evalkit._analysis.findings import Findings
+from evalkit._analysis.records import Status
+from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._stats.results import Band
-from evalkit._stats.suite import Resampling
 from evalkit._text import message, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
-#: Scores drawn for one arm's aggregates in a study's report, so that a large study stays quick.
-_DRAWS = 15_000_000
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Benchmark(Findings):
-    """All arms side by side. It is exploratory, and holds no finding, as it tests no hypothesis.
+class Benchmark(Scored, Printed):
+    """All arms side by side. It tests no hypothesis, so it is exploratory.
 
-    It prints as tables. `report` and the ``plot_`` functions take it, and it has the `scores` and
-    `curves` of any `Findings`. Each DataFrame is computed when it is first asked for.
+    It prints as tables. `report` and the ``plot_`` functions take it, and it has `scores` and
+    `curves` as `Findings` has. Each DataFrame is computed when it is first asked for.
 
     Attributes
     ----------
@@ -47,43 +44,49 @@ class Benchmark(Findings):
 
     Examples
     --------
-    >>> found = evalkit.benchmark({"a": [0.1, 0.3, 0.2], "b": [0.5, 0.9, 0.7]})
+    >>> found = evalkit.benchmark({"a": [0, 1, 2, 3, 4], "b": [5, 6, 7, 8, 9]})
     >>> found.by_task[["arm", "mean", "best"]]
       arm  mean   best
-    0   a   0.2  False
-    1   b   0.7   True
+    0   a   2.0  False
+    1   b   7.0   True
     """
 
-    scoreboard: SuiteStatistics
+    status: ClassVar[Status] = "exploratory"
+
+    statistics: SuiteStatistics
     report: Printed | None = None
+
+    def suite(self, metric: str) -> SuiteStatistics:
+        """Return the statistics of its one metric."""
+        return self.statistics
 
     @property
     def aggregates(self) -> pd.DataFrame:
-        return self.scoreboard.aggregates.copy()
+        return self.statistics.aggregates.copy()
 
     @property
     def by_task(self) -> pd.DataFrame:
-        return self.scoreboard.by_task.copy()
+        return self.statistics.by_task.copy()
 
     @property
     def improvement(self) -> pd.DataFrame:
-        return self.scoreboard.improvement.copy()
+        return self.statistics.improvement.copy()
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return self.scoreboard.ranks.copy()
+        return self.statistics.ranks.copy()
 
     @property
     def reliability(self) -> pd.DataFrame:
-        return self.scoreboard.reliability.copy()
+        return self.statistics.reliability.copy()
 
     @property
     def profiles(self) -> pd.DataFrame:
-        return _stacked(self.scoreboard.profiles)
+        return _stacked(self.statistics.profiles)
 
     @property
     def sample_efficiency(self) -> pd.DataFrame:
-        return _stacked(self.scoreboard.sample_efficiency)
+        return _stacked(self.statistics.sample_efficiency)
 
     def to_frame(self) -> pd.DataFrame:
         """The aggregates."""
@@ -91,15 +94,15 @@ class Benchmark(Findings):
 
     def to_latex(self, language: str = "en") -> str:
         """The table of each task's means, for booktabs."""
-        return tables.by_task(self.scoreboard).latex(language, "tasks")
+        return tables.by_task(self.statistics).latex(language, "tasks")
 
     def to_markdown(self, language: str = "en") -> str:
         """The table of each task's means."""
-        return tables.by_task(self.scoreboard).markdown(language)
+        return tables.by_task(self.statistics).markdown(language)
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded end is None."""
-        board = self.scoreboard
+        board = self.statistics
         document = {
             "format": 1,
             "status": self.status,
@@ -107,7 +110,7 @@ class Benchmark(Findings):
             "tasks": [task for task in board.tasks if task],
             "metrics": self.metrics,
             "confidence_level": 1 - board.how.alpha,
-            "resampled": "seeds" if board.how.shared_seeds else "runs",
+            "resampled": "seeds" if board.how.whole_rows else "runs",
             "gamma": board.gamma,
             "aggregates": _with_intervals(self.aggregates),
             "by_task": _with_intervals(self.by_task),
@@ -121,8 +124,9 @@ class Benchmark(Findings):
         return plain(document)
 
     def _text(self) -> Iterator[Block]:
-        board = self.scoreboard
-        yield from map(Paragraph, self.notes[:1])
+        board = self.statistics
+        if self.reading:
+            yield Paragraph(self.reading)
         yield Paragraph(phrases.authored(self.title), heading=True)
         yield Paragraph(message("report.mark_exploratory"), heading=True)
         yield Paragraph(message("stats.no_plan"), detail=True)
@@ -133,17 +137,7 @@ class Benchmark(Findings):
             yield from (tables.improvement(board), tables.ranks(board))
         if board.run_counts[0] > 1:
             yield tables.reliability(board)
-        yield from map(Paragraph, self.notes[1:])
-
-
-def scoreboard(findings: Findings, metric: str) -> SuiteStatistics:
-    """A benchmark's own, or one for a study, with intervals at the level of its findings."""
-    if isinstance(findings, Benchmark):
-        return findings.scoreboard
-    alpha = findings.findings[0].alpha if findings.findings else 0.05
-    runs = (findings.scores["metric"] == metric).sum() / len(findings.arms)
-    count = int(min(max(_DRAWS / max(runs, 1), Resampling.of_others), Resampling.of_aggregates))
-    return SuiteStatistics(findings, metric, Resampling(alpha=alpha, of_aggregates=count))
+        yield from (Paragraph(note) for note in self.notes if note != self.reading)
 
 
 def _stacked(bands: Mapping[str, Band]) -> pd.DataFrame:

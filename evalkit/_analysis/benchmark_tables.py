@@ -7,8 +7,7 @@ import pandas as pd
 
 from evalkit._analysis import benchmark_wording as words
 from evalkit._analysis import wording
-from evalkit._analysis.suite import SuiteStatistics
-from evalkit._stats.suite import AGGREGATES
+from evalkit._analysis.suite import AGGREGATES, SuiteStatistics
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.table import Bold, Cell, Table
 

@@ -71,7 +71,7 @@ def aggregates(board: SuiteStatistics) -> Message:
             f"benchmark.gap_{'below' if board.sign > 0 else 'above'}",
             gamma=numerals.given(board.gamma, share=wording.is_share(board.scored, board.metric)),
         ),
-        _intervals(board, methods["iqm"], board.how.of_aggregates),
+        _intervals(board, methods["iqm"], board.aggregate_resamples),
         message("benchmark.gap_interval", method=_method(methods["optimality-gap"]))
         if of_gap
         else None,
@@ -79,18 +79,18 @@ def aggregates(board: SuiteStatistics) -> Message:
 
 
 def bands(board: SuiteStatistics, method: str) -> Message:
-    return _intervals(board, method, board.how.of_others, "bands")
+    return _intervals(board, method, board.resamples, "bands")
 
 
 def improvement(board: SuiteStatistics) -> Message:
     return phrases.sentences(
         message("benchmark.improvement", **_design(board), way=_way(board)),
-        _intervals(board, board.improvement["method"].iloc[0], board.how.of_others),
+        _intervals(board, board.improvement["method"].iloc[0], board.resamples),
     )
 
 
 def ranks(board: SuiteStatistics) -> Message:
-    count = f"{board.how.of_others:,}"
+    count = f"{board.resamples:,}"
     return message("benchmark.ranks", **_design(board), way=_way(board), count=count)
 
 
@@ -118,6 +118,7 @@ def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") ->
             "benchmark.not_shown_worse",
             mark=message(f"benchmark.mark_{mark}"),
             alpha=numerals.given(board.how.alpha),
+            tests=phrases.listed(phrases.term("test", name) for name in board.task_tests),
         )
         if len(board.arms) > 1
         else None,
@@ -134,7 +135,7 @@ def methods(board: SuiteStatistics) -> Message:
 
 
 def short_names(tasks: Sequence[str]) -> list[str]:
-    """Without a prefix that many tasks all have, such as ``atari_``, as panels are narrow."""
+    """Return the names without a prefix that many tasks all have, such as ``atari_``."""
     ends = [mark.end() for mark in re.finditer("[_/:-]", tasks[0]) if len(tasks) > 12]
     cut = max((n for n in ends if all(t.startswith(tasks[0][:n]) for t in tasks)), default=0)
     return [task[cut:] or task for task in tasks]
@@ -162,10 +163,16 @@ def _method(name: str) -> Message:
     return phrases.term("interval", name)
 
 
+def _drawn(board: SuiteStatistics) -> str:
+    if not board.how.whole_rows:
+        return "runs"
+    return "seeds" if board.table.named_seeds else "rows"
+
+
 def _intervals(board: SuiteStatistics, method: str, count: int, what: str = "intervals") -> Message:
     if board.run_counts[0] < 2:
         return message("benchmark.no_intervals")
-    unit = "one_task" if len(board.tasks) == 1 else "seeds" if board.how.shared_seeds else "runs"
+    unit = "one_task" if len(board.tasks) == 1 else _drawn(board)
     return message(
         f"benchmark.{what}",
         level=numerals.level(board.how.alpha),

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from evalkit._errors import InputError
-from evalkit._stats.weights import weights_objection
+from evalkit._stats.weights import validate_weights
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def checked_contrasts(given: Any, aggregate: str = "mean") -> list[LinearContras
             raise InputError(
                 'A contrast gives each arm its weight: {"a": 1, "b": -0.5, "c": -0.5}.'
             )
-        if problem := weights_objection(weights, aggregate):
+        if problem := validate_weights(weights, aggregate):
             raise InputError(problem[0].upper() + problem[1:])
     return [LinearContrast({str(a): float(w) for a, w in one.items()}) for one in several]
 

@@ -1,18 +1,19 @@
 """What `analyze`, `explore` and `compare` find, and all that a report is made from."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis import trajectory_tables, tuning, wording
+from evalkit._analysis import tuning, wording
 from evalkit._analysis.notes import on_summaries
-from evalkit._analysis.records import ArmSummary, Finding, Scored, Status, StudyRecord, Trajectories
+from evalkit._analysis.records import ArmSummary, Finding, Status, StudyRecord
+from evalkit._analysis.result import Scored
+from evalkit._analysis.suite import SuiteStatistics
 from evalkit._analysis.table import by_status, findings_table, summaries_table
 from evalkit._analysis.tuning import TuningRecord
-from evalkit._games.arena.standings.standings import Standings
-from evalkit._text import Message, Text, message, phrases
+from evalkit._text import message, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
 _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
@@ -76,20 +77,29 @@ class Findings(Scored, Printed):
 
     status: Status
     findings: tuple[Finding, ...]
-    title: Text
     summaries: tuple[ArmSummary, ...] = ()
     correction: str = "holm"
-    notes: tuple[Message, ...] = ()
     study: StudyRecord | None = None
-    source: str | None = None
-    command: tuple[str, ...] = ()
-    standings: Standings | None = None
-    trajectories: Trajectories | None = None
     tuning: TuningRecord | None = None
+    #: What plug-ins add, by its key in the JSON. Each value has a method ``to_dict``.
+    sections: Mapping[str, Any] = field(default_factory=dict)
 
-    def __post_init__(self) -> None:
-        notes = [note for note in on_summaries(self.summaries) if note not in self.notes]
-        object.__setattr__(self, "notes", (*self.notes, *notes))
+    @property
+    def standings(self) -> Any:
+        return self.sections.get("arena")
+
+    @property
+    def trajectories(self) -> Any:
+        return self.sections.get("trajectories")
+
+    def suite(self, metric: str) -> SuiteStatistics:
+        """Return the statistics of all arms side by side on one metric."""
+        return SuiteStatistics(self, metric)
+
+    def with_summaries(self) -> "Findings":
+        """Return these findings with each arm's mean and IQM."""
+        rows = tuple(one for name in sorted(self.tables) for one in self.suite(name).summaries)
+        return replace(self, summaries=rows, notes=(*self.notes, *on_summaries(rows)))
 
     def __getitem__(self, id: str) -> Finding:
         """The finding with this id."""
@@ -126,10 +136,7 @@ class Findings(Scored, Printed):
         }
         if self.study:
             document |= {key: getattr(self.study, key) for key in _STUDY_KEYS}
-        if self.standings:
-            document["arena"] = self.standings.to_dict()
-        if self.trajectories:
-            document["trajectories"] = self.trajectories.to_dict()
+        document |= {key: section.to_dict() for key, section in self.sections.items()}
         if self.tuning:
             document["tuning"] = self.tuning.to_dict()
         if self.factors:
@@ -138,11 +145,8 @@ class Findings(Scored, Printed):
 
     def _text(self) -> Iterator[Block | Printed]:
         yield Paragraph(phrases.authored(self.title), heading=True)
-        opening = [note for note in self.notes if note.code == "reading.read"]
-        yield from map(Paragraph, opening)
-        if self.trajectories and self.study is None:
-            yield from trajectory_tables.blocks(self.trajectories)
-            return
+        if self.reading:
+            yield Paragraph(self.reading)
         if not self.findings:
             yield Paragraph(message("report.nothing_tested"))
             if self.summaries:
@@ -150,7 +154,7 @@ class Findings(Scored, Printed):
         for status, group in by_status(self.findings).items():
             yield Paragraph(message(f"report.mark_{status}"), heading=True)
             yield from self._answers(group)
-        yield from (Paragraph(note) for note in self.notes if note not in opening)
+        yield from (Paragraph(note) for note in self.notes if note != self.reading)
         if self.tuning:
             yield Paragraph(message("report.section_tuning"), heading=True)
             yield Paragraph(tuning.method(self, self.tuning))
@@ -161,15 +165,14 @@ class Findings(Scored, Printed):
                 yield Paragraph(message("report.section_deviations"), heading=True)
                 yield from (Paragraph(each, detail=True) for each in self.study.deviations)
             yield Paragraph(message("report.digest_is", digest=self.study.digest))
-        if self.standings:
-            yield self.standings
+        yield from (each for each in self.sections.values() if isinstance(each, Printed))
 
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
         shared = wording.shared_reasons(group)
         yield from (Paragraph(reason, detail=True) for reason in shared)
         yield replace(findings_table(self, group), caption="")
         remarks = [wording.remarks(finding) for finding in group]
-        common = [one for one in remarks[0] if len(group) > 2 and all(one in r for r in remarks)]
+        common = wording.in_all(remarks) if len(group) > 2 else []
         for finding, own in zip(group, remarks, strict=True):
             yield Paragraph(wording.answer(self, finding), lead=finding.id)
             details = [reason for reason in finding.reasons if reason not in shared]
@@ -179,5 +182,5 @@ class Findings(Scored, Printed):
                 details.append(message("report.decision", decision=decision))
             yield from (Paragraph(detail, detail=True) for detail in details)
         if common:
-            yield Paragraph(f"Of each of these {len(group)} findings:")
+            yield Paragraph(message("report.of_each_finding", n=len(group)))
             yield from (Paragraph(remark, detail=True) for remark in common)

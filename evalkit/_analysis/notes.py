@@ -3,9 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-import pandas as pd
-
 from evalkit._analysis.records import ArmSummary, Finding
+from evalkit._analysis.scores import ScoreTable
 from evalkit._stats.checks import ENOUGH_SEEDS
 from evalkit._stats.claims import Claim
 from evalkit._text import Message, message
@@ -16,34 +15,36 @@ _DOMINANT = 4
 _FEW_UNPAIRED = 10
 
 
-def flagged(rows: pd.DataFrame, column: str) -> pd.DataFrame:
-    """The runs marked in one of the optional columns `censored`, `diverged` and `outside`."""
-    return rows[rows[column].isin([True])] if column in rows else rows.iloc[:0]
+def on_finding(claim: Claim, found: Finding, table: ScoreTable) -> Iterator[Message]:
+    """Yield what the reader of a finding must know. `table` holds the runs that it rests on."""
+    yield from worst_flatters(table)
+    if found.obstacle == "censored":
+        yield message("stats.censored_margin")
+    yield from _on_correction(claim, found)
+    if found.unit != "player":  # The rest speak of seeds and trainers.
+        yield from _on_data(claim, table)
+        yield from _on_result(claim, found, table)
 
 
-def flattering_worst(claim: Claim, rows: pd.DataFrame) -> Message | None:
-    """If a diverged run counts as better than a finished one. Unless told, higher is better."""
-    diverged, sign = flagged(rows, "diverged"), -1 if claim.better == "lower" else 1
-    finished = rows.drop(diverged.index)
-    for task, counted in diverged.groupby("task", observed=True)["value"]:
-        others = finished.loc[finished["task"] == task, "value"]
-        if beaten := int((sign * others < sign * counted.iloc[0]).sum()):
-            code = "stats.worst_flatters" + ("" if claim.better else "_if_higher")
-            return message(code, worst=f"{counted.iloc[0]:.4g}", count=beaten)
-    return None
+def worst_flatters(table: ScoreTable) -> Iterator[Message]:
+    """Yield a note if a diverged run counts as better than one that finished."""
+    if exceeding := table.worst_exceeds_finished():
+        code = "stats.worst_flatters" + ("" if table.metric.score_better else "_if_higher")
+        yield message(code, worst=f"{exceeding[0]:.4g}", count=exceeding[1])
 
 
-def on_data(claim: Claim, rows: pd.DataFrame, *, normalised: bool) -> Iterator[Message]:
-    runs = rows.groupby(["arm", "task"], observed=True).size()
+def _on_data(claim: Claim, table: ScoreTable) -> Iterator[Message]:
+    rows = table.rows
+    runs = rows.groupby(["arm", "task"]).size()
     if (fewest := int(runs.min())) < ENOUGH_SEEDS:
         yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
     if runs.groupby("arm", observed=True).nunique().max() > 1:
         yield message("stats.unequal_runs", fewest=fewest, most=int(runs.max()))
-    if len(never := flagged(rows, "censored")):
+    if len(never := rows[rows["censored"]]):
         yield message("stats.never_reached", count=len(never), runs=len(rows))
-    if len(outside := flagged(rows, "outside")):
+    if len(outside := rows[rows["outside"]]):
         yield message("stats.outside", count=len(outside), value=f"{outside['value'].iloc[0]:.6g}")
-    if not normalised and claim.aggregate != "probability-of-improvement":
+    if table.metric.scale is None and claim.aggregate != "probability-of-improvement":
         spreads = rows.groupby("task", observed=True)["value"].std().dropna().sort_values()
         if len(spreads) > 1 and spreads.iloc[-1] > _DOMINANT * spreads.iloc[:-1].median():
             share = f"{spreads.iloc[-1] / spreads.sum():.0%}"
@@ -56,38 +57,37 @@ def on_data(claim: Claim, rows: pd.DataFrame, *, normalised: bool) -> Iterator[M
             yield message("stats.unequal_spread", small=int(small), large=int(large))
 
 
-def on_result(claim: Claim, found: Finding, *, is_constant: bool) -> Iterator[Message]:
-    """`is_constant` says that the seeds agree, for another reason than that no run arrived."""
+def _on_correction(claim: Claim, found: Finding) -> Iterator[Message]:
+    """Explain where the interval and the corrected verdict seem to disagree."""
+    (low, high), rejected = found.interval, found.p_adjusted <= found.alpha
+    if not (rejected or found.p > found.alpha or found.obstacle or found.interval_is_adjusted):
+        yield message("stats.lost_to_correction")
+    if rejected and claim.direction != "equivalent" and low < claim.null < high:
+        yield message("stats.one_sided" if claim.one_sided else "stats.test_decides")
+    gap = min(abs(low - claim.null), abs(high - claim.null))
+    if rejected and found.interval_is_adjusted and gap < 1e-8 * abs(found.estimate - claim.null):
+        yield message("design.ends_at_null")
+
+
+def _on_result(claim: Claim, found: Finding, table: ScoreTable) -> Iterator[Message]:
     (low, high), margin = found.interval, claim.smallest_effect or 0.0
-    alone, corrected = found.p <= found.alpha, found.p_adjusted <= found.alpha
-    bound = -claim.side * margin if claim.direction == "non-inferior" else 0.0
+    corrected = found.p_adjusted <= found.alpha
     within = found.verdict == ("supported" if claim.direction == "equivalent" else "negligible")
-    straddles = claim.direction != "equivalent" and corrected and low < bound < high
     randomised, is_bounded = claim.method.randomised, claim.method.needs_bounds
+    is_constant = found.effect_size is None and not table.rows["censored"].all()
     applies = {
         "t_interval": randomised and claim.interval == "default" and found.interval_method == "t",
         "percentile": found.interval_method == "percentile",
         "no_spread": is_constant and math.isfinite(low) and not is_bounded,
         "no_width": low == high and found.effect_size is not None,
-        "lost_to_correction": alone and not corrected and not found.obstacle,
         "real_but_small": found.verdict == "negligible" and corrected,
         "within_by_tests": within and (low < -margin or high > margin),
-        "one_sided": straddles and claim.one_sided,
-        "test_decides": straddles and not claim.one_sided,
         "gap": claim.aggregate == "optimality-gap",
         "symmetry": found.control is None and corrected and found.unit == "seed" and not is_bounded,
     }
-    if found.interval_method in ("any-seed", "two-stage", "max-t"):
-        del applies["lost_to_correction"]  # These intervals are corrected too.
     yield from (message(f"stats.{name}") for name, holds in applies.items() if holds)
-    if (
-        found.interval_method == "max-t"
-        and min(abs(low - bound), abs(high - bound)) < 1e-8 * abs(found.estimate - bound)
-        and corrected
-    ):
-        yield message("design.ends_at_null")
     if claim.aggregate == "probability-of-improvement":
-        code = "stats.improvement_lower" if claim.turns_scores else "stats.improvement"
+        code = "stats.improvement_lower" if claim.negates_scores else "stats.improvement"
         yield message(code, probability=f"{found.treatment_estimate:.3f}")
     not_worse = claim.direction == "non-inferior" and found.verdict == "supported"
     if (within or not_worse) and not is_bounded and found.unit == "seed":
@@ -96,7 +96,7 @@ def on_result(claim: Claim, found: Finding, *, is_constant: bool) -> Iterator[Me
 
 
 def on_summaries(summaries: Sequence[ArmSummary]) -> Iterator[Message]:
-    """Of IQMs whose interval has no width."""
+    """Yield a note for each IQM whose interval has no width."""
     for one in summaries:
         if one.interval[0] == one.interval[1]:
             yield message("stats.no_width_of_arm", arm=one.arm, metric=one.metric)

@@ -1,18 +1,14 @@
 """The records that findings are made of."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal
 
-import pandas as pd
-
 from evalkit._analysis.contrasts import LinearContrast
+from evalkit._stats.claims import Verdict
 from evalkit._text import Message, Text
-from evalkit._text.printing import plain
 
 Status = Literal["confirmatory", "exploratory"]
-Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 Obstacle = Literal["too-few-seeds", "worst", "censored", "bounds"]
 
 
@@ -51,6 +47,8 @@ class Finding:
         The level that it was tested at.
     interval_method : str
         How `interval` was made, such as "sign-flip", "t" or "percentile".
+    interval_is_adjusted : bool
+        Whether `interval` allows for the other hypotheses.
     bootstrap_interval : tuple of float
         The percentile bootstrap's interval, for comparison with published work.
     treatment_estimate, control_estimate : float
@@ -138,36 +136,15 @@ class Finding:
     reasons: tuple[Message, ...] = ()
     notes: tuple[Message, ...] = ()
     contrast: LinearContrast | None = None
+    interval_is_adjusted: bool = False
+    #: Those of `notes` that say whether the arms were tuned alike.
+    fairness: tuple[Message, ...] = field(default=(), repr=False)
 
     @property
     def arms(self) -> list[str]:
         """The arms that it rests on."""
         named = (arm for arm in (self.treatment, self.control) if arm is not None)
         return list(self.contrast.weights if self.contrast else named)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Metric:
-    """What a metric's numbers mean."""
-
-    name: str
-    #: Its rows in `Findings.curves`.
-    measure: str
-    #: "final", "auc", "last", "at", "best" or "steps-to", and the keys that go with it.
-    summary: str = "final"
-    summary_settings: Mapping[str, Any] = field(default_factory=dict)
-    units: str = ""
-    better: Literal["higher", "lower"] | None = None
-    label: Text | None = None
-    opponent: str | None = None
-    #: Of a move-level measure: "all", "early", "mid", "final", "gain" or "drift".
-    phase: str | None = None
-    #: What its scores are normalised by: "references", "minmax" or "atari".
-    scale: str | None = None
-    #: By task, the logged scores that count as 0 and as 1, where `Findings.curves` is scaled too.
-    references: Mapping[str, tuple[float, float]] = field(default_factory=dict, repr=False)
-    #: To stand under its results, where no finding on it carries them.
-    cautions: tuple[Message, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,77 +157,6 @@ class ArmSummary:
     mean: float
     iqm: float
     interval: tuple[float, float]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Change:
-    """One move-level measure of the players of one group against one opponent."""
-
-    group: str
-    opponent: str
-    measure: str
-    baseline: str
-    better: Literal["higher", "lower"]
-    #: The players who have both an Early and a Final value, and their means.
-    n: int
-    early: float
-    mid: float
-    final: float
-    #: How many of them were better in Final than in Early.
-    improved: int
-    #: Final minus Early, tested; None with fewer than two players.
-    gain: Finding | None
-    #: "holds", "drifts back", "mid only", "declines" or "not shown".
-    course: str
-
-
-@dataclass(frozen=True, kw_only=True)
-class Trap:
-    """A decision at which the greedy move was substantially worse, and was not avoided."""
-
-    group: str
-    opponent: str
-    player: str
-    game: int
-    turn: int
-    position: str
-    #: The greedy, the played and the best.
-    moves: tuple[str, ...]
-    values: tuple[float, ...]
-    #: Of the search; None where the values are exact.
-    depth: int | None
-    #: For drawing the board.
-    state: Any = field(repr=False, compare=False)
-
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Trajectories:
-    """Move-level measures over each player's games in order. Always exploratory."""
-
-    game: str
-    window: int
-    baseline: str
-    depth: int
-    margin: float
-    alpha: float
-    #: By measure.
-    units: Mapping[str, str]
-    changes: tuple[Change, ...]
-    #: The measures that depend on the baseline, with each baseline and each opponent.
-    sensitivity: tuple[Change, ...]
-    traps: tuple[Trap, ...]
-    #: These three begin with the columns group, opponent and player. One row for each measure,
-    #: with the columns games, measure, all, early, mid and final.
-    players: pd.DataFrame = field(repr=False)
-    #: One row for each measure and five-game bin: measure, games (played by its end) and value.
-    bins: pd.DataFrame = field(repr=False)
-    #: One row for each decision: its values, the depth, and a column for each measure.
-    moves: pd.DataFrame = field(repr=False)
-    notes: tuple[Message, ...] = ()
-
-    def to_dict(self) -> dict[str, Any]:
-        """All but `bins` and `moves`."""
-        return plain(self) | {"players": plain(self.players.to_dict("records"))}
 
 
 @dataclass(frozen=True)
@@ -280,18 +186,18 @@ class RelatedStudy:
 
     name: str
     kind: str
-    #: As of an `EarlierStudy`, or "lost".
+    #: One of the states of an `EarlierStudy`, or "lost".
     state: str
     digest: str | None = None
     #: When its outcomes could be seen; None if it has none.
     seen: str | None = None
-    #: From its plan and code to this study's.
+    #: How this study's plan and code differ from that one's.
     differences: tuple[str, ...] = ()
     #: Its verdicts on those measures.
     outcomes: tuple[Message, ...] = ()
     #: The author's reason why it is no attempt at the same question.
     other_question: Message | None = None
-    #: All of it, in a few sentences.
+    #: The whole record, in a few sentences.
     words: Message
 
 
@@ -313,7 +219,7 @@ class StudyRecord:
     #: "drawn", "chosen" (by the author) or "time-stamp" (derived from the signed token).
     seed_origin: str
     runs: int
-    #: Summed over the runs.
+    #: The time that all runs took together.
     seconds: float
     versions: Mapping[str, str]
     git_commit: str | None = None
@@ -329,25 +235,3 @@ class StudyRecord:
     #: In the order in which their outcomes were seen.
     related: tuple[RelatedStudy, ...] = ()
     not_checked: tuple[Message, ...] = ()
-
-
-@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Scored:
-    """Arms scored on metrics: the data that a finding rests on and is worded from.
-
-    `Findings` documents the fields.
-    """
-
-    arms: tuple[str, ...]
-    labels: Mapping[str, Text] = field(default_factory=dict)
-    metrics: Mapping[str, Metric]
-    scores: pd.DataFrame
-    curves: pd.DataFrame
-    step_unit: str = "steps"
-    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
-    cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
-
-    @cached_property
-    def has_checkpoints(self) -> bool:
-        """Whether anything was measured at more than one step."""
-        return not self.curves.empty and self.curves["step"].min() < self.curves["step"].max()

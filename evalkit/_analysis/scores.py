@@ -1,129 +1,126 @@
-"""From one number a run to findings: the one path of `analyze`, `explore` and `compare`."""
+"""The score table: one number for each run. `build_scores` is the only way to make one."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from evalkit._analysis import notes
-from evalkit._analysis.contrasts import LinearContrast, weighted
-from evalkit._analysis.records import ArmSummary, Finding, Metric, Obstacle
+from evalkit._analysis.metric import Metric, References
 from evalkit._errors import InputError, choices
-from evalkit._stats.aggregates import batch_iqm, batch_mean
-from evalkit._stats.checks import LARGEST_VALUE, one_of, probability
-from evalkit._stats.claims import (
-    Claim,
-    Correction,
-    max_t_objection,
-    objection,
-    seeds_to_reach,
-    smallest_p,
-)
-from evalkit._stats.contrast import Sample, contrast, resample_seeds
-from evalkit._stats.curves import OWN_CHOICE, summarise_runs
-from evalkit._stats.inference import Tails, TestResult
-from evalkit._stats.max_t import judge_jointly
-from evalkit._stats.resampling import Strata
-from evalkit._stats.results import Bounds
-from evalkit._stats.verdicts import WITHHELD, Verdict, adjust, judge, weigh
-from evalkit._stats.weights import weights_objection
-from evalkit._text import Message, message
+from evalkit._stats.checks import LARGEST_VALUE, Floats
+from evalkit._stats.curves import never_reached, summarise_runs
 
-_RUN = ["arm", "seed", "task"]
+RUN = ["arm", "seed", "task"]
+CURVE = [*RUN, "step", "measure", "value"]
+SCORE_COLUMNS = [*RUN, "metric", "value"]
+_TYPES = {"arm": str, "seed": "int64", "task": str, "value": float, "censored": bool}
+
+#: The runs that must have the same checkpoints: all of a task, an arm's on a task, or each alone.
+SameSteps = Literal["task", "arm", "run"]
+_GROUPS = {"task": ["task"], "arm": ["task", "arm"], "run": RUN}
 
 
 class DifferentGrids(InputError):
     """Runs that were measured at different steps."""
 
 
-@dataclass(frozen=True)
-class Comparison:
-    """A claim about one metric: `treatment` against the arm `control`, or against `value`."""
+@dataclass(frozen=True, eq=False)
+class ScoreTable:
+    """One metric's score for each run, with its direction, scale, bounds and pairing."""
 
-    id: str
-    metric: str
-    treatment: str
-    control: str | None
-    value: float | None
-    claim: Claim
-    #: Empty for all of them.
-    tasks: tuple[str, ...] = ()
-    unit: Literal["seed", "deal"] = "seed"
-    #: Whether the tasks' scores are on one scale, by reference scores or by their nature.
-    normalised: bool = False
-    #: If there is one, `treatment` and `control` are the names of its sides.
-    contrast: LinearContrast | None = None
+    metric: Metric
+    #: The columns arm, seed, task and value, and three flags: the run `diverged`, is `censored`
+    #: (it never reached the threshold), or lies `outside` the metric's bounds.
+    rows: pd.DataFrame
+    #: The runs that finished, but had no occasion to be measured: arm, seed and task.
+    missing: pd.DataFrame
+    #: Whether a seed's number means the same in every arm. False for runs that are only numbered.
+    named_seeds: bool = True
 
-    @property
-    def sides(self) -> list[dict[str, float]]:
-        """The treatment's arms with their weights, and the control's."""
-        if self.contrast:
-            return self.contrast.sides
-        return [{self.treatment: 1.0}, {} if self.control is None else {self.control: 1.0}]
+    def select(self, column: str, names: Iterable[str]) -> "ScoreTable":
+        """Return the runs of these arms or tasks, each of which must have some."""
+        names, present = list(names), self.rows[column].unique()
+        for name in names:
+            if name not in present:
+                raise no_results(column, name, present)
+        return replace(self, rows=self.rows[self.rows[column].isin(names)])
 
+    def on_seeds(self, seeds: Collection[int]) -> "ScoreTable":
+        rows, missing = (part[part["seed"].isin(seeds)] for part in (self.rows, self.missing))
+        return replace(self, rows=rows, missing=missing)
 
-@dataclass(frozen=True)
-class Stages:
-    """A test that depends on the order in which the seeds were run."""
-
-    #: Of its interval.
-    name: str
-    seeds: Sequence[int]
-    #: From a sample and each of its rows' place in `seeds`.
-    evidence: Callable[[Sample, np.ndarray], TestResult]
-
-
-def score_runs(curves: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    """One number a run: columns arm, seed, task, metric and value.
-
-    The value is NaN where the run diverged: a value that the summary uses is NaN or infinite.
-    "steps-to" adds the column `censored`, true where the run never got there; `answer` notes it.
-    """
-    settings = {key: metric.summary_settings.get(key) for key in ("k", "step", "threshold")}
-    guide = metric.summary_settings.get("chosen_on") if metric.summary == "best" else None
-    if guide == metric.measure:
-        raise InputError(f"{metric.name}: {OWN_CHOICE}")
-    parts = []
-    for task, rows in _having(curves, "measure", metric.measure).groupby("task", observed=True):
-        table, chosen_on = _on_one_grid(rows), None
-        if guide is not None:
-            guides = _having(curves[curves["task"] == task], "measure", guide)
-            chooser = _on_one_grid(guides)
-            chosen_on = chooser.reindex_like(table).to_numpy()
-            if len(table.columns.difference(chooser.columns)) or len(chooser) < len(table):
-                raise InputError(
-                    f'{metric.name}: "{guide}" chooses the checkpoint, so it must be measured at '
-                    f'every checkpoint where "{metric.measure}" is.'
-                )
-        if metric.summary == "auc":  # No run has a score before the first episode ends.
-            table = table.iloc[:, table.notna().any().argmax() :]
-        steps = table.columns.to_numpy(np.float64)
-        try:
-            values = summarise_runs(
-                steps,
-                table.to_numpy(np.float64),
-                metric.summary,
-                better=metric.better,
-                chosen_on=chosen_on,
-                **settings,
+    def matrix(self, arm: str) -> pd.DataFrame:
+        """Return one arm's seeds × tasks, both sorted, with NaN for a run that is absent."""
+        rows = self.rows[self.rows["arm"] == arm]
+        if len(unusable := rows[~(rows["value"].abs() <= LARGEST_VALUE)]):
+            raise InputError(
+                f"The value of {describe_run(unusable.iloc[0])} is {unusable['value'].iloc[0]}. If "
+                "the run diverged, give it a worst score: leaving it out would flatter its arm."
             )
-        except InputError as error:
-            raise InputError(f"{metric.name}: {error}") from None
-        part = table.index.to_frame(index=False).assign(metric=metric.name, value=values)
-        parts.append(
-            part.assign(censored=values > steps[-1]) if metric.summary == "steps-to" else part
-        )
-    return pd.concat(parts).sort_values(_RUN, ignore_index=True)
+        table = rows.pivot(index="seed", columns="task", values="value")
+        return table.sort_index().sort_index(axis=1)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.rows.assign(metric=self.metric.name)[SCORE_COLUMNS]
+
+    def worst_exceeds_finished(self) -> tuple[float, int] | None:
+        """If a diverged run counts as better than finished ones: its score, and how many.
+
+        Higher counts as better, unless the metric says otherwise.
+        """
+        rows, sign = self.rows, -1 if self.metric.score_better == "lower" else 1
+        for task, counted in rows[rows["diverged"]].groupby("task")["value"]:
+            finished = rows.loc[~rows["diverged"] & (rows["task"] == task), "value"]
+            if beaten := int((sign * finished < sign * counted.iloc[0]).sum()):
+                return counted.iloc[0], beaten
+        return None
 
 
-def normalise(scores: pd.DataFrame, references: Mapping[str, tuple[float, float]]) -> pd.DataFrame:
-    """The rows with each task's `low` score mapped to 0 and its `high` score to 1."""
+def build_scores(
+    curves: pd.DataFrame,
+    metric: Metric,
+    *,
+    same_steps: SameSteps = "task",
+    fixed_arms: Collection[str] = (),
+    diverged: Sequence[tuple[str, int, str]] = (),
+    nan_is_missing: bool = False,
+    minmax_seeds: Collection[int] | None = None,
+    named_seeds: bool = True,
+) -> ScoreTable:
+    """Turn curves as they were logged, in the columns `CURVE`, into one number for each run.
+
+    A run has diverged if it is listed in `diverged`, or if its summary uses a value that is not
+    finite, unless `nan_is_missing`. It counts as the metric's `worst`, and is NaN if there is none.
+    Arms in `fixed_arms` do not learn, so their score is their one checkpoint whatever the summary.
+    The scale "minmax" is taken from `minmax_seeds`, by default all, and the table's metric has it.
+    """
+    rows = curves[curves["measure"] == metric.measure]
+    if metric.scale == "minmax" and metric.counts_steps:  # The threshold is on the curves' scale.
+        metric = replace(metric, references=_minmax(rows[np.isfinite(rows["value"])]))
+    guide = None
+    if metric.summary == "best":
+        guide = curves[curves["measure"] == metric.summary_settings.get("chosen_on")]
+        guide = normalise(guide, metric.references)
+    scores = _summarise(normalise(rows, metric.references), guide, metric, same_steps, fixed_arms)
+    if metric.scale == "minmax" and not metric.references:
+        basis = scores if minmax_seeds is None else scores[scores["seed"].isin(minmax_seeds)]
+        metric = replace(metric, references=_minmax(basis))
+        scores = normalise(scores, metric.references)
+    is_missing = scores["value"].isna() & nan_is_missing
+    lost = pd.DataFrame(diverged, columns=RUN).assign(value=np.nan, censored=False).astype(_TYPES)
+    table = pd.concat([scores[~is_missing], lost]).sort_values(RUN, ignore_index=True)
+    table = _flag_outside(_impute_diverged(table, rows, metric), metric)
+    return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds)
+
+
+def normalise(rows: pd.DataFrame, references: References) -> pd.DataFrame:
+    """Return the rows with each task's low reference mapped to 0 and its high one to 1."""
     if not references:
-        return scores
-    for task in scores["task"].unique():
+        return rows
+    for task in rows["task"].unique():
         if task not in references:
             raise InputError(
                 f'The task "{task}" has no reference scores, so its scale would not match the '
@@ -136,306 +133,129 @@ def normalise(scores: pd.DataFrame, references: Mapping[str, tuple[float, float]
                 "Give two different, finite numbers."
             )
     lows, highs = (
-        scores["task"].map({task: pair[end] for task, pair in references.items()}).astype(float)
+        rows["task"].map({task: pair[end] for task, pair in references.items()}).astype(float)
         for end in (0, 1)
     )
-    return scores.assign(value=(scores["value"] - lows) / (highs - lows))
-
-
-def answer(
-    questions: Sequence[Comparison],
-    scores: pd.DataFrame,
-    *,
-    alpha: float,
-    correction: Correction,
-    family_size: int | None = None,
-    seed: int = 0,
-    stages: Stages | None = None,
-) -> list[Finding]:
-    """Test the questions as one family, whose members that are not given count as p = 1."""
-    probability(alpha, "alpha")
-    one_of(correction, Correction, "correction")
-    tested = [_Tested(question, scores, alpha, seed, stages) for question in questions]
-    size = max(family_size or 0, len(questions))
-    if correction == "max-t":
-        return _jointly(tested, alpha, size, seed)
-    verdicts = judge(
-        [WITHHELD if one.withheld else one.outcome for one in tested],
-        alpha=alpha,
-        correction=correction,
-        family_size=size,
-        version=min((question.claim.version("verdicts") for question in questions), default=1),
-    )
-    floors = adjust([one.smallest_p for one in tested], correction, size)
-    return [
-        one.finding(p_adjusted, verdict, floor)
-        for one, (p_adjusted, verdict), floor in zip(tested, verdicts, floors, strict=True)
-    ]
-
-
-def _jointly(tested: Sequence["_Tested"], alpha: float, size: int, seed: int) -> list[Finding]:
-    for one in tested:
-        if problem := max_t_objection(one.question.claim):
-            raise InputError(f"{one.question.id}: {problem}")
-        if len(one.sample.by_seed[0]) != len(one.seeds):
-            raise InputError(f'{one.question.id}: "max-t" needs two seeds or more on every task.')
-    if not tested:
-        return []
-    columns = pd.concat([pd.Series(one.sample.by_seed[0], one.seeds) for one in tested], axis=1)
-    joint = judge_jointly(
-        [one.question.claim for one in tested],
-        [WITHHELD if one.withheld else one.outcome for one in tested],
-        columns.sort_index().to_numpy(np.float64),
-        alpha=alpha,
-        absent=size - len(tested),
-        seed=seed,
-    )
-    return [
-        one.finding(found.p_adjusted, found.verdict, one.smallest_p, found.interval)
-        for one, found in zip(tested, joint, strict=True)
-    ]
-
-
-class _Tested:
-    """One question, up to the correction for the others."""
-
-    def __init__(
-        self,
-        question: Comparison,
-        scores: pd.DataFrame,
-        alpha: float,
-        seed: int,
-        stages: Stages | None,
-    ) -> None:
-        self.question, self.alpha, self.stages = question, alpha, stages
-        self.rows, claim = _select(question, scores), question.claim
-        ours, theirs = _arms(question, self.rows)
-        self.sample = sample = Sample(claim, ours.to_numpy(np.float64), theirs, seed)
-        self.seeds = ours.index
-        self.sizes = len(ours), len(theirs) if isinstance(theirs, np.ndarray) else 0
-        self.smallest_p = smallest_p(claim, *self.sizes, question.value)
-        self.found = contrast(sample, alpha=alpha)
-        self.staged = stages and stages.evidence(
-            sample, pd.Index(stages.seeds).get_indexer(ours.index)
-        )
-        self.censored = notes.flagged(self.rows, "censored")
-        self.outcome = weigh(claim, self._tails)
-        self.flattery = notes.flattering_worst(claim, self.rows)
-        self.withheld: Obstacle | None = None
-        if self.flattery and claim.version("verdicts") > 1:
-            self.withheld = "worst"
-        elif claim.method.needs_bounds and len(notes.flagged(self.rows, "outside")):
-            self.withheld = "bounds"
-
-    def _tails(self, null: float) -> Tails:
-        """A run that never arrived may be any amount slower. So nothing shows that its arm is at
-        most so slow, although the arms can still be shown to differ."""
-        question, tails = self.question, (self.staged or self.found).tails(null)
-        if (null == 0 and question.control) or question.claim.version("steps-to") == 1:
-            return tails
-        sides = question.sides[:: -1 if question.claim.turns_scores else 1]
-        late = set(self.censored["arm"])
-        return Tails(*(1.0 if late & set(s) else p for s, p in zip(sides, tails, strict=True)))
-
-    def finding(
-        self, p_adjusted: float, verdict: Verdict, floor: float, simultaneous: Bounds | None = None
-    ) -> Finding:
-        """`floor` is the least adjusted p that these seeds could have given."""
-        question, found, claim = self.question, self.found, self.question.claim
-        interval, method = found.interval, found.interval_method
-        if simultaneous:
-            interval, method = simultaneous, "max-t"
-        elif self.stages and self.staged:
-            # At the level that the correction tested it at, so that it agrees with the verdict.
-            share = 1.0 if self.withheld else self.outcome.p / p_adjusted
-            interval, method = self.staged.interval(self.alpha * share), self.stages.name
-        obstacle = self._obstacle(floor) if verdict == "inconclusive" else None
-        tasks = sorted(self.rows["task"].unique())
-        finding = Finding(
-            id=question.id,
-            status="exploratory",
-            metric=question.metric,
-            treatment=question.treatment,
-            control=question.control,
-            n=self.sizes[0],
-            estimate=found.treatment - found.control,
-            interval=(interval.low, interval.high),
-            p=self.outcome.p,
-            p_adjusted=p_adjusted,
-            verdict=verdict,
-            direction=claim.direction,
-            test=claim.test,
-            alpha=self.alpha,
-            interval_method=method,
-            bootstrap_interval=(found.percentile.low, found.percentile.high),
-            treatment_estimate=found.treatment,
-            control_estimate=found.control,
-            n_control=self.sizes[1],
-            paired=claim.paired,
-            one_sided=claim.one_sided,
-            unit=question.unit,
-            value=question.value,
-            smallest_effect=claim.smallest_effect,
-            effect_size=found.effect_size,
-            aggregate=claim.aggregate,
-            tasks=() if tasks == [""] else tuple(tasks),
-            better=claim.good,
-            bounds=claim.bounds,
-            obstacle=obstacle,
-            contrast=question.contrast,
-        )
-        is_constant = found.effect_size is None and len(self.censored) < len(self.rows)
-        said = [
-            *([self.flattery] if self.withheld == "worst" and self.flattery else []),
-            *([message("stats.censored_margin")] if obstacle == "censored" else []),
-            *(self._too_few(floor) if obstacle == "too-few-seeds" else []),
-            *notes.on_data(claim, self.rows, normalised=question.normalised),
-            *notes.on_result(claim, finding, is_constant=is_constant),
-        ]
-        return replace(finding, notes=tuple(said))
-
-    def _obstacle(self, floor: float) -> Obstacle | None:
-        claim = self.question.claim
-        needs_margin = (
-            claim.direction in ("equivalent", "non-inferior") or not self.question.control
-        )
-        is_blind = len(self.censored) == len(self.rows) or (needs_margin and self.outcome.p == 1)
-        if self.withheld:
-            return self.withheld
-        if len(self.censored) and is_blind and claim.version("steps-to") > 1:
-            return "censored"
-        return "too-few-seeds" if floor > self.alpha else None
-
-    def _too_few(self, floor: float) -> list[Message]:
-        claim, (n, m) = self.question.claim, self.sizes
-        seeds = seeds_to_reach(claim, self.alpha * self.smallest_p / floor, self.question.value)
-        code = "stats.cannot_reject" + ("_corrected" if floor > self.smallest_p else "")
-        size = f"{n} + {m}" if m and not claim.paired else n
-        said = [message(code, n=size, p=f"{floor:.3g}", alpha=f"{self.alpha:.3g}")]
-        if claim.method.randomised and claim.aggregate == "mean" and min(n, m or n) > 1:
-            test = "paired-t" if claim.paired else "welch-t"
-            return [*said, message("stats.can_decide_or_t", seeds=seeds, test=test)]
-        return [*said, message("stats.can_decide", seeds=seeds)] if seeds else said
-
-
-def summarise_arms(scores: pd.DataFrame, *, alpha: float, seed: int = 0) -> tuple[ArmSummary, ...]:
-    """Each arm's mean and IQM on each metric, by metric and then arm in alphabetical order."""
-    summaries = []
-    for (metric, arm), rows in scores.groupby(["metric", "arm"], observed=True):
-        matrix = seeds_by_tasks(rows).to_numpy(np.float64)
-        result = resample_seeds(
-            Strata.of(matrix, whole_rows=True), batch_iqm, alpha=alpha, seed=seed
-        )
-        low, high = result.default.tolist()
-        summaries.append(
-            ArmSummary(
-                metric=metric,
-                arm=arm,
-                n=len(matrix),
-                mean=float(batch_mean(matrix)),
-                iqm=float(result.estimate),
-                interval=(low, high),
-            )
-        )
-    return tuple(summaries)
-
-
-def seeds_by_tasks(rows: pd.DataFrame) -> pd.DataFrame:
-    """One arm's scores on one metric, both axes sorted, with NaN for a run that is missing."""
-    _check_values(rows, _RUN)
-    return _pivot(rows, ["seed"], "task")
+    return rows.assign(value=(rows["value"] - lows) / (highs - lows))
 
 
 def describe_run(run: Mapping[str, Any] | pd.Series) -> str:
-    """A run's name for a message."""
+    """Name a run for a message."""
     task = f' on the task "{run["task"]}"' if run["task"] else ""
     return f'seed {run["seed"]} of "{run["arm"]}"{task}'
 
 
-def _pivot(rows: pd.DataFrame, index: list[str], columns: str) -> pd.DataFrame:
-    # As categories, names would be sorted in the order in which they happened to be stored.
-    names = {key: str for key in ("arm", "task") if key in [*index, columns]}
-    table = rows.astype(names).pivot(index=index, columns=columns, values="value")
-    return table.sort_index().sort_index(axis=1)
+def no_results(column: str, name: str, present: Iterable[str]) -> InputError:
+    valid = choices(name, sorted(present), f"{column}s")
+    return InputError(f'There are no results for the {column} "{name}". {valid}')
 
 
-def _having(rows: pd.DataFrame, column: str, name: str) -> pd.DataFrame:
-    chosen = rows[rows[column] == name]
-    if chosen.empty:
-        valid = choices(name, sorted(rows[column].unique()), f"{column}s")
-        raise InputError(f'There are no results for the {column} "{name}". {valid}')
-    return chosen
+def _minmax(rows: pd.DataFrame) -> References:
+    """Return each task's lowest and highest value, over all arms. One with no spread scores 0."""
+    ends = rows.groupby("task", observed=True)["value"].agg(["min", "max"]).fillna(0.0)
+    return {task: (low, high if high > low else low + 1) for task, low, high in ends.itertuples()}
 
 
-def _check_values(rows: pd.DataFrame, key: list[str]) -> None:
-    def where(row: pd.Series) -> str:
-        return describe_run(row) + (f" at step {row['step']}" if "step" in key else "")
+def _impute_diverged(scores: pd.DataFrame, curves: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    """Count each NaN as the metric's `worst`.
 
-    if len(repeats := rows[rows.duplicated(key)]):
-        raise InputError(f"There are two values for {where(repeats.iloc[0])}. Keep one.")
-    if len(unusable := rows[~(rows["value"].abs() <= LARGEST_VALUE)]):
-        raise InputError(
-            f"The value of {where(unusable.iloc[0])} is {unusable['value'].iloc[0]}. If the run "
-            "diverged, give it a worst score: leaving it out would flatter its arm."
-        )
+    Under "steps-to" a diverged run has not arrived, so it counts as no earlier than the runs that
+    never did.
+    """
+    diverged, worst = scores["value"].isna(), metric.worst
+    scores = scores.assign(diverged=diverged)
+    if worst is None or not diverged.any():
+        return scores
+    counted = {
+        task: worst if metric.worst_is_scaled else metric.scaled(worst, task)
+        for task in scores["task"].unique()
+    }
+    if metric.counts_steps:
+        for task, steps in curves.groupby("task", observed=True)["step"]:
+            counted[task] = max(worst, never_reached(np.unique(steps)))
+        scores["censored"] |= diverged
+    return scores.assign(value=scores["value"].mask(diverged, scores["task"].map(counted)))
 
 
-def _on_one_grid(rows: pd.DataFrame) -> pd.DataFrame:
-    """Runs × steps of one task. Runs that were measured at different steps are refused."""
-    _check_values(rows.assign(value=0.0), [*_RUN, "step"])
-    rows = rows.assign(value=rows["value"].where(rows["value"].abs() <= LARGEST_VALUE))
-    everyone = rows
-    if rows["value"].isna().any():
-        # A run that ends with NaN has diverged, and may have stopped there.
-        last = rows.sort_values("step").drop_duplicates(_RUN, keep="last")
-        rows = rows.merge(last.loc[last["value"].notna(), _RUN])
-    runs = rows.drop_duplicates(_RUN)
-    counts = rows["step"].value_counts().sort_index()
-    if len(partial := counts[counts < len(runs)]):
-        step = partial.index[-1]
-        having = rows[rows["step"] == step]
-        lacking = pd.concat([runs, having]).drop_duplicates(_RUN, keep=False)
+def _flag_outside(scores: pd.DataFrame, metric: Metric) -> pd.DataFrame:
+    if metric.bounds is None or scores.empty:
+        return scores.assign(outside=False)
+    limits = {task: metric.limits(task) for task in scores["task"].unique()}
+    low, high = np.array([limits[task] for task in scores["task"]]).T
+    slack = 1e-6 * (high - low)  # Scores are often logged in single precision.
+    return scores.assign(outside=(scores["value"] < low - slack) | (scores["value"] > high + slack))
+
+
+def _summarise(
+    rows: pd.DataFrame,
+    guide: pd.DataFrame | None,
+    metric: Metric,
+    same_steps: SameSteps,
+    fixed_arms: Collection[str],
+) -> pd.DataFrame:
+    """Return each run's summary, which is NaN if it uses a value that is not finite."""
+    both = rows if guide is None else pd.concat([rows, guide])
+    run = both.groupby(RUN, observed=True).ngroup().to_numpy()
+    runs = both[RUN].iloc[np.unique(run, return_index=True)[1]].reset_index(drop=True)
+    step, value = both["step"].to_numpy(np.float64), both["value"].to_numpy(np.float64)
+    value = np.where(np.abs(value) <= LARGEST_VALUE, value, np.nan)
+    arms, scores = runs["arm"].to_numpy(), np.full(len(runs), np.nan)
+    censored = np.zeros(len(runs), bool)
+    settings = {key: metric.summary_settings.get(key) for key in ("k", "step", "threshold")}
+    for group in both.groupby(_GROUPS[same_steps], observed=True).indices.values():
+        if not len(own := group[group < len(rows)]):
+            continue
+        members, steps, values = _on_one_grid(run[own], step[own], value[own], runs)
+        summary, chosen_on = "final" if arms[members[0]] in fixed_arms else metric.summary, None
+        if summary == "best":
+            other = group[group >= len(rows)]
+            guided, at, guides = _on_one_grid(run[other], step[other], value[other], runs)
+            if not (np.isin(members, guided).all() and np.isin(steps, at).all()):
+                raise InputError(
+                    f'{metric.name}: "{metric.summary_settings.get("chosen_on")}" chooses the '
+                    "checkpoint, so it must be measured at every checkpoint where "
+                    f'"{metric.measure}" is.'
+                )
+            chosen_on = guides[np.isin(guided, members)][:, np.isin(at, steps)]
+        if summary == "auc":  # No run has a score before its first episode ends.
+            first = (~np.isnan(values)).any(axis=0).argmax()
+            steps, values = steps[first:], values[:, first:]
+        try:
+            scores[members] = summarise_runs(
+                steps, values, summary, better=metric.better, chosen_on=chosen_on, **settings
+            )
+        except InputError as error:
+            raise InputError(f"{metric.name}: {error}") from None
+        if summary == "steps-to":
+            censored[members] = scores[members] > steps[-1]
+    scored = runs.assign(value=scores, censored=censored).iloc[np.unique(run[: len(rows)])]
+    return scored.astype(_TYPES)
+
+
+def _on_one_grid(
+    run: np.ndarray, step: Floats, value: Floats, names: pd.DataFrame
+) -> tuple[np.ndarray, Floats, Floats]:
+    """Return the runs, their checkpoints, and the values as runs × checkpoints.
+
+    Runs that were measured at different steps are refused. A run that ends with NaN has diverged,
+    and may have stopped there, so it is exempt. `names` has each run's arm, seed and task.
+    """
+    order = np.lexsort((step, run))
+    run, step, value = run[order], step[order], value[order]
+    if (twice := np.flatnonzero((run[1:] == run[:-1]) & (step[1:] == step[:-1]))).size:
+        where = f"{describe_run(names.iloc[run[twice[0]]])} at step {step[twice[0]]:.15g}"
+        raise InputError(f"There are two values for {where}. Keep one.")
+    members, row, lengths = np.unique(run, return_inverse=True, return_counts=True)
+    finished = ~np.isnan(value[lengths.cumsum() - 1])
+    steps, counts = np.unique(step[finished[row]] if finished.any() else step, return_counts=True)
+    if len(partial := steps[counts < finished.sum()]):
+        having = run[(step == partial[-1]) & finished[row]]
+        lacking = np.setdiff1d(members[finished], having)
         raise DifferentGrids(
-            f"The runs have different checkpoints: {describe_run(having.iloc[0])} has step {step} "
-            f"and {describe_run(lacking.iloc[0])} does not. Put them on one grid of steps."
+            f"The runs have different checkpoints: {describe_run(names.iloc[having[0]])} has step "
+            f"{partial[-1]:.15g} and {describe_run(names.iloc[lacking[0]])} does not. Put them on "
+            "one grid of steps."
         )
-    table = _pivot(everyone, _RUN, "step")
-    return table[counts.index] if len(counts) else table
-
-
-def _select(question: Comparison, scores: pd.DataFrame) -> pd.DataFrame:
-    if (question.control is None) == (question.value is None):
-        raise InputError(f"{question.id} needs a control arm or a value, and not both.")
-    if question.control == question.treatment:
-        raise InputError(f'{question.id} compares "{question.control}" with itself.')
-    rows = _having(scores, "metric", question.metric)
-    weights = question.contrast.weights if question.contrast else None
-    if weights is not None and (problem := weights_objection(weights, question.claim.aggregate)):
-        raise InputError(f"{question.id}: {problem}")
-    names = [arm for side in question.sides for arm in side]
-    rows = pd.concat([_having(rows, "arm", arm) for arm in names])
-    if question.tasks:
-        rows = pd.concat([_having(rows, "task", task) for task in set(question.tasks)])
-    tasks = rows["task"].nunique()
-    if problem := objection(question.claim, against_value=question.control is None, tasks=tasks):
-        raise InputError(f"{question.id}: {problem}")
-    return rows.reset_index(drop=True)
-
-
-def _arms(question: Comparison, rows: pd.DataFrame) -> tuple[pd.DataFrame, Any]:
-    """The treatment's seeds × tasks, and the control's or the value."""
-    tables = {arm: seeds_by_tasks(rows[rows["arm"] == arm]) for s in question.sides for arm in s}
-    if question.control is None:
-        return tables[question.treatment], question.value
-    for table in tables.values():
-        if odd := sorted(set(rows["task"]) - set(table.columns)):
-            some = "one of the two arms was" if len(tables) == 2 else "some of the arms were"
-            raise InputError(f'{question.id}: only {some} run on the task "{odd[0]}".')
-    partners = rows.groupby(["seed", "task"], observed=True)["arm"].transform("size")
-    if question.claim.paired and len(alone := rows[partners < len(tables)]):
-        raise InputError(
-            f"{question.id}: {describe_run(alone.sort_values(_RUN).iloc[0])} has no partner in the "
-            'other arm. Add that run, or use an unpaired test: "permutation" or "welch-t".'
-        )
-    ours, theirs = (weighted(side, tables) for side in question.sides)
-    return ours, theirs.to_numpy(np.float64)
+    values, kept = np.full((len(members), len(steps)), np.nan), np.isin(step, steps)
+    values[row[kept], np.searchsorted(steps, step[kept])] = value[kept]
+    return members, steps, values

@@ -3,21 +3,26 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from evalkit._analysis import wording
-from evalkit._analysis.records import Scored
+from evalkit._analysis.records import ArmSummary
+from evalkit._analysis.result import Scored
+from evalkit._analysis.scores import ScoreTable
 from evalkit._stats import aggregates, suite
 from evalkit._stats.bootstrap import performance_profile, stratified_bootstrap
 from evalkit._stats.checks import Floats
+from evalkit._stats.claims import Claim, resolve_test, smallest_p
+from evalkit._stats.effects import Effect, Sample
+from evalkit._stats.resampling import resample_count
 from evalkit._stats.results import Band
 from evalkit._stats.suite import Resampling
+from evalkit._stats.verdicts import WITHHELD, decide, p_values
 
+AGGREGATES = ("median", "iqm", "mean", "optimality-gap")
 #: A profile is taken at so many scores, and a curve of the IQM at so many steps, at the most.
 THRESHOLDS, CHECKPOINTS = 120, 100
 _INTERVAL = ["estimate", "low", "high"]
@@ -32,35 +37,66 @@ class Curves:
     #: Seeds × steps.
     values: Floats
 
+    def at_most(self, steps: int) -> "Curves":
+        """Return the curves at up to this many evenly spaced checkpoints."""
+        kept = thinned(len(self.steps), steps)
+        return Curves(self.seeds, self.steps[kept], self.values[:, kept])
+
+    def mean(self, alpha: float) -> Floats:
+        """Return the mean curve and the ends of its pointwise band, stacked."""
+        return suite.mean_interval(self.values, alpha)
+
 
 @dataclass(frozen=True, eq=False)
 class SuiteStatistics:
-    """Each statistic is computed when it is first asked for."""
+    """All arms' statistics on one metric. Each is computed when it is first asked for."""
 
     scored: Scored
     metric: str
-    how: Resampling = field(default_factory=Resampling)
     #: The score that the optimality gap is measured from.
     gamma: float = 1.0
     #: A run that scores worse than this has collapsed. By default, see `suite.collapsed`.
     collapse: float | None = None
+    #: The test between two arms on a task. By default, that of `compare`.
+    test: str | None = None
+
+    @property
+    def table(self) -> ScoreTable:
+        return self.scored.tables[self.metric]
+
+    @property
+    def how(self) -> Resampling:
+        return self.scored.resampling
 
     @property
     def sign(self) -> int:
-        return -1 if wording.better(self.scored, self.metric) == "lower" else 1
+        return -1 if self.table.metric.score_better == "lower" else 1
 
     @cached_property
     def runs(self) -> dict[str, pd.DataFrame]:
         """Each arm's seeds × tasks, with NaN for a run that is missing."""
-        rows = self.scored.scores[self.scored.scores["metric"] == self.metric]
-        rows = rows[np.isfinite(rows["value"])].astype({"arm": str, "task": str})
-        table = rows.pivot(index=["arm", "seed"], columns="task", values="value").sort_index()
-        present = set(rows["arm"])
-        return {
-            arm: table.loc[arm].dropna(axis=1, how="all")
-            for arm in self.scored.arms
-            if arm in present
-        }
+        present = set(self.table.rows["arm"])
+        return {arm: self.table.matrix(arm) for arm in self.scored.arms if arm in present}
+
+    @cached_property
+    def summaries(self) -> list[ArmSummary]:
+        """Each arm's mean and IQM on all its tasks, in alphabetical order."""
+        found = []
+        for arm in sorted(self.runs):
+            matrix = self.runs[arm].to_numpy(np.float64)
+            iqm, low, high = suite.centres(matrix, self.how, ["iqm"])["iqm"][0].tolist()
+            mean = float(aggregates.batch_mean(matrix))
+            found.append(
+                ArmSummary(
+                    metric=self.metric,
+                    arm=arm,
+                    n=len(matrix),
+                    mean=mean,
+                    iqm=iqm,
+                    interval=(low, high),
+                )
+            )
+        return found
 
     @property
     def arms(self) -> list[str]:
@@ -72,7 +108,7 @@ class SuiteStatistics:
 
     @cached_property
     def tasks(self) -> list[str]:
-        """Those that every arm has. Whatever is aggregated rests on these alone."""
+        """The tasks that every arm has. Whatever is aggregated rests on these alone."""
         return [task for task in self.all_tasks if all(task in r for r in self.runs.values())]
 
     @cached_property
@@ -87,14 +123,24 @@ class SuiteStatistics:
 
     @cached_property
     def aggregates(self) -> pd.DataFrame:
-        rows = [
-            (arm, name, *numbers, method)
-            for arm, matrix in self.matrices.items()
-            for name, (numbers, method) in suite.four_aggregates(
+        rows = []
+        for arm, matrix in self.matrices.items():
+            found = suite.centres(matrix, self.how, AGGREGATES[:3])
+            found["optimality-gap"] = suite.optimality_gap(
                 matrix, self.how, gamma=self.gamma, sign=self.sign
-            ).items()
-        ]
+            )
+            rows += [(arm, name, *numbers, method) for name, (numbers, method) in found.items()]
         return pd.DataFrame(rows, columns=["arm", "aggregate", *_INTERVAL, "method"])
+
+    @property
+    def aggregate_resamples(self) -> int:
+        """The fewest resamples that an arm's aggregates get."""
+        return min(resample_count(self.how.strata(matrix)) for matrix in self.matrices.values())
+
+    @property
+    def resamples(self) -> int:
+        """How many resamples profiles, curves, ranks and probabilities get."""
+        return suite.RESAMPLES
 
     def ranked(self, aggregate: str = "iqm") -> list[str]:
         """The arms, best first."""
@@ -115,7 +161,9 @@ class SuiteStatistics:
                     np.ma.masked_invalid(self.sign * self.matrices[arm]),
                     aggregates.probability_of_improvement,
                     control=np.ma.masked_invalid(self.sign * self.matrices[other]),
-                    paired=self.how.shared_seeds and ours.isna().equals(theirs.isna()),
+                    paired=self.how.whole_rows
+                    and self.table.named_seeds
+                    and ours.isna().equals(theirs.isna()),
                     **self._options,
                 )
             low, high = np.clip([found.low, found.high], 0, 1)
@@ -125,7 +173,11 @@ class SuiteStatistics:
 
     @cached_property
     def profiles(self) -> dict[str, Band]:
-        """At every score if they are few. Else at some spaced by rank, and some by score."""
+        """Each arm's performance profile.
+
+        It is taken at every score if they are few. Otherwise half of the thresholds are evenly
+        spaced in rank, and half in score.
+        """
         pooled = np.concatenate([matrix.ravel() for matrix in self.matrices.values()])
         values = np.unique(pooled[~np.isnan(pooled)])
         room = 0.05 * (np.ptp(values) or abs(values[0]) or 1.0)
@@ -142,7 +194,7 @@ class SuiteStatistics:
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        """Arms × ranks."""
+        """Arms × ranks: how often each arm has each rank."""
         shares = suite.rank_shares(list(self.matrices.values()), self.how, sign=self.sign)
         index = pd.Index(self.arms, name="arm")
         return pd.DataFrame(shares, index, range(1, len(shares) + 1))
@@ -167,19 +219,66 @@ class SuiteStatistics:
     def by_task(self) -> pd.DataFrame:
         """Each arm's mean on each task with its t interval, and whether it is among the best."""
         rows = []
-        columns = {arm: dict(zip(r, r.to_numpy().T, strict=True)) for arm, r in self.runs.items()}
         for task in self.all_tasks:
-            runs = {a: c[task][~np.isnan(c[task])] for a, c in columns.items() if task in c}
-            level = suite.not_shown_worse(list(runs.values()), alpha=self.how.alpha, sign=self.sign)
-            for (arm, values), best in zip(runs.items(), level, strict=True):
-                rows.append((task, arm, len(values), *mean_interval(values, self.how.alpha), best))
+            runs = self._on_task(task)
+            for (arm, values), best in zip(runs.items(), self._not_shown_worse(runs), strict=True):
+                numbers = suite.mean_interval(values.to_numpy(), self.how.alpha)
+                rows.append((task, arm, len(values), *numbers, best))
         return pd.DataFrame(rows, columns=["task", "arm", "n", "mean", "low", "high", "best"])
+
+    @cached_property
+    def task_tests(self) -> list[str]:
+        """The names of the tests that decide which arms are among the best on each task."""
+        pairs = (
+            pair
+            for task in self.all_tasks
+            for pair in itertools.combinations(self._on_task(task).values(), 2)
+        )
+        return sorted({self._test_between(*pair) for pair in pairs})
+
+    def _on_task(self, task: str) -> dict[str, pd.Series]:
+        return {arm: runs[task].dropna() for arm, runs in self.runs.items() if task in runs}
+
+    def _test_between(self, first: pd.Series, second: pd.Series) -> str:
+        same_seeds = first.index.equals(second.index)
+        name = resolve_test(self.test, shared_seeds=same_seeds and self.table.named_seeds)
+        claim = Claim(direction="different", test=name)
+        return claim.method.unpaired_form if claim.paired and not same_seeds else name
+
+    def _not_shown_worse(self, runs: dict[str, pd.Series]) -> list[bool]:
+        """Return, for each arm on a task, whether no test separates it from the best mean.
+
+        The best was chosen by these same runs, so Holm's method corrects for every pair of arms.
+        """
+        pairs, alpha = list(itertools.combinations(runs, 2)), self.how.alpha
+        claims = [
+            Claim(direction="different", test=self._test_between(runs[a], runs[b]))
+            for a, b in pairs
+        ]
+        least = (
+            smallest_p(c, len(runs[a]), len(runs[b]))
+            for c, (a, b) in zip(claims, pairs, strict=True)
+        )
+        tests = [WITHHELD] * len(pairs)
+        if min(least, default=1.0) * len(pairs) <= alpha:  # Otherwise no data could separate any.
+            for at, (claim, pair) in enumerate(zip(claims, pairs, strict=True)):
+                first, second = (runs[arm].to_numpy()[:, None] for arm in pair)
+                sample = Sample(claim, first, second, self.how.seed)
+                tests[at] = p_values(claim, Effect(sample, alpha).tails)
+        verdicts = decide(tests, alpha=alpha, correction="holm", family_size=len(pairs))
+        apart = [
+            set(pair)
+            for pair, (_, verdict) in zip(pairs, verdicts, strict=True)
+            if verdict == "supported"
+        ]
+        best = max(runs, key=lambda arm: self.sign * runs[arm].mean())
+        return [{arm, best} not in apart for arm in runs]
 
     @property
     def unscaled(self) -> pd.DataFrame | None:
         """`by_task` in the units that were logged, if the scores are scaled."""
         table, references = self.by_task, self.scored.metrics[self.metric].references
-        if not (references and wording.is_scaled(self.scored, self.metric)):
+        if not (references and not self.table.metric.counts_steps):
             return None
         zero, one = np.array([references[task] for task in table["task"]]).T
         mean = zero + table["mean"] * (one - zero)
@@ -188,7 +287,7 @@ class SuiteStatistics:
 
     @cached_property
     def curves(self) -> dict[str, dict[str, Curves]]:
-        """By arm, then by task. Empty if no run was measured twice."""
+        """The learning curves by arm, then by task. Empty if no run was measured twice."""
         rows = self.scored.curves
         if rows.empty:
             return {}
@@ -252,10 +351,10 @@ class SuiteStatistics:
     @property
     def _options(self) -> dict:
         return {
-            "shared_seeds": self.how.shared_seeds,
+            "shared_seeds": self.how.whole_rows,
             "method": self.how.method,
             "confidence_level": 1 - self.how.alpha,
-            "n_resamples": self.how.of_others,
+            "n_resamples": self.resamples,
             "seed": self.how.seed,
         }
 
@@ -263,10 +362,3 @@ class SuiteStatistics:
 def thinned(count: int, most: int) -> np.ndarray:
     """At most so many evenly spaced positions, the first and the last among them."""
     return np.unique(np.linspace(0, count - 1, min(most, count)).round().astype(int))
-
-
-def mean_interval(runs: Floats, alpha: float) -> tuple[Floats, Floats, Floats]:
-    """The mean along the first axis, and the ends of its t interval."""
-    mean, n = runs.mean(axis=0), len(runs)
-    half = -stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5 if n > 1 else np.inf
-    return mean, mean - half, mean + half

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from evalkit._analysis import wording
-from evalkit._analysis.records import ArmSummary, Finding, Scored
+from evalkit._analysis.records import ArmSummary, Finding
+from evalkit._analysis.result import Scored
 from evalkit._text import message, numerals, phrases
 from evalkit._text.table import Cell, Table
 
@@ -29,7 +30,7 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
 
 
 def summaries_table(findings: Scored, summaries: Sequence[ArmSummary]) -> Table:
-    """For a pilot, which has no finding to show."""
+    """Tabulate each arm's mean and IQM, for a pilot that has no finding to show."""
     rows: list[list[Cell]] = []
     for one in summaries:
         write = wording.score_format(findings, one.metric, [one.mean, one.iqm, *one.interval])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from evalkit._analysis import wording
-from evalkit._analysis.records import Scored
+from evalkit._analysis.result import Scored
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.printing import plain
 from evalkit._text.table import Cell, Table
@@ -108,12 +108,15 @@ def expected_best(scores: Sequence[float], higher_is_better: bool) -> np.ndarray
 
 
 def _edge(dimension: Dimension, tried: Sequence[Any], best: Any) -> str | None:
-    """Of two listed values, the better is always the first or the last: that says nothing."""
+    """Return "low" or "high" if the best value is at that end of those tried.
+
+    With only two values it always is, which says nothing.
+    """
     if not dimension.is_numeric or len(set(tried)) < 3:
         return None
     scale = math.log if dimension.log else float
     low, high = scale(min(dimension.values)), scale(max(dimension.values))
-    share, reach = (scale(best) - low) / (high - low), _EDGE * dimension.is_range
+    share, reach = (scale(best) - low) / (high - low), _EDGE if dimension.is_range else 0.0
     if best == min(tried) or share <= reach:
         return "low"
     return "high" if best == max(tried) or share >= 1 - reach else None

@@ -12,7 +12,8 @@ from decimal import Decimal
 from typing import Any
 
 from evalkit._analysis.contrasts import LinearContrast
-from evalkit._analysis.records import Finding, Scored
+from evalkit._analysis.records import Finding
+from evalkit._analysis.result import Scored
 from evalkit._text import Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
 from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
@@ -26,14 +27,14 @@ def arm(findings: Scored, name: str) -> Message:
 
 
 def relabelled(findings: Scored, words: Any) -> Any:
-    """A message that was put together without the labels, with them for its arms' names."""
+    """Return a message with the author's labels in place of the arms' names."""
     if isinstance(words, list):
         return [relabelled(findings, part) for part in words]
     if not isinstance(words, Message) or not findings.labels:
         return words
     values = {
         key: arm(findings, value)
-        if isinstance(value, str) and (key in _ARMS or words.code == "report.quoted")
+        if isinstance(value, str) and key in _ARMS
         else relabelled(findings, value)
         for key, value in words.values.items()
     }
@@ -94,8 +95,8 @@ def quantity(findings: Scored, finding: Finding) -> Message:
 
 
 def units(findings: Scored, finding: Finding) -> str:
-    """Of a finding's estimate."""
-    return "" if "improvement" in finding.aggregate else _scale(findings, finding.metric)[0]
+    """Return the units of a finding's estimate."""
+    return "" if _is_probability(finding) else _scale(findings, finding.metric)[0]
 
 
 def titled(findings: Scored, name: str) -> Message:
@@ -113,7 +114,7 @@ def step_title(findings: Scored) -> Message:
 
 
 def effect_units(findings: Scored, finding: Finding) -> str:
-    """For the axis of a finding's estimate."""
+    """Return the units for the axis of a finding's estimate."""
     return (
         "points of a percentage" if compares_shares(findings, finding) else units(findings, finding)
     )
@@ -121,20 +122,20 @@ def effect_units(findings: Scored, finding: Finding) -> str:
 
 def is_scaled(findings: Scored, name: str) -> bool:
     """Whether a metric's scores are normalised. Steps to a threshold stay steps."""
-    return findings.metrics[name].scale is not None and findings.metrics[name].summary != "steps-to"
+    return findings.metrics[name].scale is not None and not findings.metrics[name].counts_steps
 
 
 def has_shares(findings: Scored, name: str) -> bool:
     """Whether a metric's curves are of shares, such as a win rate."""
-    return findings.metrics[name].units.startswith("share of")
+    return findings.metrics[name].is_share
 
 
 def is_share(findings: Scored, name: str) -> bool:
-    return has_shares(findings, name) and findings.metrics[name].summary != "steps-to"
+    return has_shares(findings, name) and not findings.metrics[name].counts_steps
 
 
 def compares_shares(findings: Scored, finding: Finding) -> bool:
-    return "improvement" in finding.aggregate or is_share(findings, finding.metric)
+    return _is_probability(finding) or is_share(findings, finding.metric)
 
 
 def better(findings: Scored, name: str) -> str | None:
@@ -145,11 +146,7 @@ def better(findings: Scored, name: str) -> str | None:
 def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
     # A metric's own units and `better` are its curve's, and steps to a threshold are not.
     about = findings.metrics[name]
-    return (
-        (findings.step_unit, "lower")
-        if about.summary == "steps-to"
-        else (about.units, about.better)
-    )
+    return findings.step_unit if about.counts_steps else about.units, about.score_better
 
 
 def comparison(findings: Scored, finding: Finding) -> Message:
@@ -171,28 +168,28 @@ def comparison(findings: Scored, finding: Finding) -> Message:
 def score_format(
     findings: Scored, name: str, values: Iterable[float], extra: int = 1
 ) -> numerals.Format:
-    """For some scores on a metric. Shares are written as percentages."""
+    """Return a number format that suits these scores. Shares are written as percentages."""
     if is_share(findings, name):
         return numerals.hundredths(values, sign="%")
     return numerals.format_for(values, extra=extra)
 
 
 def effect_format(finding: Finding, of_shares: bool = False) -> numerals.Format:
-    """A difference of shares is in percentage points."""
+    """Return a number format for an estimate. A difference of shares is in percentage points."""
     make = numerals.hundredths if of_shares else numerals.format_for
     return make([finding.estimate, *finding.interval], signed=True)
 
 
 def in_points(findings: Scored, finding: Finding, number: Message | str) -> Message | str:
     """A difference as a table has it, with "pp" if it is one of shares."""
-    return _amount(number, "pp" * compares_shares(findings, finding))
+    return _amount(number, "pp" if compares_shares(findings, finding) else "")
 
 
 def question(findings: Scored, finding: Finding) -> Message:
     """The hypothesis: the author's statement of it, or ours."""
     if finding.statement:
         return authored(finding.statement)
-    return _fitting(findings, finding, f"asks_{_key(finding.direction)}")
+    return _fitting(findings, finding, _key(finding.direction), is_claim=False)
 
 
 def stated(finding: Finding) -> Message:
@@ -212,7 +209,7 @@ def answer(findings: Scored, finding: Finding) -> Message:
             "interval": interval(low, high, finding.alpha, write),
         }
 
-    claim = _fitting(findings, finding, f"claim_{_claim(finding)}")
+    claim = _fitting(findings, finding, _claim(finding), is_claim=True)
     if finding.obstacle:
         claim = message(f"stats.claim_{_key(finding.obstacle)}", **_parts(findings, finding))
     kind, sides = _sides(findings, finding)
@@ -245,7 +242,7 @@ def intervals(group: Sequence[Finding]) -> Message:
 
 def adjustment(group: Sequence[Finding]) -> Message:
     """Whether the intervals allow for the other hypotheses, as a stopping rule's own do."""
-    own = all(_key(f.interval_method) in ("any_seed", "two_stage", "max_t") for f in group)
+    own = all(finding.interval_is_adjusted for finding in group)
     return message("report.intervals_adjusted" if own else "report.intervals_unadjusted")
 
 
@@ -260,7 +257,7 @@ def gain(findings: Scored, finding: Finding) -> int:
 
 
 def compared(findings: Scored, finding: Finding) -> Message:
-    """`quantity`, and its tasks if they are not all."""
+    """Name what a finding compares, with its tasks if it is limited to some."""
     what = quantity(findings, finding)
     if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
         return message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
@@ -274,12 +271,12 @@ def remarks(finding: Finding) -> list[Message]:
 
 
 def _of_factors(finding: Finding) -> LinearContrast | None:
-    """An interaction or a trend, whose two sides mean nothing apart."""
+    """Return the contrast if it is an interaction or a trend, whose sides mean nothing alone."""
     return finding.contrast if finding.contrast and finding.contrast.kind != "difference" else None
 
 
 def _meaning(finding: Finding) -> list[Message]:
-    """What an effect's number is."""
+    """Explain what the estimate of a factor's effect measures."""
     if not (found := finding.contrast) or not found.effect:
         return []
     parts = [
@@ -299,7 +296,16 @@ def _meaning(finding: Finding) -> list[Message]:
 
 def shared_reasons(group: Sequence[Finding]) -> list[Message]:
     """The reasons for their status that all of some findings have, to be given once."""
-    return [reason for reason in group[0].reasons if all(reason in f.reasons for f in group)]
+    return in_all([finding.reasons for finding in group])
+
+
+def in_all(lists: Sequence[Sequence[Message]]) -> list[Message]:
+    """Return the messages that every list has."""
+    return [one for one in lists[0] if all(one in each for each in lists)]
+
+
+def _is_probability(finding: Finding) -> bool:
+    return finding.aggregate == "probability-of-improvement"
 
 
 def sample(finding: Finding) -> Message:
@@ -336,12 +342,13 @@ def _claim(finding: Finding) -> str:
     return "moved" if verdict == "supported" else "reversed"
 
 
-def _fitting(findings: Scored, finding: Finding, name: str) -> Message:
-    """The message of this name, or its form for a gain or for a value where it has one."""
+def _fitting(findings: Scored, finding: Finding, key: str, *, is_claim: bool) -> Message:
+    """Return the claim or the question for `key`, in any form that it has for a gain or value."""
+    name = f"claim_{key}" if is_claim else f"asks_{key}"
     if found := _of_factors(finding):
         parts = _parts(findings, finding)
         factors = listed(authored(factor) for factor in found.effect)
-        opens = "_first" * (finding.status == "confirmatory" and name.startswith("claim"))
+        opens = "_first" if finding.status == "confirmatory" and is_claim else ""
         subject = message(
             f"design.the_{found.kind}{opens}", factors=factors, metric=parts["metric"]
         )
@@ -351,8 +358,8 @@ def _fitting(findings: Scored, finding: Finding, name: str) -> Message:
         return Message(
             f"design.{name}", {"subject": subject, "sign": sign, "margin": parts["margin"]}
         )
-    forms = ["_gain"] * _is_gain(findings, finding) + ["_value"] * (finding.control is None)
-    form = next((form for form in forms if name + form in catalogue("report")), "")
+    forms = {"_gain": _is_gain(findings, finding), "_value": finding.control is None}
+    form = next((f for f, fits in forms.items() if fits and name + f in catalogue("report")), "")
     return Message(f"report.{name}{form}", _parts(findings, finding))
 
 
@@ -368,7 +375,7 @@ def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
     values = [finding.treatment_estimate, finding.control_estimate]
     if _of_factors(finding):
         return "alone", {}
-    if "improvement" in finding.aggregate:
+    if _is_probability(finding):
         return "chance", {"ours": numerals.percent(values[0], 1)}
     write = score_format(findings, finding.metric, values, extra=0)
     kind = "both" if finding.control is not None else "value" if finding.value else "alone"
@@ -380,7 +387,7 @@ def _sides(findings: Scored, finding: Finding) -> tuple[str, dict[str, str]]:
 
 
 def _good_way(findings: Scored, finding: Finding) -> str | None:
-    if "gap" in finding.aggregate:
+    if finding.aggregate == "optimality-gap":
         return None
     return finding.better or better(findings, finding.metric)
 
@@ -396,7 +403,7 @@ def _parts(findings: Scored, finding: Finding) -> dict[str, Any]:
     margin: Message | str = numerals.given(finding.smallest_effect or 0)
     if of_shares:
         points = numerals.given(100 * (finding.smallest_effect or 0))
-        margin = _amount(points, "percentage point" + "s" * (points != "1"))
+        margin = _amount(points, "percentage point" if points == "1" else "percentage points")
     return {
         "treatment": quoted_arm(findings, finding.treatment),
         "control": control,

@@ -8,12 +8,10 @@ from typing import Any, Literal
 
 from evalkit._analysis import benchmark_wording
 from evalkit._analysis.benchmark import Benchmark
-from evalkit._analysis.records import Scored
+from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._api.scoring import (
     GivenReferences,
-    ScoredRuns,
-    Scoring,
     command_line,
     record_seeds,
     score,
@@ -22,10 +20,10 @@ from evalkit._errors import InputError, choices
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source, read_results
 from evalkit._stats.checks import finite, one_of, probability, whole
-from evalkit._stats.claims import Better, Summary
+from evalkit._stats.claims import TESTS, Better, Summary
 from evalkit._stats.resampling import Method
 from evalkit._stats.suite import Resampling
-from evalkit._text import LANGUAGES, Message, message, phrases
+from evalkit._text import LANGUAGES, message, phrases
 
 Resampled = Literal["seeds", "runs"]
 
@@ -49,6 +47,7 @@ def benchmark(
     worst: float | None = None,
     gamma: float = 1.0,
     collapse: float | None = None,
+    test: str | None = None,
     resample: Resampled | None = None,
     interval: Method = "default",
     alpha: float = 0.05,
@@ -82,9 +81,11 @@ def benchmark(
     collapse
         A run that scores worse than this, after any scaling, has collapsed. By default, one that
         scores under half of its arm's upper quartile on that task.
+    test
+        The test between two arms on a task, which decides the table's bold type. As in `compare`.
     resample
-        ``"seeds"`` draws each seed with its runs on all tasks, and ``"runs"`` draws each task's
-        runs on their own, as rliable does. By default, seeds if the results name them.
+        ``"seeds"``, the default, draws each seed, or row of an array, with its runs on all tasks.
+        ``"runs"`` draws each task's runs on their own, as rliable does.
     interval
         ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's.
     alpha
@@ -113,7 +114,10 @@ def benchmark(
     >>> evalkit.benchmark(scores).aggregates.query("aggregate == 'iqm'")["estimate"].tolist()
     [3.5, 5.5]
     """
-    command = command_line(benchmark, dict(locals(), report=None, figures=False, language=None))
+    arguments = dict(locals(), report=None, figures=False, language=None)
+    command = command_line(benchmark, arguments)
+    if test is not None and TESTS[test].needs_bounds:
+        raise InputError(f'The test "{test}" needs bounds, which only `compare` takes.')
     one_of(interval, Method, "interval")
     if resample is not None:
         one_of(resample, Resampled, "resample")
@@ -130,29 +134,19 @@ def benchmark(
     names = tuple(dict.fromkeys(wanted) or sorted(runs.rows["arm"].unique()))
     _check_size(len(names), runs.rows["task"].nunique())
     how = Resampling(
-        shared_seeds=resample == "seeds" if resample else runs.pairable,
+        whole_rows=resample != "runs",
         method=interval,
         alpha=probability(alpha, "alpha"),
         seed=whole(seed, "seed", 0),
     )
-    scoring = Scoring(
-        summary=summary,
-        k=k,
-        step=step,
-        threshold=threshold,
-        chosen_on=chosen_on,
-        better=better,
-        references=references,
-        worst=worst,
-    )
-    scored = score(runs, options, scoring)
-    data = _labelled(scored, names, runs.step_unit or "steps", dict(labels or {}))
+    scored = _labelled(score(runs, options, arguments), dict(labels or {}))
+    [(name, table)] = scored.tables.items()
     board = SuiteStatistics(
-        data,
-        scored.metric.name,
-        how,
+        replace(scored, arms=names, resampling=how),
+        name,
         gamma=float(finite(gamma, "gamma", (0,))),
         collapse=None if collapse is None else float(finite(collapse, "collapse", (0,))),
+        test=test,
     )
     if not board.tasks:
         raise InputError(
@@ -162,16 +156,16 @@ def benchmark(
     record_seeds(runs, Path(workspace))
     sizes = phrases.count(len(names), "arm"), phrases.count(len(board.all_tasks), "task")
     title = message("benchmark.title", arms=sizes[0], tasks=sizes[1])
-    found = Benchmark(
-        **vars(data),
-        scoreboard=board,
-        status="exploratory",
-        findings=(),
+    notes = [*scored.notes]
+    if table.worst_exceeds_finished():
+        notes.append(message("benchmark.flattering_worst"))
+    described = replace(
+        board.scored,
         title={code: title.text(code) for code in LANGUAGES},
-        notes=(*scored.notes, *_on_worst(scored, board.sign), *benchmark_wording.cautions(board)),
-        source=runs.source,
+        notes=(*notes, *benchmark_wording.cautions(board)),
         command=command,
     )
+    found = Benchmark(**vars(described), statistics=board)
     if report is None:
         return found
     from evalkit._report import write
@@ -181,10 +175,10 @@ def benchmark(
     )
 
 
-def _labelled(
-    scored: ScoredRuns, arms: tuple[str, ...], step_unit: str, labels: dict[str, str]
-) -> Scored:
-    metric, known = scored.metric, [*arms, scored.metric.name, "steps"]
+def _labelled(scored: Scored, labels: dict[str, str]) -> Scored:
+    """Apply the user's labels to the arms, the measure and the steps."""
+    [metric] = scored.metrics.values()
+    known = [*scored.arms, metric.name, "steps"]
     if odd := [name for name in labels if name not in known]:
         raise InputError(
             f'There is nothing called "{odd[0]}" to label. {choices(odd[0], known, "names")}'
@@ -192,21 +186,13 @@ def _labelled(
     measure, curves = labels.get(metric.name, metric.measure), scored.curves
     if measure != metric.measure:
         curves = curves.assign(measure=curves["measure"].replace(metric.measure, measure))
-    return Scored(
-        arms=arms,
-        labels={arm: labels[arm] for arm in arms if arm in labels},
+    return replace(
+        scored,
+        labels={arm: labels[arm] for arm in scored.arms if arm in labels},
         metrics={metric.name: replace(metric, measure=measure)},
-        scores=scored.scores.drop(columns=["diverged", "outside"]),
         curves=curves,
-        step_unit=labels.get("steps", step_unit),
+        step_unit=labels.get("steps", scored.step_unit),
     )
-
-
-def _on_worst(scored: ScoredRuns, sign: int) -> list[Message]:
-    rows = scored.scores.assign(value=sign * scored.scores["value"])
-    lowest = rows.groupby("task")["value"].transform("min")
-    flatters = (rows["diverged"] & (rows["value"] > lowest)).any()
-    return [message("benchmark.flattering_worst")] if flatters else []
 
 
 def _check_size(arms: int, tasks: int) -> None:

@@ -3,19 +3,18 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import checked_contrasts
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.scores import Comparison, answer, summarise_arms
-from evalkit._api.scoring import GivenReferences, Scoring, command_line, record_seeds, score
+from evalkit._api.scoring import GivenReferences, command_line, record_seeds, score
 from evalkit._errors import InputError
 from evalkit._readers.options import Reading
-from evalkit._readers.results import RUN, Runs, describe_run, place_of
+from evalkit._readers.results import RUN, describe_run, place_of
 from evalkit._readers.sources import Source, read_results
 from evalkit._stats.checks import whole
 from evalkit._stats.claims import (
@@ -26,7 +25,10 @@ from evalkit._stats.claims import (
     Direction,
     Interval,
     Summary,
+    resolve_test,
+    validate_claim,
 )
+from evalkit._stats.suite import Resampling
 from evalkit._stats.weights import side_total
 from evalkit._text import LANGUAGES, Message, message
 
@@ -104,8 +106,8 @@ def compare(
     drop_unpaired
         Leave out the seeds that some arm lacks.
     worst
-        The score that a diverged run counts as, before any references scale it. If a finished run
-        did worse, the verdict is withheld.
+        The score that a diverged run counts as, as it would be logged: references scale it too.
+        If a finished run did worse, the verdict is withheld.
     bounds
         The lowest and the highest score that a run can have, for the test ``"bounded"``.
     seed
@@ -127,7 +129,8 @@ def compare(
     >>> found["H1"].estimate, found["H1"].verdict
     (4.0, 'supported')
     """
-    command = command_line(compare, dict(locals()))
+    arguments = dict(locals())
+    command = command_line(compare, arguments)
     options = Reading(**reading)
     measure = options.measure
     treatments = [treatment] if isinstance(treatment, str) else list(treatment)
@@ -150,86 +153,62 @@ def compare(
     )
 
     notes, rows = list(results.notes), results.rows
-    test = TESTS.checked(_suitable_test(results, test, notes))
+    shared = results.pairable and rows.groupby("seed")["arm"].nunique().max() > 1
+    named, test = test, resolve_test(test, shared_seeds=shared)
+    if test != named and not TESTS[test].paired:
+        notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))
     if TESTS[test].needs_bounds and (bounds is None or references == "minmax"):
         raise InputError(
-            'The test "bounded" needs a scale that is known before the runs. Give the lowest and '
+            f'The test "{test}" needs a scale that is known before the runs. Give the lowest and '
             "the highest possible score with --bounds LOW HIGH, and no --references minmax."
         )
     if TESTS[test].paired:
         if drop_unpaired and worst is None:
             rows = rows[~rows.groupby(RUN)["blank"].transform("all")]
-        rows = _pairs(rows, len(arms), drop_unpaired, notes)
+        rows = _pairs(rows, len(arms), TESTS[test].unpaired_form, drop_unpaired, notes)
         notes += [] if results.pairable else [message("stats.paired_by_position")]
-    scoring = Scoring(
-        summary=summary,
-        k=k,
-        step=step,
-        threshold=threshold,
-        chosen_on=chosen_on,
-        better=better,
-        references=references,
-        worst=worst,
-        bounds=bounds,
-    )
-    scored = score(replace(results, rows=rows, notes=tuple(notes)), options, scoring)
-    name, scores = scored.metric.name, scored.scores
-    claim = partial(
-        scored.scale.claim,
-        scores["task"].unique().tolist(),
-        direction=direction,
-        test=test,
-        smallest_effect=smallest_effect,
-        aggregate=aggregate,
-        interval=interval,
-        one_sided=one_sided,
-    )
+    scored = score(replace(results, rows=rows, notes=tuple(notes)), options, arguments)
+    [table] = scored.tables.values()
+    tasks = table.rows["task"].unique().tolist()
+    comparisons: list[Comparison] = []
     asked: list[tuple[Any, ...]] = [(*one.names, one) for one in contrasts]
-    asked = asked or [(arm, control, None) for arm in treatments]
-    questions = [
-        Comparison(
-            f"H{number}",
-            name,
-            ours,
-            theirs,
-            None,
-            claim(side_total(one.weights if one else None)),
-            normalised=references is not None,
-            contrast=one,
+    for ours, theirs, one in asked or [(arm, control, None) for arm in treatments]:
+        claim = table.metric.claim(
+            tasks,
+            side_total(one.weights if one else None),
+            direction=direction,
+            test=test,
+            smallest_effect=smallest_effect,
+            aggregate=aggregate,
+            interval=interval,
+            one_sided=one_sided,
         )
-        for number, (ours, theirs, one) in enumerate(asked, start=1)
-    ]
-    found = answer(questions, scores, alpha=alpha, correction=correction, seed=seed)
+        name = f"H{len(comparisons) + 1}"
+        if problem := validate_claim(claim, against_value=False, tasks=len(tasks)):
+            raise InputError(f"{name}: {problem}")
+        comparisons.append(Comparison(name, table, ours, theirs, None, claim, contrast=one))
+    found = test_family(comparisons, alpha=alpha, correction=correction, seed=seed)
     record_seeds(results, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     title = message("design.title", arms=", ".join(arms)) if contrasts else title
-    return Findings(
-        status="exploratory",
-        findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),
+    scored = replace(
+        scored,
         title={language: title.text(language) for language in LANGUAGES},
         arms=tuple(arms),
-        metrics={name: scored.metric},
-        scores=scores.drop(columns=["diverged", "outside"]),
-        curves=scored.curves,
-        summaries=summarise_arms(scores, alpha=alpha, seed=seed),
-        step_unit=results.step_unit or "steps",
-        correction=correction,
-        notes=scored.notes,
-        source=results.source,
+        resampling=Resampling(alpha=alpha, seed=seed),
         command=command,
     )
+    return Findings(
+        **vars(scored),
+        status="exploratory",
+        findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),
+        correction=correction,
+    ).with_summaries()
 
 
-def _suitable_test(results: Runs, asked: str | None, notes: list[Message]) -> str:
-    if asked not in (None, "bounded"):
-        return str(asked)
-    if results.pairable and results.rows.groupby("seed")["arm"].nunique().max() > 1:
-        return asked or "sign-flip"
-    notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))
-    return "bounded-unpaired" if asked else "permutation"
-
-
-def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> pd.DataFrame:
+def _pairs(
+    rows: pd.DataFrame, arms: int, unpaired_test: str, drop: bool, notes: list[Message]
+) -> pd.DataFrame:
     """The runs whose seed every arm has on that task."""
     alone = rows.groupby(["seed", "task"])["arm"].transform("nunique") < arms
     if not alone.any():
@@ -242,7 +221,7 @@ def _pairs(rows: pd.DataFrame, arms: int, drop: bool, notes: list[Message]) -> p
         more = f" ({len(runs)} runs have none)" if len(runs) > 1 else ""
         raise InputError(
             f'{place_of(first)}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
-            "leave such seeds out with --drop-unpaired, or use --test permutation."
+            f"leave such seeds out with --drop-unpaired, or use --test {unpaired_test}."
         )
     seeds = ", ".join(map(str, runs["seed"].unique()))
     notes.append(message("stats.unpaired_dropped", count=len(runs), seeds=seeds))

@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import pandas as pd
 
 from evalkit._analysis import wording
+from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import LinearContrast, checked_contrasts, weighted
 from evalkit._analysis.findings import Findings
+from evalkit._analysis.metric import checked_bounds
 from evalkit._analysis.records import Finding
-from evalkit._analysis.scores import Comparison, answer, seeds_by_tasks
+from evalkit._analysis.scores import ScoreTable
 from evalkit._api.compare import compare
 from evalkit._errors import InputError, choices
 from evalkit._plan.hypotheses import Analysis
@@ -22,11 +23,10 @@ from evalkit._plan.schema import Extension
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, one_of, probability, whole
-from evalkit._stats.claims import Better, Claim, Direction, objection
-from evalkit._stats.contrast import by_seed
+from evalkit._stats.claims import Better, Claim, Direction, tests_that, validate_claim
+from evalkit._stats.effects import by_seed
 from evalkit._stats.population import Population
 from evalkit._stats.power import Spread, games_needed, sized_as
-from evalkit._stats.scale import Scale
 from evalkit._stats.sequential import Spending
 from evalkit._stats.simulation import Design, Simulation
 from evalkit._stats.student import Student, satterthwaite
@@ -46,7 +46,7 @@ class Size:
     #: None where the test cannot reach alpha, and where there is no effect to have power for.
     detectable_effect: float | None
     power: float | None
-    #: On average at that effect, in a study that can stop early or be extended.
+    #: The mean number of seeds used at that effect, by a study that can stop early or be extended.
     seeds_used: float | None = None
 
 
@@ -58,7 +58,7 @@ class Sizing:
     metric: str | None
     direction: str
     test: str
-    #: Of the difference on one seed.
+    #: The standard deviation of the difference on one seed.
     sd_difference: float
     effect: float | None
     #: None if there is no effect to size for, or if no number of seeds would do.
@@ -75,7 +75,7 @@ class Power(Printed):
     power: float
     #: How many hypotheses share alpha.
     family_size: int
-    #: An arm, for every hypothesis to reach the power; None unless each has a number.
+    #: Seeds an arm, for every hypothesis to reach the power; None unless each has a number.
     seeds_needed: int | None = None
     hypotheses: tuple[Sizing, ...] = ()
     win_rate: float | None = None
@@ -265,7 +265,7 @@ def power(
         "smallest_effect": smallest_effect,
         "one_sided": one_sided,
         "better": better,
-        "bounds": None if bounds is None else Scale.checked(bounds=bounds).bounds,
+        "bounds": checked_bounds(bounds),
     }
     changes = {key: value for key, value in options.items() if value is not None}
     if findings is None:
@@ -278,7 +278,9 @@ def power(
         for finding in chosen:
             claim = sized_as(_claim(finding, findings), findings.correction)
             claim = _changed(claim, changes, finding.contrast)
-            population, notes = _population(claim, finding, findings.scores, correlation)
+            population, notes = _population(
+                claim, finding, findings.tables[finding.metric], correlation
+            )
             if findings.correction == "max-t" and test is None:
                 notes.append("Max-T is sized as a t test on an equal share of alpha: cautious.")
             simulation = Simulation(claim, level, population, design)
@@ -290,7 +292,7 @@ def power(
 
 
 def _changed(claim: Claim, changes: dict[str, Any], contrast: LinearContrast | None) -> Claim:
-    """Bounds are given for one arm's score, and a contrast's sides may weigh more."""
+    """Apply the caller's changes. Bounds are of one arm, so a contrast's weights scale them."""
     if contrast and "bounds" in changes:
         total = side_total(contrast.weights)
         changes = changes | {"bounds": tuple(total * end for end in changes["bounds"])}
@@ -388,11 +390,11 @@ def _choose(
             "The pilot has no such hypothesis. Give --control and --treatment, or --contrast."
         )
     claim = Claim(direction="different")
-    questions = [
-        Comparison(name, name, treatment, control, None, claim, contrast=contrast)
-        for name in findings.metrics
+    comparisons = [
+        Comparison(name, table, treatment, control, None, claim, contrast=contrast)
+        for name, table in findings.tables.items()
     ]
-    return answer(questions, findings.scores, alpha=0.05, correction="none")
+    return test_family(comparisons, alpha=0.05, correction="none")
 
 
 def _claim(finding: Finding, findings: Findings) -> Claim:
@@ -423,11 +425,10 @@ def _stated_spread(
 
 
 def _population(
-    claim: Claim, finding: Finding, scores: pd.DataFrame, correlation: float | None
+    claim: Claim, finding: Finding, table: ScoreTable, correlation: float | None
 ) -> tuple[Population, list[str]]:
-    rows = scores[scores["metric"] == finding.metric]
-    rows = rows[rows["task"].isin(finding.tasks)] if finding.tasks else rows
-    tables = {arm: seeds_by_tasks(rows[rows["arm"] == arm]) for arm in finding.arms}
+    table = table.select("task", finding.tasks) if finding.tasks else table
+    tables = {arm: table.matrix(arm) for arm in finding.arms}
     sides = finding.contrast.sides if finding.contrast else [{arm: 1.0} for arm in finding.arms]
     arms = [by_seed(weighted(side, tables).to_numpy(np.float64)) for side in sides]
     if min(map(len, arms)) < 2 or finding.effect_size is None:
@@ -479,14 +480,15 @@ def _size(
     power: float,
 ) -> Sizing:
     claim, spread, design = simulation.claim, simulation.population.spread, simulation.design
-    if design.looks == "every" and (claim.test, claim.aggregate) != ("sign-flip", "mean"):
-        raise InputError('looks "every" needs the sign-flip test of a mean. Give --looks end.')
+    if design.looks == "every" and not claim.flips_signs_of_mean:
+        tests = tests_that("flips_signs")
+        raise InputError(f'looks "every" needs the test {tests} of a mean. Give --looks end.')
     if seeds is not None and whole(seeds, "seeds", 2) > simulation.most_seeds:
         raise InputError(f"This design is simulated for at most {simulation.most_seeds:,} seeds.")
     against_value, tasks = (pilot.control is None, len(pilot.tasks)) if pilot else (False, 1)
-    if fault := objection(claim, against_value=against_value, tasks=tasks):
+    if fault := validate_claim(claim, against_value=against_value, tasks=tasks):
         raise InputError(fault)
-    if claim.direction in ("equivalent", "non-inferior"):
+    if claim.needs_margin:
         effect = effect or 0.0
     elif effect is not None:
         effect = math.copysign(effect, claim.side or effect)
@@ -532,7 +534,7 @@ def _notes_on_design(simulation: Simulation, effect: float | None, needed: int |
         then = f"; an undecided study then gets {design.added} more" if design.added else ""
         notes.append(f"The planned seeds have {design.first_share:.0%} of alpha{then}.")
     is_small = effect is not None and abs(effect) < (claim.smallest_effect or 0)
-    if is_small and claim.direction not in ("equivalent", "non-inferior"):
+    if is_small and not claim.needs_margin:
         notes.append(
             "The effect is below the smallest effect of interest, so more seeds make the verdict "
             '"negligible", not "supported".'

@@ -1,18 +1,17 @@
-"""The user's own results, scored as a plan would score them."""
+"""What `compare` and `benchmark` share: from their arguments and the runs read to a score table."""
 
 import inspect
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalkit._analysis.records import Metric
-from evalkit._analysis.scores import DifferentGrids, normalise, score_runs
-from evalkit._analysis.scoring import minmax, settled
+from evalkit._analysis.metric import SUMMARY_SETTINGS, Metric, References, checked_bounds
+from evalkit._analysis.result import Scored
+from evalkit._analysis.scores import DifferentGrids, ScoreTable, build_scores, normalise
 from evalkit._errors import InputError
 from evalkit._guard.seeds import record_seen
 from evalkit._readers.atari import atari_references
@@ -21,8 +20,8 @@ from evalkit._readers.options import Reading
 from evalkit._readers.references import read_references
 from evalkit._readers.results import CURVE, RUN, Runs, describe_run, place_of
 from evalkit._stats.checks import finite, one_of
-from evalkit._stats.claims import Better, Summary
-from evalkit._stats.scale import References, Scale
+from evalkit._stats.claims import Better
+from evalkit._stats.curves import OWN_CHOICE
 from evalkit._text import Message, message
 
 #: By task, a file of them, "atari" or "minmax".
@@ -30,77 +29,57 @@ GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
 
 #: The references that have a name, and the note on each.
 _NAMED = {"minmax": "stats.minmax", "atari": "report.methods_scale_atari"}
-_SUMMARY_OF = {"k": "last", "step": "at", "threshold": "steps-to", "chosen_on": "best"}
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scoring:
-    """The options that turn a run into one number. `compare` documents them."""
-
-    summary: Summary = "final"
-    k: int | None = None
-    step: int | None = None
-    threshold: float | None = None
-    chosen_on: str | None = None
-    better: Better | None = None
-    references: GivenReferences | None = None
-    worst: float | None = None
-    bounds: tuple[float, float] | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScoredRuns:
-    metric: Metric
-    scale: Scale
-    #: As `answer` takes them.
-    scores: pd.DataFrame
-    #: Empty if the results have no steps.
-    curves: pd.DataFrame
-    #: Those of the reading too.
-    notes: tuple[Message, ...]
-
-
-def score(runs: Runs, reading: Reading, scoring: Scoring) -> ScoredRuns:
-    metric = _metric(runs, reading, scoring)
+def score(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Scored:
+    """Score the runs by a call's `arguments`: summary and its settings, better, references, worst
+    and bounds. The result has no title yet, and its arms are in alphabetical order."""
+    metric = _metric(runs, reading, arguments)
     runs = on_one_grid(runs, reading)
-    curves, notes = runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True), list(runs.notes)
-    references = _references(runs, curves, metric, scoring.references)
-    curves = normalise(curves, references)
-    scale = Scale.checked(
-        better=scoring.better, summary=metric.summary, references=references, bounds=scoring.bounds
-    )
-    if scoring.references is not None:
-        kind = next((name for name in _NAMED if scoring.references == name), "references")
-        metric = replace(metric, scale=kind, references=references)
-        notes.append(message(_NAMED.get(kind, "stats.normalised")))
-        notes += [message("stats.reversed")] * scale.is_reversed
-    metric = replace(metric, better=scale.of_curve)
-    scores = _summarised(runs, curves, metric)
-    worst = None if scoring.worst is None else float(finite(scoring.worst, "worst", (0,)))
-    if diverged := int(scores["value"].isna().sum()):
-        if worst is None:
-            raise _no_score(runs, scores[scores["value"].isna()].iloc[0], metric)
-        code = "stats.worst_never" if metric.summary == "steps-to" else "stats.worst"
-        notes.append(message(code, count=diverged, worst=f"{worst:g}"))
-    scores = settled(scores, curves, scale, worst)
-    for _, run in scores[scores["outside"]].head(1).iterrows():
+    curves = runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
+    try:
+        table = build_scores(curves, metric, named_seeds=runs.pairable)
+    except InputError as error:
+        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
+        raise InputError(f"{f'{runs.source}: ' if runs.source else ''}{error}{hint}") from None
+    for _, run in table.rows[table.rows["value"].isna()].head(1).iterrows():
+        raise _no_score(runs, run, metric)
+    for _, run in table.rows[table.rows["outside"]].head(1).iterrows():
         raise InputError(
             f"{place_of(_rows_of(runs, run).iloc[-1])}: the score of {describe_run(run)} is "
-            f"outside the bounds, {scale.bounds}. They must hold every possible score."
+            f"outside the bounds, {metric.bounds}. They must hold every possible score."
         )
+    notes = [*runs.notes, *_notes(table)]
     if runs.step_unit and (checkpoints := curves.groupby("task")["step"].nunique().max()) > 1:
         notes.append(message("stats.summarised", summary=metric.summary, count=checkpoints))
-    return ScoredRuns(
-        metric=metric,
-        scale=scale,
-        scores=scores,
-        curves=curves if runs.step_unit else curves.iloc[:0],
+    return Scored(
+        title="",
+        arms=tuple(sorted(table.rows["arm"].unique())),
+        metrics={metric.name: table.metric},
+        tables={metric.name: table},
+        curves=normalise(curves, table.metric.references) if runs.step_unit else curves.iloc[:0],
+        step_unit=runs.step_unit or "steps",
         notes=tuple(notes),
+        reading=runs.notes[0],
+        source=runs.source,
     )
+
+
+def _notes(table: ScoreTable) -> list[Message]:
+    metric, notes = table.metric, []
+    if metric.scale:
+        notes.append(message(_NAMED.get(metric.scale, "stats.normalised")))
+    if metric.is_reversed:
+        notes.append(message("stats.reversed"))
+    if diverged := int(table.rows["diverged"].sum()):
+        code = "stats.worst_never" if metric.counts_steps else "stats.worst"
+        notes.append(message(code, count=diverged, worst=f"{metric.worst:g}"))
+    return notes
 
 
 def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[str, ...]:
     """The command line for these arguments; empty if some of them exist only in memory."""
+    arguments = dict(arguments)
     source, reading = arguments.pop("source"), Reading(**arguments.pop("reading"))
     paths = source if isinstance(source, list | tuple) else [source]
     in_memory = not all(isinstance(path, str | os.PathLike) for path in paths)
@@ -127,55 +106,54 @@ def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[s
 
 
 def record_seeds(runs: Runs, workspace: Path) -> None:
-    """In a workspace, as seen: no later study may take them for fresh ones."""
+    """Record the runs' seeds as seen, so that no later study of the workspace calls them fresh."""
     if runs.real_seeds:
         names = ", ".join(Path(path).name for path in runs.paths) or "a DataFrame"
         record_seen(workspace, sorted(runs.rows["seed"].unique().tolist()), names)
 
 
-def _metric(runs: Runs, reading: Reading, scoring: Scoring) -> Metric:
-    settings = {key: value for key in _SUMMARY_OF if (value := getattr(scoring, key)) is not None}
-    for key in settings:
-        if scoring.summary != (owner := _SUMMARY_OF[key]):
-            raise InputError(f"--{key.replace('_', '-')} goes with --summary {owner}. Add that.")
-    if runs.step_unit is None and scoring.summary != "final":
+def _metric(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Metric:
+    summary, better, worst, given = map(arguments.get, ("summary", "better", "worst", "references"))
+    settings = {}
+    for owner, key in SUMMARY_SETTINGS.items():
+        if arguments[key] is not None:
+            if summary != owner:
+                raise InputError(
+                    f"--{key.replace('_', '-')} goes with --summary {owner}. Add that."
+                )
+            settings[key] = arguments[key]
+    if runs.step_unit is None and summary != "final":
         raise InputError("These results have no steps. If a column has them, give --step-column.")
-    if scoring.better is not None:
-        one_of(scoring.better, Better, "better")
+    if better is not None:
+        one_of(better, Better, "better")
     name = reading.measure or runs.rows["measure"].iloc[0]
-    return Metric(
+    if summary == "best" and settings.get("chosen_on", name) == name:
+        raise InputError(f"{name}: {OWN_CHOICE}")
+    metric = Metric(
         name=name,
         measure=name,
-        summary=scoring.summary,
+        summary=str(summary),
         summary_settings=settings,
-        better=scoring.better,
+        better=better,
+        bounds=checked_bounds(arguments.get("bounds")),
+        worst=None if worst is None else float(finite(worst, "worst", (0,))),
     )
-
-
-def _references(
-    runs: Runs, curves: pd.DataFrame, metric: Metric, given: GivenReferences | None
-) -> References:
-    """Of the tasks that the results have."""
-    if given == "minmax":
-        is_steps = metric.summary == "steps-to"  # Its threshold is on the scale of the curves.
-        return minmax(
-            curves[np.isfinite(curves["value"])] if is_steps else _summarised(runs, curves, metric)
-        )
     if given is None:
+        return metric
+    references = _references(runs.rows["task"].unique().tolist(), given)
+    if problem := metric.validate(references):
+        raise InputError(problem[1])
+    return metric.scaled_by(references, next((n for n in _NAMED if given == n), "references"))
+
+
+def _references(tasks: list[str], given: GivenReferences) -> References:
+    """Return the references of these tasks. Those of "minmax" come from the scores, later."""
+    if given == "minmax":
         return {}
     if given == "atari":
-        return atari_references(curves["task"].unique())
+        return atari_references(tasks)
     known = given if isinstance(given, Mapping) else read_references(Path(given))
-    tasks = set(curves["task"].unique())
     return {task: ends for task, ends in known.items() if task in tasks} or known
-
-
-def _summarised(runs: Runs, curves: pd.DataFrame, metric: Metric) -> pd.DataFrame:
-    try:
-        return score_runs(curves, metric)
-    except InputError as error:
-        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
-        raise InputError(f"{f'{runs.source}: ' if runs.source else ''}{error}{hint}") from None
 
 
 def _rows_of(runs: Runs, run: pd.Series) -> pd.DataFrame:

@@ -26,10 +26,11 @@ from evalkit._text import LANGUAGES
 @run_options
 @click.option("--gamma", type=float, help="The optimality gap's target score.  [default: 1]")
 @click.option("--collapse", type=float, help="A run that scores worse than this has collapsed.")
+@click.option("--test", help="Between two arms on a task, as in compare.")
 @click.option(
     "--resample",
     type=click.Choice(["seeds", "runs"]),
-    help="Whole seeds, or each task's runs as rliable does.  [default: seeds, if they are named]",
+    help="Whole seeds, or each task's runs as rliable does.  [default: seeds]",
 )
 @click.option(
     "--interval",

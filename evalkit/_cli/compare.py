@@ -53,7 +53,7 @@ run_options = together(
         metavar="FILE|atari|minmax",
         help="A table of task, low and high scores; Atari's random and human ones; or the data's.",
     ),
-    click.option("--worst", type=float, help="What a run with no finite score counts as."),
+    click.option("--worst", type=float, help="The logged score that a diverged run counts as."),
 )
 scoring_options = together(
     click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),

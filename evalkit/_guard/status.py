@@ -6,6 +6,7 @@ from typing import Any
 
 from evalkit._guard.audit import audit_in
 from evalkit._guard.studies import Studies
+from evalkit._guard.study import Study
 from evalkit._store.workspace import find_study, plan_names
 from evalkit._text import Text, in_language
 from evalkit._text.printing import Printed
@@ -25,6 +26,21 @@ class StudyStatus:
     runs: int = 0
     registered: str = ""
     digest: str = ""
+
+    @classmethod
+    def of(cls, study: Study, *, ok: bool) -> "StudyStatus":
+        sample = study.sample()
+        return cls(
+            name=study.name,
+            state=study.state,
+            ok=ok,
+            title=study.plan.title,
+            kind=study.plan.kind,
+            done=sample.done,
+            runs=sample.runs,
+            registered=study.registered,
+            digest=study.lock.digest,
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -83,15 +99,4 @@ def _status(studies: Studies, name: str) -> StudyStatus:
     if study is None:
         is_draft = verification.problems[0].code == "not-registered"
         return StudyStatus(name, "draft" if is_draft else "damaged", ok=False)
-    sample = study.sample()
-    return StudyStatus(
-        name=name,
-        state=study.state,
-        ok=verification.ok,
-        title=study.plan.title,
-        kind=study.plan.kind,
-        done=sample.done,
-        runs=sample.runs,
-        registered=study.registered,
-        digest=study.lock.digest,
-    )
+    return StudyStatus.of(study, ok=verification.ok)

@@ -3,20 +3,20 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 import numpy as np
 import pyarrow as pa
 
+from evalkit._analysis.scores import RUN, build_scores
 from evalkit._errors import InputError
 from evalkit._guard.events import Choice, Chosen
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.problems import Problem
 from evalkit._guard.study import Study
 from evalkit._plan.schema import Plan
-from evalkit._stats.curves import summarise_runs
-from evalkit._store.rows import own_rows
+from evalkit._store.rows import ARROW_SCHEMA
 
 
 @dataclass(frozen=True)
@@ -30,60 +30,45 @@ class TrialScore:
 
     @property
     def mean(self) -> float:
-        """Of the runs that finished, to 12 digits, so that every machine finds the same ties."""
+        """The mean of the finished runs, rounded so that every machine finds the same ties."""
         finished = [value for value in self.runs.values() if not math.isnan(value)]
         return float(f"{fmean(finished):.12g}") if finished else math.nan
 
 
 def is_higher_better(plan: Plan) -> bool:
     assert plan.tuning is not None
-    return plan.metrics[plan.tuning.metric].scale(plan.references).of_score == "higher"
+    return plan.metric(plan.tuning.metric).score_better == "higher"
 
 
 def trial_scores(
     study: Study, lock: Lock, tables: Mapping[str, pa.Table], arm: str, tasks: list[str]
 ) -> list[TrialScore]:
-    """Each of an arm's trials on these tasks. A run that ended after the choice is lost."""
+    """Score each of an arm's trials on these tasks. A run that ended after the choice is lost."""
     plan, search = lock.design, lock.run_id(arm, tasks[0])
     assert plan.tuning is not None
     made = (e.index for e in study.events(Chosen) if search in {c.search for c in e.choices})
-    until, scores = next(made, math.inf), {}
-    for job in (job for job in lock.trials if job.arm == arm and job.task in tasks):
-        end = study.counted(job.key)
-        counts = end is not None and end.outcome == "finished" and end.index < until
-        scores[job] = _score(plan, job.task, tables[job.key]) if counts else math.nan
-    for task in tasks if plan.metrics[plan.tuning.metric].references and len(tasks) > 1 else ():
-        own = {job: x for job, x in scores.items() if job.task == task and not math.isnan(x)}
-        low, high = min(own.values(), default=0.0), max(own.values(), default=0.0)
-        scores |= {job: (x - low) / (high - low or 1) for job, x in own.items()}
-    by_trial: dict[int | None, dict[Job, float]] = defaultdict(dict)
-    for job, score in scores.items():
-        by_trial[job.setting][job] = score
-    return [TrialScore(runs) for runs in by_trial.values()]
-
-
-def _score(plan: Plan, task: str, table: pa.Table) -> float:
-    assert plan.tuning is not None
-    metric, rows = plan.metrics[plan.tuning.metric], own_rows(table)
-    low, high = plan.references.get(task, (0.0, 1.0))
-    steps = sorted(s for s, measure, _ in rows if measure == metric.measure)
-    values = {(step, measure): value for step, measure, value in rows}
-    curve, guide = (
-        (np.array([[values.get((step, name or "")) for step in steps]], float) - low) / (high - low)
-        for name in (metric.measure, metric.chosen_on)
+    until = next(made, math.inf)
+    jobs = [job for job in lock.trials if job.arm == arm and job.task in tasks]
+    ends = {job: study.counted(job.key) for job in jobs}
+    finished = [
+        j for j, end in ends.items() if end and end.outcome == "finished" and end.index < until
+    ]
+    metric = plan.metric(plan.tuning.metric)
+    if metric.scale == "minmax" and len(tasks) == 1:  # One task needs no common scale.
+        metric = replace(metric, scale=None)
+    # Each trial stands as an arm, and may have checkpoints of its own.
+    curves = pa.concat_tables([ARROW_SCHEMA.empty_table(), *(tables[j.key] for j in finished)])
+    trials = np.repeat(
+        [str(j.setting) for j in finished], [len(tables[j.key]) for j in finished] or 0
     )
-    if not np.isfinite(curve).any():
-        return math.nan
-    first = int(np.isfinite(curve[0]).argmax()) if metric.summary == "auc" else 0
-    score = summarise_runs(
-        np.array(steps[first:], float),
-        curve[:, first:],
-        metric.summary,
-        better=metric.scale(plan.references).of_curve,
-        chosen_on=guide if metric.chosen_on else None,
-        **metric.model_dump(include={"k", "step", "threshold"}),
-    )[0]
-    return float(score) if math.isfinite(score) else math.nan
+    table = build_scores(
+        curves.to_pandas().assign(arm=trials), metric, same_steps="run", nan_is_missing=True
+    )
+    scores = table.rows.set_index(RUN)["value"].to_dict()
+    by_trial: dict[int | None, dict[Job, float]] = defaultdict(dict)
+    for job in jobs:
+        by_trial[job.setting][job] = scores.get((str(job.setting), job.seed, job.task), math.nan)
+    return [TrialScore(runs) for runs in by_trial.values()]
 
 
 def best(plan: Plan, trials: list[TrialScore]) -> int:
@@ -96,7 +81,7 @@ def best(plan: Plan, trials: list[TrialScore]) -> int:
 def derive(
     study: Study, lock: Lock, tables: Mapping[str, pa.Table], cells: list[tuple[str, str]]
 ) -> list[Choice]:
-    """The choice for each of these arms and tasks."""
+    """Return the winning trial for each of these pairs of an arm and a task."""
     plan, choices = lock.design, {}
     for arm, tasks in plan.tuned_groups:
         if any((arm, task) in cells for task in tasks):

@@ -17,10 +17,11 @@ from evalkit._text.printing import listed as first_few
 
 #: Fresh seeds are at least this far apart.
 SEED_SPACING = 10_000
+_MAX_T_NEEDS_FEWER = ' Or set correction = "max-t", which needs fewer.'
 
 
 def objections(plan: Plan, source: Source) -> PlanErrors:
-    """What would fix the outcome beforehand."""
+    """Return the errors of a plan whose outcome is fixed before any run."""
     errors, levels = PlanErrors(source), stopping_rule(plan).levels
     for name, hypothesis in plan.hypotheses.items():
         recipes = [plan.recipes[arm] for arm in hypothesis.arms]
@@ -28,7 +29,7 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
         made = [[_made_by(plan, by_task[task]) for task in tasks] for by_task in recipes]
         sides = [(one, plan.trials(arm)) for one, arm in zip(made, hypothesis.arms, strict=True)]
         is_same = len(sides) > 1 and all(side == sides[0] for side in sides)
-        if is_same and not recipes[0][tasks[0]].own:
+        if is_same and not plan.own_trainers:
             errors.add(
                 ("arms", hypothesis.arms[0]),
                 f'{name} compares "{hypothesis.arms[0]}" with "{hypothesis.arms[1]}", which have '
@@ -56,8 +57,7 @@ def objections(plan: Plan, source: Source) -> PlanErrors:
                 f"smallest p is {least:.3g}, and it must reach {level:.3g}{shared}. "
                 + ("Look later or less often: that level needs" if early else "Use at least")
                 + f" {enough} seeds."
-                + ' Or set correction = "max-t", which needs fewer.'
-                * (least <= alpha and len(levels) == 1),
+                + (_MAX_T_NEEDS_FEWER if least <= alpha and len(levels) == 1 else ""),
             )
     return errors
 
@@ -101,11 +101,10 @@ def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
 
 
 def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
-    """What is allowed, but is more often a mistake than not."""
+    """Return warnings about what is allowed, but is more often a mistake than not."""
     errors = PlanErrors(source)
-    own = [recipe.own for recipe in plan.run_configs if recipe.own]
     listed = sorted(plan.seeds.list or ())
-    if own and (close := [(a, b) for a, b in pairwise(listed) if b - a < 1_000]):
+    if plan.own_trainers and (close := [(a, b) for a, b in pairwise(listed) if b - a < 1_000]):
         errors.add(
             ("seeds", "list"),
             f"The seeds {close[0][0]} and {close[0][1]} are close. Vectorised environments add "
@@ -117,13 +116,11 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
         errors.add(("train", "files"), f'{names} not in "files": edits would not show.')
     for place, text, _ in command_mistakes(plan, source, root):
         errors.add(place, text)
-    for recipe in plan.run_configs:
-        if recipe.own is None:
-            continue
-        command = recipe.own.command or []
+    for (arm, task), trainer in plan.own_trainers.items():
+        command = trainer.command or []
         if command and not any("{seed}" in argument for argument in command):
             errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
-        if recipe.length is None:
+        if plan.recipes[arm][task].length is None:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
     for name, agent in plan.players.items():
         if ":" in agent.player and not agent.files:

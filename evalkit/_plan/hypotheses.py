@@ -4,16 +4,26 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from evalkit._analysis import metric
+from evalkit._analysis.metric import References
 from evalkit._plan.fields import Count, Growing, Step, Text
 from evalkit._settings import Settings
-from evalkit._stats.claims import TESTS, Aggregate, Correction, Direction, Interval, Summary
-from evalkit._stats.scale import References, Scale
-
-Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+from evalkit._stats.claims import (
+    DEFAULT_TEST,
+    TESTS,
+    Aggregate,
+    Correction,
+    Direction,
+    Interval,
+    Summary,
+    Verdict,
+)
 
 
 class Metric(Growing):
-    later = ("bounds", "references")
+    """A ``[metrics.NAME]`` table, as it is written and stored. `resolved` gives its meaning."""
+
+    later = ("bounds", "references", "percent")
 
     measure: str
     summary: Summary = "final"
@@ -31,11 +41,30 @@ class Metric(Growing):
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
     #: In place of the tasks' reference scores.
     references: Literal["minmax"] | None = None
+    #: Whether its values are shares, to be written as percentages. Built-in measures know.
+    percent: bool | None = None
 
-    def scale(self, references: References) -> Scale:
-        return Scale(
-            better=self.better, summary=self.summary, references=references, bounds=self.bounds
+    def logged(self, name: str = "") -> metric.Metric:
+        """Return the metric that this table describes, before any reference scores scale it."""
+        return metric.Metric(
+            name=name,
+            measure=self.measure,
+            summary=self.summary,
+            summary_settings=self.summary_settings,
+            units=self.units,
+            better=self.better,
+            label=self.label,
+            bounds=(self.bounds[0], self.bounds[1]) if self.bounds else None,
+            worst=self.worst,
+            worst_is_scaled=True,
+            is_share=bool(self.percent),
         )
+
+    def resolved(self, references: References, name: str = "") -> metric.Metric:
+        """Return the metric, scaled by "minmax" or else by the tasks' `references`."""
+        if self.references:
+            return self.logged(name).scaled_by({}, self.references)
+        return self.logged(name).scaled_by(references, "references" if references else None)
 
     @property
     def summary_settings(self) -> dict[str, Any]:
@@ -50,7 +79,7 @@ class Hypothesis(Growing):
     control: str | None = None
     value: float | None = None
     direction: Direction = "different"
-    test: Annotated[str, AfterValidator(TESTS.checked)] = "sign-flip"
+    test: Annotated[str, AfterValidator(TESTS.checked)] = DEFAULT_TEST
     one_sided: bool = False
     smallest_effect: Annotated[float, Field(gt=0)] | None = None
     interval: Interval = "default"

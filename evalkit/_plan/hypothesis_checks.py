@@ -5,13 +5,12 @@ The plan may be incomplete here: a part that did not parse is None.
 
 from collections.abc import Iterator
 
+from evalkit._analysis.metric import SUMMARY_SETTINGS
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypotheses import Hypothesis, Metric
 from evalkit._plan.schema import Plan, RunConfig
-from evalkit._stats.claims import Claim, max_t_objection, objection
-from evalkit._stats.weights import weights_objection
-
-_SUMMARY_KEYS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
+from evalkit._stats.claims import Claim, validate_claim, validate_max_t
+from evalkit._stats.weights import validate_weights
 
 
 def check_hypotheses(plan: Plan, errors: PlanErrors) -> None:
@@ -35,12 +34,12 @@ def _max_t_errors(plan: Plan) -> Iterator[str]:
         yield f'"max-t" takes one look, at the planned seeds. Remove [{table}], or use "holm".'
     for name, h in plan.hypotheses.items():
         keys = h.model_dump(include={"direction", "test", "aggregate", "interval"}) if h else None
-        if keys and (text := max_t_objection(Claim(**keys))):
+        if keys and (text := validate_max_t(Claim(**keys))):
             yield f"{name}: {text}"
 
 
 def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
-    for summary, key in _SUMMARY_KEYS.items():
+    for summary, key in SUMMARY_SETTINGS.items():
         given = getattr(metric, key) is not None
         if given and metric.summary != summary:
             yield key, f'"{key}" goes with summary = "{summary}". Remove it, or use that summary.'
@@ -59,10 +58,10 @@ def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
 def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
     if any(low == high for low, high in plan.references.values()):
         return
-    if problem := metric.scale(plan.references).objection():
+    if problem := metric.logged().validate(plan.references):
         yield problem
     elif metric.bounds and metric.worst is not None and not metric.references:
-        for low, high in map(metric.scale(plan.references).limits, plan.task_names):
+        for low, high in map(metric.resolved(plan.references).limits, plan.task_names):
             if not low <= metric.worst <= high:
                 yield "worst", f"worst must lie within the bounds, from {low:g} to {high:g}."
                 break
@@ -86,7 +85,7 @@ def hypothesis_errors(
     if metric.references and plan.claim(hypothesis, metric).method.needs_bounds:
         yield "test", 'the bounded test needs a scale that is fixed beforehand, not "minmax".'
     against_value = hypothesis.value is not None
-    if text := objection(
+    if text := validate_claim(
         plan.claim(hypothesis, metric), against_value=against_value, tasks=len(tasks)
     ):
         yield "direction", text
@@ -114,7 +113,7 @@ def _arms_error(hypothesis: Hypothesis) -> tuple[str, str] | None:
             return given[
                 0
             ], f'{kind} weighs the arms itself, and is tested against 0. Remove "{given[0]}".'
-        text = weights_objection(hypothesis.contrast, hypothesis.aggregate)
+        text = validate_weights(hypothesis.contrast, hypothesis.aggregate)
         return ("contrast", text) if text else None
     if hypothesis.treatment is None:
         return "treatment", 'give "treatment" and "control", or a "contrast", or an "effect".'

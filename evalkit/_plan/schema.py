@@ -16,12 +16,13 @@ from pydantic import (
     TypeAdapter,
 )
 
+from evalkit._analysis import metric as metric_model
+from evalkit._analysis.metric import References
 from evalkit._plan.fields import Count, Growing, Step, Text
 from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._settings import Settings
 from evalkit._stats.claims import Claim
-from evalkit._stats.scale import References
 from evalkit._stats.sequential import Spending
 from evalkit._stats.weights import side_total
 
@@ -289,11 +290,15 @@ class Plan(Header):
 
     def claim(self, hypothesis: Hypothesis, metric: Metric | None = None) -> Claim:
         """What the hypothesis claims of its metric, or of `metric`."""
-        metric = metric or self.metrics[hypothesis.metric]
         keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
-        scale = metric.scale(self.references if metric.measure in self.series else {})
         tasks, total = hypothesis.tasks or self.task_names, side_total(hypothesis.contrast)
-        return scale.claim(tasks, total, **hypothesis.model_dump(include=keys))
+        resolved = self.metric(hypothesis.metric, metric)
+        return resolved.claim(tasks, total, **hypothesis.model_dump(include=keys))
+
+    def metric(self, name: str, table: Metric | None = None) -> metric_model.Metric:
+        """Return what the metric `name` means, or what `table` means under that name."""
+        table = table or self.metrics[name]
+        return table.resolved(self.references if table.measure in self.series else {}, name)
 
     @property
     def task_names(self) -> list[str]:

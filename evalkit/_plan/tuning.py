@@ -97,7 +97,7 @@ def tuning_errors(plan: Plan) -> Iterator[tuple[Place, str]]:
     if plan.tuning is None or not (metric := plan.metrics.get(plan.tuning.metric)):
         return
     name = plan.tuning.metric
-    if metric.scale(plan.references).of_score is None:
+    if metric.resolved(plan.references).score_better is None:
         yield ("metrics", name), f'{name} chooses the settings: add better = "higher" or "lower".'
     if metric.chosen_on == metric.measure and not plan.series[metric.measure].built_in:
         yield (

@@ -1,32 +1,26 @@
 """What a report holds, in order.
 
-A new figure or table is a function from `Findings` to exhibits, and a line in `_EXHIBITS`. A new
-section is ``templates/sections/NAME.html``, the message ``report.section_NAME`` and a line in
-`SECTIONS`. The page, the paper's files and `figures` all follow from these two lists.
+A new figure or table is a function from `Findings` to report items, and a line in `_EXHIBITS`. A
+new section is ``templates/sections/NAME.html``, the message ``report.section_NAME`` and a line in
+`_SECTIONS`. The page, the paper's files and `figures` all follow from these two lists. A plug-in
+that adds to `Findings.sections` registers a `PlugInSection` under the same key.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
-from evalkit._report import tables as report_tables
+from evalkit._registry import Registry
+from evalkit._report import tables
 from evalkit._report.benchmark import contents as benchmark
-from evalkit._report.charts import (
-    cross_table,
-    curves,
-    effects,
-    factors,
-    iqm,
-    seeds,
-    trajectories,
-    tuning,
-)
+from evalkit._report.charts import curves, effects, factors, iqm, seeds, tuning
 from evalkit._report.items import ReportItem, slug
 
 #: A section whose template gives no text is left out.
-SECTIONS = (
+_SECTIONS = (
     "confirmatory",
     "exploratory",
     "follows",
@@ -34,42 +28,73 @@ SECTIONS = (
     "factors",
     "players",
     "benchmark",
-    "trajectories",
     "arms",
-    "arena",
     "deviations",
     "timeline",
     "method",
     "glossary",
     "recompute",
 )
+_BENCHMARK_SECTIONS = ("benchmark", "method", "glossary", "recompute")
 
 _EXHIBITS: tuple[Callable[[Findings], Iterable[ReportItem]], ...] = (
     effects.charts,
-    report_tables.of_findings,
+    tables.of_findings,
     seeds.charts,
     factors.charts,
-    report_tables.of_seeds,
+    factors.anova_tables,
+    tables.of_seeds,
     tuning.exhibits,
     curves.charts,
     iqm.charts,
     benchmark.exhibits,
-    report_tables.of_arms,
-    cross_table.charts,
-    report_tables.of_arena,
-    trajectories.charts,
-    report_tables.of_trajectories,
+    tables.of_arms,
 )
 
 
-def exhibits(findings: Findings) -> list[ReportItem]:
-    """Every exhibit. The names of each kind differ even where case does not count."""
+@dataclass(frozen=True, kw_only=True)
+class PlugInSection:
+    """A section of the page that shows one of `Findings.sections`."""
+
+    #: The section of the core that it stands before.
+    before: str
+    #: The package whose ``templates/KEY.html`` it is rendered from, and that template's own names.
+    package: str
+    context: Mapping[str, Any] = field(default_factory=dict)
+    items: Callable[[Findings], Iterable[ReportItem]]
+    #: The glossary's terms that stand only in its figures and tables.
+    terms: Callable[[Findings], Iterable[str]] = lambda findings: ()
+
+
+_PLUG_INS: Registry[PlugInSection] = Registry(
+    "report section", "report sections", {}, plug_ins=False
+)
+
+
+def plug_in_sections(result: Findings | Benchmark) -> dict[str, PlugInSection]:
+    return {} if isinstance(result, Benchmark) else {key: _PLUG_INS[key] for key in result.sections}
+
+
+def section_names(result: Findings | Benchmark) -> list[str]:
+    """Return the page's sections, in order."""
+    names = list(_BENCHMARK_SECTIONS if isinstance(result, Benchmark) else _SECTIONS)
+    for key, section in plug_in_sections(result).items():
+        names.insert(names.index(section.before), key)
+    return names
+
+
+def exhibits(result: Findings | Benchmark) -> list[ReportItem]:
+    """Return every figure and table. Their names differ even where case does not count."""
+    if isinstance(result, Benchmark):
+        items = list(benchmark.exhibits(result))
+    else:
+        makers = [*_EXHIBITS, *(section.items for section in plug_in_sections(result).values())]
+        items = [item for make in makers for item in make(result)]
     found = []
     taken: Counter[tuple[type, str]] = Counter()
-    for make in [benchmark.exhibits] if isinstance(findings, Benchmark) else _EXHIBITS:
-        for exhibit in make(findings):
-            name = slug(exhibit.name)
-            taken[type(exhibit), name.lower()] += 1
-            times = taken[type(exhibit), name.lower()]
-            found.append(replace(exhibit, name=name if times == 1 else f"{name}.{times}"))
+    for item in items:
+        name = slug(item.name)
+        taken[type(item), name.lower()] += 1
+        times = taken[type(item), name.lower()]
+        found.append(replace(item, name=name if times == 1 else f"{name}.{times}"))
     return found

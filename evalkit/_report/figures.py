@@ -6,6 +6,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
 from evalkit._report import fonts
@@ -16,13 +17,13 @@ from evalkit._report.languages import check_language
 
 
 def figures(
-    findings: Findings, *, language: str = "en", style: Mapping[str, Any] | None = None
+    findings: Findings | Benchmark, *, language: str = "en", style: Mapping[str, Any] | None = None
 ) -> dict[str, Figure]:
     """The figures of a report, by name, as matplotlib figures.
 
     Parameters
     ----------
-    findings : Findings
+    findings : Findings or Benchmark
         From `analyze`, `explore`, `compare`, `benchmark` or `moves`.
     language : {"en", "zh"}
         There is a warning if no installed font has all the characters.
@@ -41,7 +42,7 @@ def figures(
     ['old', 'new']
     >>> figure.savefig("slopes.pdf")
     """
-    if not isinstance(findings, Findings):
+    if not isinstance(findings, Findings | Benchmark):
         raise InputError(
             "figures takes what analyze, explore or compare returns, such as "
             f'evalkit.analyze("NAME"), not a {type(findings).__name__}.'

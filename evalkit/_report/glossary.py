@@ -6,7 +6,6 @@ from functools import cache
 
 from markupsafe import Markup, escape
 
-from evalkit._analysis.findings import Findings
 from evalkit._text import Message, catalogue, message
 
 #: Markup, and the elements whose text is no prose. All other angle brackets are escaped.
@@ -17,13 +16,18 @@ _CORRECTIONS = ("holm", "benjamini_hochberg", "max_t")
 
 
 class Glossary:
-    """Of one page in one language. Give it the page's parts in the order that they are read."""
+    """The glossary of one page in one language. Give it the page's parts in reading order.
 
-    def __init__(self, findings: Findings, language: str, players: Iterable[Message]) -> None:
+    `in_figures` are the terms that stand only in figures and tables, where nothing is linked.
+    """
+
+    def __init__(
+        self, language: str, in_figures: Iterable[str], correction: str, players: Iterable[Message]
+    ) -> None:
         self._language = language
-        self._used = _in_figures(findings)
+        self._used = {name.replace("-", "_") for name in in_figures}
         # All are the term "Adjusted p", and only the study's own is meant.
-        others = set(_CORRECTIONS) - {findings.correction.replace("-", "_")}
+        others = set(_CORRECTIONS) - {correction.replace("-", "_")}
         patterns = {key: text for key, text in _patterns(language).items() if key not in others}
         self._terms = re.compile(
             "“[^“”]*”|(?<![A-Za-z0-9_])(?:"
@@ -48,7 +52,7 @@ class Glossary:
         return [(key, _entry("term", key), _entry("means", key)) for key in keys]
 
     def _link(self, found: re.Match[str]) -> str:
-        """Text in quotation marks is a name, and holds no term."""
+        """Link a term or a player at its first use. Quoted text is a name, not a term."""
         key, words = found.lastgroup or found[0], found[0]
         if key in self._linked or not (found.lastgroup or key in self._players):
             return words
@@ -77,14 +81,6 @@ def _patterns(language: str) -> Mapping[str, str]:
         names = filter(None, re.split(r" ?[()（）]", texts[f"term_{key}"][language]))
         also = [texts[f"also_{key}"][language]] if f"also_{key}" in texts else []
         patterns[key] = "|".join(
-            [*also, *(re.escape(name) + "s?" * (len(name) > 2) for name in names)]
+            [*also, *(re.escape(name) + ("s?" if len(name) > 2 else "") for name in names)]
         )
     return patterns
-
-
-def _in_figures(findings: Findings) -> set[str]:
-    """Terms that may stand only in figures and in the rows of tables."""
-    used: list[str] = [word for one in findings.findings for word in (one.verdict, one.unit)]
-    used += [metric.measure.partition("(")[0] for metric in findings.metrics.values()]
-    used += list(findings.trajectories.units) if findings.trajectories else []
-    return {name.replace("-", "_") for name in used}

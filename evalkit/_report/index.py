@@ -8,9 +8,12 @@ from typing import Any
 
 from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
+from evalkit._guard.audit_plan import plan_problems
 from evalkit._guard.status import StudyStatus
+from evalkit._guard.studies import Studies
 from evalkit._report import opening
 from evalkit._report.page import Article, render, whole_page
+from evalkit._store.workspace import plan_names
 from evalkit._text import LANGUAGES, Message, Text, message
 
 #: Beside a study's page: what the index says of it, in each language.
@@ -31,24 +34,35 @@ def answers(findings: Findings) -> dict[str, Any]:
 @dataclass(frozen=True)
 class _Entry:
     study: StudyStatus
-    standing: str
+    #: "confirmatory", "exploratory", "untested", "unwritten", "stale" or "failed".
+    mark: str
     answer: Text = ""
     #: Each finding's id, verdict, status and hypothesis.
     verdicts: Sequence[tuple[str, str, str, Text]] = ()
 
 
-def index_page(studies: Sequence[StudyStatus], reports: Path) -> str:
-    """`reports` holds the pages written so far."""
-    entries = [_entry(study, reports / study.name) for study in studies]
+def index_page(studies: Studies, reports: Path) -> str:
+    """List the studies, with the answers of the pages that `reports` holds so far.
+
+    Each page's results were audited when it was written, and are not read again here.
+    """
+    names = [name for name in plan_names(studies.root) if name not in studies.backups]
+    entries = [_entry(_status(studies, name), reports / name) for name in names]
     articles: dict[str, Article] = {
         code: (render("index.html", entries=entries, language=code), {}) for code in LANGUAGES
     }
     return whole_page(message("report.index_title"), articles)
 
 
+def _status(studies: Studies, name: str) -> StudyStatus:
+    if (study := studies.whole.get(name, studies.copies.get(name))) is None:
+        return StudyStatus(name, "damaged" if name in studies.damaged else "draft", ok=False)
+    return StudyStatus.of(study, ok=not any(plan_problems(study)))
+
+
 def _entry(study: StudyStatus, folder: Path) -> _Entry:
-    if (standing := _standing(study, folder)) not in ("confirmatory", "exploratory"):
-        return _Entry(study, standing)
+    if (mark := _mark(study, folder)) not in ("confirmatory", "exploratory"):
+        return _Entry(study, mark)
     try:
         # A report from before this file existed has its verdicts alone.
         said = _read(folder / ANSWERS) if (folder / ANSWERS).is_file() else {}
@@ -56,7 +70,7 @@ def _entry(study: StudyStatus, folder: Path) -> _Entry:
             (f["id"], f["verdict"], f["status"], said.get("hypotheses", {}).get(f["id"], ""))
             for f in _read(folder / "findings.json")["findings"]
         ]
-        return _Entry(study, standing, said.get("answer", ""), verdicts)
+        return _Entry(study, mark, said.get("answer", ""), verdicts)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return _Entry(study, "unwritten")
 
@@ -65,8 +79,8 @@ def _read(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
 
 
-def _standing(study: StudyStatus, folder: Path) -> str:
-    """A page is linked to only while the study passes its audit and is the one that it shows."""
+def _mark(study: StudyStatus, folder: Path) -> str:
+    """A page is linked to only while the study's plan is intact, and is the one that it shows."""
     if study.state == "draft":
         return "unwritten"
     if not study.ok:

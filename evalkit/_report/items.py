@@ -15,7 +15,7 @@ from evalkit._text.table import Table
 class Chart:
     """A figure that is yet to be drawn, in any language and at either width."""
 
-    #: Of its files.
+    #: The stem of its files' names.
     name: str
     #: Where the page's templates ask for it: a section, ``finding ID`` or ``metric NAME``.
     #: Empty for the paper's files alone.

@@ -19,8 +19,11 @@ _VOCABULARY = {
 }
 
 
-def paragraph(findings: Findings) -> Message:
-    """What was done, fit to paste into a paper."""
+def paragraph(findings: Findings | Benchmark) -> Message:
+    """Say what was done, in words that are fit to paste into a paper."""
+    if isinstance(findings, Benchmark):
+        methods = benchmark_wording.methods(findings.statistics)
+        return phrases.sentences(message("report.methods_no_plan"), *_scales(findings), methods)
     study = findings.study
     if study is None:
         return phrases.sentences(message("report.methods_no_plan"), *_analysis(findings))
@@ -49,7 +52,7 @@ def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
     return kinds
 
 
-def _scales(findings: Findings) -> Iterator[Message]:
+def _scales(findings: Findings | Benchmark) -> Iterator[Message]:
     for scale in dict.fromkeys(about.scale for about in findings.metrics.values() if about.scale):
         yield message(f"report.methods_scale_{scale}")
 
@@ -85,8 +88,6 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
 
 def _analysis(findings: Findings) -> Iterator[Message]:
     yield from _scales(findings)
-    if isinstance(findings, Benchmark):
-        yield benchmark_wording.methods(findings.scoreboard)
     compared: dict[tuple[str, str], list[str]] = {}
     for f in findings.findings:
         compared.setdefault((f.metric, f.aggregate), []).append(f.id)

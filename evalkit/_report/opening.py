@@ -2,8 +2,7 @@
 
 import itertools
 
-from evalkit._analysis import benchmark_wording, wording
-from evalkit._analysis.benchmark import Benchmark
+from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding
 from evalkit._analysis.table import by_status
@@ -33,15 +32,11 @@ def leading(findings: Findings) -> list[Finding]:
 
 def fairness(chosen: list[Finding]) -> list[Message]:
     """That no arm was tuned, or that budgets were unequal, to stand beside these verdicts."""
-    notes = (note for finding in chosen for note in finding.notes)
-    codes = ("design.untuned", "design.unequal_budgets")
-    return list({str(note): note for note in notes if note.code.startswith(codes)}.values())
+    return list({str(note): note for finding in chosen for note in finding.fairness}.values())
 
 
 def headline(findings: Findings) -> Message | None:
     """One sentence for the whole, where no single finding is the answer."""
-    if isinstance(findings, Benchmark):
-        return benchmark_wording.summary(findings.scoreboard)
     if primary(findings):
         return None
     for good, bad in itertools.permutations(leading(findings), 2):

@@ -3,70 +3,76 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from functools import cache, partial
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
 from typing import Any
 
 import jinja2
 from markupsafe import Markup
 
-from evalkit._analysis import trajectory_tables, tuning, wording
+from evalkit._analysis import benchmark_wording, tuning, wording
+from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.table import by_status
 from evalkit._report import fonts, methods, opening, samples, svg
 from evalkit._report.canvas import COLUMN, PAGE, drawn
-from evalkit._report.contents import SECTIONS
+from evalkit._report.contents import plug_in_sections, section_names
 from evalkit._report.glossary import Glossary
 from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._report.links import Links
 from evalkit._report.players import players
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.table import Bold
-from evalkit._workers import aside
 
 #: One language's markup, and the class names of its figures' styles, by their rules.
 Article = tuple[Markup, dict[str, str]]
 
 
 def report_page(
-    findings: Findings,
+    result: Findings | Benchmark,
     exhibits: Sequence[ReportItem],
     languages: Sequence[str],
     links: Links | None,
 ) -> str:
-    first, *others = (partial(_article, findings, exhibits, links, code) for code in languages)
-    with ExitStack() as stack:
-        articles: list[Callable[[], Article]] = [first]
-        articles += (stack.enter_context(aside(other)) for other in others)
-        by_language = {code: get() for code, get in zip(languages, articles, strict=True)}
-    return whole_page(phrases.authored(findings.title), by_language, links)
+    articles = {code: _article(result, exhibits, links, code) for code in languages}
+    return whole_page(phrases.authored(result.title), articles, links)
 
 
 def _article(
-    findings: Findings, exhibits: Sequence[ReportItem], links: Links | None, language: str
+    result: Findings | Benchmark, exhibits: Sequence[ReportItem], links: Links | None, language: str
 ) -> Article:
-    shown, who = _Exhibits(exhibits, language), players(findings)
-    glossary = Glossary(findings, language, [player.name for player in who])
-    context = {
-        "findings": findings,
-        "study": findings.study,
-        "groups": by_status(findings.findings),
+    shown, plug_ins = _Exhibits(exhibits, language), plug_in_sections(result)
+    terms = [metric.measure.partition("(")[0] for metric in result.metrics.values()]
+    context: dict[str, Any] = {
+        "findings": result,
+        "study": None,
         "exhibits": shown,
-        "glossary": glossary,
-        "players": who,
         "links": links,
-        "tasks": samples.task_count(findings),
+        "tasks": samples.task_count(result),
         "language": language,
     }
-    first_screen = glossary.linked(render("opening.html", **context))
-    sections = {
-        name: glossary.linked(render(f"sections/{name}.html", **context))
-        for name in SECTIONS
-        if name != "glossary"
-    }
-    sections["glossary"] = render("sections/glossary.html", **context)
-    sections = {name: sections[name] for name in SECTIONS if sections[name].strip()}
+    if isinstance(result, Benchmark):
+        first_template, glossary = "benchmark_opening.html", Glossary(language, terms, "holm", [])
+    else:
+        who = players(result)
+        terms += (word for one in result.findings for word in (one.verdict, one.unit))
+        terms += (term for section in plug_ins.values() for term in section.terms(result))
+        glossary = Glossary(language, terms, result.correction, [player.name for player in who])
+        context |= {"study": result.study, "groups": by_status(result.findings), "players": who}
+        first_template = "opening.html"
+    context["glossary"] = glossary
+
+    def section(name: str) -> Markup:
+        if name not in plug_ins:
+            return render(f"sections/{name}.html", **context)
+        source = (files(plug_ins[name].package) / f"templates/{name}.html").read_text("utf-8")
+        return Markup(_environment().from_string(source).render(context, **plug_ins[name].context))
+
+    first_screen, names = glossary.linked(render(first_template, **context)), section_names(result)
+    sections = {name: glossary.linked(section(name)) for name in names if name != "glossary"}
+    sections["glossary"] = section("glossary")  # Last, as it lists the terms that the rest used.
+    sections = {name: sections[name] for name in names if sections[name].strip()}
     page = render("report.html", first_screen=first_screen, sections=sections, **context)
     return page, shown.styles
 
@@ -138,7 +144,7 @@ def _environment() -> jinja2.Environment:
         "methods": methods,
         "opening": opening,
         "tuning": tuning,
-        "trajectory_method": trajectory_tables.method,
+        "benchmark_wording": benchmark_wording,
     }
     environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
     environment.filters |= {

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._report import fonts, methods
 from evalkit._report.figures import for_paper
@@ -33,7 +34,7 @@ def written(folder: Path) -> set[str]:
 
 
 def texts(
-    findings: Findings, sheets: Sequence[ReportTable], languages: Sequence[str]
+    findings: Findings | Benchmark, sheets: Sequence[ReportTable], languages: Sequence[str]
 ) -> dict[str, str]:
     """Each file's content, by its path in the paper's folder."""
     files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}

@@ -6,9 +6,10 @@ import pandas as pd
 
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import ArmSummary, Finding
+from evalkit._analysis.result import Scored
 
 
-def by_seed(findings: Findings, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:
+def by_seed(findings: Scored, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:
     """Seeds × arms, each value a mean over tasks. NaN where an arm lacks the seed."""
     if findings.scores.empty:
         return pd.DataFrame()
@@ -41,29 +42,29 @@ def differences(finding: Finding, values: pd.DataFrame) -> pd.Series | None:
     return values[finding.treatment] - values[finding.control] if finding.paired else None
 
 
-def task_count(findings: Findings, finding: Finding | None = None) -> int:
+def task_count(findings: Scored, finding: Finding | None = None) -> int:
     if finding and finding.tasks:
         return len(finding.tasks)
     return 0 if findings.scores.empty else findings.scores["task"].nunique()
 
 
-def sampled(findings: Findings) -> list[str]:
+def sampled(findings: Scored) -> list[str]:
     """The metrics on which some arm has several seeds, so that there is a spread to draw."""
     return [name for name in findings.metrics if by_seed(findings, name).count().max() > 1]
 
 
 def summaries(findings: Findings, metric: str) -> list[ArmSummary]:
-    """In the plan's order of arms."""
+    """Return the arms' summaries on a metric, in the plan's order."""
     by_arm = {summary.arm: summary for summary in findings.summaries if summary.metric == metric}
     return [by_arm[arm] for arm in findings.arms if arm in by_arm]
 
 
-def alpha(findings: Findings) -> float:
-    """Bands are at the level of the findings' intervals."""
-    return findings.findings[0].alpha if findings.findings else 0.05
+def alpha(findings: Scored) -> float:
+    """Return the level of every band and interval that describes one arm."""
+    return findings.resampling.alpha
 
 
-def measures(findings: Findings) -> dict[str, str]:
+def measures(findings: Scored) -> dict[str, str]:
     """Each measure's first metric. Its others, such as its AUC, have the same learning curves."""
     first: dict[str, str] = {}
     for name, about in findings.metrics.items():

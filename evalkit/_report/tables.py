@@ -1,24 +1,19 @@
 """The report's tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis import trajectory_tables, wording
+from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.records import Change, Finding
+from evalkit._analysis.records import Finding
 from evalkit._analysis.table import by_status, findings_table
-from evalkit._games.arena.standings.tables import pairings_table, ratings_table
-from evalkit._games.rules.registry import get_game
 from evalkit._report import samples
 from evalkit._report.items import ReportTable
-from evalkit._text import Message, message, numerals, phrases
-from evalkit._text.table import Cell, Table
+from evalkit._text import message, numerals, phrases
+from evalkit._text.table import Cell
 
-_RATING_COLUMNS = ["player", "rating", "low", "high", "nash_weight", "nash_average"]
 _FINDING_COLUMNS = [
     *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
     *("n_control", "estimate", "low", "high", "alpha", "test", "p", "p_adjusted", "verdict"),
@@ -43,7 +38,7 @@ def of_seeds(findings: Findings) -> Iterator[ReportTable]:
     for finding in findings.findings:
         values = samples.behind(findings, finding)
         if values is not None:
-            yield _seed_sheet(findings, finding.metric, values, finding)
+            yield _seed_table(findings, finding.metric, values, finding)
 
 
 def of_arms(findings: Findings) -> Iterator[ReportTable]:
@@ -81,78 +76,10 @@ def of_arms(findings: Findings) -> Iterator[ReportTable]:
             )
         shown = (samples.behind(findings, f) for f in findings.findings if f.metric == metric)
         if len(values) and not any(s is not None and s.shape == values.shape for s in shown):
-            yield _seed_sheet(findings, metric, values)
+            yield _seed_table(findings, metric, values)
 
 
-def of_arena(findings: Findings) -> Iterator[ReportTable]:
-    if not (found := findings.standings) or not found.pairings:
-        return
-    label = partial(wording.arm, findings)
-    table = pairings_table(found.pairings, found.alpha, found.unit, found.units, label)
-    yield ReportTable(**vars(table), name="pairings", place="arena", frame=found.to_frame())
-    if found.ratings:
-        rows = [
-            (r.player, r.rating, *r.interval, r.nash_weight, r.nash_average) for r in found.ratings
-        ]
-        frame = pd.DataFrame(rows, columns=_RATING_COLUMNS)
-        frame["exploitability"] = frame["player"].map(found.exploitability)
-        table = ratings_table(found.ratings, found.exploitability, found.alpha, label)
-        yield ReportTable(**vars(table), name="ratings", place="arena", frame=frame)
-
-
-def of_trajectories(findings: Findings) -> Iterator[ReportTable]:
-    if (found := findings.trajectories) is None:
-        return
-    for changes, table in trajectory_tables.change_tables(found):
-        name = f"changes-{changes[0].group}-{changes[0].opponent}"
-        yield ReportTable(
-            **_labelled(findings, table), name=name, place="trajectories", frame=_changes(changes)
-        )
-    for changes, table in trajectory_tables.sensitivity_tables(found):
-        name = f"sensitivity-{changes[0].group}"
-        yield ReportTable(
-            **_labelled(findings, table), name=name, place="sensitivity", frame=_changes(changes)
-        )
-    if found.traps:
-        from evalkit._games.rules.boards.board import Board  # Loads the compiler.
-
-        table = trajectory_tables.traps_table(found, not isinstance(get_game(found.game), Board))
-        frame = pd.DataFrame(map(vars, found.traps)).drop(columns="state")
-        rows = [[row[0], _player(findings, str(row[1])), *row[2:]] for row in table.rows]
-        caption = phrases.sentences(table.caption, message("report.worst_only", n=len(rows)))
-        table = replace(table, rows=rows, caption=caption)
-        yield ReportTable(**vars(table), name="traps-listed", place="traps", frame=frame)
-    table, of_seeds = trajectory_tables.players_table(found), findings.study is not None
-    if of_seeds:
-        # A study's player is "arm / seed", and its group is the arm.
-        rows = [
-            [str(who).rpartition(" / ")[2], _player(findings, str(arm)), *rest]
-            for who, arm, *rest in table.rows
-        ]
-        table = replace(table, head=[*_heads("seed", "arm"), *table.head[2:]], rows=rows)
-    yield ReportTable(
-        **vars(table), name="players", place="players", frame=found.players, of_seeds=of_seeds
-    )
-
-
-def _labelled(findings: Findings, table: Table) -> dict[str, Any]:
-    """Its fields, with the arms' labels in its caption."""
-    return vars(table) | {"caption": wording.relabelled(findings, table.caption)}
-
-
-def _player(findings: Findings, name: str) -> Message:
-    arm, slash, rest = name.partition(" / ")
-    return message("report.joined", first=wording.arm(findings, arm), rest=slash + rest)
-
-
-def _changes(changes: Sequence[Change]) -> pd.DataFrame:
-    tests = [(g.estimate, *g.interval, g.p, g.p_adjusted) if (g := c.gain) else () for c in changes]
-    names = ["gain", "low", "high", "p", "p_adjusted"]
-    numbers = pd.DataFrame([dict(zip(names, test, strict=False)) for test in tests], columns=names)
-    return pd.DataFrame(map(vars, changes)).drop(columns="gain").join(numbers)
-
-
-def _seed_sheet(
+def _seed_table(
     findings: Findings, metric: str, values: pd.DataFrame, finding: Finding | None = None
 ) -> ReportTable:
     write = wording.score_format(findings, metric, [*values.to_numpy().ravel(), *values.mean()])

@@ -1,14 +1,11 @@
-"""Write a report.
-
-The modules that draw are imported late, so that the index's audits can run while matplotlib loads.
-"""
+"""Write a report."""
 
 import errno
 import os
 import re
 import tempfile
-from collections.abc import Mapping
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -20,17 +17,21 @@ from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._errors import InputError
 from evalkit._guard.archive import is_archive
-from evalkit._guard.status import status
+from evalkit._guard.sealed_code import seal_if_writable
+from evalkit._report import paper
+from evalkit._report.contents import exhibits
+from evalkit._report.index import ANSWERS, answers, index_page
+from evalkit._report.items import Chart, Omission, ReportTable
 from evalkit._report.languages import check_language
 from evalkit._report.links import Links
+from evalkit._report.page import report_page
 from evalkit._store.files import digest, replacing, write_atomically, write_json
 from evalkit._store.manifest import write_manifest
 from evalkit._store.workspace import merge_by_union
-from evalkit._study.analyze import report_findings
+from evalkit._study.analyze import audited_study, findings_for_report
 from evalkit._text import LANGUAGES
 from evalkit._text.printing import Printed
 from evalkit._text.table import csv
-from evalkit._workers import aside
 
 #: Holds the digest of the path that a report of `compare` or `moves` was made from.
 _SOURCE = ".source"
@@ -60,7 +61,7 @@ class Report(Printed):
 
 
 def report(
-    study: str | Path | Findings,
+    study: str | Path | Findings | Benchmark,
     *,
     workspace: str | os.PathLike[str] = ".",
     out: str | os.PathLike[str] | None = None,
@@ -106,45 +107,49 @@ def report(
     workspace = Path(workspace)
     if language is not None:
         check_language(language)
-    if not isinstance(study, str | Path | Findings):
+    if not isinstance(study, str | Path | Findings | Benchmark):
         raise InputError(
             "report takes a study's name, or what analyze, explore or compare returns, "
             f"not a {type(study).__name__}."
         )
+    write = partial(write_report, figures=figures, language=language)
+    reports = workspace / "reports"
     if isinstance(study, Findings) and study.study and out is None:
         # reports/NAME is the whole study's, and no single exploration may take its place.
         study = study.source or study.study.name
-    if out is None and not isinstance(study, Findings) and is_archive(workspace, study):
-        out = workspace / "reports" / f"archive-{Path(study).stem}"
-    has_index = out is None and not isinstance(study, Findings)
-    with aside(partial(status, workspace=workspace)) if has_index else nullcontext() as overview:
-        found = (
-            study
-            if isinstance(study, Findings)
-            else report_findings(study, workspace=workspace, seal=has_index)
-        )
-        write = partial(write_report, found, figures=figures, language=language)
+    if not isinstance(study, str | Path):
         if out is not None:
-            return write(Path(out))
-        reports = workspace / "reports"
-        source = os.path.relpath(found.source, workspace) if found.source else ""
-        folder = reports / found.study.name if found.study else _folder_of(found, source, reports)
-        if not _writable(folder):
-            written = write(Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-")))
-            note = f"{folder} cannot be written to, so this is a temporary folder."
-            return replace(written, notes=(f"{note} --out chooses one.", *written.notes))
-        written = write(folder, links=Links.of(workspace) if has_index else None)
-        if overview is None:
-            write_atomically(folder / _SOURCE, digest(source))
-            return written
-        from evalkit._report.index import index_page
-
-        merge_by_union(reports, "/index.html")
-        write_atomically(reports / "index.html", index_page(overview().studies, reports))
+            return write(study, Path(out))
+        source = os.path.relpath(study.source, workspace) if study.source else ""
+        if not _writable(folder := _folder_of(study, source, reports)):
+            return _elsewhere(partial(write, study), folder)
+        written = write(study, folder)
+        write_atomically(folder / _SOURCE, digest(source))
+        return written
+    if out is None and is_archive(workspace, study):
+        out = reports / f"archive-{Path(study).stem}"
+    with audited_study(workspace, study) as (audited, _):
+        if out is None:
+            seal_if_writable(workspace, audited.passed().lock)
+        found = findings_for_report(audited)
+    if out is not None:
+        return write(found, Path(out))
+    if not _writable(folder := reports / audited.verification.name):
+        return _elsewhere(partial(write, found), folder)
+    written = write(found, folder, links=Links.of(workspace))
+    merge_by_union(reports, "/index.html")
+    write_atomically(reports / "index.html", index_page(audited.studies, reports))
     return replace(written, files=(*written.files, reports / "index.html"))
 
 
-def _folder_of(found: Findings, source: str, reports: Path) -> Path:
+def _elsewhere(write: Callable[[Path], Report], folder: Path) -> Report:
+    """Write to a temporary folder, in place of one that is read-only."""
+    written = write(Path(tempfile.mkdtemp(prefix=f"evalkit-{folder.name}-")))
+    note = f"{folder} cannot be written to, so this is a temporary folder."
+    return replace(written, notes=(f"{note} --out chooses one.", *written.notes))
+
+
+def _folder_of(found: Findings | Benchmark, source: str, reports: Path) -> Path:
     """``compare-FILE`` or ``benchmark-FILE``, with a suffix if another file's report is there."""
     name = re.sub(r"[^\w-]+", "-", Path(source or "table").stem).strip("-")[:60] or "x"
     folder = reports / f"{'benchmark' if isinstance(found, Benchmark) else 'compare'}-{name}"
@@ -155,20 +160,14 @@ def _folder_of(found: Findings, source: str, reports: Path) -> Path:
 
 
 def write_report(
-    findings: Findings,
+    findings: Findings | Benchmark,
     folder: Path,
     *,
     figures: bool = False,
     language: str | None = None,
     links: Links | None = None,
 ) -> Report:
-    """The same findings give the same bytes. Nothing is written until all is drawn."""
-    from evalkit._report import paper
-    from evalkit._report.contents import exhibits
-    from evalkit._report.index import ANSWERS, answers
-    from evalkit._report.items import Chart, Omission, ReportTable
-    from evalkit._report.page import report_page
-
+    """Write the files. The same findings give the same bytes. All is drawn first."""
     languages = LANGUAGES if language is None else (language,)
     shown = exhibits(findings)
     texts = paper.texts(
@@ -192,7 +191,7 @@ def write_report(
     files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
     write_json(folder / "findings.json", findings.to_dict())
     files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
-    if study := findings.study:
+    if isinstance(findings, Findings) and (study := findings.study):
         write_json(folder / ANSWERS, answers(findings))
         files.append(folder / ANSWERS)
         files.append(write_manifest(folder, files, study.digest, study.ledger_head))
@@ -200,7 +199,7 @@ def write_report(
 
 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
-    """As Parquet, or as CSV if the name says so."""
+    """Write a table as Parquet, or as CSV if the name says so."""
     if path.suffix.lower() == ".csv":
         write_atomically(path, csv(frame))
         return

@@ -3,9 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from evalkit._analysis.scores import normalise
+from evalkit._analysis.scores import build_scores
 from evalkit._plan.schema import Plan
-from evalkit._stats.curves import summarise_runs
 from evalkit._store.rows import Row
 
 
@@ -18,17 +17,14 @@ def broke_off(logged: pd.DataFrame) -> bool:
 def lacks_a_score(rows: list[Row], plan: Plan, task: str) -> bool:
     """Whether some metric uses a value that is not finite."""
     frame = pd.DataFrame(rows, columns=["step", "measure", "value"]).astype({"value": float})
-    frame = normalise(frame.assign(task=task), plan.references)
-    curves = frame.pivot(index="measure", columns="step", values="value")
-    for metric in plan.metrics.values():
-        if metric.measure not in plan.series:  # A built-in measure, which the trainer did not log.
+    frame = frame.assign(arm="", seed=0, task=task)
+    for name, table in plan.metrics.items():
+        if table.measure not in plan.series:  # A built-in measure, which the trainer did not log.
             continue
-        steps = np.sort(frame.loc[frame["measure"] == metric.measure, "step"].to_numpy())
-        settings = metric.summary_settings
-        if metric.chosen_on:
-            settings["chosen_on"] = curves.loc[[metric.chosen_on], steps].to_numpy()
-        values, better = curves.loc[[metric.measure], steps], metric.scale(plan.references).of_curve
-        scores = summarise_runs(steps, values.to_numpy(), metric.summary, better=better, **settings)
-        if np.isnan(scores[0]):
+        values = frame.loc[frame["measure"] == table.measure, "value"]
+        # Other runs may have the first checkpoints that this one lacks, and their areas would too.
+        if table.summary == "auc" and values.isna().any():
+            return True
+        if build_scores(frame, plan.metric(name)).rows["diverged"].any():
             return True
     return False

@@ -65,7 +65,7 @@ def removals(
 
 @dataclass(frozen=True)
 class AnySeed:
-    """The differences so far, in the order in which they were run, of `planned` at most.
+    """The test of the differences so far, in the order that they were run, of `planned` seeds.
 
     A p is the least alpha at which the study would have stopped by now. A side counts only while
     the mean is still on it, so that a verdict never points away from its estimate.
@@ -99,6 +99,7 @@ class AnySeed:
         return bool(stopped[0] * shifted.mean() > 0)
 
     def _least_alpha(self, null: float) -> float:
+        """Bisect for the least alpha that rejects. Rejection is a step function of alpha."""
         low, high = (0.1, 1.0) if not self._side(null, 0.1) else (0.5 / PATHS, 0.1)
         while high > low * (1 + 1e-4):
             middle = math.sqrt(low * high)

@@ -61,7 +61,7 @@ def _saddlepoint(values: Floats) -> float:
 
 @dataclass(frozen=True)
 class Gaffke:
-    """One sample, with the lowest and the highest value that it could have had."""
+    """Gaffke's test of one sample's mean, given the lowest and highest possible value."""
 
     values: Floats
     bounds: tuple[float, float]
@@ -135,7 +135,7 @@ def rough_moments(mean: Floats, squares: Floats, n: int, end: float) -> tuple[Fl
 
 
 def _beta(mean: Floats, squares: Floats, n: int, low: float, high: float) -> tuple[Floats, Floats]:
-    """The beta distribution with those moments, for the lower end and on a scale from 0 to 1."""
+    """Match a beta distribution to the lower bound's `rough_moments`, scaled to 0 and 1."""
     share = np.clip((mean - low) / (high - low), 1e-12, 1)
     centre, variance = rough_moments(share, squares / (high - low) ** 2, n, 0.0)
     size = np.maximum(centre * (1 - centre) / variance - 1, 1e-12)
@@ -153,7 +153,7 @@ def rough_p(mean: Floats, squares: Floats, n: int, low: float, high: float, null
 def rough_interval(
     mean: float, squares: float, n: int, low: float, high: float, alpha: float
 ) -> Bounds:
-    """The interval of `rough_p`."""
+    """Return the confidence interval that inverts `rough_p`."""
     below, above = (
         float(betaincinv(*_beta(np.asarray(centre), np.asarray(squares), n, *ends), alpha / 2))
         for centre, ends in ((mean, (low, high)), (-mean, (-high, -low)))
@@ -162,12 +162,13 @@ def rough_interval(
 
 
 class _Bounded(Test):
-    needs_bounds = True
+    needs_bounds = follows_pairing = True
+    unpaired_form = "bounded-unpaired"
 
     def __init__(self, *, paired: bool) -> None:
         self.paired = paired
 
-    def evidence(self, *samples: Floats, context: Context) -> TestResult:
+    def run(self, *samples: Floats, context: Context) -> TestResult:
         assert context.bounds is not None
         within = [np.clip(sample, *context.bounds) for sample in samples]
         if self.paired:
@@ -175,7 +176,7 @@ class _Bounded(Test):
         return Melded.of(within[0], within[1], context.bounds, context.seed)
 
     def smallest_p(self, claim: Claim, n: int, m: int, value: float | None) -> float:
-        """Equal arms for a claim of equivalence, and otherwise arms at opposite bounds."""
+        """The best case is equal arms for equivalence, and otherwise arms at opposite bounds."""
         low, high = claim.difference_bounds(value)
         margin = claim.smallest_effect or 0.0
         if claim.direction == "equivalent":

@@ -1,8 +1,8 @@
 """What a hypothesis claims, and how it is to be tested. Plans import this, so it stays light."""
 
 import math
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, get_args
 
 from evalkit._errors import choices
@@ -16,6 +16,7 @@ Aggregate = Literal["mean", "iqm", "median", "optimality-gap", "probability-of-i
 Interval = Literal["default", "t", "percentile"]
 Correction = Literal["holm", "benjamini-hochberg", "max-t", "none"]
 Summary = Literal["final", "auc", "last", "at", "steps-to", "best"]
+Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 Better = Literal["higher", "lower"]
 
 TESTS: "Registry[Test]" = Registry(
@@ -32,27 +33,36 @@ TESTS: "Registry[Test]" = Registry(
     plug_ins=False,
 )
 
-#: Locks record these, and each test's own. Raise one if the same data could give another number.
+#: The test of a hypothesis that names none. Plans and the public calls resolve it to a name.
+DEFAULT_TEST = "sign-flip"
+#: The same where the unit is the deal: thousands of bounded payoffs, whose mean is near normal.
+DEFAULT_TEST_OF_DEALS = "paired-t"
+
+#: Locks record these, and each test's own version. Raise one when a correction could give another
+#: number from the same data: findings of studies that registered an earlier one then say so.
 METHOD_VERSIONS: dict[str, int] = {
     name: 1 for names in (Aggregate, Correction, Summary) for name in get_args(names)
-} | {
-    # Version 1 leaves rearrangements with equal aggregates tied, which can hide a clear difference.
-    "iqm": 2,
-    "median": 2,
-    # Version 1 gives the chance of a higher score, even where lower is better.
-    "probability-of-improvement": 2,
-    # Version 1 tests a margin as if the runs that never arrived had arrived.
-    "steps-to": 2,
-    # Version 1 gives the tests against a margin an alpha of their own, withholds no verdict where
-    # `worst` beats a finished run, and counts a NaN at any step.
-    "verdicts": 2,
-}
+} | dict.fromkeys(["iqm", "median", "probability-of-improvement", "steps-to", "verdicts"], 2)
 
 
 def versions_of(methods: Iterable[str]) -> dict[str, int]:
-    """Today's version of these tests, aggregates, summaries and corrections, and of verdicts."""
+    """Return today's version of these methods, and of the verdict rule."""
     names = sorted({*methods, "verdicts"})
     return {name: METHOD_VERSIONS.get(name) or TESTS[name].version for name in names}
+
+
+def resolve_test(asked: str | None, *, shared_seeds: bool) -> str:
+    """Return the name of the test to run on arms that do, or do not, share their seeds."""
+    test = TESTS[asked or DEFAULT_TEST]
+    if not shared_seeds and (asked is None or test.follows_pairing):
+        return test.unpaired_form
+    return asked or DEFAULT_TEST
+
+
+def tests_that(capability: str) -> str:
+    """List, for a message, the tests that declare this capability of `Test`."""
+    *first, last = (f'"{name}"' for name in TESTS.names() if getattr(TESTS[name], capability))
+    return f"{', '.join(first)} or {last}" if first else last
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +70,7 @@ class Claim:
     """A claim about treatment minus control, in the units of the aggregate."""
 
     direction: Direction
-    test: str = "sign-flip"
+    test: str = DEFAULT_TEST
     smallest_effect: float | None = None
     aggregate: Aggregate = "mean"
     interval: Interval = "default"
@@ -69,30 +79,24 @@ class Claim:
     better: Better | None = None
     #: The lowest and the highest score that an arm can have on one seed.
     bounds: tuple[float, float] | None = None
-    #: Of the methods, as registered; one that is not named is at 1. None for today's.
-    versions: Mapping[str, int] | None = field(default=None, hash=False)
-
-    def version(self, method: str) -> int:
-        return (versions_of([method]) if self.versions is None else self.versions).get(method, 1)
 
     def difference_bounds(self, value: float | None) -> tuple[float, float]:
-        """Of one seed's difference from another arm, or from `value`."""
+        """Return the bounds of one seed's difference from another arm, or from `value`."""
         assert self.bounds is not None
         low, high = self.bounds
         return (low - high, high - low) if value is None else (low - value, high - value)
 
     @property
-    def turns_scores(self) -> bool:
-        """Whether the aggregate is that of the negated scores."""
-        is_chance = self.aggregate == "probability-of-improvement"
-        return is_chance and self.better == "lower" and self.version(self.aggregate) > 1
+    def negates_scores(self) -> bool:
+        """Whether scores are negated, so that a probability of improvement is of being better."""
+        return self.aggregate == "probability-of-improvement" and self.better == "lower"
 
     @property
     def good(self) -> Better | None:
         """Which way the estimate is good."""
         if self.aggregate == "optimality-gap":
             return "lower"
-        return "higher" if self.turns_scores else self.better
+        return "higher" if self.negates_scores else self.better
 
     @property
     def method(self) -> "Test":
@@ -103,6 +107,23 @@ class Claim:
         return self.method.paired
 
     @property
+    def flips_signs_of_mean(self) -> bool:
+        """Whether max-T, and a look after every seed, can take the place of its test."""
+        return self.method.flips_signs and (self.aggregate, self.interval) == ("mean", "default")
+
+    @property
+    def needs_margin(self) -> bool:
+        """Whether it claims that a difference stays within `smallest_effect`."""
+        return self.direction in ("equivalent", "non-inferior")
+
+    @property
+    def null(self) -> float:
+        """The difference that a directed claim is tested against."""
+        if self.direction == "non-inferior":
+            return -self.side * (self.smallest_effect or 0.0)
+        return 0.0
+
+    @property
     def side(self) -> int:
         """1 if the claim is that the estimate is above its bound, −1 if below, 0 if neither."""
         if self.direction == "non-inferior":
@@ -111,12 +132,17 @@ class Claim:
 
     @property
     def tails(self) -> int:
-        """Between how many tails alpha is divided."""
+        """The number of tails that share alpha."""
         return 1 if self.one_sided or self.direction == "equivalent" else 2
 
 
-def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
-    """Why the claim cannot be tested as it stands, with the fix; None if it can."""
+def validate_claim(
+    claim: Claim, *, against_value: bool, tasks: int, is_new: bool = True
+) -> str | None:
+    """Return why the claim cannot be tested, with the fix, or None if it can.
+
+    A claim that `is_new` is refused too where it is probably the opposite of what was meant.
+    """
     for name, valid in {
         "direction": get_args(Direction),
         "test": TESTS.names(),
@@ -136,7 +162,7 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
             "smallest_effect must be a number above zero. It is a size: direction gives the sign.",
         ),
         (
-            claim.direction in ("equivalent", "non-inferior") and margin is None,
+            claim.needs_margin and margin is None,
             f'The direction "{claim.direction}" needs smallest_effect: '
             "the smallest difference that would matter.",
         ),
@@ -156,14 +182,13 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
             "can have, known before the runs.",
         ),
         (
-            claim.turns_scores and claim.direction == "lower",
+            claim.negates_scores and claim.direction == "lower" and is_new,
             "The probability of improvement is the chance of a better score, so an arm with lower "
             'scores has a higher one. Use the direction "higher", or swap the arms.',
         ),
         (
             against_value and not claim.paired,
-            f'The test "{claim.test}" needs two arms. Against a value, '
-            'use "sign-flip", "paired-t" or "bounded".',
+            f'The test "{claim.test}" needs two arms. Against a value, use {tests_that("paired")}.',
         ),
         (
             against_value and not is_mean,
@@ -173,7 +198,7 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
         (
             not claim.method.randomised and not is_mean,
             f'The test "{claim.test}" compares means. For the aggregate "{claim.aggregate}", '
-            'use "sign-flip" or "permutation".',
+            f"use {tests_that('randomised')}.",
         ),
         (
             claim.interval == "t" and not is_mean,
@@ -199,13 +224,14 @@ def objection(claim: Claim, *, against_value: bool, tasks: int) -> str | None:
     return next((text for applies, text in problems if applies), None)
 
 
-def max_t_objection(claim: Claim) -> str | None:
-    """Why the correction "max-t" cannot take this claim; None if it can."""
-    if (claim.test, claim.aggregate, claim.interval) == ("sign-flip", "mean", "default"):
+def validate_max_t(claim: Claim) -> str | None:
+    """Return why the correction "max-t" cannot take this claim, or None if it can."""
+    if claim.flips_signs_of_mean:
         return None
     return (
         'The correction "max-t" flips the signs of all seeds\' differences together, so it needs '
-        'the test "sign-flip" of the mean, with the default interval. Otherwise use "holm".'
+        f"the test {tests_that('flips_signs')} of the mean, with the default interval. "
+        'Otherwise use "holm".'
     )
 
 

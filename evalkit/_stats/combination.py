@@ -19,15 +19,15 @@ _NODES, _WEIGHTS = roots_legendre(96)
 
 
 def combined_z(first: float, second: float) -> float:
-    """Of two one-sided p-values."""
+    """Combine two one-sided p-values into one z, with equal weights."""
     if max(first, second) >= 1:
         return -math.inf
     return float(-(ndtri(first) + ndtri(second)) / math.sqrt(2))
 
 
 def critical_z(alpha: float, share: float) -> float:
-    """What the combination must reach, for a two-sided `alpha` of which stage one had `share`."""
-    return _root(lambda z: -_unspent(alpha, share, z), 40.0, 0.0)
+    """Return the critical combined z, for a two-sided `alpha` of which stage one had `share`."""
+    return _root(lambda z: _unspent(alpha, share, z), 0.0, 40.0)
 
 
 def _unspent(alpha: float, share: float, z: float) -> float:
@@ -38,18 +38,20 @@ def _unspent(alpha: float, share: float, z: float) -> float:
     return alpha * (1 - share) - 2 * edge * float(_WEIGHTS @ (density * ndtr(first - 2**0.5 * z)))
 
 
-def _root(function: Callable[[float], float], negative: float, positive: float) -> float:
-    for _ in range(50):
-        middle = (negative + positive) / 2
-        negative, positive = (middle, positive) if function(middle) < 0 else (negative, middle)
-    return positive
+def _root(rising: Callable[[float], float], low: float, high: float) -> float:
+    """Return where a rising function crosses zero, or the end of the range that is nearer to it."""
+    from scipy.optimize import brentq
+
+    if rising(low) >= 0:
+        return low
+    return high if rising(high) <= 0 else brentq(rising, low, high, xtol=1e-13)
 
 
 @dataclass(frozen=True)
 class CombinationTest:
-    """A p is the least alpha at which the two stages reject, the first with `share` of it.
+    """The two-stage test. Its p is the least alpha at which the two stages reject.
 
-    A side counts only if the estimate from all seeds is on it.
+    Stage one has `share` of alpha. A side counts only if the estimate from all seeds is on it.
     """
 
     #: Each stage's own test, at any null.

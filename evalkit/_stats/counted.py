@@ -21,7 +21,7 @@ Counts = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class Counted:
-    """A statistic that can be read from counts too."""
+    """A statistic with a second, faster form that takes `Counts` in place of resamples."""
 
     of_resamples: Callable[[Floats], Floats]
     #: From runs × columns, the group whose counts each column takes, and the counts.
@@ -32,7 +32,7 @@ class Counted:
 
 
 def draw_counts(runs: int, groups: int, count: int, rng: np.random.Generator) -> Counts:
-    """Those of `count` resamples, each of `runs` draws in every group."""
+    """Draw `count` resamples of `runs` runs in each group, and return how often each is drawn."""
     counts = np.empty((groups, runs + runs % 2, count), dtype=np.uint8)
     tables = [_packed_counts(runs, min(4, runs - done)) for done in range(0, runs, 4)]
     for group in counts:  # One at a time, which keeps the work in the processor's cache.

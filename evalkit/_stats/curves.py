@@ -217,15 +217,15 @@ def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> B
 
 
 def _critical(turns: Floats, df: int, alpha: float) -> float:
+    """Return the t that a curve exceeds anywhere with chance `alpha`, by the tube formula."""
+    from scipy.optimize import brentq
+
     def excess(t: float) -> float:
         outside = 2 * stdtr(df, -t)
         exits = turns / math.pi * (1 + t * t / df) ** ((1 - df) / 2)
         # Seen only at checkpoints, a step can leave the band once at most: erf levels it off.
         return outside * (1 + erf(exits / outside * math.sqrt(math.pi) / 2).sum()) - alpha
 
-    # Bisection, from the pointwise value to Bonferroni's: scipy.optimize takes 0.4 s to import.
+    # The root lies between the pointwise critical value and Bonferroni's.
     low, high = -stdtrit(df, [alpha / 2, alpha / 2 / (len(turns) + 1)]) * [0.99, 1.01]
-    while high - low > 1e-13 * high:
-        middle = (low + high) / 2
-        low, high = (middle, high) if excess(middle) > 0 else (low, middle)
-    return float(high)
+    return brentq(excess, low, high, rtol=1e-13)

@@ -35,7 +35,7 @@ class TestResult(Protocol):
     def tails(self, null: float) -> Tails: ...
 
     def interval(self, alpha: float) -> Bounds:
-        """The nulls whose two-sided p is above `alpha`."""
+        """Return the range of nulls whose two-sided p is above `alpha`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +47,6 @@ class Context:
     magnitude: float = 0.0
     #: The lowest and the highest value that a sample can hold.
     bounds: tuple[float, float] | None = None
-    #: Of the test.
-    version: int = 1
 
 
 class Test(ABC):
@@ -56,24 +54,30 @@ class Test(ABC):
 
     #: Locks record it. It changes whenever the same data could give another number.
     version: int = 1
-    #: Whether it weighs the differences of pairs, or two separate samples.
+    #: Whether it tests the differences of pairs, as opposed to two separate samples.
     paired: bool
-    #: Whether it rearranges the data, and so can test other aggregates than the mean.
+    #: The name of the corresponding test for arms that share no seed.
+    unpaired_form: str = ""
+    #: Whether its name stands for `unpaired_form` too, so that the data choose between the two.
+    follows_pairing: bool = False
+    #: Whether it permutes the data, and so can test other aggregates than the mean.
     randomised: bool = False
+    #: Whether it flips the signs of paired differences, as max-T and the any-seed test do.
+    flips_signs: bool = False
     needs_bounds: bool = False
     #: What a finding calls the interval that inverts it, if not by the test's name.
     interval_name: str = ""
 
     @abstractmethod
-    def evidence(self, *samples: Floats, context: Context) -> TestResult:
-        """The test of the differences, or of two samples."""
+    def run(self, *samples: Floats, context: Context) -> TestResult:
+        """Test one sample of differences, or two independent samples."""
 
     def arrangements(self, n: int, m: int, is_mean: bool) -> float:
-        """How many the observed one is ranked among, with arms of `n` and `m` seeds."""
+        """Return how many permutations are compared, with arms of `n` and `m` seeds."""
         return math.inf if min(n, m) > 1 else 1
 
     def smallest_p(self, claim: Any, n: int, m: int, value: float | None) -> float:
-        """As `claims.smallest_p`, of a `Claim`. That module imports this one."""
+        """Return the least p that any data could give for the `Claim`."""
         return min(1.0, claim.tails / self.arrangements(n, m, claim.aggregate == "mean"))
 
 
@@ -83,6 +87,7 @@ def invert(
     """The nulls around `centre` that a test does not reject, to a millionth of `spread`.
 
     The nulls in `first` are tried first, so that the interval and the test agree on them exactly.
+    A randomisation test's p is a step function, with no root to find, so this bisects.
     """
     spread = spread or 1e-6 * (abs(centre) or 1.0)
     known, ends = {null: rejects(null) for null in first}, []
@@ -161,16 +166,16 @@ def mean_difference(first: Floats, second: Floats | None = None) -> float:
 
 
 def significance(
-    evidence: TestResult, *samples: Floats, alternative: Alternative, method: str
+    result: TestResult, *samples: Floats, alternative: Alternative, method: str
 ) -> Significance:
-    """The public result of a test of no difference."""
+    """Return what the public test functions give: the test of no difference, with its interval."""
     one_of(alternative, Alternative, "alternative")
     return Significance(
         statistic=mean_difference(*samples),
-        pvalue=getattr(evidence.tails(0.0), alternative.replace("-", "_")),
+        pvalue=getattr(result.tails(0.0), alternative.replace("-", "_")),
         alternative=alternative,
         method=method,
         n=min(map(len, samples)),
         effect_size=effect_size(*samples),
-        _invert=evidence.interval,
+        _invert=result.interval,
     )

@@ -15,7 +15,7 @@ from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim
 from evalkit._stats.inference import ROUNDING, UNBOUNDED, random_draws
 from evalkit._stats.results import Bounds
-from evalkit._stats.verdicts import Outcome, Verdict
+from evalkit._stats.verdicts import PValues, Verdict
 
 #: Up to this many seeds, every pattern of signs is counted.
 EXACT_SEEDS = 16
@@ -28,11 +28,11 @@ _OPEN = 1e-9
 
 @dataclass(frozen=True)
 class Joint:
-    """One claim, after the correction for the others."""
+    """One claim's result under max-T."""
 
     p_adjusted: float
     verdict: Verdict
-    #: It holds together with those of all the other claims.
+    #: Simultaneous: it holds together with the other claims' intervals.
     interval: Bounds
 
 
@@ -89,7 +89,7 @@ class Simultaneous:
         self._largest = np.sort(np.concatenate([batch[:, 0] for batch in batches]))
 
     def p(self, column: int, null: float) -> float:
-        """Two-sided. The observed signs and their opposite are added, so it is never zero."""
+        """Return the two-sided p. The observed signs and their opposite count, so it is not 0."""
         observed = abs(_statistic(self._columns[column] - null))
         beyond = len(self._largest) - int(np.searchsorted(self._largest, observed - _TIE))
         return (beyond + 2) / (len(self._largest) + 2)
@@ -104,9 +104,9 @@ class Simultaneous:
         return Bounds(float(values.mean() - reach), float(values.mean() + reach))
 
 
-def judge_jointly(
+def decide_jointly(
     claims: Sequence[Claim],
-    outcomes: Sequence[Outcome],
+    outcomes: Sequence[PValues],
     columns: Floats,
     *,
     alpha: float,
@@ -118,10 +118,7 @@ def judge_jointly(
     `outcomes` are the claims' own tests, which the correction never improves on. The family has
     `absent` more members with no data, and each of those costs a Bonferroni share.
     """
-    nulls = [
-        -claim.side * (claim.smallest_effect or 0.0) * (claim.direction == "non-inferior")
-        for claim in claims
-    ]
+    nulls = [claim.null for claim in claims]
     undecided = np.array(
         [c.direction == "equivalent" or o.p == 1 for c, o in zip(claims, outcomes, strict=True)]
     )
@@ -150,7 +147,6 @@ def judge_jointly(
                 low, high = (max(low, edge), high) if estimate > null else (low, min(high, edge))
             elif not (claim.one_sided and claim.side * (estimate - null) < 0):
                 low, high = min(low, null), max(high, null)
-        verdict = own.if_rejected if p <= level else "inconclusive"
-        verdict = own.if_margin_rejected if margin_p <= level else verdict
+        verdict = own.verdict(p <= level, margin_p <= level).item()
         found.append(Joint(float(p), verdict, Bounds(low, high)))
     return found

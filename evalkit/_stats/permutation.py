@@ -124,12 +124,12 @@ def splits(first: Floats, second: Floats, *, draws: int | None = None, seed: int
 
 @dataclass(frozen=True)
 class _Studentised:
-    """Each split's sums, from which its t follows at any null (Janssen 1997)."""
+    """The studentised permutation test (Janssen 1997), with t at any null from stored sums."""
 
     #: Of the smaller group, over the splits, the observed one first: the sums of its values and of
     #: their squares, then the sum and the number of those that came from the first sample.
     sums: Floats
-    #: The same of all values.
+    #: The same four sums over both samples.
     totals: Floats
     sizes: tuple[int, int]
     #: 1 if the smaller group stands for the first sample, and otherwise −1.
@@ -184,13 +184,11 @@ class _Studentised:
 
 
 class _Permutation(Test):
-    #: Version 1 is never studentised.
     version = 2
     paired, randomised = False, True
 
-    def evidence(self, *samples: Floats, context: Context) -> TestResult:
-        test = permutations if context.version > 1 else splits
-        return test(samples[0], samples[1], seed=context.seed)
+    def run(self, *samples: Floats, context: Context) -> TestResult:
+        return permutations(samples[0], samples[1], seed=context.seed)
 
     def arrangements(self, n: int, m: int, is_mean: bool) -> float:
         if not is_mean:

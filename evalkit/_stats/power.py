@@ -16,6 +16,7 @@ from scipy.special import gammaincinv, ndtri, stdtrit
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim, smallest_p
+from evalkit._stats.verdicts import simulated_verdicts
 
 _STUDIES = 8_000
 #: Beyond this many seeds a randomisation test has the t test's power, to within a hundredth.
@@ -34,13 +35,12 @@ class Spread:
 
 def power_of(claim: Claim, n: int, alpha: float, effect: float, spread: Spread) -> float:
     """The chance of the verdict "supported" with `n` seeds an arm, if the truth is `effect`."""
-    supported = _shown(claim, _bounds(claim, n, alpha, spread), effect)
-    if claim.smallest_effect and claim.direction not in ("equivalent", "non-inferior"):
-        within = replace(
-            claim, direction="equivalent", one_sided=False
-        )  # "negligible" comes first.
-        supported &= ~_shown(within, _bounds(within, n, alpha, spread), effect)
-    return float(supported.mean())
+
+    def rejections(null: float, sides: int) -> tuple[np.ndarray, np.ndarray]:
+        low, high = _bounds(claim.test, n, alpha / sides, spread)
+        return high + effect < null, low + effect > null
+
+    return float(np.mean(simulated_verdicts(claim, rejections) == "supported"))
 
 
 def detectable_effect(
@@ -52,14 +52,13 @@ def detectable_effect(
     "equivalent" and "non-inferior" it is the narrowest margin that equal arms would pass.
     Other aggregates are taken to be as precise as the mean.
     """
-    low, high = _bounds(claim, n, alpha, spread or Spread(1.0))
+    low, high = _bounds(claim.test, n, alpha / claim.tails, spread or Spread(1.0))
     if not np.isfinite(low).all():
         return math.inf
     needed = np.maximum(-low, high) if claim.direction == "equivalent" else -low
-    if spread and claim.smallest_effect and claim.direction not in ("equivalent", "non-inferior"):
+    if spread and claim.smallest_effect and not claim.needs_margin:
         # A study that could show the effect to be negligible needs one that is too large for that.
-        within = replace(claim, direction="equivalent", one_sided=False)
-        margin, (low, high) = claim.smallest_effect, _bounds(within, n, alpha, spread)
+        margin, (low, high) = claim.smallest_effect, _bounds(claim.test, n, alpha, spread)
         needed = np.where(needed + low > -margin, np.maximum(needed, margin - high), needed)
     return max(0.0, float(np.quantile(needed, power)))
 
@@ -72,8 +71,7 @@ def seeds_needed(
     def is_enough(n: int) -> bool:
         return power_of(claim, n, alpha, effect, spread) >= power
 
-    has_margin = claim.direction in ("equivalent", "non-inferior")
-    if has_margin or abs(effect) >= (claim.smallest_effect or 0):
+    if claim.needs_margin or abs(effect) >= (claim.smallest_effect or 0):
         return least(is_enough, 2, MOST_SEEDS)
     # More seeds show such an effect to be negligible, so power rises and then falls.
     counts = np.unique(np.geomspace(2, MOST_SEEDS, 60).astype(int)).tolist()
@@ -99,21 +97,13 @@ def games_needed(win_rate: float, baseline: float, alpha: float, power: float = 
     return int(games[short].max(initial=games[0] - 1)) + 1
 
 
-def _shown(claim: Claim, bounds: tuple[Floats, Floats], effect: float) -> np.ndarray:
-    low, high, margin = bounds[0] + effect, bounds[1] + effect, claim.smallest_effect or 0.0
-    if claim.direction == "equivalent":
-        return (low > -margin) & (high < margin)
-    slack = margin if claim.direction == "non-inferior" else 0.0
-    above, below = low > -slack, high < slack
-    return {1: above, -1: below, 0: above | below}[claim.side]
-
-
 @lru_cache(maxsize=32)
-def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats, Floats]:
-    """The confidence bounds of simulated studies in which there is no effect."""
-    if smallest_p(claim, n) > alpha:
+def _bounds(test: str, n: int, tail: float, spread: Spread) -> tuple[Floats, Floats]:
+    """Return the one-sided confidence bounds, at level `tail`, of studies with no true effect."""
+    claim = Claim(direction="higher", test=test, one_sided=True)
+    if smallest_p(claim, n) > tail:
         return np.full(_STUDIES, -np.inf), np.full(_STUDIES, np.inf)
-    rng, tail = generator(0, "power"), alpha / claim.tails
+    rng = generator(0, "power")
     df = n - 1 if claim.paired else 2 * n - 2
     # Normal scores split into three independent parts: mean, spread, and a direction that only a
     # randomisation test depends on. Even quantiles of the first two keep simulation error small.
@@ -133,7 +123,7 @@ def _bounds(claim: Claim, n: int, alpha: float, spread: Spread) -> tuple[Floats,
 
 
 def chi(df: float, quantiles: np.ndarray) -> Floats:
-    """A sample's standard deviation over the true one."""
+    """Return quantiles of the ratio of a normal sample's standard deviation to the true one."""
     return np.sqrt(2 * gammaincinv(df / 2, quantiles) / df)
 
 
@@ -155,7 +145,10 @@ def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
 
 
 def moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> Floats:
-    """Rearrangements other than the observed one, all or some: 1 leaves the treatment, −1 joins."""
+    """Return all permutations but the observed one, or `draws` random ones, one to a row.
+
+    An entry is 1 for a run that leaves the treatment arm, and −1 for one that joins it.
+    """
     width, stays = (n, np.zeros(n)) if paired else (2 * n, np.repeat([0.0, 1.0], n))
     if draws is None:
         bits = (np.arange(2**width)[:, None] >> np.arange(width)) & 1
@@ -168,7 +161,7 @@ def moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> 
 
 
 def least(is_enough: Callable[[int], bool], guess: int, most: int) -> int | None:
-    """The least whole number from 2 that is enough, if more is never worse."""
+    """Find the least number from 2 to `most` that `is_enough`, a monotone condition."""
     low = high = min(guess, most)
     step = 1 + high // 10
     while not is_enough(high):

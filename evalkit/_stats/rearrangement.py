@@ -23,6 +23,10 @@ class PermutationTest:
 
     A seed takes all its tasks with it, as they need not be independent. Paired, it trades places
     with its partner; unpaired, with any seed that was run on the same tasks.
+
+    Arms with unequal numbers of seeds are compared by the difference over its standard error.
+    Swapping a seed's two scores often leaves an IQM or a median unchanged, so many permutations
+    tie. We break those ties by the difference in means, as otherwise p could not get small.
     """
 
     treatment: Floats
@@ -30,11 +34,6 @@ class PermutationTest:
     aggregate: str
     paired: bool
     seed: int = 0
-    #: Whether arms with unequal numbers of seeds are compared by the difference over its error.
-    studentise: bool = True
-    #: Whether the means rank rearrangements whose IQMs or medians differ by the same amount. A few
-    #: seeds can change arms without moving those, so that otherwise p cannot get small.
-    break_ties: bool = True
     #: With more rearrangements than this, this many are drawn.
     draws: int = REARRANGEMENTS
 
@@ -53,11 +52,11 @@ class PermutationTest:
         pooled, n = np.vstack([self.treatment - null, self.control]), len(self.treatment)
         is_rank = self.aggregate == "probability-of-improvement"
         tolerance = ROUNDING * (1.0 if is_rank else float(np.nanmax(np.abs(pooled))))
-        studentised = self.studentise and 1 < min(n, len(self.control)) < len(pooled) / 2
-        breaks_ties = self.break_ties and self.aggregate in ("iqm", "median")
+        studentised = 1 < min(n, len(self.control)) < len(pooled) / 2
+        breaks_ties = self.aggregate in ("iqm", "median")
 
         def statistics(scores: Floats) -> Floats:
-            """The statistic, what counts as equal to it, and what breaks a tie."""
+            """Return the statistic, its tolerance for ties, and the tie-breaking difference."""
             arms = scores[..., :n, :], scores[..., n:, :]
             gap = np.subtract(*sides(self.aggregate, *arms))
             error, means = np.ones_like(gap), np.zeros_like(gap)

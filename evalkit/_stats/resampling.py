@@ -28,6 +28,8 @@ _DEFAULTS = {"unbounded": "expanded-percentile", "positive": "log-t", "proportio
 _BATCH_VALUES = 1 << 15
 #: The most values of the statistic held at once. Beyond it, rounds' quantiles are averaged.
 _HELD_VALUES = 1 << 20
+#: With more seeds or deals than this, `sized_bootstrap` draws this many and rescales.
+_MOST_RUNS = 2_000
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,7 @@ class Strata:
 
     @cached_property
     def fewest(self) -> int:
-        """The runs of the column that has fewest."""
+        """The smallest number of runs in any column."""
         return int((~np.isnan(self.values)).sum(axis=0).min())
 
     def replicate(
@@ -139,10 +141,10 @@ def _linked(present: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 @dataclass(frozen=True)
 class Bootstrap:
-    """A statistic, and what its resamples say. Each array has the statistic's shape."""
+    """A statistic with its bootstrap intervals. Each array has the statistic's shape."""
 
     estimate: Floats
-    #: Of its spread.
+    #: Degrees of freedom of the variance estimate.
     df: Floats
     #: The low and the high end of each interval.
     percentile: Floats
@@ -167,7 +169,7 @@ def bootstrap(
     scale: Scale = "unbounded",
     most_runs: int | None = None,
 ) -> Bootstrap:
-    """Resample `strata`.
+    """Return the statistic of `strata` with its percentile and default intervals.
 
     With more than `most_runs` runs, only that many are drawn, and the deviations are scaled down
     to match (the m-out-of-n bootstrap).
@@ -200,6 +202,28 @@ def bootstrap(
     else:
         default = estimate + (quantiles[:2] - quantiles[2]) * critical / z
     return Bootstrap(estimate, df, quantiles[:2], default, method)
+
+
+def resample_count(strata: Strata) -> int:
+    """Return how many resamples an aggregate gets: 50,000, or down to 2,000 on large data."""
+    values = min(len(strata.values), _MOST_RUNS) * strata.values.shape[1]
+    return min(50_000, max(2_000, 10_000_000 // values))
+
+
+def sized_bootstrap(
+    strata: Strata, statistic: Statistic, *, alpha: float, seed: int, scale: Scale = "unbounded"
+) -> Bootstrap:
+    """Resample an aggregate as every finding and table does, so that their intervals agree."""
+    count = resample_count(strata)
+    return bootstrap(
+        strata,
+        statistic,
+        alpha=alpha,
+        resamples=count,
+        seed=seed,
+        scale=scale,
+        most_runs=_MOST_RUNS,
+    )
 
 
 def _wilson(share: Floats, reach: Floats, most: float, if_no_spread: float) -> Floats:

@@ -85,7 +85,7 @@ def sign_flip_test(
 def sign_flips(
     differences: Floats, *, draws: int | None = None, seed: int = 0, magnitude: float = 0.0
 ) -> TestResult:
-    """The test at every null. `magnitude` is the size of the scores that were subtracted."""
+    """Return the test at any null. `magnitude` is the size of the scores that were subtracted."""
     n = len(differences)
     # Subtracting two large scores leaves an error of their size, however small the difference.
     tolerance = ROUNDING * float(np.abs(differences).mean()) + 4 * math.ulp(magnitude)
@@ -99,9 +99,10 @@ def sign_flips(
 
 
 class _SignFlip(Test):
-    paired = randomised = True
+    paired = randomised = flips_signs = True
+    unpaired_form = "permutation"
 
-    def evidence(self, *samples: Floats, context: Context) -> TestResult:
+    def run(self, *samples: Floats, context: Context) -> TestResult:
         return sign_flips(samples[0], seed=context.seed, magnitude=context.magnitude)
 
     def arrangements(self, n: int, m: int, is_mean: bool) -> float:

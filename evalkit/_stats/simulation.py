@@ -18,6 +18,7 @@ from evalkit._stats.combination import critical_z
 from evalkit._stats.inference import ROUNDING
 from evalkit._stats.population import Population
 from evalkit._stats.sequential import Spending, thresholds
+from evalkit._stats.verdicts import simulated_verdicts
 
 MOST_SEEDS = 10_000
 #: Beyond this many seeds the t test stands in for a randomisation test.
@@ -34,10 +35,10 @@ Rejections = Callable[[float, int], Flags]
 class Design:
     """When a study looks at its results."""
 
-    #: Before the last one.
+    #: The numbers of seeds at which it looks before the end.
     looks: Literal["every"] | tuple[int, ...] = ()
     spending: Spending = "obrien-fleming"
-    #: Of alpha, for the planned seeds. Below 1, the rest is kept for an extension.
+    #: The share of alpha for the planned seeds. Below 1, the rest is kept for an extension.
     first_share: float = 1.0
     #: The seeds that an undecided study is extended by.
     added: int = 0
@@ -49,7 +50,7 @@ class Simulation:
     alpha: float
     population: Population
     design: Design
-    #: The most that are simulated for one figure.
+    #: The most studies that are simulated for one estimate of power.
     studies: int = 3_000
 
     def power(self, n: int, effect: float) -> tuple[float, float]:
@@ -58,7 +59,8 @@ class Simulation:
             level = self.alpha * self.design.first_share
             return power.power_of(self.claim, n, level, effect, self.population.spread), n
         looks, rejections = self._looks(n, effect)
-        supported, decided = _verdicts(self.claim, rejections)
+        verdicts = simulated_verdicts(self.claim, rejections)
+        supported, decided = verdicts == "supported", verdicts != "inconclusive"
         last = np.where(decided.any(axis=0), decided.argmax(axis=0), len(looks) - 1)
         return float(supported[last, np.arange(len(last))].mean()), float(np.mean(looks[last]))
 
@@ -88,7 +90,7 @@ class Simulation:
         rough = replace(self, studies=self.studies // 3)
 
         def power_at(size: float) -> float:
-            if claim.direction in ("equivalent", "non-inferior"):
+            if claim.needs_margin:
                 return replace(rough, claim=replace(claim, smallest_effect=size)).power(n, 0.0)[0]
             return rough.power(n, size * (claim.side or 1))[0]
 
@@ -192,17 +194,3 @@ def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:
         sides = np.packbits([lost >= -1e-6, lost <= 1e-6], axis=-1)
         counts.append(np.bitwise_count(sides).sum(axis=-1))
     return (np.hstack(counts) + 1) / (len(moves) + 1)
-
-
-def _verdicts(claim: Claim, rejections: Rejections) -> tuple[Flags, Flags]:
-    """Whether each look of each study ends in "supported", and whether in any verdict."""
-    margin = claim.smallest_effect or 0.0
-    within: Flags = np.zeros((), bool)
-    if margin and claim.direction != "non-inferior":
-        within = rejections(-margin, 1)[1] & rejections(margin, 1)[0]
-    if claim.direction == "equivalent":
-        return within, within | rejections(-margin, 2)[0] | rejections(margin, 2)[1]
-    null = -claim.side * margin if claim.direction == "non-inferior" else 0.0
-    below, above = rejections(null, claim.tails)
-    claimed = {1: above, -1: below, 0: above | below}[claim.side]
-    return claimed & ~within, within | (claimed if claim.one_sided else above | below)

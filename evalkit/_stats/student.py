@@ -97,7 +97,7 @@ class Student:
         return Bounds(self.estimate - half, self.estimate + half)
 
     def guard(self, tails: Tails, null: float) -> Tails:
-        """A studentised permutation test's `tails`, made no smaller than this test's.
+        """Raise a studentised permutation test's p-values to at least this test's.
 
         With a few noisy runs against many steady ones, studentising alone still errs 14%.
         """
@@ -119,12 +119,12 @@ def student(*samples: Floats, magnitude: float = 0.0) -> Student:
 
 
 class _StudentTest(Test):
-    interval_name = "t"
+    interval_name, unpaired_form = "t", "welch-t"
 
     def __init__(self, *, paired: bool) -> None:
         self.paired = paired
 
-    def evidence(self, *samples: Floats, context: Context) -> Student:
+    def run(self, *samples: Floats, context: Context) -> Student:
         return student(*samples, magnitude=context.magnitude)
 
 

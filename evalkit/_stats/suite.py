@@ -3,76 +3,85 @@
 An arm is runs × tasks, with NaN for a run that a task lacks. With `sign` −1, lower is better.
 """
 
-import itertools
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import stdtrit
 
 from evalkit._random import generator
 from evalkit._stats import aggregates, counted
 from evalkit._stats.checks import Floats
 from evalkit._stats.counted import Counted, Counts
-from evalkit._stats.resampling import Method, Scale, Statistic, Strata, bootstrap
-from evalkit._stats.student import student
-from evalkit._stats.verdicts import adjust
+from evalkit._stats.resampling import Bootstrap, Method, Strata, bootstrap, sized_bootstrap
 
-AGGREGATES = ("median", "iqm", "mean", "optimality-gap")
+#: Resamples for profiles, curves, ranks and probabilities, as in rliable's examples.
+RESAMPLES = 2_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Resampling:
-    """How intervals are made. The numbers of resamples are those of rliable's examples."""
+    """How the intervals of one result are made."""
 
-    #: A row is one seed on all tasks, and is drawn whole.
-    shared_seeds: bool = True
+    #: Whether a row is drawn whole, with its runs on all tasks. Otherwise each task is drawn alone.
+    whole_rows: bool = True
     method: Method = "default"
     alpha: float = 0.05
     seed: int = 0
-    of_aggregates: int = 50_000
-    of_others: int = 2_000
 
     def strata(self, *arms: Floats) -> Strata:
-        return Strata.of(*arms, whole_rows=self.shared_seeds)
+        return Strata.of(*arms, whole_rows=self.whole_rows)
 
-    def interval(
-        self, strata: Strata, statistic: Statistic, count: int, scale: Scale = "unbounded"
-    ) -> tuple[Floats, str]:
-        """The estimate, the low end and the high end along a first axis, and the method's name."""
-        estimate, low, high, name = bootstrap(
-            strata, statistic, alpha=self.alpha, resamples=count, seed=self.seed, scale=scale
-        ).by(self.method)
+    def interval(self, found: Bootstrap) -> tuple[Floats, str]:
+        """Return the estimate and the interval's ends along a first axis, and the method's name."""
+        estimate, low, high, name = found.by(self.method)
         return np.stack([estimate, low, high]), name
 
 
-def four_aggregates(
-    arm: Floats, how: Resampling, *, gamma: float, sign: int
-) -> dict[str, tuple[Floats, str]]:
-    """Each of `AGGREGATES`, as `Resampling.interval` gives it."""
+def centres(arm: Floats, how: Resampling, names: Sequence[str]) -> dict[str, tuple[Floats, str]]:
+    """Return an arm's "median", "iqm" or "mean", as `Resampling.interval` gives them.
 
-    def centres(batch: Floats) -> Floats:
-        parts = aggregates.batch_median, aggregates.batch_iqm, aggregates.batch_mean
-        return np.stack([part(batch) for part in parts], axis=-1)
+    They share their resamples, so an interval does not depend on which others are asked for.
+    """
 
-    def counted_centres(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
-        [means] = counted.task_means(scores[None], groups, counts)
-        ordered, tasks = np.sort(means.copy(), axis=-1), means.shape[-1]
-        medians = (ordered[:, (tasks - 1) // 2] + ordered[:, tasks // 2]) / 2
-        return np.stack([medians, counted.iqms(scores, groups, counts), means.mean(axis=-1)], -1)
+    def of_resamples(batch: Floats) -> Floats:
+        return np.stack([aggregates.OF_ONE_ARM[name](batch) for name in names], axis=-1)
 
-    def counted_mean(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
+    def of_counts(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
+        found = {"iqm": counted.iqms(scores, groups, counts)} if "iqm" in names else {}
+        if found.keys() != set(names):
+            [means] = counted.task_means(scores[None], groups, counts)
+            ordered, tasks = np.sort(means.copy(), axis=-1), means.shape[-1]
+            found["median"] = (ordered[:, (tasks - 1) // 2] + ordered[:, tasks // 2]) / 2
+            found["mean"] = means.mean(axis=-1)
+        return np.stack([found[name] for name in names], axis=-1)
+
+    statistic = Counted(of_resamples, of_counts)
+    numbers, method = how.interval(
+        sized_bootstrap(how.strata(arm), statistic, alpha=how.alpha, seed=how.seed)
+    )
+    return {name: (row, method) for name, row in zip(names, numbers.T, strict=True)}
+
+
+def optimality_gap(arm: Floats, how: Resampling, *, gamma: float, sign: int) -> tuple[Floats, str]:
+    """Return an arm's mean shortfall from `gamma`, as `Resampling.interval` gives it."""
+
+    def of_counts(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
         return counted.task_means(scores[None], groups, counts)[0].mean(axis=-1)
 
-    three, name = how.interval(
-        how.strata(arm), Counted(centres, counted_centres), how.of_aggregates
-    )
     shortfalls = how.strata(np.maximum(sign * (gamma - arm), 0.0))
-    gap = how.interval(
-        shortfalls, Counted(aggregates.batch_mean, counted_mean), how.of_aggregates, "positive"
+    statistic = Counted(aggregates.batch_mean, of_counts)
+    return how.interval(
+        sized_bootstrap(shortfalls, statistic, alpha=how.alpha, seed=how.seed, scale="positive")
     )
-    return dict(zip(AGGREGATES, [*((row, name) for row in three.T), gap], strict=True))
+
+
+def mean_interval(runs: Floats, alpha: float) -> Floats:
+    """Return the mean along the first axis and the ends of its t interval, stacked."""
+    mean, n = runs.mean(axis=0), len(runs)
+    half = -stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5 if n > 1 else np.inf
+    return np.stack([mean, mean - half, mean + half])
 
 
 def iqm_curve(curves: Floats, how: Resampling) -> tuple[Floats, str]:
@@ -91,7 +100,9 @@ def iqm_curve(curves: Floats, how: Resampling) -> tuple[Floats, str]:
         lambda batch: aggregates.batch_iqm(by_step(batch)),
         lambda scores, _, counts: counted.iqms(by_step(scores), one.groups, counts),
     )
-    return how.interval(strata, statistic, how.of_others)
+    return how.interval(
+        bootstrap(strata, statistic, alpha=how.alpha, resamples=RESAMPLES, seed=how.seed)
+    )
 
 
 def rank_shares(arms: Sequence[Floats], how: Resampling, *, sign: int) -> Floats:
@@ -103,9 +114,7 @@ def rank_shares(arms: Sequence[Floats], how: Resampling, *, sign: int) -> Floats
     statistic = Counted(
         aggregates.task_means, lambda scores, *drawn: counted.task_means(scores[None], *drawn)[0]
     )
-    means = sign * np.stack(
-        [how.strata(arm).replicate(statistic, how.of_others, rng) for arm in arms]
-    )
+    means = sign * np.stack([how.strata(arm).replicate(statistic, RESAMPLES, rng) for arm in arms])
     # Equal means can differ in their last bits, as they are summed in different orders.
     slack = 1e-12 * np.abs(means).max(axis=(0, 1))
     shares, size = np.zeros((len(arms), len(arms))), len(arms) + 1
@@ -143,26 +152,3 @@ def collapsed(arm: Floats, largest: Floats, *, sign: int) -> NDArray[np.bool_]:
     good = np.nanquantile(sign * arm, 0.75, axis=0)
     size = np.maximum(np.abs(good), np.abs(arm))
     return good - sign * arm > np.maximum(size / 2, largest / 10)
-
-
-def not_shown_worse(samples: Sequence[Floats], *, alpha: float, sign: int) -> list[bool]:
-    """For each arm's runs on one task, whether Welch's test leaves it level with the best mean.
-
-    The best was chosen by these same runs, so Holm's method corrects for every pair of arms.
-    """
-    pairs = list(itertools.combinations(range(len(samples)), 2))
-    pvalues = [_unpaired_p(samples[a], samples[b]) for a, b in pairs]
-    apart = {
-        pair
-        for pair, p in zip(pairs, adjust(pvalues, "holm", len(pairs)), strict=True)
-        if p <= alpha
-    }
-    best = int(np.argmax([sign * sample.mean() for sample in samples]))
-    return [(min(arm, best), max(arm, best)) not in apart for arm in range(len(samples))]
-
-
-def _unpaired_p(first: Floats, second: Floats) -> float:
-    if np.ptp(first) == np.ptp(second) == 0 and first[0] != second[0]:
-        # With no spread there is no t, but the permutation test is exact.
-        return min(1.0, 2 / math.comb(len(first) + len(second), len(first)))
-    return student(first, second).tails(0.0).two_sided

@@ -1,73 +1,129 @@
-"""From tests to verdicts. The table is in docs/statistics.md."""
+"""The one rule from tests to verdicts. The table is in docs/statistics.md.
+
+The rule takes arrays as well as numbers, so simulated studies are decided by it too.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from evalkit._stats.claims import Claim, Correction
+from evalkit._stats.claims import Claim, Correction, Verdict
 from evalkit._stats.inference import ROUNDING, Tails
 
-Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+#: From a null and the number of tails that share alpha, to the least alpha at which the truth is
+#: shown to be below that null, and the least at which it is shown to be above.
+Levels = Callable[[float, int], tuple[Any, Any]]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """A claim's p-values, before they are corrected."""
+class PValues:
+    """A claim's p-values before any correction, and what rejecting each null would mean."""
 
-    #: The claim's own test, and what rejecting its null would mean.
-    p: float
-    if_rejected: Verdict
+    #: The claim's own test.
+    p: Any
+    if_rejected: Any
     #: The test against the smallest effect, where that can give another verdict.
-    margin_p: float = 1.0
+    margin_p: Any = 1.0
     if_margin_rejected: Verdict = "inconclusive"
     #: With two tests: the level at which neither can still give a wrong verdict.
-    settled_p: float | None = None
+    settled_p: Callable[[], float] | None = None
+
+    def verdict(self, rejected: Any, margin_rejected: Any) -> Any:
+        """Return the verdict, given whether each of the two nulls was rejected."""
+        own = np.where(rejected, self.if_rejected, "inconclusive")
+        return np.where(margin_rejected, self.if_margin_rejected, own)
 
 
-#: Of a claim that gets no verdict, and passes none of its alpha on.
-WITHHELD = Outcome(1.0, "inconclusive")
+#: Stands for a claim that gets no verdict, and passes none of its alpha on.
+WITHHELD = PValues(1.0, "inconclusive")
 
 
-def weigh(claim: Claim, tails: Callable[[float], Tails]) -> Outcome:
+def p_values(claim: Claim, tails: Callable[[float], Tails]) -> PValues:
     """Run the tests that the claim's direction calls for."""
+
+    at_null = cache(tails)
+
+    def levels(null: float, sides: int) -> tuple[float, float]:
+        less, greater = at_null(null)
+        return sides * less, sides * greater
+
+    return _p_values(claim, levels)
+
+
+def simulated_verdicts(claim: Claim, rejections: Callable[[float, int], Any]) -> np.ndarray:
+    """Return the verdicts of many studies, from whether each rejects a null on either side.
+
+    `rejections` takes a null and the number of tails that share alpha, as `Levels` does.
+    """
+
+    def levels(null: float, sides: int) -> tuple[np.ndarray, np.ndarray]:
+        below, above = rejections(null, sides)
+        return 1.0 - below, 1.0 - above
+
+    found = _p_values(claim, levels)
+    return found.verdict(found.p == 0, found.margin_p == 0)
+
+
+def _p_values(claim: Claim, levels: Levels) -> PValues:
     margin = claim.smallest_effect or 0.0
-    if claim.direction == "non-inferior":
-        return Outcome(*_directed(claim, tails(-claim.side * margin)))
-    if not margin:
-        return Outcome(*_directed(claim, tails(0.0)))
-    lower, upper = tails(-margin), tails(margin)
-    within = max(lower.greater, upper.less)  # Two one-sided tests (Schuirmann 1987).
-    beyond = min(1.0, 2 * min(lower.less, upper.greater))
+
+    def within() -> Any:  # Two one-sided tests (Schuirmann 1987).
+        return np.maximum(levels(-margin, 1)[1], levels(margin, 1)[0])
+
+    def beyond() -> Any:
+        return np.minimum(np.minimum(levels(-margin, 2)[0], levels(margin, 2)[1]), 1.0)
+
     if claim.direction == "equivalent":
-        return Outcome(within, "supported", beyond, "contradicted", min(within, beyond))
-    p, verdict = _directed(claim, tails(0.0))
-    return Outcome(p, verdict, within, "negligible", max(p, min(within, beyond)))
-
-
-def _directed(claim: Claim, tails: Tails) -> tuple[float, Verdict]:
-    claimed, opposite = tails if claim.side < 0 else tails[::-1]
+        inside, outside = within(), beyond()
+        return PValues(inside, "supported", outside, "contradicted", lambda: min(inside, outside))
+    below, above = levels(claim.null, claim.tails)
+    claimed, opposite = (below, above) if claim.side < 0 else (above, below)
     if claim.one_sided:
-        return claimed, "supported"
-    return tails.two_sided, "contradicted" if claim.side and opposite < claimed else "supported"
+        p, verdict = claimed, np.array("supported")
+    else:
+        p = np.minimum(np.minimum(below, above), 1.0)
+        verdict = np.where((claim.side != 0) & (opposite < claimed), "contradicted", "supported")
+    if not margin or claim.direction == "non-inferior":
+        return PValues(p, verdict)
+    inside = within()
+    return PValues(p, verdict, inside, "negligible", lambda: max(p, min(inside, beyond())))
+
+
+def decide(
+    tests: Sequence[PValues], *, alpha: float, correction: Correction, family_size: int
+) -> list[tuple[float, Verdict]]:
+    """Return each claim's adjusted p and verdict. Members that are not given count as p = 1."""
+    adjusted = _adjusted(tests, correction, family_size)
+    rejected = adjusted <= alpha * (1 + ROUNDING)
+    return [
+        (float(p), test.verdict(*both).item())
+        for test, (p, _), both in zip(tests, adjusted, rejected, strict=True)
+    ]
 
 
 def adjust(pvalues: Sequence[float], correction: Correction, family_size: int) -> list[float]:
-    """Corrected p-values. The members of the family that are not given count as p = 1."""
-    outcomes = [Outcome(p, "supported") for p in pvalues]
-    return _adjusted(outcomes, correction, family_size)[:, 0].tolist()
+    """Correct plain p-values for multiple tests. Members not given count as p = 1."""
+    if correction == "none" or family_size < 2:
+        return list(pvalues)
+    from statsmodels.stats.multitest import multipletests
+
+    family = [*pvalues, *[1.0] * (family_size - len(pvalues))]
+    method = "holm" if correction == "holm" else "fdr_bh"
+    return multipletests(family, method=method)[1][: len(pvalues)].tolist()
 
 
-def _adjusted(outcomes: Sequence[Outcome], correction: Correction, family_size: int) -> np.ndarray:
-    """Each claim's two p-values, corrected as one family.
+def _adjusted(given: Sequence[PValues], correction: Correction, family_size: int) -> np.ndarray:
+    """Correct each claim's two p-values as one family, which no library's correction does.
 
     A claim's two nulls cannot both be true, so they take one share of alpha between them.
     """
-    family = [*outcomes, *[WITHHELD] * (family_size - len(outcomes))]
+    family = [*given, *[WITHHELD] * (family_size - len(given))]
     tests, size = np.array([(one.p, one.margin_p) for one in family]).reshape(-1, 2), len(family)
     if correction == "holm":  # Holm (1979) steps down: a claim that is settled passes its share on.
-        settled = np.array([one.p if one.settled_p is None else one.settled_p for one in family])
+        settled = np.array([one.settled_p() if one.settled_p else one.p for one in family])
         order, sharing = np.argsort(settled, kind="stable"), np.arange(size, 0, -1)
         reached = np.maximum.accumulate([0.0, *(settled[order] * sharing)])
         for rank, at in enumerate(order):
@@ -77,31 +133,4 @@ def _adjusted(outcomes: Sequence[Outcome], correction: Correction, family_size: 
         flat, order = tests.reshape(-1), np.argsort(tests, axis=None)
         scaled = flat[order] / (np.minimum(np.arange(1, 2 * size + 1), size) / max(size, 1))
         flat[order] = np.minimum.accumulate(scaled[::-1])[::-1]
-    return np.minimum(tests[: len(outcomes)], 1)
-
-
-def judge(
-    outcomes: Sequence[Outcome],
-    *,
-    alpha: float,
-    correction: Correction,
-    family_size: int,
-    version: int = 2,
-) -> list[tuple[float, Verdict]]:
-    """Each claim's adjusted p and verdict.
-
-    Version 1 corrects the tests against the margin as a second family, with all of alpha again.
-    """
-    if version == 1:
-        own = adjust([outcome.p for outcome in outcomes], correction, family_size)
-        margins = adjust([outcome.margin_p for outcome in outcomes], correction, family_size)
-    else:
-        own, margins = _adjusted(outcomes, correction, family_size).T.tolist()
-    level = alpha * (1 + ROUNDING)
-
-    def verdict(outcome: Outcome, p: float, margin_p: float) -> Verdict:
-        if margin_p <= level:
-            return outcome.if_margin_rejected
-        return outcome.if_rejected if p <= level else "inconclusive"
-
-    return [(row[1], verdict(*row)) for row in zip(outcomes, own, margins, strict=True)]
+    return np.minimum(tests[: len(given)], 1)

@@ -10,7 +10,7 @@ def side_total(weights: Mapping[str, float] | None) -> float:
     return math.fsum(w for w in weights.values() if w > 0) if weights else 1.0
 
 
-def weights_objection(weights: Mapping[str, float], aggregate: str) -> str | None:
+def validate_weights(weights: Mapping[str, float], aggregate: str) -> str | None:
     """Why these weights are no contrast, with the fix; None if they are one."""
     values = list(weights.values())
     if len(values) < 2 or not all(isinstance(w, Real) and 0 < abs(w) < 1e12 for w in values):

@@ -1,4 +1,4 @@
-"""`analyze` and `explore`: findings from a registered study, each with its standing."""
+"""`analyze` and `explore`: findings from a registered study, each with its confirmatory status."""
 
 import shlex
 from collections.abc import Iterator
@@ -7,27 +7,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-import pandas as pd
-
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding
-from evalkit._analysis.scores import summarise_arms
 from evalkit._errors import GuardError
-from evalkit._games.arena.standings.standings import Standings
 from evalkit._guard.archive import opened
 from evalkit._guard.audit import Audit, audit
-from evalkit._guard.events import Explored, Played
+from evalkit._guard.events import Explored
 from evalkit._guard.problems import DATA_INTACT
-from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
 from evalkit._plan.hypotheses import Metric
+from evalkit._stats.suite import Resampling
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import writing
 from evalkit._study import confirmatory_status
 from evalkit._study.exploration import Changes, as_flags, given, plan_exploration, with_own_ids
+from evalkit._study.extension import extension_of
 from evalkit._study.record import ingested, study_record
 from evalkit._study.related import Related
-from evalkit._study.results import SCORE_COLUMNS, Results, describe
+from evalkit._study.results import Results
 from evalkit._study.tuning import tuning_record
 from evalkit._text import Message, message
 
@@ -62,7 +59,7 @@ def analyze(
     >>> finding.status, finding.verdict
     ('confirmatory', 'supported')
     """
-    with _audited(workspace, name) as (audited, archive):
+    with audited_study(workspace, name) as (audited, archive):
         study = audited.passed()
         if asked := _departures(study, given(changes)):
             command = shlex.join(["evalkit", "explore", archive or study.name, *as_flags(asked)])
@@ -80,30 +77,17 @@ def analyze(
 
 
 @contextmanager
-def _audited(workspace: str | Path, name: str | Path) -> Iterator[tuple[Audit, str | None]]:
+def audited_study(workspace: str | Path, name: str | Path) -> Iterator[tuple[Audit, str | None]]:
     """The audit of a study or of an archive, and the archive's path."""
     with opened(Path(workspace), name) as (root, study):
         yield audit(root, study), None if root == Path(workspace) else str(name)
 
 
-def report_findings(name: str | Path, *, workspace: Path, seal: bool = False) -> Findings:
-    with _audited(workspace, name) as (audited, _):
-        if seal:
-            seal_if_writable(workspace, audited.passed().lock)
-        return findings_for_report(audited)
-
-
 def findings_for_report(audited: Audit) -> Findings:
     """The registered findings, then those of every logged exploration."""
     _require_over(study := audited.passed())
-    found = _findings(
-        audited, registered=True, explorations=with_own_ids(study.events(Explored)), for_report=True
-    )
-    if study.state != "finished":
-        return found
-    from evalkit._study.move_series import of_study  # Loads the compiler.
-
-    return replace(found, trajectories=of_study(Results(study, study.lock, audited.tables)))
+    explorations = with_own_ids(study.events(Explored))
+    return _findings(audited, registered=True, explorations=explorations, for_report=True)
 
 
 def explore(
@@ -138,7 +122,7 @@ def explore(
     >>> found["E1"].status
     'exploratory'
     """
-    with _audited(workspace, name) as (audited, archive), ExitStack() as stack:
+    with audited_study(workspace, name) as (audited, archive), ExitStack() as stack:
         _require_over(study := audited.passed(DATA_INTACT))
         # One at a time, or two would take the same id.
         with suppress(OSError):
@@ -159,14 +143,14 @@ def explore(
                 is_logged = True
     return replace(
         found,
-        notes=(*found.notes, *[message("study.exploration_not_logged")] * (not is_logged)),
+        notes=found.notes if is_logged else (*found.notes, message("study.exploration_not_logged")),
         command=("evalkit", "explore", archive or study.name, *as_flags(asked)),
         source=archive,
     )
 
 
 def _departures(study: Study, asked: Record) -> Record:
-    """`asked`, unless it only repeats the plan."""
+    """Return the changes that were asked for, or none if they only repeat the plan."""
     plan = study.plan
     for name, hypothesis in plan.hypotheses.items():
         metric = plan.metrics[hypothesis.metric].model_dump()
@@ -216,18 +200,15 @@ def _findings(
         metrics |= exploration.metrics
     is_confirmatory = any(finding.status == "confirmatory" for finding in findings)
     labels = {name: arm.label for name, arm in plan.arms.items()}
-    described = {key: describe(key, metric, study.lock) for key, metric in metrics.items()}
+    extension = extension_of(plan)
+    described = {key: extension.describe(plan, plan.metric(key, t)) for key, t in metrics.items()}
     for key in metrics.keys() - {finding.metric for finding in findings}:
-        cautions = confirmatory_status.against_random(results, [metrics[key]], plan.arms)
+        cautions = extension.notes(results, metrics[key].measure, plan.arms)
         described[key] = replace(described[key], cautions=tuple(cautions))
     if is_confirmatory:
         notes += confirmatory_status.keep_registered_wording(study, labels, described)
     notes += ingested(study)
     seeds = results.sample.seeds
-    tables = [results.scores(key, metric, seeds) for key, metric in metrics.items()]
-    scores = pd.concat(tables or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)[
-        SCORE_COLUMNS
-    ]
     curves = results.curves
     is_shown = curves["seed"].isin(seeds) & curves["measure"].isin(
         [m.measure for m in metrics.values()]
@@ -240,9 +221,9 @@ def _findings(
         arms=tuple(plan.arms),
         labels={name: label for name, label in labels.items() if label},
         metrics=described,
-        scores=scores,
+        tables={key: results.scores(key, t).on_seeds(seeds) for key, t in metrics.items()},
         curves=curves[is_shown].reset_index(drop=True),
-        summaries=summarise_arms(scores, alpha=plan.analysis.alpha),
+        resampling=Resampling(alpha=plan.analysis.alpha),
         step_unit=units.pop() if len(units) == 1 else "steps",
         correction=plan.analysis.correction
         if registered
@@ -255,21 +236,7 @@ def _findings(
         cells=plan.crossing.cells if plan.crossing else {},
         study=study_record(audited, related),
         command=("evalkit", "recompute", study.name),
-        standings=_standings(study) if registered and study.state == "finished" else None,
-    )
-
-
-def arena_logs(study: Study) -> list[Path]:
-    played = {entry.file for entry in study.events(Played)}
-    names = (
-        (study.lock.arena_file(seed) for seed in study.sample().seeds) if study.plan.arena else ()
-    )
-    return [study.paths.results / name for name in names if name in played]
-
-
-def _standings(study: Study) -> Standings | None:
-    if not (logs := arena_logs(study)):
-        return None
-    from evalkit._games.arena.standings.recompute import standings_from_logs
-
-    return standings_from_logs(logs, alpha=study.plan.analysis.alpha)
+        sections=extension.sections(results, for_report=for_report)
+        if registered and study.state == "finished"
+        else {},
+    ).with_summaries()

@@ -1,25 +1,21 @@
 """Whether a finding is confirmatory, why, and what its reader must know besides."""
 
 import shlex
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from evalkit._analysis import records
+from evalkit._analysis.metric import Metric
 from evalkit._analysis.records import Finding
-from evalkit._games.agents.players import RANDOM_CAUTION
-from evalkit._games.measures.measure import faults_series
 from evalkit._guard.audit import Audit
 from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
-from evalkit._plan.hypotheses import Metric
-from evalkit._plan.pinned import method_versions
+from evalkit._study.extension import extension_of
 from evalkit._study.related import Related
 from evalkit._study.results import Results
 from evalkit._study.tuning import fairness_notes
 from evalkit._text import Message, message
-from evalkit._text.phrases import term
 from evalkit._text.printing import listed
 
 
@@ -39,25 +35,27 @@ def registered_findings(
     for name, hypothesis in study.plan.hypotheses.items():
         if name not in current:
             continue
-        doubts = [*_design_doubts(audited, study), *_hidden(audited, study, name)]
+        objections = [*_design_objections(audited, study), *_hidden(audited, study, name)]
         if name in touched:
-            doubts.append(message("study.amended", reason=touched[name].reason))
+            objections.append(message("study.amended", reason=touched[name].reason))
         elif name not in original:
-            doubts.append(message("study.rescued"))
+            objections.append(message("study.rescued"))
         found = current[name] if name in touched else original.get(name, current[name])
         attempts = related.attempts(name)
+        fairness = tuple(fairness_notes(audited, found.arms))
         caveats = [*_not_ruled_out(study, name), *attempts.notes()]
         findings.append(
             replace(
                 found,
-                status="exploratory" if doubts else "confirmatory",
-                reasons=tuple(doubts or _grounds(study, name)),
+                status="exploratory" if objections else "confirmatory",
+                reasons=tuple(objections or _grounds(study, name)),
                 notes=(
                     *found.notes,
-                    *fairness_notes(audited, found.arms),
+                    *fairness,
                     *_notes(results, found),
-                    *(() if doubts else caveats),
+                    *(() if objections else caveats),
                 ),
+                fairness=fairness,
                 statement=hypothesis.statement,
                 decision=hypothesis.decisions.get(found.verdict),
                 attempt=attempts.number,
@@ -77,11 +75,6 @@ def registered_findings(
         if name in touched
     ]
     notes += (message("moves.untested", id=id) for id in study.plan.hypotheses if id not in current)
-    notes += (
-        message("study.method_changed", method=name, then=study.lock.versions.get(name), now=now)
-        for name, now in method_versions(study.plan).items()
-        if study.lock.versions.get(name, now) > now  # Every earlier version is kept.
-    )
     return findings, notes
 
 
@@ -101,12 +94,8 @@ def explored(
         replace(
             found,
             reasons=tuple(reasons),
-            notes=(
-                *found.notes,
-                *notes,
-                *fairness_notes(audited, found.arms),
-                *_notes(results, found, entry),
-            ),
+            fairness=(fairness := tuple(fairness_notes(audited, found.arms))),
+            notes=(*found.notes, *notes, *fairness, *_notes(results, found, entry)),
             seeds=found.seeds or (tuple(seeds) if left_out else ()),
         )
         for found in tested
@@ -129,7 +118,7 @@ def ending(study: Study) -> Message:
 
 
 def keep_registered_wording(
-    study: Study, labels: dict[str, Any], metrics: dict[str, records.Metric]
+    study: Study, labels: dict[str, Any], metrics: dict[str, Metric]
 ) -> list[Message]:
     """Put the registered labels back. With others, a confirmatory sentence could say anything."""
     registered, amended = study.frozen.design, (dict(labels), dict(metrics))
@@ -137,7 +126,7 @@ def keep_registered_wording(
     for key in metrics.keys() & registered.metrics.keys():
         if registered.metrics[key].measure == metrics[key].measure:
             metrics[key] = replace(metrics[key], label=registered.metrics[key].label)
-    return [message("study.registered_wording")] * (amended != (labels, metrics))
+    return [] if amended == (labels, metrics) else [message("study.registered_wording")]
 
 
 def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
@@ -154,7 +143,7 @@ def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
 
 
 def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
-    """If it was amended before any recorded run, on seeds that its author could have run."""
+    """Yield a caveat if the hypothesis was amended on seeds that its author could have run."""
     frozen = study.frozen
     for lock in study.locks[: [lock is frozen for lock in study.locks].index(True)]:
         is_known = frozen.seed_origin == "chosen" or not set(lock.all_seeds).isdisjoint(
@@ -167,7 +156,7 @@ def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
 
 
 def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
-    """Outcomes that could have been seen, and that the record no longer has."""
+    """Yield an objection for outcomes that could have been seen, and that the record has lost."""
     for entry in study.events(Acknowledged):
         for loss in entry.losses:
             is_own = (loss.kind, loss.subject) == ("entries", study.name)
@@ -197,7 +186,7 @@ def _hidden(audited: Audit, study: Study, hypothesis: str) -> Iterator[Message]:
                 yield message("study.seeds_unknown", name=lost.name)
 
 
-def _design_doubts(audited: Audit, study: Study) -> Iterator[Message]:
+def _design_objections(audited: Audit, study: Study) -> Iterator[Message]:
     kind = study.frozen.design.kind
     if kind == study.plan.kind == "confirmatory":
         return
@@ -229,32 +218,4 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
         shown = " / ".join(f"{arm}: {n or '?'} {unit}" for arm, (n, unit) in lengths.items())
         yield message("study.different_lengths", lengths=shown)
     metrics = explored.exploration.metrics if explored else plan.metrics
-    rows = results.curves
-    rows = rows[rows["measure"] == faults_series(metrics[found.metric].measure)]
-    for arm, games in rows[rows["arm"].isin(arms)].groupby("arm")["value"].sum().items():
-        rule = plan.series[metrics[found.metric].measure].settings.get("on_fault", "forfeit")
-        yield message(f"study.faults_{rule}", arm=arm, games=int(games))
-    series = plan.series.get(metrics[found.metric].measure)
-    if series and series.built_in and series.measure == "exploitability_bound":
-        yield message("exploit.caution")
-    yield from against_random(results, [metrics[found.metric]], sorted(map(str, arms)))
-
-
-def against_random(
-    results: Results, metrics: Iterable[Metric], arms: Iterable[str]
-) -> Iterator[Message]:
-    """If a metric is of games against Random: the caution, and each known exploitability."""
-    plan = results.plan
-    opponents = (plan.series[m.measure].opponent for m in metrics if m.measure in plan.series)
-    if not any(name and plan.players[name].player == "random" for name in opponents):
-        return
-    yield RANDOM_CAUTION
-    rows = results.curves
-    rows = rows[(rows["measure"] == "exploitability") & rows["seed"].isin(results.sample.seeds)]
-    units = next((m.units for m in plan.metrics.values() if m.measure == "exploitability"), "")
-    for arm in arms:
-        if len(own := rows[rows["arm"] == arm]):
-            final = own.loc[own["step"] == own["step"].max(), "value"].mean()
-            yield message(
-                "study.exploitability", arm=arm, value=f"{final:.3g}", units=term("units", units)
-            )
+    yield from extension_of(plan).notes(results, metrics[found.metric].measure, sorted(arms))

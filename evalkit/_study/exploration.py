@@ -7,14 +7,13 @@ from typing import Any, TypedDict
 from pydantic import ValidationError
 
 from evalkit._errors import InputError, choices
-from evalkit._games.measures.measure import MEASURES
-from evalkit._games.rules.registry import get_game
 from evalkit._guard.events import Exploration, Explored
 from evalkit._plan.factors import effect_weights, level_name
 from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
 from evalkit._plan.hypothesis_checks import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Series
-from evalkit._stats.claims import versions_of
+from evalkit._plan.sections import game_section
+from evalkit._stats.claims import TESTS, versions_of
 from evalkit._study.results import Results
 from evalkit._text.printing import listed
 
@@ -113,7 +112,7 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
 
 
 def _replaced(asked: dict[str, Any]) -> set[str]:
-    """A hypothesis names its arms in one of three ways. These keys belong to the others."""
+    """Return the keys to drop: a hypothesis names its arms in just one of three ways."""
     ways = [{"treatment", "control", "value"}, {"contrast"}, {"effect", "where"}]
     used = [way for way in ways if way & asked.keys()]
     return {key for way in ways if way not in used for key in way} if used else set()
@@ -132,7 +131,7 @@ def _with_weights(results: Results, hypothesis: Hypothesis, asked: dict[str, Any
 
 
 def with_own_ids(events: list[Explored]) -> list[Explored]:
-    """Two git branches can each have an E1. After the merge, the later one is E1-2."""
+    """Make the ids unique. Two git branches can each have an E1, and the later becomes E1-2."""
     times: Counter[str] = Counter()
     renamed = []
     for event in events:
@@ -167,12 +166,9 @@ def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Me
     fields |= {key: asked[key] for key in ("k", "threshold", "better") if key in asked}
     fields |= {"step": asked["checkpoint"]} if "checkpoint" in asked else {}
     series = results.plan.series.get(fields["measure"])
-    is_bounded = (
-        str(asked.get("test")).startswith("bounded") and fields.get("summary") != "steps-to"
-    )
-    if is_bounded and series and series.built_in and not fields.get("bounds"):
-        built_in, game = MEASURES[series.measure](), get_game(str(results.plan.game))
-        fields["bounds"] = built_in.bounds(game, built_in.settings.model_validate(series.settings))
+    needs_bounds = asked.get("test") in TESTS and TESTS[asked["test"]].needs_bounds
+    if needs_bounds and fields.get("summary") != "steps-to" and series and series.built_in:
+        fields["bounds"] = fields.get("bounds") or game_section().bounds(results.plan, series)
     metric = _validated(Metric, fields)
     if metric == planned:
         return name, metric
@@ -192,6 +188,10 @@ def _check(results: Results, hypothesis: Hypothesis, metric: Metric) -> None:
     for task in hypothesis.tasks:
         _among(task, plan.tasks, "tasks")
     series = {metric.measure: Series(measure=metric.measure, built_in=False)} | plan.series
+    if hypothesis.unit == "deal" and (
+        text := game_section().validate_by_deal(series[metric.measure])
+    ):
+        raise InputError(f"Cannot explore that: {text}")
     for _, text in hypothesis_errors(
         plan.model_copy(update={"series": series}), hypothesis, metric
     ):
@@ -204,7 +204,7 @@ def _seeds(
     metrics: dict[str, Metric],
     wanted: list[int] | None,
 ) -> list[int]:
-    """By default, every seed on which all the arms in question have a value."""
+    """Return the `wanted` seeds, or every seed on which all the arms in question have a value."""
     arms, sample = {arm for h in hypotheses.values() for arm in h.arms}, results.sample
     has_worst = all(metric.worst is not None for metric in metrics.values())
     lacking = sample.pending + ([] if has_worst else sample.diverged)

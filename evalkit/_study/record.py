@@ -110,7 +110,7 @@ def _amendments(study: Study) -> Iterator[Message]:
             e.index < entry.index and study.is_trial(e.run) for e in study.events(Ended)
         )
         if touched is None and is_tuning:
-            yield message("design.amendment_in_tuning" + "_fresh" * is_fresh, **values)
+            yield message("design.amendment_in_tuning" + ("_fresh" if is_fresh else ""), **values)
         elif is_fresh:
             yield message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))
         elif touched is None:

@@ -31,9 +31,9 @@ _NEVER = "~"  # sorts after any time
 
 @dataclass(frozen=True)
 class Attempts:
-    """At one hypothesis's question."""
+    """The studies that asked one hypothesis's question."""
 
-    #: Which this study is, and how many there are, later ones included.
+    #: This study's place among them, and how many there are, later ones included.
     number: int
     total: int
     #: The chance that at least one gives a false positive, if there is no effect.
@@ -42,15 +42,18 @@ class Attempts:
     set_aside: int
 
     def notes(self) -> list[Message]:
-        error = f"{self.error:.1%}"
-        total = [message("study.error_over_attempts", total=self.total, error=error)]
-        aside = [message("study.attempts_set_aside", count=self.set_aside)]
-        return total * (self.total > 1) + aside * (self.set_aside > 0)
+        notes = []
+        if self.total > 1:
+            error = f"{self.error:.1%}"
+            notes.append(message("study.error_over_attempts", total=self.total, error=error))
+        if self.set_aside:
+            notes.append(message("study.attempts_set_aside", count=self.set_aside))
+        return notes
 
 
 class Related:
     def __init__(self, audited: Audit, *, verdicts: bool = True) -> None:
-        """For their `verdicts`, each of the other studies has to be analysed."""
+        """With `verdicts`, each record has the other study's verdicts, which takes time."""
         self._has_verdicts = verdicts
         assert audited.study is not None
         self._study, self._studies = audited.study, audited.studies
@@ -104,7 +107,7 @@ class Related:
         return lost.had_run or any(loss.hides and loss.subject == lost.name for loss in losses)
 
     def _other_question(self, other: Study) -> Message | None:
-        """The author's reason, from either plan."""
+        """Return the reason, from either plan, why the two studies ask different questions."""
         return _set_apart(self._study, other.name) or _set_apart(other, self._study.name)
 
     @cached_property
@@ -147,7 +150,7 @@ class Related:
         )
 
     def _verdicts(self, other: Study) -> list[Message]:
-        """As registered, or if those runs were never completed, as amended."""
+        """Return the other study's verdicts as registered, or else as amended."""
         if other.state != "finished" and not (other.is_decided and other.changed_hypotheses):
             return []
         ours = _names(self._study.measures)
@@ -170,7 +173,7 @@ class Related:
         return []
 
     def files(self) -> set[Path]:
-        """What an archive needs to tell the same."""
+        """Return the files that an archive needs in order to give the same records."""
         witnesses = (reference.recorded_by for lost in self.lost for reference in lost.references)
         found = {other.paths.ledger for other in (*self.studies, *witnesses)}
         for other in self.studies:
@@ -197,22 +200,24 @@ def _registered(study: Study, lock: Lock) -> list[Finding]:
             tables[job.key] = read_rows(path)[0]
     if sample.failed:
         return []
-    results = Results(study, lock, tables)
-    return results.under(results.versions)
+    return Results(study, lock, tables).registered(verdicts_only=True)
 
 
 def _names(measures: set[str]) -> set[str]:
-    """Without their games."""
+    """Return the measures' names without their games."""
     return {measure.rpartition("/")[2] for measure in measures}
 
 
 def _outcome_times(study: Study) -> list[str]:
-    """A study that was given up counts from then: nobody can tell what was seen of it."""
+    """Return the times at which a study's outcomes could be seen.
+
+    For one that was given up, that is when it was: nobody can tell what had been seen of it.
+    """
     times = [entry.ended for entry in study.outcomes]
     has_failed = study.state == "failed" and not study.lock.unchosen
     is_spent = study.hidden_entries or _restarts(study) or has_failed
     ends = [entry.time for entry in study.events(Abandoned)]
-    return times or ends or [study.history[-1].time] * bool(is_spent)
+    return times or ends or ([study.history[-1].time] if is_spent else [])
 
 
 def _first_seen(study: Study) -> str:
@@ -260,7 +265,7 @@ def _level(lock: Lock, measure: str) -> float:
 
 
 def _differences(theirs: Lock, ours: Lock) -> list[str]:
-    """From their plan and code to ours."""
+    """List how our plan and code differ from theirs."""
     plans = ({k: v for k, v in lock.plan.items() if k not in _WORDING} for lock in (theirs, ours))
     then, now = (
         {k: v for f in lock.files.values() for k, v in f.items()} for lock in (theirs, ours)

@@ -18,7 +18,7 @@ from evalkit._text import Message, message, phrases
 
 
 def tuning_record(audited: Audit) -> TuningRecord | None:
-    """None unless the study tunes, and has chosen."""
+    """Return what the tuning tried and chose, or None if the study has chosen nothing."""
     study = audited.passed(DATA_INTACT)
     lock, plan, earlier = study.lock, study.plan, replaced_trials(study)
     if plan.tuning is None or plan.searches is None or lock.unchosen:
@@ -108,7 +108,7 @@ def _untuned(audited: Audit, study: Study, arms: list[str]) -> Message:
         theirs, ours = recipes_as_run(earlier.lock), study.lock.resolved["recipes"]
         tuned = [_settings(theirs[arm]) for arm in earlier.plan.searches or ()]
         if carried := [arm for arm in arms if _settings(ours[arm]) in tuned]:
-            names = phrases.listed(message("report.quoted", text=arm) for arm in carried)
+            names = phrases.listed(message("report.quoted_arm", arm=arm) for arm in carried)
             return message("design.untuned_here", arms=names, study=earlier.name)
     return message("design.untuned")
 

@@ -70,7 +70,6 @@ def crossed(finished_original, tmp_path_factory):
     return lab
 
 
-@pytest.mark.slow
 def test_a_plan_s_effects_are_those_worked_by_hand(crossed):
     found = crossed.analyze("toy")
     assert (found["main"].estimate, found["main"].p) == pytest.approx((17 / 6, 2 / 64))
@@ -83,7 +82,6 @@ def test_a_plan_s_effects_are_those_worked_by_hand(crossed):
     assert "No arm of this comparison was tuned" in words
 
 
-@pytest.mark.slow
 def test_explore_takes_effects_and_contrasts(crossed, tmp_path):
     lab = crossed.copy(tmp_path)
 
@@ -106,7 +104,6 @@ def test_swapping_a_factor_s_levels_after_the_runs_costs_the_standing(crossed, t
     assert lab.amend("toy", dry_run=True).exploratory == ("main", "both", "simple")
 
 
-@pytest.mark.slow
 def test_power_sizes_a_contrast_by_its_own_spread(crossed):
     (sized,) = crossed.power("toy", hypothesis="both", effect=2, seeds=10).hypotheses
     assert sized.sd_difference >= reduced(INTERACTION).std(ddof=1) - 1e-9
@@ -192,7 +189,6 @@ def test_max_t_is_the_closed_test_of_largest_statistics():
     assert step_down(columns, one_sided, np.zeros(4, bool)).tolist() == closed
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("margin", [None, 2.5])
 def test_simultaneous_intervals_agree_with_max_t_s_verdicts(seed, margin):

@@ -12,7 +12,7 @@ from evalkit._cli.main import main
 from evalkit._errors import InputError
 from evalkit._stats.bounded import Gaffke, Melded
 from evalkit._stats.claims import Claim
-from evalkit._stats.verdicts import weigh
+from evalkit._stats.verdicts import p_values
 
 NOISE = stats.norm.ppf((np.arange(8) + 0.5) / 8)
 ARMS = {"control": "a", "treatment": "b"}
@@ -161,5 +161,5 @@ def test_the_bounded_test_is_sized_as_it_decides(test):
     n, supported = power(sd=0.15, **options).seeds_needed, []
     for x, y in np.random.default_rng(0).normal(0.5, 0.15, (300, 2, n)):
         evidence = Gaffke(x - y, (-1, 1)) if claim.paired else Melded.of(x, y, (0, 1), 0, 999)
-        supported.append(weigh(claim, evidence.tails).p <= 0.05)
+        supported.append(p_values(claim, evidence.tails).p <= 0.05)
     assert 0.75 < np.mean(supported) < 0.9

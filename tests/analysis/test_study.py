@@ -30,7 +30,6 @@ def test_the_registered_analysis_is_what_scipy_gives(finished):
     assert found["findings"][0]["decision"] == "Keep it."
 
 
-@pytest.mark.slow
 def test_the_published_study_through_a_plan(lab, reference):
     shutil.copy(reference / "xin_final.csv", lab.root)
     (lab.root / "train.py").write_text(
@@ -49,7 +48,6 @@ def test_the_published_study_through_a_plan(lab, reference):
     assert finding.bootstrap_interval == pytest.approx((0.078, 0.155), abs=0.002)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "change",
     [
@@ -77,7 +75,6 @@ def test_analyze_refuses_what_explore_does_and_logs(finished, change):
     assert finished.analyze("toy", alpha=0.05).status == "confirmatory"
 
 
-@pytest.mark.slow
 def test_an_exploration_is_computed_as_asked_and_joins_the_report(finished):
     seeds = finished.ledger()[0]["lock"]["seeds"][:5]
     asked = {"measure": "loss", "checkpoint": 20, "test": "paired-t", "seeds": seeds}
@@ -110,7 +107,6 @@ def test_a_study_that_no_longer_verifies_can_be_explored_while_its_data_are_whol
         finished.explore("toy")
 
 
-@pytest.mark.slow
 def test_the_best_checkpoint_is_chosen_on_another_column(lab):
     lab.register(
         lab.write('summary = "auc"', 'summary = "best"\nchosen_on = "loss"\nbetter = "higher"')
@@ -123,7 +119,6 @@ def test_the_best_checkpoint_is_chosen_on_another_column(lab):
     )
 
 
-@pytest.mark.slow
 def test_recompute_lists_a_figure_that_the_report_has_wrong(finished):
     finished.report("toy")
     finished.explore("toy")
@@ -149,7 +144,6 @@ arena.games = 1000
 """
 
 
-@pytest.mark.slow
 def test_a_frozen_agent_is_tested_on_deals_and_a_round_robin_is_registered(lab):
     lab.register(lab.write(plan=PLAYERS))
     assert lab.run("toy", jobs=1).ok
@@ -187,7 +181,6 @@ arena.games = 200
 """
 
 
-@pytest.mark.slow
 def test_deals_differ_by_seed_and_purpose_are_shared_by_arms_and_weights_are_optional(lab):
     seeds = lab.register(lab.write(plan=TRAINED)).seeds
     assert lab.run("toy", jobs=1).ok
@@ -207,7 +200,6 @@ def test_deals_differ_by_seed_and_purpose_are_shared_by_arms_and_weights_are_opt
     assert lab.analyze("toy").to_dict() == findings.to_dict()
 
 
-@pytest.mark.slow
 def test_games_that_were_forfeited_count_and_the_finding_says_so(lab):
     (lab.root / "cheat.py").write_text("def act(observation, legal):\n    return 99\n")
     edits = '"always-raise"', '"cheat:act"\nagents.mine.files = ["cheat.py"]', "4000", "10"

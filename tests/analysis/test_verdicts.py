@@ -104,7 +104,6 @@ def test_a_run_with_no_score_counts_alike_in_memory_and_in_a_file():
             found(source, test="permutation")
 
 
-@pytest.mark.slow
 def test_only_the_steps_that_the_summary_uses_count():
     new = np.tile([np.nan, 1.0, 2.0], (8, 1, 1)) + NOISE[:, None, None]
     curves = long(old=np.zeros((8, 1, 3)), new=new)
@@ -118,7 +117,6 @@ def test_only_the_steps_that_the_summary_uses_count():
     assert found(stopped, summary="last", k=2, worst=-9).estimate == pytest.approx(expected)
 
 
-@pytest.mark.slow
 def test_one_large_task_is_named_and_minmax_levels_it():
     old = NOISE[:, None] * [1, 1, 1e4]
     new = old + np.array([5, 5, -1e3])
@@ -150,7 +148,6 @@ def test_an_iqm_at_a_ceiling_warns():
     assert "no width" in said(findings["H1"]) and 'IQM of "new"' in said(findings)
 
 
-@pytest.mark.slow
 def test_the_bounded_test_allows_for_failures_that_no_seed_showed():
     long(old=[500.0] * 10, new=[500.0] * 10).to_csv("scores.csv", index=False)
     claim = {"direction": "equivalent", "smallest_effect": 25}
@@ -192,14 +189,14 @@ def study(lab, *edits, fates=(), add=""):
 WORST = '[failures]\ndiverged = "worst"\n'
 
 
-@pytest.mark.slow
-def test_a_plan_and_compare_put_worst_on_the_same_scale(lab):
+def test_a_plan_and_compare_count_a_diverged_run_alike(lab):
+    """A plan gives `worst` on the normalised scale, and `compare` as it would be logged."""
     scaled = "[tasks.only]\nreference = { low = 0, high = 10 }\n"
     planned = study(lab, fates=[("new", 0)], add=WORST + scaled)["H1"]
     rows = lab.rows().query("measure == 'score'").drop(columns="attempt")
     lost = rows.query("arm == 'old' and seed not in @rows[@rows.arm == 'new'].seed.tolist()")
     rows = pd.concat([rows, lost.assign(arm="new", value=np.nan)])
-    compared = found(rows, worst=-5, references={"only": (0, 10)})
+    compared = found(rows, worst=-50, references={"only": (0, 10)})
     assert (planned.estimate, planned.p) == pytest.approx((compared.estimate, compared.p))
     assert planned.estimate == pytest.approx((6 * 0.2 - 5) / 7 - 0.1, abs=0.03)
 
@@ -216,19 +213,17 @@ def as_released(lab, monkeypatch):
     )
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(("is_old", "verdict"), [(False, "inconclusive"), (True, "supported")])
-def test_diverging_is_not_rewarded_and_an_older_study_says_that_it_was(
-    lab, monkeypatch, is_old, verdict
+@pytest.mark.parametrize("is_old", [False, True])
+def test_diverging_is_not_rewarded_and_an_older_study_says_that_this_was_corrected(
+    lab, monkeypatch, is_old
 ):
     if is_old:
         as_released(lab, monkeypatch)
     finding = study(lab, "worst = -5", "worst = 9", fates=[("new", 0)], add=WORST)["H1"]
-    assert (finding.status, finding.verdict) == ("confirmatory", verdict)
-    assert ("known to mislead" in said(finding)) == is_old
+    assert (finding.status, finding.verdict) == ("confirmatory", "inconclusive")
+    assert ("evalkit has corrected" in said(finding)) == is_old
 
 
-@pytest.mark.slow
 def test_spares_headline_both_estimates(lab):
     findings = study(lab, fates=[("new", 1)], add='[failures]\ndiverged = "spare"\nspares = 1\n')
     assert findings["H1"].as_worst[0] < 0.3 < findings["H1"].estimate
@@ -253,7 +248,6 @@ hypotheses.H1 = { metric = "won", treatment = "mine", value = 0.5, unit = "deal"
 """
 
 
-@pytest.mark.slow
 def test_a_built_in_measure_knows_its_bounds(lab):
     lab.register(lab.write(plan=FIXED))
     lab.run("toy", jobs=1)
@@ -273,7 +267,6 @@ def test_a_margin_that_the_bounded_test_cannot_reach_is_refused(lab):
         lab.check(lab.write('direction = "higher"', claim, "worst = -5", "bounds = [-5, 5]"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("summary", "state"), [('"last"\nk = 2', "finished"), ('"auc"', "failed")])
 def test_a_nan_before_the_first_episode_fails_only_a_study_that_uses_it(lab, summary, state):
     lab.edit("train.py", 'if fate == "nan":', 'lines[0] = "10,nan,1"\nif fate == "nan":')
@@ -290,15 +283,14 @@ def test_a_small_noisy_arm_is_named_where_studentising_is_not_enough():
     assert "varies more" not in said(found(runs))
 
 
-@pytest.mark.slow
-def test_an_older_study_keeps_its_probability_of_a_higher_score(lab, monkeypatch):
+def test_an_older_claim_of_lower_scores_still_claims_that(lab, monkeypatch):
     as_released(lab, monkeypatch)
     claim = 'direction = "lower"\naggregate = "probability-of-improvement"'
     with monkeypatch.context() as released:
-        released.setattr(Claim, "turns_scores", False)
+        released.setattr(Claim, "negates_scores", False)
         edits = 'better = "higher"', 'better = "lower"', 'direction = "higher"', claim
         lab.register(lab.write(*edits, "gain = 2", "gain = 0"))
     assert lab.run("toy", jobs=2).ok
     finding = lab.analyze("toy")["H1"]
-    assert (finding.estimate, finding.verdict) == (-0.5, "supported")
-    assert "known to mislead" in said(finding)
+    assert (finding.estimate, finding.verdict) == (0.5, "supported")
+    assert "evalkit has corrected" in said(finding)

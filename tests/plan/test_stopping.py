@@ -4,7 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit._analysis.scores import Comparison, Stages, answer
+from evalkit._analysis import comparisons
+from evalkit._analysis.comparisons import Comparison, StagedTest
+from evalkit._analysis.metric import Metric
+from evalkit._analysis.scores import build_scores
 from evalkit._plan import stopping
 from evalkit._plan.schema import Sequential
 from evalkit._stats.any_seed import AnySeed
@@ -17,10 +20,10 @@ class AfterThreeWins(stopping.StoppingRule):
     looks = (2, 3, 4, 5, 6, 7)
 
     def test(self, look):
-        first = look.scores[look.scores["metric"] == look.questions[0].metric]
+        first = look.comparisons[0].table.rows
         scores = first.pivot(index="seed", columns="arm", values="value").loc[look.seeds]
         verdict = "supported" if (scores["new"] > scores["old"]).sum() >= 3 else "inconclusive"
-        found = answer(look.questions, look.scores, alpha=0.05, correction="holm")
+        found = comparisons.test_family(look.comparisons, alpha=0.05, correction="holm")
         return [replace(finding, verdict=verdict) for finding in found]
 
 
@@ -53,13 +56,15 @@ def test_intervals_agree_with_verdicts_among_several_hypotheses():
     def evidence(sample, places):
         return AnySeed(sample.by_seed[0][np.argsort(places)], 11)
 
-    questions = [Comparison(x, x, "a", None, 0.0, Claim(direction="different")) for x in "xyz"]
+    claim = Claim(direction="different")
     verdicts = set()
     for study in np.random.default_rng(0).normal([[0.6], [0.8], [1.3]], 1, (10, 3, 11)):
         scores = pd.DataFrame(study.T, columns=[*"xyz"]).reset_index(names="seed")
-        scores = scores.melt("seed", var_name="metric").assign(arm="a", task="")
-        stages = Stages("any-seed", range(11), evidence)
-        for found in answer(questions, scores, alpha=0.05, correction="holm", stages=stages):
+        scores = scores.melt("seed", var_name="measure").assign(arm="a", task="", step=0)
+        tables = {x: build_scores(scores, Metric(name=x, measure=x)) for x in "xyz"}
+        asked = [Comparison(x, table, "a", None, 0.0, claim) for x, table in tables.items()]
+        staged = StagedTest("any-seed", range(11), evidence)
+        for found in comparisons.test_family(asked, alpha=0.05, correction="holm", staged=staged):
             assert (found.verdict == "supported") == (found.interval[0] > 0)
             verdicts.add((found.verdict, found.p <= 0.05))
     assert {("supported", True), ("inconclusive", True)} <= verdicts

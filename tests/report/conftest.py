@@ -6,9 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from evalkit._analysis import comparisons
+from evalkit._analysis.comparisons import Comparison
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.records import Metric, Moment, StudyRecord
-from evalkit._analysis.scores import Comparison, answer, score_runs, summarise_arms
+from evalkit._analysis.metric import Metric
+from evalkit._analysis.records import Moment, StudyRecord
+from evalkit._analysis.scores import build_scores
 from evalkit._games.arena.standings.records import Pairing, Rating, Record
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._stats.claims import Claim
@@ -41,15 +44,20 @@ def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, ask
     curves["measure"] = "exploitability"
     curves["value"] = floor + (2.3 - floor) * np.exp(-curves["step"] / 80_000) + drift
     used = dict(list(METRICS.items())[:metrics])
-    scores = pd.concat([score_runs(curves, metric) for metric in used.values()])
+    tables = {name: build_scores(curves, metric) for name, metric in used.items()}
     asked = asked or [(name, arms[1], arms[0], None, {"smallest_effect": 0.05}) for name in used]
     questions = [
         Comparison(
-            f"H{n}", metric, treatment, control, value, Claim(**{"direction": "different"} | claim)
+            f"H{n}",
+            tables[metric],
+            treatment,
+            control,
+            value,
+            Claim(**{"direction": "different"} | claim),
         )
         for n, (metric, treatment, control, value, claim) in enumerate(asked, 1)
     ]
-    found = answer(questions, scores, alpha=0.05, correction="holm")
+    found = comparisons.test_family(questions, alpha=0.05, correction="holm")
     found = [
         replace(f, reasons=(message("stats.no_plan"),))
         if f is found[-1] and len(found) > 1
@@ -81,14 +89,13 @@ def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, ask
         },
         arms=tuple(arms),
         metrics=used,
-        scores=scores,
+        tables=tables,
         curves=curves,
-        summaries=summarise_arms(scores, alpha=0.05),
         step_unit="episodes",
         study=study,
         command=("evalkit", "recompute", "scaling"),
     )
-    return replace(findings, **changes)
+    return replace(findings.with_summaries(), **changes)
 
 
 def round_robin(players):
@@ -135,7 +142,7 @@ def standings():
 
 @pytest.fixture(scope="session")
 def findings():
-    return synthetic(standings=round_robin(["terminal", "scaled", "random"]))
+    return synthetic(sections={"arena": round_robin(["terminal", "scaled", "random"])})
 
 
 @pytest.fixture(scope="session")

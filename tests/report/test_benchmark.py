@@ -66,7 +66,7 @@ def test_percentile_intervals_are_those_of_a_plain_bootstrap(resample):
 def test_the_whole_curve_at_once_is_the_curve_step_by_step(missing):
     curves = np.random.default_rng(1).normal(size=(5, 3, 4))
     curves[0, 1] = np.nan if missing else 0
-    (estimate, low, high), _ = suite.iqm_curve(curves, suite.Resampling(shared_seeds=False))
+    (estimate, low, high), _ = suite.iqm_curve(curves, suite.Resampling(whole_rows=False))
     with pytest.warns() if missing else np.errstate():
         band = evalkit.sample_efficiency_curve(range(4), np.ma.masked_invalid(curves))
     assert estimate == pytest.approx(band.estimate)
@@ -93,7 +93,8 @@ def test_reliability_counts_a_collapse_and_not_noise_at_the_floor():
     assert evalkit.benchmark({"a": [-150, -160, -230, -1500]}).reliability["collapsed"][0] == 0.25
 
 
-def test_bold_follows_welch_and_holm_over_all_pairs(found):
+def test_bold_follows_the_test_and_holm_over_all_pairs():
+    found = evalkit.benchmark(ARMS, test="welch-t")
     multitest = pytest.importorskip("statsmodels.stats.multitest")
     pairs = list(itertools.combinations(ARMS, 2))
     for task, (_, rows) in enumerate(found.by_task.groupby("task", sort=False)):
@@ -112,9 +113,9 @@ def test_bold_follows_welch_and_holm_over_all_pairs(found):
 
 
 def test_equal_arms_are_seldom_told_apart():
-    tasks = np.random.default_rng(0).normal(size=(300, 5, 5))
-    wrong = [not all(suite.not_shown_worse(list(arms), alpha=0.05, sign=1)) for arms in tasks]
-    assert np.mean(wrong) <= 0.06
+    arms = dict(zip("abcd", np.random.default_rng(0).normal(size=(4, 6, 300)), strict=True))
+    level = evalkit.benchmark(arms).by_task.groupby("task")["best"].all()
+    assert 0 < 1 - level.mean() <= 0.06
 
 
 def test_lower_is_better_mirrors_everything(found):

@@ -44,7 +44,9 @@ def awkward(make, standings, tmp_path_factory):
         ("final", arms[2], None, 1.0, {"test": "paired-t"}),
         ("final", arms[2], arms[0], None, {"test": "permutation"}),
     ]
-    found = make(arms, 5, ("hopper", "<walker>"), 1, asked, title=MARKUP, standings=standings(arms))
+    found = make(
+        arms, 5, ("hopper", "<walker>"), 1, asked, title=MARKUP, sections={"arena": standings(arms)}
+    )
     first = replace(found["H1"], interval=(-math.inf, math.inf), statement=MARKUP, decision=MARKUP)
     by_deal = replace(found["H2"], id="H4", unit="deal", n=10_000)
     study = replace(found.study, plan=MARKUP, notes=MARKUP, scope=MARKUP)

@@ -132,7 +132,7 @@ def test_all_tables_compile_and_fit_the_page(language, make, standings, tmp_path
     if language == "zh" and subprocess.run(["kpsewhich", "c70gbsn.fd"]).returncode:
         pytest.skip("LaTeX has no Chinese font")
     awkward = ["=1+1", r"[a_b] & 50% $x^2$ #1 {\it y} ~|<b>*z*`q`--", "αβγ ΔΩ ≤ x²"]
-    study = make(awkward, 60, metrics=1, standings=standings(awkward))
+    study = make(awkward, 60, metrics=1, sections={"arena": standings(awkward)})
     texts = [Table(range(30), [range(1000, 1030)] * 70, keys=1).latex(language, "folded")]
     for findings in (atari(10, 57, 1, labels=GREEK), replace(study, labels={})):
         sheets = [e for e in exhibits(findings) if isinstance(e, ReportTable)]

@@ -46,7 +46,8 @@ def test_the_same_data_give_the_same_bytes_in_another_process(written, tmp_path)
     script = (
         "import pathlib, runpy, sys; from evalkit._report.write import write_report;"
         "c = runpy.run_path(sys.argv[1]);"
-        "f = c['synthetic'](standings=c['round_robin'](['terminal', 'scaled', 'random']));"
+        "f = c['synthetic']("
+        "sections={'arena': c['round_robin'](['terminal', 'scaled', 'random'])});"
         "write_report(f, pathlib.Path('again'))"
     )
     command = [sys.executable, "-c", script, Path(__file__).with_name("conftest.py")]
@@ -142,7 +143,9 @@ def test_a_finding_on_some_seeds_shows_only_those(findings):
 @pytest.mark.slow
 def test_with_twelve_long_names_no_label_leaves_its_figure_or_covers_another(make, standings):
     arms = [f"ppo_with_a_very_long_name_and_entropy_bonus_{n}" for n in range(12)]
-    for name, figure in figures(make(arms, 5, metrics=1, standings=standings(arms))).items():
+    for name, figure in figures(
+        make(arms, 5, metrics=1, sections={"arena": standings(arms)})
+    ).items():
         figure.draw_without_rendering()
         labels = [t for t in figure.findobj(Text) if "ppo" in t.get_text() and t.get_visible()]
         boxes = [label.get_window_extent() for label in labels]
@@ -153,8 +156,8 @@ def test_with_twelve_long_names_no_label_leaves_its_figure_or_covers_another(mak
 
 
 def test_a_study_with_nothing_to_show_still_has_a_page(findings, tmp_path):
-    nothing = {"findings": (), "summaries": (), "standings": None, "status": "exploratory"}
-    empty = replace(findings, **nothing, scores=findings.scores[:0], curves=findings.curves[:0])
+    nothing = {"findings": (), "summaries": (), "sections": {}, "status": "exploratory"}
+    empty = replace(findings, **nothing, tables={}, curves=findings.curves[:0])
     page = write_report(empty, tmp_path).page.read_text("utf-8")
     assert "No hypothesis tested" in page and "<svg" not in page
 

@@ -63,7 +63,7 @@ def test_each_term_is_linked_once_where_it_first_appears(written):
 
 def test_stacked_effects_share_their_zero(findings):
     second = replace(findings["H2"], status="confirmatory", estimate=-30, interval=(-50, -10))
-    alone = replace(findings, findings=(findings["H1"], second), scores=findings.scores[:0])
+    alone = replace(findings, findings=(findings["H1"], second), tables={})
     figure = evalkit.figures(replace(alone, curves=findings.curves[:0]))["effects-confirmatory"]
     figure.draw_without_rendering()
     top, bottom = (ax.transData.transform((0, 0))[0] for ax in figure.axes)

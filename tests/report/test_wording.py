@@ -7,9 +7,9 @@ from typing import Literal, get_args
 import pandas as pd
 import pytest
 
+import evalkit
 from evalkit._analysis import wording
 from evalkit._analysis.records import Verdict
-from evalkit._analysis.scores import Comparison, answer
 from evalkit._games.arena.standings.records import Aivat
 from evalkit._report import tables as report_tables
 from evalkit._stats import claims
@@ -22,11 +22,10 @@ def said(findings, language="en", **changes):
 
 def test_the_published_study_reads_as_published(findings, reference):
     table = pd.read_csv(reference / "xin_final.csv").melt("seed", var_name="arm")
-    question = Comparison(
-        "H1", "final", "scaled", "terminal", None, claims.Claim(direction="different")
-    )
-    scores = table.assign(task="", metric="final")
-    [found] = answer([question], scores, alpha=0.05, correction="holm")
+    [found] = evalkit.compare(
+        table, control="terminal", treatment="scaled", test="sign-flip"
+    ).findings
+    found = replace(found, metric="final")
     assert re.fullmatch(
         r"In this exploratory analysis, “scaled” had a higher \(worse\) final exploitability than "
         r"“terminal”: 1\.30 versus 1\.18, a difference of \+0\.118 big blinds a game "
@@ -129,7 +128,7 @@ def test_a_p_value_is_never_rounded_onto_alpha():
 
 def test_the_terminal_keeps_the_two_kinds_apart_within_80_columns(findings, monkeypatch):
     monkeypatch.setenv("COLUMNS", "80")
-    text = str(replace(findings, standings=None))
+    text = str(replace(findings, sections={}))
     places = [text.index(word) for word in ("Confirmatory", "H1", "Exploratory", "H2")]
     assert places == sorted(places)
     assert re.search(r"H1 +10 +\+0\.\d+ .* to .* supported", text)
@@ -146,7 +145,7 @@ def test_the_terminal_and_the_report_show_every_figure_of_a_pairing(findings):
     extras = {"opponent_payoff": 0.77, "aivat": Aivat(payoff=0.33, interval=(0.3, 0.4), saving=6.6)}
     first, *rest = findings.standings.pairings
     pairings = (replace(first, seconds=(1.25, 9.75), **extras), *rest)
-    found = replace(findings, standings=replace(findings.standings, pairings=pairings))
+    found = replace(findings, sections={"arena": replace(findings.standings, pairings=pairings)})
     sheet = next(report_tables.of_arena(found))
     for shown in (str(found), found._repr_html_(), sheet.markdown("en"), sheet.latex("en", "x")):
         for part in ("+0.770", "+0.330 (+0.300 to +0.400)", "6.6×", "1.25", "9.75", "Seat 1"):

@@ -5,7 +5,7 @@ from scipy import stats
 from evalkit._stats import bounded
 from evalkit._stats.bounded import Gaffke, Melded, rough_interval
 from evalkit._stats.claims import Claim, smallest_p
-from evalkit._stats.verdicts import weigh
+from evalkit._stats.verdicts import p_values
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_collapses_that_no_seed_showed_do_not_prove_equivalence():
     claim = Claim(direction="equivalent", smallest_effect=25, test="bounded", bounds=(0, 500))
     for _ in range(100):
         differences = np.where(rng.random(10) < 0.1, -470, rng.normal(0, 10, 10))
-        assert weigh(claim, Gaffke(differences, (-500, 500)).tails).p > 0.05
+        assert p_values(claim, Gaffke(differences, (-500, 500)).tails).p > 0.05
 
 
 @pytest.mark.parametrize(
@@ -66,5 +66,5 @@ def test_collapses_that_no_seed_showed_do_not_prove_equivalence():
 )
 def test_the_smallest_p_is_what_the_best_data_give(claim, best, value):
     claim = Claim(**claim, test="bounded", bounds=(0, 1))
-    found = weigh(claim, Gaffke(np.full(8, best), claim.difference_bounds(value)).tails)
+    found = p_values(claim, Gaffke(np.full(8, best), claim.difference_bounds(value)).tails)
     assert smallest_p(claim, 8, value=value) == pytest.approx(found.p)

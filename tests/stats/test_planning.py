@@ -12,7 +12,7 @@ from evalkit._stats.power import Spread, detectable_effect, games_needed, power_
 from evalkit._stats.sequential import thresholds
 from evalkit._stats.sign_flip import sign_flips
 from evalkit._stats.student import student
-from evalkit._stats.verdicts import weigh
+from evalkit._stats.verdicts import p_values
 
 PAIRED_T = Claim(direction="different", test="paired-t")
 
@@ -46,7 +46,7 @@ def test_power_is_how_often_the_real_test_supports(claim, n, effect):
     for x, y in np.random.default_rng(0).normal(0, math.sqrt(0.5), (2_000, 2, n)):
         unpaired = splits if claim.test == "permutation" else student
         evidence = sign_flips(x + effect - y) if claim.paired else unpaired(x + effect, y)
-        outcome = weigh(claim, evidence.tails)
+        outcome = p_values(claim, evidence.tails)
         supported.append(outcome.p <= 0.05 and outcome.if_rejected == "supported")
     assert power_of(claim, n, 0.05, effect, Spread(1.0)) == pytest.approx(
         np.mean(supported), abs=0.03

@@ -12,12 +12,12 @@ from evalkit._errors import InputError
 from evalkit._stats import sign_flip
 from evalkit._stats.aggregates import iqm
 from evalkit._stats.claims import Claim, smallest_p
-from evalkit._stats.contrast import Sample, contrast
+from evalkit._stats.effects import Effect, Sample
 from evalkit._stats.permutation import permutation_test
 from evalkit._stats.rearrangement import PermutationTest
 from evalkit._stats.sign_flip import sign_flip_test, sign_flips
 from evalkit._stats.student import t_test
-from evalkit._stats.verdicts import weigh
+from evalkit._stats.verdicts import p_values
 
 pytestmark = pytest.mark.filterwarnings("ignore:Too few seeds")
 tenths = st.lists(st.integers(-6, 6), min_size=1, max_size=9)
@@ -43,7 +43,7 @@ def test_ties_that_floats_would_break():
 def test_ties_survive_subtracting_large_scores():
     control = np.array([[1e6 + 0.7], [3e6 + 0.1], [2e6 + 0.3], [5e6 + 0.9]])
     treatment = control + np.array([[0.1], [0.2], [-0.3], [0.4]])
-    found = contrast(Sample(Claim(direction="different"), treatment, control), alpha=0.05)
+    found = Effect(Sample(Claim(direction="different"), treatment, control), alpha=0.05)
     assert found.tails(0.0).two_sided == 0.625
 
 
@@ -142,7 +142,7 @@ def test_rearranging_a_mean_agrees_with_the_exact_tests(n, paired):
 def test_the_smallest_p_is_what_overwhelming_data_give(test, aggregate, n):
     claim = Claim(direction="different", test=test, aggregate=aggregate)
     control = np.random.default_rng(n).normal(size=(n, 4))
-    p = weigh(claim, contrast(Sample(claim, control + 100, control), alpha=0.05).tails).p
+    p = p_values(claim, Effect(Sample(claim, control + 100, control), alpha=0.05).tails).p
     # A drawn rearrangement can repeat the observed one.
     assert smallest_p(claim, n) <= p * (1 + 1e-12)
     if aggregate == "mean" or n != 14:
@@ -208,7 +208,6 @@ def test_a_few_noisy_runs_against_many_steady_ones():
 def test_an_iqm_that_a_few_seeds_cannot_move():
     ones, zeros = np.ones((10, 1)), np.zeros((10, 1))
     assert PermutationTest(ones, zeros, "iqm", paired=True).tails(0.0).two_sided == 2 / 1024
-    assert PermutationTest(ones, zeros, "iqm", True, break_ties=False).tails(0.0).two_sided > 0.1
     # Equal IQMs are no evidence about IQMs, although the means differ on ten seeds.
     some = np.repeat([[0.0], [1.0]], [10, 30], axis=0)
     assert PermutationTest(np.ones((40, 1)), some, "iqm", paired=True).tails(0.0) == (1, 1)

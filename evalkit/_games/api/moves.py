@@ -2,23 +2,26 @@
 
 import os
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.records import Finding, Metric, Trajectories
-from evalkit._analysis.trajectory_tables import by_cohort, cohort
+from evalkit._analysis.metric import Metric
+from evalkit._analysis.records import Finding
+from evalkit._analysis.scores import CURVE
 from evalkit._errors import InputError, quoted
 from evalkit._games.moves.decisions import MoveCriteria
 from evalkit._games.moves.move_log import MOST_GAMES, MoveLog, MoveLogOptions, open_log
 from evalkit._games.moves.phases import WINDOW
+from evalkit._games.moves.records import Trajectories
+from evalkit._games.moves.tables import blocks, by_cohort, cohort
 from evalkit._games.moves.trajectories import trajectories
 from evalkit._stats.checks import probability, whole
-from evalkit._study.results import SCORE_COLUMNS
 from evalkit._text import LANGUAGES, Message, message, phrases
+from evalkit._text.printing import Block, Paragraph
 
 _SUFFIXES = (".csv", ".tsv", ".parquet", ".jsonl", ".xlsx")
 _Place = str | os.PathLike[str]
@@ -139,8 +142,16 @@ def _files(source: Path) -> list[Path]:
     return sorted(found)
 
 
+class _MoveFindings(Findings):
+    """Findings that print as the tables of their trajectories."""
+
+    def _text(self) -> Iterator[Block]:
+        yield Paragraph(phrases.authored(self.title), heading=True)
+        yield from blocks(self.trajectories)
+
+
 def _findings(found: Trajectories) -> Findings:
-    """Each gain as a finding."""
+    """Return each measure's change from the early games to the final ones as a finding."""
     cohorts = by_cohort(found.changes)
     findings: list[Finding] = []
     metrics = {}
@@ -153,22 +164,23 @@ def _findings(found: Trajectories) -> Findings:
             name=name,
             measure=change.measure,
             units=found.units[change.measure],
+            is_share=change.measure in found.shares,
             better=change.better,
             label=_in_all_languages(label),
         )
         number, reasons = len(findings) + 1, (message("stats.no_plan"),)
         findings.append(replace(gain, id=f"H{number}", metric=name, reasons=reasons))
     phases = ("early", "final")
-    return Findings(
+    return _MoveFindings(
         status="exploratory",
         findings=tuple(findings),
         title=_in_all_languages(message("moves.title", game=found.game)),
         arms=phases,
         labels={phase: _in_all_languages(message(f"moves.head_{phase}")) for phase in phases},
         metrics=metrics,
-        scores=pd.DataFrame(columns=SCORE_COLUMNS),
-        curves=pd.DataFrame(columns=["arm", "seed", "task", "step", "measure", "value"]),
-        trajectories=found,
+        tables={},
+        curves=pd.DataFrame(columns=CURVE),
+        sections={"trajectories": found},
     )
 
 

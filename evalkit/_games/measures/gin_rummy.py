@@ -23,6 +23,7 @@ class GinRummyMeasure(MatchMeasure):
 class GinRate(GinRummyMeasure):
     """The share of all games that the player won by gin."""
 
+    is_share = True
     ending: ClassVar[int] = rules.GIN
     limits = (0.0, 1.0)
 

@@ -103,6 +103,7 @@ class MatchMeasure(PlayedMeasure):
 class WinRate(MatchMeasure):
     """The share of games won. A draw is not a win."""
 
+    is_share = True
     better = "higher"
     limits = (0.0, 1.0)
 

@@ -16,6 +16,7 @@ from evalkit._games.rules.game import Game, Valued
 class BoardMeasure(MoveMeasure):
     games: ClassVar[tuple[type[Game], ...]]
     unit: ClassVar[str] = "share of the range"
+    is_share = True
     limits: ClassVar[tuple[float, float] | None] = (0.0, 1.0)
 
     def applies(self, game: Valued) -> bool:

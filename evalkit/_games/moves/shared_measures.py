@@ -27,6 +27,7 @@ class GreedyTrapAvoidance(MoveMeasure):
     It is avoided if the move played makes up at least half of that shortfall.
     """
 
+    is_share = True
     limits = (0.0, 1.0)
 
     def units(self, game: Game) -> str:
@@ -39,6 +40,7 @@ class GreedyTrapAvoidance(MoveMeasure):
 class TrajectoryWinRate(TrajectoryMeasure):
     """The share of the same games that were won, to stand beside the move-level measures."""
 
+    is_share = True
     limits = (0.0, 1.0)
 
     def units(self, game: Game) -> str:

@@ -1,18 +1,22 @@
 """How players' moves changed from their first games to their last. The player is the unit."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import chain
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from evalkit._analysis.records import Change, Finding, Trajectories, Trap
-from evalkit._analysis.scores import Comparison, answer
+from evalkit._analysis.comparisons import Comparison, test_family
+from evalkit._analysis.metric import Metric
+from evalkit._analysis.records import Finding
+from evalkit._analysis.scores import build_scores
 from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import History
 from evalkit._games.moves.measure import MoveMeasure, measures_of, sum_moves
 from evalkit._games.moves.phases import GameSums, fewest_games
+from evalkit._games.moves.records import Change, Trajectories, Trap
 from evalkit._games.rules.game import Valued
 from evalkit._stats.claims import Better, Claim, Correction
 from evalkit._stats.sign_flip import sign_flip_test
@@ -24,12 +28,8 @@ PHASES = ("early", "mid", "final")
 #: The measures that depend on the baseline.
 RELATIVE = ("gvd", "gta")
 _TRAPS = 6
-_APT_NOTES = (
-    "stats.cannot_reject",
-    "stats.cannot_reject_corrected",
-    "stats.lost_to_correction",
-    "stats.test_decides",
-)
+#: A player's phases are exchangeable if nothing was learnt. Stored reports have this test.
+_TEST = "sign-flip"
 _LABELS = ("group", "opponent", "player")
 
 
@@ -108,6 +108,7 @@ def trajectories(
         margin=criteria.margin,
         alpha=alpha,
         units={name: measure.units(game) for name, measure in measures.items()},
+        shares=frozenset(name for name, measure in measures.items() if measure.is_share),
         changes=_changes([*samples(list(measures), criteria.baseline)], window, alpha, "holm"),
         sensitivity=_changes(varied, window, alpha, "none"),
         traps=_worst_traps(judged),
@@ -204,23 +205,13 @@ def _significant(
 def _test_gain(
     tables: Sequence[pd.DataFrame], alpha: float, correction: Correction
 ) -> dict[int, Finding]:
-    pairs = {str(at): pair for at, pair in _pairs(tables, "final", "early").items()}
-    if not pairs:
-        return {}
-    scores = pd.concat(
-        pair.reset_index(names="seed").melt("seed", var_name="arm").assign(task="", metric=key)
-        for key, pair in pairs.items()
-    )
-    claim = Claim(direction="different")
-    questions = [Comparison(key, key, "final", "early", None, claim) for key in pairs]
-    found = answer(questions, scores, alpha=alpha, correction=correction)
-    # The other notes speak of seeds and trainers.
-    return {
-        int(one.id): replace(
-            one, unit="player", notes=tuple(n for n in one.notes if n.code in _APT_NOTES)
-        )
-        for one in found
-    }
+    claim, comparisons = Claim(direction="different", test=_TEST), []
+    for at, pair in _pairs(tables, "final", "early").items():
+        rows = pair.reset_index(names="seed").melt("seed", var_name="arm")
+        table = build_scores(rows.assign(task="", step=0, measure=""), Metric(name="", measure=""))
+        comparisons.append(Comparison(str(at), table, "final", "early", None, claim, unit="player"))
+    found = test_family(comparisons, alpha=alpha, correction=correction)
+    return {int(one.id): one for one in found}
 
 
 def _moves(history: History, decisions: Decisions, by_move: Mapping[str, Floats]) -> pd.DataFrame:
@@ -267,3 +258,13 @@ def _worst_traps(judged: Mapping[History, Decisions]) -> tuple[Trap, ...]:
         if len(traps) == _TRAPS:
             break
     return tuple(traps.values())
+
+
+def mean_by_bin(bins: pd.DataFrame, group: str, measure: str, alpha: float) -> pd.DataFrame:
+    """Return a group's mean and its t interval in each of `Trajectories.bins`, by games played."""
+    own = bins[(bins["group"] == group) & (bins["measure"] == measure)]
+    by_bin = own.groupby("games")["value"]
+    # Past the point where most players stopped, a mean would be of other people.
+    table = by_bin.agg(["mean", "sem", "count"])[2 * by_bin.size() > by_bin.size().max()]
+    half = table["sem"] * stdtrit(table["count"] - 1, 1 - alpha / 2)
+    return table.assign(low=table["mean"] - half, high=table["mean"] + half)

@@ -7,11 +7,11 @@ from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.plan.checkpoints import trained_policy
+from evalkit._games.study.extension import arena_logs
 from evalkit._guard.events import Played
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
-from evalkit._study.analyze import arena_logs
 
 
 def play_seeds(

@@ -7,11 +7,12 @@ import numpy as np
 
 from evalkit._plan.stopping.rule import Look, StoppingRule
 from evalkit._stats.any_seed import MOST_SEEDS, PATHS, AnySeed, first_look
+from evalkit._stats.claims import TESTS, tests_that
 from evalkit._text import Message, message
 
 if TYPE_CHECKING:
     from evalkit._analysis.records import Finding
-    from evalkit._stats.contrast import Sample
+    from evalkit._stats.effects import Sample
 
 
 class EverySeed(StoppingRule):
@@ -30,19 +31,22 @@ class EverySeed(StoppingRule):
             yield "spending", 'looks = "every" has its own way to spend alpha. Remove "spending".'
         if not plan.hypotheses:
             yield "", "Stopping early needs hypotheses whose unit is the seed."
-        usual = {"test": "sign-flip", "aggregate": "mean", "interval": "default", "unit": "seed"}
+        usual = {"aggregate": "mean", "interval": "default", "unit": "seed"}
         for name, hypothesis in plan.hypotheses.items():
+            if hypothesis and not TESTS[hypothesis.test].flips_signs:
+                tests = tests_that("flips_signs")
+                yield "looks", f'looks = "every" needs test = {tests} in {name}. {otherwise}'
             for key, value in usual.items() if hypothesis else ():
                 if getattr(hypothesis, key) != value:
                     yield "looks", f'looks = "every" needs {key} = "{value}" in {name}. {otherwise}'
 
     def test(self, look: Look) -> list["Finding"]:
-        from evalkit._analysis.scores import Stages
+        from evalkit._analysis.comparisons import StagedTest
 
-        stages = Stages("any-seed", look.seeds, self._evidence)
-        return self._answer(look, self.plan.analysis.alpha, stages)
+        staged = StagedTest("any-seed", look.seeds, self._run)
+        return self._test_family(look, self.plan.analysis.alpha, staged)
 
-    def _evidence(self, sample: "Sample", places: np.ndarray) -> AnySeed:
+    def _run(self, sample: "Sample", places: np.ndarray) -> AnySeed:
         differences = sample.by_seed[0][np.argsort(places)]
         return AnySeed(differences, self.plan.seeds.size, sample.context.magnitude)
 

@@ -1,4 +1,4 @@
-"""The interface of a stopping rule. As it stands it is the fixed design: one look, at the end."""
+"""The base class of stopping rules, which is itself the fixed design: one look, at the end."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,21 +8,19 @@ from evalkit._plan.schema import Plan
 from evalkit._text import Message
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from evalkit._analysis.findings import Finding
-    from evalkit._analysis.scores import Comparison, Stages
+    from evalkit._analysis.comparisons import Comparison, StagedTest
+    from evalkit._analysis.records import Finding
 
 
 @dataclass(frozen=True)
 class Look:
     """All the data that a study has at one look."""
 
-    questions: Sequence["Comparison"]
-    #: One number a run, as `answer` takes them.
-    scores: "pd.DataFrame"
+    comparisons: Sequence["Comparison"]
     #: In the order in which the plan runs them, so that every earlier look can be taken again.
     seeds: Sequence[int]
+    #: Whether intervals and notes may be left out, as when deciding whether to stop.
+    verdicts_only: bool = False
 
 
 class StoppingRule:
@@ -47,18 +45,20 @@ class StoppingRule:
 
     def test(self, look: Look) -> list["Finding"]:
         """The registered findings, with the error held over all the looks."""
-        return self._answer(look, self.levels[len(look.seeds)])
+        return self._test_family(look, self.levels[len(look.seeds)])
 
-    def _answer(self, look: Look, alpha: float, stages: "Stages | None" = None) -> list["Finding"]:
-        from evalkit._analysis.scores import answer
+    def _test_family(
+        self, look: Look, alpha: float, staged: "StagedTest | None" = None
+    ) -> list["Finding"]:
+        from evalkit._analysis.comparisons import test_family
 
-        return answer(
-            look.questions,
-            look.scores,
+        return test_family(
+            look.comparisons,
             alpha=alpha,
             correction=self.plan.analysis.correction,
             family_size=len(self.plan.hypotheses),
-            stages=stages,
+            staged=staged,
+            verdicts_only=look.verdicts_only,
         )
 
     def stops(self, findings: Sequence["Finding"]) -> bool:

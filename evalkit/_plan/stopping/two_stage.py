@@ -11,7 +11,7 @@ from evalkit._text import Message, message
 
 if TYPE_CHECKING:
     from evalkit._analysis.records import Finding
-    from evalkit._stats.contrast import Sample
+    from evalkit._stats.effects import Sample
     from evalkit._stats.inference import TestResult
 
 
@@ -37,19 +37,19 @@ class TwoStage(StoppingRule):
             yield "", "Adding seeds needs hypotheses whose unit is the seed. Remove [extension]."
 
     def test(self, look: Look) -> list["Finding"]:
-        from evalkit._analysis.scores import Stages
+        from evalkit._analysis.comparisons import StagedTest
 
         if len(look.seeds) == self._planned:
             return super().test(look)
-        return self._answer(look, self._alpha, Stages("two-stage", look.seeds, self._evidence))
+        return self._test_family(look, self._alpha, StagedTest("two-stage", look.seeds, self._run))
 
-    def _evidence(self, sample: "Sample", places: np.ndarray) -> "TestResult":
+    def _run(self, sample: "Sample", places: np.ndarray) -> "TestResult":
         from evalkit._stats.combination import CombinationTest
-        from evalkit._stats.contrast import contrast
+        from evalkit._stats.effects import Effect
         from evalkit._stats.inference import Tails
 
         first, second = (
-            contrast(sample.rows(rows), alpha=self._alpha).tails
+            Effect(sample.rows(rows), self._alpha).tails
             if rows.any()
             else lambda null: Tails(1.0, 1.0)
             for rows in (places < self._planned, places >= self._planned)

@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 
 from evalkit._analysis import benchmark_wording as words
 from evalkit._analysis import wording
+from evalkit._analysis.suite import AGGREGATES
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import INK, MUTED, ems
 from evalkit._report.charts import parts
 from evalkit._report.charts.layout import Layout
-from evalkit._stats.suite import AGGREGATES
 from evalkit._text import Message, message, numerals, phrases
 
 
@@ -34,7 +34,9 @@ class Aggregates(Kind):
     def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
         titles = [
-            _with_arrow(words.aggregate_title(name), -1 if "gap" in name else _sign(self))
+            _with_arrow(
+                words.aggregate_title(name), -1 if name == "optimality-gap" else _sign(self)
+            )
             for name in self.shown
         ]
         axes = layout.rows(titles, look)
@@ -46,7 +48,12 @@ class Aggregates(Kind):
             low, high = np.maximum(low, left), np.minimum(high, right)
             rows, colours = np.arange(len(values)), list(map(look.colour, look.arms))
             ax.barh(
-                rows, high - low, 0.62, low, color=colours, alpha=0.62 * (board.run_counts[0] > 1)
+                rows,
+                high - low,
+                0.62,
+                low,
+                color=colours,
+                alpha=0.62 if board.run_counts[0] > 1 else 0,
             )
             ax.vlines(values, rows - 0.4, rows + 0.4, color=INK, lw=1.2)
             write = wording.score_format(board.scored, board.metric, values, extra=0)
@@ -112,7 +119,7 @@ def _finish(
 
 
 def _sign(kind: Kind) -> int:
-    """0 if nobody said which way is better."""
+    """Return 1 if higher is better, −1 if lower is, and 0 if nobody said."""
     scored, metric = kind.board.scored, kind.board.metric
     return (
         kind.board.sign
@@ -122,7 +129,7 @@ def _sign(kind: Kind) -> int:
 
 
 def _percent(kind: Kind) -> str:
-    return "%" * wording.is_share(kind.board.scored, kind.board.metric)
+    return parts.percent(kind.board.scored, kind.board.metric)
 
 
 def _with_arrow(title: Message, sign: int) -> Message:

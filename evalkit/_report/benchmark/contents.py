@@ -6,7 +6,7 @@ from functools import partial
 import pandas as pd
 
 from evalkit._analysis import benchmark_tables as tables
-from evalkit._analysis.benchmark import Benchmark, scoreboard
+from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._report import samples
@@ -22,19 +22,19 @@ from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._text import message
 
 
-def has_suite(findings: Findings) -> bool:
+def has_suite(findings: Findings | Benchmark) -> bool:
     return isinstance(findings, Benchmark) or samples.task_count(findings) > 1
 
 
-def exhibits(findings: Findings) -> Iterator[ReportItem]:
-    """With one task, a study has only the profiles: its own charts show the rest."""
+def exhibits(findings: Findings | Benchmark) -> Iterator[ReportItem]:
+    """Yield the figures and tables. A study of one task gets only the performance profiles."""
     if not has_suite(findings):
         for metric in samples.sampled(findings):
-            board = scoreboard(findings, metric)
+            board = findings.suite(metric)
             yield _chart(Profiles(board, ArmStyles.of(findings, board.arms)), f"metric {metric}")
         return
     for metric in findings.metrics:
-        board, place = scoreboard(findings, metric), f"benchmark {metric}"
+        board, place = findings.suite(metric), f"benchmark {metric}"
         if not board.arms:
             continue
         look = ArmStyles.of(findings, board.ranked())

@@ -17,7 +17,7 @@ class Kind(ABC):
     @property
     @abstractmethod
     def name(self) -> str:
-        """Of its files."""
+        """The stem of its files' names."""
 
     @property
     def wide(self) -> bool:
@@ -29,7 +29,7 @@ class Kind(ABC):
 
     @abstractmethod
     def caption(self) -> Message:
-        """Computes all that `draw` needs, so that each language and width only draws."""
+        """Return the caption. It fetches the statistics, so that `draw` finds them cached."""
 
     @abstractmethod
     def draw(self, layout: Layout) -> None: ...

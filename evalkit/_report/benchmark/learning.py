@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 
 from evalkit._analysis import benchmark_wording as words
 from evalkit._analysis import wording
-from evalkit._analysis.suite import CHECKPOINTS, Curves, mean_interval, thinned
+from evalkit._analysis.suite import CHECKPOINTS, Curves
 from evalkit._report.benchmark.kind import Kind
 from evalkit._report.canvas import Canvas
 from evalkit._report.charts import parts
@@ -29,7 +29,7 @@ class _OfCurves(Kind):
 
     def _plots(self, layout: Layout, titles: Sequence[Message | None], head: Message) -> list[Axes]:
         scored, metric = self.board.scored, self.board.metric
-        percent = "%" * wording.has_shares(scored, metric)
+        percent = "%" if wording.has_shares(scored, metric) else ""
         return layout.plots(titles, head, wording.step_title(scored), percent=percent)
 
     def _draw(self, ax: Axes, lines: dict[str, np.ndarray], thin: bool = False) -> None:
@@ -142,11 +142,10 @@ class TaskCurves(_OfCurves):
         for ax, curves in zip(axes, self._by_task.values(), strict=True):
             lines = {}
             for arm, curve in curves.items():
-                kept = thinned(len(curve.steps), self._most)
-                steps, runs = curve.steps[kept], curve.values[:, kept]
-                lines[arm] = np.stack([steps, *mean_interval(runs, self.board.how.alpha)])
-                if self._with_seeds and len(steps) > 1:
-                    self._draw_seeds(ax, arm, curve.seeds, steps, runs)
+                shown = curve.at_most(self._most)
+                lines[arm] = np.stack([shown.steps, *shown.mean(self.board.how.alpha)])
+                if self._with_seeds and len(shown.steps) > 1:
+                    self._draw_seeds(ax, arm, shown.seeds, shown.steps, shown.values)
             self._draw(ax, lines, thin=len(axes) > 12 or len(curves) > 5)
             if self._with_seeds:
                 values = [*ax.get_ylim(), *(v for c in curves.values() for v in c.values.ravel())]

@@ -89,8 +89,10 @@ class Improvement(_OfSeveralArms):
             cells[x, y] = to_rgba(MUTED, 0.06)
             if low > 0.5:
                 cells[x, y] = to_rgba(look.colour(arm), round(0.9 * value - 0.36, 2))
-            text = f"{100 * value:.0f}" + "%" * (room > 3)
-            _write(ax, x, y - 0.15 * layout.is_wide, text, "medium" if room > 3 else "small")
+            text = f"{100 * value:.0f}" + ("%" if room > 3 else "")
+            _write(
+                ax, x, y - 0.15 if layout.is_wide else y, text, "medium" if room > 3 else "small"
+            )
             if layout.is_wide:
                 _write(ax, x, y + 0.24, f"{100 * low:.0f}–{100 * high:.0f}", "small")
         _paint(ax, cells)

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import is_color_like
 from matplotlib.figure import Figure
 
-from evalkit._analysis.benchmark import scoreboard
+from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.suite import SuiteStatistics
+from evalkit._analysis.suite import AGGREGATES, SuiteStatistics
 from evalkit._errors import InputError, choices
 from evalkit._report import fonts
 from evalkit._report.benchmark.aggregates import Aggregates, Reliability
@@ -24,14 +24,13 @@ from evalkit._report.canvas import COLUMN, PAGE, drawn
 from evalkit._report.charts.layout import Layout, OwnAxes
 from evalkit._report.charts.parts import ArmStyles
 from evalkit._report.languages import check_language
-from evalkit._stats.suite import AGGREGATES
 from evalkit._text.mathematics import label
 
 Names = str | Sequence[str] | None
 
 
 def plot_aggregates(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -98,7 +97,7 @@ def plot_aggregates(
 
 
 def plot_profiles(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -132,7 +131,7 @@ def plot_profiles(
 
 
 def plot_improvement(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -166,7 +165,7 @@ def plot_improvement(
 
 
 def plot_sample_efficiency(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -202,7 +201,7 @@ def plot_sample_efficiency(
 
 
 def plot_task_curves(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -243,7 +242,7 @@ def plot_task_curves(
 
 
 def plot_ranks(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -282,7 +281,7 @@ def plot_ranks(
 
 
 def plot_reliability(
-    results: Findings,
+    results: Findings | Benchmark,
     *,
     ax: Any = None,
     arms: Names = None,
@@ -318,7 +317,7 @@ def plot_reliability(
 
 def _plot(
     make: Callable[[SuiteStatistics, ArmStyles], Kind],
-    results: Findings,
+    results: Findings | Benchmark,
     ax: Any,
     arms: Names,
     order: Names,
@@ -328,14 +327,14 @@ def _plot(
     language: str,
     width: float | None,
 ) -> Figure:
-    if not isinstance(results, Findings):
+    if not isinstance(results, Findings | Benchmark):
         raise InputError(
             f"A plot takes results that were analysed, not a {type(results).__name__}. "
             "Give it evalkit.benchmark(your_results)."
         )
     check_language(language)
     [metric] = _among(metric or list(results.metrics)[:1], list(results.metrics), "metric")
-    board = scoreboard(results, metric)
+    board = results.suite(metric)
     kind = make(board, _look(results, board, arms, order, colours or {}, labels or {}))
     if obstacle := kind.obstacle():
         raise InputError(f"This figure cannot be drawn: {obstacle}.")
@@ -352,7 +351,7 @@ def _plot(
 
 
 def _look(
-    results: Findings,
+    results: Findings | Benchmark,
     board: SuiteStatistics,
     arms: Names,
     order: Names,

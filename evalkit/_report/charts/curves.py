@@ -1,9 +1,7 @@
 """Learning curves, with a band for each arm's mean."""
 
 import itertools
-import warnings
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,14 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 
 from evalkit._analysis import wording
+from evalkit._analysis.curves import MeanCurve, by_run, mean_curves
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.suite import thinned
 from evalkit._report import samples
 from evalkit._report.canvas import FAINT, Canvas
 from evalkit._report.charts import parts
 from evalkit._report.charts.layout import Layout
 from evalkit._report.items import Chart, Omission
-from evalkit._stats.curves import simultaneous_band
 from evalkit._text import message, numerals, phrases
 
 #: Points in one figure, which keeps a large study's page small.
@@ -29,22 +26,11 @@ _POINTS = 24_000
 _TOGETHER = 4
 
 
-@dataclass(frozen=True)
-class _Curve:
-    """One arm's runs, as seeds × steps, and their mean at the steps that all of them have."""
-
-    runs: pd.DataFrame
-    mean: pd.Series
-    band: tuple[np.ndarray, np.ndarray] | None
-
-
 def charts(findings: Findings) -> Iterator[Chart | Omission]:
     if findings.curves.empty:
         return
     for measure, metric in samples.measures(findings).items():
-        rows = findings.curves[findings.curves["measure"] == measure]
-        rows = rows[np.isfinite(rows["value"])]
-        table = rows.pivot_table("value", ["arm", "task", "seed"], "step", observed=True)
+        table = by_run(findings, measure)
         if len(table) and table.count(axis=1).max() > 1:
             yield _of_measure(findings, metric, table)
 
@@ -52,10 +38,9 @@ def charts(findings: Findings) -> Iterator[Chart | Omission]:
 def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart | Omission:
     alpha, tasks = samples.alpha(findings), len(table.index.unique("task"))
     name = f"curves-{findings.metrics[metric].measure}"
-    # A mean over tasks exists only at the steps where a seed has every task.
-    by_seed = table.groupby(["arm", "seed"], observed=True)
-    most = int(np.clip(_POINTS // len(by_seed), 20, 200))
-    curves = _curves(findings, by_seed.mean().where(by_seed.count() == tasks), most, alpha)
+    seeds = len(table.index.droplevel("task").unique())
+    most = int(np.clip(_POINTS // seeds, 20, 200))
+    curves = mean_curves(findings, table, most)
     lengths = {curve.runs.shape[1] for curve in curves.values()}
     if max(lengths, default=0) < 2:
         return Omission(name=name, place="curves", why=message("report.omitted_mean_curves"))
@@ -76,24 +61,8 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart |
     )
 
 
-def _curves(findings: Findings, table: pd.DataFrame, most: int, alpha: float) -> dict[str, _Curve]:
-    curves = {}
-    for arm in (arm for arm in findings.arms if arm in table.index.unique("arm")):
-        runs = table.loc[arm].dropna(how="all").dropna(axis=1, how="all")
-        if runs.empty:
-            continue
-        runs = runs.iloc[:, thinned(runs.shape[1], most)]
-        shared, band = runs.dropna(axis=1), None
-        if len(shared) > 1 and shared.size:
-            with warnings.catch_warnings(action="ignore"):  # The findings say if seeds are few.
-                found = simultaneous_band(shared.to_numpy(), confidence_level=1 - alpha)
-            band = (found.low, found.high)
-        curves[arm] = _Curve(runs, shared.mean(), band)
-    return curves
-
-
 def _draw_arms(
-    findings: Findings, metric: str, curves: Mapping[str, _Curve], canvas: Canvas
+    findings: Findings, metric: str, curves: Mapping[str, MeanCurve], canvas: Canvas
 ) -> None:
     layout, look, apart = (
         Layout(canvas),
@@ -102,7 +71,7 @@ def _draw_arms(
     )
     titles = [look.names[arm] for arm in curves] if apart else [None]
     head, foot = wording.curve_title(findings, metric), wording.step_title(findings)
-    percent = "%" * wording.has_shares(findings, metric)
+    percent = "%" if wording.has_shares(findings, metric) else ""
     axes = layout.plots(titles, head, foot, shared=True, percent=percent)
     ends = _frame(axes[0], curves)
     for arm, ax in zip(curves, itertools.cycle(axes)):
@@ -114,7 +83,7 @@ def _draw_arms(
         layout.legend(look)
 
 
-def _frame(ax: Axes, curves: Mapping[str, _Curve]) -> tuple[float, float]:
+def _frame(ax: Axes, curves: Mapping[str, MeanCurve]) -> tuple[float, float]:
     """Fit the axes to the runs, as a band from few seeds can be far wider. Returns the steps."""
     steps = np.concatenate([curve.runs.columns for curve in curves.values()])
     ax.set_xlim(parts.limits(steps, 0.01))
@@ -123,7 +92,7 @@ def _frame(ax: Axes, curves: Mapping[str, _Curve]) -> tuple[float, float]:
 
 
 def _draw(
-    ax: Axes, line_style: Mapping[str, Any], curve: _Curve, ends: tuple[float, float]
+    ax: Axes, line_style: Mapping[str, Any], curve: MeanCurve, ends: tuple[float, float]
 ) -> None:
     threads = [_points(run.dropna(), ends) for _, run in curve.runs.iterrows()]
     lines = LineCollection(threads, lw=0.45, alpha=parts.opacity(len(threads), 0.35), **line_style)
@@ -131,7 +100,7 @@ def _draw(
     parts.canvas_of(ax).seeds[lines] = list(curve.runs.index)
     steps, mean = _points(curve.mean, ends).T
     if curve.band:
-        low, high = (np.broadcast_to(end, steps.shape) for end in curve.band)
+        low, high = (np.broadcast_to(end, steps.shape) for end in (curve.band.low, curve.band.high))
         ax.fill_between(steps, low, high, color=line_style["color"], alpha=0.2, lw=0)
     ax.plot(steps, mean, zorder=3, **line_style)
 

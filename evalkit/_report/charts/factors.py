@@ -8,14 +8,15 @@ import numpy as np
 import pandas as pd
 
 from evalkit._analysis import wording
+from evalkit._analysis.factorial import anova, level_means
 from evalkit._analysis.findings import Findings
 from evalkit._report import samples
 from evalkit._report.canvas import Canvas
 from evalkit._report.charts import parts
 from evalkit._report.charts.layout import Layout
-from evalkit._report.items import Chart
-from evalkit._stats.student import student
+from evalkit._report.items import Chart, Omission, ReportTable
 from evalkit._text import message, numerals, phrases
+from evalkit._text.table import Cell
 
 #: For each factor, the levels that a chart is taken over.
 Levels = Mapping[str, Sequence[str]]
@@ -47,6 +48,34 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 yield _chart(findings, name, "factors", metric, values, shown, levels)
 
 
+def anova_tables(findings: Findings) -> Iterator[ReportTable | Omission]:
+    """Yield each metric's analysis of variance, if every cell has at least two whole seeds."""
+    for metric in samples.sampled(findings) if findings.cells else ():
+        values, name = samples.by_seed(findings, metric).dropna(), f"anova-{metric}"
+        if len(values) < 2 or len(findings.cells) < 2 or set(findings.cells) - set(values):
+            continue
+        title = wording.metric(findings, metric)
+        if (table := anova(values, findings.cells)) is None:
+            yield Omission(name=name, place="factors", why=message("design.no_anova", metric=title))
+            continue
+        sources = [*table["source"][:-2], message("design.block"), message("design.residual")]
+        rows: list[list[Cell]] = []
+        for source, row in zip(sources, table.itertuples(), strict=True):
+            test = [f"{row.F:,.2f}", numerals.p_value(row.p, 0.05)] if row.F >= 0 else ["–", "–"]
+            squares = f"{row.sum_of_squares:.4g}", f"{row.mean_square:.4g}"
+            rows.append([source, f"{row.df:,}", *squares, *test])
+        heads = ("source", "df", "sum_of_squares", "mean_square")
+        yield ReportTable(
+            name=name,
+            place="factors",
+            caption=message("design.table_anova", metric=title),
+            head=[*(message(f"design.head_{head}") for head in heads), "F", "p"],
+            rows=rows,
+            align="lrrrrr",
+            frame=table,
+        )
+
+
 def _chart(
     findings: Findings,
     name: str,
@@ -63,10 +92,8 @@ def _chart(
         if arm in values and all(at[factor] in levels[factor] for factor in levels):
             line = " ".join(f"{factor}={at[factor]}" for factor in others)
             lines.setdefault(line, {level: [] for level in levels[across]})[at[across]].append(arm)
-    means = {
-        line: pd.DataFrame({level: values[arms].mean(axis=1) for level, arms in cells.items()})
-        for line, cells in lines.items()
-    }
+    alpha = samples.alpha(findings)
+    means = {line: level_means(values, cells, alpha) for line, cells in lines.items()}
     averaged = [factor for factor in levels if factor not in shown and len(levels[factor]) > 1]
     held = " ".join(f"{factor}={at[0]}" for factor, at in levels.items() if len(at) == 1)
     return Chart(
@@ -95,15 +122,12 @@ def _draw(
         list(means), names, {line: parts.line_style(at) for at, line in enumerate(means)}
     )
     for line, table in means.items():
-        x = np.arange(table.shape[1])
-        ends = [
-            student(table[k].dropna().to_numpy()).interval(samples.alpha(findings)) for k in table
-        ]
-        ax.fill_between(x, *np.transpose(ends), color=look.colour(line), alpha=look.shade, lw=0)
-        ax.plot(x, table.mean(), marker="o", ms=4, **look.line_styles[line])
+        x, colour = np.arange(len(table)), look.colour(line)
+        ax.fill_between(x, table["low"], table["high"], color=colour, alpha=look.shade, lw=0)
+        ax.plot(x, table["mean"], marker="o", ms=4, **look.line_styles[line])
     step = len(x) // 8 + 1
     ax.set_xticks(
-        x[::step], [canvas.say(level, 0.85 / len(x[::step])) for level in table.columns[::step]]
+        x[::step], [canvas.say(level, 0.85 / len(x[::step])) for level in table.index[::step]]
     )
     ax.set_xlim(-0.3, len(x) - 0.7)
     if len(means) > 1:

@@ -12,7 +12,7 @@ from matplotlib.ticker import Formatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._analysis import wording
-from evalkit._analysis.findings import Findings
+from evalkit._analysis.result import Scored
 from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, Canvas, height
 from evalkit._text import Message
 
@@ -34,7 +34,7 @@ class ArmStyles:
     line_styles: Mapping[str, Mapping[str, Any]]
 
     @classmethod
-    def of(cls, findings: Findings, arms: Iterable[str]) -> "ArmStyles":
+    def of(cls, findings: Scored, arms: Iterable[str]) -> "ArmStyles":
         arms = list(arms)
         known = list(dict.fromkeys([*findings.arms, *arms]))
         names = {arm: wording.arm(findings, arm) for arm in known}
@@ -50,7 +50,7 @@ class ArmStyles:
 
 
 def opacity(n: int, most: float = 0.75) -> float:
-    """For one of `n` marks that overlap."""
+    """Return the opacity for each of `n` marks that overlap."""
     return round(most * min(1, max((12 / max(n, 1)) ** 0.45, 0.15)), 2)
 
 
@@ -60,7 +60,7 @@ def scatter(n: int) -> NDArray[np.float64]:
 
 
 def dots(ax: Axes, x: ArrayLike, y: ArrayLike, seeds: Sequence[object], colour: str) -> None:
-    """One dot for each seed."""
+    """Draw one dot for each seed."""
     size = 13 if len(seeds) <= 30 else 6
     marks = ax.scatter(x, y, size, colour, alpha=opacity(len(seeds), 0.85), lw=0, zorder=3)
     marks.set_clip_on(False)
@@ -73,7 +73,7 @@ def canvas_of(ax: Axes) -> Canvas:
 
 
 def ticks(axis: Axis, most: int, language: str, percent: str = "") -> None:
-    """At most so many round numbers, with large ones cut short: 300k, or 30万.
+    """Put at most `most` ticks at round numbers, with large ones abbreviated: 300k, or 30万.
 
     With `percent`, they are hundredths, and that sign follows each.
     """
@@ -103,9 +103,9 @@ class _Short(Formatter):
         return text.replace("-", "−") + unit
 
 
-def percent(findings: Findings, metric: str) -> str:
-    """For `ticks`, on an axis of this metric."""
-    return "%" * wording.is_share(findings, metric)
+def percent(findings: Scored, metric: str) -> str:
+    """Return the `percent` argument of `ticks` for an axis of this metric."""
+    return "%" if wording.is_share(findings, metric) else ""
 
 
 def limits(values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:
@@ -121,7 +121,7 @@ def limits(values: ArrayLike, margin: float = 0.06) -> tuple[float, float]:
 def interval_mark(
     ax: Axes, y: float, estimate: float, interval: tuple[float, float], filled: bool = True
 ) -> None:
-    """A level interval. Where it has no end, it runs to the axis's and ends in an arrow."""
+    """Draw a horizontal interval. An infinite end runs to the axis's, as an arrow."""
     ends = np.clip(interval, *ax.get_xlim())
     ax.plot(ends, [y, y], color=INK, lw=1.4, zorder=4)
     for end, true_end, arrow in zip(ends, interval, "<>", strict=True):
@@ -136,7 +136,7 @@ class Rows:
     """Rows of a forest plot, measured in inches from the top of their axes."""
 
     labels: Sequence[str]
-    #: Of the mark under or beside each label.
+    #: The vertical centre of the mark under or beside each label.
     middles: Sequence[float]
     height: float
 

@@ -9,12 +9,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
 from matplotlib.patches import Circle
-from scipy.special import stdtrit
 
 from evalkit._analysis.findings import Findings
-from evalkit._analysis.records import Trajectories, Trap
-from evalkit._analysis.trajectory_tables import WINS, short
 from evalkit._games.moves.phases import BIN
+from evalkit._games.moves.records import Trajectories, Trap
+from evalkit._games.moves.tables import WINS, short
+from evalkit._games.moves.trajectories import mean_by_bin
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.registry import get_game
 from evalkit._report.canvas import COLOURS, GRID, INK, MUTED, PAPER, Canvas
@@ -69,17 +69,13 @@ def _draw_bins(
     for ax, measure in zip(axes, found.units, strict=True):
         for group in groups:
             line_style = look.line_styles[group]
-            own = bins[(bins["group"] == group) & (bins["measure"] == measure)]
-            by_bin = own.groupby("games")["value"]
-            # Past the point where most players stopped, a mean would be of other people.
-            table = by_bin.agg(["mean", "sem", "count"])[2 * by_bin.size() > by_bin.size().max()]
-            half = table["sem"] * stdtrit(table["count"] - 1, 1 - found.alpha / 2)
-            band = table["mean"] - half, table["mean"] + half
+            table = mean_by_bin(bins, group, measure, found.alpha)
+            band = table["low"], table["high"]
             ax.fill_between(table.index, *band, color=line_style["color"], alpha=0.2, lw=0)
             ax.plot(table["mean"], marker="o" if len(table) < 8 else "", ms=2.5, **line_style)
         if measure == WINS:
             ax.set_ylim(-0.04, 1.04)
-        if found.units[measure].startswith("share"):
+        if measure in found.shares:
             parts.ticks(ax.yaxis, 4, canvas.language, "%")
     if groups != [""]:
         layout.legend(look)

@@ -2,10 +2,10 @@
 
 import pyarrow.parquet as pq
 
-from evalkit._analysis.records import Trajectories
 from evalkit._games.measures.measure import MEASURES, raw_file
 from evalkit._games.moves.histories import Games, History
 from evalkit._games.moves.measure import TrajectoryMeasure, TrajectorySettings
+from evalkit._games.moves.records import Trajectories
 from evalkit._study.results import Results
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from evalkit._analysis import wording
-from evalkit._analysis.records import Change, Trajectories
+from evalkit._games.moves.records import Change, Trajectories
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.printing import Block, Paragraph
 from evalkit._text.table import Cell, Table
@@ -20,7 +20,7 @@ def short(measure: str) -> Message:
 
 def cohort(group: str, opponent: str) -> Message:
     """``“learner” against “strong”``."""
-    who = message("report.quoted", text=group) if group else message("moves.everyone")
+    who = message("report.quoted_arm", arm=group) if group else message("moves.everyone")
     return message("moves.against", who=who, opponent=opponent) if opponent else who
 
 

@@ -1,0 +1,57 @@
+"""Descriptive statistics of a factorial study: the mean at each level, and an ANOVA table."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from evalkit._stats.suite import mean_interval
+
+#: The largest design matrix that is fitted, in entries.
+_MOST_ENTRIES = 4_000_000
+#: Interactions of more factors than this join the residual.
+_HIGHEST_ORDER = 3
+
+
+def level_means(
+    values: pd.DataFrame, arms_by_level: Mapping[str, Sequence[str]], alpha: float
+) -> pd.DataFrame:
+    """Return each level's mean with its interval over seeds, from scores as seeds × arms."""
+    means = {
+        level: mean_interval(values[arms].mean(axis=1).dropna().to_numpy(), alpha)
+        for level, arms in arms_by_level.items()
+    }
+    return pd.DataFrame(means, index=["mean", "low", "high"]).T
+
+
+def anova(values: pd.DataFrame, cells: Mapping[str, Mapping[str, str]]) -> pd.DataFrame | None:
+    """Return the analysis of variance of complete seeds × arms, with the seed as a block.
+
+    `cells` gives each arm's level of each factor. The rows are the factors and their interactions,
+    then the block and the residual. None if the design is too large to
+    fit, or the scores leave no residual variance.
+    """
+    seeds, arms = values.shape
+    if seeds * arms * (seeds + arms) > _MOST_ENTRIES:
+        return None
+    from statsmodels.formula.api import ols
+    from statsmodels.stats.anova import anova_lm
+
+    levels = pd.DataFrame([cells[arm] for arm in values.columns] * seeds)
+    # A formula is evaluated as code, so it names columns of ours and never the user's factors.
+    names = {f"f{at}": name for at, name in enumerate(levels) if levels[name].nunique() > 1}
+    data = pd.DataFrame({key: levels[name] for key, name in names.items()})
+    data["seed"] = np.repeat([f"s{at}" for at in range(seeds)], arms)
+    data["score"] = values.to_numpy().ravel()
+    orders = range(1, _HIGHEST_ORDER + 1)
+    terms = [keys for order in orders for keys in itertools.combinations(names, order)]
+    rows = [":".join(keys) for keys in terms]
+    fit = ols(f"score ~ seed + {' + '.join(rows)}", data).fit()
+    if fit.ssr <= 1e-20 * fit.uncentered_tss:
+        return None
+    table = anova_lm(fit).loc[[*rows, "seed", "Residual"]]
+    table = table.set_axis(["df", "sum_of_squares", "mean_square", "F", "p"], axis=1)
+    sources = [" × ".join(names[key] for key in keys) for keys in terms]
+    table.insert(0, "source", [*sources, "seed", "residual"])
+    return table.astype({"df": int}).reset_index(drop=True)

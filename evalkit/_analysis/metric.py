@@ -1,0 +1,122 @@
+"""What a metric means: how a run becomes one number, on what scale, and which way is good.
+
+Plans import this, so it stays light.
+"""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Real
+from statistics import fmean
+from typing import Any
+
+from evalkit._errors import InputError
+from evalkit._stats.claims import Better, Claim
+from evalkit._text import Message, Text
+
+#: By task, the logged scores that count as 0 and as 1.
+References = Mapping[str, tuple[float, float]]
+
+#: The setting that each summary needs.
+SUMMARY_SETTINGS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    """The one model of a metric, whether it came from a plan or from a call's arguments."""
+
+    name: str
+    #: The name of its rows in the curves.
+    measure: str
+    #: "final", "auc", "last", "at", "best" or "steps-to", and the setting that goes with it.
+    summary: str = "final"
+    summary_settings: Mapping[str, Any] = field(default_factory=dict)
+    units: str = ""
+    #: Which way its curves are good, after any scaling. `score_better` is that of its scores.
+    better: Better | None = None
+    label: Text | None = None
+    opponent: str | None = None
+    #: The part of a series that a move-level measure covers, such as "early" or "gain".
+    phase: str | None = None
+    #: What its scores are normalised by: "references", "minmax" or "atari".
+    scale: str | None = None
+    #: Those that its curves are scaled by.
+    references: References = field(default_factory=dict, repr=False)
+    #: Printed under its results, where no finding on it carries them.
+    cautions: tuple[Message, ...] = ()
+    #: The lowest and the highest possible score, as logged.
+    bounds: tuple[float, float] | None = field(default=None, repr=False)
+    #: The score that a diverged run counts as. Plans give it after scaling, and calls as logged.
+    worst: float | None = field(default=None, repr=False)
+    worst_is_scaled: bool = field(default=False, repr=False)
+    #: Whether its curves are shares, such as a win rate, which are written as percentages.
+    is_share: bool = field(default=False, repr=False)
+
+    @property
+    def counts_steps(self) -> bool:
+        """Whether its scores are steps to a threshold, which no reference scales."""
+        return self.summary == "steps-to"
+
+    @property
+    def score_better(self) -> Better | None:
+        """Which way a run's one number is good. Fewer steps to a threshold always are."""
+        return "lower" if self.counts_steps else self.better
+
+    @property
+    def is_reversed(self) -> bool:
+        """Whether some task's references turn its scores round."""
+        return any(low > high for low, high in self.references.values())
+
+    def validate(self, references: References) -> tuple[str, str] | None:
+        """Return the key that contradicts itself or these references, and why, or else None."""
+        if self.bounds is not None and not self.bounds[0] < self.bounds[1]:
+            return "bounds", "bounds are the lowest and the highest possible score, in that order."
+        turned = [task for task, (low, high) in references.items() if low > high]
+        everywhere = len(turned) == len(references)
+        if turned and self.better == ("higher" if everywhere else "lower"):
+            task = turned[0] if everywhere else min(references.keys() - set(turned))
+            return "better", (
+                f'better is "{self.better}", but the reference scores of the task "{task}" say the '
+                "opposite: low counts as 0 and high, the good one, as 1. better is about the "
+                "scores as logged. Correct it, or swap that task's two reference scores."
+            )
+        return None
+
+    def scaled_by(self, references: References, scale: str | None) -> "Metric":
+        """Return the metric of the normalised scores. They have no units."""
+        if scale is None:
+            return self
+        scaled = replace(self, scale=scale, references=references, units="", is_share=False)
+        return replace(scaled, better="higher") if scaled.is_reversed else scaled
+
+    def scaled(self, logged: float, task: str) -> float:
+        """Convert a logged value to the scale of the scores."""
+        if self.counts_steps or task not in self.references:
+            return logged
+        low, high = self.references[task]
+        return (logged - low) / (high - low)
+
+    def limits(self, task: str) -> tuple[float, float]:
+        """Return the lowest and the highest score that a run on this task can have."""
+        assert self.bounds is not None
+        low, high = sorted(self.scaled(end, task) for end in self.bounds)
+        return low, high
+
+    def claim(self, tasks: Sequence[str], total: float = 1.0, **keys: Any) -> Claim:
+        """Make a claim about the scores on these tasks. A contrast's sides each weigh `total`."""
+        if self.bounds is None:
+            return Claim(**keys, better=self.score_better)
+        low, high = map(fmean, zip(*map(self.limits, tasks), strict=True))
+        return Claim(**keys, better=self.score_better, bounds=(total * low, total * high))
+
+
+def checked_bounds(bounds: Any) -> tuple[float, float] | None:
+    """Validate a caller's `bounds`."""
+    if bounds is None:
+        return None
+    ends = list(bounds) if isinstance(bounds, Iterable) else []
+    if len(ends) != 2 or not all(isinstance(x, Real) and math.isfinite(x) for x in ends):
+        raise InputError(f"bounds is {bounds!r}. Give two finite numbers, such as (0, 500).")
+    if not ends[0] < ends[1]:
+        raise InputError("bounds are the lowest and the highest possible score, in that order.")
+    return float(ends[0]), float(ends[1])

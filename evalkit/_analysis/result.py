@@ -1,0 +1,49 @@
+"""What findings and benchmarks have in common: scored arms, and what is said about them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pandas as pd
+
+from evalkit._analysis.metric import Metric
+from evalkit._analysis.scores import SCORE_COLUMNS, ScoreTable
+from evalkit._stats.suite import Resampling
+from evalkit._text import Message, Text
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class Scored:
+    """Arms scored on metrics: the data that every table, figure and sentence is made from.
+
+    `Findings` documents the public fields.
+    """
+
+    title: Text
+    arms: tuple[str, ...]
+    labels: Mapping[str, Text] = field(default_factory=dict)
+    metrics: Mapping[str, Metric]
+    #: By metric.
+    tables: Mapping[str, ScoreTable]
+    curves: pd.DataFrame
+    step_unit: str = "steps"
+    #: How every interval of one arm is made, wherever it is shown.
+    resampling: Resampling = field(default_factory=Resampling)
+    notes: tuple[Message, ...] = ()
+    #: The one of `notes` that says what was read, and opens the printed result.
+    reading: Message | None = None
+    source: str | None = None
+    command: tuple[str, ...] = ()
+    factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    cells: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One number a run, in the columns arm, seed, task, metric and value."""
+        frames = [table.to_frame().assign(metric=name) for name, table in self.tables.items()]
+        return pd.concat(frames or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)
+
+    @cached_property
+    def has_checkpoints(self) -> bool:
+        """Whether anything was measured at more than one step."""
+        return not self.curves.empty and self.curves["step"].min() < self.curves["step"].max()

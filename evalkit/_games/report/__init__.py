@@ -1,0 +1,1 @@
+"""The report's sections on round robins and on move-level measures."""

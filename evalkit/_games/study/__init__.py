@@ -1,0 +1,1 @@
+"""What games add to a study's findings."""
