@@ -339,7 +339,7 @@ def _equivalent(rng: np.random.Generator, studies: int, n: int) -> list[float]:
 
 
 def _family(rng: np.random.Generator, studies: int, correlation: float, effect: float) -> Any:
-    """Wrong verdicts by each version, where one effect is 0 and the other has a margin of 2."""
+    """Wrong verdicts, where one effect is 0 and the other has a margin of 2."""
     claims = Claim(direction="different"), Claim(direction="different", smallest_effect=2.0)
     noise = rng.multivariate_normal(
         [0, effect], [[1, correlation], [correlation, 1]], (4 * studies, 10)
@@ -348,8 +348,8 @@ def _family(rng: np.random.Generator, studies: int, correlation: float, effect: 
     for study in noise:
         outcomes = [p_values(c, student(x).tails) for c, x in zip(claims, study.T, strict=True)]
         rules = {"alpha": ALPHA, "correction": "holm", "family_size": 2}
-        both = (decide(outcomes, **rules, version=version) for version in (1, 2))
-        wrong.append([one[1] == "supported" or two[1] == "negligible" for one, two in both])
+        one, two = decide(outcomes, **rules)
+        wrong.append([one[1] == "supported" or two[1] == "negligible"])
     return np.mean(wrong, axis=0)
 
 

@@ -36,7 +36,7 @@ aggregates = lambda x: np.array([each(x) for each in four])
 by_step = lambda x: np.array([m.aggregate_iqm(x[..., step]) for step in range(shape[-1])])
 estimate, profile = library.get_interval_estimates, library.create_performance_profile
 parts = {
-    "aggregates": (estimate, finals, aggregates, 50_000),
+    "aggregates": (estimate, finals, aggregates, 10_000_000 // (RUNS * TASKS)),
     "profiles": (profile, finals, np.linspace(-3, 3, 120), 2_000),
     "improvement": (estimate, pairs, m.probability_of_improvement, 2_000),
     "sample_efficiency": (estimate, curves, by_step, 2_000),

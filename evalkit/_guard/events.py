@@ -9,7 +9,7 @@ from pydantic import (
 )
 
 from evalkit._guard.lock import Lock
-from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
+from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._store.receipts import Outcome
 from evalkit._store.sealed import Record, Stored, Time
 from evalkit._store.upgrade import upgrade_event
@@ -146,7 +146,7 @@ class Exploration(Stored):
     """The full specification of an analysis other than the registered one."""
 
     hypotheses: dict[str, Hypothesis]
-    metrics: dict[str, Metric]
+    metrics: dict[str, MetricSpec]
     rules: Analysis
     seeds: list[int]
     #: The version of each statistical method that it used, as far as that was recorded.

@@ -4,8 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from evalkit._analysis import metric
-from evalkit._analysis.metric import References
+from evalkit._analysis.metric import Metric, References
 from evalkit._plan.fields import Count, Growing, Step, Text
 from evalkit._settings import Settings
 from evalkit._stats.claims import (
@@ -20,7 +19,7 @@ from evalkit._stats.claims import (
 )
 
 
-class Metric(Growing):
+class MetricSpec(Growing):
     """A ``[metrics.NAME]`` table, as it is written and stored. `resolved` gives its meaning."""
 
     later = ("bounds", "references", "percent")
@@ -44,9 +43,9 @@ class Metric(Growing):
     #: Whether its values are shares, to be written as percentages. Built-in measures know.
     percent: bool | None = None
 
-    def logged(self, name: str = "") -> metric.Metric:
+    def logged(self, name: str = "") -> Metric:
         """Return the metric that this table describes, before any reference scores scale it."""
-        return metric.Metric(
+        return Metric(
             name=name,
             measure=self.measure,
             summary=self.summary,
@@ -60,7 +59,7 @@ class Metric(Growing):
             is_share=bool(self.percent),
         )
 
-    def resolved(self, references: References, name: str = "") -> metric.Metric:
+    def resolved(self, references: References, name: str = "") -> Metric:
         """Return the metric, scaled by "minmax" or else by the tasks' `references`."""
         if self.references:
             return self.logged(name).scaled_by({}, self.references)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from evalkit._analysis.metric import SUMMARY_SETTINGS
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.hypotheses import Hypothesis, Metric
+from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._stats.claims import Claim, validate_claim, validate_max_t
 from evalkit._stats.weights import validate_weights
@@ -38,7 +38,7 @@ def _max_t_errors(plan: Plan) -> Iterator[str]:
             yield f"{name}: {text}"
 
 
-def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
+def metric_errors(metric: MetricSpec) -> Iterator[tuple[str, str]]:
     for summary, key in SUMMARY_SETTINGS.items():
         given = getattr(metric, key) is not None
         if given and metric.summary != summary:
@@ -55,7 +55,7 @@ def metric_errors(metric: Metric) -> Iterator[tuple[str, str]]:
         yield "summary", f'the summary "{metric.summary}" needs better = "higher" or "lower".'
 
 
-def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
+def _scale_errors(plan: Plan, metric: MetricSpec) -> Iterator[tuple[str, str]]:
     if any(low == high for low, high in plan.references.values()):
         return
     if problem := metric.logged().validate(plan.references):
@@ -72,7 +72,7 @@ def _scale_errors(plan: Plan, metric: Metric) -> Iterator[tuple[str, str]]:
 
 
 def hypothesis_errors(
-    plan: Plan, hypothesis: Hypothesis, metric: Metric
+    plan: Plan, hypothesis: Hypothesis, metric: MetricSpec
 ) -> Iterator[tuple[str, str]]:
     if problem := _arms_error(hypothesis):
         yield problem
@@ -124,7 +124,7 @@ def _arms_error(hypothesis: Hypothesis) -> tuple[str, str] | None:
     return None
 
 
-def _grid_errors(recipes: list[RunConfig], metric: Metric) -> Iterator[str]:
+def _grid_errors(recipes: list[RunConfig], metric: MetricSpec) -> Iterator[str]:
     trained = [recipe for recipe in recipes if recipe.player is None]
     if metric.summary == "steps-to" and len(trained) < len(recipes):
         yield 'a fixed player takes no steps, so the summary "steps-to" does not apply.'

@@ -10,7 +10,7 @@ from evalkit._errors import InputError
 from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.factors import Cell, cross, effect_weights
-from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
+from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._plan.run_configs import Layer, RunConfigResolver
 from evalkit._plan.schema import (
     MOST_RUN_CONFIGS,
@@ -33,6 +33,7 @@ from evalkit._plan.schema import (
 from evalkit._plan.sections import PlanSection, game_section
 from evalkit._plan.source import Place, Source
 from evalkit._plan.tuning import Searches, tuning_errors
+from evalkit._stats.claims import DEFAULT_TEST_OF_DEALS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -278,10 +279,10 @@ class _Resolver:
         own = {key: value for key, value in keys.items() if key not in ("like", "tune")}
         return [*layers, (place, own), *special.get(place[-1], ())]
 
-    def _metric(self, name: str, table: dict[str, Any], kinds: set[RunKind]) -> Metric | None:
+    def _metric(self, name: str, table: dict[str, Any], kinds: set[RunKind]) -> MetricSpec | None:
         if "game" in self.data and self.section.takes_measure(str(table.get("measure")), kinds):
             return self.section.metric(name, table, self.series)
-        if metric := self.errors.parse(Metric, table, ("metrics", name)):
+        if metric := self.errors.parse(MetricSpec, table, ("metrics", name)):
             for column in filter(None, (metric.measure, metric.chosen_on)):
                 self.series[column] = Series(measure=column, built_in=False)
         return metric
@@ -289,7 +290,7 @@ class _Resolver:
     def _hypothesis(self, name: str, table: dict[str, Any]) -> Hypothesis | None:
         place, errors = ("hypotheses", name), self.errors
         if table.get("unit") == "deal":
-            table = {"test": "paired-t", **table}
+            table = {"test": DEFAULT_TEST_OF_DEALS, **table}
         if isinstance(table.get("effect"), str):
             table = table | {"effect": [table["effect"]]}
         hypothesis = errors.parse(Hypothesis, table, place)

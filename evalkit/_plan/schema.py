@@ -16,10 +16,9 @@ from pydantic import (
     TypeAdapter,
 )
 
-from evalkit._analysis import metric as metric_model
-from evalkit._analysis.metric import References
+from evalkit._analysis.metric import Metric, References
 from evalkit._plan.fields import Count, Growing, Step, Text
-from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
+from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._readers.formats import LOG_FORMATS, GridRule
 from evalkit._settings import Settings
 from evalkit._stats.claims import Claim
@@ -260,7 +259,7 @@ class Plan(Header):
     players: dict[str, Agent]
     #: A metric's `measure` and `chosen_on` are keys of this.
     series: dict[str, Series]
-    metrics: dict[str, Metric]
+    metrics: dict[str, MetricSpec]
     hypotheses: dict[str, Hypothesis]
     analysis: Analysis
     failures: Failures
@@ -288,14 +287,14 @@ class Plan(Header):
         scaled = {name: task.reference for name, task in self.tasks.items() if task}
         return {name: (ends.low, ends.high) for name, ends in scaled.items() if ends}
 
-    def claim(self, hypothesis: Hypothesis, metric: Metric | None = None) -> Claim:
+    def claim(self, hypothesis: Hypothesis, metric: MetricSpec | None = None) -> Claim:
         """What the hypothesis claims of its metric, or of `metric`."""
         keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
         tasks, total = hypothesis.tasks or self.task_names, side_total(hypothesis.contrast)
         resolved = self.metric(hypothesis.metric, metric)
         return resolved.claim(tasks, total, **hypothesis.model_dump(include=keys))
 
-    def metric(self, name: str, table: Metric | None = None) -> metric_model.Metric:
+    def metric(self, name: str, table: MetricSpec | None = None) -> Metric:
         """Return what the metric `name` means, or what `table` means under that name."""
         table = table or self.metrics[name]
         return table.resolved(self.references if table.measure in self.series else {}, name)

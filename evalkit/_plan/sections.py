@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.hypotheses import Metric
+from evalkit._plan.hypotheses import MetricSpec
 from evalkit._plan.schema import Agent, Plan, RunConfig, RunKind, Series
 from evalkit._plan.source import Place
 from evalkit._registry import Registry
@@ -47,7 +47,9 @@ class PlanSection(ABC):
         """Whether `measure` is built in, not a logged column, in a plan with these kinds of run."""
 
     @abstractmethod
-    def metric(self, name: str, table: dict[str, Any], series: dict[str, Series]) -> Metric | None:
+    def metric(
+        self, name: str, table: dict[str, Any], series: dict[str, Series]
+    ) -> MetricSpec | None:
         """Resolve a metric on a built-in measure, and add what it needs measured to `series`."""
 
     @abstractmethod

@@ -25,7 +25,7 @@ class NoArm(InputError):
     """A table that holds none of the arms, and whose name gives none."""
 
 
-class Layout(NamedTuple):
+class ColumnRoles(NamedTuple):
     table: RawTable
     roles: dict[str, str]
     #: The column of each measure; in a wide table, of each arm.
@@ -33,7 +33,7 @@ class Layout(NamedTuple):
     is_wide: bool
 
 
-def layout_of(table: RawTable, wanted: Wanted, name: Name, known: Mapping[str, str]) -> Layout:
+def layout_of(table: RawTable, wanted: Wanted, name: Name, known: Mapping[str, str]) -> ColumnRoles:
     """`known` has the roles that the kind of file settles, unless the user says otherwise."""
     given = dict(known) | wanted.given
     for role in ("arm", "task", "seed", "measure") if name.stated else ():
@@ -91,7 +91,7 @@ def layout_of(table: RawTable, wanted: Wanted, name: Name, known: Mapping[str, s
         rows = pd.Series(0, range(len(table.lines)))
         table = table.adding({POSITION: rows.groupby([rows, *keys]).cumcount().to_numpy()})
         roles |= {role: table.column(column) for role, column in by_position.items()}
-    return Layout(table, roles, values, is_wide)
+    return ColumnRoles(table, roles, values, is_wide)
 
 
 def name_it(role: str, table: RawTable) -> str:

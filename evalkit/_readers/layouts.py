@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evalkit._errors import InputError, quoted
 from evalkit._readers.charts import by_run
-from evalkit._readers.column_roles import Layout, layout_of, name_it
+from evalkit._readers.column_roles import ColumnRoles, layout_of, name_it
 from evalkit._readers.names import Name
 from evalkit._readers.nested import with_objects_spread
 from evalkit._readers.numerals import is_number, plain
@@ -103,7 +103,7 @@ def from_table(
     return part
 
 
-def _fill(part: Part, layout: Layout, wanted: Wanted, measures: Mapping[str, str]) -> None:
+def _fill(part: Part, layout: ColumnRoles, wanted: Wanted, measures: Mapping[str, str]) -> None:
     table, roles, values, is_wide = layout
     count, name = len(table.lines), part.name
 

@@ -15,7 +15,7 @@ from evalkit._guard.audit import Audit, audit
 from evalkit._guard.events import Explored
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
-from evalkit._plan.hypotheses import Metric
+from evalkit._plan.hypotheses import MetricSpec
 from evalkit._stats.suite import Resampling
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import writing
@@ -180,7 +180,7 @@ def _findings(
     findings: list[Finding] = []
     related = Related(audited, verdicts=for_report)
     notes: list[Message] = [] if study.state == "finished" else [confirmatory_status.ending(study)]
-    metrics: dict[str, Metric] = {}
+    metrics: dict[str, MetricSpec] = {}
     if registered and study.state == "finished":
         findings, notes = confirmatory_status.registered_findings(audited, results, related)
         metrics |= plan.metrics

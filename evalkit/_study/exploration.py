@@ -9,7 +9,7 @@ from pydantic import ValidationError
 from evalkit._errors import InputError, choices
 from evalkit._guard.events import Exploration, Explored
 from evalkit._plan.factors import effect_weights, level_name
-from evalkit._plan.hypotheses import Analysis, Hypothesis, Metric
+from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._plan.hypothesis_checks import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Series
 from evalkit._plan.sections import game_section
@@ -80,7 +80,7 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
         else:
             _among(asked["metric"], plan.metrics, "metrics")
     hypotheses: dict[str, Hypothesis] = {}
-    metrics: dict[str, Metric] = {}
+    metrics: dict[str, MetricSpec] = {}
     for base in bases.values() or [{"metric": next(iter(plan.metrics), "")}]:
         base = {key: value for key, value in base.items() if key not in _replaced(asked)}
         base = base | {"control": None} if "value" in asked else base
@@ -145,7 +145,7 @@ def with_own_ids(events: list[Explored]) -> list[Explored]:
     return renamed
 
 
-def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Metric]:
+def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, MetricSpec]:
     planned = results.plan.metrics.get(name)
     fields = planned.model_dump() if planned else {}
     if asked.get("measure", fields.get("measure")) != fields.get("measure") or not planned:
@@ -169,7 +169,7 @@ def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Me
     needs_bounds = asked.get("test") in TESTS and TESTS[asked["test"]].needs_bounds
     if needs_bounds and fields.get("summary") != "steps-to" and series and series.built_in:
         fields["bounds"] = fields.get("bounds") or game_section().bounds(results.plan, series)
-    metric = _validated(Metric, fields)
+    metric = _validated(MetricSpec, fields)
     if metric == planned:
         return name, metric
     for _, text in metric_errors(metric):
@@ -181,7 +181,7 @@ def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Me
     )
 
 
-def _check(results: Results, hypothesis: Hypothesis, metric: Metric) -> None:
+def _check(results: Results, hypothesis: Hypothesis, metric: MetricSpec) -> None:
     plan = results.plan
     for arm in hypothesis.arms:
         _among(arm, plan.arms, "arms")
@@ -201,7 +201,7 @@ def _check(results: Results, hypothesis: Hypothesis, metric: Metric) -> None:
 def _seeds(
     results: Results,
     hypotheses: dict[str, Hypothesis],
-    metrics: dict[str, Metric],
+    metrics: dict[str, MetricSpec],
     wanted: list[int] | None,
 ) -> list[int]:
     """Return the `wanted` seeds, or every seed on which all the arms in question have a value."""

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import LinearContrast
-from evalkit._analysis.metric import Metric as ResolvedMetric
+from evalkit._analysis.metric import Metric
 from evalkit._analysis.notes import worst_flatters
 from evalkit._analysis.records import Finding
 from evalkit._analysis.scores import ScoreTable, build_scores, normalise
@@ -18,7 +18,7 @@ from evalkit._guard.events import Exploration
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._plan.factors import levels_in
-from evalkit._plan.hypotheses import Hypothesis, Metric
+from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.stopping.rule import Look
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
@@ -46,7 +46,7 @@ class Results:
         rows = pd.concat([normalise(rows[planned], self.plan.references), rows[~planned]])
         return rows.sort_values(["arm", "seed", "task", "measure", "step"], ignore_index=True)
 
-    def scores(self, name: str, table: Metric) -> ScoreTable:
+    def scores(self, name: str, table: MetricSpec) -> ScoreTable:
         """Return the score of every run that counts, on the metric that `table` describes."""
         if (key := (name, table.model_dump_json())) not in self._scores:
             series = self.plan.series.get(table.measure)
@@ -106,7 +106,7 @@ class Results:
     def _test(
         self,
         hypotheses: Mapping[str, Hypothesis],
-        metrics: Mapping[str, Metric],
+        metrics: Mapping[str, MetricSpec],
         seeds: Sequence[int],
         test: Callable[[Look], list[Finding]],
         versions: Mapping[str, int],
@@ -153,7 +153,7 @@ class Results:
         levels = levels_in(self.plan.crossing, hypothesis)
         return LinearContrast(hypothesis.contrast, hypothesis.effect, levels)
 
-    def _deals(self, metric: ResolvedMetric, seeds: Sequence[int]) -> ScoreTable:
+    def _deals(self, metric: Metric, seeds: Sequence[int]) -> ScoreTable:
         """Return the fixed players' values on each deal, numbered alike in every arm."""
         order = {seed: place for place, seed in enumerate(sorted(seeds))}
 

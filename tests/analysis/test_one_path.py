@@ -67,7 +67,7 @@ def test_the_anova_of_a_factorial_study_follows_from_its_contrasts(lab):
     written = (lab.root / f"prereg/{lab.write()}.toml").read_text()
     plan = written[: written.index("[arms.old]")] + crossed
     plan += '[metrics.final]\nmeasure = "score"\n[hypotheses.H1]\nmetric = "final"\neffect = "gain"'
-    lab.register(lab.write(plan=plan))
+    lab.register(lab.write('"{arm}"', '"{arm}{params.other}"', plan=plan))
     lab.run("toy", jobs=1)
     table = pd.read_csv(lab.report("toy", language="en").page.parent / "paper/anova-final.csv")
     found = lab.analyze("toy")

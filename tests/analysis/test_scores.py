@@ -234,7 +234,9 @@ def test_the_best_checkpoint_is_chosen_on_another_measure():
     table = build_scores(rows, Metric(**best, summary_settings={"chosen_on": "y"}))
     assert table.rows["value"][0] == 5
     with pytest.raises(InputError, match="other games"):
-        evalkit.benchmark(rows, measure="x", summary="best", better="higher", chosen_on="x")
+        evalkit.benchmark(
+            rows.assign(task="t"), measure="x", summary="best", better="higher", chosen_on="x"
+        )
 
 
 def test_a_run_that_never_gets_there_is_flagged():

@@ -11,7 +11,7 @@ import evalkit
 from evalkit._analysis import wording
 from evalkit._analysis.records import Verdict
 from evalkit._games.arena.standings.records import Aivat
-from evalkit._report import tables as report_tables
+from evalkit._report.contents import exhibits
 from evalkit._stats import claims
 from evalkit._text import LANGUAGES, numerals, phrases
 
@@ -146,7 +146,7 @@ def test_the_terminal_and_the_report_show_every_figure_of_a_pairing(findings):
     first, *rest = findings.standings.pairings
     pairings = (replace(first, seconds=(1.25, 9.75), **extras), *rest)
     found = replace(findings, sections={"arena": replace(findings.standings, pairings=pairings)})
-    sheet = next(report_tables.of_arena(found))
+    sheet = next(item for item in exhibits(found) if item.name == "pairings")
     for shown in (str(found), found._repr_html_(), sheet.markdown("en"), sheet.latex("en", "x")):
         for part in ("+0.770", "+0.330 (+0.300 to +0.400)", "6.6×", "1.25", "9.75", "Seat 1"):
             assert part in shown

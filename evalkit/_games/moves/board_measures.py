@@ -123,6 +123,7 @@ class EscapePathDelay(_WallEffect):
     """The steps that a wall adds to the cat's shortest way out."""
 
     effect, unit = 0, "steps a wall"
+    is_share = False
     limits = None
 
 

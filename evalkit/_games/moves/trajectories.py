@@ -34,7 +34,7 @@ _LABELS = ("group", "opponent", "player")
 
 
 @dataclass(frozen=True, eq=False)
-class _Sample:
+class _Cohort:
     """One measure of the players who share a group and an opponent."""
 
     group: str
@@ -78,7 +78,7 @@ def trajectories(
         if len(history.games) >= least:
             cohorts.setdefault((history.group, history.opponent), []).append(history)
 
-    def samples(names: Sequence[str], baseline: str) -> Iterator[_Sample]:
+    def samples(names: Sequence[str], baseline: str) -> Iterator[_Cohort]:
         for cohort, members in cohorts.items():
             if baseline == criteria.baseline:
                 each = [sums[history] for history in members]
@@ -87,7 +87,7 @@ def trajectories(
                 each = [{name: measures[name].tally(d) for name in names} for d in others]
             for name in names:
                 better = measures[name].better or "higher"
-                yield _Sample(*cohort, name, baseline, better, [t[name] for t in each])
+                yield _Cohort(*cohort, name, baseline, better, [t[name] for t in each])
 
     varied = [sample for name in game.baselines for sample in samples(RELATIVE, name)]
     if short := [history.player for history in histories if len(history.games) < least]:
@@ -142,7 +142,7 @@ def _phases(history: History, least: int) -> tuple[str, ...]:
 
 
 def _changes(
-    samples: Sequence[_Sample], window: int, alpha: float, correction: Correction
+    samples: Sequence[_Cohort], window: int, alpha: float, correction: Correction
 ) -> tuple[Change, ...]:
     """Each of the three differences between phases is one family of tests."""
     tables = [sample.phases(window) for sample in samples]

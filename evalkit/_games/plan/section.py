@@ -16,7 +16,7 @@ from evalkit._games.plan.checkpoints import policy_file
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.hypotheses import Metric
+from evalkit._plan.hypotheses import MetricSpec
 from evalkit._plan.resolve import split_keys
 from evalkit._plan.run_configs import check_patterns
 from evalkit._plan.schema import Agent, Plan, RunConfig, RunKind, Series
@@ -111,14 +111,16 @@ class GameSection(PlanSection):
             return bool(get_close_matches(measure, MEASURES.names(), cutoff=0.93))
         return True
 
-    def metric(self, name: str, table: dict[str, Any], series: dict[str, Series]) -> Metric | None:
-        place, (keys, rest) = ("metrics", name), split_keys(table, Metric)
-        if (metric := self.errors.parse(Metric, keys, place)) is None:
+    def metric(
+        self, name: str, table: dict[str, Any], series: dict[str, Series]
+    ) -> MetricSpec | None:
+        place, (keys, rest) = ("metrics", name), split_keys(table, MetricSpec)
+        if (metric := self.errors.parse(MetricSpec, keys, place)) is None:
             return None
         if not self.errors.names((*place, "measure"), metric.measure, MEASURES.names(), "measure"):
             return None
         measure = MEASURES[metric.measure]()
-        settings = self.errors.parse(measure.settings, rest, place, Metric.model_fields)
+        settings = self.errors.parse(measure.settings, rest, place, MetricSpec.model_fields)
         if settings is None or self.game is None:
             return None
         if text := measure.objection(self.game, settings):
