@@ -24,13 +24,16 @@ def test_the_trainer_and_its_children_end_with_run(lab, name):
     )
     lab.edit("train.py", "orders = ", start + "orders = ")
     lab.register(lab.write())
+    # Under nohup, the command would inherit an ignored SIGHUP and never end.
+    inherited = signal.signal(signal.SIGHUP, signal.SIG_DFL)
     process, deadline = lab.start("run", "toy"), time.monotonic() + 120
+    signal.signal(signal.SIGHUP, inherited)
     while not (lab.root / "pids").exists():
         assert time.monotonic() < deadline
         time.sleep(0.05)
     family = [psutil.Process(int(pid)) for pid in (lab.root / "pids").read_text().split()]
     os.kill(process.pid, getattr(signal, name))
-    process.communicate()
+    process.communicate(timeout=60)
     try:
         while any(one.is_running() and one.status() != "zombie" for one in family):
             assert time.monotonic() < deadline
