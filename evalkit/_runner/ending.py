@@ -41,7 +41,7 @@ def take_look(study: Study) -> bool:
     if not study.awaits_look or sample.pending or sample.failed:
         return False
     audited = audit(study.paths.root, study.name)
-    findings = Results(audited.passed(), study.lock, audited.tables).registered()
+    findings = Results(audited.passed(), study.lock, audited.tables).registered(verdicts_only=True)
     stop = study.lock.stopping.stops(findings)
     study.append(InterimAnalysis(digest=study.lock.digest, seeds=study.target(), stop=stop))
     return True
