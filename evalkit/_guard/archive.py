@@ -13,7 +13,6 @@ from pathlib import Path
 
 from evalkit._errors import InputError
 from evalkit._guard.audit import Audit
-from evalkit._guard.osf import preregistration
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
 from evalkit._store.files import replacing, write_atomically
@@ -49,6 +48,8 @@ def write_archive(
     """Write the study to `target`, with the files in the folder `report` and the `related`
     studies'.
     """
+    from evalkit._guard.osf import preregistration  # `verify` opens archives without tomlkit.
+
     study = audited.passed()
     paths, text = study.paths, preregistration(study)
     files: dict[str, Path | bytes] = {

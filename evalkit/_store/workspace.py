@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from evalkit._errors import InputError, choices
 from evalkit._store.files import write_atomically
-from evalkit._store.locks import exclusive
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _LEDGER, _LOCK = ".ledger.jsonl", ".lock.json"
@@ -39,7 +39,7 @@ class StudyPaths:
     def ledger(self) -> Path:
         return self.root / "prereg" / f"{self.name}{_LEDGER}"
 
-    @property
+    @cached_property
     def results(self) -> Path:
         return self.root / "results" / self.name
 
@@ -73,7 +73,7 @@ class StudyPaths:
     def run_file(self, run: str, name: str) -> Path:
         """Where a receipt's file, such as ``weights/100.safetensors``, is kept."""
         folder, _, rest = name.partition("/")
-        return self.results / folder / run / rest
+        return self.results / f"{folder}/{run}/{rest}"
 
     def environment(self, digest: str) -> Path:
         return self.results / "environments" / f"{Path(digest).name}.json"
@@ -131,6 +131,8 @@ def merge_by_union(folder: Path, pattern: str) -> None:
 @contextmanager
 def writing(root: Path, lock: str = "ledgers", waiting: str | None = None) -> Iterator[None]:
     """Hold the workspace's named lock, by default the one for writing ledgers."""
+    from evalkit._store.locks import exclusive  # Commands that only read need no filelock.
+
     with exclusive(local_folder(root) / f"{lock}.lock", waiting):
         yield
 

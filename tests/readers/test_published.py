@@ -18,6 +18,12 @@ REAL = SHARED / "real"
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not REAL.is_dir(), reason="../shared is absent")]
 
 
+def case_folder(name):
+    if not (folder := SHARED / "cases" / name).is_dir():
+        pytest.skip(f"../shared/cases/{name} is absent")
+    return folder
+
+
 @pytest.mark.parametrize(
     ("case", "arguments", "answer"),
     [
@@ -54,7 +60,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.skipif(not REAL.is_dir(), reason="..
     ],
 )
 def test_cases(case, arguments, answer, monkeypatch, tmp_path):
-    monkeypatch.chdir(SHARED / "cases" / case)
+    monkeypatch.chdir(case_folder(case))
     line = f"compare {arguments} --control old --treatment new --json --workspace"
     document = json.loads(CliRunner().invoke(main, [*shlex.split(line), str(tmp_path)]).stdout)
     if isinstance(answer, str):
@@ -112,5 +118,5 @@ def test_published_arms_are_compared():
 
 
 def test_the_pgn_match():
-    (pairing,) = evalkit.recompute(SHARED / "cases/pgn-match/match.pgn").to_dict()["pairings"]
+    (pairing,) = evalkit.recompute(case_folder("pgn-match") / "match.pgn").to_dict()["pairings"]
     assert pairing["p"] == pytest.approx(0.343, abs=5e-4)
