@@ -8,9 +8,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from multiprocessing import Pipe
 from typing import TypeVar
 
 from evalkit._errors import InputError
@@ -53,44 +52,6 @@ def die_with_parent(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     if os.name == "posix":
         threading.Thread(target=watch, daemon=True).start()
-
-
-@contextmanager
-def aside(task: Callable[[], R]) -> Iterator[Callable[[], R]]:
-    """Start a task that has no side effect in a fork, and give a call that waits for its result.
-
-    A pool's worker would take longer to import its modules than such a task takes. Forking is safe
-    only on Linux and with one thread; elsewhere, or if the fork fails, the call does the task.
-    """
-    if sys.platform != "linux" or threading.active_count() > 1:
-        yield task
-        return
-    reader, writer = Pipe(duplex=False)
-    try:
-        child = os.fork()
-    except OSError:
-        yield task
-        return
-    if child == 0:
-        try:
-            reader.close()
-            writer.send(task())
-        finally:
-            os._exit(0)
-    writer.close()
-
-    def result() -> R:
-        with suppress(EOFError, OSError):
-            return reader.recv()
-        return task()
-
-    try:
-        yield result
-    finally:
-        reader.close()
-        with suppress(ProcessLookupError, ChildProcessError):
-            os.kill(child, signal.SIGKILL)
-            os.waitpid(child, 0)
 
 
 @contextmanager
