@@ -435,8 +435,12 @@ class Lock(Stored):
 
     def arena_file(self, seed: int) -> str:
         """Return the path, within the study's results, of the log of one seed's round robin."""
+        return f"arena/{seed}-{self._arena_digest[:8]}.parquet"
+
+    @cached_property
+    def _arena_digest(self) -> str:
         arms = {arm: self.run_content(arm, "") for arm in self.design.arms}
-        return f"arena/{seed}-{digest([self.resolved['arena'], arms])[:8]}.parquet"
+        return digest([self.resolved["arena"], arms])
 
 
 def _without(table: Record, *keys: str) -> Record:

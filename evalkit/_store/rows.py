@@ -99,7 +99,8 @@ def read_rows(path: Path) -> tuple[pa.Table, Record]:
                 raise ValueError("over 10 million rows")
             table = file.read(use_threads=False)
         origin = dict(json.loads((table.schema.metadata or {}).get(b"evalkit", "{}")))
-        return table.select(ARROW_SCHEMA.names).cast(ARROW_SCHEMA), origin
+        table = table.select(ARROW_SCHEMA.names).replace_schema_metadata()
+        return table if table.schema == ARROW_SCHEMA else table.cast(ARROW_SCHEMA), origin
     except (pa.ArrowException, OSError, KeyError, TypeError, ValueError) as error:
         raise Damaged(f"is no longer a table of results ({error})") from error
 
