@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from evalkit._analysis import notes
-from evalkit._analysis.contrasts import LinearContrast, weighted
+from evalkit._analysis.contrasts import LinearContrast, same_runs, weighted
 from evalkit._analysis.records import Finding, Obstacle
 from evalkit._analysis.scores import RUN, ScoreTable, describe_run
 from evalkit._errors import InputError
@@ -147,7 +147,8 @@ class _Member:
         self.staged_result = staged and staged.run(
             self.sample, pd.Index(staged.seeds).get_indexer(ours.index)
         )
-        self.censored = self.table.rows[self.table.rows["censored"]]
+        #: The arm of each run that never reached the threshold.
+        self.censored = self.table.rows["arm"].to_numpy()[self.table.rows["censored"].to_numpy()]
         self.p_values = p_values(claim, self._tails)
         self.withheld: Obstacle | None = None
         if self.table.worst_exceeds_finished():
@@ -167,7 +168,7 @@ class _Member:
         if null == 0 and comparison.control:
             return tails
         sides = comparison.sides[:: -1 if comparison.claim.negates_scores else 1]
-        late = set(self.censored["arm"])
+        late = set(self.censored)
         return Tails(*(1.0 if late & set(s) else p for s, p in zip(sides, tails, strict=True)))
 
     def finding(
@@ -277,12 +278,14 @@ def _sides(comparison: Comparison, table: ScoreTable) -> tuple[pd.DataFrame, np.
     matrices = {arm: table.matrix(arm) for side in comparison.sides for arm in side}
     if comparison.value is not None:
         return matrices[comparison.treatment], comparison.value
+    tasks = {task for matrix in matrices.values() for task in matrix.columns}
     for matrix in matrices.values():
-        if odd := sorted(set(rows["task"]) - set(matrix.columns)):
+        if odd := sorted(tasks - set(matrix.columns)):
             some = "one of the two arms was" if len(matrices) == 2 else "some of the arms were"
             raise InputError(f'{name}: only {some} run on the task "{odd[0]}".')
-    partners = rows.groupby(["seed", "task"])["arm"].transform("size")
-    if comparison.claim.paired and len(alone := rows[partners < len(matrices)]):
+    first, *others = matrices.values()
+    if comparison.claim.paired and not all(same_runs(first, other) for other in others):
+        alone = rows[rows.groupby(["seed", "task"])["arm"].transform("size") < len(matrices)]
         raise InputError(
             f"{name}: {describe_run(alone.sort_values(RUN).iloc[0])} has no partner in the other "
             f'arm. Add that run, or use the test "{comparison.claim.method.unpaired_form}".'

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError
@@ -38,7 +39,7 @@ class LinearContrast:
 
     @property
     def names(self) -> list[str]:
-        """Of the two sides."""
+        """The names of the two sides."""
         if self.effect and self.kind == "difference" and len(self.weights) > 2:
             (factor,) = self.effect
             return [f"{factor}={at} {self.held}".strip() for at in self.levels[factor][::-1]]
@@ -46,7 +47,7 @@ class LinearContrast:
 
 
 def checked_contrasts(given: Any, aggregate: str = "mean") -> list[LinearContrast]:
-    """From a caller's weights, or list of them."""
+    """Validate a caller's weights, or list of them."""
     several = given if isinstance(given, list | tuple) else [given]
     for weights in several:
         if not isinstance(weights, Mapping):
@@ -65,13 +66,19 @@ def _formula(side: Mapping[str, float]) -> str:
     return " + ".join(arm if w == 1 else f"{w:.4g} × {arm}" for arm, w in side.items())
 
 
+def same_runs(first: pd.DataFrame, second: pd.DataFrame) -> bool:
+    """Whether two arms' seeds × tasks have the same seeds on every task."""
+    gaps = np.isnan(first.to_numpy()), np.isnan(second.to_numpy())
+    return first.index.equals(second.index) and np.array_equal(*gaps)
+
+
 def weighted(side: Mapping[str, float], tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """One side's seeds × tasks, from each arm's.
 
     Arms that share no seed are independent, so their runs are matched in order.
     """
     (first, like), *others = ((arm, tables[arm]) for arm in side)
-    total = side[first] * like
+    total = side[first] * like.to_numpy()
     for arm, table in others:
         is_matched = table.index.equals(like.index) or table.index.intersection(like.index).empty
         if not (is_matched and table.isna().to_numpy().tolist() == like.isna().to_numpy().tolist()):
@@ -80,4 +87,4 @@ def weighted(side: Mapping[str, float], tables: Mapping[str, pd.DataFrame]) -> p
                 "or else equally many. Add the missing runs, or use --drop-unpaired."
             )
         total = total + side[arm] * table.to_numpy()
-    return total
+    return pd.DataFrame(total, like.index, like.columns)

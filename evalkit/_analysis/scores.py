@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -46,22 +47,35 @@ class ScoreTable:
         for name in names:
             if name not in present:
                 raise no_results(column, name, present)
+        if len(set(names)) == len(present):
+            return self
         return replace(self, rows=self.rows[self.rows[column].isin(names)])
 
     def on_seeds(self, seeds: Collection[int]) -> "ScoreTable":
+        if set(self.rows["seed"].tolist() + self.missing["seed"].tolist()) <= set(seeds):
+            return self
         rows, missing = (part[part["seed"].isin(seeds)] for part in (self.rows, self.missing))
         return replace(self, rows=rows, missing=missing)
 
     def matrix(self, arm: str) -> pd.DataFrame:
         """Return one arm's seeds × tasks, both sorted, with NaN for a run that is absent."""
-        rows = self.rows[self.rows["arm"] == arm]
-        if len(unusable := rows[~(rows["value"].abs() <= LARGEST_VALUE)]):
+        arms, seeds, tasks, values = self._columns
+        own = np.flatnonzero(arms == arm)
+        for at in own[~(np.abs(values[own]) <= LARGEST_VALUE)][:1]:
             raise InputError(
-                f"The value of {describe_run(unusable.iloc[0])} is {unusable['value'].iloc[0]}. If "
-                "the run diverged, give it a worst score: leaving it out would flatter its arm."
+                f"The value of {describe_run(self.rows.iloc[at])} is {values[at]}. If the run "
+                "diverged, give it a worst score: leaving it out would flatter its arm."
             )
-        table = rows.pivot(index="seed", columns="task", values="value")
-        return table.sort_index().sort_index(axis=1)
+        (index, row), (columns, column) = (
+            np.unique(keys[own], return_inverse=True) for keys in (seeds, tasks)
+        )
+        table = np.full((len(index), len(columns)), np.nan)
+        table[row, column] = values[own]
+        return pd.DataFrame(table, pd.Index(index, name="seed"), pd.Index(columns, name="task"))
+
+    @cached_property
+    def _columns(self) -> list[np.ndarray]:
+        return [self.rows[key].to_numpy() for key in (*RUN, "value")]
 
     def to_frame(self) -> pd.DataFrame:
         return self.rows.assign(metric=self.metric.name)[SCORE_COLUMNS]
@@ -72,6 +86,8 @@ class ScoreTable:
         Higher counts as better, unless the metric says otherwise.
         """
         rows, sign = self.rows, -1 if self.metric.score_better == "lower" else 1
+        if not rows["diverged"].any():
+            return None
         for task, counted in rows[rows["diverged"]].groupby("task")["value"]:
             finished = rows.loc[~rows["diverged"] & (rows["task"] == task), "value"]
             if beaten := int((sign * finished < sign * counted.iloc[0]).sum()):
@@ -110,8 +126,11 @@ def build_scores(
         metric = replace(metric, references=_minmax(basis))
         scores = normalise(scores, metric.references)
     is_missing = scores["value"].isna() & nan_is_missing
-    lost = pd.DataFrame(diverged, columns=RUN).assign(value=np.nan, censored=False).astype(_TYPES)
-    table = pd.concat([scores[~is_missing], lost]).sort_values(RUN, ignore_index=True)
+    table = scores[~is_missing]
+    if diverged:
+        lost = pd.DataFrame(diverged, columns=RUN).assign(value=np.nan, censored=False)
+        table = pd.concat([table, lost.astype(_TYPES)])
+    table = table.sort_values(RUN, ignore_index=True)
     table = _flag_outside(_impute_diverged(table, rows, metric), metric)
     return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds)
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis.contrasts import same_runs
 from evalkit._analysis.records import ArmSummary
 from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable
@@ -163,7 +164,7 @@ class SuiteStatistics:
                     control=np.ma.masked_invalid(self.sign * self.matrices[other]),
                     paired=self.how.whole_rows
                     and self.table.named_seeds
-                    and ours.isna().equals(theirs.isna()),
+                    and same_runs(ours, theirs),
                     **self._options,
                 )
             low, high = np.clip([found.low, found.high], 0, 1)

@@ -131,6 +131,7 @@ def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("evalkit._report"),
         autoescape=True,
+        optimized=False,  # Folding constants takes longer than these templates take to render.
         undefined=jinja2.StrictUndefined,
         finalize=_in_language,
         trim_blocks=True,
