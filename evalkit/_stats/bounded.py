@@ -9,7 +9,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import betainc, betaincinv, ndtr
+import scipy
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
@@ -54,9 +54,9 @@ def _saddlepoint(values: Floats) -> float:
     point = brentq(lambda s: (values / (1 - s * values)).sum(), *ends, xtol=1e-14)
     root = math.copysign(math.sqrt(max(2 * np.log1p(-point * values).sum(), 0)), point)
     if abs(root) < 1e-3:
-        return float(ndtr(root))
+        return float(scipy.special.ndtr(root))
     wald = point * math.sqrt(((values / (1 - point * values)) ** 2).sum())
-    return float(ndtr(root + math.log(wald / root) / root))
+    return float(scipy.special.ndtr(root + math.log(wald / root) / root))
 
 
 @dataclass(frozen=True)
@@ -147,7 +147,9 @@ def rough_p(mean: Floats, squares: Floats, n: int, low: float, high: float, null
 
     It is exact where every value is at a bound.
     """
-    return betainc(*_beta(mean, squares, n, low, high), np.clip((null - low) / (high - low), 0, 1))
+    return scipy.special.betainc(
+        *_beta(mean, squares, n, low, high), np.clip((null - low) / (high - low), 0, 1)
+    )
 
 
 def rough_interval(
@@ -155,7 +157,11 @@ def rough_interval(
 ) -> Bounds:
     """Return the confidence interval that inverts `rough_p`."""
     below, above = (
-        float(betaincinv(*_beta(np.asarray(centre), np.asarray(squares), n, *ends), alpha / 2))
+        float(
+            scipy.special.betaincinv(
+                *_beta(np.asarray(centre), np.asarray(squares), n, *ends), alpha / 2
+            )
+        )
         for centre, ends in ((mean, (low, high)), (-mean, (-high, -low)))
     )
     return Bounds(low + below * (high - low), high - above * (high - low))

@@ -10,19 +10,19 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri, roots_legendre
+import scipy
 
 from evalkit._stats.inference import ROUNDING, Tails, invert
 from evalkit._stats.results import Bounds
 
-_NODES, _WEIGHTS = roots_legendre(96)
+_NODES, _WEIGHTS = scipy.special.roots_legendre(96)
 
 
 def combined_z(first: float, second: float) -> float:
     """Combine two one-sided p-values into one z, with equal weights."""
     if max(first, second) >= 1:
         return -math.inf
-    return float(-(ndtri(first) + ndtri(second)) / math.sqrt(2))
+    return float(-(scipy.special.ndtri(first) + scipy.special.ndtri(second)) / math.sqrt(2))
 
 
 def critical_z(alpha: float, share: float) -> float:
@@ -32,10 +32,12 @@ def critical_z(alpha: float, share: float) -> float:
 
 def _unspent(alpha: float, share: float, z: float) -> float:
     """What is left of `alpha` if studies that pass stage one undecided reject from `z` up."""
-    edge = -ndtri(alpha * share / 2)
+    edge = -scipy.special.ndtri(alpha * share / 2)
     first = edge * _NODES
     density = np.exp(-(first**2) / 2) / math.sqrt(2 * math.pi)
-    return alpha * (1 - share) - 2 * edge * float(_WEIGHTS @ (density * ndtr(first - 2**0.5 * z)))
+    return alpha * (1 - share) - 2 * edge * float(
+        _WEIGHTS @ (density * scipy.special.ndtr(first - 2**0.5 * z))
+    )
 
 
 def _root(rising: Callable[[float], float], low: float, high: float) -> float:

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import erf, stdtr, stdtrit
 
 from evalkit._errors import InputError
 from evalkit._stats.checks import Floats, finite, one_of, probability, warn_if_few, whole
@@ -221,11 +221,14 @@ def _critical(turns: Floats, df: int, alpha: float) -> float:
     from scipy.optimize import brentq
 
     def excess(t: float) -> float:
-        outside = 2 * stdtr(df, -t)
+        outside = 2 * scipy.special.stdtr(df, -t)
         exits = turns / math.pi * (1 + t * t / df) ** ((1 - df) / 2)
         # Seen only at checkpoints, a step can leave the band once at most: erf levels it off.
-        return outside * (1 + erf(exits / outside * math.sqrt(math.pi) / 2).sum()) - alpha
+        return (
+            outside * (1 + scipy.special.erf(exits / outside * math.sqrt(math.pi) / 2).sum())
+            - alpha
+        )
 
     # The root lies between the pointwise critical value and Bonferroni's.
-    low, high = -stdtrit(df, [alpha / 2, alpha / 2 / (len(turns) + 1)]) * [0.99, 1.01]
+    low, high = -scipy.special.stdtrit(df, [alpha / 2, alpha / 2 / (len(turns) + 1)]) * [0.99, 1.01]
     return brentq(excess, low, high, rtol=1e-13)

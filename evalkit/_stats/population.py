@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
@@ -108,8 +108,8 @@ class Population:
         reach = 200 / float(np.ptp(differences))
 
         def excess(tilt: float) -> float:
-            return float(softmax(logs + tilt * differences) @ differences) - effect
+            return float(scipy.special.softmax(logs + tilt * differences) @ differences) - effect
 
         if not excess(-reach) < 0 < excess(reach):
             return None
-        return softmax(logs + brentq(excess, -reach, reach) * differences)
+        return scipy.special.softmax(logs + brentq(excess, -reach, reach) * differences)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri, stdtrit
+import scipy
 
 from evalkit._random import generator
 from evalkit._stats.checks import Floats
@@ -90,7 +90,9 @@ def games_needed(win_rate: float, baseline: float, alpha: float, power: float = 
         win_rate, baseline = 1 - win_rate, 1 - baseline
     null, true = (math.sqrt(p * (1 - p)) for p in (baseline, win_rate))
     gap = win_rate - baseline
-    rough = (max(0.0, -ndtri(alpha / 2) * null + ndtri(power) * true) / gap) ** 2
+    rough = (
+        max(0.0, -scipy.special.ndtri(alpha / 2) * null + scipy.special.ndtri(power) * true) / gap
+    ) ** 2
     reach = 10 / gap + 0.01 * min(rough, 1e6) + 20
     games = np.arange(max(1, int(rough - reach)), int(rough + reach))
     short = binom.sf(binom.isf(alpha / 2, games, baseline), games, win_rate) < power
@@ -108,23 +110,23 @@ def _bounds(test: str, n: int, tail: float, spread: Spread) -> tuple[Floats, Flo
     # Normal scores split into three independent parts: mean, spread, and a direction that only a
     # randomisation test depends on. Even quantiles of the first two keep simulation error small.
     evenly = (np.arange(_STUDIES) + 0.5) / _STUDIES
-    mean = ndtri(evenly) / math.sqrt(n)
+    mean = scipy.special.ndtri(evenly) / math.sqrt(n)
     error = chi(df, np.arange(1, _STUDIES + 1) * (math.sqrt(5) - 1) / 2 % 1) / math.sqrt(n)
     scale = np.full(_STUDIES, spread.sd)
     if math.isfinite(spread.df):
         scale = scale / chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
-    below = above = -stdtrit(df, tail)
+    below = above = -scipy.special.stdtrit(df, tail)
     if claim.method.randomised and n <= _RANDOMISED_SEEDS:
         below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
     elif not (claim.paired or claim.method.randomised):  # Welch's degrees of freedom vary.
         share = rng.beta((n - 1) / 2, (n - 1) / 2, _STUDIES)
-        below = above = -stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
+        below = above = -scipy.special.stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
     return scale * (mean - below * error), scale * (mean + above * error)
 
 
 def chi(df: float, quantiles: np.ndarray) -> Floats:
     """Return quantiles of the ratio of a normal sample's standard deviation to the true one."""
-    return np.sqrt(2 * gammaincinv(df / 2, quantiles) / df)
+    return np.sqrt(2 * scipy.special.gammaincinv(df / 2, quantiles) / df)
 
 
 @lru_cache(maxsize=128)

@@ -7,8 +7,8 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 from evalkit._random import generator
 from evalkit._stats import counted
@@ -191,8 +191,8 @@ def bootstrap(
 
     # The percentile interval is too narrow twice over (Hesterberg 2015): resamples vary less than
     # samples, by sqrt((n − 1) / n), and it takes the spread as known, where t does not.
-    df, z = strata.df(statistic), float(-ndtri(alpha / 2))
-    critical = -stdtrit(df, alpha / 2) * math.sqrt(n / (n - 1))
+    df, z = strata.df(statistic), float(-scipy.special.ndtri(alpha / 2))
+    critical = -scipy.special.stdtrit(df, alpha / 2) * math.sqrt(n / (n - 1))
     reach = critical * np.sqrt(variance)
     if scale == "proportion":
         default = _wilson(estimate, reach, z * z / n, z * z / strata.sizes.sum())

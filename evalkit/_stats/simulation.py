@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import ndtr, ndtri, stdtr
 
 from evalkit._random import generator
 from evalkit._stats import any_seed, power
@@ -142,7 +142,10 @@ class Simulation:
             def rejections(null: float, sides: int) -> Flags:
                 first, second = tails(slice(n), null), tails(slice(n, None), null)
                 early = first <= alpha * design.first_share / sides * (1 + ROUNDING)
-                z = -(ndtri(np.clip(first, 1e-300, 1)) + ndtri(np.clip(second, 1e-300, 1)))
+                z = -(
+                    scipy.special.ndtri(np.clip(first, 1e-300, 1))
+                    + scipy.special.ndtri(np.clip(second, 1e-300, 1))
+                )
                 late = z / math.sqrt(2) >= critical_z(2 * alpha / sides, design.first_share)
                 return np.stack([early, early | late], axis=1)
 
@@ -171,14 +174,14 @@ class Simulation:
             lower, upper = (rough_moments(means, squares, n, end) for end in claim.bounds)
             gaps = null - (upper[0][0] - lower[0][1]), (lower[0][0] - upper[0][1]) - null
             variances = upper[1][0] + lower[1][1], lower[1][0] + upper[1][1]
-            return ndtr(-np.array(gaps) / np.sqrt(np.maximum(variances, 1e-300)))
+            return scipy.special.ndtr(-np.array(gaps) / np.sqrt(np.maximum(variances, 1e-300)))
         if n < 2:
             return np.ones((2, len(ours)))
         squares += 1e-100
         t = (means[0] - means[1:].sum(axis=0) - null) / np.sqrt(squares.sum(axis=0) / n / (n - 1))
         df = (n - 1) / ((squares / squares.sum(axis=0)) ** 2).sum(axis=0)
         floor = np.where(np.abs(t) > 1e10, 0.5**n, 0.0)  # With no spread, the sign test.
-        return np.maximum(stdtr(df, [t, -t]), floor)
+        return np.maximum(scipy.special.stdtr(df, [t, -t]), floor)
 
 
 def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:

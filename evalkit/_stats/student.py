@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
 
 from evalkit._errors import InputError
 from evalkit._stats.checks import Floats, finite
@@ -88,12 +88,12 @@ class Student:
             chance = max(0.5 ** (self.df + 1), math.ulp(0))
             return Tails(1.0, chance) if gap > 0 else Tails(chance, 1.0)
         t = gap / self.error
-        return Tails(*np.maximum(stdtr(self.df, [t, -t]), math.ulp(0)).tolist())
+        return Tails(*np.maximum(scipy.special.stdtr(self.df, [t, -t]), math.ulp(0)).tolist())
 
     def interval(self, alpha: float) -> Bounds:
         if self.df < 1 or self.tails(math.inf).two_sided > alpha:
             return UNBOUNDED
-        half = float(-stdtrit(self.df, alpha / 2)) * self.error
+        half = float(-scipy.special.stdtrit(self.df, alpha / 2)) * self.error
         return Bounds(self.estimate - half, self.estimate + half)
 
     def guard(self, tails: Tails, null: float) -> Tails:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from evalkit._random import generator
 from evalkit._stats import aggregates, counted
@@ -80,7 +80,11 @@ def optimality_gap(arm: Floats, how: Resampling, *, gamma: float, sign: int) -> 
 def mean_interval(runs: Floats, alpha: float) -> Floats:
     """Return the mean along the first axis and the ends of its t interval, stacked."""
     mean, n = runs.mean(axis=0), len(runs)
-    half = -stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5 if n > 1 else np.inf
+    half = (
+        -scipy.special.stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5
+        if n > 1
+        else np.inf
+    )
     return np.stack([mean, mean - half, mean + half])
 
 
