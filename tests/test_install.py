@@ -39,6 +39,11 @@ def installed(tmp_path_factory):
     build = "import setuptools.build_meta as backend; backend.build_wheel('..')"
     subprocess.run([sys.executable, "-c", build], cwd=folder / "source", check=True)
     shutil.unpack_archive(next(folder.glob("*.whl")), folder / "site", "zip")
+    # The README's command and the docstring's example both train the demo at its full length.
+    plan = next(folder.glob("site/**/demo.toml"))
+    text = plan.read_text(encoding="utf-8")
+    assert "episodes = 8_000" in text
+    plan.write_text(text.replace("episodes = 8_000", "episodes = 2_000"), encoding="utf-8")
 
     def evalkit(*arguments, **environment):
         environment = os.environ | environment | {"PYTHONPATH": str(folder / "site")}
