@@ -13,7 +13,7 @@ CHECKOUT = Path(__file__).parents[1]
 
 # The packages must come from the wheel, and torch can be made to look absent.
 LAUNCHER = """\
-import os, sys
+import os, runpy, sys
 if os.environ.get("WITHOUT_TORCH"):
     from importlib.machinery import PathFinder
     class Finder(PathFinder):
@@ -23,8 +23,7 @@ if os.environ.get("WITHOUT_TORCH"):
     sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 import evalkit, evalkit_trainers
 assert all(os.environ["PYTHONPATH"] in module.__file__ for module in (evalkit, evalkit_trainers))
-from evalkit._cli.main import main
-main()
+runpy.run_module("evalkit", run_name="__main__")
 """
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from evalkit import InputError, Policy, Run, combine, get_game, load_player, read_policy
-from evalkit._games.agents.stored import load_policy, save_policy
+from evalkit._games.agents.stored import save_policy
 from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.loop import play
@@ -84,7 +84,7 @@ def test_a_combined_file_holds_no_code_and_notices_a_changed_player(tmp_path):
         config = stored.config | {"peg": stored.config["peg"] | change}
         save_policy(path, FULL, replace(stored, config=config))
         with pytest.raises(InputError, match="Combine the parts again"):
-            load_policy(path, FULL)
+            load_player(FULL, str(path))
 
 
 @pytest.mark.slow

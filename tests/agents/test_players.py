@@ -13,7 +13,7 @@ LEDUC = get_game("leduc")
 CALLER = 0.733333333333
 
 MODULE = """
-from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit import tabulate
 
 class Agent:
     use_raw = True
