@@ -1,6 +1,7 @@
 """A study's state, derived from the events in its ledger."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, TypeVar
 
 from evalkit._errors import GuardError
@@ -239,6 +240,7 @@ class Study:
     def _read_new_entries(self) -> None:
         for entry in self.ledger.entries[len(self.history) :]:
             self.history.append(self._read(entry))
+            vars(self).pop("state", None)
         for key in self.ledger.asides.keys() - self._asides.keys():
             self._asides[key] = self._read(self.ledger.asides[key])
 
@@ -387,8 +389,9 @@ class Study:
     def is_abandoned(self) -> bool:
         return bool(self.events(Abandoned))
 
-    @property
+    @cached_property
     def state(self) -> State:
+        """How far the study is. The value is cached until another entry is read."""
         sample = self.sample()
         if self.is_abandoned:
             return "abandoned"
