@@ -176,7 +176,7 @@ class Lab:
         return {problem.code for problem in self.verify(name, **options).problems}
 
     def cli(self, *arguments):
-        from evalkit._cli.main import main
+        from evalkit.__main__ import main
 
         arguments = [*map(str, arguments), "--workspace", str(self.root)]
         return CliRunner().invoke(main, arguments, catch_exceptions=False)

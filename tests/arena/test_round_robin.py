@@ -1,13 +1,14 @@
 import json
 import os
+import shutil
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
 from pandera.errors import SchemaError
 
-from evalkit import EvalkitError, InputError, arena, game_log_schema, get_game, recompute, solve
-from evalkit._games.agents.stored import save_policy
+from evalkit import EvalkitError, InputError, arena, game_log_schema, recompute
 
 AGENT = """
 import os, time
@@ -80,8 +81,8 @@ def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
 @pytest.mark.slow
 def test_dask_workers_need_no_policy_file(tmp_path):
     distributed = pytest.importorskip("distributed")
-    game = get_game("leduc")
-    save_policy(tmp_path / "p.safetensors", game, solve(game, iterations=5).stored())
+    weights = Path(__file__).parents[1] / "released/format-1/results/built-in/weights"
+    shutil.copy(min(weights.glob("*/*.safetensors")), tmp_path / "p.safetensors")
     options = {"games": 140_000, "workspace": tmp_path}
     local = arena("leduc", ["p.safetensors", "random"], out=tmp_path / "local.parquet", **options)
     with distributed.LocalCluster(

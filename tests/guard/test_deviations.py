@@ -1,5 +1,6 @@
 """One test for each way of departing from a plan, and for honest work that looks like one."""
 
+import hashlib
 import json
 import shutil
 
@@ -212,9 +213,14 @@ def test_an_unregistered_plan_does_not_run(lab):
     assert "evalkit register prereg/toy.toml" in result.stderr
 
 
-def test_a_newer_format_asks_for_an_upgrade(finished):
-    from evalkit._store.sealed import seal
+def seal(record, version):
+    """The record with its format and its hash, as docs/formats.md defines them."""
+    record = {"format": version, **record}
+    text = json.dumps(record, sort_keys=True, separators=(",", ":"))
+    return record | {"hash": hashlib.sha256(text.encode()).hexdigest()}
 
+
+def test_a_newer_format_asks_for_an_upgrade(finished):
     (finished.root / "results/toy/head.json").write_text(json.dumps(seal({}, 2)))
     with pytest.raises(evalkit.InputError, match="Upgrade evalkit"):
         finished.verify("toy")
@@ -240,8 +246,6 @@ def test_a_reviewer_runs_nothing_and_writes_nothing(lab, tmp_path):
 
 def resealed(entries):
     """A ledger of these entries, with every hash renewed."""
-    from evalkit._store.sealed import seal
-
     lines, previous = [], None
     for entry in entries:
         entry = seal({k: v for k, v in entry.items() if k != "hash"} | {"previous": previous}, 1)
