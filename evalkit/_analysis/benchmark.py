@@ -8,12 +8,14 @@ import pandas as pd
 
 from evalkit._analysis import benchmark_tables as tables
 from evalkit._analysis import benchmark_wording as words
+from evalkit._analysis import wording
 from evalkit._analysis.records import Status
 from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._stats.results import Band
 from evalkit._text import message, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
+from evalkit._text.table import Table
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -27,14 +29,15 @@ class Benchmark(Scored, Printed):
     ----------
     aggregates : pandas.DataFrame
         Each arm's median, IQM, mean and optimality gap: arm, aggregate, estimate, low and high,
-        and the method of the interval.
+        the method of the interval, and what it holds_for.
     by_task : pandas.DataFrame
         Each arm's mean on each task: task, arm, n, mean, low and high. The column best is true for
         each arm that is not shown worse than the best one.
     improvement : pandas.DataFrame
         The probability that a run of arm is better than a run of other, for each ordered pair.
     ranks : pandas.DataFrame
-        Arms × ranks: how often each arm has each rank.
+        By arm: its rank by the mean over tasks, and the low and high end of an interval for it.
+        The intervals all hold together.
     reliability : pandas.DataFrame
         Each arm's spread, worst_tenth, and share of runs that collapsed.
     profiles, sample_efficiency : pandas.DataFrame
@@ -94,11 +97,15 @@ class Benchmark(Scored, Printed):
 
     def to_latex(self, language: str = "en") -> str:
         """The table of each task's means, for booktabs."""
-        return tables.by_task(self.statistics).latex(language, "tasks")
+        return self._table_of_tasks().latex(language, "tasks")
 
     def to_markdown(self, language: str = "en") -> str:
         """The table of each task's means."""
-        return tables.by_task(self.statistics).markdown(language)
+        return self._table_of_tasks().markdown(language)
+
+    def _table_of_tasks(self) -> Table:
+        table = tables.by_task(self.statistics)
+        return replace(table, caption=phrases.sentences(table.caption, wording.diverged(self)))
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded end is None."""
@@ -112,10 +119,12 @@ class Benchmark(Scored, Printed):
             "confidence_level": 1 - board.how.alpha,
             "resampled": "seeds" if board.how.whole_rows else "runs",
             "gamma": board.gamma,
+            "agents": board.agents,
+            "diverged": self.diverged,
             "aggregates": _with_intervals(self.aggregates),
             "by_task": _with_intervals(self.by_task),
             "improvement": _with_intervals(self.improvement),
-            "ranks": {arm: shares.tolist() for arm, shares in self.ranks.iterrows()},
+            "ranks": _with_intervals(self.ranks.reset_index()),
             "reliability": self.reliability.to_dict("records"),
             "profiles": _with_intervals(self.profiles),
             "sample_efficiency": _with_intervals(self.sample_efficiency),
@@ -130,7 +139,7 @@ class Benchmark(Scored, Printed):
         yield Paragraph(phrases.authored(self.title), heading=True)
         yield Paragraph(message("report.mark_exploratory"), heading=True)
         yield Paragraph(message("stats.no_plan"), detail=True)
-        yield Paragraph(words.summary(board))
+        yield Paragraph(phrases.sentences(words.summary(board), wording.diverged(self)))
         yield tables.aggregates(board)
         yield replace(tables.by_task(board), caption=words.by_task(board, mark="star"))
         if len(board.arms) > 1:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from evalkit._analysis import benchmark_wording as words
 from evalkit._analysis import wording
-from evalkit._analysis.suite import AGGREGATES, SuiteStatistics
+from evalkit._analysis.suite import SuiteStatistics
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.table import Bold, Cell, Table
 
@@ -17,11 +17,11 @@ _NUMBERS = ["estimate", "low", "high"]
 def aggregates(board: SuiteStatistics) -> Table:
     numbers = board.aggregates.set_index(["aggregate", "arm"])[_NUMBERS]
     columns = []
-    for name in AGGREGATES:
+    for name in board.aggregate_names:
         rows = numbers.loc[name].loc[board.arms].to_numpy()
         write = wording.score_format(board.scored, board.metric, rows[:, 0], extra=0)
         columns.append([_bracketed(row, write) for row in rows])
-    heads = list(map(words.aggregate_title, AGGREGATES))
+    heads = list(map(words.aggregate_title, board.aggregate_names))
     return _by_arm(board, heads, list(zip(*columns, strict=True)), words.aggregates(board))
 
 
@@ -31,10 +31,14 @@ def by_task(board: SuiteStatistics, raw: pd.DataFrame | None = None) -> Table:
     for task, of_task in (board.by_task if raw is None else raw).groupby("task", sort=False):
         write = wording.score_format(board.scored, board.metric, of_task["mean"], extra=0)
         cells: dict[str, Cell] = dict.fromkeys(board.arms, "–")
+        top = (board.sign * board.by_task["mean"][of_task.index]).max()
+        is_tested = len(of_task) > 1 and task not in board.undecidable_tasks
         for run in of_task.itertuples():
-            half = run.high - run.mean
-            text = write(run.mean) + (f" ± {write(half)}" if math.isfinite(half) else "")
-            cells[run.arm] = Bold.of(text) if run.best and len(board.arms) > 1 else text
+            text = _bracketed((run.mean, run.low, run.high), write)
+            if len(of_task) > 1 and board.sign * board.by_task["mean"][run.Index] == top:
+                cells[run.arm] = Bold.of(text)
+            else:
+                cells[run.arm] = f"{text} †" if run.best and is_tested else text
         rows.append([task or "–", *cells.values()])
     return Table(
         head=[message("benchmark.head_task"), *_names(board)],
@@ -56,12 +60,11 @@ def improvement(board: SuiteStatistics) -> Table:
 
 
 def ranks(board: SuiteStatistics) -> Table:
-    shares = board.ranks
     rows = [
-        [numerals.fixed(row @ shares.columns.to_numpy(), 2), *map(numerals.percent, row)]
-        for row in shares.to_numpy()
+        [str(rank), str(low) if low == high else f"{low}–{high}"]
+        for rank, low, high in board.ranks.to_numpy()
     ]
-    heads: list[Cell] = [message("benchmark.head_mean_rank"), *map(str, shares.columns)]
+    heads: list[Cell] = [message("benchmark.head_rank"), message("benchmark.head_rank_interval")]
     return _by_arm(board, heads, rows, words.ranks(board))
 
 

@@ -7,6 +7,9 @@ from dataclasses import replace
 from evalkit._analysis import wording
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._stats.checks import ENOUGH_SEEDS
+from evalkit._stats.claims import TESTS
+from evalkit._stats.range_bound import unseen_share
+from evalkit._stats.results import Band
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.printing import listed
 
@@ -50,12 +53,17 @@ def cautions(board: SuiteStatistics) -> Iterator[Message]:
     if not board.tasks:
         return
     fewest, most = board.run_counts
-    if fewest < ENOUGH_SEEDS:
+    if fewest < ENOUGH_SEEDS and board.how.method != "default":
         yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
     if fewest < most:
         yield message("benchmark.unequal_runs", fewest=fewest, most=most)
-    if len(board.tasks) > 1 and board.scored.metrics[board.metric].scale is None:
+    if len(board.tasks) > 1 and not board.table.metric.has_common_scale:
         yield message("benchmark.unscaled")
+    if board.undecidable_tasks:
+        yield message("benchmark.undecidable", count=len(board.undecidable_tasks))
+    paired = {TESTS[name].paired for name in board.task_tests}
+    if False in paired and board.table.named_seeds and board.test is None and board.shares_seeds:
+        yield message("benchmark.pairing_lost")
 
 
 def aggregate_title(name: str) -> Message:
@@ -63,35 +71,56 @@ def aggregate_title(name: str) -> Message:
 
 
 def aggregates(board: SuiteStatistics) -> Message:
-    methods = board.aggregates.groupby("aggregate")["method"].first()
-    of_gap = methods["optimality-gap"] != methods["iqm"]
+    found, gap = board.aggregates.groupby("aggregate"), None
+    methods = found["method"].first()
+    if "optimality-gap" in methods:
+        gamma = numerals.given(board.gamma, share=wording.is_share(board.scored, board.metric))
+        gap = message(f"benchmark.gap_{'below' if board.sign > 0 else 'above'}", gamma=gamma)
+    # An aggregate holds for all runs only if every arm's does.
+    scopes = found["holds_for"].max()[list(board.aggregate_names)]
     return phrases.sentences(
         message("benchmark.aggregates", **_design(board)),
-        message(
-            f"benchmark.gap_{'below' if board.sign > 0 else 'above'}",
-            gamma=numerals.given(board.gamma, share=wording.is_share(board.scored, board.metric)),
-        ),
+        gap,
         _intervals(board, methods["iqm"], board.aggregate_resamples),
-        message("benchmark.gap_interval", method=_method(methods["optimality-gap"]))
-        if of_gap
-        else None,
+        *(
+            message(
+                f"benchmark.hold_for_{scope.replace('-', '_')}",
+                names=phrases.listed(phrases.term("aggregate", name) for name in names.index),
+                share=numerals.percent(unseen_share(board.run_counts[0], board.how.alpha)),
+                agents=board.agents,
+            )
+            for scope, names in scopes.groupby(scopes)
+            if board.run_counts[0] > 1
+        ),
     )
 
 
-def bands(board: SuiteStatistics, method: str) -> Message:
-    return _intervals(board, method, board.resamples, "bands")
+def bands(board: SuiteStatistics, shown: Sequence[Band]) -> Message:
+    scope = wording.scopes(
+        [max(band.holds_for for band in shown)], board.run_counts[0], board.how.alpha
+    )
+    return phrases.sentences(
+        _intervals(board, shown[0].method, board.resamples, "bands"),
+        scope if board.run_counts[0] > 1 else None,
+    )
 
 
 def improvement(board: SuiteStatistics) -> Message:
     return phrases.sentences(
         message("benchmark.improvement", **_design(board), way=_way(board)),
         _intervals(board, board.improvement["method"].iloc[0], board.resamples),
+        wording.scopes(["all-runs"], board.run_counts[0], board.how.alpha),
     )
 
 
 def ranks(board: SuiteStatistics) -> Message:
-    count = f"{board.resamples:,}"
-    return message("benchmark.ranks", **_design(board), way=_way(board), count=count)
+    return message(
+        "benchmark.ranks",
+        **_design(board),
+        way=_way(board),
+        level=numerals.level(board.how.alpha),
+        test=phrases.term("test", board.rank_test),
+    )
 
 
 def reliability(board: SuiteStatistics) -> Message:
@@ -114,6 +143,9 @@ def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") ->
             runs=_runs(counts.min(), counts.max()),
             level=numerals.level(board.how.alpha),
         ),
+        wording.scopes([board.means_hold_for], counts.min(), board.how.alpha)
+        if counts.max() > 1
+        else None,
         message(
             "benchmark.not_shown_worse",
             mark=message(f"benchmark.mark_{mark}"),

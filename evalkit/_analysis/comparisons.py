@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -16,14 +17,16 @@ from evalkit._stats.checks import one_of, probability
 from evalkit._stats.claims import (
     Claim,
     Correction,
+    HoldsFor,
     seeds_to_reach,
     smallest_p,
     validate_claim,
     validate_max_t,
 )
-from evalkit._stats.effects import Effect, Sample
-from evalkit._stats.inference import UNBOUNDED, Tails, TestResult
+from evalkit._stats.effects import Effect, Sample, Tests
+from evalkit._stats.inference import UNBOUNDED, AtShare, Tails, hull
 from evalkit._stats.max_t import decide_jointly
+from evalkit._stats.range_bound import unseen_share
 from evalkit._stats.results import Bounds
 from evalkit._stats.verdicts import WITHHELD, PValues, Verdict, decide, p_values
 from evalkit._stats.weights import validate_weights
@@ -61,8 +64,8 @@ class StagedTest:
     #: What a finding calls its interval.
     name: str
     seeds: Sequence[int]
-    #: Takes a sample, and the position in `seeds` of each of its rows.
-    run: Callable[[Sample, np.ndarray], TestResult]
+    #: Takes the analysis of all seeds at once, and the position in `seeds` of each of its rows.
+    run: Callable[[Effect, np.ndarray], Tests]
 
 
 def test_family(
@@ -81,10 +84,9 @@ def test_family(
     """
     probability(alpha, "alpha")
     one_of(correction, Correction, "correction")
-    members = [
-        _Member(comparison, alpha, seed, staged, verdicts_only) for comparison in comparisons
-    ]
-    size = max(family_size or 0, len(members))
+    size = max(family_size or 0, len(comparisons))
+    rules = _Rules(alpha, 1 if correction == "none" else size, seed, staged, verdicts_only)
+    members = [_Member(comparison, rules) for comparison in comparisons]
     if correction == "max-t":
         return _by_max_t(members, alpha, size, seed)
 
@@ -115,6 +117,7 @@ def _by_max_t(members: Sequence["_Member"], alpha: float, size: int, seed: int) 
         [one.counted for one in members],
         columns.sort_index().to_numpy(np.float64),
         alpha=alpha,
+        guards=[one.guard_p_values() for one in members],
         absent=size - len(members),
         seed=seed,
     )
@@ -124,71 +127,127 @@ def _by_max_t(members: Sequence["_Member"], alpha: float, size: int, seed: int) 
     ]
 
 
+@dataclass(frozen=True)
+class _Rules:
+    """What the members of a family have in common."""
+
+    alpha: float
+    #: How many of them share alpha.
+    sharing: int
+    seed: int
+    staged: StagedTest | None
+    verdicts_only: bool
+
+
 class _Member:
     """One comparison of a family, tested but not yet corrected for the others."""
 
-    def __init__(
-        self,
-        comparison: Comparison,
-        alpha: float,
-        seed: int,
-        staged: StagedTest | None,
-        verdicts_only: bool,
-    ) -> None:
-        self.verdicts_only = verdicts_only
-        self.comparison, self.alpha, self.staged = comparison, alpha, staged
-        self.table, claim = _runs_compared(comparison), comparison.claim
+    def __init__(self, comparison: Comparison, rules: _Rules) -> None:
+        self.comparison, self.rules, self.alpha = comparison, rules, rules.alpha
+        self.table = _runs_compared(comparison)
+        claim, rows = comparison.claim, self.table.rows
+        has_outliers = bool(rows["outside"].any())
+        if claim.method.robust and has_outliers:  # The bounds are false, so nothing rests on them.
+            claim = replace(claim, bounds=None)
         ours, theirs = _sides(comparison, self.table)
-        self.sample = Sample(claim, ours.to_numpy(np.float64), theirs, seed)
+        self.sample = Sample(claim, ours.to_numpy(np.float64), theirs, rules.seed).reduced()
         self.seeds = ours.index
         self.sizes = len(ours), len(theirs) if isinstance(theirs, np.ndarray) else 0
-        self.smallest_p = smallest_p(claim, *self.sizes, comparison.value)
-        self.effect = Effect(self.sample, alpha)
-        self.staged_result = staged and staged.run(
-            self.sample, pd.Index(staged.seeds).get_indexer(ours.index)
-        )
+        self.smallest_p = smallest_p(self.sample.claim, *self.sizes, comparison.value)
+        self.effect = effect = Effect(self.sample, rules.alpha, rules.sharing)
         #: The arm of each run that never reached the threshold.
-        self.censored = self.table.rows["arm"].to_numpy()[self.table.rows["censored"].to_numpy()]
-        self.p_values = p_values(claim, self._tails)
+        self.censored = rows["arm"].to_numpy()[rows["censored"].to_numpy()]
+        self.staged: Tests | None = None
+        all_runs = effect.all_runs_tails if effect.bounded or effect.resists_rare_runs else None
+        if rules.staged:
+            places = pd.Index(rules.staged.seeds).get_indexer(ours.index)
+            self.staged = rules.staged.run(effect, places)
+            all_runs = self.staged.all_runs.tails if self.staged.all_runs else None
+        self.tails = self._censoring(self.staged.main.tails if self.staged else effect.tails)
+        self.all_runs = all_runs and self._censoring(all_runs)
+        self.p_values = p_values(claim, self.tails, self.all_runs)
         self.withheld: Obstacle | None = None
         if self.table.worst_exceeds_finished():
             self.withheld = "worst"
-        elif claim.method.needs_bounds and self.table.rows["outside"].any():
+        elif claim.method.needs_bounds and has_outliers:
             self.withheld = "bounds"
+        elif (
+            claim.method.robust
+            and comparison.unit == "seed"
+            and not len(self.censored)
+            and self.table.is_unexplained_constant()
+        ):
+            self.withheld = "no-variation"
         #: What the family's correction sees.
         self.counted = WITHHELD if self.withheld else self.p_values
 
-    def _tails(self, null: float) -> Tails:
-        """Return the test's p-values, allowing for runs that never reached the threshold.
+    def _censoring(self, test: Callable[[float], Tails]) -> Callable[[float], Tails]:
+        """Make a test allow for runs that never reached the threshold.
 
         We do not know how slow those runs are. Their arm can still be shown to be slower than
         another, but not to be within a margin of it.
         """
-        comparison, tails = self.comparison, (self.staged_result or self.effect).tails(null)
-        if null == 0 and comparison.control:
-            return tails
+        comparison, late = self.comparison, set(self.censored)
         sides = comparison.sides[:: -1 if comparison.claim.negates_scores else 1]
-        late = set(self.censored)
-        return Tails(*(1.0 if late & set(s) else p for s, p in zip(sides, tails, strict=True)))
+
+        def tails(null: float) -> Tails:
+            if null == 0 and comparison.control:
+                return test(null)
+            return Tails(
+                *(1.0 if late & set(s) else p for s, p in zip(sides, test(null), strict=True))
+            )
+
+        return cache(tails)
+
+    def guard_p_values(self) -> PValues | None:
+        """Under max-T, return the p-values of the range bound at its Bonferroni share of alpha."""
+        effect, share = self.effect, 1 / self.rules.sharing
+        if effect.guard is None:
+            return None
+        bounded = AtShare(effect.bounded, share).tails if effect.bounded else None
+        return p_values(self.sample.claim, AtShare(effect.guard, share).tails, bounded)
+
+    def _holds_for(self, verdict: Verdict) -> HoldsFor:
+        claim = self.sample.claim
+        if self.effect.resists_rare_runs:
+            return "all-runs"
+        if self.all_runs is None or verdict == "inconclusive":
+            return "observed-range"
+        if verdict == ("supported" if claim.needs_margin else "negligible"):
+            return "all-runs"
+        strict = p_values(claim, self.all_runs, self.all_runs)
+        p = strict.margin_p if claim.direction == "equivalent" else strict.p
+        return "all-runs" if p <= self.alpha / self.rules.sharing else "observed-range"
+
+    def _intervals(
+        self, p_adjusted: float, simultaneous: Bounds | None
+    ) -> tuple[Bounds, str, Bounds | None]:
+        """Return the interval, the name of its method, and any bounded interval."""
+        effect, level, bounded = self.effect, self.alpha, self.effect.bounded
+        if simultaneous:
+            level /= self.rules.sharing
+            ends = (
+                hull(simultaneous, effect.guard.interval(level)) if effect.guard else simultaneous
+            )
+            method = "max-t"
+        elif self.rules.staged and self.staged:
+            # At the level that the correction tested it at, so that it agrees with the verdict.
+            level *= 1.0 if self.withheld else self.p_values.p / p_adjusted
+            ends, method = self.staged.main.interval(level), self.rules.staged.name
+            bounded = bounded and self.staged.all_runs
+        else:
+            ends, method = effect.interval
+        return ends, method, bounded.interval(level) if bounded else None
 
     def finding(
         self, p_adjusted: float, verdict: Verdict, floor: float, simultaneous: Bounds | None = None
     ) -> Finding:
         """Return the finding. `floor` is the least adjusted p that these seeds could give."""
         comparison, effect, claim = self.comparison, self.effect, self.comparison.claim
-        percentile = UNBOUNDED if self.verdicts_only else effect.percentile
-        if self.verdicts_only:
-            interval, method = UNBOUNDED, ""
-        elif simultaneous:
-            interval, method = simultaneous, "max-t"
-        elif self.staged and self.staged_result:
-            # At the level that the correction tested it at, so that it agrees with the verdict.
-            share = 1.0 if self.withheld else self.p_values.p / p_adjusted
-            interval, method = self.staged_result.interval(self.alpha * share), self.staged.name
-        else:
-            interval, method = effect.interval
         obstacle = self._obstacle(floor) if verdict == "inconclusive" else None
         tasks, (ours, theirs) = sorted(self.table.rows["task"].unique()), effect.sides
+        holds_for, fewest = self._holds_for(verdict), min(filter(None, self.sizes))
+        counts_agents = claim.aggregate in ("iqm", "probability-of-improvement")
         finding = Finding(
             id=comparison.id,
             status="exploratory",
@@ -197,16 +256,19 @@ class _Member:
             control=comparison.control,
             n=self.sizes[0],
             estimate=ours - theirs,
-            interval=(interval.low, interval.high),
+            interval=UNBOUNDED,
             p=float(self.p_values.p),
             p_adjusted=p_adjusted,
             verdict=verdict,
+            holds_for=holds_for,
+            unseen_share=None if holds_for == "all-runs" else unseen_share(fewest, self.alpha),
+            agents=self.sample.agents if counts_agents else None,
             direction=claim.direction,
-            test=claim.test,
+            test=claim.method.shown_as or claim.test,
             alpha=self.alpha,
-            interval_method=method,
+            interval_method="",
             interval_is_adjusted=bool(simultaneous or self.staged),
-            bootstrap_interval=(percentile.low, percentile.high),
+            bootstrap_interval=UNBOUNDED,
             treatment_estimate=ours,
             control_estimate=theirs,
             n_control=self.sizes[1],
@@ -221,32 +283,74 @@ class _Member:
             better=claim.good,
             bounds=claim.bounds,
             obstacle=obstacle,
+            diverged=int(self.table.rows["diverged"].sum()),
             contrast=comparison.contrast,
         )
-        if self.verdicts_only:
+        if self.rules.verdicts_only:
             return finding
+        (low, high), method, bounded = self._intervals(p_adjusted, simultaneous)
+        if bounded and holds_for == "all-runs":  # The interval is about what the verdict is.
+            low, high = hull((low, high), bounded)
+            method = "bounded" if method == "robust" else method
+        finding = replace(
+            finding,
+            interval=(low, high),
+            interval_method=method,
+            bootstrap_interval=(effect.percentile.low, effect.percentile.high),
+            bounded_interval=bounded and (bounded.low, bounded.high),
+            sign_flip_p=self._sign_flip_p(),
+        )
         said = self._too_few(floor) if obstacle == "too-few-seeds" else []
+        said += self._margin_advice() if claim.needs_margin or obstacle == "rare-runs" else []
         said += notes.on_finding(claim, finding, self.table)
         return replace(finding, notes=tuple(said))
+
+    def _sign_flip_p(self) -> float | None:
+        claim = self.comparison.claim
+        if not (claim.method.robust and claim.paired) or claim.needs_margin or self.staged:
+            return None
+        return float(p_values(claim, self.effect.plain_tails).p)
 
     def _obstacle(self, floor: float) -> Obstacle | None:
         if self.withheld:
             return self.withheld
-        needs_margin = self.comparison.claim.needs_margin or not self.comparison.control
+        claim = self.sample.claim
+        needs_margin = claim.needs_margin or not self.comparison.control
         none_arrived = len(self.censored) == len(self.table.rows)
-        if len(self.censored) and (none_arrived or (needs_margin and self.p_values.p == 1)):
+        observed = p_values(claim, self.tails, self.tails)
+        if len(self.censored) and (none_arrived or (needs_margin and observed.p == 1)):
             return "censored"
+        if claim.method.robust and claim.smallest_effect and not self.effect.resists_rare_runs:
+            strict = self.p_values.p if claim.needs_margin else self.p_values.margin_p
+            if (observed.p if claim.needs_margin else observed.margin_p) <= self.alpha < strict:
+                return "rare-runs"
         return "too-few-seeds" if floor > self.alpha else None
 
+    def _margin_advice(self) -> list[Message]:
+        """Say what a robust test lacks, if it could not have shown a margin for all runs."""
+        claim = self.sample.claim
+        if not claim.method.robust:
+            return []
+        if not claim.can_show_margin:
+            return [
+                message(f"stats.margin_needs_{'iqm' if claim.aggregate == 'median' else 'bounds'}")
+            ]
+        if not claim.needs_margin:
+            claim = replace(claim, direction="equivalent", one_sided=False)
+        seeds = seeds_to_reach(claim, self.alpha / self.rules.sharing, self.comparison.value)
+        is_short = seeds and seeds > self.sizes[0] and self._obstacle(0.0) == "rare-runs"
+        return [message("stats.margin_needs_seeds", seeds=seeds)] if is_short else []
+
     def _too_few(self, floor: float) -> list[Message]:
-        claim, (n, m) = self.comparison.claim, self.sizes
+        claim, (n, m) = self.sample.claim, self.sizes
         code = "stats.cannot_reject" + ("_corrected" if floor > self.smallest_p else "")
         size = f"{n} + {m}" if m and not claim.paired else n
         said = [message(code, n=size, p=f"{floor:.3g}", alpha=f"{self.alpha:.3g}")]
         if self.comparison.unit == "player":  # The advice is about seeds.
             return said
         seeds = seeds_to_reach(claim, self.alpha * self.smallest_p / floor, self.comparison.value)
-        if claim.method.randomised and claim.aggregate == "mean" and min(n, m or n) > 1:
+        is_plain_mean = self.comparison.claim.aggregate == "mean" and not claim.needs_margin
+        if claim.method.randomised and is_plain_mean and min(n, m or n) > 1:
             test = "paired-t" if claim.paired else "welch-t"
             return [*said, message("stats.can_decide_or_t", seeds=seeds, test=test)]
         return [*said, message("stats.can_decide", seeds=seeds)] if seeds else said

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from evalkit._stats.suite import mean_interval
+from evalkit._stats.one_arm import mean_interval
 
 #: The largest design matrix that is fitted, in entries.
 _MOST_ENTRIES = 4_000_000
@@ -18,11 +18,11 @@ def level_means(
     values: pd.DataFrame, arms_by_level: Mapping[str, Sequence[str]], alpha: float
 ) -> pd.DataFrame:
     """Return each level's mean with its interval over seeds, from scores as seeds × arms."""
-    means = {
-        level: mean_interval(values[arms].mean(axis=1).dropna().to_numpy(), alpha)
-        for level, arms in arms_by_level.items()
-    }
-    return pd.DataFrame(means, index=["mean", "low", "high"]).T
+    means = pd.DataFrame(
+        {level: values[arms].mean(axis=1) for level, arms in arms_by_level.items()}
+    )
+    ends = mean_interval(means.to_numpy(np.float64), alpha)
+    return pd.DataFrame(ends.T, means.columns, ["mean", "low", "high"])
 
 
 def anova(values: pd.DataFrame, cells: Mapping[str, Mapping[str, str]]) -> pd.DataFrame | None:

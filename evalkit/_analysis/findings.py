@@ -7,13 +7,12 @@ from typing import Any
 import pandas as pd
 
 from evalkit._analysis import tuning, wording
-from evalkit._analysis.notes import on_summaries
 from evalkit._analysis.records import ArmSummary, Finding, Status, StudyRecord
 from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._analysis.table import by_status, findings_table, summaries_table
 from evalkit._analysis.tuning import TuningRecord
-from evalkit._text import message, phrases
+from evalkit._text import message, numerals, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
 _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
@@ -99,7 +98,7 @@ class Findings(Scored, Printed):
     def with_summaries(self) -> "Findings":
         """Return these findings with each arm's mean and IQM."""
         rows = tuple(one for name in sorted(self.tables) for one in self.suite(name).summaries)
-        return replace(self, summaries=rows, notes=(*self.notes, *on_summaries(rows)))
+        return replace(self, summaries=rows)
 
     def __getitem__(self, id: str) -> Finding:
         """The finding with this id."""
@@ -170,13 +169,16 @@ class Findings(Scored, Printed):
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
         shared = wording.shared_reasons(group)
         yield from (Paragraph(reason, detail=True) for reason in shared)
-        yield replace(findings_table(self, group), caption="")
+        yield replace(findings_table(self, group), caption=wording.diverged(self) or "")
         remarks = [wording.remarks(finding) for finding in group]
         common = wording.in_all(remarks) if len(group) > 2 else []
         for finding, own in zip(group, remarks, strict=True):
             yield Paragraph(wording.answer(self, finding), lead=finding.id)
             details = [reason for reason in finding.reasons if reason not in shared]
             details += (remark for remark in own if remark not in common)
+            if finding.sign_flip_p not in (None, finding.p):
+                p = numerals.p_value(finding.sign_flip_p or 0.0, finding.alpha)
+                details.append(message("report.sign_flip_alone", p=p))
             if finding.decision:
                 decision = phrases.authored(finding.decision)
                 details.append(message("report.decision", decision=decision))

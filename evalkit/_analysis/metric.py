@@ -49,6 +49,8 @@ class Metric:
     #: The score that a diverged run counts as. Plans give it after scaling, and calls as logged.
     worst: float | None = field(default=None, repr=False)
     worst_is_scaled: bool = field(default=False, repr=False)
+    #: Whether the user has stated that the tasks' logged scores are on one scale.
+    shares_scale: bool = field(default=False, repr=False)
     #: Whether its curves are shares, such as a win rate, which are written as percentages.
     is_share: bool = field(default=False, repr=False)
 
@@ -104,10 +106,23 @@ class Metric:
 
     def claim(self, tasks: Sequence[str], total: float = 1.0, **keys: Any) -> Claim:
         """Make a claim about the scores on these tasks. A contrast's sides each weigh `total`."""
-        if self.bounds is None:
-            return Claim(**keys, better=self.score_better)
+        keys.setdefault("agents_per_seed", len(tasks))
+        claim = Claim(**keys, better=self.score_better)
+        # A scale that the scores themselves set has no limits that were known beforehand.
+        if self.bounds is None or (self.scale == "minmax" and claim.method.robust):
+            return claim
+        low, high = self.mean_limits(tasks)
+        return replace(claim, bounds=(total * low, total * high))
+
+    def mean_limits(self, tasks: Iterable[str]) -> tuple[float, float]:
+        """Return the lowest and the highest mean over these tasks that a seed can have."""
         low, high = map(fmean, zip(*map(self.limits, tasks), strict=True))
-        return Claim(**keys, better=self.score_better, bounds=(total * low, total * high))
+        return low, high
+
+    @property
+    def has_common_scale(self) -> bool:
+        """Whether its tasks' scores are known to be comparable, so that they can be pooled."""
+        return bool(self.scale or self.bounds or self.counts_steps or self.shares_scale)
 
 
 def checked_bounds(bounds: Any) -> tuple[float, float] | None:

@@ -1,9 +1,9 @@
 """What a finding's reader must know about its data and its result, and what bars a verdict."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from evalkit._analysis.records import ArmSummary, Finding
+from evalkit._analysis.records import Finding
 from evalkit._analysis.scores import ScoreTable
 from evalkit._stats.checks import ENOUGH_SEEDS
 from evalkit._stats.claims import Claim
@@ -11,8 +11,6 @@ from evalkit._text import Message, message
 
 #: A task whose scores spread this many times as widely as the others' decides a mean over them.
 _DOMINANT = 4
-#: With fewer runs than this in the smaller arm, studentising keeps only a mean's test to alpha.
-_FEW_UNPAIRED = 10
 
 
 def on_finding(claim: Claim, found: Finding, table: ScoreTable) -> Iterator[Message]:
@@ -36,7 +34,7 @@ def worst_flatters(table: ScoreTable) -> Iterator[Message]:
 def _on_data(claim: Claim, table: ScoreTable) -> Iterator[Message]:
     rows = table.rows
     runs = rows.groupby(["arm", "task"]).size()
-    if (fewest := int(runs.min())) < ENOUGH_SEEDS:
+    if (fewest := int(runs.min())) < ENOUGH_SEEDS and not claim.method.robust:
         yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
     if runs.groupby("arm", observed=True).nunique().max() > 1:
         yield message("stats.unequal_runs", fewest=fewest, most=int(runs.max()))
@@ -44,17 +42,11 @@ def _on_data(claim: Claim, table: ScoreTable) -> Iterator[Message]:
         yield message("stats.never_reached", count=len(never), runs=len(rows))
     if len(outside := rows[rows["outside"]]):
         yield message("stats.outside", count=len(outside), value=f"{outside['value'].iloc[0]:.6g}")
-    if table.metric.scale is None and claim.aggregate != "probability-of-improvement":
+    if not (table.metric.has_common_scale or claim.aggregate == "probability-of-improvement"):
         spreads = rows.groupby("task", observed=True)["value"].std().dropna().sort_values()
         if len(spreads) > 1 and spreads.iloc[-1] > _DOMINANT * spreads.iloc[:-1].median():
             share = f"{spreads.iloc[-1] / spreads.sum():.0%}"
             yield message("stats.task_decides", task=spreads.index[-1], share=share)
-    if not claim.paired and claim.aggregate != "mean" and rows["arm"].nunique() == 2:
-        by_seed = rows.groupby(["arm", "seed"], observed=True)["value"].mean()
-        arms = by_seed.groupby("arm", observed=True).agg(["size", "std"]).sort_values("size")
-        (small, noisy), (large, steady) = arms.to_numpy()
-        if small < min(large, _FEW_UNPAIRED) and noisy > steady:
-            yield message("stats.unequal_spread", small=int(small), large=int(large))
 
 
 def _on_correction(claim: Claim, found: Finding) -> Iterator[Message]:
@@ -73,30 +65,19 @@ def _on_result(claim: Claim, found: Finding, table: ScoreTable) -> Iterator[Mess
     (low, high), margin = found.interval, claim.smallest_effect or 0.0
     corrected = found.p_adjusted <= found.alpha
     within = found.verdict == ("supported" if claim.direction == "equivalent" else "negligible")
-    randomised, is_bounded = claim.method.randomised, claim.method.needs_bounds
+    is_plain = not (claim.method.robust or claim.method.needs_bounds)
     is_constant = found.effect_size is None and not table.rows["censored"].all()
     applies = {
-        "t_interval": randomised and claim.interval == "default" and found.interval_method == "t",
+        "t_interval": claim.method.randomised
+        and (claim.interval, found.interval_method) == ("default", "t"),
         "percentile": found.interval_method == "percentile",
-        "no_spread": is_constant and math.isfinite(low) and not is_bounded,
-        "no_width": low == high and found.effect_size is not None,
+        "no_spread": is_plain and is_constant and math.isfinite(low),
+        "same_on_every_seed": found.obstacle == "no-variation",
         "real_but_small": found.verdict == "negligible" and corrected,
         "within_by_tests": within and (low < -margin or high > margin),
         "gap": claim.aggregate == "optimality-gap",
-        "symmetry": found.control is None and corrected and found.unit == "seed" and not is_bounded,
     }
     yield from (message(f"stats.{name}") for name, holds in applies.items() if holds)
     if claim.aggregate == "probability-of-improvement":
         code = "stats.improvement_lower" if claim.negates_scores else "stats.improvement"
         yield message(code, probability=f"{found.treatment_estimate:.3f}")
-    not_worse = claim.direction == "non-inferior" and found.verdict == "supported"
-    if (within or not_worse) and not is_bounded and found.unit == "seed":
-        n = min(found.n, found.n_control or found.n)
-        yield message("stats.failures_allowed", n=n, rate=f"{1 - found.alpha ** (1 / n):.0%}")
-
-
-def on_summaries(summaries: Sequence[ArmSummary]) -> Iterator[Message]:
-    """Yield a note for each IQM whose interval has no width."""
-    for one in summaries:
-        if one.interval[0] == one.interval[1]:
-            yield message("stats.no_width_of_arm", arm=one.arm, metric=one.metric)

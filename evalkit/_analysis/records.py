@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from evalkit._analysis.contrasts import LinearContrast
-from evalkit._stats.claims import Verdict
+from evalkit._stats.claims import HoldsFor, Verdict
 from evalkit._text import Message, Text
 
 Status = Literal["confirmatory", "exploratory"]
-Obstacle = Literal["too-few-seeds", "worst", "censored", "bounds"]
+Obstacle = Literal[
+    "too-few-seeds", "worst", "censored", "bounds", "rare-runs", "no-variation", "diverged"
+]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +41,25 @@ class Finding:
         Before and after the correction for the other hypotheses.
     verdict : {"supported", "contradicted", "negligible", "inconclusive"}
         What the corrected test allows one to say.
+    holds_for : {"all-runs", "observed-range"}
+        What the verdict and the interval are about: the plain quantity, or the one in which any
+        score beyond the lowest or the highest seen counts as that lowest or highest.
+    unseen_share : float or None
+        For the observed range: the largest plausible share of seeds that do worse than all these.
+    agents : int or None
+        For an IQM or a probability: the separately trained agents of the smaller arm.
     direction : str
         The claim: "different", "higher", "lower", "equivalent" or "non-inferior".
     test : str
-        Such as "sign-flip", "permutation", "paired-t", "welch-t" or "bounded".
+        Such as "robust", "sign-flip", "permutation", "paired-t", "welch-t" or "bounded".
+    sign_flip_p : float or None
+        For the robust test of paired seeds: the p of its sign-flip test alone, uncorrected.
+    bounded_interval : tuple of float or None
+        For the robust test of a mean with `bounds`: the interval that holds for all runs.
     alpha : float
         The level that it was tested at.
     interval_method : str
-        How `interval` was made, such as "sign-flip", "t" or "percentile".
+        How `interval` was made, such as "robust", "sign-flip", "t" or "percentile".
     interval_is_adjusted : bool
         Whether `interval` allows for the other hypotheses.
     bootstrap_interval : tuple of float
@@ -76,9 +89,14 @@ class Finding:
         Which way the estimate is good, if that is known.
     bounds : tuple of float or None
         The lowest and the highest score that an arm can have on one seed, if they were given.
-    obstacle : {"too-few-seeds", "worst", "censored", "bounds"} or None
-        Why the verdict had to be "inconclusive": the test cannot reach `alpha` with these seeds,
-        `worst` beats a finished run, runs never reached the threshold, or a score is out of bounds.
+    obstacle : str or None
+        Why the verdict had to be "inconclusive": "too-few-seeds", "rare-runs", "no-variation",
+        "diverged", "worst", "censored" or "bounds". The manual's page on statistics explains each.
+    diverged : int
+        How many of the runs that it rests on diverged.
+    without_diverged : tuple of float or None
+        Where diverged runs count as the study's worst score: the estimate and its interval's ends
+        if their seeds are left out instead.
     as_worst : tuple of float or None
         Where spares replaced diverged runs: the estimate and its interval's ends if those runs
         count as the worst value instead.
@@ -106,6 +124,7 @@ class Finding:
     p: float
     p_adjusted: float
     verdict: Verdict
+    holds_for: HoldsFor
 
     direction: str
     test: str
@@ -137,6 +156,12 @@ class Finding:
     notes: tuple[Message, ...] = ()
     contrast: LinearContrast | None = None
     interval_is_adjusted: bool = False
+    unseen_share: float | None = None
+    agents: int | None = None
+    sign_flip_p: float | None = None
+    bounded_interval: tuple[float, float] | None = None
+    diverged: int = 0
+    without_diverged: tuple[float, float, float] | None = None
     #: Those of `notes` that say whether the arms were tuned alike.
     fairness: tuple[Message, ...] = field(default=(), repr=False)
 
@@ -149,7 +174,7 @@ class Finding:
 
 @dataclass(frozen=True, kw_only=True)
 class ArmSummary:
-    """One arm on one metric: the mean, and the IQM with its stratified bootstrap interval."""
+    """One arm on one metric: the mean, and the IQM with its interval."""
 
     metric: str
     arm: str
@@ -157,6 +182,8 @@ class ArmSummary:
     mean: float
     iqm: float
     interval: tuple[float, float]
+    interval_method: str
+    holds_for: HoldsFor
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,8 @@ class Scored:
     step_unit: str = "steps"
     #: How every interval of one arm is made, wherever it is shown.
     resampling: Resampling = field(default_factory=Resampling)
+    #: How many runs diverged. Every caption says so.
+    diverged: int = 0
     notes: tuple[Message, ...] = ()
     #: The one of `notes` that says what was read, and opens the printed result.
     reading: Message | None = None

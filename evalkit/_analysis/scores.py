@@ -12,6 +12,7 @@ import pandas as pd
 from evalkit._analysis.metric import Metric, References
 from evalkit._errors import InputError, choices
 from evalkit._stats.checks import LARGEST_VALUE, Floats
+from evalkit._stats.claims import Better
 from evalkit._stats.curves import never_reached, summarise_runs
 
 RUN = ["arm", "seed", "task"]
@@ -40,6 +41,8 @@ class ScoreTable:
     missing: pd.DataFrame
     #: Whether a seed's number means the same in every arm. False for runs that are only numbered.
     named_seeds: bool = True
+    #: The arms in which two seeds' curves differ somewhere, even if their scores are equal.
+    varied: frozenset[str] = frozenset()
 
     def select(self, column: str, names: Iterable[str]) -> "ScoreTable":
         """Return the runs of these arms or tasks, each of which must have some."""
@@ -80,6 +83,29 @@ class ScoreTable:
     def to_frame(self) -> pd.DataFrame:
         return self.rows.assign(metric=self.metric.name)[SCORE_COLUMNS]
 
+    def with_worst_seen(self, better: Better) -> "ScoreTable":
+        """Count each run that has no score as the worst that any arm had on its task."""
+        by_task = self.rows.groupby("task")["value"]
+        worst = by_task.transform("min" if better == "higher" else "max")
+        rows = self.rows.assign(value=self.rows["value"].fillna(worst))
+        return replace(self, rows=rows, metric=replace(self.metric, better=better))
+
+    def is_unexplained_constant(self) -> bool:
+        """Whether every arm has the same score on every seed, as if the seed had been ignored.
+
+        Curves that differ explain that, and so do scores that are at the metric's bounds.
+        """
+        rows = self.rows
+        if self.varied.intersection(rows["arm"].unique()) or rows["diverged"].any():
+            return False
+        by_cell = rows.groupby(["arm", "task"])["value"].agg(["min", "max", "size"])
+        if (by_cell["min"] < by_cell["max"]).any() or by_cell["size"].max() < 2:
+            return False
+        return self.metric.bounds is None or not all(
+            np.isclose(value, self.metric.limits(task)).any()
+            for (_, task), value in by_cell["min"].items()
+        )
+
     def worst_exceeds_finished(self) -> tuple[float, int] | None:
         """If a diverged run counts as better than finished ones: its score, and how many.
 
@@ -114,13 +140,16 @@ def build_scores(
     The scale "minmax" is taken from `minmax_seeds`, by default all, and the table's metric has it.
     """
     rows = curves[curves["measure"] == metric.measure]
-    if metric.scale == "minmax" and metric.counts_steps:  # The threshold is on the curves' scale.
+    # Under "steps-to" the threshold is on the scale of the curves.
+    if metric.scale == "minmax" and metric.counts_steps and not metric.references:
         metric = replace(metric, references=_minmax(rows[np.isfinite(rows["value"])]))
     guide = None
     if metric.summary == "best":
         guide = curves[curves["measure"] == metric.summary_settings.get("chosen_on")]
         guide = normalise(guide, metric.references)
-    scores = _summarise(normalise(rows, metric.references), guide, metric, same_steps, fixed_arms)
+    scores, varied = _summarise(
+        normalise(rows, metric.references), guide, metric, same_steps, fixed_arms
+    )
     if metric.scale == "minmax" and not metric.references:
         basis = scores if minmax_seeds is None else scores[scores["seed"].isin(minmax_seeds)]
         metric = replace(metric, references=_minmax(basis))
@@ -132,7 +161,7 @@ def build_scores(
         table = pd.concat([table, lost.astype(_TYPES)])
     table = table.sort_values(RUN, ignore_index=True)
     table = _flag_outside(_impute_diverged(table, rows, metric), metric)
-    return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds)
+    return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds, varied)
 
 
 def normalise(rows: pd.DataFrame, references: References) -> pd.DataFrame:
@@ -183,6 +212,8 @@ def _impute_diverged(scores: pd.DataFrame, curves: pd.DataFrame, metric: Metric)
     """
     diverged, worst = scores["value"].isna(), metric.worst
     scores = scores.assign(diverged=diverged)
+    if metric.counts_steps and worst is None and metric.worst_is_scaled:
+        worst = 0.0  # A plan needs none: such a run has simply not arrived.
     if worst is None or not diverged.any():
         return scores
     counted = {
@@ -211,20 +242,27 @@ def _summarise(
     metric: Metric,
     same_steps: SameSteps,
     fixed_arms: Collection[str],
-) -> pd.DataFrame:
-    """Return each run's summary, which is NaN if it uses a value that is not finite."""
+) -> tuple[pd.DataFrame, frozenset[str]]:
+    """Return each run's summary, and the arms whose curves differ from seed to seed.
+
+    A summary is NaN if it uses a value that is not finite.
+    """
     both = rows if guide is None else pd.concat([rows, guide])
     run = both.groupby(RUN, observed=True).ngroup().to_numpy()
     runs = both[RUN].iloc[np.unique(run, return_index=True)[1]].reset_index(drop=True)
     step, value = both["step"].to_numpy(np.float64), both["value"].to_numpy(np.float64)
     value = np.where(np.abs(value) <= LARGEST_VALUE, value, np.nan)
     arms, scores = runs["arm"].to_numpy(), np.full(len(runs), np.nan)
-    censored = np.zeros(len(runs), bool)
+    censored, varied = np.zeros(len(runs), bool), set[str]()
     settings = {key: metric.summary_settings.get(key) for key in ("k", "step", "threshold")}
     for group in both.groupby(_GROUPS[same_steps], observed=True).indices.values():
         if not len(own := group[group < len(rows)]):
             continue
         members, steps, values = _on_one_grid(run[own], step[own], value[own], runs)
+        for arm in set(arms[members]) - varied:
+            curves = np.nan_to_num(values[arms[members] == arm])
+            if (curves != curves[0]).any():
+                varied.add(arm)
         summary, chosen_on = "final" if arms[members[0]] in fixed_arms else metric.summary, None
         if summary == "best":
             other = group[group >= len(rows)]
@@ -248,7 +286,7 @@ def _summarise(
         if summary == "steps-to":
             censored[members] = scores[members] > steps[-1]
     scored = runs.assign(value=scores, censored=censored).iloc[np.unique(run[: len(rows)])]
-    return scored.astype(_TYPES)
+    return scored.astype(_TYPES), frozenset(varied)
 
 
 def _on_one_grid(

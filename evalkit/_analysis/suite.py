@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +14,15 @@ from evalkit._analysis.contrasts import same_runs
 from evalkit._analysis.records import ArmSummary
 from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable
-from evalkit._stats import aggregates, suite
+from evalkit._stats import aggregates, range_bound, suite
 from evalkit._stats.bootstrap import performance_profile, stratified_bootstrap
 from evalkit._stats.checks import Floats
-from evalkit._stats.claims import Claim, resolve_test, smallest_p
-from evalkit._stats.effects import Effect, Sample
+from evalkit._stats.claims import TESTS, HoldsFor, resolve_test
+from evalkit._stats.one_arm import mean_interval
+from evalkit._stats.ranks import Pairs, all_pairs
 from evalkit._stats.resampling import resample_count
 from evalkit._stats.results import Band
 from evalkit._stats.suite import Resampling
-from evalkit._stats.verdicts import WITHHELD, decide, p_values
 
 AGGREGATES = ("median", "iqm", "mean", "optimality-gap")
 #: A profile is taken at so many scores, and a curve of the IQM at so many steps, at the most.
@@ -45,7 +46,24 @@ class Curves:
 
     def mean(self, alpha: float) -> Floats:
         """Return the mean curve and the ends of its pointwise band, stacked."""
-        return suite.mean_interval(self.values, alpha)
+        return mean_interval(self.values, alpha)
+
+
+class _Matrix(NamedTuple):
+    """One arm's seeds × tasks, as arrays."""
+
+    seeds: np.ndarray
+    tasks: list[str]
+    values: Floats
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> "_Matrix":
+        return cls(frame.index.to_numpy(), frame.columns.tolist(), frame.to_numpy(np.float64))
+
+    def matches(self, other: "_Matrix") -> bool:
+        """Whether the two have the same seeds on every task."""
+        gaps = np.isnan(self.values), np.isnan(other.values)
+        return np.array_equal(self.seeds, other.seeds) and np.array_equal(*gaps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +103,7 @@ class SuiteStatistics:
         found = []
         for arm in sorted(self.runs):
             matrix = self.runs[arm].to_numpy(np.float64)
-            iqm, low, high = suite.centres(matrix, self.how, ["iqm"])["iqm"][0].tolist()
+            iqm = suite.centres(matrix, self.how, ["iqm"])["iqm"]
             mean = float(aggregates.batch_mean(matrix))
             found.append(
                 ArmSummary(
@@ -93,8 +111,10 @@ class SuiteStatistics:
                     arm=arm,
                     n=len(matrix),
                     mean=mean,
-                    iqm=iqm,
-                    interval=(low, high),
+                    iqm=iqm.estimate,
+                    interval=(iqm.low, iqm.high),
+                    interval_method=iqm.method,
+                    holds_for=iqm.holds_for,
                 )
             )
         return found
@@ -122,16 +142,43 @@ class SuiteStatistics:
         counts = np.concatenate([(~np.isnan(m)).sum(axis=0) for m in self.matrices.values()])
         return int(counts.min()), int(counts.max())
 
+    @property
+    def aggregate_names(self) -> Sequence[str]:
+        """Steps to a threshold have no optimum to fall short of."""
+        return AGGREGATES[:3] if self.table.metric.counts_steps else AGGREGATES
+
+    def _limits(self, tasks: Sequence[str]) -> tuple[float, float] | None:
+        """Return the known limits of a seed's mean over these tasks, if there are any."""
+        metric = self.table.metric
+        is_known = (
+            metric.bounds and metric.scale != "minmax" and not self.table.rows["outside"].any()
+        )
+        return metric.mean_limits(tasks) if is_known else None
+
+    @property
+    def means_hold_for(self) -> HoldsFor:
+        return "all-runs" if self._limits(self.all_tasks) else "observed-range"
+
     @cached_property
     def aggregates(self) -> pd.DataFrame:
-        rows = []
+        rows, limits = [], self._limits(self.tasks)
         for arm, matrix in self.matrices.items():
-            found = suite.centres(matrix, self.how, AGGREGATES[:3])
+            found = suite.centres(matrix, self.how, AGGREGATES[:3], limits)
             found["optimality-gap"] = suite.optimality_gap(
-                matrix, self.how, gamma=self.gamma, sign=self.sign
+                matrix, self.how, limits, gamma=self.gamma, sign=self.sign
             )
-            rows += [(arm, name, *numbers, method) for name, (numbers, method) in found.items()]
-        return pd.DataFrame(rows, columns=["arm", "aggregate", *_INTERVAL, "method"])
+            rows += [(arm, name, *found[name]) for name in self.aggregate_names]
+        return pd.DataFrame(rows, columns=["arm", "aggregate", *_INTERVAL, "method", "holds_for"])
+
+    @property
+    def agents(self) -> int:
+        """The fewest separately trained agents that an arm has."""
+        return min(range_bound.agents(m, self.how.one_agent) for m in self.matrices.values())
+
+    @property
+    def shares_seeds(self) -> bool:
+        """Whether any seed was run in two arms."""
+        return bool(self.table.rows.groupby("seed")["arm"].nunique().max() > 1)
 
     @property
     def aggregate_resamples(self) -> int:
@@ -140,7 +187,7 @@ class SuiteStatistics:
 
     @property
     def resamples(self) -> int:
-        """How many resamples profiles, curves, ranks and probabilities get."""
+        """How many resamples profiles, curves and probabilities get."""
         return suite.RESAMPLES
 
     def ranked(self, aggregate: str = "iqm") -> list[str]:
@@ -195,10 +242,17 @@ class SuiteStatistics:
 
     @cached_property
     def ranks(self) -> pd.DataFrame:
-        """Arms × ranks: how often each arm has each rank."""
-        shares = suite.rank_shares(list(self.matrices.values()), self.how, sign=self.sign)
-        index = pd.Index(self.arms, name="arm")
-        return pd.DataFrame(shares, index, range(1, len(shares) + 1))
+        """Each arm's rank by its mean, and the best and worst rank that it could truly have."""
+        means = pd.Series({arm: aggregates.batch_mean(m) for arm, m in self.matrices.items()})
+        rank = (-self.sign * means.astype(float)).rank(method="min").astype(int).rename_axis("arm")
+        ends = self._all_pairs([_Matrix.of(self._shared(arm)) for arm in self.arms]).rank_intervals(
+            self.sign
+        )
+        return pd.DataFrame({"rank": rank, "low": ends[:, 0], "high": ends[:, 1]})
+
+    @property
+    def rank_test(self) -> str:
+        return self._test_among([_Matrix.of(self._shared(arm)) for arm in self.arms])
 
     @cached_property
     def reliability(self) -> pd.DataFrame:
@@ -218,62 +272,63 @@ class SuiteStatistics:
 
     @cached_property
     def by_task(self) -> pd.DataFrame:
-        """Each arm's mean on each task with its t interval, and whether it is among the best."""
-        rows = []
-        for task in self.all_tasks:
-            runs = self._on_task(task)
-            for (arm, values), best in zip(runs.items(), self._not_shown_worse(runs), strict=True):
-                numbers = suite.mean_interval(values.to_numpy(), self.how.alpha)
-                rows.append((task, arm, len(values), *numbers, best))
-        return pd.DataFrame(rows, columns=["task", "arm", "n", "mean", "low", "high", "best"])
+        """Each arm's mean on each task with its interval, and whether it is among the best."""
+        parts = []
+        for arm, runs in self.runs.items():
+            by_limits: dict[tuple[float, float] | None, list[str]] = {}
+            for task in runs:
+                by_limits.setdefault(self._limits([task]), []).append(task)
+            for limits, tasks in by_limits.items():
+                numbers = mean_interval(runs[tasks].to_numpy(), self.how.alpha, limits)
+                columns = dict(zip(("mean", "low", "high"), numbers, strict=True))
+                counts = runs[tasks].count().to_numpy()
+                parts.append(pd.DataFrame({"task": tasks, "arm": arm, "n": counts, **columns}))
+        table = pd.concat(parts).sort_values("task", kind="stable", ignore_index=True)
+        best = np.ones(len(table), bool)
+        for task, at in table.groupby("task").indices.items():
+            pairs = self._pairs_by_task[task]
+            leader = np.argmax(self.sign * table["mean"].to_numpy()[at])
+            best[at] = ~(pairs.above[leader] | pairs.above[:, leader])
+        return table.assign(best=best)
+
+    @cached_property
+    def undecidable_tasks(self) -> list[str]:
+        """The tasks on which no scores could have separated two arms."""
+        pairs = self._pairs_by_task.items()
+        return [task for task, one in pairs if len(one.above) > 1 and not one.could_separate]
 
     @cached_property
     def task_tests(self) -> list[str]:
         """The names of the tests that decide which arms are among the best on each task."""
-        pairs = (
-            pair
-            for task in self.all_tasks
-            for pair in itertools.combinations(self._on_task(task).values(), 2)
-        )
-        return sorted({self._test_between(*pair) for pair in pairs})
+        return sorted({self._test_among(runs) for runs in self._runs_by_task.values()})
 
-    def _on_task(self, task: str) -> dict[str, pd.Series]:
-        return {arm: runs[task].dropna() for arm, runs in self.runs.items() if task in runs}
+    @cached_property
+    def _runs_by_task(self) -> dict[str, list[_Matrix]]:
+        found: dict[str, list[_Matrix]] = {task: [] for task in self.all_tasks}
+        for runs in map(_Matrix.of, self.runs.values()):
+            for at, task in enumerate(runs.tasks):
+                present = ~np.isnan(runs.values[:, at])
+                found[task].append(
+                    _Matrix(runs.seeds[present], [task], runs.values[present, at, None])
+                )
+        return found
 
-    def _test_between(self, first: pd.Series, second: pd.Series) -> str:
-        same_seeds = first.index.equals(second.index)
+    @cached_property
+    def _pairs_by_task(self) -> dict[str, Pairs]:
+        """The best arm is chosen by these same runs, so every pair of arms is corrected for."""
+        return {task: self._all_pairs(runs) for task, runs in self._runs_by_task.items()}
+
+    def _test_among(self, arms: Sequence[_Matrix]) -> str:
+        first, *others = arms
+        same_seeds = all(first.matches(other) for other in others)
         name = resolve_test(self.test, shared_seeds=same_seeds and self.table.named_seeds)
-        claim = Claim(direction="different", test=name)
-        return claim.method.unpaired_form if claim.paired and not same_seeds else name
+        return TESTS[name].unpaired_form if TESTS[name].paired and not same_seeds else name
 
-    def _not_shown_worse(self, runs: dict[str, pd.Series]) -> list[bool]:
-        """Return, for each arm on a task, whether no test separates it from the best mean.
-
-        The best was chosen by these same runs, so Holm's method corrects for every pair of arms.
-        """
-        pairs, alpha = list(itertools.combinations(runs, 2)), self.how.alpha
-        claims = [
-            Claim(direction="different", test=self._test_between(runs[a], runs[b]))
-            for a, b in pairs
-        ]
-        least = (
-            smallest_p(c, len(runs[a]), len(runs[b]))
-            for c, (a, b) in zip(claims, pairs, strict=True)
-        )
-        tests = [WITHHELD] * len(pairs)
-        if min(least, default=1.0) * len(pairs) <= alpha:  # Otherwise no data could separate any.
-            for at, (claim, pair) in enumerate(zip(claims, pairs, strict=True)):
-                first, second = (runs[arm].to_numpy()[:, None] for arm in pair)
-                sample = Sample(claim, first, second, self.how.seed)
-                tests[at] = p_values(claim, Effect(sample, alpha).tails)
-        verdicts = decide(tests, alpha=alpha, correction="holm", family_size=len(pairs))
-        apart = [
-            set(pair)
-            for pair, (_, verdict) in zip(pairs, verdicts, strict=True)
-            if verdict == "supported"
-        ]
-        best = max(runs, key=lambda arm: self.sign * runs[arm].mean())
-        return [{arm, best} not in apart for arm in runs]
+    def _all_pairs(self, arms: Sequence[_Matrix]) -> Pairs:
+        if self.table.worst_exceeds_finished():  # As in `compare`, diverging is not rewarded.
+            return Pairs(np.zeros((len(arms), len(arms)), bool), could_separate=True)
+        values, test = [arm.values for arm in arms], self._test_among(arms)
+        return all_pairs(values, test, alpha=self.how.alpha, seed=self.how.seed)
 
     @property
     def unscaled(self) -> pd.DataFrame | None:
@@ -282,9 +337,8 @@ class SuiteStatistics:
         if not (references and not self.table.metric.counts_steps):
             return None
         zero, one = np.array([references[task] for task in table["task"]]).T
-        mean = zero + table["mean"] * (one - zero)
-        half = (table["high"] - table["mean"]) * np.abs(one - zero)
-        return table.assign(mean=mean, low=mean - half, high=mean + half)
+        mean, *ends = (zero + table[key] * (one - zero) for key in ("mean", "low", "high"))
+        return table.assign(mean=mean, low=np.minimum(*ends), high=np.maximum(*ends))
 
     @cached_property
     def curves(self) -> dict[str, dict[str, Curves]]:
@@ -329,6 +383,11 @@ class SuiteStatistics:
                 high=high,
                 confidence_level=1 - self.how.alpha,
                 method=method,
+                holds_for=range_bound.iqm_holds_for(
+                    [cube[..., 0]], self.how.one_agent, self.how.alpha
+                )
+                if self.how.method == "default"
+                else "observed-range",
             )
         return bands
 
@@ -353,6 +412,7 @@ class SuiteStatistics:
     def _options(self) -> dict:
         return {
             "shared_seeds": self.how.whole_rows,
+            "one_agent": self.how.one_agent,
             "method": self.how.method,
             "confidence_level": 1 - self.how.alpha,
             "n_resamples": self.resamples,

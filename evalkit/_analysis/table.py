@@ -20,6 +20,7 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
         caption=phrases.sentences(
             message(f"report.table_{chosen[0].status}", intervals=wording.intervals(chosen)),
             wording.adjustment(chosen),
+            wording.scopes_of(chosen),
         ),
         head=head,
         rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
@@ -35,10 +36,13 @@ def summaries_table(findings: Scored, summaries: Sequence[ArmSummary]) -> Table:
     for one in summaries:
         write = wording.score_format(findings, one.metric, [one.mean, one.iqm, *one.interval])
         what = wording.arm(findings, one.arm), wording.metric(findings, one.metric)
-        spread = numerals.span(one.interval, write) if one.n > 1 else "–"
+        spread = wording.arm_interval(one, write)
         rows.append([*what, f"{one.n:,}", write(one.mean), write(one.iqm), spread])
     names = ("arm", "metric", "seeds", "mean", "iqm", "iqm_interval")
-    return Table([message(f"report.head_{name}") for name in names], rows, "llrrrr")
+    fewest, alpha = min(one.n for one in summaries), findings.resampling.alpha
+    scope = wording.scopes((one.holds_for for one in summaries), fewest, alpha)
+    caption = phrases.sentences(scope, wording.diverged(findings))
+    return Table([message(f"report.head_{n}") for n in names], rows, "llrrrr", caption=caption)
 
 
 def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
@@ -65,5 +69,5 @@ def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
         interval,
         numerals.p_value(finding.p, finding.alpha),
         numerals.p_value(finding.p_adjusted, finding.alpha),
-        phrases.term("verdict", finding.verdict),
+        wording.scoped_verdict(finding),
     ]

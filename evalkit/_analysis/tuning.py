@@ -41,6 +41,8 @@ class Selection:
     settings: Sequence[Mapping[str, Any]]
     #: Each trial's mean. NaN if any of its runs was lost.
     scores: Sequence[float]
+    #: Trials × tuning seeds, each a mean over the tasks.
+    by_seed: Sequence[Sequence[float]]
     chosen: int
 
 
@@ -90,20 +92,23 @@ class TuningRecord:
         return plain(keys | {"notes": list(warnings(self))})
 
 
-def expected_best(scores: Sequence[float], higher_is_better: bool) -> np.ndarray:
-    """For k = 1 to all trials: the mean, over every set of k of them, of the best score in it.
+def expected_best(by_seed: Sequence[Sequence[float]], higher_is_better: bool) -> np.ndarray:
+    """Return the held-out score of the best of k random trials, for k from 1 to all of them.
 
-    A lost trial counts as the worst finished one.
+    `by_seed` is trials × seeds. Each seed in turn scores the trial that the other seeds choose. A
+    lost run counts as the worst finished one.
     """
     sign = 1 if higher_is_better else -1
-    values = sign * np.asarray(scores, dtype=float)
-    values = np.sort(np.nan_to_num(values, nan=np.nanmin(values)))
+    values = sign * np.asarray(by_seed, dtype=float)
+    values = np.nan_to_num(values, nan=np.nanmin(values))
+    order = np.argsort(values.sum(axis=1, keepdims=True) - values, axis=0, kind="stable")
+    held_out = np.take_along_axis(values, order, axis=0).mean(axis=1)
     n, ranks = len(values), np.arange(len(values) + 1)
     # The chance that k trials all lie among the i worst is C(i, k) / C(n, k).
     within, found = np.ones(n + 1), []
     for k in range(n):
         within = within * np.maximum(ranks - k, 0) / (n - k)
-        found.append(np.diff(within) @ values)
+        found.append(np.diff(within) @ held_out)
     return sign * np.array(found)
 
 

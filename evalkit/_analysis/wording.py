@@ -12,8 +12,9 @@ from decimal import Decimal
 from typing import Any
 
 from evalkit._analysis.contrasts import LinearContrast
-from evalkit._analysis.records import Finding
+from evalkit._analysis.records import ArmSummary, Finding
 from evalkit._analysis.result import Scored
+from evalkit._stats.range_bound import unseen_share
 from evalkit._text import Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
 from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
@@ -211,16 +212,94 @@ def answer(findings: Scored, finding: Finding) -> Message:
 
     claim = _fitting(findings, finding, _claim(finding), is_claim=True)
     if finding.obstacle:
-        claim = message(f"stats.claim_{_key(finding.obstacle)}", **_parts(findings, finding))
+        is_inferiority = (finding.obstacle, finding.direction) == ("rare-runs", "non-inferior")
+        key = _key(finding.obstacle) + ("_non_inferior" if is_inferiority else "")
+        claim = message(f"stats.claim_{key}", **_parts(findings, finding))
     kind, sides = _sides(findings, finding)
     numbers = message(
         f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)
     )
+    bounded = without = None
+    if finding.bounded_interval and finding.holds_for != "all-runs":
+        ends = interval(*finding.bounded_interval, finding.alpha, write)
+        bounded = message("stats.within_bounds", interval=ends)
+    if finding.without_diverged:
+        where = "study" if findings.metrics[finding.metric].worst is None else "plan"
+        counted = {"count": finding.diverged, "worst": message(f"stats.worst_in_{where}")}
+        without = message("stats.without_diverged", **counted, **effect(*finding.without_diverged))
     return sentences(
         message(f"report.answer_{finding.status}", claim=claim, numbers=numbers),
+        _holds(finding),
+        bounded,
+        without,
         message("stats.as_worst", **effect(*finding.as_worst)) if finding.as_worst else None,
         message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None,
     )
+
+
+def _holds(finding: Finding) -> Message | None:
+    """Say which runs a finding is about."""
+    if finding.obstacle in ("worst", "bounds", "no-variation") or math.isinf(finding.interval[0]):
+        return None
+    if finding.unseen_share is None:
+        if finding.agents and len(finding.tasks) > 1:
+            return message("stats.holds_all_agents", agents=finding.agents)
+        return message("stats.holds_all_runs")
+    return message(
+        "stats.holds_one_value"
+        if finding.effect_size is None and finding.paired
+        else "stats.holds_observed_range",
+        sample=count(min(finding.n, finding.n_control or finding.n), finding.unit),
+        share=numerals.percent(finding.unseen_share, 1 if finding.unseen_share < 0.01 else 0),
+        units=term("plural", finding.unit),
+    )
+
+
+def verdict(finding: Finding) -> Message:
+    """Return the verdict's word. A difference that nobody predicted is "higher" or "lower"."""
+    is_unplanned = finding.status == "exploratory" and not finding.statement
+    if is_unplanned and (finding.direction, finding.verdict) == ("different", "supported"):
+        return term("way", "higher" if finding.estimate > 0 else "lower")
+    return term("verdict", finding.verdict)
+
+
+def scoped_verdict(finding: Finding) -> Message:
+    """Return the verdict with the runs that it holds for, as a table's cell has it."""
+    if finding.verdict == "inconclusive":
+        return verdict(finding)
+    return message("report.aside", text=verdict(finding), aside=term("holds", finding.holds_for))
+
+
+def scopes(holds_for: Iterable[str], n: int, alpha: float) -> Message:
+    """Say, for a caption, what results of these scopes from `n` seeds are about."""
+    share = numerals.percent(unseen_share(max(n, 1), alpha))
+    return sentences(
+        *(message(f"stats.scope_{_key(one)}", share=share) for one in sorted(set(holds_for)))
+    )
+
+
+def scopes_of(group: Sequence[Finding]) -> Message:
+    widest = max(group, key=lambda finding: finding.unseen_share or 0)
+    n = min(widest.n, widest.n_control or widest.n)
+    return scopes((finding.holds_for for finding in group), n, widest.alpha)
+
+
+def band_scope(n: int, alpha: float) -> Message:
+    return message("stats.band_scope", share=numerals.percent(unseen_share(n, alpha)))
+
+
+def diverged(findings: Scored) -> Message | None:
+    """Say how many runs diverged, if any did."""
+    return message("stats.diverged_runs", count=findings.diverged) if findings.diverged else None
+
+
+def arm_interval(one: ArmSummary, write: numerals.Format) -> Message | str:
+    """Return the interval of an arm's IQM for a table, or say that its runs are all alike."""
+    if one.n < 2:
+        return "–"
+    if one.interval[0] == one.interval[1] == one.mean:
+        return message("stats.all_scored", n=one.n, value=write(one.mean))
+    return numerals.span(one.interval, write)
 
 
 def interval(low: float, high: float, alpha: float, write: numerals.Format) -> Message:
@@ -320,11 +399,8 @@ def sample(finding: Finding) -> Message:
 
 def tally(group: Sequence[Finding]) -> Message:
     """``2 supported and 1 inconclusive``."""
-    verdicts = Counter(finding.verdict for finding in group)
-    return listed(
-        message("report.so_many", n=n, verdict=term("verdict", verdict))
-        for verdict, n in verdicts.most_common()
-    )
+    verdicts = Counter(finding.verdict for finding in group).most_common()
+    return listed(message("report.so_many", n=n, verdict=term("verdict", v)) for v, n in verdicts)
 
 
 def _claim(finding: Finding) -> str:

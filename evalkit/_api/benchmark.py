@@ -1,5 +1,6 @@
 """All arms of the user's own results side by side, with no plan: always exploratory."""
 
+import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,16 +10,20 @@ from typing import Any, Literal
 from evalkit._analysis import benchmark_wording
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.result import Scored
+from evalkit._analysis.scores import ScoreTable
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._api.scoring import (
     GivenReferences,
     command_line,
+    read_scale,
     record_seeds,
+    require_common_scale,
     score,
 )
 from evalkit._errors import InputError, choices
 from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source, read_results
+from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import TESTS, Better, Summary
 from evalkit._stats.resampling import Method
@@ -45,6 +50,8 @@ def benchmark(
     threshold: float | None = None,
     chosen_on: str | None = None,
     worst: float | None = None,
+    bounds: tuple[float, float] | None = None,
+    one_agent: bool = False,
     gamma: float = 1.0,
     collapse: float | None = None,
     test: str | None = None,
@@ -72,10 +79,13 @@ def benchmark(
     references
         Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
         of its 57 games, or ``"minmax"`` for those in the data. Scores are scaled to 0 and 1 there.
+        ``"none"`` states that the tasks already share a scale.
     better
         Whether ``"higher"`` or ``"lower"`` scores are good. By default, higher ones are.
-    summary, k, step, threshold, chosen_on, worst
+    summary, k, step, threshold, chosen_on, worst, bounds
         How a run becomes one number, as in `compare`.
+    one_agent
+        Whether each seed is one trained agent, scored on every task. Otherwise each run is one.
     gamma
         The score, after any scaling, that the optimality gap is measured from.
     collapse
@@ -87,7 +97,8 @@ def benchmark(
         ``"seeds"``, the default, draws each seed, or row of an array, with its runs on all tasks.
         ``"runs"`` draws each task's runs on their own, as rliable does.
     interval
-        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's.
+        ``"default"`` allows for few runs and for skew, ``"expanded"`` for few runs alone, and
+        ``"percentile"`` is rliable's.
     alpha
         Intervals are at the level 1 − `alpha`, and the table's bold type is tested at `alpha`.
     seed
@@ -117,7 +128,7 @@ def benchmark(
     arguments = dict(locals(), report=None, figures=False, language=None)
     command = command_line(benchmark, arguments)
     if test is not None and TESTS[test].needs_bounds:
-        raise InputError(f'The test "{test}" needs bounds, which only `compare` takes.')
+        raise InputError(f'The test "{test}" is for `compare`. Give --bounds, and no --test.')
     one_of(interval, Method, "interval")
     if resample is not None:
         one_of(resample, Resampled, "resample")
@@ -136,10 +147,14 @@ def benchmark(
     how = Resampling(
         whole_rows=resample != "runs",
         method=interval,
+        one_agent=one_agent,
         alpha=probability(alpha, "alpha"),
         seed=whole(seed, "seed", 0),
     )
-    scored = _labelled(score(runs, options, arguments), dict(labels or {}))
+    scored = _labelled(
+        score(runs, options, arguments, read_scale(source, options, arguments) if wanted else None),
+        dict(labels or {}),
+    )
     [(name, table)] = scored.tables.items()
     board = SuiteStatistics(
         replace(scored, arms=names, resampling=how),
@@ -153,6 +168,8 @@ def benchmark(
             "No task has runs of every arm, so the arms cannot be set side by side. Choose arms "
             "that share tasks, each with --arm NAME."
         )
+    pairs = [{a: 1.0, b: -1.0} for a, b in itertools.combinations(names, 2)]
+    require_common_scale(table.select("task", board.tasks), pairs, _order_of_iqms)
     record_seeds(runs, Path(workspace))
     sizes = phrases.count(len(names), "arm"), phrases.count(len(board.all_tasks), "task")
     title = message("benchmark.title", arms=sizes[0], tasks=sizes[1])
@@ -173,6 +190,11 @@ def benchmark(
     return replace(
         found, report=write.report(found, out=report, figures=figures, language=language)
     )
+
+
+def _order_of_iqms(table: ScoreTable) -> list[str]:
+    arms = sorted(table.rows["arm"].unique())
+    return sorted(arms, key=lambda arm: float(batch_iqm(table.matrix(arm).to_numpy())))
 
 
 def _labelled(scored: Scored, labels: dict[str, str]) -> Scored:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,15 @@ import pandas as pd
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import checked_contrasts
 from evalkit._analysis.findings import Findings
-from evalkit._api.scoring import GivenReferences, command_line, record_seeds, score
+from evalkit._analysis.scores import ScoreTable
+from evalkit._api.scoring import (
+    GivenReferences,
+    command_line,
+    read_scale,
+    record_seeds,
+    require_common_scale,
+    score,
+)
 from evalkit._errors import InputError
 from evalkit._readers.options import Reading
 from evalkit._readers.results import RUN, describe_run, place_of
@@ -57,6 +66,7 @@ def compare(
     drop_unpaired: bool = False,
     worst: float | None = None,
     bounds: tuple[float, float] | None = None,
+    one_agent: bool = False,
     seed: int = 0,
     workspace: str | os.PathLike[str] = ".",
     **reading: Any,
@@ -78,8 +88,8 @@ def compare(
         What is claimed of treatment minus control: ``"different"``, ``"higher"``, ``"lower"``,
         ``"equivalent"`` or ``"non-inferior"``.
     test
-        ``"sign-flip"``, ``"permutation"``, ``"paired-t"``, ``"welch-t"`` or ``"bounded"``. By
-        default, arms that share their seeds get the first, and arms that share none the second.
+        By default ``"robust"``, which pairs the arms if they share their seeds. The plain tests
+        are ``"sign-flip"``, ``"permutation"``, ``"paired-t"``, ``"welch-t"`` and ``"bounded"``.
     aggregate
         ``"mean"``, ``"iqm"``, ``"median"``, ``"optimality-gap"`` or ``"probability-of-
         improvement"``.
@@ -102,14 +112,17 @@ def compare(
     references
         Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
         of its 57 games, or ``"minmax"`` for the lowest and highest in the data. Scores are
-        scaled from 0 to 1.
+        scaled from 0 to 1. ``"none"`` states that the tasks already share a scale.
     drop_unpaired
         Leave out the seeds that some arm lacks.
     worst
         The score that a diverged run counts as, as it would be logged: references scale it too.
         If a finished run did worse, the verdict is withheld.
     bounds
-        The lowest and the highest score that a run can have, for the test ``"bounded"``.
+        The lowest and the highest score that a run can have. With them, a result can hold for all
+        runs, and a mean can be shown to be within `smallest_effect`.
+    one_agent
+        Whether each seed is one trained agent, scored on every task. Otherwise each run is one.
     seed
         Of the resampling.
     workspace
@@ -167,7 +180,12 @@ def compare(
             rows = rows[~rows.groupby(RUN)["blank"].transform("all")]
         rows = _pairs(rows, len(arms), TESTS[test].unpaired_form, drop_unpaired, notes)
         notes += [] if results.pairable else [message("stats.paired_by_position")]
-    scored = score(replace(results, rows=rows, notes=tuple(notes)), options, arguments)
+    scored = score(
+        replace(results, rows=rows, notes=tuple(notes)),
+        options,
+        arguments,
+        read_scale(source, options, arguments),
+    )
     [table] = scored.tables.values()
     tasks = table.rows["task"].unique().tolist()
     comparisons: list[Comparison] = []
@@ -182,12 +200,26 @@ def compare(
             aggregate=aggregate,
             interval=interval,
             one_sided=one_sided,
+            agents_per_seed=1 if one_agent else len(tasks),
         )
         name = f"H{len(comparisons) + 1}"
         if problem := validate_claim(claim, against_value=False, tasks=len(tasks)):
             raise InputError(f"{name}: {problem}")
         comparisons.append(Comparison(name, table, ours, theirs, None, claim, contrast=one))
-    found = test_family(comparisons, alpha=alpha, correction=correction, seed=seed)
+    family = partial(test_family, alpha=alpha, correction=correction, seed=seed)
+
+    def verdicts(scores: ScoreTable) -> object:
+        if smallest_effect:  # A margin means something else on every scale.
+            return scores
+        tested = family([replace(one, table=scores) for one in comparisons], verdicts_only=True)
+        return [(one.verdict, one.estimate > 0) for one in tested]
+
+    if aggregate != "probability-of-improvement":
+        weights = [
+            {**one.sides[0], **{a: -w for a, w in one.sides[1].items()}} for one in comparisons
+        ]
+        require_common_scale(table, weights, verdicts)
+    found = family(comparisons)
     record_seeds(results, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     title = message("design.title", arms=", ".join(arms)) if contrasts else title
@@ -195,7 +227,7 @@ def compare(
         scored,
         title={language: title.text(language) for language in LANGUAGES},
         arms=tuple(arms),
-        resampling=Resampling(alpha=alpha, seed=seed),
+        resampling=Resampling(alpha=alpha, seed=seed, one_agent=one_agent),
         command=command,
     )
     return Findings(

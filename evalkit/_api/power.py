@@ -20,10 +20,17 @@ from evalkit._api.compare import compare
 from evalkit._errors import InputError, choices
 from evalkit._plan.hypotheses import Analysis
 from evalkit._plan.schema import Extension
-from evalkit._readers.options import Reading
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, one_of, probability, whole
-from evalkit._stats.claims import Better, Claim, Direction, tests_that, validate_claim
+from evalkit._stats.claims import (
+    Better,
+    Claim,
+    Direction,
+    margin_needs,
+    resolve_test,
+    tests_that,
+    validate_claim,
+)
 from evalkit._stats.effects import by_seed
 from evalkit._stats.population import Population
 from evalkit._stats.power import Spread, games_needed, sized_as
@@ -208,7 +215,7 @@ def power(
     workspace
         Where the pilot study is.
     **reading
-        For a pilot in a table: the options of `load`.
+        For a pilot in a table: the other options of `compare`, such as `summary` and `references`.
 
     Returns
     -------
@@ -230,17 +237,22 @@ def power(
         raise InputError(f"correlation is {correlation}. It must be from −1 to below 1.")
     if effect is not None:
         finite(effect, "effect", (0,))
-    if Reading(**reading) != Reading() and (
+    if reading and (
         pilot is None or isinstance(pilot, Findings) or not is_table(pilot, Path(workspace))
     ):
-        raise InputError(f"{min(reading)} is for a pilot in a table, with control and treatment.")
+        flag = "--" + min(reading).replace("_", "-").replace("columns", "…-column")
+        raise InputError(f"{flag} is for a pilot in a table, with --control and --treatment.")
+    if "references" in reading and bounds is not None:  # They are scaled with the scores.
+        reading["bounds"], bounds = bounds, None
     weighed = checked_contrasts(contrast)[0] if contrast is not None else None
     if weighed and (control or treatment):
         raise InputError("Give --contrast, or --control and --treatment, not both.")
     arms: dict[str, Any] = (
         {"contrast": contrast} if weighed else {"control": control, "treatment": treatment}
     )
-    findings = None if pilot is None else _load(pilot, arms, Path(workspace), reading)
+    findings = (
+        None if pilot is None else _load(pilot, arms, Path(workspace), reading | {"better": better})
+    )
     chosen = [] if findings is None else _choose(findings, hypothesis, control, treatment, weighed)
     plan = findings.study.resolved if findings and findings.study else {}
     if chosen and chosen[0].id in plan.get("hypotheses", ()):
@@ -296,6 +308,8 @@ def _changed(claim: Claim, changes: dict[str, Any], contrast: LinearContrast | N
     if contrast and "bounds" in changes:
         total = side_total(contrast.weights)
         changes = changes | {"bounds": tuple(total * end for end in changes["bounds"])}
+    if "test" in changes:
+        changes = changes | {"test": resolve_test(changes["test"], shared_seeds=claim.paired)}
     return replace(claim, **changes)
 
 
@@ -330,7 +344,11 @@ def _design(
 
 
 def _limits(claim: Claim) -> tuple[float, float] | None:
-    return claim.bounds if claim.method.needs_bounds else None
+    return (
+        claim.bounds
+        if claim.method.needs_bounds or (claim.method.robust and claim.smallest_effect)
+        else None
+    )
 
 
 def is_table(pilot: object, workspace: Path) -> bool:
@@ -401,6 +419,8 @@ def _claim(finding: Finding, findings: Findings) -> Claim:
     names = ("direction", "test", "smallest_effect", "aggregate", "one_sided", "bounds")
     settings = {name: getattr(finding, name) for name in names}
     settings["better"] = wording.better(findings, finding.metric)
+    settings["test"] = resolve_test(finding.test, shared_seeds=finding.paired)
+    settings["agents_per_seed"] = max(1, (finding.agents or 0) // finding.n)
     return Claim(**settings)
 
 
@@ -488,6 +508,10 @@ def _size(
     against_value, tasks = (pilot.control is None, len(pilot.tasks)) if pilot else (False, 1)
     if fault := validate_claim(claim, against_value=against_value, tasks=tasks):
         raise InputError(fault)
+    if claim.needs_margin and not claim.can_show_margin:
+        raise InputError(
+            f"No number of seeds shows a margin for the {claim.aggregate}: {margin_needs(claim)}"
+        )
     if claim.needs_margin:
         effect = effect or 0.0
     elif effect is not None:
@@ -516,7 +540,7 @@ def _size(
         id=pilot.id if pilot else "H1",
         metric=pilot.metric if pilot else None,
         direction=claim.direction,
-        test=claim.test,
+        test=claim.method.shown_as or claim.test,
         sd_difference=spread.sd,
         effect=effect,
         seeds_needed=needed,
@@ -534,7 +558,7 @@ def _notes_on_design(simulation: Simulation, effect: float | None, needed: int |
         then = f"; an undecided study then gets {design.added} more" if design.added else ""
         notes.append(f"The planned seeds have {design.first_share:.0%} of alpha{then}.")
     is_small = effect is not None and abs(effect) < (claim.smallest_effect or 0)
-    if is_small and not claim.needs_margin:
+    if is_small and not claim.needs_margin and claim.can_show_margin:
         notes.append(
             "The effect is below the smallest effect of interest, so more seeds make the verdict "
             '"negligible", not "supported".'

@@ -2,7 +2,8 @@
 
 import inspect
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,25 +20,35 @@ from evalkit._readers.grids import on_one_grid
 from evalkit._readers.options import Reading
 from evalkit._readers.references import read_references
 from evalkit._readers.results import CURVE, RUN, Runs, describe_run, place_of
+from evalkit._readers.sources import Source, read_results
 from evalkit._stats.checks import finite, one_of
 from evalkit._stats.claims import Better
 from evalkit._stats.curves import OWN_CHOICE
 from evalkit._text import Message, message
 
-#: By task, a file of them, "atari" or "minmax".
+#: By task, a file of them, "atari", "minmax", or "none" if the tasks share a scale.
 GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
 
 #: The references that have a name, and the note on each.
 _NAMED = {"minmax": "stats.minmax", "atari": "report.methods_scale_atari"}
 
 
-def score(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Scored:
+def score(
+    runs: Runs, reading: Reading, arguments: Mapping[str, Any], everyone: Runs | None = None
+) -> Scored:
     """Score the runs by a call's `arguments`: summary and its settings, better, references, worst
-    and bounds. The result has no title yet, and its arms are in alphabetical order."""
+    and bounds. The result has no title yet, and its arms are in alphabetical order.
+
+    The scale "minmax" is that of `everyone`, so that it does not depend on which arms were named.
+    """
     metric = _metric(runs, reading, arguments)
     runs = on_one_grid(runs, reading)
     curves = runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
     try:
+        if everyone is not None:
+            metric = build_scores(
+                on_one_grid(everyone, reading).rows, metric, same_steps="arm"
+            ).metric
         table = build_scores(curves, metric, named_seeds=runs.pairable)
     except InputError as error:
         hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
@@ -59,9 +70,51 @@ def score(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Scored:
         tables={metric.name: table},
         curves=normalise(curves, table.metric.references) if runs.step_unit else curves.iloc[:0],
         step_unit=runs.step_unit or "steps",
+        diverged=int(table.rows["diverged"].sum()),
         notes=tuple(notes),
         reading=runs.notes[0],
         source=runs.source,
+    )
+
+
+def read_scale(source: Source, reading: Reading, arguments: Mapping[str, Any]) -> Runs | None:
+    """Read every arm of the results, if the scale is "minmax" and so depends on them all."""
+    if arguments["references"] != "minmax":
+        return None
+    also = [arguments["chosen_on"]] if arguments["chosen_on"] else []
+    return read_results(source, reading, also=also, curves=arguments["summary"] != "final")
+
+
+def require_common_scale(
+    table: ScoreTable, sides: Sequence[Mapping[str, float]], answer: Callable[[ScoreTable], Any]
+) -> None:
+    """Refuse to pool raw scores over tasks, unless their scales could not change the answer.
+
+    They could not if each contrast in `sides` has the same sign on every task, and `answer` is the
+    same once each task is scaled from its lowest score to its highest.
+    """
+    if table.metric.has_common_scale or table.rows["task"].nunique() < 2:
+        return
+    means = table.rows.pivot_table("value", "task", "arm").dropna()
+    leads = [means[list(weights)] @ pd.Series(weights) for weights in sides]
+    rescaled = build_scores(
+        table.rows.assign(step=0, measure=""), Metric(name="", measure="", scale="minmax")
+    )
+    rescaled = replace(table, rows=table.rows.assign(value=rescaled.rows["value"].to_numpy()))
+    if all(np.sign(lead).nunique() <= 1 for lead in leads) and answer(table) == answer(rescaled):
+        return
+    ranges = table.rows.groupby("task")["value"].agg(["min", "max"])
+    widths = (ranges["max"] - ranges["min"]).sort_values(kind="stable")
+    small, large = (
+        f'"{task}" runs from {ranges["min"][task]:.4g} to {ranges["max"][task]:.4g}'
+        for task in widths.index[[0, -1]]
+    )
+    raise InputError(
+        f"The answer depends on how the {len(ranges)} tasks are weighed, and nothing says that "
+        f"their scores are on one scale: {small}, and {large}. Add one of these:\n"
+        "  --references none     the scores are already on one scale\n"
+        "  --references minmax   scale each task from its lowest score to its highest\n"
+        "  --references FILE     a table of each task's low and high reference score, or: atari"
     )
 
 
@@ -69,6 +122,8 @@ def _notes(table: ScoreTable) -> list[Message]:
     metric, notes = table.metric, []
     if metric.scale:
         notes.append(message(_NAMED.get(metric.scale, "stats.normalised")))
+    if metric.shares_scale and table.rows["task"].nunique() > 1:
+        notes.append(message("stats.shared_scale"))
     if metric.is_reversed:
         notes.append(message("stats.reversed"))
     if diverged := int(table.rows["diverged"].sum()):
@@ -113,7 +168,9 @@ def record_seeds(runs: Runs, workspace: Path) -> None:
 
 
 def _metric(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Metric:
-    summary, better, worst, given = map(arguments.get, ("summary", "better", "worst", "references"))
+    summary, better, worst, given = (
+        arguments[k] for k in ("summary", "better", "worst", "references")
+    )
     settings = {}
     for owner, key in SUMMARY_SETTINGS.items():
         if arguments[key] is not None:
@@ -138,8 +195,8 @@ def _metric(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Metri
         bounds=checked_bounds(arguments.get("bounds")),
         worst=None if worst is None else float(finite(worst, "worst", (0,))),
     )
-    if given is None:
-        return metric
+    if given is None or given == "none":
+        return replace(metric, shares_scale=given == "none")
     references = _references(runs.rows["task"].unique().tolist(), given)
     if problem := metric.validate(references):
         raise InputError(problem[1])

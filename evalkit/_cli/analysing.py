@@ -25,7 +25,7 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "effect": (lambda text: text.split(","), "A factor; for an interaction, several with commas."),
     "where": (Pairs(str), "Hold other factors at one level, such as rate=0.001."),
     "direction": (str, "different, higher, lower, equivalent or non-inferior."),
-    "test": (str, "sign-flip, permutation, paired-t or welch-t."),
+    "test": (str, "robust, sign-flip, permutation, paired-t, welch-t or bounded."),
     "smallest-effect": (float, "The smallest effect that would matter."),
     "aggregate": (str, "mean, iqm, median, optimality-gap or probability-of-improvement."),
     "interval": (str, "default, t or percentile."),

@@ -5,7 +5,13 @@ from typing import Any, get_args
 
 import click
 
-from evalkit._cli.compare import given, reading_options, run_options, sources_argument
+from evalkit._cli.compare import (
+    bounds_option,
+    given,
+    reading_options,
+    run_options,
+    sources_argument,
+)
 from evalkit._cli.options import command, report_option
 from evalkit._errors import InputError
 from evalkit._stats.claims import Better
@@ -24,6 +30,7 @@ from evalkit._text import LANGUAGES
 )
 @click.option("--better", type=click.Choice(get_args(Better)), help="[default: higher]")
 @run_options
+@bounds_option
 @click.option("--gamma", type=float, help="The optimality gap's target score.  [default: 1]")
 @click.option("--collapse", type=float, help="A run that scores worse than this has collapsed.")
 @click.option("--test", help="Between two arms on a task, as in compare.")
@@ -34,7 +41,7 @@ from evalkit._text import LANGUAGES
 )
 @click.option(
     "--interval",
-    type=click.Choice(["default", "percentile"]),
+    type=click.Choice(["default", "expanded", "percentile"]),
     help="The percentile interval is rliable's, and too narrow with few runs.",
 )
 @click.option("--alpha", type=float, help="Intervals are at 1 - alpha.  [default: 0.05]")

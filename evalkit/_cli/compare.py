@@ -25,6 +25,13 @@ def _one_of(literal: Any) -> click.Choice:
     return click.Choice(get_args(literal))
 
 
+bounds_option = click.option(
+    "--bounds",
+    type=float,
+    nargs=2,
+    metavar="LOW HIGH",
+    help="The lowest and highest possible score.",
+)
 #: An option that is left out is None, so that the Python function's default applies.
 claim_options = together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
@@ -32,13 +39,7 @@ claim_options = together(
     click.option("--smallest-effect", type=float, help="The least difference that would matter."),
     click.option("--one-sided", is_flag=True, default=None, help="Spend all of alpha on one side."),
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
-    click.option(
-        "--bounds",
-        type=float,
-        nargs=2,
-        metavar="LOW HIGH",
-        help="The lowest and the highest possible score, for --test bounded.",
-    ),
+    bounds_option,
     click.option("--alpha", type=float, help="The false-positive rate.  [default: 0.05]"),
 )
 #: How a run becomes one number.
@@ -50,10 +51,12 @@ run_options = together(
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
     click.option(
         "--references",
-        metavar="FILE|atari|minmax",
-        help="A table of task, low and high scores; Atari's random and human ones; or the data's.",
+        metavar="FILE|atari|minmax|none",
+        help="Each task's low and high score: from a table, Atari's random and human ones, or the "
+        "data's. none states that the tasks share a scale.",
     ),
     click.option("--worst", type=float, help="The logged score that a diverged run counts as."),
+    click.option("--one-agent", is_flag=True, help="Each seed is one agent, scored on every task."),
 )
 scoring_options = together(
     click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),

@@ -1,6 +1,5 @@
 """``evalkit power``."""
 
-import inspect
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,7 +7,6 @@ import click
 
 from evalkit._cli.compare import claim_options, given, reading_options, scoring_options
 from evalkit._cli.options import Pairs, command
-from evalkit._errors import InputError
 from evalkit._stats.sequential import Spending
 
 
@@ -44,26 +42,7 @@ def power(pilot: Any, workspace: Path, **options: Any) -> Any:
     PILOT is a finished study's name, or results as `compare` reads them; the options from
     --aggregate on are for reading those. Without a pilot, give --sd or --win-rate.
     """
-    from evalkit._api.compare import compare
-    from evalkit._api.power import is_table, power
+    from evalkit._api.power import power
 
-    chosen = given(options)
     pilot = pilot if len(pilot) > 1 else next(iter(pilot), None)
-    reading = {key: chosen.pop(key) for key in chosen.keys() - inspect.signature(power).parameters}
-    if reading:
-        if (
-            pilot is None
-            or not is_table(pilot, workspace)
-            or not ({"control", "treatment"} <= set(chosen) or "contrast" in chosen)
-        ):
-            flag = "--" + min(reading).replace("_", "-").replace("columns", "…-column")
-            raise InputError(f"{flag} is for a pilot in a table, with --control and --treatment.")
-        arms = {
-            key: chosen[key]
-            for key in ("control", "treatment", "contrast", "better")
-            if key in chosen
-        }
-        if "references" in reading and "bounds" in chosen:  # They are scaled with the scores.
-            reading["bounds"] = chosen.pop("bounds")
-        pilot = compare(pilot, workspace=workspace, **arms, **reading)
-    return power(pilot, workspace=workspace, **chosen)
+    return power(pilot, workspace=workspace, **given(options))

@@ -18,6 +18,7 @@ from evalkit._plan.sections import game_section
 from evalkit._plan.source import Source, read_source, walk
 from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
+from evalkit._stats.claims import Claim
 from evalkit._stats.power import detectable_effect, sized_as
 from evalkit._text.numerals import duration
 from evalkit._text.printing import Printed, listed
@@ -136,7 +137,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
             sized_as(design.claim(h), design.analysis.correction), design.seeds.size, level
         )
         for name, h in design.hypotheses.items()
-        if h.unit == "seed" and not design.claim(h).method.needs_bounds
+        if h.unit == "seed" and not _rests_on_bounds(design.claim(h))
     }
     return PlanCheck(
         plan=source.name,
@@ -150,6 +151,11 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         warnings=tuple(cautions(design, source, root)),
         budgets=budgets,
     )
+
+
+def _rests_on_bounds(claim: Claim) -> bool:
+    """Whether its power depends on the scores' bounds, and not on their spread alone."""
+    return claim.method.needs_bounds or (claim.method.robust and claim.needs_margin)
 
 
 def _budget(plan: Plan, arm: str) -> Budget:
@@ -204,7 +210,7 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
         missing.add(("other_questions", name), f'There is no study "{name}". {known}')
     missing.raise_any(InputError)
     command_errors(plan, source, root, before.plan if before else None).raise_any(InputError)
-    refusals = objections(plan, source)
+    refusals = objections(plan, source, before.plan if before else None)
     is_same_kind = before and before.plan.kind == plan.kind
     wanted = set(plan.seeds.list or ()) - set(
         before.lock.all_seeds if before and is_same_kind else ()

@@ -20,6 +20,8 @@ _CLAIMS = {
     "non-inferior": "is not inferior to",
 }
 _DIVERGED = {
+    "worst-and-omit": "A verdict stands only if it is the same with each run that diverges counted "
+    "as the worst score, and without its seed.",
     "fail": "A run that diverges fails the study.",
     "worst": "A run that diverges counts as the metric's stated worst value.",
     "spare": "If a run diverges, a spare seed replaces that seed in every arm, and a verdict "

@@ -350,6 +350,9 @@ class Study:
         diverged = [job for job in jobs if outcomes[job] == "diverged"]
         pending = [job for job in jobs if outcomes[job] is None]
         failed = len(seeds) < size + len(added) or (rule == "fail" and bool(diverged))
+        if rule == "worst-and-omit" and not pending:  # A task with no score has no worst one.
+            scored = {job.task for job in jobs if outcomes[job] == "finished"}
+            failed = failed or not scored >= {job.task for job in diverged}
         waiting = [job for job in lock.trials if outcomes[job] is None]
         if lock.unchosen and not waiting:
             finished = {(j.arm, j.task) for j in lock.trials if outcomes[j] == "finished"}

@@ -29,6 +29,11 @@ class TrialScore:
         return sum(map(math.isnan, self.runs.values()))
 
     @property
+    def by_seed(self) -> list[float]:
+        seeds = sorted({job.seed for job in self.runs})
+        return [fmean(x for job, x in self.runs.items() if job.seed == seed) for seed in seeds]
+
+    @property
     def mean(self) -> float:
         """The mean of the finished runs, rounded so that every machine finds the same ties."""
         finished = [value for value in self.runs.values() if not math.isnan(value)]

@@ -58,7 +58,7 @@ def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
         if (failures.diverged == "spare") != (failures.spares > 0):
             yield ("failures",), 'diverged = "spare" and "spares", a number of seeds, go together.'
         for name, metric in plan.metrics.items():
-            if failures.diverged != "fail" and metric and metric.worst is None:
+            if failures.diverged in ("worst", "spare") and metric and metric.worst is None:
                 yield (
                     ("metrics", name),
                     f'{name} needs "worst", the value that a diverged run counts as, because '

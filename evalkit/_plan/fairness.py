@@ -1,6 +1,7 @@
 """Whether a valid plan can come out both ways, and what else its author should know."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 
@@ -9,10 +10,10 @@ from evalkit._plan.errors import PlanErrors
 from evalkit._plan.local_code import local_files
 from evalkit._plan.pinned import matching
 from evalkit._plan.schema import MOST_SEEDS, Plan, RunConfig
-from evalkit._plan.source import Source
+from evalkit._plan.source import Place, Source
 from evalkit._plan.stopping import stopping_rule
 from evalkit._plan.tuning import tuning_cautions
-from evalkit._stats.claims import seeds_to_reach, smallest_p
+from evalkit._stats.claims import DEFAULT_TEST, margin_needs, seeds_to_reach, smallest_p
 from evalkit._text.printing import listed as first_few
 
 #: Fresh seeds are at least this far apart.
@@ -20,9 +21,11 @@ SEED_SPACING = 10_000
 _MAX_T_NEEDS_FEWER = ' Or set correction = "max-t", which needs fewer.'
 
 
-def objections(plan: Plan, source: Source) -> PlanErrors:
+def objections(plan: Plan, source: Source, registered: Plan | None = None) -> PlanErrors:
     """Return the errors of a plan whose outcome is fixed before any run."""
     errors, levels = PlanErrors(source), stopping_rule(plan).levels
+    for place, text in _unsupported_claims(plan, registered):
+        errors.add(place, text)
     for name, hypothesis in plan.hypotheses.items():
         recipes = [plan.recipes[arm] for arm in hypothesis.arms]
         tasks = hypothesis.tasks or plan.task_names
@@ -66,32 +69,72 @@ def _made_by(plan: Plan, recipe: RunConfig) -> object:
     return plan.players[recipe.player] if recipe.player else (recipe.algorithm, recipe.settings)
 
 
-def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
-    unguarded: dict[str, list[str]] = {}
+def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[Place, str]]:
+    """Yield the claims that no results could support, and scores that may not be pooled."""
     for name, hypothesis in plan.hypotheses.items():
-        claim, metric = plan.claim(hypothesis), plan.metrics[hypothesis.metric]
-        place, series = ("hypotheses", name), plan.series[metric.measure]
-        if claim.smallest_effect and not claim.method.needs_bounds and hypothesis.unit == "seed":
-            bounds = "" if metric.bounds or series.built_in else ", with the metric's bounds,"
-            unguarded.setdefault(bounds, []).append(name)
-        is_raw = not (plan.references or metric.references or metric.summary == "steps-to")
-        is_raw = is_raw and claim.aggregate != "probability-of-improvement" and not series.built_in
-        if is_raw and len(hypothesis.tasks or plan.tasks) > 1:
+        if (claim := plan.claim(hypothesis)).needs_margin and not claim.can_show_margin:
             yield (
-                place,
-                f"{name} averages raw scores over tasks, so the task with the largest scale "
-                'decides. Give each task a reference, or the metric references = "minmax".',
+                ("hypotheses", name, "direction"),
+                f'{name} can never be shown "{claim.direction}" in the {claim.aggregate}: '
+                + margin_needs(claim),
             )
-    is_max_t = plan.analysis.correction == "max-t"  # which refuses the bounded test
-    for bounds, names in unguarded.items():
-        rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
-        remedy = "" if is_max_t else f' test = "bounded"{bounds} allows for that.'
-        yield (
-            ("hypotheses", names[0], "test"),
-            f"{first_few(names)} can find that there is no difference, but {plan.seeds.size} seeds "
-            f"still allow a failure rate of {rate:.0%}.{remedy}",
-        )
-    for name, metric in plan.metrics.items() if plan.failures.diverged != "fail" else ():
+    for name in _pooled_metrics(plan):
+        # A study that registered such a metric on these tasks keeps it.
+        is_kept = registered and name in _pooled_metrics(registered)
+        if not is_kept and not plan.metric(name).has_common_scale:
+            yield (
+                ("metrics", name),
+                f"{name} pools raw scores over tasks, so the task with the largest scale would "
+                'decide. Give each task a reference, or give the metric references = "minmax". If '
+                'the tasks already share a scale, write references = "none".',
+            )
+
+
+def _pooled_metrics(plan: Plan) -> list[str]:
+    """Return the logged metrics whose scores are averaged over several tasks."""
+    if len(plan.tasks) < 2:
+        return []
+    pooled = plan.metrics.keys() - {h.metric for h in plan.hypotheses.values()}
+    pooled |= {
+        h.metric
+        for h in plan.hypotheses.values()
+        if len(h.tasks) != 1 and h.aggregate != "probability-of-improvement"
+    }
+    if plan.tuning and not plan.tuning.per_task:
+        pooled.add(plan.tuning.metric)
+    return [name for name in sorted(pooled) if not plan.series[plan.metrics[name].measure].built_in]
+
+
+def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[Place, str]]:
+    level = stopping_rule(plan).levels[plan.seeds.size] / plan.family
+    never: dict[str, list[str]] = {}
+    for name, hypothesis in plan.hypotheses.items():
+        claim = plan.claim(hypothesis)
+        if not claim.smallest_effect or hypothesis.unit != "seed" or claim.method.needs_bounds:
+            continue
+        within = replace(claim, direction="equivalent", one_sided=False)
+        if not claim.method.robust:
+            rate = 1 - plan.analysis.alpha ** (1 / plan.seeds.size)
+            why = (
+                f"can find that there is no difference, but {plan.seeds.size} seeds still allow a "
+                f'failure rate of {rate:.0%}. The default test, "{DEFAULT_TEST}", allows for that.'
+            )
+        elif claim.needs_margin:
+            continue
+        elif not claim.can_show_margin:
+            why = f'can never come out "negligible": {margin_needs(claim)}'
+        elif smallest_p(within, plan.seeds.size, value=hypothesis.value) > level:
+            seeds = seeds_to_reach(within, level, hypothesis.value)
+            why = f'cannot come out "negligible" with {plan.seeds.size} seeds, as a rare failure '
+            why += f"could not be ruled out. That takes {seeds or 'over 10,000'} seeds or more."
+        else:
+            continue
+        never.setdefault(why, []).append(name)
+    for why, names in never.items():
+        yield ("hypotheses", names[0], "smallest_effect"), f"{first_few(names)} {why}"
+    for name, metric in (
+        plan.metrics.items() if plan.failures.diverged in ("worst", "spare") else ()
+    ):
         if metric.better is None and metric.summary != "steps-to":
             yield (
                 ("metrics", name, "worst"),

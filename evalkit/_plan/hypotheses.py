@@ -38,8 +38,8 @@ class MetricSpec(Growing):
     worst: float | None = None
     #: The lowest and the highest score that a run can have, as logged.
     bounds: Annotated[list[float], Field(min_length=2, max_length=2)] | None = None
-    #: In place of the tasks' reference scores.
-    references: Literal["minmax"] | None = None
+    #: In place of the tasks' reference scores. "none" states that the tasks share a scale.
+    references: Literal["minmax", "none"] | None = None
     #: Whether its values are shares, to be written as percentages. Built-in measures know.
     percent: bool | None = None
 
@@ -56,12 +56,13 @@ class MetricSpec(Growing):
             bounds=(self.bounds[0], self.bounds[1]) if self.bounds else None,
             worst=self.worst,
             worst_is_scaled=True,
+            shares_scale=self.references == "none",
             is_share=bool(self.percent),
         )
 
     def resolved(self, references: References, name: str = "") -> Metric:
         """Return the metric, scaled by "minmax" or else by the tasks' `references`."""
-        if self.references:
+        if self.references == "minmax":
             return self.logged(name).scaled_by({}, self.references)
         return self.logged(name).scaled_by(references, "references" if references else None)
 

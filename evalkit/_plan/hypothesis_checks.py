@@ -60,14 +60,14 @@ def _scale_errors(plan: Plan, metric: MetricSpec) -> Iterator[tuple[str, str]]:
         return
     if problem := metric.logged().validate(plan.references):
         yield problem
-    elif metric.bounds and metric.worst is not None and not metric.references:
+    elif metric.bounds and metric.worst is not None and metric.references != "minmax":
         for low, high in map(metric.resolved(plan.references).limits, plan.task_names):
             if not low <= metric.worst <= high:
                 yield "worst", f"worst must lie within the bounds, from {low:g} to {high:g}."
                 break
     if metric.references and plan.references:
-        yield "references", 'give the tasks reference scores or use "minmax", not both.'
-    if metric.references and metric.summary == "steps-to":
+        yield "references", f'give the tasks reference scores or "{metric.references}", not both.'
+    if metric.references == "minmax" and metric.summary == "steps-to":
         yield "references", 'steps are on one scale already. Remove "references".'
 
 
@@ -82,7 +82,7 @@ def hypothesis_errors(
         yield "tasks", "a task is listed twice."
     if any(low == high for low, high in plan.references.values()):
         return
-    if metric.references and plan.claim(hypothesis, metric).method.needs_bounds:
+    if metric.references == "minmax" and plan.claim(hypothesis, metric).method.needs_bounds:
         yield "test", 'the bounded test needs a scale that is fixed beforehand, not "minmax".'
     against_value = hypothesis.value is not None
     if text := validate_claim(

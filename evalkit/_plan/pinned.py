@@ -75,6 +75,7 @@ def method_versions(plan: Plan) -> dict[str, int]:
         plan.analysis.correction,
         *(metric.summary for metric in plan.metrics.values()),
     }
+    used.add("range-bound")  # The arms' own intervals have it, whatever the hypotheses' tests.
     used |= {name for h in plan.hypotheses.values() for name in (h.aggregate, h.test)}
     return {f"method {name}": version for name, version in versions_of(used).items()}
 

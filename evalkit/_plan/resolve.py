@@ -33,7 +33,6 @@ from evalkit._plan.schema import (
 from evalkit._plan.sections import PlanSection, game_section
 from evalkit._plan.source import Place, Source
 from evalkit._plan.tuning import Searches, tuning_errors
-from evalkit._stats.claims import DEFAULT_TEST_OF_DEALS
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -289,8 +288,6 @@ class _Resolver:
 
     def _hypothesis(self, name: str, table: dict[str, Any]) -> Hypothesis | None:
         place, errors = ("hypotheses", name), self.errors
-        if table.get("unit") == "deal":
-            table = {"test": DEFAULT_TEST_OF_DEALS, **table}
         if isinstance(table.get("effect"), str):
             table = table | {"effect": [table["effect"]]}
         hypothesis = errors.parse(Hypothesis, table, place)

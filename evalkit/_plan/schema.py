@@ -118,7 +118,7 @@ class Agent(Settings):
 
 
 class Failures(Settings):
-    diverged: Literal["fail", "worst", "spare"] = "fail"
+    diverged: Literal["worst-and-omit", "fail", "worst", "spare"] = "worst-and-omit"
     spares: Annotated[int, Field(ge=0, le=MOST_SEEDS)] = 0
     #: How often one `evalkit run` tries again after a crash, a time-out or a kill.
     retries: Annotated[int, Field(ge=0, le=100)] = 2

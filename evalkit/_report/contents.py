@@ -11,13 +11,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from evalkit._analysis import wording
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._registry import Registry
 from evalkit._report import tables
 from evalkit._report.benchmark import contents as benchmark
 from evalkit._report.charts import curves, effects, factors, iqm, seeds, tuning
-from evalkit._report.items import ReportItem, slug
+from evalkit._report.items import Omission, ReportItem, slug
+from evalkit._text import phrases
 
 #: A section whose template gives no text is left out.
 _SECTIONS = (
@@ -93,6 +95,8 @@ def exhibits(result: Findings | Benchmark) -> list[ReportItem]:
     found = []
     taken: Counter[tuple[type, str]] = Counter()
     for item in items:
+        if result.diverged and not isinstance(item, Omission):
+            item = replace(item, caption=phrases.sentences(item.caption, wording.diverged(result)))
         name = slug(item.name)
         taken[type(item), name.lower()] += 1
         times = taken[type(item), name.lower()]

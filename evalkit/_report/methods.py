@@ -23,7 +23,12 @@ def paragraph(findings: Findings | Benchmark) -> Message:
     """Say what was done, in words that are fit to paste into a paper."""
     if isinstance(findings, Benchmark):
         methods = benchmark_wording.methods(findings.statistics)
-        return phrases.sentences(message("report.methods_no_plan"), *_scales(findings), methods)
+        return phrases.sentences(
+            message("report.methods_no_plan"),
+            *_scales(findings),
+            methods,
+            wording.diverged(findings),
+        )
     study = findings.study
     if study is None:
         return phrases.sentences(message("report.methods_no_plan"), *_analysis(findings))
@@ -112,6 +117,12 @@ def _analysis(findings: Findings) -> Iterator[Message]:
             level=numerals.level(group[0].alpha),
             method=phrases.term("interval", group[0].interval_method),
         )
+    if any(f.interval_method == "robust" and f.aggregate == "mean" for f in findings.findings):
+        yield message("report.methods_robust")
+    if findings.findings:
+        yield wording.scopes_of(findings.findings)
+    if lost := wording.diverged(findings):
+        yield lost
     if any(finding.p_adjusted != finding.p for finding in findings.findings):
         method = phrases.term("correction", findings.correction)
         yield message("report.methods_correction", method=method)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import ArmSummary, Finding
 from evalkit._analysis.result import Scored
+from evalkit._text import Message, message, numerals, phrases
 
 
 def by_seed(findings: Scored, metric: str, tasks: Sequence[str] = ()) -> pd.DataFrame:
@@ -57,6 +59,22 @@ def summaries(findings: Findings, metric: str) -> list[ArmSummary]:
     """Return the arms' summaries on a metric, in the plan's order."""
     by_arm = {summary.arm: summary for summary in findings.summaries if summary.metric == metric}
     return [by_arm[arm] for arm in findings.arms if arm in by_arm]
+
+
+def summaries_caption(
+    code: str, findings: Findings, shown: Sequence[ArmSummary], metric: Message
+) -> Message:
+    """Return the caption `code` of these arms' IQMs, with their method and what they hold for."""
+    level, method = (
+        numerals.level(alpha(findings)),
+        phrases.term("interval", shown[0].interval_method),
+    )
+    return phrases.sentences(
+        message(code, metric=metric, level=level, method=method),
+        wording.scopes(
+            (one.holds_for for one in shown), min(one.n for one in shown), alpha(findings)
+        ),
+    )
 
 
 def alpha(findings: Scored) -> float:

@@ -11,12 +11,13 @@ from evalkit._analysis.records import Finding
 from evalkit._analysis.table import by_status, findings_table
 from evalkit._report import samples
 from evalkit._report.items import ReportTable
-from evalkit._text import message, numerals, phrases
+from evalkit._text import message, phrases
 from evalkit._text.table import Cell
 
 _FINDING_COLUMNS = [
     *("id", "status", "metric", "aggregate", "treatment", "control", "value", "unit", "n"),
     *("n_control", "estimate", "low", "high", "alpha", "test", "p", "p_adjusted", "verdict"),
+    *("holds_for", "diverged"),
 ]
 
 
@@ -52,10 +53,8 @@ def of_arms(findings: Findings) -> Iterator[ReportTable]:
                 name=f"arms-{metric}",
                 # With tasks, the page has these numbers in the table of aggregates.
                 place=f"metric {metric}" if samples.task_count(findings) < 2 else "",
-                caption=message(
-                    "report.table_arms",
-                    metric=wording.titled(findings, metric),
-                    level=numerals.level(samples.alpha(findings)),
+                caption=samples.summaries_caption(
+                    "report.table_arms", findings, summaries, wording.titled(findings, metric)
                 ),
                 head=_heads("arm", "seeds", "mean", "iqm", "iqm_interval"),
                 rows=[
@@ -64,14 +63,14 @@ def of_arms(findings: Findings) -> Iterator[ReportTable]:
                         f"{s.n:,}",
                         write(s.mean),
                         write(s.iqm),
-                        numerals.span(s.interval, write) if s.n > 1 else "–",
+                        wording.arm_interval(s, write),
                     ]
                     for s in summaries
                 ],
                 align="lrrrr",
                 frame=pd.DataFrame(
-                    [(s.arm, s.n, s.mean, s.iqm, *s.interval) for s in summaries],
-                    columns=["arm", "n", "mean", "iqm", "low", "high"],
+                    [(s.arm, s.n, s.mean, s.iqm, *s.interval, s.holds_for) for s in summaries],
+                    columns=["arm", "n", "mean", "iqm", "low", "high", "holds_for"],
                 ),
             )
         shown = (samples.behind(findings, f) for f in findings.findings if f.metric == metric)

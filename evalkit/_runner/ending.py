@@ -1,8 +1,12 @@
 """What follows the runs: the choice of settings, a sequential study's look, and round robins."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 
+import pyarrow as pa
+
+from evalkit._errors import GuardError
 from evalkit._guard.audit import audit
 from evalkit._guard.events import Chosen, InterimAnalysis
 from evalkit._guard.study import Study
@@ -11,6 +15,8 @@ from evalkit._guard.tuning import derive
 from evalkit._plan.pinned import changed_files
 from evalkit._registry import Registry
 from evalkit._runner.sealed_tree import code_folder
+from evalkit._store.files import file_digest
+from evalkit._store.rows import read_rows
 from evalkit._study.results import Results
 
 #: By the plan's table that asks for it, what is done once all runs have ended. Each is called with
@@ -32,6 +38,13 @@ def choose_settings(study: Study) -> bool:
     return True
 
 
+@lru_cache(maxsize=4_096)
+def _rows(path: Path, recorded_digest: str) -> pa.Table:
+    if not path.is_file() or file_digest(path) != recorded_digest:
+        raise GuardError(f"{path} is not the file that the ledger recorded. Restore it.")
+    return read_rows(path)[0]
+
+
 def take_look(study: Study) -> bool:
     """Take the interim analysis that is due, and return whether there was one.
 
@@ -40,9 +53,16 @@ def take_look(study: Study) -> bool:
     sample = study.sample()
     if not study.awaits_look or sample.pending or sample.failed:
         return False
-    audited = audit(study.paths.root, study.name)
-    findings = Results(audited.passed(), study.lock, audited.tables).registered(verdicts_only=True)
-    stop = study.lock.stopping.stops(findings)
+    # Auditing every run at every look would take a time that grows with the square of the seeds.
+    # So going on needs only the rows, and stopping needs the whole audit.
+    tables = {
+        job.key: _rows(study.paths.rows(job.key), end.rows)
+        for job in sample.jobs
+        if (end := study.counted(job.key))
+    }
+    findings = Results(study, study.lock, tables).registered(verdicts_only=True)
+    if stop := study.lock.stopping.stops(findings):
+        audit(study.paths.root, study.name).passed()
     study.append(InterimAnalysis(digest=study.lock.digest, seeds=study.target(), stop=stop))
     return True
 

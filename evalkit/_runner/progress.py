@@ -32,7 +32,7 @@ class RunProgress(Printed):
     def _text(self) -> str:
         advice = {
             "finished": f"Next: evalkit analyze {self.name}, or evalkit report {self.name}",
-            "failed": "A run diverged, and under the plan's [failures] that fails the study.",
+            "failed": "Runs diverged, and under the registered rule that fails the study.",
         }.get(self.state, f"To go on: evalkit run {self.name}")
         if self.tuning and self.state == "failed":
             advice = (

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._errors import InputError
-from evalkit._stats import aggregates
+from evalkit._stats import aggregates, one_arm, range_bound
 from evalkit._stats.checks import (
     Floats,
     Scores,
@@ -20,9 +20,12 @@ from evalkit._stats.checks import (
     warn_if_few,
     whole,
 )
+from evalkit._stats.claims import HoldsFor
 from evalkit._stats.counted import Counted, Counts
+from evalkit._stats.inference import hull
 from evalkit._stats.resampling import Method, Scale, Statistic, Strata, bootstrap
 from evalkit._stats.results import Band, Estimate
+from evalkit._stats.student import WhereDefined
 from evalkit._text import message
 
 _BATCHED: dict[Callable[..., Any], Callable[..., Floats]] = {
@@ -31,6 +34,8 @@ _BATCHED: dict[Callable[..., Any], Callable[..., Floats]] = {
     aggregates.task_median: aggregates.batch_median,
     aggregates.optimality_gap: aggregates.batch_gap,
 }
+#: Draws of the range bound at each step of a curve.
+CURVE_DRAWS = 999
 
 
 def stratified_bootstrap(
@@ -40,6 +45,7 @@ def stratified_bootstrap(
     control: Scores | None = None,
     paired: bool = False,
     shared_seeds: bool = False,
+    one_agent: bool = False,
     method: Method = "default",
     confidence_level: float = 0.95,
     n_resamples: int = 50_000,
@@ -61,9 +67,12 @@ def stratified_bootstrap(
         Whether a row is the same seed in both arms.
     shared_seeds
         Whether a row is one seed on all tasks. Rows are then resampled whole.
+    one_agent
+        Whether a row is one trained agent, scored on every task. Otherwise each run is an agent.
     method
-        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
-        interval, which is too narrow then.
+        ``"percentile"`` is rliable's interval, which is too narrow with few runs. ``"expanded"``
+        widens it for that. ``"default"`` also allows for a run like the worst one seen, except for
+        a statistic of your own. The result's `holds_for` says what the interval is about.
     confidence_level
         The share of studies in which the interval should hold the truth.
     n_resamples
@@ -108,14 +117,21 @@ def stratified_bootstrap(
     )
     if np.ndim(estimate):
         raise InputError("statistic must return one number. Call this once for each of several.")
-    if low == high:
-        _warn_of_no_width(strata)
+    holds_for: HoldsFor = "all-runs" if proportion else "observed-range"
+    if method == "default" and _aggregate(statistic):
+        arms = [score_matrix(scores)] if control is None else [first, second]
+        how: dict[str, Any] = {"alpha": 1 - confidence_level, "seed": seed, "paired": paired}
+        (low, high), holds_for = _robust(statistic, arms, (low, high), one_agent=one_agent, **how)
+        name = "robust"
+    if low == high and holds_for != "all-runs":
+        _warn_of_no_width(strata, confidence_level)
     return Estimate(
         estimate=float(estimate),
         low=float(low),
         high=float(high),
         confidence_level=confidence_level,
         method=name,
+        holds_for=holds_for,
     )
 
 
@@ -125,6 +141,7 @@ def performance_profile(
     *,
     average_runs: bool = False,
     shared_seeds: bool = False,
+    one_agent: bool = False,
     method: Method = "default",
     confidence_level: float = 0.95,
     n_resamples: int = 2_000,
@@ -143,9 +160,12 @@ def performance_profile(
         Give the share of tasks whose mean is above, in place of the share of runs.
     shared_seeds
         Whether a row is one seed on all tasks. Rows are then resampled whole.
+    one_agent
+        Whether a row is one trained agent, scored on every task. Otherwise each run is an agent.
     method
-        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
-        interval, which is too narrow then.
+        ``"percentile"`` is rliable's interval, which is too narrow with few runs. ``"expanded"``
+        widens it for that. ``"default"`` also allows for a run like the worst one seen, except for
+        a statistic of your own. The result's `holds_for` says what the interval is about.
     confidence_level
         The share of studies in which the interval should hold the truth.
     n_resamples
@@ -168,7 +188,7 @@ def performance_profile(
     array([1. , 0.6])
     """
     bars = finite(thresholds, "thresholds")
-    strata = Strata.of(score_matrix(scores), whole_rows=shared_seeds)
+    strata = Strata.of(matrix := score_matrix(scores), whole_rows=shared_seeds)
 
     def profile(batch: Floats) -> Floats:
         if average_runs:
@@ -194,7 +214,13 @@ def performance_profile(
     estimate, low, high, name = _interval(
         strata, statistic, method, confidence_level, n_resamples, seed, "proportion"
     )
-    if method == "default":
+    if method == "default" and not average_runs and strata.fewest > 1:
+        runs = (~np.isnan(matrix)).sum(axis=0)
+        shares = (matrix[..., None] > bars).sum(axis=0) / runs[:, None]
+        count = range_bound.agents(matrix, one_agent)
+        ends = range_bound.share_ends(shares, runs, count, 1 - confidence_level)
+        low, high, name = np.minimum(low, ends[0]), np.maximum(high, ends[1]), "robust"
+    if method != "percentile":
         # A profile cannot rise, so an upper end holds at all higher thresholds too, and a lower
         # end at all lower ones. That trims the spikes at points whose resamples hardly vary.
         order = np.argsort(bars)
@@ -207,6 +233,7 @@ def performance_profile(
         high=high,
         confidence_level=confidence_level,
         method=name,
+        holds_for="observed-range" if average_runs else "all-runs",
     )
 
 
@@ -216,6 +243,7 @@ def sample_efficiency_curve(
     statistic: Callable[..., float] = aggregates.iqm,
     *,
     shared_seeds: bool = False,
+    one_agent: bool = False,
     method: Method = "default",
     confidence_level: float = 0.95,
     n_resamples: int = 2_000,
@@ -235,9 +263,12 @@ def sample_efficiency_curve(
         Any function from one checkpoint's scores to a number.
     shared_seeds
         Whether a row is one seed on all tasks. Rows are then resampled whole.
+    one_agent
+        Whether a row is one trained agent, scored on every task. Otherwise each run is an agent.
     method
-        ``"default"`` widens the percentile interval for few runs. ``"percentile"`` is rliable's
-        interval, which is too narrow then.
+        ``"percentile"`` is rliable's interval, which is too narrow with few runs. ``"expanded"``
+        widens it for that. ``"default"`` also allows for a run like the worst one seen, except for
+        a statistic of your own. The result's `holds_for` says what the interval is about.
     confidence_level
         The share of studies in which the interval should hold the truth.
     n_resamples
@@ -261,26 +292,90 @@ def sample_efficiency_curve(
         raise InputError(
             f"scores has the shape {curves.shape}. It must be runs × tasks × {len(x)} steps."
         )
-    points = []
+    points, holds_for = [], "observed-range"
     for step in range(len(x)):
-        strata = Strata.of(score_matrix(curves[..., step]), whole_rows=shared_seeds)
+        strata = Strata.of(matrix := score_matrix(curves[..., step]), whole_rows=shared_seeds)
         batched = _batched(statistic, curves[..., step])
         *point, name = _interval(
             strata, batched, method, confidence_level, n_resamples, seed, _scale(statistic)
         )
+        if method == "default" and _aggregate(statistic):
+            how: dict[str, Any] = {
+                "alpha": 1 - confidence_level,
+                "seed": seed,
+                "one_agent": one_agent,
+            }
+            point[1:], holds_for = _robust(statistic, [matrix], point[1:], **how, draws=CURVE_DRAWS)
+            name = "robust"
         points.append(point)
     warn_if_few(strata.fewest)
     estimate, low, high = np.array(points).T
-    if low[-1] == high[-1]:
-        _warn_of_no_width(strata)
+    if low[-1] == high[-1] and holds_for != "all-runs":
+        _warn_of_no_width(strata, confidence_level)
     return Band(
-        x=x, estimate=estimate, low=low, high=high, confidence_level=confidence_level, method=name
+        x=x,
+        estimate=estimate,
+        low=low,
+        high=high,
+        confidence_level=confidence_level,
+        method=name,
+        holds_for=holds_for,
     )
 
 
-def _warn_of_no_width(strata: Strata) -> None:
-    varies = (np.nanmax(strata.values, axis=0) > np.nanmin(strata.values, axis=0)).any()
-    warnings.warn(str(message("stats.no_width" if varies else "stats.no_spread")), stacklevel=3)
+def _aggregate(statistic: Callable[..., float]) -> Callable[..., float] | None:
+    """Return which of our aggregates a statistic is, or None for one of the caller's own."""
+    function = getattr(statistic, "func", statistic)
+    is_ours = function in _BATCHED or function is aggregates.probability_of_improvement
+    return function if is_ours else None
+
+
+def _robust(
+    statistic: Callable[..., float],
+    arms: list[Floats],
+    resampled: Any,
+    *,
+    alpha: float,
+    seed: int,
+    one_agent: bool,
+    paired: bool = False,
+    draws: int = 0,
+) -> tuple[Any, HoldsFor]:
+    """Return an aggregate's default interval, given the bootstrap's, and what it holds for."""
+    aggregate = _aggregate(statistic)
+    how: dict[str, Any] = {"paired": paired, "seed": seed}
+    if aggregate is aggregates.iqm:
+        bound = range_bound.of_iqms(arms, one_agent=one_agent, alpha=alpha, draws=draws, **how)
+        return hull(resampled, bound.interval(alpha)), range_bound.iqm_holds_for(
+            arms, one_agent, alpha
+        )
+    if aggregate is aggregates.probability_of_improvement:
+        low, high = range_bound.of_improvement(*arms, one_agent=one_agent, **how).interval(alpha)
+        return hull(resampled, (low + 0.5, high + 0.5)), "all-runs"
+    if aggregate is aggregates.task_median:
+        ends = (
+            one_arm.of_median(arms[0], alpha)
+            if len(arms) == 1
+            else range_bound.of_medians(*arms, **how).interval(alpha)
+        )
+        return hull(resampled, ends), "observed-range"
+    if is_gap := aggregate is aggregates.optimality_gap:
+        gamma = getattr(statistic, "keywords", {}).get("gamma", 1.0)
+        arms = [np.maximum(gamma - arm, 0.0) for arm in arms]
+    if len(arms) == 1:
+        return (one_arm.of_gap if is_gap else one_arm.of_mean)(
+            arms[0], alpha, seed
+        ), "observed-range"
+    if paired:
+        return one_arm.of_mean(arms[0] - arms[1], alpha, seed), "observed-range"
+    parts = [*range_bound.terms(arms[0]), *range_bound.terms(arms[1], -1)]
+    tests = range_bound.of_means(parts, None, seed), WhereDefined(range_bound.welch(parts, 0.0))
+    return hull(resampled, *(test.interval(alpha) for test in tests)), "observed-range"
+
+
+def _warn_of_no_width(strata: Strata, confidence_level: float) -> None:
+    share = f"{range_bound.unseen_share(strata.fewest, 1 - confidence_level):.0%}"
+    warnings.warn(str(message("stats.no_width", n=strata.fewest, share=share)), stacklevel=3)
 
 
 def _two_arms(first: Floats, second: Floats, paired: bool, shared_seeds: bool) -> Strata:

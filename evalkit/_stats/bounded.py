@@ -7,6 +7,7 @@ On scores of 0 and 1 it is Clopper and Pearson's. Its validity is shown by simul
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -96,8 +97,11 @@ def _quantile(values: Floats, share: float) -> float:
 
 @dataclass(frozen=True)
 class Melded:
-    """Two independent samples: draws of one's lower bound less the other's upper bound, and the
-    reverse (Fay, Proschan and Brittain 2015)."""
+    """A test from random draws of a lower and an upper confidence bound.
+
+    For two independent samples, those are one's lower bound less the other's upper bound, and the
+    reverse (Fay, Proschan and Brittain 2015).
+    """
 
     lower: Floats
     upper: Floats
@@ -115,7 +119,7 @@ class Melded:
             return np.vstack([rng.dirichlet(np.ones(len(table)), size) @ table for size in sizes])
 
         lower, upper = (means(first) - means(second)[:, ::-1]).T
-        return cls(np.sort(lower), np.sort(upper))
+        return cls(lower, upper)
 
     def tails(self, null: float) -> Tails:
         counts = np.count_nonzero(self.upper >= null), np.count_nonzero(self.lower <= null)
@@ -125,7 +129,8 @@ class Melded:
         rank = tail_count(len(self.lower) + 1, alpha) - 1
         if rank < 0:
             return Bounds(-math.inf, math.inf)
-        return Bounds(float(self.lower[rank]), float(self.upper[-1 - rank]))
+        low, high = np.partition(self.lower, rank)[rank], -np.partition(-self.upper, rank)[rank]
+        return Bounds(float(low), float(high))
 
 
 def rough_moments(mean: Floats, squares: Floats, n: int, end: float) -> tuple[Floats, Floats]:
@@ -134,7 +139,9 @@ def rough_moments(mean: Floats, squares: Floats, n: int, end: float) -> tuple[Fl
     return centre, (squares + (mean - end) ** 2 * n / (n + 1)) / ((n + 1) * (n + 2))
 
 
-def _beta(mean: Floats, squares: Floats, n: int, low: float, high: float) -> tuple[Floats, Floats]:
+def beta_approximation(
+    mean: Floats, squares: Floats, n: int, low: Any, high: Any
+) -> tuple[Floats, Floats]:
     """Match a beta distribution to the lower bound's `rough_moments`, scaled to 0 and 1."""
     share = np.clip((mean - low) / (high - low), 1e-12, 1)
     centre, variance = rough_moments(share, squares / (high - low) ** 2, n, 0.0)
@@ -148,7 +155,7 @@ def rough_p(mean: Floats, squares: Floats, n: int, low: float, high: float, null
     It is exact where every value is at a bound.
     """
     return scipy.special.betainc(
-        *_beta(mean, squares, n, low, high), np.clip((null - low) / (high - low), 0, 1)
+        *beta_approximation(mean, squares, n, low, high), np.clip((null - low) / (high - low), 0, 1)
     )
 
 
@@ -159,7 +166,7 @@ def rough_interval(
     below, above = (
         float(
             scipy.special.betaincinv(
-                *_beta(np.asarray(centre), np.asarray(squares), n, *ends), alpha / 2
+                *beta_approximation(np.asarray(centre), np.asarray(squares), n, *ends), alpha / 2
             )
         )
         for centre, ends in ((mean, (low, high)), (-mean, (-high, -low)))

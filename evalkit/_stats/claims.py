@@ -17,12 +17,16 @@ Interval = Literal["default", "t", "percentile"]
 Correction = Literal["holm", "benjamini-hochberg", "max-t", "none"]
 Summary = Literal["final", "auc", "last", "at", "steps-to", "best"]
 Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
+#: What a result is about: the plain quantity, or the one with scores held to the range seen.
+HoldsFor = Literal["all-runs", "observed-range"]
 Better = Literal["higher", "lower"]
 
 TESTS: "Registry[Test]" = Registry(
     "test",
     "tests",
     {
+        "robust": "evalkit._stats.robust:ROBUST",
+        "robust-unpaired": "evalkit._stats.robust:ROBUST_UNPAIRED",
         "sign-flip": "evalkit._stats.sign_flip:SIGN_FLIP",
         "permutation": "evalkit._stats.permutation:PERMUTATION",
         "paired-t": "evalkit._stats.student:PAIRED_T",
@@ -34,15 +38,16 @@ TESTS: "Registry[Test]" = Registry(
 )
 
 #: The test of a hypothesis that names none. Plans and the public calls resolve it to a name.
-DEFAULT_TEST = "sign-flip"
-#: The same where the unit is the deal: thousands of bounded payoffs, whose mean is near normal.
-DEFAULT_TEST_OF_DEALS = "paired-t"
+DEFAULT_TEST = "robust"
+#: With this many agents, those unseen are under a quarter of all, and cannot move an IQM far.
+AGENTS_FOR_IQM = 13
 
 #: Locks record these, and each test's own version. Raise one when a correction could give another
 #: number from the same data: findings of studies that registered an earlier one then say so.
 METHOD_VERSIONS: dict[str, int] = {
     name: 1 for names in (Aggregate, Correction, Summary) for name in get_args(names)
 } | dict.fromkeys(["iqm", "median", "probability-of-improvement", "steps-to", "verdicts"], 2)
+METHOD_VERSIONS["range-bound"] = 1
 
 
 def versions_of(methods: Iterable[str]) -> dict[str, int]:
@@ -65,6 +70,15 @@ def tests_that(capability: str) -> str:
     return f"{', '.join(first)} or {last}" if first else last
 
 
+def margin_needs(claim: "Claim") -> str:
+    """Say what a claim that cannot show a margin lacks, and how to supply it."""
+    remedy = "Give the metric's bounds: the lowest and the highest possible score. Or use"
+    return (
+        "a few unseen runs could move it by any amount. "
+        f'{"Use" if claim.aggregate == "median" else remedy} the aggregate "iqm".'
+    )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Claim:
     """A claim about treatment minus control, in the units of the aggregate."""
@@ -79,6 +93,15 @@ class Claim:
     better: Better | None = None
     #: The lowest and the highest score that an arm can have on one seed.
     bounds: tuple[float, float] | None = None
+    #: How many separately trained agents stand behind one seed of an arm.
+    agents_per_seed: int = 1
+
+    @property
+    def can_show_margin(self) -> bool:
+        """Whether its test could show a difference to be within a margin, given enough seeds."""
+        if not self.method.robust or self.aggregate in ("iqm", "probability-of-improvement"):
+            return True
+        return self.bounds is not None and self.aggregate != "median"
 
     def difference_bounds(self, value: float | None) -> tuple[float, float]:
         """Return the bounds of one seed's difference from another arm, or from `value`."""

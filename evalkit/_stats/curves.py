@@ -10,6 +10,7 @@ from evalkit._errors import InputError
 from evalkit._stats.checks import Floats, finite, one_of, probability, warn_if_few, whole
 from evalkit._stats.claims import Better, Summary
 from evalkit._stats.inference import ROUNDING
+from evalkit._stats.range_bound import mean_ends
 from evalkit._stats.results import Band
 
 
@@ -176,7 +177,9 @@ def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> B
 
     It is a t interval at each step, widened until the chance of leaving it anywhere is small
     enough. That chance comes from how far the seeds' residuals turn from step to step: the tube
-    formula for t processes (Worsley 1994; Telschow and Schwartzman 2022). One seed gives no bound.
+    formula for t processes (Worsley 1994; Telschow and Schwartzman 2022). At each step it is joined
+    with the range bound at the same level, so it holds for the range of the runs seen there even if
+    they are skewed. One seed gives no bound.
 
     Parameters
     ----------
@@ -200,19 +203,22 @@ def simultaneous_band(curves: ArrayLike, *, confidence_level: float = 0.95) -> B
     alpha, n = 1 - probability(confidence_level, "confidence_level"), len(values)
     warn_if_few(n)
     mean, half = values.mean(axis=0), np.full(values.shape[1], np.inf)
+    ends = np.stack([mean, mean])
     if n > 1:
         lengths = np.linalg.norm(values - mean, axis=0)
         varies = lengths > ROUNDING * np.abs(mean)
         directions = (values - mean)[:, varies] / lengths[varies]
         turns = np.arccos(np.clip((directions[:, 1:] * directions[:, :-1]).sum(axis=0), -1, 1))
-        half = _critical(turns, n - 1, alpha) * lengths / math.sqrt(n * (n - 1))
+        critical = _critical(turns, n - 1, alpha)
+        half = critical * lengths / math.sqrt(n * (n - 1))
+        ends = mean_ends(values, 2 * float(scipy.special.stdtr(n - 1, -critical)))
     return Band(
         x=np.arange(len(mean), dtype=np.float64),
         estimate=mean,
-        low=mean - half,
-        high=mean + half,
+        low=np.minimum(mean - half, ends[0]),
+        high=np.maximum(mean + half, ends[1]),
         confidence_level=confidence_level,
-        method="simultaneous t",
+        method="simultaneous robust",
     )
 
 

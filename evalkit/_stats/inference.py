@@ -38,6 +38,37 @@ class TestResult(Protocol):
         """Return the range of nulls whose two-sided p is above `alpha`."""
 
 
+@dataclass(frozen=True)
+class Hull:
+    """The test that rejects only what all its parts reject. Its interval spans all of theirs."""
+
+    parts: Sequence[TestResult]
+
+    def tails(self, null: float) -> Tails:
+        return Tails(*map(max, zip(*(part.tails(null) for part in self.parts), strict=True)))
+
+    def interval(self, alpha: float) -> Bounds:
+        return hull(*(part.interval(alpha) for part in self.parts))
+
+
+@dataclass(frozen=True)
+class AtShare:
+    """A test that may spend only a share of alpha, as under Bonferroni's correction."""
+
+    test: TestResult
+    share: float
+
+    def tails(self, null: float) -> Tails:
+        return Tails(*(min(1.0, p / self.share) for p in self.test.tails(null)))
+
+    def interval(self, alpha: float) -> Bounds:
+        return self.test.interval(alpha * self.share)
+
+
+def hull(*intervals: Sequence[float]) -> Bounds:
+    return Bounds(float(min(one[0] for one in intervals)), float(max(one[1] for one in intervals)))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Context:
     """What a test may need besides its samples."""
@@ -65,6 +96,10 @@ class Test(ABC):
     #: Whether it flips the signs of paired differences, as max-T and the any-seed test do.
     flips_signs: bool = False
     needs_bounds: bool = False
+    #: Whether the range bound guards it, and its tests of a margin must hold for all runs.
+    robust: bool = False
+    #: What a finding calls it, if not by its name in the registry.
+    shown_as: str = ""
     #: What a finding calls the interval that inverts it, if not by the test's name.
     interval_name: str = ""
 

@@ -110,13 +110,15 @@ def decide_jointly(
     columns: Floats,
     *,
     alpha: float,
+    guards: Sequence[PValues | None] = (),
     absent: int = 0,
     seed: int = 0,
 ) -> list[Joint]:
     """Each claim's adjusted p, verdict and interval, from seeds × claims of differences.
 
     `outcomes` are the claims' own tests, which the correction never improves on. The family has
-    `absent` more members with no data, and each of those costs a Bonferroni share.
+    `absent` more members with no data, and each of those costs a Bonferroni share. `guards`
+    are the robust claims' range bounds, already corrected, which each verdict needs as well.
     """
     nulls = [claim.null for claim in claims]
     undecided = np.array(
@@ -147,6 +149,8 @@ def decide_jointly(
                 low, high = (max(low, edge), high) if estimate > null else (low, min(high, edge))
             elif not (claim.one_sided and claim.side * (estimate - null) < 0):
                 low, high = min(low, null), max(high, null)
+        if guards and (guard := guards[at]):
+            p, margin_p = max(p, guard.p), max(margin_p, guard.margin_p)
         verdict = own.verdict(p <= level, margin_p <= level).item()
         found.append(Joint(float(p), verdict, Bounds(low, high)))
     return found

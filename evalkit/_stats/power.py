@@ -14,13 +14,17 @@ import numpy as np
 import scipy
 
 from evalkit._random import generator
+from evalkit._stats import range_bound
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim, smallest_p
+from evalkit._stats.student import satterthwaite
 from evalkit._stats.verdicts import simulated_verdicts
 
 _STUDIES = 8_000
 #: Beyond this many seeds a randomisation test has the t test's power, to within a hundredth.
 _RANDOMISED_SEEDS = 20
+#: Beyond this many seeds the range bound's reach is approximated.
+_RANGED_SEEDS = 60
 MOST_SEEDS = 100_000
 
 
@@ -40,7 +44,8 @@ def power_of(claim: Claim, n: int, alpha: float, effect: float, spread: Spread) 
         low, high = _bounds(claim.test, n, alpha / sides, spread)
         return high + effect < null, low + effect > null
 
-    return float(np.mean(simulated_verdicts(claim, rejections) == "supported"))
+    all_runs = rejections if claim.aggregate in ("iqm", "probability-of-improvement") else None
+    return float(np.mean(simulated_verdicts(claim, rejections, all_runs) == "supported"))
 
 
 def detectable_effect(
@@ -56,7 +61,7 @@ def detectable_effect(
     if not np.isfinite(low).all():
         return math.inf
     needed = np.maximum(-low, high) if claim.direction == "equivalent" else -low
-    if spread and claim.smallest_effect and not claim.needs_margin:
+    if spread and claim.smallest_effect and not (claim.needs_margin or claim.method.robust):
         # A study that could show the effect to be negligible needs one that is too large for that.
         margin, (low, high) = claim.smallest_effect, _bounds(claim.test, n, alpha, spread)
         needed = np.where(needed + low > -margin, np.maximum(needed, margin - high), needed)
@@ -71,7 +76,7 @@ def seeds_needed(
     def is_enough(n: int) -> bool:
         return power_of(claim, n, alpha, effect, spread) >= power
 
-    if claim.needs_margin or abs(effect) >= (claim.smallest_effect or 0):
+    if claim.needs_margin or claim.method.robust or abs(effect) >= (claim.smallest_effect or 0):
         return least(is_enough, 2, MOST_SEEDS)
     # More seeds show such an effect to be negligible, so power rises and then falls.
     counts = np.unique(np.geomspace(2, MOST_SEEDS, 60).astype(int)).tolist()
@@ -116,8 +121,9 @@ def _bounds(test: str, n: int, tail: float, spread: Spread) -> tuple[Floats, Flo
     if math.isfinite(spread.df):
         scale = scale / chi(spread.df, np.arange(1, _STUDIES + 1) * math.sqrt(2) % 1)
     below = above = -scipy.special.stdtrit(df, tail)
-    if claim.method.randomised and n <= _RANDOMISED_SEEDS:
-        below, above = (np.resize(ends, _STUDIES) for ends in _reach(claim.paired, n, tail))
+    if claim.method.randomised and (n <= _RANDOMISED_SEEDS or claim.method.robust):
+        reach = _reach(claim.paired, n, tail, claim.method.robust)
+        below, above = (np.resize(ends, _STUDIES) for ends in reach)
     elif not (claim.paired or claim.method.randomised):  # Welch's degrees of freedom vary.
         share = rng.beta((n - 1) / 2, (n - 1) / 2, _STUDIES)
         below = above = -scipy.special.stdtrit((n - 1) / (share**2 + (1 - share) ** 2), tail)
@@ -130,8 +136,34 @@ def chi(df: float, quantiles: np.ndarray) -> Floats:
 
 
 @lru_cache(maxsize=128)
-def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
-    """How many standard errors a randomisation test's bounds lie below and above the estimate."""
+def _reach(paired: bool, n: int, tail: float, robust: bool) -> tuple[Floats, Floats]:
+    """Return how many standard errors a test's bounds lie below and above the estimate."""
+    t = -scipy.special.stdtrit(n - 1 if paired else 2 * n - 2, tail)
+    if n > _RANGED_SEEDS:  # The range bound is t's, moved by one extra run at the expected extreme.
+        reach = np.array([t - scipy.special.ndtri(0.6 / n) / math.sqrt(n if paired else 2 * n)])
+        return reach, reach
+    if n <= _RANDOMISED_SEEDS:
+        residuals, ends = _randomised_reach(paired, n, tail)
+    else:
+        residuals = generator(0, "power", "residuals").standard_normal((400, 1 if paired else 2, n))
+        residuals -= residuals.mean(axis=2, keepdims=True)
+        ends = np.full((2, len(residuals)), t)
+    if not robust:
+        return ends[0], ends[1]
+    variances = residuals.var(axis=2, ddof=1) / n
+    if paired:
+        bound = range_bound.mean_ends(residuals[:, 0].T, 2 * tail)
+    else:
+        draws = range_bound.difference_draws(residuals[:, 0], residuals[:, 1], math.ceil(25 / tail))
+        bound = np.stack([np.quantile(draws[0], tail, 1), np.quantile(draws[1], 1 - tail, 1)])
+        df = satterthwaite(variances, np.array([n, n]))
+        ends = np.maximum(ends, -scipy.special.stdtrit(df, tail))
+    below, above = np.maximum(ends, np.abs(bound) / np.sqrt(variances.sum(axis=1)))
+    return below, above
+
+
+def _randomised_reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
+    """Return some studies' residuals, and the reach of the randomisation test's bounds in each."""
     rng, total = generator(0, "power", "residuals"), 2**n if paired else math.comb(2 * n, n)
     listed = min(total, max(4_096, min(200_000, math.ceil(100 / tail))))
     studies, arms = max(100, min(2_000, 4_000_000 // listed)), 1 if paired else 2
@@ -143,7 +175,7 @@ def _reach(paired: bool, n: int, tail: float) -> tuple[Floats, Floats]:
     share = (math.floor(tail * total * (1 + 1e-13)) - 0.5) / (total - 1)
     rank = max(0, math.floor(share * len(moved)))
     ends = np.partition(crossings, [rank, -1 - rank], axis=1)
-    return -ends[:, rank] / errors, ends[:, -1 - rank] / errors
+    return residuals, np.stack([-ends[:, rank], ends[:, -1 - rank]]) / errors
 
 
 def moves(paired: bool, n: int, draws: int | None, rng: np.random.Generator) -> Floats:

@@ -17,7 +17,8 @@ from evalkit._stats.checks import Floats
 from evalkit._stats.proportions import wilson
 from evalkit._stats.student import satterthwaite
 
-Method = Literal["default", "percentile"]
+#: "default" joins the range bound to the "expanded" interval, wherever the statistic has one.
+Method = Literal["default", "expanded", "percentile"]
 #: The values that a statistic can take, which decide its default interval.
 Scale = Literal["unbounded", "positive", "proportion"]
 #: From resamples × runs × columns to one value, or one row of values, for each resample.

@@ -53,6 +53,8 @@ class Estimate:
     high: float
     confidence_level: float
     method: str
+    #: "all-runs", or "observed-range" if runs beyond those seen could move the statistic further.
+    holds_for: str = "observed-range"
 
     def to_frame(self) -> "pd.DataFrame":
         return _frame({key: [value] for key, value in vars(self).items()})
@@ -60,7 +62,7 @@ class Estimate:
     def __repr__(self) -> str:
         return (
             f"{self.estimate:.4g} ({100 * self.confidence_level:g}% interval "
-            f"{self.low:.4g} to {self.high:.4g}, {self.method})"
+            f"{self.low:.4g} to {self.high:.4g}, {self.method}, for {_scope(self.holds_for)})"
         )
 
 
@@ -75,6 +77,8 @@ class Band:
     high: Floats
     confidence_level: float
     method: str
+    #: "all-runs", or "observed-range" if runs beyond those seen could move the statistic further.
+    holds_for: str = "observed-range"
 
     def to_frame(self) -> "pd.DataFrame":
         return _frame({key: getattr(self, key) for key in ("x", "estimate", "low", "high")})
@@ -86,7 +90,13 @@ class Band:
         return f"<p>{self._caption()}</p>{self.to_frame().to_html(index=False, max_rows=20)}"
 
     def _caption(self) -> str:
-        return f"{100 * self.confidence_level:g}% band ({self.method})"
+        return (
+            f"{100 * self.confidence_level:g}% band ({self.method}, for {_scope(self.holds_for)})"
+        )
+
+
+def _scope(holds_for: str) -> str:
+    return "all runs" if holds_for == "all-runs" else "the observed range"
 
 
 def _frame(columns: dict) -> "pd.DataFrame":

@@ -1,7 +1,6 @@
 """The chance of the verdict "supported", by running a design's tests on simulated studies."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -10,7 +9,7 @@ import scipy
 from numpy.typing import NDArray
 
 from evalkit._random import generator
-from evalkit._stats import any_seed, power
+from evalkit._stats import any_seed, power, range_bound
 from evalkit._stats.bounded import rough_moments, rough_p
 from evalkit._stats.checks import Floats
 from evalkit._stats.claims import Claim, smallest_p
@@ -18,17 +17,15 @@ from evalkit._stats.combination import critical_z
 from evalkit._stats.inference import ROUNDING
 from evalkit._stats.population import Population
 from evalkit._stats.sequential import Spending, thresholds
-from evalkit._stats.verdicts import simulated_verdicts
+from evalkit._stats.verdicts import Rejections, simulated_verdicts
 
 MOST_SEEDS = 10_000
 #: Beyond this many seeds the t test stands in for a randomisation test.
 _RANDOMISED_SEEDS = 200
 _BATCH_VALUES = 1 << 16
 
+#: Whether each study shows the truth to be below a null, and above it: side × look × study.
 Flags = NDArray[np.bool_]
-#: From a null, and the number of tails that share alpha: whether each study shows the truth to be
-#: below it, and above it. The axes are side × look × study.
-Rejections = Callable[[float, int], Flags]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +56,15 @@ class Simulation:
             level = self.alpha * self.design.first_share
             return power.power_of(self.claim, n, level, effect, self.population.spread), n
         looks, rejections = self._looks(n, effect)
-        verdicts = simulated_verdicts(self.claim, rejections)
+        all_runs = None
+        if self._uses_bounded_test:
+            bounded = replace(
+                self.claim, test="bounded" if self.claim.paired else "bounded-unpaired"
+            )
+            all_runs = replace(self, claim=bounded)._looks(n, effect)[1]
+        elif self.claim.can_show_margin:
+            all_runs = rejections
+        verdicts = simulated_verdicts(self.claim, rejections, all_runs)
         supported, decided = verdicts == "supported", verdicts != "inconclusive"
         last = np.where(decided.any(axis=0), decided.argmax(axis=0), len(looks) - 1)
         return float(supported[last, np.arange(len(last))].mean()), float(np.mean(looks[last]))
@@ -111,11 +116,20 @@ class Simulation:
     def _stand_in(self) -> Claim:
         """The claim with a test that normal theory covers. Its figures start the search."""
         test = "paired-t" if self.claim.paired else "welch-t"
-        return replace(self.claim, test=test) if self.claim.method.needs_bounds else self.claim
+        is_bounded = self.claim.method.needs_bounds or self._uses_bounded_test
+        return replace(self.claim, test=test) if is_bounded else self.claim
+
+    @property
+    def _uses_bounded_test(self) -> bool:
+        """Whether a robust claim's margin is tested within known bounds."""
+        claim = self.claim
+        is_mean = claim.aggregate in ("mean", "optimality-gap")
+        return bool(claim.method.robust and is_mean and claim.smallest_effect and claim.bounds)
 
     def _is_normal(self, n: int) -> bool:
         """Whether normal scores and one look describe the study, which is quicker to work out."""
-        is_plain = not (self.design.looks or self.design.added or self.claim.method.needs_bounds)
+        is_bounded = self.claim.method.needs_bounds or self._uses_bounded_test
+        is_plain = not (self.design.looks or self.design.added or is_bounded)
         return is_plain and (not self.population.arms or n > 10 * _RANDOMISED_SEEDS)
 
     def _looks(self, n: int, effect: float) -> tuple[NDArray[np.intp], Rejections]:
@@ -126,7 +140,15 @@ class Simulation:
         def tails(seeds: slice, null: float) -> Floats:
             return self._tails(ours[:, seeds], theirs[:, seeds], null)
 
-        if design.looks == "every":
+        if design.looks == "every" and self.claim.method.needs_bounds:
+            looks = np.arange(1, n + 1)
+
+            def rejections(null: float, sides: int) -> Flags:
+                shares = np.array([any_seed.bounded_share(look, n) for look in range(1, n + 1)])
+                found = np.stack([tails(slice(look), null) for look in looks], axis=1)
+                return found <= alpha * shares[:, None] / sides
+
+        elif design.looks == "every":
             looks = np.arange(1, n + 1)
             signs = any_seed.sign_paths(n, 1_024 if alpha > 0.02 else 4_096)
 
@@ -134,7 +156,15 @@ class Simulation:
                 shifted = (ours - theirs - null).astype(np.float32)
                 stopped = any_seed.removals(shifted, signs, 2 * alpha / sides)[0]
                 gone = np.abs(stopped) <= looks[:, None]
-                return np.array([gone & (stopped < 0), gone & (stopped > 0)])
+                found = np.array([gone & (stopped < 0), gone & (stopped > 0)])
+                for look in range(1, n + 1) if self.claim.method.robust else ():
+                    # Only the studies that have stopped, and have not yet passed the range bound.
+                    waiting = found[:, look - 1].any(axis=0) & ~found[:, look - 2].any(axis=0)
+                    level = alpha / sides * any_seed.range_share(look, n)
+                    found[:, look - 1, waiting] &= (
+                        _ranged([(ours - theirs)[waiting, :look] - null]) <= level
+                    )
+                return found
 
         elif design.added:
             looks = np.array([n, n + design.added])
@@ -147,7 +177,10 @@ class Simulation:
                     + scipy.special.ndtri(np.clip(second, 1e-300, 1))
                 )
                 late = z / math.sqrt(2) >= critical_z(2 * alpha / sides, design.first_share)
-                return np.stack([early, early | late], axis=1)
+                late |= early
+                if self.claim.method.robust:
+                    late &= _ranged(self._samples(ours, theirs, null)) <= alpha / sides
+                return np.stack([early, late], axis=1)
 
         else:
             looks = np.array([*(look for look in design.looks if look < n), n])
@@ -159,12 +192,27 @@ class Simulation:
 
         return looks, rejections
 
+    def _samples(self, ours: Floats, theirs: Floats, null: float) -> list[Floats]:
+        return [ours - theirs - null] if self.claim.paired else [ours - null, theirs]
+
     def _tails(self, ours: Floats, theirs: Floats, null: float) -> Floats:
-        """Each study's p for "below `null`", and for "above"."""
+        """Return each study's p for "below `null`", and for "above"."""
         claim, n = self.claim, ours.shape[1]
-        samples = [ours - theirs] if claim.paired else [ours, theirs]
-        if claim.method.randomised and n <= _RANDOMISED_SEEDS:
-            return _counted(np.hstack([samples[0] - null, *samples[1:]]), claim, n, self.alpha)
+        if not claim.method.randomised:
+            return self._by_moments(ours, theirs, null)
+        samples = self._samples(ours, theirs, null)
+        is_counted = n <= _RANDOMISED_SEEDS
+        parts = [_counted(np.hstack(samples), claim, n, self.alpha)] if is_counted else []
+        if not is_counted or (claim.method.robust and not claim.paired):
+            parts.append(self._by_moments(ours, theirs, null))
+        if claim.method.robust:
+            parts.append(_ranged(samples))
+        return np.max(parts, axis=0)
+
+    def _by_moments(self, ours: Floats, theirs: Floats, null: float) -> Floats:
+        """Return the p-values of the bounded test or else of t, from each study's first moments."""
+        claim, n = self.claim, ours.shape[1]
+        samples = self._samples(ours, theirs, 0.0)
         means, squares = np.mean(samples, axis=2), n * np.var(samples, axis=2)
         if claim.method.needs_bounds and claim.paired:
             low, high = claim.difference_bounds(self.population.value)
@@ -182,6 +230,16 @@ class Simulation:
         df = (n - 1) / ((squares / squares.sum(axis=0)) ** 2).sum(axis=0)
         floor = np.where(np.abs(t) > 1e10, 0.5**n, 0.0)  # With no spread, the sign test.
         return np.maximum(scipy.special.stdtr(df, [t, -t]), floor)
+
+
+def _ranged(samples: list[Floats]) -> Floats:
+    """Return the range bound's two p-values at zero, for studies × seeds of one or two samples."""
+    if len(samples) == 1:
+        sides = -samples[0].T.astype(np.float64), samples[0].T.astype(np.float64)
+        return np.array([range_bound.chance_at_most(x, x.min(axis=0), 0.0) for x in sides])
+    centre = samples[1].mean()  # The draws are in single precision.
+    lower, upper = range_bound.difference_draws(samples[0] - centre, samples[1] - centre, 999)
+    return np.array([(upper >= 0).mean(axis=1), (lower <= 0).mean(axis=1)])
 
 
 def _counted(values: Floats, claim: Claim, n: int, alpha: float) -> Floats:

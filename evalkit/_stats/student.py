@@ -106,6 +106,21 @@ class Student:
         return Tails(*map(max, tails, self.tails(null)))
 
 
+@dataclass(frozen=True)
+class WhereDefined:
+    """A t test as a part of a `Hull`. Where the scores do not vary, it leaves all to the others."""
+
+    test: Student
+
+    def tails(self, null: float) -> Tails:
+        return self.test.guard(Tails(0.0, 0.0), null)
+
+    def interval(self, alpha: float) -> Bounds:
+        if self.test.error <= self.test.tolerance:
+            return Bounds(self.test.estimate, self.test.estimate)
+        return self.test.interval(alpha)
+
+
 def student(*samples: Floats, magnitude: float = 0.0) -> Student:
     """The t test of one sample's mean, or Welch's of the difference of two."""
     estimate, fewest = mean_difference(*samples), min(map(len, samples))

@@ -5,18 +5,22 @@ An arm is runs × tasks, with NaN for a run that a task lacks. With `sign` −1,
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
-from evalkit._random import generator
-from evalkit._stats import aggregates, counted
+from evalkit._stats import aggregates, counted, one_arm
+from evalkit._stats.bootstrap import CURVE_DRAWS
 from evalkit._stats.checks import Floats
+from evalkit._stats.claims import HoldsFor
 from evalkit._stats.counted import Counted, Counts
+from evalkit._stats.inference import hull
+from evalkit._stats.range_bound import Limits, iqm_holds_for
 from evalkit._stats.resampling import Bootstrap, Method, Strata, bootstrap, sized_bootstrap
+from evalkit._stats.results import Bounds
 
-#: Resamples for profiles, curves, ranks and probabilities, as in rliable's examples.
+#: Resamples for profiles, curves and probabilities, as in rliable's examples.
 RESAMPLES = 2_000
 
 
@@ -29,6 +33,8 @@ class Resampling:
     method: Method = "default"
     alpha: float = 0.05
     seed: int = 0
+    #: Whether each seed is one trained agent, scored on every task. Otherwise each run is one.
+    one_agent: bool = False
 
     def strata(self, *arms: Floats) -> Strata:
         return Strata.of(*arms, whole_rows=self.whole_rows)
@@ -39,12 +45,46 @@ class Resampling:
         return np.stack([estimate, low, high]), name
 
 
-def centres(arm: Floats, how: Resampling, names: Sequence[str]) -> dict[str, tuple[Floats, str]]:
-    """Return an arm's "median", "iqm" or "mean", as `Resampling.interval` gives them.
+class Aggregate(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+    method: str
+    holds_for: HoldsFor = "observed-range"
+
+
+def centres(
+    arm: Floats, how: Resampling, names: Sequence[str], limits: Limits = None
+) -> dict[str, Aggregate]:
+    """Return an arm's "median", "iqm" or "mean". `limits` are those of a seed's mean score.
 
     They share their resamples, so an interval does not depend on which others are asked for.
     """
+    if how.method != "default":
+        return _resampled_centres(arm, how, names)
+    found = _resampled_centres(arm, how, [name for name in names if name != "mean"])
+    if "median" in found:
+        ends = hull(found["median"][1:3], one_arm.of_median(arm, how.alpha))
+        found["median"] = Aggregate(found["median"].estimate, *ends, "robust")
+    if "iqm" in found:
+        bound = one_arm.of_iqm(arm, how.alpha, how.seed, one_agent=how.one_agent)
+        scope = iqm_holds_for([arm], how.one_agent, how.alpha)
+        found["iqm"] = Aggregate(
+            found["iqm"].estimate, *hull(found["iqm"][1:3], bound), "robust", scope
+        )
+    if "mean" in names:
+        found["mean"] = _of_mean(arm, one_arm.of_mean(arm, how.alpha, how.seed, limits), limits)
+    return found
 
+
+def _of_mean(values: Floats, ends: Bounds, limits: Limits) -> Aggregate:
+    mean = float(aggregates.batch_mean(values))
+    if limits:
+        return Aggregate(mean, *ends, "bounded", "all-runs")
+    return Aggregate(mean, *ends, "robust")
+
+
+def _resampled_centres(arm: Floats, how: Resampling, names: Sequence[str]) -> dict[str, Aggregate]:
     def of_resamples(batch: Floats) -> Floats:
         return np.stack([aggregates.OF_ONE_ARM[name](batch) for name in names], axis=-1)
 
@@ -61,31 +101,29 @@ def centres(arm: Floats, how: Resampling, names: Sequence[str]) -> dict[str, tup
     numbers, method = how.interval(
         sized_bootstrap(how.strata(arm), statistic, alpha=how.alpha, seed=how.seed)
     )
-    return {name: (row, method) for name, row in zip(names, numbers.T, strict=True)}
+    return {
+        name: Aggregate._make([*row, method, "observed-range"])
+        for name, row in zip(names, numbers.T.tolist(), strict=True)
+    }
 
 
-def optimality_gap(arm: Floats, how: Resampling, *, gamma: float, sign: int) -> tuple[Floats, str]:
-    """Return an arm's mean shortfall from `gamma`, as `Resampling.interval` gives it."""
-
-    def of_counts(scores: Floats, groups: NDArray[np.intp], counts: Counts) -> Floats:
-        return counted.task_means(scores[None], groups, counts)[0].mean(axis=-1)
-
-    shortfalls = how.strata(np.maximum(sign * (gamma - arm), 0.0))
-    statistic = Counted(aggregates.batch_mean, of_counts)
-    return how.interval(
-        sized_bootstrap(shortfalls, statistic, alpha=how.alpha, seed=how.seed, scale="positive")
+def optimality_gap(
+    arm: Floats, how: Resampling, limits: Limits = None, *, gamma: float, sign: int
+) -> Aggregate:
+    """Return an arm's mean shortfall from `gamma`."""
+    shortfalls = np.maximum(sign * (gamma - arm), 0.0)
+    if how.method == "default":
+        ends = limits and (0.0, max(0.0, *(sign * (gamma - end) for end in limits)))
+        return _of_mean(shortfalls, one_arm.of_gap(shortfalls, how.alpha, how.seed, ends), ends)
+    resampled = sized_bootstrap(
+        how.strata(shortfalls),
+        aggregates.batch_mean,
+        alpha=how.alpha,
+        seed=how.seed,
+        scale="positive",
     )
-
-
-def mean_interval(runs: Floats, alpha: float) -> Floats:
-    """Return the mean along the first axis and the ends of its t interval, stacked."""
-    mean, n = runs.mean(axis=0), len(runs)
-    half = (
-        -scipy.special.stdtrit(n - 1, alpha / 2) * runs.std(axis=0, ddof=1) / n**0.5
-        if n > 1
-        else np.inf
-    )
-    return np.stack([mean, mean - half, mean + half])
+    numbers, method = how.interval(resampled)
+    return Aggregate._make([*numbers.tolist(), method, "observed-range"])
 
 
 def iqm_curve(curves: Floats, how: Resampling) -> tuple[Floats, str]:
@@ -104,30 +142,17 @@ def iqm_curve(curves: Floats, how: Resampling) -> tuple[Floats, str]:
         lambda batch: aggregates.batch_iqm(by_step(batch)),
         lambda scores, _, counts: counted.iqms(by_step(scores), one.groups, counts),
     )
-    return how.interval(
+    band, method = how.interval(
         bootstrap(strata, statistic, alpha=how.alpha, resamples=RESAMPLES, seed=how.seed)
     )
-
-
-def rank_shares(arms: Sequence[Floats], how: Resampling, *, sign: int) -> Floats:
-    """Arms × ranks: how often each arm's mean has each rank, over tasks and resamples.
-
-    Arms that tie share their ranks equally.
-    """
-    rng = generator(how.seed, "ranks")
-    statistic = Counted(
-        aggregates.task_means, lambda scores, *drawn: counted.task_means(scores[None], *drawn)[0]
-    )
-    means = sign * np.stack([how.strata(arm).replicate(statistic, RESAMPLES, rng) for arm in arms])
-    # Equal means can differ in their last bits, as they are summed in different orders.
-    slack = 1e-12 * np.abs(means).max(axis=(0, 1))
-    shares, size = np.zeros((len(arms), len(arms))), len(arms) + 1
-    for row, own in zip(shares, means, strict=True):
-        first = (means > own + slack).sum(axis=0).ravel()
-        after = (means >= own - slack).sum(axis=0).ravel()
-        part = 1 / (after - first) / len(first)
-        row[:] = (np.bincount(first, part, size) - np.bincount(after, part, size)).cumsum()[:-1]
-    return shares.clip(0, 1)
+    if how.method != "default":
+        return band, method
+    for step, scores in enumerate(np.moveaxis(curves, -1, 0)):
+        bound = one_arm.of_iqm(
+            scores, how.alpha, how.seed, one_agent=how.one_agent, draws=CURVE_DRAWS
+        )
+        band[1:, step] = hull(band[1:, step].tolist(), bound)
+    return band, "robust"
 
 
 def spread(arm: Floats) -> float:

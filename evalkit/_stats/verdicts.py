@@ -15,7 +15,9 @@ from evalkit._stats.inference import ROUNDING, Tails
 
 #: From a null and the number of tails that share alpha, to the least alpha at which the truth is
 #: shown to be below that null, and the least at which it is shown to be above.
-Levels = Callable[[float, int], tuple[Any, Any]]
+Levels = Callable[[float, int], Any]
+#: The same, to whether each simulated study shows it at the level of its design.
+Rejections = Callable[[float, int], Any]
 
 
 @dataclass(frozen=True)
@@ -41,37 +43,38 @@ class PValues:
 WITHHELD = PValues(1.0, "inconclusive")
 
 
-def p_values(claim: Claim, tails: Callable[[float], Tails]) -> PValues:
-    """Run the tests that the claim's direction calls for."""
+def p_values(
+    claim: Claim, tails: Callable[[float], Tails], all_runs: Callable[[float], Tails] | None = None
+) -> PValues:
+    """Run the tests that the claim's direction calls for.
 
-    at_null = cache(tails)
-
-    def levels(null: float, sides: int) -> tuple[float, float]:
-        less, greater = at_null(null)
-        return sides * less, sides * greater
-
-    return _p_values(claim, levels)
-
-
-def simulated_verdicts(claim: Claim, rejections: Callable[[float, int], Any]) -> np.ndarray:
-    """Return the verdicts of many studies, from whether each rejects a null on either side.
-
-    `rejections` takes a null and the number of tails that share alpha, as `Levels` does.
+    A robust test shows a difference to be within a margin only by `all_runs`, if there is one.
     """
 
-    def levels(null: float, sides: int) -> tuple[np.ndarray, np.ndarray]:
-        below, above = rejections(null, sides)
-        return 1.0 - below, 1.0 - above
+    def as_levels(test: Callable[[float], Tails]) -> Levels:
+        at_null = cache(test)
+        return lambda null, sides: (sides * at_null(null).less, sides * at_null(null).greater)
 
-    found = _p_values(claim, levels)
+    return _p_values(claim, as_levels(tails), all_runs and as_levels(all_runs))
+
+
+def simulated_verdicts(
+    claim: Claim, rejections: Rejections, all_runs: Rejections | None = None
+) -> np.ndarray:
+    """Return the verdicts of many studies, from whether each rejects a null on either side."""
+
+    def as_levels(test: Rejections) -> Levels:
+        return cache(lambda null, sides: tuple(1.0 - np.asarray(test(null, sides))))
+
+    found = _p_values(claim, as_levels(rejections), all_runs and as_levels(all_runs))
     return found.verdict(found.p == 0, found.margin_p == 0)
 
 
-def _p_values(claim: Claim, levels: Levels) -> PValues:
-    margin = claim.smallest_effect or 0.0
+def _p_values(claim: Claim, levels: Levels, all_runs: Levels | None) -> PValues:
+    margin, strict = claim.smallest_effect or 0.0, all_runs if claim.method.robust else levels
 
     def within() -> Any:  # Two one-sided tests (Schuirmann 1987).
-        return np.maximum(levels(-margin, 1)[1], levels(margin, 1)[0])
+        return np.maximum(strict(-margin, 1)[1], strict(margin, 1)[0]) if strict else 1.0
 
     def beyond() -> Any:
         return np.minimum(np.minimum(levels(-margin, 2)[0], levels(margin, 2)[1]), 1.0)
@@ -79,14 +82,16 @@ def _p_values(claim: Claim, levels: Levels) -> PValues:
     if claim.direction == "equivalent":
         inside, outside = within(), beyond()
         return PValues(inside, "supported", outside, "contradicted", lambda: min(inside, outside))
-    below, above = levels(claim.null, claim.tails)
-    claimed, opposite = (below, above) if claim.side < 0 else (above, below)
+    ours = int(claim.side >= 0)
+    claimed, opposite = (levels(claim.null, claim.tails)[side] for side in (ours, 1 - ours))
+    if claim.direction == "non-inferior":
+        claimed = strict(claim.null, claim.tails)[ours] if strict else 1.0
     if claim.one_sided:
         p, verdict = claimed, np.array("supported")
     else:
-        p = np.minimum(np.minimum(below, above), 1.0)
+        p = np.minimum(np.minimum(claimed, opposite), 1.0)
         verdict = np.where((claim.side != 0) & (opposite < claimed), "contradicted", "supported")
-    if not margin or claim.direction == "non-inferior":
+    if not (margin and strict) or claim.direction == "non-inferior":
         return PValues(p, verdict)
     inside = within()
     return PValues(p, verdict, inside, "negligible", lambda: max(p, min(inside, beyond())))

@@ -20,6 +20,7 @@ from evalkit._stats.suite import Resampling
 from evalkit._store.sealed import Record
 from evalkit._store.workspace import writing
 from evalkit._study import confirmatory_status
+from evalkit._study.corrections import arm_intervals
 from evalkit._study.exploration import Changes, as_flags, given, plan_exploration, with_own_ids
 from evalkit._study.extension import extension_of
 from evalkit._study.record import ingested, study_record
@@ -209,6 +210,8 @@ def _findings(
         notes += confirmatory_status.keep_registered_wording(study, labels, described)
     notes += ingested(study)
     seeds = results.sample.seeds
+    is_default = plan.failures.diverged == "worst-and-omit"
+    imputed = {finding.metric for finding in findings if finding.diverged}
     curves = results.curves
     is_shown = curves["seed"].isin(seeds) & curves["measure"].isin(
         [m.measure for m in metrics.values()]
@@ -221,9 +224,13 @@ def _findings(
         arms=tuple(plan.arms),
         labels={name: label for name, label in labels.items() if label},
         metrics=described,
-        tables={key: results.scores(key, t).on_seeds(seeds) for key, t in metrics.items()},
+        tables={
+            key: results.shown(key, table, with_diverged=is_default or key in imputed)
+            for key, table in metrics.items()
+        },
+        diverged=len(results.sample.diverged),
         curves=curves[is_shown].reset_index(drop=True),
-        resampling=Resampling(alpha=plan.analysis.alpha),
+        resampling=Resampling(alpha=plan.analysis.alpha, method=arm_intervals(study.frozen)),
         step_unit=units.pop() if len(units) == 1 else "steps",
         correction=plan.analysis.correction
         if registered

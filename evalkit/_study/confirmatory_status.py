@@ -113,6 +113,8 @@ def ending(study: Study) -> Message:
     if study.lock.unchosen:
         return message("design.no_setting")
     runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
+    if study.plan.failures.diverged == "worst-and-omit":
+        return message("study.all_diverged")
     spared = study.plan.failures.diverged == "spare"
     return message("study.out_of_spares" if spared else "study.failed", runs=runs)
 

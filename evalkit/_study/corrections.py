@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from evalkit._guard.lock import Lock
 from evalkit._stats.claims import Claim, versions_of
+from evalkit._stats.resampling import Method
 from evalkit._text import Message, message, phrases
 
 _KINDS = ("test", "aggregate", "correction", "method")
@@ -17,6 +18,11 @@ def registered_versions(lock: Lock) -> dict[str, int]:
     """Return the version of each method that the lock names."""
     parts = {name.partition(" ")[::2]: version for name, version in lock.versions.items()}
     return {name: version for (kind, name), version in parts.items() if kind == "method"}
+
+
+def arm_intervals(lock: Lock) -> Method:
+    """Return the method of each arm's own intervals: the one that the study registered."""
+    return "default" if "range-bound" in registered_versions(lock) else "expanded"
 
 
 def as_meant(claim: Claim, versions: Mapping[str, int]) -> Claim:

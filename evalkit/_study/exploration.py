@@ -13,7 +13,7 @@ from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._plan.hypothesis_checks import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Series
 from evalkit._plan.sections import game_section
-from evalkit._stats.claims import TESTS, versions_of
+from evalkit._stats.claims import DEFAULT_TEST, TESTS, versions_of
 from evalkit._study.results import Results
 from evalkit._text.printing import listed
 
@@ -71,7 +71,12 @@ def as_flags(asked: dict[str, Any]) -> list[str]:
 def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exploration:
     """The registered hypotheses, or the one named, with the changes made. Ids start at `first`."""
     plan = results.plan
-    bases = {name: h.model_dump() for name, h in plan.hypotheses.items()}
+    # A hypothesis that named no test is explored with today's default, like any new analysis.
+    written = results.lock.plan.get("hypotheses", {})
+    bases = {
+        name: h.model_dump(exclude=set() if "test" in written[name] else {"test"})
+        for name, h in plan.hypotheses.items()
+    }
     if "hypothesis" in asked:
         bases = {asked["hypothesis"]: bases[_among(asked["hypothesis"], bases, "hypotheses")]}
     if "metric" in asked and asked["metric"] not in plan.metrics:
@@ -87,7 +92,7 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
         base = base | {"value": None} if "control" in asked else base
         base = base | {"one_sided": False} if "direction" in asked else base
         fields = base | {key: asked[key] for key in asked.keys() & Hypothesis.model_fields.keys()}
-        key, metric = _metric(results, str(fields["metric"]), asked)
+        key, metric = _metric(results, fields, asked)
         hypothesis = _validated(
             Hypothesis, fields | {"metric": key, "statement": None, "decisions": {}}
         )
@@ -99,7 +104,7 @@ def plan_exploration(results: Results, asked: dict[str, Any], first: int) -> Exp
     rules = plan.analysis.model_dump() | {
         k: asked[k] for k in ("alpha", "correction") if k in asked
     }
-    seeds = _seeds(results, hypotheses, metrics, asked.get("seeds"))
+    seeds = _seeds(results, hypotheses, asked.get("seeds"))
     methods = [name for h in hypotheses.values() for name in (h.test, h.aggregate)]
     versions = versions_of([*methods, *(metric.summary for metric in metrics.values())])
     return Exploration(
@@ -145,8 +150,12 @@ def with_own_ids(events: list[Explored]) -> list[Explored]:
     return renamed
 
 
-def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, MetricSpec]:
-    planned = results.plan.metrics.get(name)
+def _metric(
+    results: Results, hypothesis: dict[str, Any], asked: dict[str, Any]
+) -> tuple[str, MetricSpec]:
+    """Return the name and the table of the metric that the changed `hypothesis` is about."""
+    name, test = str(hypothesis["metric"]), hypothesis.get("test", DEFAULT_TEST)
+    planned, has_margin = results.plan.metrics.get(name), hypothesis.get("smallest_effect")
     fields = planned.model_dump() if planned else {}
     if asked.get("measure", fields.get("measure")) != fields.get("measure") or not planned:
         measure = _among(asked.get("measure"), sorted(set(results.curves["measure"])), "measures")
@@ -159,14 +168,14 @@ def _metric(results: Results, name: str, asked: dict[str, Any]) -> tuple[str, Me
     summary = asked.get("summary") or next((implied[key] for key in implied if key in asked), None)
     if summary and summary != fields.get("summary"):
         if "steps-to" in (summary, fields.get("summary")):
-            fields |= {"bounds": None, "references": None}
-        fields |= dict.fromkeys(("k", "step", "threshold", "chosen_on", "worst")) | {
-            "summary": summary
-        }
+            fields |= dict.fromkeys(("bounds", "references", "worst"))
+        fields |= dict.fromkeys(("k", "step", "threshold", "chosen_on")) | {"summary": summary}
     fields |= {key: asked[key] for key in ("k", "threshold", "better") if key in asked}
     fields |= {"step": asked["checkpoint"]} if "checkpoint" in asked else {}
     series = results.plan.series.get(fields["measure"])
-    needs_bounds = asked.get("test") in TESTS and TESTS[asked["test"]].needs_bounds
+    needs_bounds = test in TESTS and (
+        TESTS[test].needs_bounds or (TESTS[test].robust and has_margin)
+    )
     if needs_bounds and fields.get("summary") != "steps-to" and series and series.built_in:
         fields["bounds"] = fields.get("bounds") or game_section().bounds(results.plan, series)
     metric = _validated(MetricSpec, fields)
@@ -201,14 +210,11 @@ def _check(results: Results, hypothesis: Hypothesis, metric: MetricSpec) -> None
 def _seeds(
     results: Results,
     hypotheses: dict[str, Hypothesis],
-    metrics: dict[str, MetricSpec],
     wanted: list[int] | None,
 ) -> list[int]:
-    """Return the `wanted` seeds, or every seed on which all the arms in question have a value."""
+    """Return the `wanted` seeds, or every seed on which all the arms in question have ended."""
     arms, sample = {arm for h in hypotheses.values() for arm in h.arms}, results.sample
-    has_worst = all(metric.worst is not None for metric in metrics.values())
-    lacking = sample.pending + ([] if has_worst else sample.diverged)
-    spoiled = {job.seed for job in lacking if job.arm in arms}
+    spoiled = {job.seed for job in sample.pending if job.arm in arms}
     whole = [seed for seed in sample.seeds if seed not in spoiled]
     if unknown := sorted(set(wanted or ()) - set(whole)):
         raise InputError(

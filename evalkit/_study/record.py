@@ -136,7 +136,9 @@ def _deviations(study: Study) -> Iterator[Message]:
     for job in sample.diverged:
         end = study.counted(job.key) or study.attempts[job.key][-1].ended
         run = " / ".join(filter(None, (job.arm, job.task, str(job.seed))))
-        yield message(f"study.diverged_{rule}", run=run, reason=end.reason if end else "")
+        yield message(
+            f"study.diverged_{rule.replace('-', '_')}", run=run, reason=end.reason if end else ""
+        )
     by_outcome: dict[str, Counter[str]] = {}
     for job in sample.jobs:
         for attempt in study.attempts.get(job.key, ()):

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import Literal
 
 import pandas as pd
 import pyarrow as pa
@@ -20,6 +21,7 @@ from evalkit._guard.study import Study
 from evalkit._plan.factors import levels_in
 from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.stopping.rule import Look
+from evalkit._stats.claims import Better
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._study.corrections import as_meant, corrected_since, registered_versions
@@ -47,17 +49,19 @@ class Results:
         return rows.sort_values(["arm", "seed", "task", "measure", "step"], ignore_index=True)
 
     def scores(self, name: str, table: MetricSpec) -> ScoreTable:
-        """Return the score of every run that counts, on the metric that `table` describes."""
+        """Return the score of every run that counts, on the metric that `table` describes.
+
+        A diverged run's is NaN if the metric has no `worst`.
+        """
         if (key := (name, table.model_dump_json())) not in self._scores:
             series = self.plan.series.get(table.measure)
-            diverged = self.sample.diverged if table.worst is not None else []
             fixed = {job.arm for job in self.finished if self.lock.run_config(job).player}
             self._scores[key] = build_scores(
                 self._logged,
                 self.plan.metric(name, table),
                 same_steps="arm",
                 fixed_arms=fixed,
-                diverged=[(job.arm, job.seed, job.task) for job in diverged],
+                diverged=[(job.arm, job.seed, job.task) for job in self.sample.diverged],
                 nan_is_missing=bool(series and series.built_in),
                 # The first look's seeds, so that later ones do not change the earlier scores.
                 minmax_seeds=self.sample.seeds[: self.lock.stopping.looks[0]],
@@ -103,6 +107,15 @@ class Results:
         hypotheses, metrics = exploration.hypotheses, exploration.metrics
         return self._test(hypotheses, metrics, exploration.seeds, test, exploration.versions)
 
+    def shown(self, name: str, table: MetricSpec, *, with_diverged: bool) -> ScoreTable:
+        """Return the scores on the analysed seeds, as tables and figures have them."""
+        scores = self.scores(name, table).on_seeds(self.sample.seeds)
+        if with_diverged and scores.rows["value"].isna().any():
+            scores = replace(
+                scores.with_worst_seen(scores.metric.score_better or "higher"), metric=scores.metric
+            )
+        return replace(scores, rows=scores.rows.dropna(subset="value"))
+
     def _test(
         self,
         hypotheses: Mapping[str, Hypothesis],
@@ -113,14 +126,59 @@ class Results:
     ) -> list[Finding]:
         """Test the hypotheses on these seeds. `versions` are those of their registered methods.
 
-        A seed on which an arm's value is missing is left out, and a hypothesis with fewer than two
+        Unless the plan fixed what a diverged run counts as, a verdict stands only if it is the same
+        with the run counted as the worst score, and without its seed.
+        """
+        analyse = partial(self._test_once, hypotheses, metrics, seeds, test, versions)
+        findings = analyse("lowest")
+        is_default = self.plan.failures.diverged == "worst-and-omit"
+        unsettled = {
+            f.id for f in findings if f.diverged and (is_default or metrics[f.metric].worst is None)
+        }
+        if not unsettled:
+            return findings
+        omitted = {found.id: found for found in analyse("omitted")}
+        # Where nobody said which way is better, the worst score could be the highest.
+        unknown = {
+            f.id
+            for f in findings
+            if f.id in unsettled and f.better is None and metrics[f.metric].worst is None
+        }
+        highest = {found.id: found for found in analyse("highest")} if unknown else {}
+        return [
+            _agreed(f, omitted.get(f.id), highest[f.id] if f.id in unknown else None)
+            if f.id in unsettled
+            else f
+            for f in findings
+        ]
+
+    def _test_once(
+        self,
+        hypotheses: Mapping[str, Hypothesis],
+        metrics: Mapping[str, MetricSpec],
+        seeds: Sequence[int],
+        test: Callable[[Look], list[Finding]],
+        versions: Mapping[str, int],
+        diverged: Literal["lowest", "highest", "omitted"],
+    ) -> list[Finding]:
+        """Test the family with diverged runs omitted, or else counted as the worst score.
+
+        That is the lowest or the highest, as `diverged` says, for a metric with no direction. A
+        seed on which an arm's value is missing is left out, and a hypothesis with fewer than two
         seeds left counts as p = 1.
         """
         comparisons, kept = [], {}
         for name, h in hypotheses.items():
             metric = metrics[h.metric]
             table = self.scores(h.metric, metric).on_seeds(seeds)
-            lacking = set(table.missing.loc[table.missing["arm"].isin(h.arms), "seed"])
+            absent = table.missing
+            if diverged == "omitted":
+                absent = pd.concat([absent, table.rows[table.rows["diverged"]]])
+                absent = absent[absent["task"].isin(h.tasks)] if h.tasks else absent
+            elif table.rows["value"].isna().any():
+                assumed: Better = "higher" if diverged == "lowest" else "lower"
+                table = table.with_worst_seen(table.metric.score_better or assumed)
+            lacking = set(absent.loc[absent["arm"].isin(h.arms), "seed"])
             kept[name] = own = [seed for seed in seeds if seed not in lacking]
             if lacking and len(own) < 2:
                 continue
@@ -170,11 +228,7 @@ class Results:
 
     def _surviving(self, with_spares: Finding, as_worst: Finding, seeds: Sequence[int]) -> Finding:
         """Keep the verdict that the spare seeds give only if the planned `seeds` agree with it."""
-        survives = with_spares.verdict == as_worst.verdict and (
-            with_spares.verdict != "supported"
-            or with_spares.direction != "different"
-            or with_spares.estimate * as_worst.estimate > 0
-        )
+        survives = _agree(with_spares, as_worst)
         code = "study.spare_survives" if survives else "study.spare_overturned"
         notes = [message(code, estimate=f"{as_worst.estimate:.3g}", p=f"{as_worst.p_adjusted:.3g}")]
         if as_worst.obstacle == "worst":
@@ -188,6 +242,31 @@ class Results:
             as_worst=(as_worst.estimate, *as_worst.interval),
             notes=(*with_spares.notes, *notes),
         )
+
+
+def _agree(first: Finding, second: Finding) -> bool:
+    """Whether two analyses give the same verdict, and for a difference the same sign."""
+    is_difference = (first.verdict, first.direction) == ("supported", "different")
+    return first.verdict == second.verdict and not (
+        is_difference and first.estimate * second.estimate <= 0
+    )
+
+
+def _agreed(as_worst: Finding, omitted: Finding | None, as_highest: Finding | None) -> Finding:
+    """Keep the verdict with diverged runs counted as worst only if the other analyses agree."""
+    others = [found for found in (omitted, as_highest) if found]
+    agree = omitted is not None and all(_agree(as_worst, other) for other in others)
+    weakest = max([as_worst, *others], key=lambda found: found.unseen_share or 0)
+    return replace(
+        as_worst,
+        verdict=as_worst.verdict if agree else "inconclusive",
+        obstacle=as_worst.obstacle if agree else as_worst.obstacle or "diverged",
+        p_adjusted=max(found.p_adjusted for found in (as_worst, *others)) if omitted else 1.0,
+        holds_for=weakest.holds_for,
+        unseen_share=as_worst.unseen_share or weakest.unseen_share,
+        without_diverged=(omitted.estimate, *omitted.interval) if omitted else None,
+        notes=(*as_worst.notes, message("stats.either_end")) if as_highest else as_worst.notes,
+    )
 
 
 def _on_seeds(found: Finding, kept: Sequence[int], seeds: Sequence[int]) -> Finding:

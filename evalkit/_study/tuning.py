@@ -34,6 +34,7 @@ def tuning_record(audited: Audit) -> TuningRecord | None:
                     task=tasks[0] if plan.tuning.per_task else "",
                     settings=[trial.settings for trial in search.trials],
                     scores=[math.nan if trial.lost else trial.mean for trial in trials],
+                    by_seed=[trial.by_seed for trial in trials],
                     chosen=lock.chosen(arm, tasks[0]) or 0,
                 )
             )
@@ -54,7 +55,7 @@ def tuning_record(audited: Audit) -> TuningRecord | None:
         seeds=lock.tuning_seeds,
         metric=plan.tuning.metric,
         higher_is_better=is_higher_better(plan),
-        is_minmax=shares_setting and plan.metrics[plan.tuning.metric].references is not None,
+        is_minmax=shares_setting and plan.metrics[plan.tuning.metric].references == "minmax",
         arms=arms,
         untuned=[arm for arm in _trained(lock, list(plan.arms)) if arm not in arms],
     )

@@ -73,7 +73,7 @@ class Table:
     def text(self, width: int = 100) -> str:
         """Render the table for a terminal, without its caption."""
         shown = self._only([at for at in range(len(self.head)) if at not in self.spare])
-        return "\n\n".join(band._aligned() for band in shown.bands(width=width))
+        return "\n\n".join(band._aligned(width) for band in shown.bands(width=width))
 
     def html(self) -> str:
         """Render the table as unstyled HTML for a notebook, without its caption."""
@@ -147,8 +147,10 @@ class Table:
         head, *rows = ([row[at] for at in columns] for row in (self.head, *self.rows))
         return replace(self, head=head, rows=rows, align="".join(self.align[at] for at in columns))
 
-    def _aligned(self) -> str:
+    def _aligned(self, room: int) -> str:
         widths = _widths(rows := self._words())
+        if sum(widths) + 2 * (len(widths) - 1) > room and self.align[-1] == "l":
+            widths = _widths(rows := [line for row in rows for line in _with_aside_below(row)])
         rows.insert(1, ["-" * width for width in widths])
 
         def padded(cell: str, width: int, side: str) -> str:
@@ -162,6 +164,13 @@ def csv(frame: "pd.DataFrame") -> str:
     """Return the frame as CSV at full precision, escaping text that a spreadsheet would run."""
     safe = frame.astype(object).map(spreadsheet_cell).rename(columns=spreadsheet_cell)
     return safe.to_csv(index=False, lineterminator="\n")
+
+
+def _with_aside_below(row: list[str]) -> list[list[str]]:
+    """Move what the last cell has in brackets to a line of its own."""
+    words, bracket, aside = row[-1].partition(" (")
+    below = [[*[""] * (len(row) - 1), f"({aside}"]] if bracket else []
+    return [[*row[:-1], words], *below]
 
 
 def _display_width(text: str) -> int:

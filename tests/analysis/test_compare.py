@@ -115,7 +115,7 @@ def test_rows_are_never_paired_by_their_order():
     arrays = {arm: WIDE[arm].to_numpy() for arm in ("old", "new")}
     for source in (apart, WIDE.drop(columns="seed"), arrays):
         found = run(source)
-        assert found["H1"].test == "permutation" and "unpaired" in notes(found)
+        assert not found["H1"].paired and "unpaired" in notes(found)
     assert result(arrays, test="sign-flip") == EXPECTED
 
 

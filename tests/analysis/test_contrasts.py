@@ -159,7 +159,9 @@ def test_the_published_screen(reference):
     runs["arm"] = "y" + (runs["divide"] == 7).astype(int).astype(str)
     runs["arm"] += (runs["shaping"] > 0).astype(int).astype(str)
     shaping = {"y01": 0.5, "y11": 0.5, "y00": -0.5, "y10": -0.5}
-    found = evalkit.compare(runs[["arm", "seed", "auc"]], contrast=[MAIN, shaping, INTERACTION])
+    found = evalkit.compare(
+        runs[["arm", "seed", "auc"]], contrast=[MAIN, shaping, INTERACTION], test="sign-flip"
+    )
     table = found.to_frame()
     assert table["estimate"].tolist() == pytest.approx([0.160701, -0.002658, 0.035378], abs=1e-6)
     assert (table["p"] * 256).tolist() == [2, 236, 34]
@@ -173,8 +175,10 @@ def test_max_t_gives_the_worked_values():
         "c": [1, -2, 3, 1, -1, 2, 0, 1],
         "zero": [0] * 8,
     }
-    found = evalkit.compare(frame(arms), control="zero", treatment=list("abc"), correction="max-t")
-    assert [256 * one.p_adjusted for one in found.findings] == [12, 16, 104]
+    asked = {"control": "zero", "treatment": list("abc"), "correction": "max-t"}
+    plain = evalkit.compare(frame(arms), test="sign-flip", **asked).to_frame()["p_adjusted"]
+    assert (256 * plain).tolist() == [12, 16, 104]
+    assert (evalkit.compare(frame(arms), **asked).to_frame()["p_adjusted"] >= plain).all()
 
 
 def test_max_t_is_the_closed_test_of_largest_statistics():
@@ -190,11 +194,11 @@ def test_max_t_is_the_closed_test_of_largest_statistics():
 
 
 @pytest.mark.parametrize("seed", range(4))
-@pytest.mark.parametrize("margin", [None, 2.5])
-def test_simultaneous_intervals_agree_with_max_t_s_verdicts(seed, margin):
+@pytest.mark.parametrize(("test", "margin"), [("robust", None), ("sign-flip", 2.5)])
+def test_simultaneous_intervals_agree_with_max_t_s_verdicts(seed, test, margin):
     scores = np.random.default_rng(seed).normal(np.linspace(0, 4, 7)[:, None], 1, (7, 8 + 4 * seed))
     arms = dict(zip("zabcdef", scores, strict=True))
-    options = {"correction": "max-t", "smallest_effect": margin}
+    options = {"correction": "max-t", "smallest_effect": margin, "test": test}
     for one in evalkit.compare(
         frame(arms), control="z", treatment=list("abcdef"), **options
     ).findings:
@@ -218,8 +222,20 @@ def test_twelve_ablations_on_eight_seeds_need_max_t(lab):
 
 
 def test_the_expected_best_is_the_mean_over_all_subsets():
-    scores = [3.0, 1.0, np.nan, 4.0, 1.5]
-    for pick, worst in ((max, 1.0), (min, 4.0)):
+    scores = np.random.default_rng(0).normal(size=(5, 3))
+    scores[2, 1] = np.nan
+    for pick, worst in ((np.argmax, np.nanmin(scores)), (np.argmin, np.nanmax(scores))):
         filled = np.nan_to_num(scores, nan=worst)
-        means = [np.mean([*map(pick, itertools.combinations(filled, k))]) for k in range(1, 6)]
-        assert expected_best(scores, pick is max) == pytest.approx(means)
+
+        def held_out(tried, pick=pick):
+            return [tried[pick(np.delete(tried, s, axis=1).mean(axis=1)), s] for s in range(3)]
+
+        subsets = [list(map(np.array, itertools.combinations(filled, k))) for k in range(1, 6)]
+        means = [np.mean([held_out(tried) for tried in each]) for each in subsets]
+        assert expected_best(scores, pick is np.argmax) == pytest.approx(means)
+
+
+def test_trying_identical_settings_is_expected_to_gain_nothing():
+    searches = np.random.default_rng(0).normal(size=(2_000, 20, 3))
+    gains = [curve[-1] - curve[0] for curve in (expected_best(s, True) for s in searches)]
+    assert abs(np.mean(gains)) < 0.05

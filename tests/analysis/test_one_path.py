@@ -38,9 +38,11 @@ def test_the_table_of_tasks_pairs_the_seeds_that_compare_pairs():
 def test_an_arm_has_one_iqm_interval_wherever_it_is_shown(shape, seed):
     """A row's luck carries over from task to task, so tasks may not be resampled apart."""
     arms = {a: RNG.normal(size=(shape[0], 1)) + RNG.normal(0, 0.1, shape) for a in ("new", "old")}
-    compared = evalkit.compare(arms, control="old", treatment="new", seed=seed)
+    compared = evalkit.compare(arms, control="old", treatment="new", seed=seed, references="none")
     intervals = [one.interval for one in compared.summaries]
-    table = evalkit.benchmark(arms, seed=seed).aggregates.query("aggregate == 'iqm'")
+    table = evalkit.benchmark(arms, seed=seed, references="none").aggregates.query(
+        "aggregate == 'iqm'"
+    )
     assert table[["low", "high"]].to_numpy() == pytest.approx(np.array(intervals), rel=1e-12)
     reported = compared.suite("score").aggregates.query("aggregate == 'iqm'").sort_values("arm")
     assert reported[["low", "high"]].to_numpy() == pytest.approx(np.array(intervals), rel=1e-12)

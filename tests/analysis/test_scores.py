@@ -49,12 +49,14 @@ def codes(finding):
 def test_the_published_study(reference):
     table = pd.read_csv(reference / "xin_final.csv")
     scores = frame(a=table["terminal"], b=table["scaled"])
-    found = ask(scores)
+    found = ask(scores, test="sign-flip")
     assert (found.estimate, found.p) == (pytest.approx(0.1178), 0.001953125)
     assert found.interval == pytest.approx((0.0685, 0.1650))
     assert found.bootstrap_interval == pytest.approx((0.078, 0.155), abs=0.002)
-    assert ask(scores, interval="t").interval == pytest.approx((0.07029, 0.16531), abs=1e-5)
-    assert ask(scores, interval="percentile").interval == found.bootstrap_interval
+    assert ask(scores, test="sign-flip", interval="t").interval == pytest.approx(
+        (0.07029, 0.16531), abs=1e-5
+    )
+    assert ask(scores, test="sign-flip", interval="percentile").interval == found.bootstrap_interval
 
 
 @pytest.mark.parametrize("test", ["sign-flip", "paired-t"])
@@ -123,7 +125,7 @@ def test_corrections_whatever_the_order_of_rows_and_questions(correction):
 
 
 def test_few_seeds_fall_back_to_t_and_say_so():
-    found = ask(frame(a=[0, 0, 0, 0], b=[1, 2, 3, 5]))
+    found = ask(frame(a=[0, 0, 0, 0], b=[1, 2, 3, 5]), test="sign-flip")
     assert found.interval_method == "t"
     assert found.interval == pytest.approx(stats.ttest_1samp([1, 2, 3, 5], 0).confidence_interval())
     assert {"few_seeds", "cannot_reject", "t_interval"} <= codes(found)

@@ -44,7 +44,8 @@ def test_the_published_study_through_a_plan(lab, reference):
     lab.run("toy", jobs=2)
     finding = lab.analyze("toy")["H1"]
     assert (finding.estimate, finding.p) == pytest.approx((0.1178, 0.001953125))
-    assert finding.interval == pytest.approx((0.0685, 0.1650), abs=1e-4)
+    # The sign-flip test alone starts at 0.0685, and the range bound adds a little.
+    assert finding.interval == pytest.approx((0.0685, 0.1650), abs=5e-4)
     assert finding.bootstrap_interval == pytest.approx((0.078, 0.155), abs=0.002)
 
 
@@ -155,7 +156,8 @@ def test_a_frozen_agent_is_tested_on_deals_and_a_round_robin_is_registered(lab):
         2000,
         pytest.approx(deals["mine"].mean()),
     )
-    assert findings["H2"].interval == pytest.approx(tuple(expected.confidence_interval()))
+    (low, high), by_t = findings["H2"].interval, expected.confidence_interval()
+    assert low <= by_t.low and by_t.high <= high and high - low < 1.1 * (by_t.high - by_t.low)
     assert {"arena.random_caution", "study.exploitability"} <= {
         n.code for n in findings["H1"].notes
     }

@@ -53,7 +53,8 @@ STEPS_TO = {"summary": "steps-to", "threshold": 1, "better": "higher", "smallest
     ("old", "new", "verdict", "obstacle"),
     [
         ([1, 2] * 4, [8, 7] * 4, "contradicted", None),
-        ([1, 2] * 4, [2, 1] * 4, "supported", None),
+        ([1, 2] * 4, [2, 1] * 4, "inconclusive", "rare-runs"),
+        ([1, 2] * 40, [2, 1] * 40, "supported", None),
         ([1, 2] * 4, [99] * 8, "contradicted", None),
         ([99] * 8, [99] * 8, "inconclusive", "censored"),
         ([9] * 8, [9] * 7 + [99], "inconclusive", "censored"),
@@ -117,10 +118,12 @@ def test_only_the_steps_that_the_summary_uses_count():
     assert found(stopped, summary="last", k=2, worst=-9).estimate == pytest.approx(expected)
 
 
-def test_one_large_task_is_named_and_minmax_levels_it():
+def test_raw_scores_are_not_pooled_where_one_large_task_would_decide():
     old = NOISE[:, None] * [1, 1, 1e4]
     new = old + np.array([5, 5, -1e3])
-    assert '"t2" alone' in said(found(long(old=old, new=new)))
+    with pytest.raises(InputError, match=r'(?s)"t2" runs from .*--references none'):
+        found(long(old=old, new=new))
+    assert '"t2" alone' in said(found(long(old=old, new=new), references="none"))
     levelled = found(long(old=old, new=new), references="minmax")
     assert levelled.estimate == pytest.approx(
         np.mean((new - old) / np.ptp([old, new], axis=(0, 1)))
@@ -142,17 +145,16 @@ def test_a_test_that_cannot_decide_says_so_and_what_can(source, words):
     assert all(word in text for word in words)
 
 
-def test_an_iqm_at_a_ceiling_warns():
+def test_an_iqm_at_a_ceiling_allows_for_the_one_failure():
     scores = long(old=[500.0] * 20, new=[500.0] * 19 + [9.0])
     findings = evalkit.compare(scores, control="old", treatment="new", aggregate="iqm")
-    assert "no width" in said(findings["H1"]) and 'IQM of "new"' in said(findings)
+    assert findings["H1"].interval[0] < 0 and findings["H1"].verdict == "inconclusive"
 
 
 def test_the_bounded_test_allows_for_failures_that_no_seed_showed():
     long(old=[500.0] * 10, new=[500.0] * 10).to_csv("scores.csv", index=False)
     claim = {"direction": "equivalent", "smallest_effect": 25}
-    plain = found("scores.csv", **claim)
-    assert plain.verdict == "supported" and "failure rate of 26%" in said(plain)
+    assert found("scores.csv", **claim).verdict == "inconclusive"
     claim |= {"test": "bounded", "bounds": (0, 500)}
     findings = evalkit.compare("scores.csv", control="old", treatment="new", **claim)
     assert findings["H1"].verdict == "inconclusive"
@@ -230,12 +232,21 @@ def test_spares_headline_both_estimates(lab):
     assert "counted as the worst value, it is" in " ".join(str(findings).split())
 
 
-def test_check_warns_of_raw_tasks_and_of_claims_of_no_difference(lab):
-    tasks, margin = "[tasks.a]\n[tasks.b]\n", ('direction = "higher"', "smallest_effect = 0.5")
-    warnings = " ".join(lab.check(lab.write(*margin, add=tasks)).warnings)
-    assert "minmax" in warnings and 'test = "bounded"' in warnings
-    levelled = lab.write("worst = -5", 'references = "minmax"', add=tasks)
-    assert lab.check(levelled).warnings == ()
+def test_a_plan_must_say_how_its_tasks_are_scaled(lab):
+    tasks = "[tasks.a]\n[tasks.b]\n"
+    with pytest.raises(GuardError, match=r'toy.toml:\d+: final pools raw .* references = "none"'):
+        lab.check(lab.write(add=tasks))
+    for scale in ("minmax", "none"):
+        assert (
+            lab.check(lab.write("worst = -5", f'references = "{scale}"', add=tasks)).warnings == ()
+        )
+
+
+def test_check_says_that_a_margin_needs_bounds(lab):
+    [warning] = lab.check(lab.write('direction = "higher"', "smallest_effect = 0.5")).warnings
+    assert 'never come out "negligible"' in warning and "bounds" in warning
+    with pytest.raises(GuardError, match=r'can never be shown "equivalent".*bounds'):
+        lab.check(lab.write('"higher"', '"equivalent"\nsmallest_effect = 0.5'))
 
 
 FIXED = """\
@@ -277,10 +288,10 @@ def test_a_nan_before_the_first_episode_fails_only_a_study_that_uses_it(lab, sum
         assert lab.report("toy").page.exists()
 
 
-def test_a_small_noisy_arm_is_named_where_studentising_is_not_enough():
-    runs = {"old": NOISE, "new": 5 * NOISE[::3]}
-    assert "varies more" in said(found(runs, aggregate="probability-of-improvement"))
-    assert "varies more" not in said(found(runs))
+def test_three_runs_that_beat_ten_do_not_show_an_improvement():
+    finding = found({"old": range(10), "new": [20, 21, 22]}, aggregate="probability-of-improvement")
+    assert finding.verdict == "inconclusive" and finding.holds_for == "all-runs"
+    assert finding.interval[0] + 0.5 == pytest.approx(0.025 ** (1 / 3), abs=0.01)
 
 
 def test_an_older_claim_of_lower_scores_still_claims_that(lab, monkeypatch):

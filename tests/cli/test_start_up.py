@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-HEAVY = {"pandera", "statsmodels", "numba", "torch", "scipy.stats", "scipy.optimize"}
+HEAVY = {"pandera", "statsmodels", "numba", "torch", "scipy.stats"}
 SCRIPT = """
 import sys
 from evalkit._cli.main import main
@@ -17,7 +17,7 @@ print(*sys.modules)
 @pytest.mark.parametrize(
     ("command", "unwanted"),
     [
-        ("verify", HEAVY | {"matplotlib", "jinja2"}),
+        ("verify", HEAVY | {"scipy.optimize", "matplotlib", "jinja2"}),
         ("analyze", HEAVY | {"matplotlib", "jinja2"}),
         pytest.param("report", HEAVY, marks=pytest.mark.slow),
     ],

@@ -102,7 +102,10 @@ def test_only_a_finished_study_is_extended_and_init_plans_for_it(lab):
         ('[extension]\n[sequential]\nlooks = "every"\n', "cannot be extended too"),
         ('[sequential]\nlooks = "all"\n', '"every"'),
         ("[sequential]\nlooks = [0]\n", "looks"),
-        ('test = "paired-t"\n[sequential]\nlooks = "every"\n', 'needs test = "sign-flip" in H2'),
+        (
+            'test = "paired-t"\n[sequential]\nlooks = "every"\n',
+            'needs test = "robust" or "sign-flip" in H2',
+        ),
     ],
 )
 def test_designs_that_cannot_be_meant(lab, add, words):

@@ -120,6 +120,7 @@ def test_one_run_tunes_chooses_and_confirms_on_other_seeds(tuned):
 def test_each_task_can_have_its_own_setting(work):
     tasks = "[tasks.near]\n[tasks.far]\n"
     edits = '"near"', '"{task}"', "[2, 3, 9]", "[3, 4, 5]"
+    edits += "[metrics.final]", '[metrics.final]\nreferences = "none"'
     register(work, *edits, add=tasks)
     register(work, *edits, "seeds = 1", "seeds = 1\nper_task = true", name="each", add=tasks)
     assert run(work, jobs=2).ok and run(work, "each", jobs=2).ok

@@ -86,8 +86,7 @@ def test_check_says_once_what_holds_for_several_hypotheses(lab, correction):
     plan = f'{CROSSED}{margins}smallest_effect = 1\n[analysis]\ncorrection = "{correction}"'
     said = str(lab.check(lab.write(plan=plan)))
     assert said.count("80% power") == said.count("H1, H2 each have 80% power") == 1
-    assert said.count("failure rate") == said.count("H1, H2 can find that") == 1
-    assert ('test = "bounded"' in said) == (correction == "holm")
+    assert said.count("negligible") == said.count('H1, H2 can never come out "negligible"') == 1
 
 
 def test_an_arm_may_be_like_one_that_is_like_a_third():

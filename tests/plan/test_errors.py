@@ -36,7 +36,7 @@ def test_all_errors_come_at_once_with_their_lines(lab, starter):
         "count = 10": 'count = "ten"',
         'treatment = "scaled"': 'treatment = "scaeld"',
         "reward = { divide": "reward = { devide",
-        'test = "sign-flip"': 'test = "signflip"',
+        'test = "robust"': 'test = "signflip"',
         "alpha = 0.05": "alpha = 5",
     }
     text = errors(lab, *(part for pair in edits.items() for part in pair), plan=starter)
@@ -77,7 +77,7 @@ def test_all_errors_come_at_once_with_their_lines(lab, starter):
         ('control = "terminal"', 'control = "scaled"', "the treatment itself"),
         ('control = "terminal"', 'value = 1\nunit = "deal"', "only for fixed players"),
         ("checkpoint_every = 2_000", "checkpoint_every = 1", "limit is 10,000"),
-        ('diverged = "fail"', 'diverged = "worst"', 'needs "worst"'),
+        ('diverged = "worst-and-omit"', 'diverged = "worst"', 'needs "worst"'),
         ('kind = "confirmatory"', "format = 2", "takes 1"),
         ("[hypotheses.H1]", "[[hypotheses]]", "must be a table"),
         ('title = "Does', 'title.fr = "Does', '"en" and "zh"'),
@@ -137,7 +137,7 @@ def test_the_lock_holds_every_default(lab, starter):
     lock = json.loads((lab.root / "prereg/start.lock.json").read_text())
     assert "rl_learning_rate" not in lock["plan"]["train"]
     assert lock["resolved"]["recipes"]["scaled"][""]["settings"]["rl_learning_rate"] == 0.1
-    assert {"game leduc", "trainer nfsp", "method sign-flip"} <= lock["versions"].keys()
+    assert {"game leduc", "trainer nfsp", "method robust"} <= lock["versions"].keys()
 
 
 def test_lines_are_found_past_text_that_looks_like_keys():

@@ -10,6 +10,7 @@ from evalkit._analysis.metric import Metric
 from evalkit._analysis.scores import build_scores
 from evalkit._plan import stopping
 from evalkit._plan.schema import Sequential
+from evalkit._stats import effects
 from evalkit._stats.any_seed import AnySeed
 from evalkit._stats.claims import Claim
 
@@ -53,10 +54,10 @@ def test_a_study_stops_at_the_first_seed_that_decides_every_hypothesis(lab):
 
 
 def test_intervals_agree_with_verdicts_among_several_hypotheses():
-    def evidence(sample, places):
-        return AnySeed(sample.by_seed[0][np.argsort(places)], 11)
+    def evidence(effect, places):
+        return effects.Tests(AnySeed(effect.sample.by_seed[0][np.argsort(places)], 11), None)
 
-    claim = Claim(direction="different")
+    claim = Claim(direction="different", test="sign-flip")
     verdicts = set()
     for study in np.random.default_rng(0).normal([[0.6], [0.8], [1.3]], 1, (10, 3, 11)):
         scores = pd.DataFrame(study.T, columns=[*"xyz"]).reset_index(names="seed")

@@ -19,7 +19,7 @@ ARMS = {name: RNG.normal(shift, 0.4, (6, 4)) for name, shift in [("a", 0), ("b",
 
 @pytest.fixture(scope="module")
 def found():
-    return evalkit.benchmark(ARMS)
+    return evalkit.benchmark(ARMS, references="none")
 
 
 def long(arms):
@@ -73,15 +73,18 @@ def test_the_whole_curve_at_once_is_the_curve_step_by_step(missing):
     assert [*low, *high] == pytest.approx([*band.low, *band.high], abs=0.1 if missing else 1e-9)
 
 
-def test_ranks_are_those_of_every_resample_with_ties_shared():
-    arms = {"a": [0, 2], "b": [1, 2], "c": [1, 1]}
-    means = [[np.mean(pick) for pick in itertools.product(x, x)] for x in arms.values()]
-    expected = np.zeros((3, 3))
-    for each in itertools.product(*means):
-        first, last = (stats.rankdata(np.negative(each), way).astype(int) for way in ("min", "max"))
-        for row, a, b in zip(expected, first, last, strict=True):
-            row[a - 1 : b] += 1 / (b - a + 1) / 64
-    assert evalkit.benchmark(arms).ranks.to_numpy() == pytest.approx(expected, abs=0.03)
+def test_rank_intervals_give_the_worked_values():
+    d = np.array([3.0, 1, 4, -1, 5, 9, 2, 6, 5, 3])
+    arms = {"a": d + 10, "b": d[::-1] + 9.5, "c": np.roll(d, 3) - 10}
+    ranks = evalkit.benchmark(pd.DataFrame(arms).reset_index(names="seed")).ranks
+    assert ranks.to_numpy().tolist() == [[1, 1, 2], [2, 1, 2], [3, 3, 3]]
+
+
+def test_five_runs_settle_no_rank():
+    ranks = evalkit.benchmark(
+        pd.DataFrame({"seed": range(5), "a": range(5), "b": range(90, 95)})
+    ).ranks
+    assert ranks[["low", "high"]].to_numpy().tolist() == [[1, 2], [1, 2]]
 
 
 def test_reliability_counts_a_collapse_and_not_noise_at_the_floor():
@@ -94,7 +97,7 @@ def test_reliability_counts_a_collapse_and_not_noise_at_the_floor():
 
 
 def test_bold_follows_the_test_and_holm_over_all_pairs():
-    found = evalkit.benchmark(ARMS, test="welch-t")
+    found = evalkit.benchmark(ARMS, test="welch-t", references="none")
     multitest = pytest.importorskip("statsmodels.stats.multitest")
     pairs = list(itertools.combinations(ARMS, 2))
     for task, (_, rows) in enumerate(found.by_task.groupby("task", sort=False)):
@@ -106,20 +109,28 @@ def test_bold_follows_the_test_and_holm_over_all_pairs():
         best = max(runs, key=lambda arm: runs[arm].mean())
         assert rows["best"].tolist() == [{arm, best} not in apart for arm in ARMS]
         interval = stats.ttest_1samp(runs["a"], 0).confidence_interval()
-        assert rows[["low", "high"]].iloc[0].tolist() == pytest.approx(interval)
-    bold = found.by_task["best"].sum()
-    assert 4 <= bold < 12
-    assert found.to_latex().count(r"\textbf") == found.to_markdown().count("**") / 2 == bold
+        assert (
+            rows["low"].iloc[0]
+            <= interval.low + 1e-9
+            < interval.high
+            <= rows["high"].iloc[0] + 1e-9
+        )
+    level = found.by_task["best"].sum()
+    assert 4 < level < 12
+    assert found.to_markdown().partition("\n")[2].count("†") == level - 4
+    assert found.to_latex().count(r"\textbf") == found.to_markdown().count("**") / 2 == 4
 
 
 def test_equal_arms_are_seldom_told_apart():
     arms = dict(zip("abcd", np.random.default_rng(0).normal(size=(4, 6, 300)), strict=True))
-    level = evalkit.benchmark(arms).by_task.groupby("task")["best"].all()
+    level = evalkit.benchmark(arms, references="none").by_task.groupby("task")["best"].all()
     assert 0 < 1 - level.mean() <= 0.06
 
 
 def test_lower_is_better_mirrors_everything(found):
-    costs = evalkit.benchmark({arm: -x for arm, x in ARMS.items()}, better="lower", gamma=-1)
+    costs = evalkit.benchmark(
+        {arm: -x for arm, x in ARMS.items()}, better="lower", gamma=-1, references="none"
+    )
     assert costs.by_task["best"].equals(found.by_task["best"])
     assert costs.improvement["estimate"].tolist() == pytest.approx(found.improvement["estimate"])
     assert costs.ranks.to_numpy() == pytest.approx(found.ranks.to_numpy())
@@ -131,7 +142,7 @@ def test_lower_is_better_mirrors_everything(found):
 
 def test_a_task_that_an_arm_lacks_keeps_its_row_and_is_named():
     rows = long({arm: x[..., None].repeat(2, axis=2) for arm, x in ARMS.items()})
-    found = evalkit.benchmark(rows.query("not (arm == 'a' and task == 't3')"))
+    found = evalkit.benchmark(rows.query("not (arm == 'a' and task == 't3')"), references="none")
     means = found.aggregates.query("aggregate == 'mean'")["estimate"]
     assert means.tolist() == pytest.approx([x[:, :3].mean() for x in ARMS.values()])
     assert "| t3 | – |" in found.to_markdown()

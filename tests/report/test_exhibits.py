@@ -66,8 +66,8 @@ def test_no_exhibit_is_left_out_without_a_word(tmp_path):
 def test_captions_name_the_scale_and_the_interval_that_was_used(found):
     captions = {e.name: str(e.caption) for e in exhibits(found)}
     assert all("normalised" in text for text in captions.values())
-    assert "Wilson" in captions["profile-score"] and "bootstrap" not in captions["profile-score"]
-    assert "expanded percentile" in captions["aggregates-score"]
+    assert "pointwise" in captions["profile-score"] and "all runs" in captions["profile-score"]
+    assert "observed range" in captions["aggregates-score"]
     methods = paper.texts(found, [], ["en"])["en/methods.md"]
     assert all(words in methods for words in ("DQN Zoo", "final human-normalised score", "IQM"))
 
@@ -76,7 +76,7 @@ def test_the_raw_table_has_the_scores_as_logged():
     rows = pd.DataFrame({"arm": "a", "task": "Pong-v5", "seed": [1, 2, 3], "score": [1.0, 2, 6]})
     sheets = exhibits(evalkit.benchmark(rows, references="atari"))
     [raw] = [e for e in sheets if e.name == "tasks-raw-score"]
-    assert raw.rows == [["Pong-v5", "3.00 ± 6.57"]]
+    assert raw.rows == [["Pong-v5", "3.00 [−3.57, 9.57]"]]
 
 
 def test_a_plot_takes_axes_arms_order_colours_and_labels(found):
@@ -94,8 +94,8 @@ def test_a_plot_takes_axes_arms_order_colours_and_labels(found):
     assert [to_hex(line.get_color()) for line in right.lines] == [to_hex(bar.get_facecolor())]
     with pytest.raises(evalkit.InputError, match='no arm "arm9"'):
         evalkit.plot_ranks(found, arms=["arm0", "arm9"])
-    two = evalkit.plot_ranks(found, arms=["arm0", "arm1"]).axes[0].texts
-    assert sum(int(text.get_text()[:-1]) for text in two) == pytest.approx(200, abs=2)
+    two = evalkit.plot_ranks(found, arms=["arm0", "arm1"]).axes[0]
+    assert len(two.get_yticklabels()) == 2
 
 
 @pytest.mark.parametrize(

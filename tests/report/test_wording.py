@@ -29,7 +29,8 @@ def test_the_published_study_reads_as_published(findings, reference):
     assert re.fullmatch(
         r"In this exploratory analysis, “scaled” had a higher \(worse\) final exploitability than "
         r"“terminal”: 1\.30 versus 1\.18, a difference of \+0\.118 big blinds a game "
-        r"\(95% interval \+0\.06[89] to \+0\.165\)\.",
+        r"\(95% interval \+0\.06[89] to \+0\.165\)\. This holds for scores within the range of "
+        r"these 10 seeds; up to 26% of seeds could do worse than any of them\.",
         str(wording.answer(findings, found)),
     )
 

@@ -71,12 +71,11 @@ def test_profiles_equal_rliable():
     )
 
 
-def test_a_profile_of_one_task_has_wilsons_interval():
-    band = performance_profile(np.arange(10), [-1, 6.5])
+@pytest.mark.parametrize(("ours", "scipys"), [("robust", "exact"), ("expanded", "wilson")])
+def test_a_profile_of_one_task_has_a_binomial_interval(ours, scipys):
+    band = performance_profile(np.arange(10), [-1, 6.5], method=ours)
     for wins, low, high in zip((10, 3), band.low, band.high, strict=True):
-        assert (low, high) == pytest.approx(
-            stats.binomtest(wins, 10).proportion_ci(method="wilson")
-        )
+        assert (low, high) == pytest.approx(stats.binomtest(wins, 10).proportion_ci(method=scipys))
 
 
 @given(st.integers(1, 15), st.integers(1, 20), st.booleans())
@@ -154,7 +153,7 @@ def test_five_runs_are_covered_where_the_percentile_interval_falls_short():
 
 def test_any_function_is_a_statistic():
     own = stratified_bootstrap(X, lambda scores: scores.mean(), n_resamples=500)
-    built_in = stratified_bootstrap(X, task_mean, n_resamples=500)
+    built_in = stratified_bootstrap(X, task_mean, n_resamples=500, method="expanded")
     assert (own.low, own.high) == pytest.approx((built_in.low, built_in.high))
     gap = stratified_bootstrap(X, functools.partial(optimality_gap, gamma=2.0))
     assert gap.low < gap.estimate == pytest.approx(2 - X.mean())
@@ -170,7 +169,7 @@ def test_a_curve_is_the_interval_at_each_checkpoint():
 def test_same_seed_same_interval_and_global_state_untouched():
     before = np.random.get_state()[1:3]
     first, again, other = (
-        stratified_bootstrap(X, task_mean, seed=s, n_resamples=999) for s in (1, 1, 2)
+        stratified_bootstrap(X, task_mean, seed=s, method="expanded") for s in (1, 1, 2)
     )
     assert first == again != other
     np.testing.assert_equal(np.random.get_state()[1:3], before)
@@ -194,7 +193,7 @@ def test_too_few_seeds_warn_and_give_no_narrow_interval():
         three, one = stratified_bootstrap([1.0, 2.0, 3.0]), stratified_bootstrap([[1.0, 2.0]])
     assert three.low < 0 and three.high > 4
     assert (one.low, one.high) == (-np.inf, np.inf)
-    with pytest.warns(UserWarning, match="do not vary"):
+    with pytest.warns(UserWarning, match="no width"):
         stratified_bootstrap(np.ones(8))
 
 
@@ -224,9 +223,9 @@ def test_a_profiles_band_never_rises():
         assert (band.low <= band.estimate).all() and (band.estimate <= band.high).all()
 
 
-def test_an_interval_of_no_width_at_a_ceiling_warns():
+def test_at_a_ceiling_only_the_plain_bootstrap_has_no_width():
     scores = np.array([500.0] * 19 + [20.0])
     with pytest.warns(UserWarning, match="ceiling"):
-        stratified_bootstrap(scores, n_resamples=500)
-    with pytest.warns(UserWarning, match="ceiling"):
-        sample_efficiency_curve([1], scores[:, None])
+        stratified_bootstrap(scores, n_resamples=500, method="expanded")
+    assert stratified_bootstrap(scores, n_resamples=500).low < 500
+    assert sample_efficiency_curve([1], scores[:, None]).low < 500

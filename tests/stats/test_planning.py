@@ -33,10 +33,14 @@ def test_seeds_needed_equal_statsmodels():
 @pytest.mark.parametrize(
     ("claim", "n", "effect"),
     [
-        (Claim(direction="different"), 6, 1.5),
-        (Claim(direction="lower", one_sided=True), 8, -0.8),
-        (Claim(direction="equivalent", smallest_effect=1.0), 10, 0.1),
-        (Claim(direction="non-inferior", smallest_effect=1.0, better="lower"), 9, 0.1),
+        (Claim(direction="different", test="sign-flip"), 6, 1.5),
+        (Claim(direction="lower", one_sided=True, test="sign-flip"), 8, -0.8),
+        (Claim(direction="equivalent", smallest_effect=1.0, test="sign-flip"), 10, 0.1),
+        (
+            Claim(direction="non-inferior", smallest_effect=1.0, better="lower", test="sign-flip"),
+            9,
+            0.1,
+        ),
         (Claim(direction="higher", test="permutation"), 5, 1.2),
         (Claim(direction="higher", test="welch-t"), 3, 2.0),
     ],

@@ -43,7 +43,9 @@ def test_ties_that_floats_would_break():
 def test_ties_survive_subtracting_large_scores():
     control = np.array([[1e6 + 0.7], [3e6 + 0.1], [2e6 + 0.3], [5e6 + 0.9]])
     treatment = control + np.array([[0.1], [0.2], [-0.3], [0.4]])
-    found = Effect(Sample(Claim(direction="different"), treatment, control), alpha=0.05)
+    found = Effect(
+        Sample(Claim(direction="different", test="sign-flip"), treatment, control), alpha=0.05
+    )
     assert found.tails(0.0).two_sided == 0.625
 
 

@@ -22,7 +22,7 @@ from evalkit._plan.run_configs import check_patterns
 from evalkit._plan.schema import Agent, Plan, RunConfig, RunKind, Series
 from evalkit._plan.sections import PlanSection
 from evalkit._plan.source import Place
-from evalkit._stats.claims import TESTS
+from evalkit._stats.claims import DEFAULT_TEST, TESTS
 
 
 class GameSection(PlanSection):
@@ -142,9 +142,11 @@ class GameSection(PlanSection):
             chosen_on = _add_series(series, choosing, rest | {"purpose": "choose"})
         # Bounds are filled in only for a test that needs them, as they change the plan's digest.
         hypotheses = [h for h in self._table("hypotheses").values() if isinstance(h, dict)]
-        tests = [h.get("test") for h in hypotheses if h.get("metric") == name]
+        tests = [h.get("test", DEFAULT_TEST) for h in hypotheses if h.get("metric") == name]
         is_used = metric.summary != "steps-to" and any(
-            TESTS[test].needs_bounds for test in map(str, tests) if test in TESTS
+            TESTS[test].needs_bounds or TESTS[test].robust
+            for test in map(str, tests)
+            if test in TESTS
         )
         bounds = measure.bounds(self.game, settings) if is_used else None
         return metric.model_copy(

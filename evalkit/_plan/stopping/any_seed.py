@@ -1,18 +1,27 @@
 """A look after every seed, by the sequential sign-flip test."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from evalkit._plan.stopping.rule import Look, StoppingRule
-from evalkit._stats.any_seed import MOST_SEEDS, PATHS, AnySeed, first_look
+from evalkit._stats.any_seed import (
+    MOST_SEEDS,
+    PATHS,
+    AnySeed,
+    bounded_share,
+    first_look,
+    range_share,
+)
 from evalkit._stats.claims import TESTS, tests_that
+from evalkit._stats.inference import AtShare, Hull, TestResult
 from evalkit._text import Message, message
 
 if TYPE_CHECKING:
     from evalkit._analysis.records import Finding
-    from evalkit._stats.effects import Sample
+    from evalkit._stats.effects import Effect, Tests
 
 
 class EverySeed(StoppingRule):
@@ -43,12 +52,20 @@ class EverySeed(StoppingRule):
     def test(self, look: Look) -> list["Finding"]:
         from evalkit._analysis.comparisons import StagedTest
 
-        staged = StagedTest("any-seed", look.seeds, self._run)
-        return self._test_family(look, self.plan.analysis.alpha, staged)
+        # A one-sided test has twice alpha on this two-sided scale, and 5% is left for rounding.
+        alpha = self.plan.analysis.alpha
+        run = partial(self._run, at_most=2.1 * alpha if look.verdicts_only else None)
+        return self._test_family(look, alpha, StagedTest("any-seed", look.seeds, run))
 
-    def _run(self, sample: "Sample", places: np.ndarray) -> AnySeed:
+    def _run(self, effect: "Effect", places: np.ndarray, at_most: float | None) -> "Tests":
+        from evalkit._stats.effects import Tests
+
+        sample, size = effect.sample, (len(places), self.plan.seeds.size)
         differences = sample.by_seed[0][np.argsort(places)]
-        return AnySeed(differences, self.plan.seeds.size, sample.context.magnitude)
+        main: TestResult = AnySeed(differences, size[1], sample.context.magnitude, at_most)
+        if effect.guard:
+            main = Hull([main, AtShare(effect.guard, range_share(*size))])
+        return Tests(main, effect.bounded and AtShare(effect.bounded, bounded_share(*size)))
 
     def notes(self, seeds: int) -> Iterator[Message]:
         yield message("stats.any_seed", planned=self.plan.seeds.size)

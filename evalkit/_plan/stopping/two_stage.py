@@ -1,6 +1,7 @@
 """One look at the planned seeds, with some of alpha kept for seeds that are added afterwards."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,7 +12,7 @@ from evalkit._text import Message, message
 
 if TYPE_CHECKING:
     from evalkit._analysis.records import Finding
-    from evalkit._stats.effects import Sample
+    from evalkit._stats.effects import Effect, Tests
     from evalkit._stats.inference import TestResult
 
 
@@ -43,20 +44,35 @@ class TwoStage(StoppingRule):
             return super().test(look)
         return self._test_family(look, self._alpha, StagedTest("two-stage", look.seeds, self._run))
 
-    def _run(self, sample: "Sample", places: np.ndarray) -> "TestResult":
+    def _run(self, effect: "Effect", places: np.ndarray) -> "Tests":
         from evalkit._stats.combination import CombinationTest
-        from evalkit._stats.effects import Effect
-        from evalkit._stats.inference import Tails
+        from evalkit._stats.effects import Effect, Tests
+        from evalkit._stats.inference import Hull, Tails
 
-        first, second = (
-            Effect(sample.rows(rows), self._alpha).tails
-            if rows.any()
-            else lambda null: Tails(1.0, 1.0)
+        sample = effect.sample
+        stages = [
+            Effect(sample.rows(rows), self._alpha) if rows.any() else None
             for rows in (places < self._planned, places >= self._planned)
-        )
+        ]
         is_rank = sample.claim.aggregate == "probability-of-improvement"
         spread = 1.0 if is_rank else float(np.ptp(np.concatenate(sample.by_seed)))
-        return CombinationTest(first, second, self._first / self._alpha, sample.estimate, spread)
+
+        def combined(test: Callable[[Effect, float], Tails], spread: float) -> "TestResult":
+            first, second = (
+                partial(test, stage) if stage else lambda null: Tails(1.0, 1.0) for stage in stages
+            )
+            share = self._first / self._alpha
+            return CombinationTest(first, second, share, sample.estimate, spread)
+
+        main = combined(Effect.tails, spread)
+        if effect.guard is None:
+            return Tests(main, None)
+        # One stage may have seen a collapse that the other missed, so all seeds must agree too.
+        main = Hull([main, effect.guard])
+        if not (effect.bounded or effect.resists_rare_runs):
+            return Tests(main, None)
+        reach = float(np.ptp(sample.claim.bounds)) if sample.claim.bounds else spread
+        return Tests(main, combined(Effect.all_runs_tails, reach))
 
     def notes(self, seeds: int) -> Iterator[Message]:
         if seeds > self._planned:

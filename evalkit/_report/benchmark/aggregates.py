@@ -33,16 +33,17 @@ class Aggregates(Kind):
 
     def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
+        shown = [name for name in self.shown if name in board.aggregate_names]
         titles = [
             _with_arrow(
                 words.aggregate_title(name), -1 if name == "optimality-gap" else _sign(self)
             )
-            for name in self.shown
+            for name in shown
         ]
         axes = layout.rows(titles, look)
         layout.foot(axes, wording.titled(board.scored, board.metric))
         table = board.aggregates.set_index(["aggregate", "arm"])[["estimate", "low", "high"]]
-        for ax, name in zip(axes, self.shown, strict=True):
+        for ax, name in zip(axes, shown, strict=True):
             values, low, high = table.loc[name].loc[list(look.arms)].to_numpy().T
             left, right = parts.limits([*values, *low, *high])
             low, high = np.maximum(low, left), np.minimum(high, right)

@@ -71,7 +71,7 @@ class SampleEfficiency(_OfCurves):
             message(
                 "benchmark.chart_efficiency", measure=wording.measure(board.scored, board.metric)
             ),
-            words.bands(board, bands[0].method),
+            words.bands(board, bands),
             None if board.has_one_grid else message("benchmark.latest_counts"),
             message("report.chart_curves_level") if 1 in lengths else None,
             message("report.chart_curves_thinned", n=CHECKPOINTS)

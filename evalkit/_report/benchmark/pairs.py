@@ -1,4 +1,4 @@
-"""Arms against each other: the probability of improvement, and the distribution of ranks."""
+"""Arms against each other: the probability of improvement, and their ranks."""
 
 import itertools
 from collections.abc import Sequence
@@ -105,17 +105,18 @@ class Ranks(_OfSeveralArms):
         return f"ranks-{self.board.metric}"
 
     def caption(self) -> Message:
-        return words.ranks(self.board)
+        return phrases.sentences(words.ranks(self.board), message("benchmark.chart_ranks"))
 
     def draw(self, layout: Layout) -> None:
         look = self.look
-        ax, room = self._matrix(layout, [layout.say(look.names[a], 0.28) for a in look.arms], 1)
-        cells, shares = {}, self.board.ranks.loc[list(look.arms)].to_numpy()
-        for (y, x), share in np.ndenumerate(shares):
-            depth = round(0.55 * share / shares.max(), 2)
-            cells[x, y] = to_rgba(look.colour(look.arms[y]), max(depth, 0.04))
-            text = numerals.percent(share) if room > 3 else f"{100 * share:.0f}"
-            _write(ax, x, y, text, "medium" if room > 3 else "small")
+        ax, _ = self._matrix(layout, [layout.say(look.names[a], 0.28) for a in look.arms], 1)
+        cells = {}
+        for y, (rank, low, high) in enumerate(self.board.ranks.loc[list(look.arms)].to_numpy()):
+            for x in range(len(look.arms)):
+                cells[x, y] = to_rgba(
+                    look.colour(look.arms[y]), 0.45 if low <= x + 1 <= high else 0.04
+                )
+            ax.plot(rank - 1, y, "o", color=INK, ms=4)
         _paint(ax, cells)
         layout.foot([ax], message("benchmark.axis_ranks"))
 

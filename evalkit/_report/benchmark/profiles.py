@@ -25,11 +25,10 @@ class Profiles(Kind):
         better = wording.better(board.scored, board.metric)
         scores = np.concatenate(self._scores())
         beyond = int(((scores < low) | (scores > high)).sum())
-        method = board.profiles[board.arms[0]].method
         return phrases.sentences(
             message("report.chart_profile", metric=wording.metric(board.scored, board.metric)),
             message(f"report.{better}_curve_better") if better else None,
-            words.bands(board, method),
+            words.bands(board, list(board.profiles.values())),
             message("benchmark.beyond", n=beyond, share=numerals.percent(beyond / len(scores), 1))
             if beyond
             else None,

@@ -44,7 +44,7 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart |
     lengths = {curve.runs.shape[1] for curve in curves.values()}
     if max(lengths, default=0) < 2:
         return Omission(name=name, place="curves", why=message("report.omitted_mean_curves"))
-    banded = any(curve.band for curve in curves.values())
+    banded = [len(curve.runs) for curve in curves.values() if curve.band]
     return Chart(
         name=name,
         place="curves",
@@ -53,6 +53,7 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart |
             message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
             message("report.chart_curves_others") if len(curves) > _TOGETHER else None,
             message("report.chart_curves_band", level=numerals.level(alpha)) if banded else None,
+            wording.band_scope(min(banded), alpha) if banded else None,
             message("report.chart_curves_level") if 1 in lengths else None,
             message("report.chart_curves_thinned", n=most) if most in lengths else None,
         ),

@@ -29,6 +29,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
             caption=phrases.sentences(
                 message(f"report.chart_effects_{status}", intervals=wording.intervals(group)),
                 wording.adjustment(group),
+                wording.scopes_of(group),
                 message("report.chart_effects_open") if undecided else None,
                 message("report.chart_effects_margin") if margins else None,
                 message("report.chart_effects_arrow") if endless else None,
@@ -60,7 +61,7 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
     for index, (label, group) in enumerate(groups.items()):
         ax = canvas.add_subplot(grid[index], xlim=ends[index])
         ax.set_xlabel(label)
-        points = " " * wording.compares_shares(findings, group[0])
+        points = " " if wording.compares_shares(findings, group[0]) else ""
         parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language, points)
         rows[index].label(ax, _MARK)
         _marks(ax, group, rows[index].middles)

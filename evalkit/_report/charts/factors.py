@@ -103,6 +103,7 @@ def _chart(
             message(
                 "design.chart_levels", factor=across, level=numerals.level(samples.alpha(findings))
             ),
+            wording.scopes(["observed-range"], len(values), alpha),
             message("design.chart_interaction") if others else None,
             message("design.averaged", factors=phrases.listed(averaged)) if averaged else None,
             message("design.held", levels=held) if held else None,

@@ -12,7 +12,7 @@ from evalkit._report import samples
 from evalkit._report.canvas import Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.items import Chart
-from evalkit._text import message, numerals, phrases
+from evalkit._text import message, phrases
 
 _MARK = 0.3
 
@@ -25,10 +25,8 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 name=f"iqm-{metric}",
                 place=f"metric {metric}",
                 caption=phrases.sentences(
-                    message(
-                        "report.chart_iqm",
-                        metric=wording.metric(findings, metric),
-                        level=numerals.level(samples.alpha(findings)),
+                    samples.summaries_caption(
+                        "report.chart_iqm", findings, summaries, wording.metric(findings, metric)
                     ),
                     message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
                 ),

@@ -57,7 +57,11 @@ def exhibits(findings: Findings) -> Iterator[ReportItem]:
     if len(drawable) > _MOST_CHARTS:
         why = message("design.omitted_trials", n=len(drawable) - _MOST_CHARTS)
         yield Omission(name="tuning-rest", place="tuning", why=why)
-    if drawable:
+    if len(record.seeds) < 2:
+        yield Omission(
+            name="tuning-expected-best", place="tuning", why=message("design.omitted_budget")
+        )
+    elif drawable:
         yield Chart(
             name="tuning-expected-best",
             place="tuning",
@@ -142,14 +146,14 @@ def _draw_budget(
     look = parts.ArmStyles.of(findings, dict.fromkeys(name for name, _ in each))
     for name, one in each:
         best, ax = (
-            tuning.expected_best(one.scores, record.higher_is_better),
+            tuning.expected_best(one.by_seed, record.higher_is_better),
             axes[tasks.index(one.task)],
         )
         ax.plot(
             range(1, len(best) + 1),
             best,
             marker="o",
-            ms=2.5 * (len(best) < 25),
+            ms=2.5 if len(best) < 25 else 0,
             **look.line_styles[name],
         )
         ax.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=True))
