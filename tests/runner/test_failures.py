@@ -63,9 +63,31 @@ def test_a_broken_trainer_is_not_tried_on_every_seed(lab):
     assert len(lab.ledger()) == 1 + 2 * 3
 
 
+@pytest.mark.parametrize(("n", "obstacle"), [(8, None), (7, "diverged")])
+def test_by_default_a_verdict_must_survive_counting_and_omitting_a_diverged_run(lab, n, obstacle):
+    seeds = prepare(lab, {("old", 6): "nan once"}, "count = 7", f"count = {n}", "worst = -5\n", "")
+    assert lab.run("toy").ok and outcomes(lab, seeds[6], "old") == ["diverged"]
+    finals = lab.rows().query("step == 30 and measure == 'score'")
+    by_seed = finals.pivot_table("value", "seed", "arm")
+    as_worst, omitted = (
+        t["new"] - t["old"] for t in (by_seed.fillna(by_seed.min(axis=None)), by_seed.dropna())
+    )
+    findings = lab.analyze("toy")
+    found = findings["H1"]
+    assert (found.estimate, found.diverged) == (pytest.approx(as_worst.mean()), 1)
+    assert found.without_diverged[0] == pytest.approx(omitted.mean())
+    assert (found.verdict, found.obstacle) == (
+        "inconclusive" if obstacle else "supported",
+        obstacle,
+    )
+    assert "diverged" in str(findings)
+    explored = lab.explore("toy", metric="final", treatment="new", control="old").findings[0]
+    assert (explored.estimate, explored.n) == (pytest.approx(found.estimate), n)
+
+
 @pytest.mark.slow
-def test_by_default_a_diverged_run_fails_the_study(lab):
-    seeds = prepare(lab, {("new", 6): "nan once"})
+def test_a_plan_can_have_a_diverged_run_fail_the_study(lab):
+    seeds = prepare(lab, {("new", 6): "nan once"}, add='[failures]\ndiverged = "fail"\n')
     assert lab.run("toy").state == lab.run("toy").state == "failed"
     assert outcomes(lab, seeds[6]) == ["diverged"]
     with pytest.raises(evalkit.GuardError, match="failed"):
