@@ -1,5 +1,6 @@
 """Fixtures of the tests, and of the examples in docstrings."""
 
+import atexit
 import functools
 import gc
 import json
@@ -7,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from contextlib import chdir
 from pathlib import Path
 
@@ -67,17 +69,19 @@ def reference():
 
 
 # A trainer that takes no time: its score is its arm's `gain`, plus noise from the seed.
-# A file `sabotage.json` (which is not pinned) makes chosen runs misbehave.
+# Orders in this folder, which is outside every workspace, make chosen runs misbehave.
+ORDERS = Path(tempfile.mkdtemp(prefix="orders-"))
+atexit.register(shutil.rmtree, ORDERS, ignore_errors=True)
 TRAINER = """\
 import json, pathlib, random, sys
 
 arm, seed, gain, out = sys.argv[1], int(sys.argv[2]), float(sys.argv[3]), pathlib.Path(sys.argv[4])
-orders = pathlib.Path("sabotage.json")
+orders = pathlib.Path(ORDERS, "sabotage.json")
 fate = json.loads(orders.read_text()).get(f"{arm} {seed}", "") if orders.exists() else ""
 if fate.startswith(("kill", "hang")):
     import os, signal, time  # This needs a real process, so it comes before anything is written.
 if fate.endswith(" once"):
-    marker = pathlib.Path(f"{arm}-{seed}.tried")
+    marker = orders.with_name(f"{arm}-{seed}.tried")
     fate = "" if marker.exists() else fate.removesuffix(" once")
     marker.touch()
 print("training", arm, seed)
@@ -93,7 +97,7 @@ lines = [f"{step},{gain * step / 30 + noise.gauss(0, 0.1)},{noise.random()}" for
 if fate == "nan":
     lines[1:] = ["20,nan,1"]
 (out / "metrics.csv").write_text("\\n".join(["step,score,loss", *lines]) + "\\n")
-"""
+""".replace("ORDERS", repr(str(ORDERS)))
 
 PLAN = """\
 title = "Does the new set-up score higher?"
@@ -139,6 +143,8 @@ control = "old"
 class Lab:
     """A workspace with the toy trainer in it."""
 
+    orders = ORDERS
+
     def __init__(self, root):
         self.root = root
         (root / "prereg").mkdir(parents=True, exist_ok=True)
@@ -160,7 +166,7 @@ class Lab:
         (self.root / path).write_text(text, encoding="utf-8")
 
     def sabotage(self, fates):
-        (self.root / "sabotage.json").write_text(json.dumps(fates))
+        (ORDERS / "sabotage.json").write_text(json.dumps(fates))
 
     def ledger(self, name="toy"):
         lines = (self.root / "prereg" / f"{name}.ledger.jsonl").read_text(encoding="utf-8")
@@ -190,6 +196,12 @@ class Lab:
     def copy(self, target):
         shutil.copytree(self.root, target, dirs_exist_ok=True)
         return Lab(target)
+
+
+@pytest.fixture(autouse=True)
+def without_earlier_orders():
+    for path in ORDERS.iterdir():
+        path.unlink()
 
 
 @pytest.fixture

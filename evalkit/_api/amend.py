@@ -40,6 +40,7 @@ def amend(
     reason: str = "",
     workspace: str | Path = ".",
     dry_run: bool = False,
+    keep_code: bool = False,
     replay: bool = True,
     confirm: Callable[[str], bool] | None = None,
 ) -> AmendmentResult:
@@ -60,6 +61,8 @@ def amend(
         The folder that holds ``prereg/`` and ``results/``.
     dry_run
         Only say what it would cost. Nothing is written or executed.
+    keep_code
+        Change the plan alone. The code stays as it was registered, whatever the workspace holds.
     replay
         Whether to try changed code on finished runs. Without that, it counts as new training.
     confirm
@@ -85,10 +88,10 @@ def amend(
     """
     root = Path(workspace)
     if dry_run:
-        return _dry_run(propose(audit(root, name)), replay)
+        return _dry_run(propose(audit(root, name), keep_code=keep_code), replay)
     require_reason(reason)
     with running(find_study(root, name)):
-        proposal, notes = propose(audit(root, name)), list[str]()
+        proposal, notes = propose(audit(root, name), keep_code=keep_code), list[str]()
         tried = _dry_run(proposal, replay)
         _ask(confirm, tried.summary)
         if tried.replays:
@@ -99,7 +102,7 @@ def amend(
             _ask(confirm, "\n".join([*notes, *proposal.cost()]))
         # A replay or an answer can take hours, in which the workspace may have moved on.
         with writing(root):
-            final = propose(audit(root, name))
+            final = propose(audit(root, name), keep_code=keep_code)
             if final.lock.digest != proposal.lock.digest:
                 raise GuardError("The plan or its files changed meanwhile. Nothing was amended.")
             if proposal.replay:
@@ -138,6 +141,8 @@ def _dry_run(proposal: Amendment, replay: bool) -> AmendmentResult:
             lines.append("No replay can keep the runs, as an arm has no finished run to compare.")
     if study.state == "finished" and proposal.code_fixes():
         lines.append("\nA finished study needs no amendment when its code moves on.")
+    if proposal.code_fixes() and proposal.lock.plan != study.lock.plan:
+        lines.append("\nTo change the plan alone, and keep the registered code, add --keep-code.")
     summary = " ".join([f"Amending {study.name}, if you go on:", *lines]).replace(" \n", "\n")
     return _result(proposal, summary, replays, True)
 
@@ -152,7 +157,7 @@ def _replay_code_fix(proposal: Amendment) -> tuple[Amendment, list[str]]:
     for old, cells in proposal.code_fixes():
         jobs, total = runs_to_try(study, old, cells)
         for job in jobs:
-            again = train_again(study, proposal.lock, job, study.paths.root.resolve())
+            again = train_again(study, proposal.lock, job)
             if again.result != "identical":
                 notes = [f"The replay of {job} is not identical: {again.why}."]
                 break

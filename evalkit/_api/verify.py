@@ -5,14 +5,16 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from evalkit._errors import GuardError, InputError
+from evalkit._errors import InputError
 from evalkit._guard.archive import has_exact_report, opened
 from evalkit._guard.audit import Audit, Verification, audit
 from evalkit._guard.events import ASIDES, Event, Replayed, Stamped
 from evalkit._guard.problems import Problem
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
+from evalkit._plan.data import changed_data
 from evalkit._plan.pinned import changed_files
+from evalkit._plan.snapshot import data_paths
 from evalkit._store.manifest import MANIFEST, read_manifest, report_changes
 from evalkit._store.sealed import Damaged
 from evalkit._study.record import acknowledgements, ingested
@@ -92,6 +94,11 @@ def _in_context(audited: Audit, study: Study) -> Verification:
     if changes := changed_files(study.paths.root, study.lock.files, study.lock.by_hash):
         code = "guard.moved_on" if study.is_over else "guard.moved_on_unfinished"
         notes.append(message(code, changes=listed(changes), name=study.name))
+    present = {
+        one: then for one, then in study.lock.data.items() if data_paths(study.paths.root, one)
+    }
+    if changed := changed_data(study.paths.root, present):
+        notes.append(message("guard.data_moved_on", data=listed(changed)))
     return replace(
         audited.verification,
         related=related.records,
@@ -140,16 +147,11 @@ def _expecting(found: Verification, study: Study, digest: str) -> Verification:
 def _replaying(found: Verification, study: Study, count: int, record: bool) -> Verification:
     """Train `count` random runs again from the sealed code, and add whether their numbers match."""
     from evalkit._runner.replay import replay
-    from evalkit._runner.sealed_tree import code_folder
 
     finished = [job for job in study.lock.jobs if study.outcome(job.key) == "finished"]
     secrets.SystemRandom().shuffle(finished)
     sample = sorted(finished, key=lambda job: not study.was_ingested(job.key))[:count]
-    try:
-        with code_folder(study.paths.root, study.lock, sealed=True) as code:
-            again = {job: replay(study, study.lock, job, code) for job in sample}
-    except GuardError as error:
-        return replace(found, problems=(Problem("replay-failed", str(error)),))
+    again = {job: replay(study, study.lock, job) for job in sample}
     lines = {
         job: f"Replay of {job}: {one.result}{f' ({one.why})' if one.why else ''}."
         for job, one in again.items()

@@ -46,6 +46,7 @@ def register(workspace: Path, plan: str, timestamp: str | None) -> object:
 @click.argument("name")
 @click.option("--reason", default="", help="Why. The report will show it.")
 @click.option("--dry-run", is_flag=True, help="Only say what it would cost.")
+@click.option("--keep-code", is_flag=True, help="Change the plan alone; keep the registered code.")
 @click.option(
     "--replay/--no-replay",
     default=True,

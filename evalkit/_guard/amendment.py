@@ -1,13 +1,14 @@
 """Amendments to a registered plan: working out what one would cost, and recording it."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
-from evalkit._guard.events import Amended, ReplaySummary
+from evalkit._guard.events import Amended, Ended, ReplaySummary
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.locking import lock_warnings, make_lock
 from evalkit._guard.sealed_code import SealedCode, seal_if_writable
@@ -15,9 +16,10 @@ from evalkit._guard.study import Study
 from evalkit._guard.traces import UnrecordedOutput, unrecorded_outputs
 from evalkit._plan.difference import differences
 from evalkit._plan.fairness import cautions
-from evalkit._plan.pinned import pin_changes
+from evalkit._plan.pinned import digests, file_changes
 from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan
+from evalkit._plan.snapshot import WorkingTree, is_within
 from evalkit._plan.source import Source, read_source
 from evalkit._store.files import write_json
 from evalkit._text.printing import listed
@@ -85,9 +87,38 @@ class Amendment:
             return []
         for old in [study.frozen] if study.frozen is study.lock else [study.frozen, study.lock]:
             cells = [cell for cell in self.lock.cells if self.lock.differs_in_code(old, *cell)]
-            if any(study.counted(j.key) for j in old.jobs if (j.arm, j.task) in set(cells)):
+            has_runs = any(study.counted(j.key) for j in old.jobs if (j.arm, j.task) in set(cells))
+            if has_runs and not self.unpinned(old):
                 found.append((old, cells))
         return found
+
+    def unpinned(self, old: Lock) -> list[str]:
+        """Return the files that `old` pins, and that runs would now read as data.
+
+        No replay can vouch for those, as they could be edited after it.
+        """
+        data = WorkingTree(self.study.paths.root, self.lock.data).data
+        dropped = digests(old.files).keys() - digests(self.lock.files).keys()
+        return sorted(name for name in dropped if is_within(name, data))
+
+    def supplying_files(self) -> "Amendment":
+        """Return this amendment, at no cost where it only gives runs the files that they lack.
+
+        After a run has failed for a missing file, that holds for arms with no result. It holds for
+        all arms of a study from before runs were isolated, if it declares what they read as data.
+        """
+        study, old, new = self.study, self.study.lock, self.lock
+        has_results = {(job.arm, job.task) for job in old.jobs if study.counted(job.key)}
+        since = max((entry.index for entry in study.events(Amended)), default=0)
+        was_lacking = any(end.missing and end.index > since for end in study.events(Ended))
+        declares_data = not study.locks[0].is_isolated and new.files == old.files
+        cells = [
+            cell
+            for cell in new.cells
+            if new.differs_in_code(old, *cell) and new.only_adds_to(old, *cell)
+            if declares_data or (was_lacking and cell not in has_results)
+        ]
+        return self.keeping_runs(old, cells, None) if cells else self
 
     def keeping_runs(
         self, old: Lock, cells: list[Cell], replay: ReplaySummary | None
@@ -118,6 +149,8 @@ class Amendment:
                 f"The changed code gives the same numbers in {self.replay.replayed} replayed runs "
                 f"of {self.replay.runs}, so the runs stand."
             )
+        if unpinned := self.unpinned(self.study.lock):
+            lines.append(f"No longer pinned, which is a change of code: {listed(unpinned)}.")
         if not self.study.has_begun:
             places = listed([output.place for output in self.unrecorded], 3)
             lines.append(f"Runs on these seeds were made off the record: {places}.")
@@ -151,24 +184,37 @@ class Amendment:
 _UNTOUCHED = "No hypothesis is touched."
 
 
-def propose(audited: Audit) -> Amendment:
-    """Return the amendment that the working tree's edits would make, without writing anything."""
+def propose(audited: Audit, *, keep_code: bool = False) -> Amendment:
+    """Return the amendment that the working tree's edits would make, without writing anything.
+
+    With `keep_code`, only the edits to the plan count.
+    """
     study, studies = audited.passed(AMENDABLE), audited.studies
     study.require_open()
     paths, old = study.paths, study.lock
     source = read_source(paths.plan, paths.shown(paths.plan))
     design = _keeping_defaults(paths.root, old, resolve(source, paths.root))
-    admit(design, source, studies, study)
+    admit(design, source, studies, study, [*old.files, *old.data] if keep_code else ())
     unrecorded = unrecorded_outputs(study)
-    new = make_lock(paths, source, design, studies, before=study)
+    lock = partial(make_lock, paths, source, design, studies, before=study, keep_code=keep_code)
+    new = Amendment(study, lock(), [], [], unrecorded).supplying_files().lock
     if _must_redraw(audited, new, unrecorded):
-        new = make_lock(paths, source, design, studies, before=study, redraw=True)
-    changes = [*differences(old.plan, new.plan).values(), *pin_changes(old.files, new.files)]
+        new = lock(redraw=True)
+    then, now = digests(old.files), digests(new.files)
+    if keep_code and (dropped := sorted(then.keys() - now.keys())):
+        raise GuardError(
+            f"The plan no longer pins {listed(dropped)}, and that is a change of code. Put its "
+            '"files" back, or amend without --keep-code.'
+        )
+    changes = [*differences(old.plan, new.plan).values()]
+    changes += file_changes(then, now, gone="is no longer pinned")
+    changed_data = (name for name, was in old.data.items() if new.data.get(name, was) != was)
+    changes += (f"the data {name} was changed" for name in changed_data)
     # A corrected statistical method applies without an amendment, so its version is no change.
-    was, now = (
+    had, has = (
         {k: v for k, v in x.versions.items() if not k.startswith("method ")} for x in (old, new)
     )
-    changes += differences({"version": was}, {"version": now}).values()
+    changes += differences({"version": had}, {"version": has}).values()
     warnings = [*cautions(design, source, paths.root), *lock_warnings(new, studies)]
     amendment = Amendment(study, new, changes, warnings, unrecorded)
     if not (changes or amendment.is_fresh or amendment.code_fixes()):

@@ -1,5 +1,6 @@
 """`check`: whether a plan can be registered, what it can detect and what it will cost."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,13 +10,12 @@ from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._guard.traces import deleted_studies
 from evalkit._plan.commands import command_errors
-from evalkit._plan.errors import PlanErrors
 from evalkit._plan.fairness import cautions, objections
-from evalkit._plan.pinned import matching
+from evalkit._plan.file_checks import file_errors
 from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.sections import game_section
-from evalkit._plan.source import Source, read_source, walk
+from evalkit._plan.source import Source, read_source
 from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import Claim
@@ -191,15 +191,19 @@ def shown(root: Path, path: Path) -> str:
     return path.resolve().relative_to(root.resolve()).as_posix() if inside else str(path)
 
 
-def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = None) -> None:
-    """Raise unless the plan may be registered or, given `before`, may amend that study."""
+def admit(
+    plan: Plan,
+    source: Source,
+    studies: Studies,
+    before: Study | None = None,
+    kept: Collection[str] = (),
+) -> None:
+    """Raise unless the plan may be registered or, given `before`, may amend that study.
+
+    The patterns of files and data that are `kept` as registered need match nothing now.
+    """
     root, others = studies.root, studies.others(before.name if before else "")
-    missing = PlanErrors(source)
-    for pattern in plan.pinned:
-        if not matching(root, pattern):
-            missing.add(
-                _place_of(source, pattern), f'No file in the workspace matches "{pattern}".'
-            )
+    missing = file_errors(plan, source, root, kept)
     if plan.follows is not None and plan.follows not in {*others, *studies.references}:
         known = choices(plan.follows, others, "registered studies")
         missing.add(("follows",), f'There is no study "{plan.follows}" to follow. {known}')
@@ -241,13 +245,3 @@ def admit(plan: Plan, source: Source, studies: Studies, before: Study | None = N
             "place of the list.",
         )
     refusals.raise_any(GuardError)
-
-
-def _place_of(source: Source, pattern: str) -> tuple[str, ...]:
-    """Return the key at which the plan names a pinned file's pattern."""
-    places = (
-        p
-        for p, v in walk(source.data)
-        if v == pattern or (isinstance(v, list) and pattern in v and p[-1] == "files")
-    )
-    return next(places, ())

@@ -122,6 +122,9 @@ class Ended(Event):
     #: The digests of its stored files, if this is the attempt that counts.
     rows: str = ""
     receipt: str = ""
+    #: As in the receipt.
+    missing: list[str] = Field(default_factory=list)
+    changed_data: list[str] = Field(default_factory=list)
 
 
 class InterimAnalysis(Event):
@@ -140,6 +143,7 @@ class Played(Event):
     seed: int
     file: str
     rows: str
+    changed_data: list[str] = Field(default_factory=list)
 
 
 class Exploration(Stored):

@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
-from evalkit._plan.pinned import Pins
+from evalkit._plan.pinned import Pins, digests
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.stopping import StoppingRule, stopping_rule
 from evalkit._store.files import digest
@@ -18,7 +18,7 @@ from evalkit._store.sealed import Record, Stored
 from evalkit._store.upgrade import upgrade_lock
 
 #: What a plan's digest covers. Seeds are left out, because they can derive from the digest.
-DIGESTED = {"plan", "resolved", "files", "versions", "draw"}
+DIGESTED = {"plan", "resolved", "files", "data", "versions", "draw"}
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ class Lock(Stored):
     plan: Record
     resolved: Record
     files: Pins
+    #: The fingerprint of each entry of the plan's ``data``.
+    data: dict[str, str] = Field(default_factory=dict)
+    #: Whether runs saw only `files` and `data` when the lock was made. It is not stored.
+    is_isolated: bool
     versions: dict[str, int]
     evalkit: str
     git: Record | None
@@ -289,6 +293,7 @@ class Lock(Stored):
             "players": {name: self.resolved["players"][name] for name in players},
             "files": self.pins(config),
             "versions": {name: self.versions[name] for name in parts & self.versions.keys()},
+            **({"data": self.data} if self.data else {}),
             **self._searches.get(arm, {}),
         }
 
@@ -344,11 +349,20 @@ class Lock(Stored):
         return self.same_runs.get(own := self.content_digest(arm, task), own)
 
     def differs_in_code(self, other: "Lock", arm: str, task: str) -> bool:
-        """Whether the two locks' runs differ in pinned files or versions, and in nothing else."""
+        """Whether the two locks' runs differ only in pinned files, data or versions."""
         if (arm, task) not in other._content_digests:
             return False
         is_same = self.run_id(arm, task) == other.run_id(arm, task)
         return not is_same and self._settings(arm, task) == other._settings(arm, task)
+
+    def only_adds_to(self, other: "Lock", arm: str, task: str) -> bool:
+        """Whether the runs get all the files, data and versions that they got under `other`."""
+        ours, theirs = (lock.run_content(arm, task) for lock in (self, other))
+        return (
+            digests(ours["files"]).items() >= digests(theirs["files"]).items()
+            and self.data.items() >= other.data.items()
+            and ours["versions"] == theirs["versions"]
+        )
 
     def _settings(self, arm: str, task: str) -> Record:
         config = self.design.recipes[arm][task]

@@ -9,6 +9,7 @@ from evalkit._guard.seeds import draw, held, read_declarations
 from evalkit._guard.studies import Studies, snapshot_of
 from evalkit._guard.study import Study
 from evalkit._guard.traces import deleted_studies
+from evalkit._plan.data import fingerprint
 from evalkit._plan.pinned import method_versions, pin, training_versions
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source
@@ -29,15 +30,24 @@ def make_lock(
     *,
     before: Study | None = None,
     redraw: bool = False,
+    keep_code: bool = False,
     authority: str | None = None,
 ) -> Lock:
-    """Build a plan's lock. When amending the study `before`, keep its seeds unless `redraw`."""
+    """Build a plan's lock.
+
+    When amending the study `before`, keep its seeds unless `redraw`. With `keep_code`, keep its
+    pinned files and the fingerprints of its data too.
+    """
+    kept = before.lock if before and keep_code else None
     content: Record = {
         "plan": source.data,
         "resolved": plan.model_dump(mode="json"),
-        "files": pin(paths.root, plan.pinned),
+        "files": pin(paths.root, plan, kept.files if kept else None),
         "versions": training_versions(plan) | method_versions(plan),
     }
+    if plan.data:
+        known = kept.data if kept else {}
+        content["data"] = {one: known.get(one) or fingerprint(paths.root, one) for one in plan.data}
     declarations, chosen = read_declarations(paths.root), plan.seeds.list or []
     taken = {*chosen, *taken_seeds(paths.root, studies)}
     origin, entropy, reply = "chosen" if chosen else "drawn", secrets.token_bytes(32), None
@@ -55,9 +65,9 @@ def make_lock(
     seeds = [*chosen, *drawn[:needed]]
     if plan.tuning:
         # They stay through every amendment, so that nobody can draw until the tuning suits them.
-        kept = before.tuning_seeds if before else []
-        more = draw(entropy, max(plan.tuning.seeds - len(kept), 0), {*taken, *seeds})
-        tuning = {"tuning_seeds": (kept + more)[: plan.tuning.seeds]}
+        earlier = before.tuning_seeds if before else []
+        more = draw(entropy, max(plan.tuning.seeds - len(earlier), 0), {*taken, *seeds})
+        tuning = {"tuning_seeds": (earlier + more)[: plan.tuning.seeds]}
     else:
         tuning = {}
     if before and not chosen and before.locks[0].seed_origin == "time-stamp":
@@ -80,7 +90,7 @@ def make_lock(
                 for name, other in studies.others(paths.name).items()
             },
             "declarations": sorted(declarations),
-            "by_hash": too_large(paths.root, content["files"]),
+            "by_hash": too_large(paths.root, content["files"], kept),
             "absent": [absent.model_dump() for absent in _absent(studies)],
             "same_runs": before.lock.same_runs if before else {},
         }

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from evalkit._errors import GuardError
 from evalkit._guard.lock import Lock
-from evalkit._plan.pinned import Pins
-from evalkit._plan.run_configs import is_inside
+from evalkit._plan.pinned import Pins, digests
 from evalkit._store.files import content_digest, file_digest, write_atomically
 from evalkit._store.git import git
 
@@ -23,10 +22,11 @@ _HEADER = b"evalkit sealed file 1\0"
 _MOST_COMMITS = 200
 
 
-def too_large(root: Path, pins: Pins) -> list[str]:
-    """The pinned files that get no sealed copy."""
-    sizes = {name: (root / name).stat().st_size for files in pins.values() for name in files}
-    total, large = 0, []
+def too_large(root: Path, pins: Pins, kept: Lock | None) -> list[str]:
+    """Return the pinned files that get no sealed copy. Those that `kept` pins stay as they are."""
+    names, known = digests(pins).keys(), digests(kept.files if kept else {}).keys()
+    sizes = {name: (root / name).stat().st_size for name in names - known}
+    total, large = 0, list(names & set(kept.by_hash if kept else ()))
     for name in sorted(sizes, key=lambda name: (sizes[name], name)):
         total += sizes[name]
         if sizes[name] > LARGEST_FILE or total > LARGEST_TOTAL:
@@ -40,12 +40,8 @@ class SealedCode:
     def __init__(self, root: Path, lock: Lock) -> None:
         self._root, self._lock = root, lock
         #: Each pinned file's digest, by its path in the workspace.
-        self.files = {
-            name: digest
-            for files in lock.files.values()
-            for name, digest in files.items()
-            if is_inside(name)
-        }
+        self.files = digests(lock.files)
+        self.withheld: set[str] = set()
 
     def path(self, name: str) -> Path:
         return self._root / "prereg" / "sealed" / Path(self.files[name]).name
@@ -64,6 +60,17 @@ class SealedCode:
     def is_in_tree(self, name: str) -> bool:
         path = self._root / name
         return path.is_file() and file_digest(path) == self.files[name]
+
+    def source(self, name: str) -> bytes | Path:
+        """Return a file's pinned content or, if it is large, its path. Raise if it is lost."""
+        if (content := self.read(name)) is not None:
+            return content
+        if not self.is_in_tree(name):
+            raise GuardError(
+                f"There is no sealed copy of {name}, and the workspace's is missing or changed. "
+                "Restore it as it was registered."
+            )
+        return self._root / name
 
     def lost(self) -> list[str]:
         """The files that should have a copy, and that are nowhere to be found."""

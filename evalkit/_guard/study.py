@@ -323,7 +323,9 @@ class Study:
         if entry := self.counted(run):
             return entry.outcome
         plan, attempts = (lock or self.lock).design, self.attempts.get(run, [])
-        failures = [a.ended for a in attempts if a.ended and a.outcome in ("crashed", "timeout")]
+        ends = (a.ended for a in attempts if a.ended and a.outcome in ("crashed", "timeout"))
+        # A file that the plan left out is no failure of the method.
+        failures = [end for end in ends if not end.missing]
         limit = plan.failures.give_up_after
         if plan.tuning and self.is_trial(run):
             since = self._first_finished_trial.get(attempts[0].started.arm, len(self.history))

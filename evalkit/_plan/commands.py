@@ -1,12 +1,13 @@
 """Mistakes that let the user's own trainer run, but not do what the plan seems to say."""
 
+import ast
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.local_code import function_parameters
 from evalkit._plan.placeholders import command_for, placeholders
 from evalkit._plan.schema import OwnTrainer, Plan
 from evalkit._plan.source import Place, Source, walk
@@ -30,7 +31,7 @@ def command_mistakes(plan: Plan, source: Source, root: Path) -> Iterator[tuple[P
     """Yield each mistake's place and text, and whether it is an error rather than a warning."""
     by_cell = plan.own_trainers
     functions = {own.function for own in by_cell.values()}
-    takes = {name: function_parameters(name, root) for name in functions if name}
+    takes = {name: _function_parameters(name, root) for name in functions if name}
     written = list(_parameters(source))
     for place, name, value in written:
         cells = (c for c in by_cell if place[0] == "train" or place[1] == c[place[0] == "tasks"])
@@ -52,6 +53,19 @@ def command_mistakes(plan: Plan, source: Source, root: Path) -> Iterator[tuple[P
         if is_parameter and trainers and not any(_is_used(name, one, takes) for one in trainers):
             yield place, _unused(name, name, trainers[0]), True
     yield from _identical_arms(plan, takes)
+
+
+def _function_parameters(name: str, root: Path) -> set[str] | None:
+    """Return the argument names of ``module:function``, or None if it may accept any name."""
+    module, _, function = name.partition(":")
+    stem = root.joinpath(*module.split("."))
+    for path in (stem / "__init__.py", stem.with_suffix(".py")):
+        with suppress(OSError, SyntaxError, ValueError, RecursionError, MemoryError):
+            for node in ast.parse(path.read_bytes()).body:
+                if isinstance(node, ast.FunctionDef) and node.name == function:
+                    names = {one.arg for one in (*node.args.args, *node.args.kwonlyargs)}
+                    return None if node.args.kwarg or node.decorator_list else names
+    return None
 
 
 def _unused(written: str, name: str, own: OwnTrainer) -> str:

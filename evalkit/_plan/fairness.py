@@ -7,8 +7,7 @@ from pathlib import Path
 
 from evalkit._plan.commands import command_mistakes
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.local_code import local_files
-from evalkit._plan.pinned import matching
+from evalkit._plan.file_checks import file_cautions
 from evalkit._plan.schema import MOST_SEEDS, Plan, RunConfig
 from evalkit._plan.source import Place, Source
 from evalkit._plan.stopping import stopping_rule
@@ -153,10 +152,8 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
             f"The seeds {close[0][0]} and {close[0][1]} are close. Vectorised environments add "
             'their index to the seed, so such runs can share random streams. Use "count".',
         )
-    pinned = {path for pattern in plan.pinned for path in matching(root, pattern)}
-    if loose := [f'"{name}"' for name in local_files(plan, root) if name not in pinned]:
-        names = f"{first_few(loose, 12)} {'is' if len(loose) == 1 else 'are'}"
-        errors.add(("train", "files"), f'{names} not in "files": edits would not show.')
+    for place, text in file_cautions(plan, source, root):
+        errors.add(place, text)
     for place, text, _ in command_mistakes(plan, source, root):
         errors.add(place, text)
     for (arm, task), trainer in plan.own_trainers.items():
@@ -165,9 +162,6 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
             errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
         if plan.recipes[arm][task].length is None:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
-    for name, agent in plan.players.items():
-        if ":" in agent.player and not agent.files:
-            errors.add(("agents", name), f'{name} has no "files": edits to it would not show.')
     for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan)):
         errors.add(place, text)
     return errors.lines()

@@ -1,73 +1,61 @@
 """What a plan depends on besides its own text: files, and the versions of what it names."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from pathlib import Path
 
 from evalkit._plan.run_configs import is_inside
-from evalkit._plan.schema import Plan
+from evalkit._plan.schema import TRACKED, Plan
 from evalkit._plan.sections import game_section
+from evalkit._plan.snapshot import WorkingTree, is_source_or_configuration
 from evalkit._stats.claims import versions_of
 from evalkit._store.files import file_digest
 
 #: For each pattern, the files that match it and their digests.
 Pins = dict[str, dict[str, str]]
 
-_WRITTEN_BY_EVALKIT = ("prereg", "results", "reports")
 
-
-def pin(root: Path, patterns: Iterable[str]) -> Pins:
-    """Hash the workspace files that match each pattern."""
+def pin(root: Path, plan: Plan, kept: Pins | None = None) -> Pins:
+    """Hash the files that match each of the plan's patterns. Those in `kept` stay as they are."""
+    tree, kept = WorkingTree(root, plan.data or ()), kept or {}
+    known = digests(kept)
     return {
-        pattern: {name: file_digest(root / name) for name in matching(root, pattern)}
-        for pattern in patterns
+        pattern: kept[pattern]
+        if pattern in kept
+        else {name: known.get(name) or file_digest(root / name) for name in tree.matching(pattern)}
+        for pattern in plan.pinned
     }
 
 
-def matching(root: Path, pattern: str) -> list[str]:
-    """Return the files that a path, folder or glob names. Folders and globs skip hidden files and
-    evalkit's output.
-    """
-    if not is_inside(pattern):
-        return []
-    if (root / pattern).is_file():
-        return [Path(pattern).as_posix()]
-    if (root / pattern).is_dir() or pattern.endswith("**"):
-        pattern = pattern.rstrip("/*") + "/**/*"
-    found = (path.relative_to(root) for path in root.glob(pattern.lstrip("/")) if path.is_file())
-    return sorted(
-        path.as_posix()
-        for path in found
-        if path.parts[0] not in _WRITTEN_BY_EVALKIT
-        and not any(part.startswith(".") or part == "__pycache__" for part in path.parts)
-    )
+def digests(pins: Pins) -> dict[str, str]:
+    """Return each pinned file's digest, by its path in the workspace."""
+    return {name: one for files in pins.values() for name, one in files.items() if is_inside(name)}
 
 
 def changed_files(root: Path, pins: Pins, unread: Collection[str] = ()) -> list[str]:
-    """Describe how the workspace's files differ from `pins`. Files in `unread` are not hashed
-    again.
+    """Describe how the workspace's code differs from `pins`. Files in `unread` are not hashed.
+
+    Of what is pinned only because git tracks it, a paper or a README does not count as code.
     """
-    now = {
-        pattern: {
-            name: files[name] if name in unread and name in files else file_digest(root / name)
-            for name in matching(root, pattern)
-        }
+    then = {
+        name: one
         for pattern, files in pins.items()
+        for name, one in digests({pattern: files}).items()
+        if pattern != TRACKED or is_source_or_configuration(name)
     }
-    return pin_changes(pins, now)
+    now = {
+        name: one if name in unread else file_digest(root / name)
+        for name, one in then.items()
+        if (root / name).is_file()
+    }
+    return file_changes(then, now, gone="is missing")
 
 
-def pin_changes(old: Pins, new: Pins) -> list[str]:
-    """Describe each file that is missing, new or changed in `new`."""
-    changes = []
-    for pattern in old.keys() & new.keys():
-        then, now = old[pattern], new[pattern]
-        changes += [f"{name} is missing" for name in then if name not in now]
-        changes += [f'{name} is new, and matches "{pattern}"' for name in now if name not in then]
-    then, now = ({k: v for files in p.values() for k, v in files.items()} for p in (old, new))
-    changes += [
-        f"{name} was changed" for name in then.keys() & now.keys() if now[name] != then[name]
-    ]
-    return sorted(set(changes))
+def file_changes(then: dict[str, str], now: dict[str, str], *, gone: str) -> list[str]:
+    """Describe each file that is new or changed in `now`, or that is `gone` from it."""
+    changes = [f"{name} {gone}" for name in then.keys() - now.keys()]
+    changes += (f"{name} is new" for name in now.keys() - then.keys())
+    changes += (f"{name} was changed" for name in then if now.get(name, then[name]) != then[name])
+    return sorted(changes)
 
 
 def method_versions(plan: Plan) -> dict[str, int]:

@@ -11,7 +11,7 @@ from evalkit._plan.consistency import check_consistency
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.factors import Cell, cross, effect_weights
 from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
-from evalkit._plan.run_configs import Layer, RunConfigResolver
+from evalkit._plan.run_configs import Layer, RunConfigResolver, data_patterns
 from evalkit._plan.schema import (
     MOST_RUN_CONFIGS,
     MOST_RUNS,
@@ -129,6 +129,7 @@ class _Resolver:
             "tuning": tuning,
             "searches": searches.found or None,
             "crossing": self.crossing,
+            "data": data_patterns(data.get("train"), errors),
         }
         if not arms:
             errors.add(("arms",), "The plan has no arms. Add a table such as [arms.baseline].")
@@ -210,6 +211,7 @@ class _Resolver:
         """Return the run config of each arm on each task, and the searches of the tuned arms."""
         train = dict(self._table(self.data.get("train", {}), ("train",)))
         shared = train.pop("tune", {})
+        train.pop("data", None)
         resolver = RunConfigResolver(self.errors, lambda: self.section, train)
         searches = Searches(self.errors, resolver, tuning, shared)
         layers = {name: layer for name, (_, layer) in tasks.items()} or {"": (("tasks", ""), {})}

@@ -8,7 +8,16 @@ from typing import Any
 from evalkit._errors import choices
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.placeholders import fill, values_for
-from evalkit._plan.schema import MOST_CHECKPOINTS, MOST_STEPS, Arm, OwnTrainer, RunConfig, Task
+from evalkit._plan.schema import (
+    MOST_CHECKPOINTS,
+    MOST_STEPS,
+    TRACKED,
+    Arm,
+    Data,
+    OwnTrainer,
+    RunConfig,
+    Task,
+)
 from evalkit._plan.sections import PlanSection
 from evalkit._plan.source import Place, walk
 from evalkit._readers.formats import LOG_FORMATS
@@ -78,6 +87,9 @@ class RunConfigResolver:
     def _own(self, way: str, layers: list[Layer], arm: str, task: str) -> RunConfig | None:
         other = "function" if way == "command" else "command"
         layers = [(place, {k: v for k, v in keys.items() if k != other}) for place, keys in layers]
+        for place, keys in layers:
+            if keys.pop("data", None) is not None:
+                self._errors.add((*place, "data"), '"data" is for all runs: move it to [train].')
         own = self._parse(OwnTrainer, layers, inherits="algorithm" not in self._train)
         if own is None:
             return None
@@ -99,6 +111,8 @@ class RunConfigResolver:
             )
         own = own.model_copy(update={"output": own.output.model_copy(update={"grid": rule})})
         files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
+        if "files" not in own.model_fields_set:
+            files = [TRACKED]
         known = values_for(own, arm, 0, task, "out")
         for argument in own.command or ():
             try:
@@ -158,6 +172,15 @@ class RunConfigResolver:
         merged.pop("algorithm", None)
         siblings = ["algorithm", "tune", "like", *Arm.model_fields, *Task.model_fields]
         return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
+
+
+def data_patterns(train: Any, errors: PlanErrors) -> list[str] | None:
+    """Return the ``data`` of ``[train]``, or None if there is none."""
+    if not (isinstance(train, dict) and "data" in train):
+        return None
+    table = errors.parse(Data, {"data": train["data"]}, ("train",))
+    patterns = check_patterns(table.data if table else [], ("train", "data"), errors)
+    return sorted({PurePosixPath(pattern).as_posix() for pattern in patterns}) or None
 
 
 def check_patterns(patterns: list[str], place: Place, errors: PlanErrors) -> list[str]:

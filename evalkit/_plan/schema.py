@@ -32,6 +32,8 @@ MOST_RUNS = 100_000
 MOST_RUN_CONFIGS = 10_000
 MOST_STEPS = 5_000_000
 MOST_CHECKPOINTS = 10_000
+#: The pattern that a trainer or a player gets if the plan gives it no ``files``.
+TRACKED = "(what git tracks)"
 
 
 class Header(Growing):
@@ -73,6 +75,12 @@ class Output(Growing):
     grid: GridRule | None = None
     #: The log's column for each role, where the column's name does not make that clear.
     columns: dict[Literal["step", "game", "measure", "value"], str] | None = None
+
+
+class Data(Settings):
+    """The key of ``[train]`` that holds for the whole plan."""
+
+    data: list[str] = Field(default_factory=list)
 
 
 class OwnTrainer(Growing):
@@ -249,7 +257,7 @@ class Series(Settings):
 class Plan(Header):
     """A plan with every default filled in. This is what runs."""
 
-    later = ("primary", "extension", "tuning", "searches", "crossing")
+    later = ("primary", "extension", "tuning", "searches", "crossing", "data")
 
     seeds: Seeds
     arms: dict[str, Arm]
@@ -270,6 +278,8 @@ class Plan(Header):
     #: Each tuned arm's search. Its `recipes` are its first trial's; the lock knows the chosen one.
     searches: dict[str, Search] | None = None
     crossing: Crossing | None = None
+    #: Patterns of what every run may read, and what is linked instead of sealed.
+    data: list[str] | None = None
 
     def trials(self, arm: str) -> list[Trial]:
         """Return the settings that are tried for `arm`. The list is empty if it is not tuned."""

@@ -14,11 +14,11 @@ from evalkit._guard.study import AnalysisSet, Study
 from evalkit._guard.traces import leave_trace, unrecorded_attempts
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import run_once
-from evalkit._runner.progress import RunProgress, progress_of
+from evalkit._runner.progress import RunProgress, progress_of, why_it_ended
 from evalkit._runner.recording import Recorder
 from evalkit._runner.replay import stored_rows
 from evalkit._runner.retries import log_path
-from evalkit._runner.sealed_tree import code_folder, require_unchanged
+from evalkit._runner.working_folder import require_unchanged
 from evalkit._stats.checks import whole
 from evalkit._store.locks import exclusive
 from evalkit._store.receipts import FINAL, read_receipt, read_receipts
@@ -218,13 +218,13 @@ def run_job(
         require_unchanged(audited)
     with exclusive(folder / job.key / ".lock", f"Waiting for another process on job {index}."):
         try:
-            with code_folder(study.paths.root, study.lock, sealed=sealed) as code:
-                receipt = run_once(study, job, folder, device, code, study.lock)
+            receipt = run_once(study, job, folder, device, study.lock)
         except Damaged as damage:
             raise GuardError(f"{damage} Give --out a folder of this study's own.") from None
     leave_trace(study, receipt, job.seed, folder / job.key)
     log = log_path(folder / job.key, receipt)
-    reason = receipt.reason + (f"; see {log}" if receipt.reason and log.exists() else "")
+    reason = why_it_ended(receipt, log, study) if receipt.reason else ""
+    reason += f" See {log}" if reason and log.exists() else ""
     return JobResult(study.name, index, receipt.outcome, reason, str(folder))
 
 

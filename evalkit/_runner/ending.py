@@ -12,17 +12,15 @@ from evalkit._guard.events import Chosen, InterimAnalysis
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._guard.tuning import derive
-from evalkit._plan.pinned import changed_files
 from evalkit._registry import Registry
-from evalkit._runner.sealed_tree import code_folder
 from evalkit._store.files import file_digest
 from evalkit._store.rows import read_rows
 from evalkit._study.results import Results
 
 #: By the plan's table that asks for it, what is done once all runs have ended. Each is called with
-#: the study, the seeds still to do, the folder of the plan's code, `jobs` and `scheduler`.
-_FINAL_STAGES: Registry[Callable[[Study, list[int], Path, int | None, str | None], None]] = (
-    Registry("final stage", "final stages", {}, plug_ins=False)
+#: the study, the seeds still to do, `jobs` and `scheduler`.
+_FINAL_STAGES: Registry[Callable[[Study, list[int], int | None, str | None], None]] = Registry(
+    "final stage", "final stages", {}, plug_ins=False
 )
 
 
@@ -67,11 +65,7 @@ def take_look(study: Study) -> bool:
     return True
 
 
-def play_round_robins(
-    study: Study, jobs: int | None, scheduler: str | None, sealed: bool = False
-) -> None:
+def play_round_robins(study: Study, jobs: int | None, scheduler: str | None) -> None:
     """Play the round robins that the plan's ``[arena]`` still lacks, with the registered code."""
     if seeds := study.unplayed(study.sample()):
-        sealed = sealed or bool(changed_files(study.paths.root, study.lock.files))
-        with code_folder(study.paths.root, study.lock, sealed=sealed) as code:
-            _FINAL_STAGES["arena"](study, seeds, code, jobs, scheduler)
+        _FINAL_STAGES["arena"](study, seeds, jobs, scheduler)

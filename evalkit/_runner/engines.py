@@ -9,10 +9,12 @@ from pathlib import Path
 
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
+from evalkit._runner import watchdog
 from evalkit._runner.launching import Gpus
 from evalkit._runner.remote import train_remotely
 from evalkit._runner.retries import close_receipts, open_receipt
 from evalkit._runner.trainers import Batch, require_ready, train_batch, trainer_for
+from evalkit._runner.working_folder import require_files
 from evalkit._store.receipts import Receipt
 from evalkit._workers import dask_pool, local_pool, local_width
 
@@ -35,11 +37,11 @@ def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[E
     """
     uses_subprocess = any(trainer_for(one).uses_subprocess for one in lock.design.run_configs)
     if not (uses_subprocess or scheduler):
-        with local_pool(jobs) as pool:
+        with watchdog.tidying(), local_pool(jobs) as pool:
             yield Engine(lambda batch: pool.executor.submit(train_batch, batch), pool.width)
         return
     stop, width = threading.Event(), local_width(1 if jobs is None else jobs)
-    with ExitStack() as stack:
+    with watchdog.tidying(), ExitStack() as stack:
         cluster = stack.enter_context(dask_pool(scheduler)) if scheduler else None
         threads = stack.enter_context(ThreadPoolExecutor(_MOST_AT_ONCE))
         stack.callback(stop.set)
@@ -59,22 +61,18 @@ def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[E
             )
 
 
-def make_batch(
-    study: Study, lock: Lock, jobs: list[Job], code: Path, folder: Path, device: str
-) -> Batch:
-    """Build a batch whose code runs in `code`, which is the workspace or a sealed copy of it."""
+def make_batch(study: Study, lock: Lock, jobs: list[Job], folder: Path, device: str) -> Batch:
     root = study.paths.root.resolve()
-    return Batch(
-        lock, jobs, code, folder.resolve(), device, workspace=None if code == root else root
-    )
+    return Batch(lock, jobs, root, root, folder.resolve(), device)
 
 
-def run_once(study: Study, job: Job, folder: Path, device: str, code: Path, lock: Lock) -> Receipt:
+def run_once(study: Study, job: Job, folder: Path, device: str, lock: Lock) -> Receipt:
     """Try one run once, under `folder`, and return its receipt. The ledger is not written."""
     require_ready(lock, device)
+    require_files(study.paths.root, lock)
     if (receipt := open_receipt(folder / job.key, study, job)).outcome != "running":
         return receipt
-    batch = make_batch(study, lock, [job], code, folder, device)
+    batch = make_batch(study, lock, [job], folder, device)
     with suppress(BrokenExecutor), engine(lock, jobs=1, scheduler=None) as worker:
         worker.submit(batch).result()
     return close_receipts(folder / job.key)[-1]

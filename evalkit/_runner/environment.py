@@ -46,14 +46,17 @@ def own_packages() -> dict[str, str]:
     return _packages(sys.path)
 
 
+def is_python(program: str) -> bool:
+    return re.fullmatch(r"(python|pypy)[\d.]*(\.exe)?", Path(program).name) is not None
+
+
 def trainer_packages(program: str, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
     """Return the package versions of the trainer's Python, which need not be evalkit's.
 
     That is `program` if it is a Python interpreter, and otherwise the first ``python3`` on its
     PATH.
     """
-    is_python = re.fullmatch(r"(python|pypy)[\d.]*(\.exe)?", Path(program).name)
-    name = program if is_python else "python3"
+    name = program if is_python(program) else "python3"
     found = shutil.which(folder / name if os.sep in name else name, path=environment["PATH"])
     version, places = _python(str(found), environment.get("PYTHONPATH", "")) if found else ("", [])
     return {"python": version} | _packages(str(folder / place) for place in places)

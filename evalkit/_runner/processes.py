@@ -6,10 +6,13 @@ import signal
 import subprocess
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._runner import watchdog
+from evalkit._runner.missing_files import missing_files
+from evalkit._runner.working_folder import WorkingFolder
 from evalkit._store.receipts import Outcome
 from evalkit._text.escaping import one_line
 
@@ -21,16 +24,17 @@ _STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
 class RunFailed(Exception):
     """A run ended without a result, and may be retried."""
 
-    def __init__(self, outcome: Outcome, reason: str) -> None:
+    def __init__(self, outcome: Outcome, reason: str, missing: Sequence[str] = ()) -> None:
+        """`reason` goes into the ledger, so it must quote nothing that the trainer said."""
         super().__init__(reason)
-        self.outcome = outcome
+        self.outcome, self.missing = outcome, list(missing)
 
 
 @dataclass(frozen=True)
 class Launcher:
     """Starts commands in one folder and environment, and appends their output to `log`."""
 
-    folder: Path
+    folder: WorkingFolder
     environment: dict[str, str]
     log: Path
     stop: threading.Event
@@ -42,7 +46,7 @@ class Launcher:
             try:
                 process = subprocess.Popen(
                     command,
-                    cwd=self.folder,
+                    cwd=self.folder.path,
                     env=self.environment,
                     stdin=subprocess.DEVNULL,
                     stdout=output,
@@ -50,9 +54,8 @@ class Launcher:
                     start_new_session=True,
                 )
             except (OSError, ValueError) as error:
-                raise RunFailed(
-                    "crashed", f'"{command[0]}" could not be started: {error}'
-                ) from None
+                self.note(str(error))
+                raise self._crash("it could not be started") from None
         deadline = time.monotonic() + (timeout or math.inf)
         with watchdog.watched(process.pid):
             try:
@@ -73,11 +76,31 @@ class Launcher:
             raise RunFailed("interrupted", "it was stopped or killed")
         if status is None:
             raise RunFailed("timeout", f"it ran past the plan's timeout of {timeout:g} s")
-        raise RunFailed("crashed", f"it exited with status {status}{_last_line(self.log)}")
+        raise self._crash(f"it exited with status {status}")
+
+    def run_players(self, command: list[str]) -> None:
+        """Like `run`, but also fail if a player lacked a file, which would only forfeit games."""
+        before = self.log.stat().st_size if self.log.exists() else 0
+        self.run(command)
+        if missing := missing_files(_tail(self.log, before), self.folder):
+            raise RunFailed("crashed", "a player lacked a file", missing)
+
+    def note(self, text: str) -> None:
+        """Add a line to the log, for what must stay out of the ledger."""
+        with self.log.open("a", encoding="utf-8", errors="replace") as file:
+            file.write(f"\n{one_line(text)}\n")
+
+    def _crash(self, reason: str) -> RunFailed:
+        return RunFailed("crashed", reason, missing_files(_tail(self.log), self.folder))
 
 
-def _last_line(log: Path) -> str:
+def _tail(log: Path, start: int = 0) -> str:
     with log.open("rb") as file:
-        file.seek(max(log.stat().st_size - 2000, 0))
-        lines = file.read().decode(errors="replace").strip().splitlines()
-    return f" ({one_line(lines[-1])[:300]})" if lines else ""
+        file.seek(max(log.stat().st_size - 20_000, start))
+        return file.read().decode(errors="replace")
+
+
+def last_line(log: Path) -> str:
+    """Return the end of a log in brackets, to show on the terminal, or "" if there is none."""
+    lines = _tail(log).strip().splitlines() if log.is_file() else []
+    return f" ({one_line(lines[-1])[:500].rstrip('.')})" if lines else ""

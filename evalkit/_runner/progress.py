@@ -5,11 +5,16 @@ import time
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 
+from evalkit._guard.events import Ended
 from evalkit._guard.study import Study
+from evalkit._runner.missing_files import advice
+from evalkit._runner.processes import last_line
+from evalkit._store.receipts import Receipt
 from evalkit._text.numerals import duration
 from evalkit._text.printing import Printed
 
@@ -43,6 +48,14 @@ class RunProgress(Printed):
         return "\n".join([*lines, *(f"  {failure}" for failure in self.failures), advice])
 
 
+def why_it_ended(end: Ended | Receipt, log: Path, study: Study) -> str:
+    """Explain a run's end for the terminal, which unlike the ledger may quote its log."""
+    why = f"{end.reason.rstrip('.')}{last_line(log) if end.outcome == 'crashed' else ''}."
+    if end.missing:
+        why += " " + advice(end.missing, study.plan, study.paths.root, study.name)
+    return why
+
+
 def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
     sample, failures = study.sample(), []
     jobs = sample.diverged + sample.due
@@ -53,8 +66,8 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
             last = study.counted(job.key) or ends[-1]
             log = study.paths.log(job.key, last.attempt)
             where = f" See {study.paths.shown(log)}" if log.exists() else ""
-            reason = last.reason.rstrip(".")
-            failures.append(f"{job}: {last.outcome}: {reason}.{where}")
+            why = why_it_ended(last, log, study)
+            failures.append(f"{job}: {last.outcome}: {why}{where}")
     ok = study.state == "finished" if must_finish else study.state != "failed"
     return RunProgress(
         study.name, study.state, sample.done, sample.runs, ok, tuple(failures), sample.is_tuning

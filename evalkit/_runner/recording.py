@@ -132,6 +132,7 @@ class Recorder:
         if (log := log_path(folder, receipt)).is_file() and log.stat().st_size:
             _copy(log, self._paths.log(receipt.run, number))
         more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}
+        more |= receipt.model_dump(include={"missing", "changed_data"}, exclude_defaults=True)
         if receipt.outcome in FINAL:
             more["values"] = values_digest(receipt.rows)
             if self._study.counted(receipt.run) is None:

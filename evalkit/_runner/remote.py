@@ -1,22 +1,24 @@
 """Training a batch on a Dask worker. It shares no folder with the client, so files are sent."""
 
-import json
 import os
 import secrets
 import subprocess
 import sys
-import tempfile
 import threading
+from collections.abc import Mapping
 from concurrent.futures import CancelledError, Executor
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit._errors import EvalkitError, InputError
-from evalkit._guard.lock import Job, Lock
+from evalkit._guard.sealed_code import SealedCode
+from evalkit._plan.pinned import digests
+from evalkit._runner import watchdog
 from evalkit._runner.retries import close_receipts
 from evalkit._runner.trainers import Batch, train_batch
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
+from evalkit._store.scratch import scratch_folder
 from evalkit._workers import ONE_THREAD, dask_error, die_with_parent
 
 #: Checkpoints are sent back about this often, which limits the work lost with a worker.
@@ -72,29 +74,25 @@ def train_remotely(executor: Executor, batch: Batch, stop: threading.Event) -> N
 
 def _pack(batch: Batch) -> Payload:
     """Gather the batch, its pinned files, and each run's receipt and state, to send to a worker."""
-    pins = batch.lock.pins(batch.config)
-    paths = {f"root/{name}": batch.root / name for files in pins.values() for name in files}
+    code = SealedCode(batch.code, batch.lock)
+    paths = {f"root/{name}": code.source(name) for name in digests(batch.lock.pins(batch.config))}
     for job in batch.jobs:
         receipt = read_receipts(batch.folder / job.key)[-1]
         state = [name for name in receipt.files if name.startswith("state/")]
         for name in [receipt.path(Path()).name, *state]:
             paths[f"runs/{job.key}/{name}"] = batch.folder / job.key / name
-    content = {
-        "lock": batch.lock.model_dump(),
-        "jobs": [asdict(job) for job in batch.jobs],
-        "device": batch.device,
-        "seconds": SEGMENT_SECONDS,
-    }
-    return Payload(secrets.token_hex(8), json.dumps(content), _read_all(paths))
+    segment = replace(batch, seconds=SEGMENT_SECONDS)
+    return Payload(secrets.token_hex(8), segment.to_json(), _read_all(paths))
 
 
-def _read_all(paths: dict[str, Path]) -> dict[str, bytes]:
-    if sum(path.stat().st_size for path in paths.values()) > MOST_BYTES:
+def _read_all(files: Mapping[str, Path | bytes]) -> dict[str, bytes]:
+    sizes = (len(one) if isinstance(one, bytes) else one.stat().st_size for one in files.values())
+    if sum(sizes) > MOST_BYTES:
         raise InputError(
             f"A run's files are over the {MOST_BYTES >> 30} GiB that can travel through Dask. "
-            "Write less to {out}, or use `evalkit jobs` and `evalkit ingest`."
+            "Write less, or use `evalkit jobs` and `evalkit ingest`."
         )
-    return {name: path.read_bytes() for name, path in paths.items()}
+    return {name: x if isinstance(x, bytes) else x.read_bytes() for name, x in files.items()}
 
 
 def _train_segment(payload: Payload) -> dict[str, bytes]:
@@ -109,14 +107,13 @@ def _train_segment(payload: Payload) -> dict[str, bytes]:
     if client.get_metadata(["evalkit", payload.id], default=False):
         return {}
     client.set_metadata(["evalkit", payload.id], True)
-    with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
-        folder = Path(scratch)
+    with watchdog.tidying(), scratch_folder("run") as folder:
         (folder / "root").mkdir()
         for name, content in {**payload.files, "batch.json": payload.batch.encode()}.items():
             write_atomically(folder / name, content)
             (folder / name).chmod(0o700)  # a pinned script may be the command
         # A process of its own has one thread, and no module left over from another study.
-        command = [sys.executable, "-m", __name__, scratch, str(os.getpid())]
+        command = [sys.executable, "-m", __name__, str(folder), str(os.getpid())]
         done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True)
         if done.returncode > 0:
             raise InputError(f"On a worker: {done.stderr.decode(errors='replace').strip()[-2000:]}")
@@ -127,10 +124,9 @@ def _train_segment(payload: Payload) -> dict[str, bytes]:
 
 def _main(folder: Path, parent: int) -> None:
     die_with_parent(parent)
-    content = json.loads((folder / "batch.json").read_text(encoding="utf-8"))
-    lock, jobs = Lock.model_validate(content.pop("lock")), [Job(**j) for j in content.pop("jobs")]
+    batch = Batch.from_json((folder / "batch.json").read_text(encoding="utf-8"))
     try:
-        train_batch(Batch(lock, jobs, folder / "root", folder / "runs", **content))
+        train_batch(replace(batch, code=folder / "root", folder=folder / "runs"))
     except EvalkitError as error:
         sys.exit(str(error))
 

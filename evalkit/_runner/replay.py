@@ -2,21 +2,22 @@
 
 import json
 import secrets
-import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from evalkit._errors import EvalkitError
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._runner.engines import run_once
+from evalkit._runner.progress import why_it_ended
+from evalkit._runner.retries import log_path
 from evalkit._runner.trainers import trainer_for
 from evalkit._store.files import digest
 from evalkit._store.receipts import FINAL, Receipt, read_receipt
 from evalkit._store.rows import Row, own_rows, read_rows, values_digest
+from evalkit._store.scratch import scratch_folder
 from evalkit._text.printing import listed
 
 #: A code fix is replayed on one run of each arm and task, and on as many more as fit in this time.
@@ -31,8 +32,8 @@ class ReplayOutcome:
     has_run: bool = True
 
 
-def replay(study: Study, lock: Lock, job: Job, code: Path) -> ReplayOutcome:
-    """Train `job` again as `lock` says, in the folder `code`, and compare it with the stored run.
+def replay(study: Study, lock: Lock, job: Job) -> ReplayOutcome:
+    """Train `job` again as `lock` says, and compare it with the stored run.
 
     Only the plan's measures are compared, since a trainer may also log its speed or the time of
     day.
@@ -40,13 +41,14 @@ def replay(study: Study, lock: Lock, job: Job, code: Path) -> ReplayOutcome:
     then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
     assert counted is not None
     try:
-        with tempfile.TemporaryDirectory(prefix="evalkit-") as scratch:
+        with scratch_folder("run") as scratch:
             device = then.platform.get("device", "cpu")
-            again = run_once(study, job, Path(scratch), device, code, lock)
+            again = run_once(study, job, scratch, device, lock)
+            why = why_it_ended(again, log_path(scratch / job.key, again), study)
     except EvalkitError as error:
         return ReplayOutcome("not comparable", str(error).rstrip("."), has_run=False)
     if again.outcome not in FINAL:
-        return ReplayOutcome("not comparable", f"{again.outcome}: {again.reason}", has_run=False)
+        return ReplayOutcome("not comparable", f"{again.outcome}: {why.rstrip('.')}", has_run=False)
     series = lock.design.series
     is_same = values_digest(again.rows, series) == values_digest(
         stored_rows(study, job.key), series
@@ -94,7 +96,7 @@ def _differences(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 def runs_to_try(study: Study, old: Lock, cells: list[tuple[str, str]]) -> tuple[list[Job], int]:
     """Draw the runs on which to replay a code fix. Return them, and the number of runs in `cells`.
 
-    None are drawn if an arm has no finished run on some task, or if the plan takes no measure.
+    None are drawn if one of `cells` has no finished run, or if the plan takes no measure.
     """
     runs: dict[tuple[str, str], list[Job]] = {cell: [] for cell in cells}
     for job in secrets.SystemRandom().sample(old.jobs, len(old.jobs)):

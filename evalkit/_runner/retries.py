@@ -7,6 +7,7 @@ array job and a Dask worker.
 import platform
 import secrets
 import time
+from collections.abc import Callable
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -24,11 +25,19 @@ from evalkit._version import VERSION
 class ActiveRun:
     """A run in progress: its folder, and the newest receipt there, which the worker updates."""
 
-    def __init__(self, folder: Path, game: str | None, device: str) -> None:
+    def __init__(
+        self, folder: Path, game: str | None, device: str, changed_data: Callable[[], list[str]]
+    ) -> None:
         self.folder = folder
         self.receipt = read_receipts(folder)[-1]
         self._game, self._device = game, device
+        self._changed_data = changed_data
+        self._note_changed_data()
         self._since = time.monotonic()
+
+    def _note_changed_data(self) -> None:
+        changed = sorted({*self.receipt.changed_data, *self._changed_data()})
+        self.receipt = self.receipt.model_copy(update={"changed_data": changed})
 
     @property
     def log(self) -> Path:
@@ -49,6 +58,7 @@ class ActiveRun:
         self.receipt.write(self.receipt.path(self.folder))
 
     def end(self, outcome: Outcome, reason: str = "", **changes: Any) -> None:
+        self._note_changed_data()
         if outcome in FINAL and "packages" not in changes:
             changes["packages"] = own_packages()
         self.update(outcome=outcome, reason=reason[:1000], ended=now(), **changes)
@@ -91,7 +101,7 @@ def open_receipt(folder: Path, study: Study, job: Job) -> Receipt:
         last = receipts[-1]
         kept["earlier"] = [*last.earlier, last.id]
         if state_name(last.step) in last.files and not altered_files(folder, last):
-            kept |= last.model_dump(include={"step", "files", "rows", "seconds"})
+            kept |= last.model_dump(include={"step", "files", "rows", "seconds", "changed_data"})
             kept["resumed_from"] = last.step
     receipt = Receipt(
         study=study.id,

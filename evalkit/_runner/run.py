@@ -17,8 +17,8 @@ from evalkit._runner.engines import Engine, engine, make_batch
 from evalkit._runner.progress import Meter, RunProgress, meter, progress_of
 from evalkit._runner.recording import Recorder
 from evalkit._runner.retries import close_receipts, open_receipt, output_path
-from evalkit._runner.sealed_tree import code_folder, require_unchanged
 from evalkit._runner.trainers import require_ready, trainer_for
+from evalkit._runner.working_folder import require_files, require_unchanged
 from evalkit._store.receipts import Receipt, read_receipts
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import find_study, running
@@ -58,8 +58,8 @@ def run(
     progress
         Whether to show progress on stderr.
     sealed
-        Run the pinned files as they were registered, whatever the working tree holds. Without
-        this, changed files are refused.
+        Go on although the workspace's code has changed. Runs only ever see the registered code,
+        so without this, edits that would not take effect are refused.
 
     Returns
     -------
@@ -83,11 +83,9 @@ def run(
             if not sealed:
                 require_unchanged(audited)
             require_ready(study.lock, "cpu" if scheduler else device)
-            with (
-                code_folder(paths.root, study.lock, sealed=sealed) as code,
-                meter(study.name, progress) as bar,
-            ):
-                _Session(study, code, bar, jobs, scheduler, device).finish()
+            require_files(paths.root, study.lock)
+            with meter(study.name, progress) as bar:
+                _Session(study, bar, jobs, scheduler, device).finish()
         return progress_of(study, must_finish=True)
 
 
@@ -97,7 +95,6 @@ class _Session:
     def __init__(
         self,
         study: Study,
-        code: Path,
         bar: Meter,
         jobs: int | None,
         scheduler: str | None,
@@ -105,9 +102,10 @@ class _Session:
     ) -> None:
         self._study, self._bar, self._recorder = study, bar, Recorder(study)
         self._jobs, self._scheduler, self._device = jobs, scheduler, device
-        self._code, self._work = code, study.paths.results / "work"
+        self._work = study.paths.results / "work"
         self._tries: Counter[Job] = Counter()
         self._failed: set[Job] = set()
+        self._lacks_files = False
         self._any_finished = any(map(study.counted, study.attempts))
 
     def finish(self) -> None:
@@ -124,14 +122,14 @@ class _Session:
             elif choose_settings(study):
                 self._recorder = Recorder(study)  # The choice names the confirmation's runs.
             elif not take_look(study):
-                play_round_robins(
-                    study, self._jobs, self._scheduler, self._code != study.paths.root.resolve()
-                )
+                play_round_robins(study, self._jobs, self._scheduler)
                 return
 
     @property
     def _is_trainer_broken(self) -> bool:
-        """Whether so many runs have failed, with none finished, that the trainer must be broken."""
+        """Whether a run lacked a file, or so many failed with none finished that all would."""
+        if self._lacks_files:
+            return True
         gives_up = self._study.plan.failures.give_up_after is not None
         if self._study.lock.unchosen:  # During tuning, all but one of an arm's trials may crash.
             plan = self._study.plan
@@ -184,9 +182,7 @@ class _Session:
             try:
                 while queue and len(busy) < workers.width() and not self._is_trainer_broken:
                     group = self._begin(self._next_jobs(queue, workers.width()))
-                    batch = make_batch(
-                        study, study.lock, group, self._code, self._work, self._device
-                    )
+                    batch = make_batch(study, study.lock, group, self._work, self._device)
                     busy[future := workers.submit(batch)] = group
                     begun += 1
                     # A worker starts up once, but a subprocess does so for every batch, and then
@@ -202,7 +198,9 @@ class _Session:
                     future.result()
                     before = done
                     for job in busy.pop(future):
-                        self._collect(self._work / job.key, close_receipts(self._work / job.key))
+                        receipts = close_receipts(self._work / job.key)
+                        self._collect(self._work / job.key, receipts)
+                        self._lacks_files |= bool(receipts[-1].missing)
                         outcome = study.outcome(job.key)
                         done += outcome is not None
                         if outcome is None:

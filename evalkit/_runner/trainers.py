@@ -1,21 +1,28 @@
 """The interface between the runner and whatever makes a run: a command, algorithm or player."""
 
+import json
 import re
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.lock import Job, Lock
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
-from evalkit._plan.pinned import changed_files, training_versions
+from evalkit._plan.data import changed_data
+from evalkit._plan.pinned import digests, training_versions
 from evalkit._plan.schema import RunConfig
 from evalkit._registry import Registry
 from evalkit._runner.retries import ActiveRun
+from evalkit._runner.working_folder import WorkingFolder, working_folder
 from evalkit._store.rows import Row
+
+_PLACES = ("workspace", "code", "folder")
 
 
 @dataclass(frozen=True)
@@ -24,15 +31,15 @@ class Batch:
 
     lock: Lock
     jobs: list[Job]
-    #: The folder in which the plan's code runs.
-    root: Path
+    #: The workspace's absolute path, where the plan's data is.
+    workspace: Path
+    #: Where the pinned files are found: the workspace, or the copy that a Dask worker was sent.
+    code: Path
     #: The folder that holds one folder for each run.
     folder: Path
     device: str = "cpu"
     #: A trainer that can resume returns at the first checkpoint after this long.
     seconds: float | None = None
-    #: The workspace, if `root` is a sealed copy of it.
-    workspace: Path | None = None
     #: The value of CUDA_VISIBLE_DEVICES for a trainer's subprocess.
     gpu: str | None = None
 
@@ -42,17 +49,27 @@ class Batch:
 
     def active_runs(self) -> list[ActiveRun]:
         """Open the newest receipt of each job, in the order of `jobs`."""
-        game = self.lock.design.game
-        return [ActiveRun(self.folder / job.key, game, self.device) for job in self.jobs]
+        game, changed = self.lock.design.game, partial(changed_data, self.workspace, self.lock.data)
+        return [ActiveRun(self.folder / job.key, game, self.device, changed) for job in self.jobs]
 
-    def require_pinned(self) -> None:
-        """Raise `GuardError` if a pinned file in `root` is not the registered one."""
-        if changes := changed_files(self.root, self.lock.pins(self.config)):
-            name = self.lock.name
-            raise GuardError(
-                f"The pinned file {changes[0]} while {name} was running, so that attempt "
-                f"does not count. To go on as registered: evalkit run {name} --sealed"
-            )
+    def require_linked(self, folder: WorkingFolder) -> None:
+        """Raise `GuardError` if a pinned file that was too large to copy has changed."""
+        code = SealedCode(self.code, self.lock)
+        for name in folder.linked & code.files.keys():
+            code.source(name)
+
+    def to_json(self) -> str:
+        """Return the batch as text, for another process."""
+        places = {name: str(getattr(self, name)) for name in _PLACES}
+        jobs = [asdict(job) for job in self.jobs]
+        return json.dumps(vars(self) | places | {"lock": self.lock.record(), "jobs": jobs})
+
+    @classmethod
+    def from_json(cls, text: str) -> "Batch":
+        content = json.loads(text)
+        content |= {name: Path(content[name]) for name in _PLACES}
+        content["jobs"] = [Job(**job) for job in content["jobs"]]
+        return cls(**content | {"lock": Lock.model_validate(content["lock"])})
 
 
 class BatchTrainer(ABC):
@@ -73,8 +90,8 @@ class BatchTrainer(ABC):
         return 1
 
     @abstractmethod
-    def train(self, batch: Batch, stop: threading.Event) -> None:
-        """Train the batch's runs, and write each outcome to its receipt.
+    def train(self, batch: Batch, folder: WorkingFolder, stop: threading.Event) -> None:
+        """Train the batch's runs in `folder`, and write each outcome to its receipt.
 
         `stop` is set when the user interrupts. An error that is not the run's fault, such as a
         full disk, is raised instead of recorded, so that the run can resume.
@@ -101,8 +118,9 @@ def trainer_for(config: RunConfig) -> BatchTrainer:
 
 def train_batch(batch: Batch, stop: threading.Event | None = None) -> None:
     """Train a batch in this process. Every kind of worker calls this."""
-    batch.require_pinned()
-    trainer_for(batch.config).train(batch, stop or threading.Event())
+    code, names = SealedCode(batch.code, batch.lock), digests(batch.lock.pins(batch.config))
+    with working_folder(code, names, batch.workspace, batch.lock.data) as folder:
+        trainer_for(batch.config).train(batch, folder, stop or threading.Event())
 
 
 def require_ready(lock: Lock, device: str) -> None:

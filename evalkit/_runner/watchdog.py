@@ -1,6 +1,7 @@
 """A process that kills the trainers of `run` if `run` ends first, even by SIGKILL.
 
-It reads process ids from a pipe, which the system closes when `run` is gone.
+It reads process ids from a pipe, which the system closes when `run` is gone. It then clears away
+the trainers' working folders too.
 """
 
 import os
@@ -8,10 +9,14 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 import psutil
+
+#: Told in place of a process id, for as long as there may be working folders.
+_FOLDERS = 2**40
 
 _telling = threading.Lock()
 _watchdog: subprocess.Popen[bytes] | None = None
@@ -39,6 +44,22 @@ def watched(pid: int) -> Iterator[None]:
         tell(-pid)
 
 
+@contextmanager
+def tidying() -> Iterator[None]:
+    """Clear away the working folders that killed runs left, and ours if we die inside the block."""
+    _sweep()
+    with watched(_FOLDERS):
+        yield
+
+
+def _sweep() -> None:
+    # The watchdog itself loads these only if it has something to clear away.
+    from evalkit._runner.written_files import rescue
+    from evalkit._store.scratch import sweep
+
+    sweep("run", rescue)
+
+
 def tell(number: int = 0) -> None:
     """Start the watchdog if needed. A positive `number` is a process id to watch, and its negative
     forgets it.
@@ -63,5 +84,10 @@ if __name__ == "__main__":
     trainers: set[int] = set()
     for told in map(int, sys.stdin):
         trainers = trainers | {told} if told > 0 else trainers - {-told}
-    for trainer in trainers:
+    for trainer in trainers - {_FOLDERS}:
         kill_family(trainer)
+    if trainers:
+        time.sleep(
+            0.5
+        )  # Workers take a moment to see that `run` is gone, and to free their folders.
+        _sweep()

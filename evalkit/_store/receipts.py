@@ -31,7 +31,12 @@ class Receipt(BaseModel):
     #: The ids of the attempts before this one in the same folder.
     earlier: list[str] = []
     outcome: Outcome = "running"
+    #: In evalkit's own words. What the trainer said stays in its log, as it may hold a secret.
     reason: str = ""
+    #: The workspace's files that the run failed for, and that were not in its folder.
+    missing: list[str] = []
+    #: The entries of the plan's ``data`` that were not as registered during the run.
+    changed_data: list[str] = []
     started: Time
     ended: Time | None = None
     #: The time spent, including that of the attempts which this one resumed.

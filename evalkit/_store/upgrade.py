@@ -20,10 +20,10 @@ FORMATS = {
     "archive": 2,
     "declaration": 1,
     "head": 1,
-    "ledger": 2,
-    "lock": 2,
+    "ledger": 3,
+    "lock": 3,
     "manifest": 1,
-    "receipt": 2,
+    "receipt": 3,
     "reply": 1,
     "rows": 1,
 }
@@ -39,8 +39,12 @@ def require_known(kind: str, version: int, place: str) -> None:
 
 
 def upgrade_lock(lock: Record) -> Record:
-    """Format 1 recorded only the other studies' heads, and not which seeds a draw had to avoid."""
+    """Format 1 recorded only the other studies' heads, and not which seeds a draw had to avoid.
+
+    Until format 3, a run could read the whole workspace.
+    """
     upgraded = lock | {"studies": {name: _snapshot(one) for name, one in lock["studies"].items()}}
+    upgraded["is_isolated"] = lock["format"] >= 3
     if lock["timestamp"] and lock.get("draw") is None:
         upgraded["draw"] = {"origin": lock["seed_origin"], "taken": None}
     return upgraded

@@ -10,6 +10,8 @@ from pathlib import Path
 from evalkit._errors import InputError, choices
 from evalkit._store.files import write_atomically
 
+OWN_FOLDERS = ("prereg", "results", "reports")
+
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _LEDGER, _LOCK = ".ledger.jsonl", ".lock.json"
 

@@ -1,14 +1,14 @@
 """Whether a finding is confirmatory, why, and what its reader must know besides."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
 from evalkit._analysis.metric import Metric
 from evalkit._analysis.records import Finding
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored
+from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored, Played
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._study.extension import extension_of
@@ -141,7 +141,19 @@ def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
         date = date if study.last_draw else study.registered
         yield message("study.registered_first", date=date[:10])
     yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
-    yield message("study.verified")
+    is_changed = any(_changed_data(study, study.plan.hypotheses[hypothesis].arms))
+    yield message("study.verified_but_for_data" if is_changed else "study.verified")
+
+
+def _changed_data(study: Study, arms: Collection[str]) -> Iterator[Message]:
+    """Yield a note if runs of these arms, or a round robin, had other data than was registered."""
+    runs = (study.counted(job.key) for job in study.lock.jobs if job.arm in arms)
+    changes = [
+        one.changed_data for one in (*runs, *study.events(Played)) if one and one.changed_data
+    ]
+    if changes:
+        data = listed(sorted({name for names in changes for name in names}))
+        yield message("study.data_changed", data=data, count=len(changes))
 
 
 def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
@@ -214,6 +226,7 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))
+    yield from _changed_data(results.study, arms)
     recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
     lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
     if len(set(lengths.values())) > 1:

@@ -77,7 +77,7 @@ def test_an_older_study_is_sealed_from_git(work):
 
 
 def test_run_refuses_changed_code_and_sealed_runs_what_was_registered(work, tmp_path):
-    """The code is a package that PYTHONPATH finds in the workspace, under an unpinned script."""
+    """The code is a package that PYTHONPATH finds in the workspace, under a linked script."""
     (work.root / "src/algo").mkdir(parents=True)
     (work.root / "src/algo/__init__.py").write_text("BONUS = 1000\n")
     (work.root / "data").mkdir()
@@ -88,7 +88,7 @@ def test_run_refuses_changed_code_and_sealed_runs_what_was_registered(work, tmp_
     work.edit("train.py", "orders = ", f"{more}\norders = ")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("PYTHONPATH", str(work.root / "src"), prepend=os.pathsep)
-        work.small('["train.py"]', '["src"]')
+        work.small('["train.py"]', '["src"]\ndata = ["train.py", "data"]')
         (work.root / "src/algo/__init__.py").write_text("BONUS = 0\n")
         (work.root / "src/algo/new.py").touch()
         for flags in ([], ["--index", 0]):
@@ -177,9 +177,9 @@ def test_a_trainer_that_only_ever_crashed_can_be_mended_on_fresh_seeds(work):
 
 def test_a_full_path_never_leads_a_sealed_run_back_to_changed_code(work):
     work.small('"train.py", "{arm}"', f'"{(work.root / "train.py").as_posix()}", "{{arm}}"')
-    work.edit("train.py", "orders = ", f"import os\nos.chdir({str(work.root)!r})\norders = ")
-    work.small(name="wandering")
+    (work.root / "go.sh").write_text(f'cd {work.root}\n"$@"\n')
+    work.small("command = [", 'command = ["sh", "go.sh", ', 'files = ["train.py"]', "", name="away")
     work.append("train.py", "raise SystemExit('changed')\n")
     assert work.run("toy", sealed=True).ok
     with pytest.raises(evalkit.GuardError, match="names this workspace by its full path"):
-        work.run("wandering", sealed=True)
+        work.run("away", sealed=True)

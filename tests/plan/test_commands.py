@@ -31,37 +31,6 @@ def test_what_may_be_meant_is_allowed(lab):
     assert ["whole list" in text for text in lab.check(lab.write(*lists)).warnings] == [True] * 2
 
 
-@pytest.mark.parametrize(
-    ("command", "loose"),
-    [
-        ('"-m", "fit"', ["fit.py", "pkg/__init__.py", "pkg/agent.py", "pkg/nets.py"]),
-        ('"-m", "pkg.agent"', ["pkg/__init__.py", "pkg/agent.py", "pkg/nets.py"]),
-        ('"sh", "-c", "cd tools && ./go.sh"', ["cfg.yaml", "tools/go.sh"]),
-        ('"train.py", "--config=cfg.yaml"', ["cfg.yaml"]),
-        ('"train.py", "configs/{arm}.yaml"', ["configs/new.yaml"]),
-        ('"env/bin/python", "train.py"', []),
-    ],
-)
-def test_unpinned_code_is_found_however_it_is_reached(lab, command, loose):
-    files = {
-        "fit.py": "import os\nfrom pkg import agent",
-        "pkg/__init__.py": "",
-        "pkg/agent.py": "def f():\n    from .nets import Net",
-        "pkg/nets.py": "this is not Python",
-        "pkg/unused.py": "",
-        "tools/go.sh": "# not fit.py\npython train.py --config cfg.yaml",
-        "cfg.yaml": "",
-        "configs/new.yaml": "",
-        "env/pyvenv.cfg": "",
-        "env/bin/python": "",
-    }
-    for name, text in files.items():
-        (lab.root / name).parent.mkdir(parents=True, exist_ok=True)
-        (lab.root / name).write_text(text)
-    warnings = " ".join(lab.check(lab.write(COMMAND, f'{command}, "{{arm}}"')).warnings)
-    assert [name for name in sorted(files) if f'"{name}"' in warnings] == loose
-
-
 def tables(kind, count):
     return "".join(f"[{kind}.n{number}]\n" for number in range(count))
 

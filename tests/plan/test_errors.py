@@ -113,10 +113,10 @@ def test_a_plan_must_be_able_to_come_out_both_ways(lab, starter):
 
 
 def test_warnings(lab):
-    lab.write("count = 7", "list = [7, 8, 9, 10, 11, 12, 13]", 'files = ["train.py"]', "")
+    lab.write("count = 7", "list = [7, 8, 9, 10, 11, 12, 13]", '["train.py"]', "[]")
     close, unpinned = lab.check("toy").warnings
     assert "Vectorised environments" in close
-    assert '"train.py" is not in "files"' in unpinned
+    assert 'Runs will not see "train.py"' in unpinned
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -84,6 +84,7 @@ def test_arrays_stay_below_slurms_limit(lab):
 NOTING = """
 import os, pathlib, sys, time
 gpu = os.environ["CUDA_VISIBLE_DEVICES"]
+os.chdir(os.environ["NOTES"])
 os.mkdir(f"busy-{gpu}")
 pathlib.Path(f"seen-{gpu}").write_text(sys.executable)
 time.sleep(0.05)
@@ -99,6 +100,7 @@ def test_each_run_has_a_gpu_of_its_own_and_the_environments_python(lab, monkeypa
     other.chmod(0o755)
     monkeypatch.setenv("PATH", str(other.parent))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
+    monkeypatch.setenv("NOTES", str(lab.root))
     for name in ("VIRTUAL_ENV", "CONDA_DEFAULT_ENV"):
         monkeypatch.delenv(name, raising=False)
     lab.edit("train.py", "arm, seed, gain, out =", NOTING + "arm, seed, gain, out =")

@@ -70,7 +70,6 @@ def own(lab):
 def test_checkpoints_are_measured_as_sealed_and_can_be_an_opponent(own, monkeypatch):
     own.register("toy")
     own.edit("learner.py", "[1, np.load", "[0, np.load")
-    (loaded := own.root / "loaded").touch()
     assert own.run("toy", sealed=True).ok
     values = own.rows().query("seed == 1").set_index(["measure", "step"])["value"]
     for step in (1, 2):
@@ -78,11 +77,11 @@ def test_checkpoints_are_measured_as_sealed_and_can_be_an_opponent(own, monkeypa
     assert (values["exploitability (logged)", 2], values["loss", 2]) == (0, 0.5)
 
     own.edit("learner.py", "[0, np.load", "[1, np.load")
-    loaded.unlink()
+    assert len(list(own.root.glob("results/toy/output/*/loaded"))) == 2
     assert own.verify("toy").ok
     own.analyze("toy")
     assert own.recompute("toy").differences == ()
-    assert not loaded.exists()
+    assert not (own.root / "loaded").exists() and not Path("loaded").exists()
 
     own.register(own.write(name="next", plan=FOLLOWER))
     assert own.run("next", jobs=1).ok
@@ -106,11 +105,11 @@ def test_checkpoints_are_measured_as_sealed_and_can_be_an_opponent(own, monkeypa
 def test_a_checkpoint_that_cannot_be_measured_ends_the_run(own, edit, outcome, words):
     own.edit("learner.py", *edit)
     own.register("toy")
-    own.run_job("toy", 0)
+    told = own.run_job("toy", 0).reason
     (receipt,) = own.root.glob("results/toy/incoming/*/receipt.*")
     ended = json.loads(receipt.read_text(encoding="utf-8"))
     assert ended["outcome"] == outcome
-    assert re.search(words, ended["reason"])
+    assert re.search(words, told)
 
 
 @pytest.mark.parametrize(

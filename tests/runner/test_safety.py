@@ -186,7 +186,7 @@ def test_dask_workers_give_the_local_results_and_one_can_be_killed(
     lab.register(lab.write("count = 7", seeds, *test, name="own"))
     with cluster(tmp_path) as (address, workers), ThreadPoolExecutor(1) as thread:
         running = thread.submit(lab.run, "toy", scheduler=address)
-        wait_for(lambda: running.done() or any(tmp_path.glob("one/*/runs/*/state/*")))
+        wait_for(lambda: running.done() or any(tmp_path.glob("one/*/files/runs/*/state/*")))
         workers[0].kill()
         assert running.result().ok
         assert lab.run("own", scheduler=address).ok

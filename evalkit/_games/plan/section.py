@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._errors import GuardError, InputError
-from evalkit._games.agents.players import player_names, resolve_player
+from evalkit._games.agents.players import is_code, parse_player, player_names, resolve_player
 from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.agents.stored import read_policy
 from evalkit._games.agents.trainer import TRAINERS
@@ -19,7 +19,7 @@ from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypotheses import MetricSpec
 from evalkit._plan.resolve import split_keys
 from evalkit._plan.run_configs import check_patterns
-from evalkit._plan.schema import Agent, Plan, RunConfig, RunKind, Series
+from evalkit._plan.schema import TRACKED, Agent, Plan, RunConfig, RunKind, Series
 from evalkit._plan.sections import PlanSection
 from evalkit._plan.source import Place
 from evalkit._stats.claims import DEFAULT_TEST, TESTS
@@ -68,6 +68,8 @@ class GameSection(PlanSection):
             self.errors.add(place, str(error))
             return
         own_file = [agent.player] if agent.player.endswith(".safetensors") else []
+        if is_code(agent.player) and "files" not in agent.model_fields_set:
+            own_file = [TRACKED]
         files = check_patterns([*own_file, *agent.files], (*place, "files"), self.errors)
         self.players[name] = Agent(player=spec.source, settings=spec.settings, files=files)
 
@@ -95,12 +97,14 @@ class GameSection(PlanSection):
         length = getattr(settings, trainer.step_unit, 0)
         if not fits(length // getattr(settings, "checkpoint_every", 1)):
             return None
+        opponents = (parse_player(one).source for one in trainer.fixed_players(settings))
+        imported = [TRACKED] if any(map(is_code, opponents)) else []
         return RunConfig(
             algorithm=name,
             settings=settings.model_dump(mode="json"),
             grid=trainer.steps(settings),
             step_unit=trainer.step_unit,
-            files=check_patterns(trainer.pinned(settings), place, self.errors),
+            files=check_patterns([*trainer.pinned(settings), *imported], place, self.errors),
         )
 
     def takes_measure(self, measure: str, kinds: Collection[RunKind]) -> bool:

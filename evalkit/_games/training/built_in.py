@@ -2,52 +2,87 @@
 
 import importlib.util
 import math
+import sys
 import threading
 import time
 import traceback
 from abc import abstractmethod
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from safetensors.numpy import load_file, save
 
 from evalkit._errors import InputError
+from evalkit._games.agents.players import is_code, parse_player
 from evalkit._games.agents.policy import Policy
 from evalkit._games.agents.stored import build_policy, save_policy
 from evalkit._games.agents.trainer import TRAINERS, Checkpoint, Diverged, Run
 from evalkit._games.training.measuring import MeasuredTrainer, Measurer
 from evalkit._guard.lock import Job
 from evalkit._plan.schema import RunConfig
+from evalkit._runner.processes import Launcher, RunFailed
 from evalkit._runner.retries import ActiveRun
 from evalkit._runner.trainers import Batch, require_versions
+from evalkit._runner.working_folder import WorkingFolder
 from evalkit._store.files import file_digest, write_atomically
 from evalkit._store.receipts import state_name, weights_name
 
 
-class _InProcessTrainer(MeasuredTrainer):
-    """Trains in the worker's own process, and records an exception as a crash."""
+class _BuiltInTrainer(MeasuredTrainer):
+    """Trains with evalkit's own code, and records an exception as a crash."""
 
-    def train(self, batch: Batch, stop: threading.Event) -> None:
+    def train(self, batch: Batch, folder: WorkingFolder, stop: threading.Event) -> None:
         # A cluster's worker may have another installation than the machine that sent the batch.
         self.require_ready(batch.device)
         require_versions(batch.lock)
+        if any(map(is_code, self._players(batch))):
+            self._train_in_subprocess(batch, folder, stop)
+        else:
+            self.train_here(batch, folder.path)
+
+    def _players(self, batch: Batch) -> list[str]:
+        """Return the sources of the players that take part in the runs."""
+        return [agent.player for agent in batch.lock.design.players_of(self.config).values()]
+
+    def _train_in_subprocess(
+        self, batch: Batch, folder: WorkingFolder, stop: threading.Event
+    ) -> None:
+        """Train in a process that works in `folder`, as the user's players must see no more."""
+        first = batch.active_runs()[0]
+        environment = folder.environment(batch.folder / job.key for job in batch.jobs)
+        launcher = Launcher(folder, environment, first.log, stop)
+        try:
+            with folder.writing_to(first.output):
+                launcher.run_players(folder.call(__name__, batch.to_json()))
+        except RunFailed as failure:
+            for run in batch.active_runs():
+                if failure.missing or run.receipt.outcome in ("running", "crashed"):
+                    # Games that a player forfeited for want of a file must not be resumed from.
+                    lost: dict[str, Any] = {"rows": [], "files": {}} if failure.missing else {}
+                    run.end(failure.outcome, str(failure), missing=failure.missing, **lost)
+        batch.require_linked(folder)
+
+    def train_here(self, batch: Batch, root: Path) -> None:
+        """Train in this process, with the plan's files in the folder `root`."""
         runs = batch.active_runs()
         try:
-            self._train(batch, runs, Measurer(batch.lock, batch.root, self.keeps_exact_rows))
+            self._train(batch, runs, Measurer(batch.lock, root, self.keeps_exact_rows))
         except (OSError, InputError):
             raise
         except Exception as error:
             for run in runs:
                 if run.receipt.outcome == "running":
-                    run.log.write_text(traceback.format_exc(), encoding="utf-8")
-                    run.end("crashed", f"{type(error).__name__}: {error}")
+                    with run.log.open("a", encoding="utf-8") as log:
+                        log.write(traceback.format_exc())
+                    run.end("crashed", f"it raised {type(error).__name__}")
 
     @abstractmethod
     def _train(self, batch: Batch, runs: list[ActiveRun], measurer: Measurer) -> None: ...
 
 
-class PlayerTrainer(_InProcessTrainer):
+class PlayerTrainer(_BuiltInTrainer):
     """A fixed player does not learn, so its run is one measurement at step 0."""
 
     def _train(self, batch: Batch, runs: list[ActiveRun], measurer: Measurer) -> None:
@@ -56,7 +91,7 @@ class PlayerTrainer(_InProcessTrainer):
             _record(batch, measurer, job, run, policy, None)
 
 
-class AlgorithmTrainer(_InProcessTrainer):
+class AlgorithmTrainer(_BuiltInTrainer):
     """Drives an `evalkit.Trainer`, resuming each run from the step in its receipt."""
 
     def __init__(self, config: RunConfig) -> None:
@@ -80,13 +115,17 @@ class AlgorithmTrainer(_InProcessTrainer):
         if device != "cpu":
             self._algorithm.require_device(self._settings, device)
 
+    def _players(self, batch: Batch) -> list[str]:
+        opponents = self._algorithm.fixed_players(self._settings)
+        return [*super()._players(batch), *(parse_player(name).source for name in opponents)]
+
     def batch_size(self, device: str) -> int:
         return self._algorithm.group_size(self._settings, device)
 
     def _train(self, batch: Batch, runs: list[ActiveRun], measurer: Measurer) -> None:
         settings, began = self._settings, time.monotonic()
         starts = [
-            Run(job.seed, settings, run.receipt.step, _saved_state(run), batch.root)
+            Run(job.seed, settings, run.receipt.step, _saved_state(run), measurer.root)
             for job, run in zip(batch.jobs, runs, strict=True)
         ]
         for event in self._algorithm.train(measurer.game, starts, batch.device):
@@ -148,3 +187,12 @@ def _saved_state(run: ActiveRun) -> dict[str, Any] | None:
     """Load the state to resume from, if there is one. `open_receipt` has checked its digest."""
     name = state_name(run.receipt.step)
     return load_file(run.folder / name) if name in run.receipt.files else None
+
+
+if __name__ == "__main__":
+    asked = Batch.from_json(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    trainer = PlayerTrainer if asked.config.player else AlgorithmTrainer
+    try:
+        trainer(asked.config).train_here(asked, Path.cwd())
+    except InputError as error:
+        sys.exit(str(error))

@@ -26,7 +26,7 @@ class Measurer:
     """Takes a plan's built-in measures. `root` is the folder in which the plan's code runs."""
 
     def __init__(self, lock: Lock, root: Path, keeps_exact_rows: bool) -> None:
-        self._lock, self._plan, self._root = lock, lock.design, root
+        self._lock, self._plan, self.root = lock, lock.design, root
         self._keeps_exact_rows = keeps_exact_rows
         self.game = get_game(str(self._plan.game))
 
@@ -79,7 +79,7 @@ class Measurer:
     def player(self, name: str) -> Policy:
         """Build a new policy for one of the plan's players."""
         agent = self._plan.players[name]
-        return make_player(PlayerSpec(name, agent.player, agent.settings), self.game, self._root)
+        return make_player(PlayerSpec(name, agent.player, agent.settings), self.game, self.root)
 
 
 class MeasuredTrainer(BatchTrainer):

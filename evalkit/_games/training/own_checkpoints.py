@@ -8,7 +8,6 @@ import inspect
 import json
 import math
 import sys
-import tempfile
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -44,7 +43,8 @@ class MeasuredCommandTrainer(CommandTrainer, MeasuredTrainer):
         plan = batch.lock.design
         columns = {key: series for key, series in plan.series.items() if not series.built_in}
         try:
-            logged = self.read_logs(plan.model_copy(update={"series": columns}), job, run.output)
+            own = plan.model_copy(update={"series": columns})
+            logged = self.read_logs(own, job, run.output, launcher)
         except RunFailed:
             if columns:
                 raise
@@ -60,16 +60,15 @@ class MeasuredCommandTrainer(CommandTrainer, MeasuredTrainer):
 
 
 def _measure_in_subprocess(lock: Lock, job: Job, run: ActiveRun, launcher: Launcher) -> Any:
-    with tempfile.TemporaryDirectory() as scratch:
-        path = Path(scratch, "request.json")
-        places = {"out": str(run.output), "folder": str(run.folder.resolve())}
-        write_json(path, {"lock": lock.model_dump(mode="json"), "job": asdict(job), **places})
-        try:
-            launcher.run([sys.executable, "-m", __name__, str(path)])
-        except RunFailed as failure:
-            reason = f"while its checkpoints were measured, {failure}"
-            raise RunFailed(failure.outcome, reason) from None
-        return json.loads(path.read_text(encoding="utf-8"))
+    folder, places = launcher.folder, {"out": str(run.output), "folder": str(run.folder.resolve())}
+    request = json.dumps({"lock": lock.record(), "job": asdict(job), **places})
+    try:
+        with folder.writing_to(run.output):
+            launcher.run_players(folder.call(__name__, request))
+    except RunFailed as failure:
+        reason = f"while its checkpoints were measured, {failure}"
+        raise RunFailed(failure.outcome, reason, failure.missing) from None
+    return json.loads(folder.request.read_text(encoding="utf-8"))
 
 
 def _measure(lock: Lock, job: Job, out: Path, folder: Path) -> dict[str, Any]:

@@ -1,8 +1,13 @@
 """The round robins that end a study with an ``[arena]`` table."""
 
+import json
+import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
+from evalkit._errors import InputError
+from evalkit._games.agents.players import is_code
 from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
 from evalkit._games.arena.standings.recompute import recompute_log
@@ -10,31 +15,72 @@ from evalkit._games.plan.checkpoints import trained_policy
 from evalkit._games.study.extension import arena_logs
 from evalkit._guard.events import Played
 from evalkit._guard.lock import Job
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
+from evalkit._plan.data import changed_data
+from evalkit._runner.missing_files import advice
+from evalkit._runner.processes import Launcher, RunFailed, last_line
+from evalkit._runner.watchdog import tidying
+from evalkit._runner.working_folder import WorkingFolder, require_files, working_folder
 from evalkit._store.files import file_digest
+from evalkit._store.sealed import Record
 
 
-def play_seeds(
-    study: Study, seeds: list[int], code: Path, jobs: int | None, scheduler: str | None
-) -> None:
+def play_seeds(study: Study, seeds: list[int], jobs: int | None, scheduler: str | None) -> None:
     """On each seed, play the arms' last checkpoints against one another and log the games."""
+    root, lock = study.paths.root.resolve(), study.lock
+    require_files(root, lock)
+    code = SealedCode(root, lock)
     for seed in seeds:
-        name = study.lock.arena_file(seed)
-        play_round_robin(
-            str(study.plan.game),
-            [_player(study, job) for job in study.lock.jobs if job.seed == seed],
-            study.paths.results / name,
-            seed=seed,
-            settings=ArenaSettings.model_validate(study.plan.arena),
-            study=study.lock.digest,
-            root=code,
-            alpha=study.plan.analysis.alpha,
-            jobs=jobs,
-            scheduler=scheduler,
-            overwrite=True,
-        )
-        digest = file_digest(study.paths.results / name)
-        study.append(Played(seed=seed, file=name, rows=digest))
+        players = [_player(study, job) for job in lock.jobs if job.seed == seed]
+        trained = [one.source for one in players if one.source.startswith("results/")]
+        name = lock.arena_file(seed)
+        path = study.paths.results.resolve() / name
+        request = {
+            "game": study.plan.game,
+            "players": [(one.name, one.source, one.settings) for one in players],
+            "path": str(path),
+            "seed": seed,
+            "settings": study.plan.arena,
+            "study": lock.digest,
+            "alpha": study.plan.analysis.alpha,
+            "jobs": jobs,
+            "scheduler": scheduler,
+        }
+        changed = set(changed_data(root, lock.data))
+        with tidying(), working_folder(code, code.files, root, [*lock.data, *trained]) as folder:
+            if any(is_code(one.source) for one in players):
+                _play_in_subprocess(study, folder, request)
+            else:
+                _play(request, folder.path)
+        changed.update(changed_data(root, lock.data))
+        rows = file_digest(path)
+        study.append(Played(seed=seed, file=name, rows=rows, changed_data=sorted(changed)))
+
+
+def _play_in_subprocess(study: Study, folder: WorkingFolder, request: Record) -> None:
+    """Play in a process that works in `folder`, as the user's players must see no more."""
+    path, results = Path(request["path"]), study.paths.results.resolve()
+    (log := study.paths.log(f"arena-{request['seed']}", 1)).parent.mkdir(exist_ok=True)
+    launcher = Launcher(folder, folder.environment([results]), log, threading.Event())
+    try:
+        with folder.writing_to(results / "output" / f"arena-{path.stem}"):
+            launcher.run_players(folder.call(__name__, json.dumps(request)))
+    except RunFailed as failure:
+        path.unlink(missing_ok=True)
+        why = f"The round robin failed: {failure}{last_line(log)}."
+        if failure.missing:
+            why += " " + advice(failure.missing, study.plan, study.paths.root, study.name)
+        raise InputError(why) from None
+
+
+def _play(request: Record, root: Path) -> None:
+    parsed: Record = {
+        "players": [PlayerSpec(*one) for one in request["players"]],
+        "path": Path(request["path"]),
+        "settings": ArenaSettings.model_validate(request["settings"]),
+    }
+    play_round_robin(**request | parsed, root=root, overwrite=True)
 
 
 def check_logs(study: Study, tolerance: float) -> Iterator[str]:
@@ -49,3 +95,10 @@ def _player(study: Study, job: Job) -> PlayerSpec:
         agent = study.plan.players[name]
         return PlayerSpec(job.arm, agent.player, agent.settings)
     return PlayerSpec(job.arm, study.paths.shown(trained_policy(study, job)))
+
+
+if __name__ == "__main__":
+    try:
+        _play(json.loads(Path(sys.argv[1]).read_text(encoding="utf-8")), Path.cwd())
+    except InputError as error:
+        sys.exit(str(error))

@@ -1,0 +1,72 @@
+"""Telling from a failed run's log which of the workspace's files it lacked."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from evalkit._plan.schema import TRACKED, Plan
+from evalkit._plan.snapshot import WorkingTree, is_hidden
+from evalkit._runner.working_folder import WorkingFolder
+from evalkit._text.printing import listed
+
+_NOT_FOUND = re.compile(
+    r"no such file|not ?found|no module named|cannot import|not exist|doesn't exist|missing|"
+    r"(cannot|can't|could not|couldn't|unable to|failed to) (find|open|locate|load|read)",
+    re.IGNORECASE,
+)
+_QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|‘([^’\n]+)’""")
+_PATH = re.compile(r"(?:[A-Za-z]:)?[\w~+@./\\-]*[./\\][\w~+@./\\-]*\w")
+#: How many of a log's last lines are searched, not counting the frames of Python's tracebacks.
+_LAST_LINES = 15
+
+
+def missing_files(log: str, folder: WorkingFolder) -> list[str]:
+    """Return the paths that a log's last error names, if only the workspace has them."""
+    lines = [line for line in log.splitlines() if line.strip() and not line.startswith("  ")]
+    lines = lines[-_LAST_LINES:]
+    first = next((n for n, line in enumerate(lines) if _NOT_FOUND.search(line)), len(lines))
+    found = set()
+    for name in _candidates("\n".join(lines[first:]), folder):
+        is_outside = name.partition("/")[0] == ".."
+        is_there = os.path.exists(folder.workspace / name)  # noqa: PTH110
+        if is_there and not (is_outside or os.path.lexists(folder.path / name)):
+            found.add(name)
+    return sorted(name for name in found if not any(o.startswith(f"{name}/") for o in found))[:10]
+
+
+def _candidates(text: str, folder: WorkingFolder) -> Iterator[str]:
+    """Yield each path, relative to the workspace, that a word of `text` could stand for."""
+    words = {"".join(groups) for groups in _QUOTED.findall(text)} | set(_PATH.findall(text))
+    words |= set(re.findall(r"No module named ([\w.]+)", text))
+    words |= {f"{b}.{a}" for a, b in re.findall(r"import name '(\w+)' from '([\w.]+)'", text)}
+    paths = {re.sub(r"^/{2,}", "/", word) for word in words if word.isprintable()}
+    # A module or a configuration is looked for in the folders of the snapshot.
+    homes = {Path(name).parent for name in folder.copied} | {Path(), Path("src")}
+    for word in paths:
+        if Path(word).is_absolute():
+            for top in (folder.path, folder.workspace):
+                if (path := Path(os.path.normpath(word))).is_relative_to(top):
+                    yield path.relative_to(top).as_posix()
+            continue
+        yield Path(os.path.normpath(word)).as_posix()
+        for home in homes:
+            yield Path(os.path.normpath(home / f"{word}.yaml")).as_posix()
+            if re.fullmatch(r"\w+(\.\w+)*", word):
+                module = home.joinpath(*word.split("."))
+                yield from (f"{module.as_posix()}{end}" for end in (".py", "/__init__.py"))
+
+
+def advice(missing: list[str], plan: Plan, root: Path, name: str) -> str:
+    """Say how to give the runs of the study `name` the files that they lack."""
+    tree = WorkingTree(root)
+    if any(map(is_hidden, missing)) or tree.ignored(missing) or not plan.pinned:
+        how = 'Name it in "data" under [train], which links it and never publishes it'
+    else:
+        is_tracking = TRACKED in plan.pinned and tree.tracked is not None
+        seal = "Add it to git" if is_tracking else 'List it in "files", with the rest of the code'
+        how = f'{seal}, or name it in "data" under [train] if it is large or private'
+    return (
+        f"It needs {listed(missing)}, which is in the workspace but was not registered. {how}. "
+        f'Then run `evalkit amend {name} --reason "..."`.'
+    )

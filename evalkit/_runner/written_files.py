@@ -1,0 +1,53 @@
+"""Moving what a run wrote in its working folder to its output."""
+
+import json
+import shutil
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from evalkit._plan.snapshot import is_environment
+
+#: The modification time, in seconds, that each file of a snapshot gets. Any write changes it.
+UNTOUCHED = 1_000_000_000
+#: The file in a scratch folder that holds the arguments of `keep_written`, for after a kill.
+RESCUE = "rescue.json"
+#: Where in the output a file goes whose name the run also used under ``{out}``.
+_CLASHES = "working-folder"
+
+
+def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
+    """Move the new and changed files of `folder` to the same paths under `out`.
+
+    `given` are the files and links that the folder began with. Links take the places of what is
+    moved, so that a later process of the same run still finds it.
+    """
+    holders = {str(parent) for name in given for parent in PurePosixPath(name).parents}
+    waiting = list(folder.iterdir())
+    while waiting:
+        path = waiting.pop()
+        name = path.relative_to(folder).as_posix()
+        if path.is_symlink():
+            if name in given or path.readlink().is_relative_to(out):
+                continue
+        elif name in holders and path.is_dir():
+            waiting += path.iterdir()
+            continue
+        elif name in given and path.stat().st_mtime == UNTOUCHED:
+            continue
+        if path.name != "__pycache__" and not is_environment(path):
+            places = [out / name, *(out / parent for parent in PurePosixPath(name).parents)]
+            is_taken = places[0].exists() or any(place.is_file() for place in places)
+            target = out / _CLASHES / name if is_taken else out / name
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.move(path, target)
+            with suppress(OSError):  # Windows may not allow links.
+                path.symlink_to(target)
+
+
+def rescue(scratch: Path) -> None:
+    """Keep what a run had written in this scratch folder when evalkit itself was killed."""
+    with suppress(FileNotFoundError, ValueError):
+        asked = json.loads((scratch / RESCUE).read_bytes())
+        if Path(asked["out"]).parent.is_dir():
+            keep_written(Path(asked["folder"]), Path(asked["out"]), set(asked["given"]))
