@@ -236,7 +236,7 @@ def test_a_study_from_before_isolation_declares_its_data_and_keeps_its_status(la
     before = lab.analyze("own")["H1"]
     put(lab, {"conf/bonus.yaml": "1"})
     lab.edit("prereg/own.toml", "[train]", '[train]\ndata = ["conf"]')
-    amended = lab.amend("own", reason="the upgrade")
+    amended = lab.amend("own", reason="the upgrade", keep_code=True)
     assert (amended.replays, amended.runs_again, amended.exploratory) == (0, 0, ())
     after = lab.analyze("own")["H1"]
     assert (after.status, after.p) == ("confirmatory", before.p)
