@@ -21,6 +21,8 @@ def test_a_study_has_the_same_rows_outcomes_and_logs_either_way(lab, tmp_path, r
     in_process = outcome(lab)
     assert {end[1] for end in in_process[1]} == {"finished", "crashed", "interrupted"}
     request.getfixturevalue("real_processes")
+    for marker in lab.orders.glob("*.tried"):
+        marker.unlink()
     assert outcome(twin) == in_process
 
 

@@ -41,12 +41,9 @@ class WorkingFolder:
     def environment(self, writes_to: Iterable[Path]) -> dict[str, str]:
         """Return the environment of a process that works here, and that may use `writes_to`."""
         packages = map(importlib.util.find_spec, ("evalkit", "evalkit_trainers"))
-        allowed = [Path(spec.origin).parent for spec in packages if spec and spec.origin]
-        allowed += [
-            *writes_to,
-            self.path.parents[1],
-            *(self.workspace / name for name in self.linked),
-        ]
+        installed = [Path(spec.origin).parent for spec in packages if spec and spec.origin]
+        allowed = [*installed, *writes_to, self.path.parents[1]]
+        allowed += (self.workspace / name for name in self.linked)
         boundary = {
             "workspace": str(self.workspace),
             "folder": str(self.path),
@@ -54,7 +51,10 @@ class WorkingFolder:
             "began": time.time(),
         }
         (file := self.path.parents[1] / "boundary.json").write_text(json.dumps(boundary), "ascii")
-        inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+        # Redirected here too, as ``python -S`` loads no sitecustomize.
+        entries = list(filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep)))
+        ours = (entry for entry in entries if any(Path(entry) == one.parent for one in installed))
+        inherited = dict.fromkeys([*map(self.redirect, entries), *ours])
         return os.environ | {
             sitecustomize.VARIABLE: str(file),
             "PYTHONPATH": os.pathsep.join([str(_STARTUP.parent), *inherited]),

@@ -236,7 +236,7 @@ def test_a_reviewer_runs_nothing_and_writes_nothing(lab, tmp_path):
     lab.write("command = [", 'function = "trap:train"\n# [', '["train.py"]', '["trap.py"]')
     lab.register("toy")
     assert lab.run("toy", jobs=2).ok
-    (lab.root / "sprung").unlink()
+    assert len(list(lab.root.glob("results/toy/output/*/sprung"))) == 14
     before = {path: path.stat().st_mtime_ns for path in lab.root.rglob("*")}
     for command in (["verify"], ["analyze"], ["report", "--out", tmp_path / "out"]):
         process = lab.start(*command, "toy")

@@ -18,6 +18,7 @@ def test_the_trainer_and_its_children_end_with_run(lab, name):
     start = (
         "import os, subprocess, time\n"
         "child = subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
+        f"os.chdir({str(lab.root)!r})\n"
         "pathlib.Path('pids.tmp').write_text(f'{os.getpid()} {child.pid}')\n"
         "os.rename('pids.tmp', 'pids')\n"
         "time.sleep(600)\n"
