@@ -52,6 +52,8 @@ def cautions(board: SuiteStatistics) -> Iterator[Message]:
         yield message("benchmark.partial_tasks", count=len(partial), tasks=listed(partial))
     if not board.tasks:
         return
+    if board.has_copies:
+        yield message("benchmark.copies")
     fewest, most = board.run_counts
     if fewest < ENOUGH_SEEDS and board.how.method != "default":
         yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)

@@ -332,9 +332,8 @@ class _Member:
         if not claim.method.robust:
             return []
         if not claim.can_show_margin:
-            return [
-                message(f"stats.margin_needs_{'iqm' if claim.aggregate == 'median' else 'bounds'}")
-            ]
+            lack = "fixed_scale" if self.table.metric.scale == "minmax" else "bounds"
+            return [message(f"stats.margin_needs_{'iqm' if claim.aggregate == 'median' else lack}")]
         if not claim.needs_margin:
             claim = replace(claim, direction="equivalent", one_sided=False)
         seeds = seeds_to_reach(claim, self.alpha / self.rules.sharing, self.comparison.value)

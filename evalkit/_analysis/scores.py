@@ -90,6 +90,16 @@ class ScoreTable:
         rows = self.rows.assign(value=self.rows["value"].fillna(worst))
         return replace(self, rows=rows, metric=replace(self.metric, better=better))
 
+    def with_worst_possible(self) -> "ScoreTable":
+        """Count each diverged run as the worst of the bounds, or else as far beyond every score."""
+        rows, metric = self.rows, self.metric
+        end, sign = (1, 1) if metric.score_better == "lower" else (0, -1)
+        if metric.bounds and metric.scale != "minmax":
+            worst = rows["task"].map(lambda task: metric.limits(task)[end])
+        else:
+            worst = sign * 1e6 * (1 + rows["value"].abs().max())
+        return replace(self, rows=rows.assign(value=rows["value"].mask(rows["diverged"], worst)))
+
     def is_unexplained_constant(self) -> bool:
         """Whether every arm has the same score on every seed, as if the seed had been ignored.
 

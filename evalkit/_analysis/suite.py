@@ -79,6 +79,10 @@ class SuiteStatistics:
     #: The test between two arms on a task. By default, that of `compare`.
     test: str | None = None
 
+    def __post_init__(self) -> None:
+        if self.table.metric.scale == "minmax" and (self.sign, self.gamma) == (-1, 1):
+            object.__setattr__(self, "gamma", 0.0)  # There, 1 is the worst score and 0 the best.
+
     @property
     def table(self) -> ScoreTable:
         return self.scored.tables[self.metric]
@@ -134,7 +138,15 @@ class SuiteStatistics:
 
     @cached_property
     def matrices(self) -> dict[str, Floats]:
-        return {arm: self._shared(arm).to_numpy(np.float64) for arm in self.runs}
+        """Each arm's seeds × shared tasks. Runs that are copies count as one."""
+        runs = {arm: self._shared(arm) for arm in self.runs}
+        if self.has_copies:
+            runs = {arm: own.max().to_frame().T for arm, own in runs.items()}
+        return {arm: own.to_numpy(np.float64) for arm, own in runs.items()}
+
+    @cached_property
+    def has_copies(self) -> bool:
+        return self.how.method == "default" and self.table.is_unexplained_constant()
 
     @cached_property
     def run_counts(self) -> tuple[int, int]:
@@ -256,11 +268,14 @@ class SuiteStatistics:
 
     @cached_property
     def reliability(self) -> pd.DataFrame:
-        largest = np.nanmax(np.abs(np.vstack(list(self.matrices.values()))), axis=0)
+        metric, zero = self.table.metric, np.zeros(len(self.tasks))
+        if metric.scale == "minmax":  # "Half the score" is measured from the logged zero.
+            zero = np.array([metric.scaled(0.0, task) for task in self.tasks])
+        largest = np.nanmax(np.abs(np.vstack(list(self.matrices.values())) - zero), axis=0)
         rows = []
         for arm, matrix in self.matrices.items():
             if self.collapse is None:
-                fell = suite.collapsed(matrix, largest, sign=self.sign)
+                fell = suite.collapsed(matrix - zero, largest, sign=self.sign)
             else:
                 fell = self.sign * matrix < self.sign * self.collapse
             share = float(aggregates.batch_mean(np.where(np.isnan(matrix), np.nan, fell)))
@@ -325,7 +340,7 @@ class SuiteStatistics:
         return TESTS[name].unpaired_form if TESTS[name].paired and not same_seeds else name
 
     def _all_pairs(self, arms: Sequence[_Matrix]) -> Pairs:
-        if self.table.worst_exceeds_finished():  # As in `compare`, diverging is not rewarded.
+        if self.has_copies or self.table.worst_exceeds_finished():  # As in `compare`.
             return Pairs(np.zeros((len(arms), len(arms)), bool), could_separate=True)
         values, test = [arm.values for arm in arms], self._test_among(arms)
         return all_pairs(values, test, alpha=self.how.alpha, seed=self.how.seed)

@@ -17,7 +17,16 @@ from evalkit._analysis.result import Scored
 from evalkit._stats.range_bound import unseen_share
 from evalkit._text import Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
-from evalkit._text.phrases import authored, count, known, listed, sentences, term, with_units
+from evalkit._text.phrases import (
+    authored,
+    capitalised,
+    count,
+    known,
+    listed,
+    sentences,
+    term,
+    with_units,
+)
 
 #: The values of a message that name an arm.
 _ARMS = {"arm", "player", "a", "b", "rated", "other", "group"}
@@ -215,6 +224,7 @@ def answer(findings: Scored, finding: Finding) -> Message:
         is_inferiority = (finding.obstacle, finding.direction) == ("rare-runs", "non-inferior")
         key = _key(finding.obstacle) + ("_non_inferior" if is_inferiority else "")
         claim = message(f"stats.claim_{key}", **_parts(findings, finding))
+        claim = capitalised(claim) if finding.status == "confirmatory" else claim
     kind, sides = _sides(findings, finding)
     numbers = message(
         f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)

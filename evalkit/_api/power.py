@@ -488,6 +488,11 @@ def _population(
             else "The figures allow for the true SD being another."
         )
     )
+    if finding.diverged:
+        notes.append(
+            f"{finding.diverged} of the pilot's runs diverged. They count here as they did there, "
+            "and more such runs could withhold the verdict."
+        )
     return population, [summary, *notes]
 
 

@@ -77,9 +77,9 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
                 f'{name} can never be shown "{claim.direction}" in the {claim.aggregate}: '
                 + margin_needs(claim),
             )
-    for name in _pooled_metrics(plan):
+    for name in pooled_metrics(plan):
         # A study that registered such a metric on these tasks keeps it.
-        is_kept = registered and name in _pooled_metrics(registered)
+        is_kept = registered and name in pooled_metrics(registered)
         if not is_kept and not plan.metric(name).has_common_scale:
             yield (
                 ("metrics", name),
@@ -89,7 +89,7 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
             )
 
 
-def _pooled_metrics(plan: Plan) -> list[str]:
+def pooled_metrics(plan: Plan) -> list[str]:
     """Return the logged metrics whose scores are averaged over several tasks."""
     if len(plan.tasks) < 2:
         return []

@@ -22,7 +22,7 @@ from evalkit._stats.claims import (
 class MetricSpec(Growing):
     """A ``[metrics.NAME]`` table, as it is written and stored. `resolved` gives its meaning."""
 
-    later = ("bounds", "references", "percent")
+    later = ("bounds", "references", "percent", "one_agent")
 
     measure: str
     summary: Summary = "final"
@@ -42,6 +42,8 @@ class MetricSpec(Growing):
     references: Literal["minmax", "none"] | None = None
     #: Whether its values are shares, to be written as percentages. Built-in measures know.
     percent: bool | None = None
+    #: Whether a seed's runs on all tasks score one trained agent, and so fail together.
+    one_agent: bool | None = None
 
     def logged(self, name: str = "") -> Metric:
         """Return the metric that this table describes, before any reference scores scale it."""

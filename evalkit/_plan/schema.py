@@ -302,7 +302,9 @@ class Plan(Header):
         keys = {"direction", "test", "one_sided", "smallest_effect", "interval", "aggregate"}
         tasks, total = hypothesis.tasks or self.task_names, side_total(hypothesis.contrast)
         resolved = self.metric(hypothesis.metric, metric)
-        return resolved.claim(tasks, total, **hypothesis.model_dump(include=keys))
+        one_agent = (metric or self.metrics[hypothesis.metric]).one_agent
+        asked = hypothesis.model_dump(include=keys)
+        return resolved.claim(tasks, total, agents_per_seed=1 if one_agent else len(tasks), **asked)
 
     def metric(self, name: str, table: MetricSpec | None = None) -> Metric:
         """Return what the metric `name` means, or what `table` means under that name."""

@@ -230,7 +230,11 @@ def _findings(
         },
         diverged=len(results.sample.diverged),
         curves=curves[is_shown].reset_index(drop=True),
-        resampling=Resampling(alpha=plan.analysis.alpha, method=arm_intervals(study.frozen)),
+        resampling=Resampling(
+            alpha=plan.analysis.alpha,
+            method=arm_intervals(study.frozen),
+            one_agent=any(m.one_agent for m in plan.metrics.values()),
+        ),
         step_unit=units.pop() if len(units) == 1 else "steps",
         correction=plan.analysis.correction
         if registered

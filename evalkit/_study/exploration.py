@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from evalkit._errors import InputError, choices
 from evalkit._guard.events import Exploration, Explored
 from evalkit._plan.factors import effect_weights, level_name
+from evalkit._plan.fairness import pooled_metrics
 from evalkit._plan.hypotheses import Analysis, Hypothesis, MetricSpec
 from evalkit._plan.hypothesis_checks import hypothesis_errors, metric_errors
 from evalkit._plan.schema import Series
@@ -205,6 +206,18 @@ def _check(results: Results, hypothesis: Hypothesis, metric: MetricSpec) -> None
         plan.model_copy(update={"series": series}), hypothesis, metric
     ):
         raise InputError(f"Cannot explore that: {text}")
+    is_pooled = len(hypothesis.tasks or plan.tasks) > 1 and not series[metric.measure].built_in
+    registered = {plan.metrics[name].measure for name in pooled_metrics(plan)}
+    if (
+        is_pooled
+        and hypothesis.aggregate != "probability-of-improvement"
+        and not (metric.measure in registered or plan.metric("", metric).has_common_scale)
+    ):
+        raise InputError(
+            f'Cannot explore that: the plan gives "{metric.measure}" no scale for all tasks. '
+            f"Name one task with --tasks, or run `evalkit compare study:{results.study.name}` with "
+            "--references."
+        )
 
 
 def _seeds(

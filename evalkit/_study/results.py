@@ -22,6 +22,7 @@ from evalkit._plan.factors import levels_in
 from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import Better
+from evalkit._stats.range_bound import unseen_share
 from evalkit._store.receipts import deals_name
 from evalkit._store.rows import validated
 from evalkit._study.corrections import as_meant, corrected_since, registered_versions
@@ -145,12 +146,19 @@ class Results:
             if f.id in unsettled and f.better is None and metrics[f.metric].worst is None
         }
         highest = {found.id: found for found in analyse("highest")} if unknown else {}
-        return [
+        findings = [
             _agreed(f, omitted.get(f.id), highest[f.id] if f.id in unknown else None)
             if f.id in unsettled
             else f
             for f in findings
         ]
+        of_all_runs = {
+            f.id
+            for f in findings
+            if f.id in unsettled and f.holds_for == "all-runs" and f.verdict != "inconclusive"
+        }
+        at_limit = {found.id: found for found in analyse("limit")} if of_all_runs else {}
+        return [_for_all_runs(f, at_limit[f.id]) if f.id in of_all_runs else f for f in findings]
 
     def _test_once(
         self,
@@ -159,13 +167,13 @@ class Results:
         seeds: Sequence[int],
         test: Callable[[Look], list[Finding]],
         versions: Mapping[str, int],
-        diverged: Literal["lowest", "highest", "omitted"],
+        diverged: Literal["lowest", "highest", "limit", "omitted"],
     ) -> list[Finding]:
         """Test the family with diverged runs omitted, or else counted as the worst score.
 
-        That is the lowest or the highest, as `diverged` says, for a metric with no direction. A
-        seed on which an arm's value is missing is left out, and a hypothesis with fewer than two
-        seeds left counts as p = 1.
+        That is the lowest or the highest, as `diverged` says, for a metric with no direction.
+        With "limit" it is the worst possible score. A seed on which an arm's value is missing is
+        left out, and a hypothesis with fewer than two seeds left counts as p = 1.
         """
         comparisons, kept = [], {}
         for name, h in hypotheses.items():
@@ -175,6 +183,8 @@ class Results:
             if diverged == "omitted":
                 absent = pd.concat([absent, table.rows[table.rows["diverged"]]])
                 absent = absent[absent["task"].isin(h.tasks)] if h.tasks else absent
+            elif diverged == "limit":
+                table = table.with_worst_possible()
             elif table.rows["value"].isna().any():
                 assumed: Better = "higher" if diverged == "lowest" else "lower"
                 table = table.with_worst_seen(table.metric.score_better or assumed)
@@ -257,16 +267,36 @@ def _agreed(as_worst: Finding, omitted: Finding | None, as_highest: Finding | No
     others = [found for found in (omitted, as_highest) if found]
     agree = omitted is not None and all(_agree(as_worst, other) for other in others)
     weakest = max([as_worst, *others], key=lambda found: found.unseen_share or 0)
+    obstacle = as_worst.obstacle or (omitted.obstacle if omitted else None)
+    if obstacle in (None, "too-few-seeds") and not as_worst.obstacle:
+        obstacle = "diverged"
     return replace(
         as_worst,
         verdict=as_worst.verdict if agree else "inconclusive",
-        obstacle=as_worst.obstacle if agree else as_worst.obstacle or "diverged",
+        obstacle=as_worst.obstacle if agree else obstacle,
         p_adjusted=max(found.p_adjusted for found in (as_worst, *others)) if omitted else 1.0,
         holds_for=weakest.holds_for,
         unseen_share=as_worst.unseen_share or weakest.unseen_share,
         without_diverged=(omitted.estimate, *omitted.interval) if omitted else None,
         notes=(*as_worst.notes, message("stats.either_end")) if as_highest else as_worst.notes,
     )
+
+
+def _for_all_runs(found: Finding, at_limit: Finding) -> Finding:
+    """Keep a claim about all runs only if it survives diverged runs doing as badly as a run can.
+
+    Otherwise a failure that was seen would cost less than one that was not.
+    """
+    if _agree(found, at_limit) and at_limit.holds_for == "all-runs":
+        return found
+    if found.verdict == "negligible" or found.direction in ("equivalent", "non-inferior"):
+        p = max(found.p_adjusted, at_limit.p_adjusted)
+        notes = (*found.notes, message("stats.not_at_limit"))
+        found = replace(
+            found, verdict="inconclusive", obstacle="diverged", p_adjusted=p, notes=notes
+        )
+    share = unseen_share(min(found.n, found.n_control or found.n), found.alpha)
+    return replace(found, holds_for="observed-range", unseen_share=share, bounded_interval=None)
 
 
 def _on_seeds(found: Finding, kept: Sequence[int], seeds: Sequence[int]) -> Finding:

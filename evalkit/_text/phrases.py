@@ -18,6 +18,16 @@ class _Joined(Message):
         return separator.join(say(part, language) for part in self.values["parts"])
 
 
+class _Capitalised(Message):
+    def text(self, language: str = "en") -> str:
+        words = say(self.values["words"], language)
+        return words[:1].upper() + words[1:]
+
+
+def capitalised(words: Message) -> Message:
+    return _Capitalised("", {"words": words})
+
+
 def say(words: Any, language: str = "en") -> str:
     """Return a message in `language`, or any other value as text."""
     return words.text(language) if isinstance(words, Message) else str(words)

@@ -121,3 +121,18 @@ def test_power_takes_the_options_that_compare_takes():
     raw = evalkit.power(rows, effect=2, **asked)
     scaled = evalkit.power(rows, effect=1, references={"x": (0, 2)}, **asked)
     assert scaled.seeds_needed == raw.seeds_needed
+
+
+def test_a_benchmark_counts_copies_as_one_run():
+    found = evalkit.benchmark(paired(a=[1.0] * 10, b=[2.0] * 10))
+    assert found.ranks[["low", "high"]].to_numpy().tolist() == [[1, 2], [1, 2]]
+    assert found.by_task["best"].all() and (found.improvement["low"] < 0.5).all()
+    assert "copies" in str(found)
+
+
+def test_minmax_invents_no_collapse_and_measures_a_cost_from_its_best():
+    costs = paired(a=500 + NOISE, b=505 + NOISE)
+    found = evalkit.benchmark(costs, references="minmax", better="lower")
+    assert found.reliability["collapsed"].tolist() == [0, 0]
+    by_name = found.aggregates.pivot_table("estimate", "arm", "aggregate")
+    assert by_name["optimality-gap"].tolist() == pytest.approx(by_name["mean"].tolist())
