@@ -145,6 +145,7 @@ def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") ->
             runs=_runs(counts.min(), counts.max()),
             level=numerals.level(board.how.alpha),
         ),
+        scored.window,
         wording.scopes([board.means_hold_for], counts.min(), board.how.alpha)
         if counts.max() > 1
         else None,

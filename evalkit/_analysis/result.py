@@ -34,6 +34,10 @@ class Scored:
     notes: tuple[Message, ...] = ()
     #: The one of `notes` that says what was read, and opens the printed result.
     reading: Message | None = None
+    #: What a checkpoint's score is, if it stands for a window of steps.
+    window: Message | None = None
+    #: What the tests assume of arms whose runs are not known.
+    assumptions: Message | None = None
     source: str | None = None
     command: tuple[str, ...] = ()
     factors: Mapping[str, Sequence[str]] = field(default_factory=dict)
@@ -44,6 +48,21 @@ class Scored:
         """One number a run, in the columns arm, seed, task, metric and value."""
         frames = [table.to_frame().assign(metric=name) for name, table in self.tables.items()]
         return pd.concat(frames or [pd.DataFrame(columns=SCORE_COLUMNS)], ignore_index=True)
+
+    @property
+    def raw_and_scaled_scores(self) -> pd.DataFrame:
+        """`scores`, with raw_score as it was logged and, where references apply, scaled_score."""
+        rows, frames = self.scores, []
+        for (name, task), own in rows.groupby(["metric", "task"]):
+            metric, values = self.tables[str(name)].metric, own["value"]
+            if not metric.counts_steps and task in metric.references:
+                low, high = metric.references[str(task)]
+                frames.append(
+                    pd.DataFrame({"raw_score": low + values * (high - low), "scaled_score": values})
+                )
+            else:
+                frames.append(pd.DataFrame({"raw_score": values}))
+        return rows.drop(columns="value").join(pd.concat(frames))
 
     @cached_property
     def has_checkpoints(self) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,17 +13,21 @@ from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable
 from evalkit._analysis.suite import SuiteStatistics
+from evalkit._api.load import Reader
 from evalkit._api.scoring import (
     GivenReferences,
     command_line,
+    read_runs,
     read_scale,
     record_seeds,
     require_common_scale,
     score,
+    settled,
 )
 from evalkit._errors import InputError, choices
-from evalkit._readers.options import Reading
-from evalkit._readers.sources import Source, read_results
+from evalkit._readers.options import several
+from evalkit._readers.results import Runs, place_of
+from evalkit._readers.sources import Source
 from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import TESTS, Better, Summary
@@ -134,16 +139,6 @@ def benchmark(
         one_of(resample, Resampled, "resample")
     if report is None and (figures or language):
         raise InputError("--figures and --language go with --report DIR. Add that.")
-    options, wanted = Reading(**reading), [arms] if isinstance(arms, str) else list(arms or ())
-    runs = read_results(
-        source,
-        options,
-        arms=wanted,
-        also=[chosen_on] if chosen_on else [],
-        curves=summary != "final",
-    )
-    names = tuple(dict.fromkeys(wanted) or sorted(runs.rows["arm"].unique()))
-    _check_size(len(names), runs.rows["task"].nunique())
     how = Resampling(
         whole_rows=resample != "runs",
         method=interval,
@@ -151,25 +146,9 @@ def benchmark(
         alpha=probability(alpha, "alpha"),
         seed=whole(seed, "seed", 0),
     )
-    scored = _labelled(
-        score(runs, options, arguments, read_scale(source, options, arguments) if wanted else None),
-        dict(labels or {}),
-    )
-    [(name, table)] = scored.tables.items()
-    board = SuiteStatistics(
-        replace(scored, arms=names, resampling=how),
-        name,
-        gamma=float(finite(gamma, "gamma", (0,))),
-        collapse=None if collapse is None else float(finite(collapse, "collapse", (0,))),
-        test=test,
-    )
-    if not board.tasks:
-        raise InputError(
-            "No task has runs of every arm, so the arms cannot be set side by side. Choose arms "
-            "that share tasks, each with --arm NAME."
-        )
-    pairs = [{a: 1.0, b: -1.0} for a, b in itertools.combinations(names, 2)]
-    require_common_scale(table.select("task", board.tasks), pairs, _order_of_iqms)
+    runs, board = settled(partial(_prepared, how), arguments)
+    names, scored = board.scored.arms, board.scored
+    [table] = scored.tables.values()
     record_seeds(runs, Path(workspace))
     sizes = phrases.count(len(names), "arm"), phrases.count(len(board.all_tasks), "task")
     title = message("benchmark.title", arms=sizes[0], tasks=sizes[1])
@@ -192,6 +171,39 @@ def benchmark(
     )
 
 
+def _prepared(
+    how: Resampling, arguments: dict[str, Any], read: Reader
+) -> tuple[Runs, SuiteStatistics]:
+    """Do all that could raise a question. Return the runs, and their lazy statistics."""
+    gamma, collapse, test = (arguments[key] for key in ("gamma", "collapse", "test"))
+    runs = read_runs(read, arguments, several(arguments["arms"]))
+    if "n" in runs.rows:
+        raise InputError(
+            f"{place_of(runs.rows[runs.rows['n'].notna()].iloc[0])}: this row is a published mean, "
+            "and a benchmark needs the per-seed scores. `evalkit compare` can test against it."
+        )
+    names = tuple(dict.fromkeys(runs.reading.arms) or sorted(runs.rows["arm"].unique()))
+    _check_size(len(names), runs.rows["task"].nunique())
+    everyone = read_scale(read, arguments, runs) if arguments["arms"] else None
+    scored = _labelled(score(runs, arguments, everyone), dict(arguments["labels"] or {}))
+    [(name, table)] = scored.tables.items()
+    board = SuiteStatistics(
+        replace(scored, arms=names, resampling=how),
+        name,
+        gamma=float(finite(gamma, "gamma", (0,))),
+        collapse=None if collapse is None else float(finite(collapse, "collapse", (0,))),
+        test=test,
+    )
+    if not board.tasks:
+        raise InputError(
+            "No task has runs of every arm, so the arms cannot be set side by side. Choose arms "
+            "that share tasks, each with --arm NAME."
+        )
+    pairs = [{a: 1.0, b: -1.0} for a, b in itertools.combinations(names, 2)]
+    require_common_scale(table.select("task", board.tasks), pairs, _order_of_iqms)
+    return runs, board
+
+
 def _order_of_iqms(table: ScoreTable) -> list[str]:
     arms = sorted(table.rows["arm"].unique())
     return sorted(arms, key=lambda arm: float(batch_iqm(table.matrix(arm).to_numpy())))
@@ -210,7 +222,7 @@ def _labelled(scored: Scored, labels: dict[str, str]) -> Scored:
         curves = curves.assign(measure=curves["measure"].replace(metric.measure, measure))
     return replace(
         scored,
-        labels={arm: labels[arm] for arm in scored.arms if arm in labels},
+        labels={**scored.labels, **{arm: labels[arm] for arm in scored.arms if arm in labels}},
         metrics={metric.name: replace(metric, measure=measure)},
         curves=curves,
         step_unit=labels.get("steps", scored.step_unit),

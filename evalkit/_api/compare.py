@@ -1,7 +1,7 @@
 """Statistics on the user's own results, with no plan: always exploratory."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,19 +12,25 @@ import pandas as pd
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import checked_contrasts
 from evalkit._analysis.findings import Findings
+from evalkit._analysis.published import welch_findings
+from evalkit._analysis.records import Finding
+from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable
+from evalkit._api.load import Reader
 from evalkit._api.scoring import (
     GivenReferences,
     command_line,
+    read_runs,
     read_scale,
     record_seeds,
     require_common_scale,
     score,
+    settled,
 )
-from evalkit._errors import InputError
-from evalkit._readers.options import Reading
-from evalkit._readers.results import RUN, describe_run, place_of
-from evalkit._readers.sources import Source, read_results
+from evalkit._errors import InputError, quoted
+from evalkit._readers.questions import Answer, Question
+from evalkit._readers.results import RUN, Runs, describe_run, place_of
+from evalkit._readers.sources import Source
 from evalkit._stats.checks import whole
 from evalkit._stats.claims import (
     TESTS,
@@ -76,7 +82,7 @@ def compare(
     Parameters
     ----------
     source
-        Files, folders, a DataFrame or a dict of arrays: anything that `load` reads.
+        Anything that `load` reads, such as files, folders, ``"study:NAME"`` or a DataFrame.
     control
         The arm to compare with.
     treatment
@@ -114,7 +120,7 @@ def compare(
         of its 57 games, or ``"minmax"`` for the lowest and highest in the data. Scores are
         scaled from 0 to 1. ``"none"`` states that the tasks already share a scale.
     drop_unpaired
-        Leave out the seeds that some arm lacks.
+        Leave out the seeds and the tasks that some arm lacks.
     worst
         The score that a diverged run counts as, as it would be logged: references scale it too.
         If a finished run did worse, the verdict is withheld.
@@ -144,8 +150,6 @@ def compare(
     """
     arguments = dict(locals())
     command = command_line(compare, arguments)
-    options = Reading(**reading)
-    measure = options.measure
     treatments = [treatment] if isinstance(treatment, str) else list(treatment)
     contrasts = checked_contrasts(contrast, aggregate)
     if contrasts and (control is not None or treatments):
@@ -158,75 +162,20 @@ def compare(
                 "Name a control and at least one other arm, each of them once, with --control and "
                 "--treatment. Or give a --contrast."
             )
-    if chosen_on and not measure:
+    if chosen_on and not reading.get("measure"):
         raise InputError("With --chosen-on, name the measure that is scored too: --measure.")
     whole(seed, "seed", 0)
-    results = read_results(
-        source, options, arms=arms, also=[chosen_on] if chosen_on else [], curves=summary != "final"
-    )
-
-    notes, rows = list(results.notes), results.rows
-    shared = results.pairable and rows.groupby("seed")["arm"].nunique().max() > 1
-    named, test = test, resolve_test(test, shared_seeds=shared)
-    if test != named and not TESTS[test].paired:
-        notes.append(message("stats.no_shared_seeds" if results.pairable else "stats.no_seeds"))
-    if TESTS[test].needs_bounds and (bounds is None or references == "minmax"):
-        raise InputError(
-            f'The test "{test}" needs a scale that is known before the runs. Give the lowest and '
-            "the highest possible score with --bounds LOW HIGH, and no --references minmax."
-        )
-    if TESTS[test].paired:
-        if drop_unpaired and worst is None:
-            rows = rows[~rows.groupby(RUN)["blank"].transform("all")]
-        rows = _pairs(rows, len(arms), TESTS[test].unpaired_form, drop_unpaired, notes)
-        notes += [] if results.pairable else [message("stats.paired_by_position")]
-    scored = score(
-        replace(results, rows=rows, notes=tuple(notes)),
-        options,
-        arguments,
-        read_scale(source, options, arguments),
-    )
-    [table] = scored.tables.values()
-    tasks = table.rows["task"].unique().tolist()
-    comparisons: list[Comparison] = []
     asked: list[tuple[Any, ...]] = [(*one.names, one) for one in contrasts]
-    for ours, theirs, one in asked or [(arm, control, None) for arm in treatments]:
-        claim = table.metric.claim(
-            tasks,
-            side_total(one.weights if one else None),
-            direction=direction,
-            test=test,
-            smallest_effect=smallest_effect,
-            aggregate=aggregate,
-            interval=interval,
-            one_sided=one_sided,
-            agents_per_seed=1 if one_agent else len(tasks),
-        )
-        name = f"H{len(comparisons) + 1}"
-        if problem := validate_claim(claim, against_value=False, tasks=len(tasks)):
-            raise InputError(f"{name}: {problem}")
-        comparisons.append(Comparison(name, table, ours, theirs, None, claim, contrast=one))
-    family = partial(test_family, alpha=alpha, correction=correction, seed=seed)
-
-    def verdicts(scores: ScoreTable) -> object:
-        if smallest_effect:  # A margin means something else on every scale.
-            return scores
-        tested = family([replace(one, table=scores) for one in comparisons], verdicts_only=True)
-        return [(one.verdict, one.estimate > 0) for one in tested]
-
-    if aggregate != "probability-of-improvement":
-        weights = [
-            {**one.sides[0], **{a: -w for a, w in one.sides[1].items()}} for one in comparisons
-        ]
-        require_common_scale(table, weights, verdicts)
-    found = family(comparisons)
-    record_seeds(results, Path(workspace))
+    asked = asked or [(arm, control, None) for arm in treatments]
+    runs, scored, test_them = settled(partial(_prepared, arms, asked), arguments)
+    found = test_them()
+    record_seeds(runs, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     title = message("design.title", arms=", ".join(arms)) if contrasts else title
     scored = replace(
         scored,
         title={language: title.text(language) for language in LANGUAGES},
-        arms=tuple(arms),
+        arms=tuple(arm for arm in arms if arm in scored.arms),
         resampling=Resampling(alpha=alpha, seed=seed, one_agent=one_agent),
         command=command,
     )
@@ -238,22 +187,175 @@ def compare(
     ).with_summaries()
 
 
+def _prepared(
+    arms: Sequence[str], asked: Sequence[tuple[Any, ...]], arguments: dict[str, Any], read: Reader
+) -> tuple[Runs, Scored, Callable[[], list[Finding]]]:
+    """Do all that could raise a question. Return the runs, their scores, and the tests to run.
+
+    `asked` has each comparison's treatment, control and contrast.
+    """
+    runs = read_runs(read, arguments, arms)
+    is_published = "n" in runs.rows
+    runs, test = (runs, _welch(arguments)) if is_published else _paired(runs, arguments)
+    scored = score(runs, arguments, read_scale(read, arguments, runs))
+    [table] = scored.tables.values()
+    tasks = table.rows["task"].unique().tolist()
+    keys = ("direction", "smallest_effect", "aggregate", "interval", "one_sided")
+    comparisons: list[Comparison] = []
+    for ours, theirs, one in asked:
+        claim = table.metric.claim(
+            tasks,
+            side_total(one.weights if one else None),
+            test=test,
+            agents_per_seed=1 if arguments["one_agent"] else len(tasks),
+            **{key: arguments[key] for key in keys},
+        )
+        name = f"H{len(comparisons) + 1}"
+        if problem := validate_claim(claim, against_value=False, tasks=len(tasks)):
+            raise InputError(f"{name}: {problem}")
+        comparisons.append(Comparison(name, table, ours, theirs, None, claim, contrast=one))
+    rules = {key: arguments[key] for key in ("alpha", "correction")}
+    family: Callable[..., list[Finding]] = partial(test_family, **rules, seed=arguments["seed"])
+    if is_published:
+        spreads = _spreads(runs, table)
+        family = partial(welch_findings, spreads=spreads, **rules)
+        scored = _without_published(scored, spreads)
+
+    def verdicts(scores: ScoreTable) -> object:
+        if (
+            arguments["smallest_effect"] or is_published
+        ):  # These mean something else on every scale.
+            return scores
+        tested = family([replace(one, table=scores) for one in comparisons], verdicts_only=True)
+        return [(one.verdict, one.estimate > 0) for one in tested]
+
+    if arguments["aggregate"] != "probability-of-improvement":
+        weights = [
+            {**one.sides[0], **{a: -w for a, w in one.sides[1].items()}} for one in comparisons
+        ]
+        require_common_scale(table, weights, verdicts)
+    return runs, scored, partial(family, comparisons)
+
+
+def _welch(arguments: Mapping[str, Any]) -> str:
+    """Return the one test that published means allow, or refuse what needs their runs."""
+    needs_runs = {
+        "test": arguments["test"] not in (None, "welch-t"),
+        "aggregate": arguments["aggregate"] != "mean",
+        "summary": arguments["summary"] not in ("final", "at"),
+        "interval": arguments["interval"] not in ("default", "t"),
+        "correction": arguments["correction"] == "max-t",
+        "references": arguments["references"] == "minmax",
+    }
+    for name in (name for name in needs_runs if needs_runs[name]):
+        raise InputError(
+            f"--{name} {arguments[name]} needs each run's score, and a row is a published mean. "
+            "Leave it out, or give the per-seed scores."
+        )
+    return "welch-t"
+
+
+def _spreads(runs: Runs, table: ScoreTable) -> pd.DataFrame:
+    """Return the "sd", on the scores' scale, and the "n" of each published arm and task."""
+    rows, step = runs.rows[runs.rows["n"].notna()], table.metric.summary_settings.get("step")
+    if runs.window:
+        raise InputError(
+            "A published spread is that of one step. Give --rule exact, or no --every."
+        )
+    rows = (rows if step is None else rows[rows["step"] == step]).drop_duplicates(RUN, keep="last")
+    counts = table.rows.groupby(["arm", "task"]).size()
+    for _, row in (
+        rows[counts.reindex(pd.MultiIndex.from_frame(rows[["arm", "task"]])).to_numpy() > 1]
+        .head(1)
+        .iterrows()
+    ):
+        raise InputError(
+            f'{place_of(row)}: "{row["arm"]}" has a published mean, and other scores for the same '
+            "task. Keep one with --where, or give the arms different names."
+        )
+    sizes = {t: abs(table.metric.scaled(1, t) - table.metric.scaled(0, t)) for t in {*rows["task"]}}
+    return rows.assign(sd=rows["sd"] * rows["task"].map(sizes)).set_index(["arm", "task"])[
+        ["sd", "n"]
+    ]
+
+
+def _without_published(scored: Scored, spreads: pd.DataFrame) -> Scored:
+    """Keep published means out of the tables and figures of runs."""
+    published = spreads.index.unique("arm")
+    [(name, table)] = scored.tables.items()
+    assumptions = message("reading.welch", arms=", ".join(published))
+    return replace(
+        scored,
+        notes=(*scored.notes, assumptions),
+        assumptions=assumptions,
+        arms=tuple(arm for arm in scored.arms if arm not in published),
+        tables={name: replace(table, rows=table.rows[~table.rows["arm"].isin(published)])},
+        curves=scored.curves[~scored.curves["arm"].isin(published)],
+    )
+
+
+def _paired(runs: Runs, arguments: Mapping[str, Any]) -> tuple[Runs, str]:
+    """Choose the test, and return it with the runs that it can use."""
+    notes, rows, drop = list(runs.notes), runs.rows, arguments["drop_unpaired"]
+    if drop and arguments["worst"] is None:
+        rows = rows[~rows.groupby(RUN)["blank"].transform("all")]
+    arms = runs.rows["arm"].nunique()
+    having = rows.groupby("task")["arm"].nunique()
+    if len(odd := having.index[having < arms]):
+        names = quoted(odd[:12]) + (" and more" if len(odd) > 12 else "")
+        text = f"Not every arm was run on these tasks: {names}. If two are one task, use --rename."
+        if len(odd) == len(having):
+            raise InputError(f"{text} If a file does not name its task, use --constant task=NAME.")
+        if not drop:
+            raise Question(
+                text,
+                [
+                    Answer(
+                        f"leave out those {len(odd)} of the {len(having)} tasks",
+                        {"drop_unpaired": True},
+                    )
+                ],
+            )
+        notes.append(message("reading.tasks_dropped", tasks=", ".join(odd)))
+        rows = rows[~rows["task"].isin(odd)]
+    shared = runs.pairable and rows.groupby("seed")["arm"].nunique().max() > 1
+    test = resolve_test(arguments["test"], shared_seeds=shared)
+    if test != arguments["test"] and not TESTS[test].paired:
+        notes.append(message("stats.no_shared_seeds" if runs.pairable else "stats.no_seeds"))
+    if TESTS[test].needs_bounds and (
+        arguments["bounds"] is None or arguments["references"] == "minmax"
+    ):
+        raise InputError(
+            f'The test "{test}" needs a scale that is known before the runs. Give the lowest and '
+            "the highest possible score with --bounds LOW HIGH, and no --references minmax."
+        )
+    if TESTS[test].paired:
+        rows = _pairs(rows, arms, TESTS[test].unpaired_form, drop, notes)
+        notes += [] if runs.pairable else [message("stats.paired_by_position")]
+    return replace(runs, rows=rows, notes=tuple(notes)), test
+
+
 def _pairs(
     rows: pd.DataFrame, arms: int, unpaired_test: str, drop: bool, notes: list[Message]
 ) -> pd.DataFrame:
-    """The runs whose seed every arm has on that task."""
+    """The runs whose seed every arm has on that task. No task is lost by the way."""
     alone = rows.groupby(["seed", "task"])["arm"].transform("nunique") < arms
     if not alone.any():
         return rows
     runs = rows[alone].drop_duplicates(RUN).sort_values(["seed", "task", "arm"])
-    if not drop or alone.all():
+    loses_a_task = alone.groupby(rows["task"]).all().any()
+    if not drop or loses_a_task:
         first = runs.iloc[0]
         having = runs[(runs["seed"] == first["seed"]) & (runs["task"] == first["task"])]
         lacking = min(set(rows["arm"]) - set(having["arm"]))
         more = f" ({len(runs)} runs have none)" if len(runs) > 1 else ""
-        raise InputError(
-            f'{place_of(first)}: {describe_run(first)} has no pair in "{lacking}"{more}. Add it, '
-            f"leave such seeds out with --drop-unpaired, or use --test {unpaired_test}."
+        answers = [
+            Answer("use all the runs, unpaired", {"test": unpaired_test}),
+            Answer("leave out the runs with no pair", {"drop_unpaired": True}),
+        ]
+        raise Question(
+            f'{place_of(first)}: {describe_run(first)} has no pair in "{lacking}"{more}.',
+            answers[:1] if loses_a_task else answers,
         )
     seeds = ", ".join(map(str, runs["seed"].unique()))
     notes.append(message("stats.unpaired_dropped", count=len(runs), seeds=seeds))

@@ -20,6 +20,7 @@ from evalkit._api.compare import compare
 from evalkit._errors import InputError, choices
 from evalkit._plan.hypotheses import Analysis
 from evalkit._plan.schema import Extension
+from evalkit._readers.saved import STUDY, lists_inputs
 from evalkit._readers.sources import Source
 from evalkit._stats.checks import finite, one_of, probability, whole
 from evalkit._stats.claims import (
@@ -355,8 +356,12 @@ def is_table(pilot: object, workspace: Path) -> bool:
     """Whether a pilot is results of the user's own, as opposed to the name of a study."""
     if not isinstance(pilot, str | os.PathLike):
         return True
+    if os.fspath(pilot).startswith(STUDY):
+        return True
     is_study = (workspace / "prereg" / f"{os.fspath(pilot)}.lock.json").is_file()
-    return not is_study and (Path(pilot).is_dir() or Path(pilot).suffix not in ("", ".toml"))
+    return not is_study and (
+        Path(pilot).is_dir() or Path(pilot).suffix not in ("", ".toml") or lists_inputs(Path(pilot))
+    )
 
 
 def _load(
@@ -373,7 +378,10 @@ def _load(
         return analyze(str(pilot), workspace=workspace)
     if None in arms.values():
         raise InputError("For a pilot in a table, name its arms with --control and --treatment.")
-    return compare(pilot, **arms, workspace=workspace, **reading)
+    found = compare(pilot, **arms, workspace=workspace, **reading)
+    if any(arm not in found.arms for finding in found.findings for arm in finding.arms):
+        raise InputError("A pilot needs per-seed scores. For a published spread, give --sd alone.")
+    return found
 
 
 def _choose(

@@ -5,26 +5,29 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from evalkit._analysis.metric import SUMMARY_SETTINGS, Metric, References, checked_bounds
 from evalkit._analysis.result import Scored
-from evalkit._analysis.scores import DifferentGrids, ScoreTable, build_scores, normalise
+from evalkit._analysis.scores import ScoreTable, build_scores, normalise
+from evalkit._api.load import Reader
 from evalkit._errors import InputError
 from evalkit._guard.seeds import record_seen
-from evalkit._readers.atari import atari_references
+from evalkit._readers.atari import atari_references, is_atari
 from evalkit._readers.grids import on_one_grid
-from evalkit._readers.options import Reading
-from evalkit._readers.references import read_references
+from evalkit._readers.options import Reading, as_flags, merged
+from evalkit._readers.questions import Answer, Question, settle
+from evalkit._readers.references import read_references, unscaled
 from evalkit._readers.results import CURVE, RUN, Runs, describe_run, place_of
-from evalkit._readers.sources import Source, read_results
 from evalkit._stats.checks import finite, one_of
 from evalkit._stats.claims import Better
 from evalkit._stats.curves import OWN_CHOICE
 from evalkit._text import Message, message
+
+T = TypeVar("T")
 
 #: By task, a file of them, "atari", "minmax", or "none" if the tasks share a scale.
 GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
@@ -33,28 +36,48 @@ GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
 _NAMED = {"minmax": "stats.minmax", "atari": "report.methods_scale_atari"}
 
 
-def score(
-    runs: Runs, reading: Reading, arguments: Mapping[str, Any], everyone: Runs | None = None
-) -> Scored:
+def settled(attempt: Callable[[dict[str, Any], Reader], T], arguments: Mapping[str, Any]) -> T:
+    """Return `attempt` of a call's arguments and its source, or ask all the open questions."""
+    options = dict(arguments)
+    read = Reader(options.pop("source"), options["workspace"])
+    options |= options.pop("reading")
+    return settle(lambda answered: attempt(answered, read), options)
+
+
+def read_runs(read: Reader, arguments: Mapping[str, Any], arms: Sequence[str]) -> Runs:
+    """Read the arms, or all if none is named, with raw scores at shared checkpoints."""
+    given, chosen_on, summary = (arguments[key] for key in ("references", "chosen_on", "summary"))
+    is_table = given is not None and given not in (*_NAMED, "none")
+    runs = read(
+        Reading.among(arguments),
+        arms=arms,
+        also=[chosen_on] if chosen_on else [],
+        curves=summary != "final",
+        tasks=[*_references([], given)] if is_table else [],
+    )
+    if is_table or given == "atari":
+        runs = unscaled(runs, _references(runs.rows["task"].unique().tolist(), given))
+    elif any(made.reading.scaled for made in runs.choices):
+        raise InputError("--scaled needs the references that scaled the scores. Add --references.")
+    return on_one_grid(runs, summary=summary, k=arguments["k"], step=arguments["step"])
+
+
+def score(runs: Runs, arguments: Mapping[str, Any], everyone: Runs | None = None) -> Scored:
     """Score the runs by a call's `arguments`: summary and its settings, better, references, worst
     and bounds. The result has no title yet, and its arms are in alphabetical order.
 
     The scale "minmax" is that of `everyone`, so that it does not depend on which arms were named.
     """
-    metric = _metric(runs, reading, arguments)
-    runs = on_one_grid(runs, reading)
+    metric = _metric(runs, arguments)
     curves = runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
     try:
         if everyone is not None:
-            metric = build_scores(
-                on_one_grid(everyone, reading).rows, metric, same_steps="arm"
-            ).metric
+            metric = build_scores(everyone.rows, metric, same_steps="arm").metric
         table = build_scores(curves, metric, named_seeds=runs.pairable)
     except InputError as error:
-        hint = " --every N does so." if isinstance(error, DifferentGrids) else ""
-        raise InputError(f"{f'{runs.source}: ' if runs.source else ''}{error}{hint}") from None
+        raise InputError(f"{f'{runs.source}: ' if runs.source else ''}{error}") from None
     for _, run in table.rows[table.rows["value"].isna()].head(1).iterrows():
-        raise _no_score(runs, run, metric)
+        raise _no_score(runs, run, table, can_drop="drop_unpaired" in arguments)
     for _, run in table.rows[table.rows["outside"]].head(1).iterrows():
         raise InputError(
             f"{place_of(_rows_of(runs, run).iloc[-1])}: the score of {describe_run(run)} is "
@@ -73,16 +96,20 @@ def score(
         diverged=int(table.rows["diverged"].sum()),
         notes=tuple(notes),
         reading=runs.notes[0],
+        window=runs.window,
+        labels=runs.labels,
         source=runs.source,
     )
 
 
-def read_scale(source: Source, reading: Reading, arguments: Mapping[str, Any]) -> Runs | None:
-    """Read every arm of the results, if the scale is "minmax" and so depends on them all."""
+def read_scale(read: Reader, arguments: Mapping[str, Any], runs: Runs) -> Runs | None:
+    """Read every arm, if the scale is "minmax" and so depends on them all."""
     if arguments["references"] != "minmax":
         return None
-    also = [arguments["chosen_on"]] if arguments["chosen_on"] else []
-    return read_results(source, reading, also=also, curves=arguments["summary"] != "final")
+    found = [made.roles["arm"] for made in runs.choices if made.reasons.get("arm") == "arms"]
+    if any(column.startswith("arm in ") for column in found):
+        return None  # Only the names that were given tell where an arm is in a longer name.
+    return read_runs(read, merged(arguments, {"columns": {"arm": found}}), ())
 
 
 def require_common_scale(
@@ -109,12 +136,17 @@ def require_common_scale(
         f'"{task}" runs from {ranges["min"][task]:.4g} to {ranges["max"][task]:.4g}'
         for task in widths.index[[0, -1]]
     )
-    raise InputError(
+    answers = [
+        Answer("the scores are already on one scale", {"references": "none"}),
+        Answer("scale each task from its lowest score to its highest", {"references": "minmax"}),
+    ]
+    if all(map(is_atari, ranges.index)):
+        answers.insert(0, Answer("scale by random and human scores", {"references": "atari"}))
+    raise Question(
         f"The answer depends on how the {len(ranges)} tasks are weighed, and nothing says that "
-        f"their scores are on one scale: {small}, and {large}. Add one of these:\n"
-        "  --references none     the scores are already on one scale\n"
-        "  --references minmax   scale each task from its lowest score to its highest\n"
-        "  --references FILE     a table of each task's low and high reference score, or: atari"
+        f"their scores are on one scale: {small}, and {large}. How should they be scaled? A table "
+        "of each task's low and high reference score can be given too, as --references FILE.",
+        answers,
     )
 
 
@@ -157,7 +189,7 @@ def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[s
         elif name != "workspace" and value != defaults[name].default:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
-    return (*words, *reading.flags())
+    return (*words, *as_flags(reading.chosen()))
 
 
 def record_seeds(runs: Runs, workspace: Path) -> None:
@@ -167,7 +199,7 @@ def record_seeds(runs: Runs, workspace: Path) -> None:
         record_seen(workspace, sorted(runs.rows["seed"].unique().tolist()), names)
 
 
-def _metric(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Metric:
+def _metric(runs: Runs, arguments: Mapping[str, Any]) -> Metric:
     summary, better, worst, given = (
         arguments[k] for k in ("summary", "better", "worst", "references")
     )
@@ -183,7 +215,7 @@ def _metric(runs: Runs, reading: Reading, arguments: Mapping[str, Any]) -> Metri
         raise InputError("These results have no steps. If a column has them, give --step-column.")
     if better is not None:
         one_of(better, Better, "better")
-    name = reading.measure or runs.rows["measure"].iloc[0]
+    name = arguments.get("measure") or runs.rows["measure"].iloc[0]
     if summary == "best" and settings.get("chosen_on", name) == name:
         raise InputError(f"{name}: {OWN_CHOICE}")
     metric = Metric(
@@ -217,8 +249,8 @@ def _rows_of(runs: Runs, run: pd.Series) -> pd.DataFrame:
     return runs.rows[(runs.rows[RUN] == run[RUN]).all(axis=1)].sort_values("step")
 
 
-def _no_score(runs: Runs, run: pd.Series, metric: Metric) -> InputError:
-    rows = _rows_of(runs, run)
+def _no_score(runs: Runs, run: pd.Series, table: ScoreTable, *, can_drop: bool) -> InputError:
+    rows, metric = _rows_of(runs, run), table.metric
     broken = rows[~np.isfinite(rows["value"])]
     at = broken[broken["step"] == metric.summary_settings.get("step")]
     row = next(each for each in (at, broken, rows) if len(each)).iloc[-1]
@@ -230,7 +262,21 @@ def _no_score(runs: Runs, run: pd.Series, metric: Metric) -> InputError:
             f'{where} at step {row["step"]}, which the summary "{metric.summary}" uses. Choose a '
             f"summary that does not, or if the run diverged, {advice}."
         )
-    unrun = " If it was never run, --drop-unpaired leaves its seed out." if what == "blank" else ""
-    return InputError(
-        f"{where}. Leaving out a run that diverged would flatter its arm: {advice}.{unrun}"
+    logged = runs.rows[np.isfinite(runs.rows["value"]) & (runs.rows["measure"] == metric.measure)]
+    failed = table.rows.loc[table.rows["value"].isna(), "task"]
+    logged = logged[logged["task"].isin(failed)]
+    if logged.empty:
+        return InputError(
+            f"{where}, and no run of its task has a score. Name another with --measure."
+        )
+    is_cost = metric.better == "lower" or metric.is_reversed
+    worst = float(logged["value"].max() if is_cost else logged["value"].min())
+    worst = float(logged["step"].max()) if metric.counts_steps else worst
+    answers = [Answer("a failed run counts as the worst value that was logged", {"worst": worst})]
+    if can_drop and what == "blank":
+        answers.append(Answer("it was never run, so leave its seed out", {"drop_unpaired": True}))
+    if runs.reading.short_runs == "fail":
+        where = "Some runs count as failed"
+    return Question(
+        f"{where}. Leaving out a run that failed would flatter its arm: {advice}.", answers
     )

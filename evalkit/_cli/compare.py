@@ -1,5 +1,8 @@
-"""``evalkit compare``."""
+"""``evalkit load`` and ``evalkit compare``, and the flags for reading results."""
 
+import functools
+from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,17 +11,14 @@ import click
 from evalkit._cli.options import Pairs, command, report_option, together
 from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS, GridRule
+from evalkit._readers.options import PAIRS, DecimalMark, ShortRuns, Spellings
+from evalkit._readers.vocabulary import ROLES
 from evalkit._stats import claims
 
-_ROLES = {
-    "arm": "the arms",
-    "seed": "the seeds",
-    "task": "the tasks",
-    "step": "the steps",
-    "game": "the games that score a run, to average",
-    "measure": "the measures' names",
-    "value": "the scores",
-}
+
+def number(text: str) -> float:
+    """Parse a number of steps, which is an integer unless it is a fraction."""
+    return int(value) if (value := float(text)).is_integer() else value
 
 
 def _one_of(literal: Any) -> click.Choice:
@@ -32,6 +32,24 @@ bounds_option = click.option(
     metavar="LOW HIGH",
     help="The lowest and highest possible score.",
 )
+
+
+def _with_commands(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make open questions show each reading as the command that was typed, with flags added."""
+
+    @functools.wraps(function)
+    def wrapper(**arguments: Any) -> Any:
+        from evalkit._readers.questions import OpenQuestions
+
+        try:
+            return function(**arguments)
+        except OpenQuestions as error:
+            typed = ["evalkit", *click.get_current_context().meta["evalkit.arguments"]]
+            raise OpenQuestions(error.questions, error.readings, error.options, typed) from None
+
+    return wrapper
+
+
 #: An option that is left out is None, so that the Python function's default applies.
 claim_options = together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
@@ -46,7 +64,7 @@ claim_options = together(
 run_options = together(
     click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
     click.option("--k", type=int, help='How many checkpoints "last" averages.'),
-    click.option("--step", type=int, help='The checkpoint for "at".'),
+    click.option("--step", type=number, help='The checkpoint for "at".'),
     click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
     click.option(
@@ -65,8 +83,9 @@ scoring_options = together(
 )
 #: The fields of `Reading`.
 reading_options = together(
+    _with_commands,
     click.option("--measure", help="The measure, if there are several."),
-    click.option("--every", type=int, help="Put all runs on a grid of this many steps."),
+    click.option("--every", type=number, help="Put all runs on a grid of this many steps."),
     click.option("--rule", type=_one_of(GridRule), help="For --every.  [default: mean]"),
     click.option(
         "--pattern",
@@ -81,10 +100,33 @@ reading_options = together(
         "--format", type=click.Choice(LOG_FORMATS.names()), help="The logs to read in a folder."
     ),
     click.option("--sheet", help="The sheet of a workbook."),
-    click.option("--decimal", type=click.Choice(["point", "comma"]), help="The decimal mark."),
+    click.option("--decimal", type=_one_of(DecimalMark), help="The decimal mark."),
+    click.option("--header", metavar="NAME,NAME", help="The columns of a file with no header."),
+    click.option(
+        "--constant", multiple=True, metavar="NAME=VALUE", help="Add a column, such as arm=ours."
+    ),
+    click.option(
+        "--rename", multiple=True, metavar="OLD=NEW", help="Rename an arm, a task or a measure."
+    ),
+    click.option(
+        "--step-scale", multiple=True, metavar="COLUMN=FACTOR", help="Multiply a column of steps."
+    ),
+    click.option(
+        "--scaled",
+        multiple=True,
+        metavar="NAME",
+        help="A source or measure that is already normalised.",
+    ),
+    click.option("--raw", multiple=True, metavar="NAME", help="A source or measure that is not."),
+    click.option(
+        "--spellings", type=_one_of(Spellings), help="For tasks such as dog_run and dog-run."
+    ),
+    click.option("--short-runs", type=_one_of(ShortRuns), help="For runs that stop early."),
     *(
-        click.option(f"--{role}-column", metavar="NAME", help=f"The column with {what}.")
-        for role, what in _ROLES.items()
+        click.option(
+            f"--{role}-column", multiple=True, metavar="NAME", help=f"The column with {what.holds}."
+        )
+        for role, what in ROLES.items()
     ),
 )
 sources_argument = click.argument(
@@ -95,12 +137,38 @@ sources_argument = click.argument(
 def given(options: dict[str, Any]) -> dict[str, Any]:
     """Return the options that were set, as keyword arguments for the Python function."""
     chosen = {k: v for k, v in options.items() if v is not None and v is not False and v != ()}
-    if odd := [pair for pair in chosen.get("where", ()) if "=" not in pair]:
-        raise InputError(f'--where takes NAME=VALUE, with "=" between, not "{odd[0]}".')
-    if "where" in chosen:
-        chosen["where"] = dict(pair.split("=", 1) for pair in chosen["where"])
-    named = {role: chosen.pop(f"{role}_column") for role in _ROLES if f"{role}_column" in chosen}
+    for name in (name for name in PAIRS if name in chosen):
+        flag, values = f"--{name.replace('_', '-')}", defaultdict(list)
+        for pair in chosen[name]:
+            key, equals, value = pair.partition("=")
+            if not equals:
+                raise InputError(f'{flag} takes NAME=VALUE, with "=" between, not "{pair}".')
+            if name != "where" and key in values:
+                raise InputError(f'{flag} gives "{key}" twice. Keep one.')
+            try:
+                values[key].append(number(value) if name == "step_scale" else value)
+            except ValueError:
+                raise InputError(f'{flag} takes a number after "=", not "{value}".') from None
+        chosen[name] = {key: own if own[1:] else own[0] for key, own in values.items()}
+    named = {role: chosen.pop(f"{role}_column") for role in ROLES if f"{role}_column" in chosen}
     return chosen | ({"columns": named} if named else {})
+
+
+@command
+@sources_argument
+@click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated.")
+@reading_options
+@click.option("--save", metavar="FILE.toml", help="Write every choice to a file that is a SOURCE.")
+@click.option("--out", metavar="FILE.parquet", help="Write the results as one long table.")
+def load(sources: tuple[str, ...], workspace: Path, **options: Any) -> Any:
+    """Show how results of your own are read.
+
+    SOURCE is a file, a folder, a saved reading or study:NAME. It shows each role and where it came
+    from, the counts and the first rows. If there is a choice, it prints a command for each reading.
+    """
+    from evalkit._api.load import inspect
+
+    return inspect(sources, workspace=workspace, **given(options))
 
 
 @command

@@ -33,6 +33,7 @@ _COMMANDS = {
     "timestamp": "checking",
     "export": "checking",
     "recompute": "checking",
+    "load": "compare",
     "compare": "compare",
     "benchmark": "benchmark",
     "arena": "arena",
@@ -52,6 +53,10 @@ class _Commands(click.Group):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
         return super().main(*arguments, **options)
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["evalkit.arguments"] = [*args]  # For advice that repeats the command.
+        return super().parse_args(ctx, args)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)

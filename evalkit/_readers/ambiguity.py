@@ -1,8 +1,8 @@
-"""Refusing to guess: a column or a name that could change what a run is gets asked about."""
+"""The questions that only the joined rows can raise: what is left unexplained by their roles."""
 
 import re
-import shlex
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,174 +10,264 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.layouts import Part
-from evalkit._readers.names import NOT_A_RUN, is_stamp, labelled_seed, pattern_for, without_numbers
+from evalkit._readers.layouts import LOG, Identity, Layout
+from evalkit._readers.names import is_stamp, only_count
 from evalkit._readers.numerals import is_number
-from evalkit._readers.options import Wanted
-from evalkit._readers.results import RUN, describe_run
-from evalkit._readers.roles import leaf
-from evalkit._readers.vocabulary import EXPERIENCE, POSITION
+from evalkit._readers.options import Wanted, several
+from evalkit._readers.questions import Answer, Question, examples_of
+from evalkit._readers.results import RUN, describe_run, key_of, place_of
+from evalkit._readers.roles import called, leaf, matching
+from evalkit._readers.vocabulary import (
+    EXPERIENCE,
+    HEADER,
+    KEYS,
+    POSITION,
+    ROLES,
+    STEP_NAMES,
+    counted_by,
+    is_index,
+    is_plain_score,
+    is_position,
+)
+from evalkit._text import Message, message
 
-_GROUP = ["arm", "task"]
+_GROUP = ["arm", "task", "measure"]
 #: In standard errors. Independent runs pass it about once in 30,000 times.
 _TOO_ALIKE = 4
+#: Arms whose budgets differ by more than this factor are asked about.
+_UNEQUAL_BUDGETS = 1.25
 
 
-def key_of(rows: pd.DataFrame, columns: Sequence[str]) -> NDArray[np.int64]:
-    """A number for each row, which sorts as those columns do."""
-    key, size = np.zeros(len(rows), np.int64), 1
-    for column in columns:
-        cells = rows[column]
-        if cells.dtype == "category" and len(cells.cat.categories) == 1:
-            continue
-        codes = (cells.cat.codes if cells.dtype == "category" else cells).to_numpy()
-        low = int(codes.min(initial=0))
-        if (count := int(codes.max(initial=0)) - low + 1) > 2**31:
-            codes, low, count = pd.factorize(codes, sort=True)[0], 0, len(rows)
-        if size * count >= 2**63:
-            key, size = pd.factorize(key, sort=True)[0], len(rows)
-        key *= count
-        key += codes
-        if low:
-            key -= low
-        size *= count
-    return key
+def role_answer(role: str, column: str, values: Iterable[Any] = ()) -> Answer:
+    what = "the column names are" if column == HEADER else f'"{column}" has'
+    return Answer(f"{what} {ROLES[role].holds}", {"columns": {role: column}}, examples_of(values))
 
 
-def table_rows(rows: pd.DataFrame, parts: Sequence[Part]) -> NDArray[np.int32]:
-    """Where each row came from, counting through the parts' tables one after another."""
-    starts = np.cumsum([0, *(len(part.table.lines) for part in parts)], dtype=np.int32)
-    return rows["row"].to_numpy() + (starts.take(rows["part"]) if len(parts) > 1 else 0)
-
-
-def about_names(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, identity: str) -> None:
-    """Files of one arm whose names differ in a way that nothing explains."""
-    if len({part.name.rest for part in parts}) == 1:
-        return
-    files = rows.drop_duplicates([*_GROUP, "part"])
-    files = files.assign(rest=[parts[at].name.rest for at in files["part"]])
-    is_unique = not files.drop_duplicates("part").duplicated("rest").any()
-    for _, group in files.groupby(_GROUP, observed=True):
-        rests, own = [*group["rest"].unique()], [parts[at] for at in group["part"]]
-        is_batches = len({*map(without_numbers, rests)}) == 1 and not any(
-            map(NOT_A_RUN.search, rests)
-        )
-        if identity != "position":
-            names_the_arm = any("arm" not in part.roles and not part.is_wide for part in own)
-            is_clear = not group.duplicated("seed").any() and (
-                is_unique or is_batches or not names_the_arm
-            )
-        else:
-            is_clear = is_batches or (
-                is_unique and all(p.name.is_one_run or (p.unit and not p.has_restarts) for p in own)
-            )
-        if len(rests) > 1 and not is_clear:
-            names = [part.name for part in parts if part.name.outline]
-            tasks, runs = (pattern_for(names, field) or field for field in ("{task}", "*"))
-            raise InputError(
-                f"{own[0].table.source}: the names of this arm's files differ by "
-                f'{quoted(rests[:4])}. If those are tasks, give --pattern "{tasks}". If they only '
-                f'hold further runs, give --pattern "{runs}". To read only one of them, write it '
-                "in place of the *."
-            )
-
-
-def about_lists(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted) -> None:
-    """Several bare lists for one arm and task: are their items runs?"""
-    listed = np.array([part.roles.get("seed") == POSITION for part in parts])[rows["part"]]
-    firsts = rows[listed & (rows["seed"] == 0)]
-    again = firsts[firsts.duplicated([*_GROUP, "measure", "step", "game"])]
-    is_batches = POSITION in (*wanted.ignored, *wanted.given.values())
-    if len(again) and (not is_batches or again.duplicated([*_GROUP, "part"]).any()):
-        run = again.iloc[0]
-        raise InputError(
-            f'{parts[run["part"]].table.source}: "{run["arm"]}" has several lists of numbers, and '
-            "none has a seed. If each list is one run's curve, give --step-column position. If "
-            "each file holds a score for each of several runs, give --seed-column position."
-        )
-
-
-def about_runs(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted, identity: str) -> None:
-    """Where no seed says what a run is, something else in the table may."""
-    if identity == "name" or (identity == "seed" and not any(part.name.run for part in parts)):
-        return
-    runs = rows.drop_duplicates(RUN)
-    if identity != "position" and runs.duplicated(["seed", "task"]).any():
-        return
-    source, steps = parts[0].table.source, parts[0].roles.get("step")
-    is_one_curve = steps and len(runs) < len(rows) and not runs.duplicated(_GROUP).any()
-    is_named = all(part.name.is_one_run or "seed" in part.roles for part in parts)
-    if is_one_curve and not is_named:
-        raise InputError(
-            f'{source}: no column tells the runs apart, and each arm has one curve over "{steps}". '
-            "Its points are checkpoints, not runs. A test needs several runs of each arm, not "
-            "their mean: give each run's values, with a seed column (--seed-column)."
-        )
-    run = key_of(rows, RUN)
-    for column, cells in _unused(rows, parts):
-        if cells.groupby(run).nunique().max() == 1 and _is_a_label(
-            cells[runs.index], runs, column, parts[0].is_wide
-        ):
-            flag, labels = shlex.quote(column), quoted(cells.unique()[:3])
-            raise InputError(
-                f'{source}: what is "{column}"? It was not used, and each arm has the same values '
-                f"in it ({labels}). To pair the arms by it, give --seed-column {flag}. If it holds "
-                f"tasks or checkpoints, give --task-column {flag} or --step-column {flag}. To keep "
-                f"one value, give --where {shlex.quote(f'{column}={cells.iloc[0]}')}, and if it "
-                f"does not matter, --ignore {flag}."
-            )
-    if identity == "position" and POSITION not in (*wanted.ignored, *wanted.given.values()):
-        by_order = np.array(
-            [p.roles.get("seed", POSITION) == POSITION and not p.name.run for p in parts]
-        )
-        scores = runs[by_order[runs["part"]] & (len(runs) == len(rows))]
-        if len(scores) and all(
-            _is_a_curve(v) for _, v in scores.groupby(_GROUP, observed=True)["value"]
-        ):
-            raise InputError(
-                f"{source}: each score is close to the one before it, as on a learning curve, so "
-                "these may be checkpoints and not runs. If they are, give each run's curve a seed "
-                "and steps. If they are independent runs, give --ignore position."
-            )
-
-
-def _unused(rows: pd.DataFrame, parts: Sequence[Part]) -> Iterator[tuple[str, pd.Series]]:
-    """Each column that has no role, as text for each of `rows`."""
-    at = table_rows(rows, parts)
-    for column in dict.fromkeys(column for part in parts for column in part.unused):
-        cells = [
-            part.table.texts(column)
-            if column in part.unused
-            else np.full(len(part.table.lines), "", object)
-            for part in parts
+def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") -> Question:
+    """Return the question of what a column holds, with an answer for each role that is open."""
+    roles, values = layout.roles, list(dict.fromkeys(cells))
+    is_numeric, is_axis = all(map(is_number, values)), is_position(column)
+    # A setting called "seed" may be one that no run changed, and a bare number may be a batch's.
+    is_doubtful = roles.get("seed") in layout.settings or roles.get("seed", "").startswith(
+        "number in"
+    )
+    is_open = {
+        "task": not is_axis or "seed" not in roles or is_position(roles["seed"]),
+        "step": is_numeric,
+        "game": is_numeric and ("seed" in roles or not is_axis),
+        "seed": "seed" not in roles
+        or is_position(roles["seed"])
+        or roles["seed"] == LOG
+        or (is_doubtful and (is_axis or column == LOG)),
+        "arm": not (layout.wanted.arms or is_axis) and layout.reasons.get("arm") != "given",
+    }
+    is_open["seed"] &= layout.reasons.get("seed") != "given"
+    answers = [
+        role_answer(role, column)
+        for role in is_open
+        if is_open[role] and (role not in roles or role in ("seed", "arm"))
+    ]
+    if not is_axis:
+        answers.append(Answer(f'"{column}" does not matter', {"ignore": column}))
+        answers += [
+            Answer(f'only where "{column}" is {v}', {"where": {column: v}}) for v in values[:2]
         ]
-        yield column, pd.Series(np.concatenate(cells)[at], index=rows.index, dtype=object)
+    what = f'"{column}" has {examples_of(values, 4)}'
+    if is_axis:
+        what = f'"{column}" counts {len(values):,} values in a row, in a list or a file'
+    return Question(f"{why or f'{layout.table.source}: '}{what}. What are they?", answers)
 
 
-def _is_a_label(cells: pd.Series, runs: pd.DataFrame, column: str, is_wide: bool) -> bool:
+def _cells(rows: pd.DataFrame, layouts: Sequence[Layout], column: str) -> pd.Series:
+    """Return an unused column's text for each of `rows`, and "" where a layout does not have it."""
+    codes, names = np.zeros(len(rows), np.int64), [""]
+    for number, layout in enumerate(layouts):
+        if column in layout.free:
+            own = (rows["layout"] == number).to_numpy()
+            table = layout.table.without(layout.table.columns.keys() - {column})
+            coded = table.take(rows["row"].to_numpy()[own]).coded(column)
+            codes[own] = coded.codes.astype(np.int64) + len(names)
+            names += [*coded.categories]
+    merged, distinct = pd.factorize(np.array(names, object))
+    return pd.Series(pd.Categorical.from_codes(merged[codes], distinct), rows.index)
+
+
+def _unused(layouts: Sequence[Layout]) -> dict[str, Layout]:
+    """Return each column that has no role, and the first layout with it."""
+    found: dict[str, Layout] = {}
+    for layout in layouts:
+        found |= {c: layout for c in layout.free if c not in found and not is_index(c)}
+    return found
+
+
+def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
+    """Ask about a part of a path, a key or an axis that varies within an arm and has no role."""
+    parts = {c: layout for c, layout in _unused(layouts).items() if c in layout.name_parts}
+    if not parts:
+        return
+    rows = rows[~rows["blank"]]
+    group, run = key_of(rows, _GROUP), key_of(rows, [*RUN, "measure"])
+    cells = {column: _cells(rows, layouts, column) for column in parts}
+    for column in sorted(
+        parts, key=lambda c: (is_position(c), c if is_position(c) else cells[c].nunique())
+    ):
+        own, layout = cells[column], parts[column]
+        if not own.groupby(group).nunique().max() > 1:
+            continue
+        names = [*own.unique()]
+        if not is_position(column) and own.groupby(run).nunique().max() == 1:
+            pairs = rows[["seed"]].assign(name=own).drop_duplicates().to_numpy()
+            if layout.identity == "seed" and all(str(seed) in name for seed, name in pairs):
+                continue
+            names_a_run = pd.Series(run).groupby(own.cat.codes.to_numpy()).nunique().max() == 1
+            if only_count(names) or (
+                names_a_run and "seed" in layout.roles and not is_position(layout.roles["seed"])
+            ):
+                continue
+        raise what_is(column, names, layout)
+
+
+def about_steps_going_back(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
+    """Ask about two curves under one seed, whose steps need not clash. `rows` are unsorted."""
+    if not layouts[0].unit or not (unused := _unused(layouts)):
+        return
+    rows = rows[rows["value"].notna()] if rows["value"].hasnans else rows
+    run = key_of(rows, [key for key in KEYS if key != "step"])
+    order = np.argsort(run, kind="stable")
+    same = np.diff(run[order]) == 0
+    back = same & (np.diff(rows["step"].to_numpy()[order]) < 0)
+    for column in unused if 0 < back.sum() < (same & ~back).sum() else ():
+        cells = _cells(rows, layouts, column).iloc[order]
+        if column != LOG and (back == (same & (np.diff(cells.cat.codes) != 0))).all():
+            raise what_is(column, [*cells.unique()], unused[column])
+
+
+def about_repeats(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
+    """Ask what tells rows with the same keys apart. `rows` are sorted by `key`, which goes."""
+    key = rows.pop("key").to_numpy()
+    if not len(again := np.flatnonzero(key[1:] == key[:-1]) + 1):
+        return
+    first, second = rows.iloc[again - 1], rows.iloc[again]
+    same = {c: first[c].to_numpy() == second[c].to_numpy() for c in ("file", "value")}
+    # One run's log may have a line twice.
+    is_log = np.array(
+        ["step" in x.roles and x.roles.get("seed") in x.name_parts | x.settings for x in layouts]
+    )
+    if not len(wrong := again[~(same["file"] & same["value"] & is_log[second["layout"]])]):
+        rows.drop(index=second.index, inplace=True)
+        return
+    one, other = rows.iloc[wrong[0] - 1], rows.iloc[wrong[0]]
+    layout, is_clashing = layouts[other["layout"]], np.isin(key, key[wrong[:1000]])
+    why = f"{place_of(other)}: {describe_run(other)} is a duplicate. "
+    why += f"It has a value at {place_of(one)}. "
+    clashing, unused, telling = rows[is_clashing], _unused(layouts), {}
+    for column in unused:
+        cells = _cells(clashing, layouts, column)
+        is_label = (
+            cells.nunique() < len(cells) or len(cells) == 2 or column in unused[column].settings
+        )
+        counts = cells.groupby(key[is_clashing]).nunique()
+        if (
+            counts.max() > 1
+            and is_label
+            and not any(re.search(r"\.\d{5}", c) for c in cells.unique())
+        ):
+            telling[column] = (cells.nunique() / counts.mean(), -counts.sum())
+    if column := min(telling, key=telling.__getitem__, default=""):
+        raise what_is(column, [*_cells(rows, layouts, column).unique()], unused[column], why)
+    is_told_apart = any(map(layout.table.varies, layout.table.called(layout.wanted.ignore)))
+    if one["file"] == other["file"] and len(wrong) >= len(rows) / 2 and not is_told_apart:
+        raise what_is(POSITION, [*map(str, range((key == key[wrong[0]]).sum()))], layout, why)
+    raise InputError(f"{why}Remove one, or add a column that tells them apart.")
+
+
+def about_labels(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequence[Layout]) -> None:
+    """Ask about an unused column that sorts each arm's runs into the same groups."""
+    runs = rows.iloc[starts].drop_duplicates(RUN)
+    for column, layout in _unused(layouts).items():
+        cells = _cells(runs, layouts, column)
+        # A column that follows the seed, such as a second generator's, says nothing more.
+        follows_seed = (
+            layout.identity != "position"
+            and "seed" in layout.roles
+            and not runs[_GROUP].assign(cell=cells).duplicated().any()
+        )
+        if (
+            column in layout.name_parts
+            or follows_seed
+            or not _is_a_label(cells, runs, column, layout)
+        ):
+            continue
+        if _cells(rows, layouts, column).groupby(key_of(rows, RUN)).nunique().max() == 1:
+            raise what_is(column, [*cells.unique()], layout)
+
+
+def about_runs(rows: pd.DataFrame, layouts: Sequence[Layout], identity: Identity) -> None:
+    """Where no seed says what a run is, make sure that the rows are not one curve."""
+    numbered = [
+        layout.identity in ("position", "name") and "n" not in layout.roles for layout in layouts
+    ]
+    if identity != "position" or not any(numbered):
+        return
+    rows = rows[np.array(numbered)[rows["layout"]]]
+    runs = rows.drop_duplicates(RUN)
+    layout = layouts[runs["layout"].iloc[0]]
+    source, is_curve = layout.table.source, len(runs) < len(rows) and "step" in layout.roles
+    if (
+        is_curve
+        and "seed" not in layout.roles
+        and layout.wanted.arms
+        and not runs.duplicated(_GROUP).any()
+    ):
+        raise InputError(
+            f"{source}: no column tells the runs apart, and each arm has one curve over "
+            f'"{layout.roles["step"]}". Its points are checkpoints, not runs. A test needs several '
+            "runs of each arm, not their mean: give each run's values, with a seed column. If "
+            'names have the seeds, say where, as in --pattern "{arm}_{seed}".'
+        )
+    is_told = POSITION in (*several(layout.wanted.ignore), *layout.wanted.given.get("seed", ()))
+    if len(runs) < len(rows) or is_told or not is_position(layout.roles.get("seed", POSITION)):
+        return
+    groups = runs.groupby(_GROUP, observed=True)
+    has_lists = "seed" in layout.roles and groups["file"].nunique().max() > 1
+    if has_lists or all(is_a_curve(values) for _, values in groups["value"]):
+        why = (
+            "an arm has several lists of scores"
+            if has_lists
+            else "each score is close to the one before it"
+        )
+        raise Question(
+            f"{source}: {why}, and none has a seed. Are they runs, or the points of a curve?",
+            [
+                Answer("each score is a run", {"columns": {"seed": POSITION}}),
+                Answer("they are the points of a curve", {"columns": {"step": POSITION}}),
+            ],
+        )
+
+
+def _is_a_label(cells: pd.Series, runs: pd.DataFrame, column: str, layout: Layout) -> bool:
     """Whether a column goes through the same values in every arm, as tasks or checkpoints do."""
     distinct = [*cells.unique()]
     if "" in distinct or all(map(is_stamp, distinct)) or leaf(column) in ("status", "state"):
         return False
-    if all(labelled_seed(text) is not None for text in distinct):
-        return False
     if cells.groupby(key_of(runs, _GROUP)).nunique().max() < 2:
         return False
-    counts = pd.crosstab(cells, runs["arm"])
+    counts = pd.crosstab(cells.astype(str), runs["arm"])
     if counts.shape[1] == 1:
-        return not any(map(is_number, distinct)) and len(distinct) < len(cells)
+        return len(distinct) < len(cells) and (
+            column in layout.settings or not any(map(is_number, distinct))
+        )
     shared = counts[(counts > 0).all(axis=1)]
-    if any(map(is_number, distinct)):
-        gaps = np.unique(np.diff(np.sort(pd.to_numeric(distinct, errors="coerce"))))
-        if is_wide and counts.max(axis=None) == 1 and (len(gaps) > 1 or gaps[0] == 1):
-            return False  # Another arm, or the rows' numbers.
+    if any(map(is_number, distinct)) and column not in layout.settings:
+        if layout.is_wide and counts.max(axis=None) == 1:
+            return False  # It may be another arm, which the long form repeats for each of ours.
         # A second measure may repeat too, but not equally often for each of its values.
         return len(shared) >= 0.8 * len(counts) and bool((shared.nunique() == 1).all())
     return shared.to_numpy().sum() >= len(cells) / 2 and len(shared) > 1
 
 
-def _is_a_curve(values: pd.Series) -> bool:
-    """By the correlation of each rank with the next. Scores that were sorted are let through."""
+def is_a_curve(values: pd.Series) -> bool:
+    """Judge by the correlation of each rank with the next. Sorted scores are let through."""
     ranks = values.dropna().rank().to_numpy()
     if len(ranks) < 3 or (np.diff(ranks) >= 0).all() or (np.diff(ranks) <= 0).all():
         return False
@@ -185,123 +275,126 @@ def _is_a_curve(values: pd.Series) -> bool:
     return bool(ranks[1:] @ ranks[:-1] / (ranks @ ranks) * len(ranks) ** 0.5 > _TOO_ALIKE)
 
 
-def about_the_axis(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted) -> None:
-    """An epoch may be 1,000 steps in one arm and 4,000 in another."""
-    axis = parts[0].roles.get("step", "")
-    if "step" in wanted.given or not re.search("epoch|iter|update|checkpoint", axis.lower()):
+def drop_run_lengths(layout: Layout) -> None:
+    """Take back the role of steps from a column that only says how long each run was."""
+    table, roles = layout.table, layout.roles
+    if layout.reasons.get("step") != "name" or matching(STEP_NAMES, [roles["step"]]):
         return
-    for column in (c for c in parts[0].unused if re.fullmatch(EXPERIENCE, leaf(c))):
-        if not all(column in part.unused and part.table.has_numbers(column) for part in parts):
-            continue
-        last = rows.loc[rows.groupby(RUN, observed=True)["step"].idxmax()]
-        numbers = [part.table.numbers(column) for part in parts]
-        spent = [numbers[part][row] for part, row in zip(last["part"], last["row"], strict=True)]
-        means = last.assign(spent=spent).groupby(["task", "arm"], observed=True)["spent"].mean()
-        for _, of_task in means.groupby(level=0, observed=True):
-            if of_task.max() > 1.25 * of_task.min() > 0:
-                raise InputError(
-                    f'{parts[0].table.source}: the steps could be "{axis}" or "{column}", and by '
-                    f'"{column}" the arms end far apart: "{of_task.idxmin()[1]}" at '
-                    f'{of_task.min():,.0f} and "{of_task.idxmax()[1]}" at {of_task.max():,.0f}. '
-                    f"Choose with --step-column {shlex.quote(column)} or "
-                    f"--step-column {shlex.quote(axis)}."
+    if "seed" in roles:
+        keys = {role: table.coded(roles[role]) for role in ("seed", *_GROUP) if role in roles}
+        is_length = not pd.DataFrame(keys).duplicated().any()
+    else:
+        steps = table.numbers(roles["step"])
+        count, is_rising = len(np.unique(steps)), np.mean(np.diff(steps, prepend=-1) > 0) >= 0.7
+        is_length = count == 1 or (count > 0.8 * len(steps) and not is_rising)
+    if is_length:
+        del roles["step"]
+
+
+def about_the_axis(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequence[Layout]) -> None:
+    """Ask unless the steps count training, and count it alike in every arm."""
+    ends = rows.iloc[np.append(starts[1:], len(rows)) - 1]
+    axes = {x.roles["step"]: number for number, x in enumerate(layouts) if "step" in x.roles}
+    for axis, number in axes.items():
+        layout, wanted = layouts[number], layouts[number].wanted
+        is_open = layout.reasons["step"] == "name" and "game" not in layout.roles
+        # Repeats of an evaluation have no count of experience that rises beside them.
+        is_open &= not any(
+            re.fullmatch(EXPERIENCE, leaf(c)) and layout.table.varies(c)
+            for c in layout.table.columns
+        )
+        if (
+            is_open
+            and not (wanted.curves or wanted.every)
+            and re.search("episode|epoch", leaf(axis))
+        ):
+            steps = np.unique(rows.loc[rows["layout"] == number, "step"])
+            if len(steps) > 1 and steps[0] <= 1 and steps[-1] - steps[0] < len(steps):
+                raise Question(
+                    f'{layout.table.source}: "{axis}" counts from {steps[0]} to {steps[-1]}. '
+                    "Does it follow training, or repeat one evaluation?",
+                    [role_answer("step", axis), role_answer("game", axis)],
                 )
-
-
-def about_steps_going_back(rows: pd.DataFrame, parts: Sequence[Part]) -> None:
-    """Two curves under one seed, whose steps need not clash. `rows` are in the files' order."""
-    if parts[0].unit is None or (len(parts) == 1 and not parts[0].unused):
-        return
-    rows = rows[rows["value"].notna()] if rows["value"].hasnans else rows
-    run = key_of(rows, [*RUN, "measure", "game"])
-    order = np.argsort(run, kind="stable")
-    same = np.diff(run[order]) == 0
-    back = same & (np.diff(rows["step"].to_numpy()[order]) < 0)
-    if not 0 < back.sum() < (same & ~back).sum():
-        return
-    ordered = rows.iloc[order]
-    at = int(back.argmax())
-    first, second = ordered.iloc[at], ordered.iloc[at + 1]
-    if first["part"] != second["part"]:
-        own = ordered["step"][run[order] == run[order[at]]].groupby(ordered["part"])
-        if own.max()[second["part"]] >= own.min()[first["part"]]:
-            raise _twice(first, second, parts, _telling_apart(ordered.iloc[at : at + 2], parts))
-    for column, cells in _unused(ordered, parts):
-        if (back == (same & (cells.to_numpy()[1:] != cells.to_numpy()[:-1]))).all():
-            raise _twice(first, second, parts, column)
-
-
-def about_repeats(rows: pd.DataFrame, parts: Sequence[Part]) -> None:
-    """`rows` are sorted by `key`, which goes. A log may have written one line twice."""
-    key = rows.pop("key").to_numpy()
-    if len(again := np.flatnonzero(key[1:] == key[:-1]) + 1):
-        first, second = rows.iloc[again - 1], rows.iloc[again]
-        is_log = np.array([part.name.is_one_run and "seed" not in part.roles for part in parts])
-        same = [(first[c].to_numpy() == second[c].to_numpy()) for c in ("part", "value")]
-        if len(wrong := again[~(same[0] & same[1] & is_log[second["part"]])]):
-            pair = rows.iloc[wrong[0] - 1 : wrong[0] + 1]
-            clashing = rows[np.isin(key, key[wrong[:1000]])]
-            raise _twice(pair.iloc[0], pair.iloc[1], parts, _telling_apart(clashing, parts))
-        rows.drop(index=second.index, inplace=True)
-
-
-def _telling_apart(rows: pd.DataFrame, parts: Sequence[Part]) -> str | None:
-    """The unused column with the fewest values that makes the most of these rows differ."""
-    key = key_of(rows, [*RUN, "measure", "step", "game"]) if len(rows) > 2 else np.zeros(2)
-    found = {
-        column: (-cells.groupby(key).nunique().sum(), cells.nunique())
-        for column, cells in _unused(rows, parts)
-        if cells.groupby(key).nunique().max() > 1
-    }
-    few = [column for column in found if found[column][1] < len(rows) or len(rows) == 2]
-    return min(few, key=found.__getitem__, default=None)
-
-
-def _twice(first: Any, second: Any, parts: Sequence[Part], column: str | None) -> InputError:
-    here, there = (parts[row["part"]].table.where(row["row"]) for row in (second, first))
-    fix = (
-        "Remove one, or name what tells them apart with --task-column, --step-column or "
-        "--game-column."
-    )
-    if column:
-        flag, value = shlex.quote(column), parts[first["part"]].table
-        kept = value.texts(column)[first["row"]] if column in value.columns else "VALUE"
-        fix = (
-            f'They differ in "{column}". If it holds tasks, give --task-column {flag}; if games or '
-            f"episodes to average, --game-column {flag}; if checkpoints, --step-column {flag}; and "
-            f"to keep one setting, --where {shlex.quote(f'{column}={kept}')}."
+    is_scaled = any(called(x.wanted.step_scale or (), axes) for x in layouts)
+    if len({*map(counted_by, axes)}) > 1 and not is_scaled:
+        last = {axis: ends.loc[ends["layout"] == n, "step"].max() for axis, n in axes.items()}
+        short, long = min(last, key=last.__getitem__), max(reversed(last), key=last.__getitem__)
+        ratio = float(f"{last[long] / last[short]:.2g}") if last[short] > 0 else 1.0
+        raise Question(
+            f'{layouts[axes[short]].table.source} counts "{short}" up to {last[short]:,}, and '
+            f'{layouts[axes[long]].table.source} counts "{long}" up to {last[long]:,}. These are '
+            f'different axes. How many "{long}" are one "{short}"? Any factor may be given.',
+            (
+                Answer(
+                    f'one "{short}" is {f:g} "{long}"',
+                    {"step_scale": {short: int(f) if f % 1 == 0 else f}},
+                )
+                for f in dict.fromkeys([ratio, 1.0])
+            ),
         )
-    elif first["part"] == second["part"] and parts[0].name.is_one_run and not parts[0].unit:
-        fix = (
-            "If the file's rows are episodes to average, give --game-column position. If they "
-            "are a curve, give --step-column position. Otherwise, remove one."
+    for column, layout in _unused(layouts).items():
+        if re.fullmatch(EXPERIENCE, leaf(column)) and layout.reasons.get("step") != "given":
+            _about_budgets(
+                ends,
+                pd.to_numeric(_cells(ends, layouts, column).astype(str), errors="coerce"),
+                column,
+                layout,
+            )
+
+
+def _about_budgets(ends: pd.DataFrame, spent: pd.Series, column: str, layout: Layout) -> None:
+    """An iteration may be 1,000 frames in one arm and 10,000 in another."""
+    means = spent.groupby([ends["task"], ends["arm"]], observed=True).mean()
+    for _, own in means.groupby(level=0, observed=True):
+        if own.max() > _UNEQUAL_BUDGETS * own.min() > 0:
+            raise Question(
+                f'{layout.table.source}: the arms had different budgets. By "{column}", '
+                f'"{own.idxmin()[1]}" ends at {own.min():,.0f} and "{own.idxmax()[1]}" at '
+                f"{own.max():,.0f}. Should they be compared at the same one?",
+                [
+                    role_answer("step", column),
+                    Answer("they are compared at different budgets", {"ignore": column}),
+                ],
+            )
+
+
+def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -> Any:
+    """Return the column of measures, with "reward" in one file and "return" in another as one."""
+    names = list(dict.fromkeys(next(iter(layout.measures.values())) for layout in layouts))
+    if len(names) == 1 or wanted.also:
+        return rows["measure"]
+    own = [name for name in names if not is_plain_score(name)]
+    if own and {*names} - {own[0], "score", "value", "mean"}:
+        files = {next(iter(x.measures.values())): x.table.source for x in layouts}
+        first, other = own[0], next(name for name in names if name != own[0])
+        raise Question(
+            f'{files[first]} has "{first}" and {files[other]} has "{other}". Are they one measure?',
+            [Answer(f'"{other}" is "{first}"', {"rename": {other: first}})],
         )
-    elif first["part"] != second["part"]:
-        fix = (
-            'Remove one, or say what their names mean with --pattern, as in "{task}/{arm}_{seed}".'
-        )
-    return InputError(
-        f"{here}: {describe_run(second)} is a duplicate. It has a value at {there}. {fix}"
+    return pd.Categorical.from_codes(
+        np.zeros(len(rows), np.int8), pd.Index((own or names)[:1], dtype=object)
     )
 
 
-def episode_axis(rows: pd.DataFrame, parts: Sequence[Part], wanted: Wanted) -> str | None:
-    """The column that was taken for the steps, if it may as well number evaluation episodes."""
-    axis = parts[0].roles.get("step", "")
-    if wanted.curves or wanted.every or "step" in wanted.given or "game" in parts[0].roles:
-        return None
-    if axis != POSITION and "episode" not in axis.lower():
-        return None
-    steps = np.unique(rows["step"])
-    return axis if len(steps) > 1 and steps[0] <= 1 and steps[-1] - steps[0] < len(steps) else None
-
-
-def has_no_trend(rows: pd.DataFrame) -> bool:
-    """Whether enough episodes show that no arm's scores rise or fall, by Spearman's correlation."""
-    curves = rows.groupby([*RUN, "measure"], observed=True)
-    sizes = curves["value"].transform("size")
-    if sizes.min() < 10 or rows["value"].hasnans:
-        return False
-    ranks = [curves[name].rank() / (sizes + 1) - 0.5 for name in ("step", "value")]
-    sums = (ranks[0] * ranks[1]).groupby(key_of(rows, _GROUP))
-    return bool((12 * sums.sum().abs() / sums.size() ** 0.5 < 3).all())
+def one_spelling(rows: pd.DataFrame, wanted: Wanted, notes: list[Message]) -> Any:
+    """Return the column of tasks. Ask about names that differ only in case and punctuation."""
+    spellings = defaultdict(list)
+    for task in sorted(rows["task"].cat.categories):
+        spellings[
+            re.sub(r"(?<!\d)[\W_]|[\W_](?!\d)", "", re.sub(r"_(?=\d)", "-", task.casefold()))
+        ].append(task)
+    twins = [names for names in spellings.values() if len(names) > 1]
+    if not twins or wanted.spellings == "keep":
+        return rows["task"]
+    listed = "; ".join(quoted(names) for names in twins[:8]) + ("; …" if twins[8:] else "")
+    if wanted.spellings is None:
+        raise Question(
+            f"Some tasks are spelt in more than one way: {listed}. Are they the same tasks?",
+            [
+                Answer("they are the same tasks", {"spellings": "join"}),
+                Answer("they are different tasks", {"spellings": "keep"}),
+            ],
+        )
+    notes.append(message("reading.spellings_joined", names="; ".join(map(" = ".join, twins))))
+    first = {name: names[0] for names in spellings.values() for name in names}
+    return rows["task"].astype(object).map(first).astype("category")

@@ -1,74 +1,76 @@
-"""From the parts that were read to runs: numbered, with no value twice and no score lost."""
+"""From layouts with roles to runs: numbered, with no value twice and no score lost."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evalkit._errors import InputError, quoted
+from evalkit._errors import InputError
 from evalkit._readers import ambiguity
-from evalkit._readers.ambiguity import key_of
 from evalkit._readers.curves import mean_by
-from evalkit._readers.layouts import Part, joined
+from evalkit._readers.layouts import Identity, Layout
+from evalkit._readers.numerals import is_number
 from evalkit._readers.options import Wanted
-from evalkit._readers.results import RUN, Runs, place_of
-from evalkit._readers.roles import as_spelt
-from evalkit._readers.summary import what_was_read
-from evalkit._readers.vocabulary import POSITION, ROLES
+from evalkit._readers.published import published_means
+from evalkit._readers.results import NO_STEP, RUN, Runs, key_of, place_of
+from evalkit._readers.roles import called, matching
+from evalkit._readers.summary import choices_made, what_was_read
+from evalkit._readers.vocabulary import KEYS, is_position, is_seed, step_unit
 from evalkit._text import Message, message
 
 _POINT = [*RUN, "measure", "step"]
 _LABELS = ("arm", "task", "measure")
 
 
-def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool = False) -> Runs:
-    """`episodic` says that the parts are logs of episodes."""
-    _refuse_unused_options(read, wanted, source)
-    parts = [part for part in read if part.rows]
-    present = sorted({arm for part in read for arm in part.arms})
-    if wanted.where and not parts:
-        chosen = " and ".join(f"{key}={value}" for key, value in wanted.where.items())
-        offered = {
-            key: sorted({value for part in read for value in part.offered.get(key, ())})[:40]
-            for key in wanted.where
-        }
-        values = " ".join(f'"{key}" has {quoted(found)}.' for key, found in offered.items())
-        raise InputError(f"{source}: no run of these arms has {chosen}. {values}")
-    arms = {as_spelt(arm, present, "arm", source): arm for arm in wanted.arms}
-    unit = _one_unit(parts)
-    notes = list({note.code: note for part in reversed(parts) for note in part.notes}.values())
-    rows, identity = _numbered(parts, arms, wanted, notes)
-    if absent := [arm for arm in wanted.arms if arm not in rows["arm"].cat.categories]:
-        raise InputError(f'{source}: the arm "{absent[0]}" has no values.')
+def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] = ()) -> Runs:
+    """Join the layouts' rows into runs, and ask about whatever their roles leave unexplained."""
+    pieces = [_rows(layout, number) for number, layout in enumerate(layouts)]
+    notes = [*(note for layout in layouts for note in layout.notes), *notes]
+    kinds = {layout.identity for layout in layouts}
+    identity: Identity = "number" if kinds == {"seed", "number"} else "position"
+    if len(kinds) == 1:
+        identity = kinds.pop()
+    elif identity == "position":
+        for piece in pieces:
+            piece["seed"] = pd.factorize(np.asarray(piece["seed"]), sort=True)[0]
+    rows = pd.DataFrame(_joined(pieces), copy=False)
+    del pieces
+    rows["measure"] = ambiguity.one_measure(rows, layouts, wanted)
+    rows["task"] = ambiguity.one_spelling(rows, wanted, notes)
+    for label in _LABELS:
+        if [*rows[label].cat.categories] != (names := sorted(rows[label].cat.categories)):
+            rows[label] = rows[label].cat.set_categories(names)
+    rows, identity = _numbered(rows, layouts, identity, notes)
+    units = {layout.unit for layout in layouts} - {None}
+    if units and not all(layout.unit for layout in layouts):
+        rows["step"] = rows["step"].where(
+            _of_layout(rows, [bool(x.unit) for x in layouts]), NO_STEP
+        )
 
-    ambiguity.about_names(rows, parts, wanted, identity)
-    ambiguity.about_runs(rows, parts, wanted, identity)
-    ambiguity.about_the_axis(rows, parts, wanted)
-    rows = _in_order(rows, parts)
-    rows["file"] = pd.Categorical([part.table.source for part in parts])[rows["part"].to_numpy()]
-    lines = np.concatenate([part.table.lines for part in parts], dtype=np.int32)
-    rows["line"] = lines.take(ambiguity.table_rows(rows, parts))
-    rows = _without_unlogged(rows, parts, identity, notes)
-    ambiguity.about_repeats(rows, parts)
-    if absent := [arm for arm in wanted.arms if not (rows["arm"] == arm).any()]:
-        raise InputError(f'{source}: the arm "{absent[0]}" has no values.')
-
-    games = next((part.roles["game"] for part in parts if "game" in part.roles), None)
-    if axis := ambiguity.episode_axis(rows, parts, wanted):
-        if axis != POSITION and ambiguity.has_no_trend(rows):
-            rows, games, unit = rows.assign(step=0), axis, None
-            notes.append(message("reading.episodes_averaged", column=axis))
-        else:
-            notes.append(message("reading.episodes_as_steps", column=axis))
-    if games:
-        rows = _averaged(rows)
-        notes.append(message("reading.games_averaged", column=games))
+    ambiguity.about_name_parts(rows, layouts)
+    ambiguity.about_steps_going_back(rows, layouts)
+    rows = _without_unlogged(_in_order(rows), layouts, identity, notes)
+    ambiguity.about_repeats(rows, layouts)
     starts = np.flatnonzero(np.diff(key_of(rows, [*RUN, "measure"]), prepend=-1))
-    first = what_was_read(rows, starts, parts, identity, unit)
-    irregular = episodic or (unit is not None and _is_irregular(rows, starts))
-    rows = rows.drop(columns=["game", "part", "row"])
+    ambiguity.about_labels(rows, starts, layouts)
+    ambiguity.about_runs(rows, layouts, identity)
+    ambiguity.about_the_axis(rows, starts, layouts)
+    if absent := [arm for arm in wanted.arms if not (rows["arm"] == arm).any()]:
+        raise InputError(f'{layouts[0].table.source}: the arm "{absent[0]}" has no values.')
+    if games := next((x.roles["game"] for x in layouts if "game" in x.roles), None):
+        rows = _averaged(rows)
+        starts = np.flatnonzero(np.diff(key_of(rows, [*RUN, "measure"]), prepend=-1))
+        notes.append(message("reading.games_averaged", column=games))
+
+    unit = min(filter(None, units), default=None)
+    first = what_was_read(rows, starts, layouts, identity, unit)
+    is_irregular = any(x.is_irregular for x in layouts) or (
+        bool(unit) and _is_irregular(rows, starts)
+    )
+    rows = rows.drop(columns=["game", "layout", "row"])
     for label in _LABELS:
         rows[label] = pd.Index([*rows[label].cat.categories]).take(rows[label].cat.codes.to_numpy())
     return Runs(
@@ -76,125 +78,182 @@ def gather(read: Sequence[Part], wanted: Wanted, source: str, *, episodic: bool 
         step_unit=unit,
         pairable=identity != "position",
         real_seeds=identity in ("seed", "number"),
-        irregular=irregular,
+        irregular=is_irregular and unit is not None,
         notes=(first, *notes),
+        choices=tuple(map(choices_made, layouts)),
     )
 
 
-def _refuse_unused_options(parts: Sequence[Part], wanted: Wanted, source: str) -> None:
-    obeyed = {name for part in parts for name in part.obeyed}
-    columns = list(dict.fromkeys(column for part in parts for column in part.table.columns))
-    for name in [*(wanted.where or {}), *(n for n in wanted.ignored if n != POSITION)]:
-        if name not in obeyed:
-            as_spelt(name, [c for c in columns if c != name], "column", source)
+def _rows(layout: Layout, number: int) -> dict[str, Any]:
+    """Return a layout's values as arrays of one length: the keys, the value, and where it is."""
+    roles, wanted = layout.roles, layout.wanted
+    columns = [roles["value"]] if "value" in roles else [*layout.measures]
+    if "step" in roles and layout.table.blank(roles["step"]).any():
+        empty = np.all([layout.table.blank(c) for c in (roles["step"], *columns)], axis=0)
+        layout.table = layout.table if empty.all() else layout.table.take(~empty)
+    spreads = published_means(layout, columns)
+    table, count = layout.table, len(layout.table.lines)
+    ambiguity.drop_run_lengths(layout)
+
+    def labels(role: str, otherwise: str, names: Mapping[str, str]) -> pd.Categorical:
+        if role not in roles:
+            return _constant(names.get(otherwise, otherwise), count)
+        if is_position(roles[role]):
+            numbers = table.integers(roles[role])
+            width = len(str(numbers.max()))
+            cells = pd.Categorical.from_codes(
+                numbers, pd.Index([f"{n:0{width}}" for n in range(numbers.max() + 1)], dtype=object)
+            )
+        else:
+            cells = table.names(roles[role])
+        codes, new = pd.factorize(np.array([names.get(n, n) for n in cells.categories], object))
+        return pd.Categorical.from_codes(
+            codes.astype(cells.codes.dtype)[cells.codes], pd.Index(new, dtype=object)
+        )
+
+    renamed = dict(wanted.rename or {})
+    spelt = {own: arm for arm in wanted.arms for own in matching([arm], layout.arms)}
+    keys: dict[str, Any] = {
+        "arm": labels("arm", layout.name, spelt | renamed),
+        "task": labels("task", "", renamed),
+        "measure": labels("measure", "", layout.measures),
+        "game": labels("game", "", {}),
+        "step": _steps(layout),
+        "layout": np.full(count, number, np.int16),
+        "row": np.arange(count, dtype=np.int32),
+        "file": table.files,
+        "line": table.lines.astype(np.int32),
+    }
+    layout.used |= {
+        name for r in ("arm", "task") if r in roles for name in table.coded(roles[r]).categories
+    } | {layout.name}
+    keys["seed"], layout.identity = _seeds(layout, keys)
+    pieces = []
+    for column in columns:
+        piece = keys | spreads | {"value": table.numbers(column), "blank": table.blank(column)}
+        if "measure" not in roles:
+            piece["measure"] = _constant(layout.measures[column], count)
+        pieces.append(piece)
+    return _joined(pieces)
 
 
-def _one_unit(parts: Sequence[Part]) -> str | None:
-    units = {part.unit: part.table.source for part in reversed(parts)}
-    if None in units and len(units) > 1:
-        raise InputError(
-            f"{units.pop(None)} has no steps and {units.popitem()[1]} has. Give curves in both, "
-            "or final scores in both."
-        )
-    if len(units) > 1:
-        (one, here), (other, there) = list(units.items())[:2]
-        raise InputError(
-            f"{here} counts {one} and {there} counts {other}. "
-            "Curves on different axes cannot be compared: log both arms the same way."
-        )
-    return next(iter(units), None)
+def _steps(layout: Layout) -> NDArray[Any]:
+    """Return the steps, times their scale. They are integers unless some are fractions."""
+    table, column = layout.table, layout.roles.get("step")
+    if column is None:
+        layout.unit = None
+        return np.zeros(len(table.lines), np.int64)
+    layout.unit = layout.unit or step_unit(column)
+    steps, scales = table.steps(column), layout.wanted.step_scale or {}
+    for name in (name for name in scales if called([name], [column])):
+        steps, layout.unit = np.round(steps * scales[name], 6), "steps"
+    return steps.astype(np.int64) if steps.dtype.kind == "f" and not (steps % 1).any() else steps
+
+
+def _joined(pieces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return each key's arrays, end to end. A piece that lacks a key has NaN for it."""
+    if len(pieces) == 1:
+        # The result must not share memory with Arrow, which lends it read-only, or with a caller.
+        return {k: v.copy() if k in ("seed", "step", "value") else v for k, v in pieces[0].items()}
+    joined = {}
+    for key in dict.fromkeys(key for piece in pieces for key in piece):
+        parts = [p[key] if key in p else np.full(len(p["row"]), np.nan) for p in pieces]
+        is_coded = isinstance(parts[0], pd.Categorical)
+        joined[key] = pd.api.types.union_categoricals(parts) if is_coded else np.concatenate(parts)
+    return joined
+
+
+def _constant(label: str, count: int) -> pd.Categorical:
+    return pd.Categorical.from_codes(np.zeros(count, np.int8), pd.Index([label], dtype=object))
+
+
+def _of_layout(rows: pd.DataFrame, flags: Sequence[bool]) -> NDArray[np.bool_]:
+    return np.array(flags)[rows["layout"]]
+
+
+def _seeds(layout: Layout, keys: Mapping[str, Any]) -> tuple[Any, Identity]:
+    table, column = layout.table, layout.roles.get("seed")
+    if column is None:
+        return _by_order(layout, keys), "position"
+    if is_position(column):
+        return table.integers(column), "position"
+    # A hash such as 12e45678 may look like a number.
+    if table.has_numbers(column) and (
+        is_seed(column) or np.mean([*map(is_number, table.sample(column))]) > 0.5
+    ):
+        return table.integers(column), "seed" if is_seed(column) else "number"
+    names = table.names(column)
+    matches = [re.fullmatch(r"(?i)(?:seed|s)[ _=-]?(\d{1,18})", name) for name in names.categories]
+    if all(matches):
+        return np.array([int(match[1]) for match in matches if match])[names.codes], "seed"
+    return names, "name"
+
+
+def _by_order(layout: Layout, keys: Mapping[str, Any]) -> NDArray[Any]:
+    """Number each file's runs from 0: a row each, or a new one wherever the steps start again."""
+    labels = ["file", *_LABELS, *(["game"] if "step" in layout.roles else [])]
+    groups = pd.Series(key_of(pd.DataFrame({key: keys[key] for key in labels}), labels))
+    if "game" in layout.roles and "step" not in layout.roles:
+        return groups.groupby([groups, keys["game"].codes]).cumcount().to_numpy()
+    if "step" not in layout.roles:
+        return groups.groupby(groups).cumcount().to_numpy()
+    steps = pd.Series(keys["step"]).groupby(groups)
+    again, low, high = steps.diff() <= 0, steps.transform("min"), steps.transform("max")
+    numbers = again.groupby(groups).cumsum()
+    # A step that goes only part of the way back is a resumed run, or rows in another order.
+    late = again & (keys["step"] > low + (high - low) / 5)
+    ends = pd.Series(keys["step"]).groupby([groups, numbers]).transform("max")
+    if late.any() or ((ends == low) & (high > low)).any():
+        return np.zeros(len(groups), np.int64)  # `about_repeats` asks what tells them apart.
+    return numbers.to_numpy()
 
 
 def _numbered(
-    parts: Sequence[Part], arms: dict[str, str], wanted: Wanted, notes: list[Message]
-) -> tuple[pd.DataFrame, str]:
-    """All the parts' rows with a number for each run, and what those numbers are."""
-    kinds = {part.identity for part in parts}
-    identity = (
-        "number" if kinds == {"seed", "number"} else kinds.pop() if len(kinds) == 1 else "mixed"
-    )
-    pieces = []
-    for number, part in enumerate(parts):
-        piece = part.rows | {"part": np.full(len(part.rows["row"]), number, np.int32)}
-        if identity == "mixed":
-            piece["seed"] = pd.factorize(np.asarray(piece["seed"]), sort=True)[0]
-        pieces.append(piece)
-        part.rows = {}
-    rows = pd.DataFrame(joined(pieces), copy=False)
-    if arms:
-        rows["arm"] = rows["arm"].cat.set_categories(list(arms)).cat.rename_categories(arms)
-        rows = rows[rows["arm"].notna()] if rows["arm"].hasnans else rows
-    if not wanted.measures and len(measures := rows["measure"].cat.categories) > 1:
-        rows["measure"] = _one_measure(rows, [*measures], parts)
-    for label in _LABELS:
-        used = rows[label].cat.categories[pd.unique(rows[label].cat.codes.to_numpy())]
-        if sorted(used) != [*rows[label].cat.categories]:
-            rows[label] = rows[label].cat.set_categories(sorted(used))
-
+    rows: pd.DataFrame, layouts: Sequence[Layout], identity: Identity, notes: list[Message]
+) -> tuple[pd.DataFrame, Identity]:
+    """Give each run a number, and say what those numbers are."""
     if identity == "name":
         rows["seed"] = rows["seed"].cat.set_categories(sorted(rows["seed"].cat.categories))
         rows["seed"] = rows["seed"].cat.codes.astype(np.int64) + 1
         if not rows.drop_duplicates(RUN).duplicated("seed").any():  # Each run has an id of its own.
             rows["seed"] = rows.groupby(["arm", "task"], observed=True)["seed"].rank("dense")
             return rows.astype({"seed": np.int64}), "position"
-        column = next((part.roles["seed"] for part in parts if "seed" in part.roles), "{run}")
-        notes.append(message("reading.seeds_numbered", column=column))
-    elif identity in ("position", "mixed"):
-        ambiguity.about_lists(rows, parts, wanted)
-        rows["seed"] = _counted_on(rows)
-        return rows, "position"
+        notes.append(message("reading.seeds_numbered", column=layouts[0].roles["seed"]))
+    elif identity == "position":
+        # Each file numbers its runs from 0, and here they follow one another.
+        is_counted = _of_layout(rows, [layout.identity == "position" for layout in layouts])
+        block = np.where(is_counted, rows["file"].cat.codes, -1)
+        runs = pd.Series(
+            key_of(rows[["layout", "seed"]].assign(block=block), ["layout", "block", "seed"])
+        )
+        rows["seed"] = runs.groupby(key_of(rows, _LABELS)).rank("dense").astype(np.int64) - 1
     return rows, identity
 
 
-def _one_measure(rows: pd.DataFrame, measures: list[str], parts: Sequence[Part]) -> pd.Categorical:
-    """Files from different people call the score "reward" or "return"."""
-    if not all(ROLES.candidates("value", [name.removeprefix("episode_")]) for name in measures):
-        here, there = (parts[rows.loc[rows["measure"] == m, "part"].iloc[0]] for m in measures[:2])
-        raise InputError(
-            f'{here.table.source} has "{measures[0]}" and {there.table.source} has '
-            f'"{measures[1]}". Name the one to compare with --measure, or give it the same name '
-            "in both."
-        )
-    return pd.Categorical.from_codes(
-        np.zeros(len(rows), np.int8), pd.Index(measures[:1], dtype=object)
-    )
-
-
-def _counted_on(rows: pd.DataFrame) -> NDArray[np.int64]:
-    """Each file, and each list, numbers its runs from 0. Here they follow one another."""
-    groups = rows.groupby(["arm", "task", "measure", "part"], observed=True)
-    block = groups.ngroup().to_numpy()
-    sizes = groups["seed"].max() + 1
-    before = sizes.groupby(level=[0, 1, 2], observed=True).cumsum() - sizes
-    return rows["seed"].to_numpy() + before.to_numpy()[block]
-
-
-def _in_order(rows: pd.DataFrame, parts: Sequence[Part]) -> pd.DataFrame:
-    ambiguity.about_steps_going_back(rows, parts)
-    key = key_of(rows, [*_POINT, "game"])
-    if (key[1:] >= key[:-1]).all():
-        return rows.assign(key=key)
-    order = np.argsort(key, kind="stable")
+def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
+    """Sort the rows by their keys, and add the `key` that they are sorted by."""
+    key = key_of(rows, KEYS)
     rows["key"] = key
+    if (key[1:] >= key[:-1]).all():
+        return rows
+    order = np.argsort(key, kind="stable")
     columns = {name: rows.pop(name).values for name in [*rows]}
     for name, cells in columns.items():
         codes = getattr(cells, "codes", cells)
-        if name in ("value", "row", "key") or codes.min() < codes.max():
+        if name in ("value", "row", "key") or not codes.min() == codes.max():  # noqa: SIM201
             columns[name] = cells[order]
     return pd.DataFrame(columns, copy=False)
 
 
 def _without_unlogged(
-    rows: pd.DataFrame, parts: Sequence[Part], identity: str, notes: list[Message]
+    rows: pd.DataFrame, layouts: Sequence[Layout], identity: str, notes: list[Message]
 ) -> pd.DataFrame:
     """Without the empty cells that no run was meant to fill. The others stay, as NaN."""
     blank = rows["blank"].to_numpy()
     # In memory, pandas has only NaN for a cell that was not logged.
-    histories = [
-        part.table.from_pandas and part.unit is not None and bool(part.unused) for part in parts
-    ]
+    histories = [x.table.from_pandas and x.unit is not None and bool(x.free) for x in layouts]
     if any(histories):
-        blank = blank | (np.array(histories)[rows["part"]] & rows["value"].isna().to_numpy())
+        blank = blank | (_of_layout(rows, histories) & rows["value"].isna().to_numpy())
     if not blank.any():
         return rows
     filled = pd.Series(~blank, index=rows.index)
@@ -203,7 +262,7 @@ def _without_unlogged(
         return of.groupby(key_of(rows, keys))
 
     has_value = among([*RUN, "measure"]).transform("any")
-    if parts[0].unit is not None:
+    if layouts[0].unit is not None:
         curves = among([*RUN, "measure"])
         gaps = among([*RUN, "measure"], filled & ~curves.shift(fill_value=True)).transform("sum")
         nobody = ~among(["task", "measure", "step"]).transform("any")
@@ -212,10 +271,10 @@ def _without_unlogged(
     elif identity == "position":
         # The shorter columns of a wide table.
         later = (
-            filled[::-1].groupby(key_of(rows, ["arm", "task", "measure", "part"])[::-1]).cummax()
+            filled[::-1].groupby(key_of(rows, ["arm", "task", "measure", "file"])[::-1]).cummax()
         )
-        unlogged = ~later[::-1] & np.array([part.is_wide for part in parts])[rows["part"]]
-    elif all(part.is_wide for part in parts):
+        unlogged = ~later[::-1] & _of_layout(rows, [layout.is_wide for layout in layouts])
+    elif all(layout.is_wide for layout in layouts):
         # Arms that share no seed, side by side.
         unlogged = pd.Series(among(["seed", "task"]).transform("sum").max() < 2, index=rows.index)
         unlogged &= among(["seed", "task"]).transform("any")

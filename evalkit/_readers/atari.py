@@ -75,12 +75,20 @@ _BY_LETTERS = {game.replace("_", ""): scores for game, scores in SCORES.items()}
 _NAME = re.compile(r"(?:ale|atari(?:100k|57)?)?(.*?)(?:ram)?(?:noframeskip|deterministic)?(?:v\d)?")
 
 
+def _letters(task: str) -> str:
+    name = _NAME.fullmatch(re.sub(r"[\W_]", "", task.lower()))
+    return name[1].replace("montezumas", "montezuma") if name else ""
+
+
+def is_atari(task: str) -> bool:
+    return _letters(task) in _BY_LETTERS
+
+
 def atari_references(tasks: Iterable[str]) -> dict[str, tuple[float, float]]:
     """Each task's random and human score, however its game's name is written."""
     found = {}
     for task in tasks:
-        name = _NAME.fullmatch(re.sub(r"[\W_]", "", task.lower()))
-        if name is None or (game := name[1].replace("montezumas", "montezuma")) not in _BY_LETTERS:
+        if not is_atari(task):
             what = f'The task "{task}" is none of the 57 Atari games.'
             raise InputError(
                 f"{what} {choices(task.lower(), SCORES, 'games')} For other tasks, give "
@@ -89,5 +97,5 @@ def atari_references(tasks: Iterable[str]) -> dict[str, tuple[float, float]]:
                 else "These results do not name their Atari games. Give --task-column, or a "
                 "--pattern with {task} in it."
             )
-        found[task] = _BY_LETTERS[game]
+        found[task] = _BY_LETTERS[_letters(task)]
     return found

@@ -122,6 +122,11 @@ def concatenated(parts: Sequence[Any]) -> Cells:
     return np.ma.concatenate(parts)
 
 
+def repeated(texts: Sequence[str], counts: Sequence[int] | int) -> TextCells:
+    """Return a column with each text as often as `counts` says."""
+    return TextCells(pa.array(texts, pa.string()))[np.repeat(np.arange(len(texts)), counts)]
+
+
 def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 

@@ -1,269 +1,369 @@
-"""Which columns of a table of results hold the arm, the seed, the task, the step and the score."""
+"""Giving a layout's columns their roles.
+
+A column gets a role if the user named it, if the format defines it, or if it is the only one that
+could have it. Any other choice is a `Question`.
+"""
 
 import re
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.names import Name, by_pattern, guess, labelled_seed
-from evalkit._readers.nested import depth_of, has_lists, with_lists_spread
-from evalkit._readers.numerals import is_number
-from evalkit._readers.options import Wanted
-from evalkit._readers.roles import leaf, matching
+from evalkit._readers.ambiguity import is_a_curve, role_answer
+from evalkit._readers.atari import is_atari
+from evalkit._readers.headers import lengthen, melt, score_columns, split_name_columns
+from evalkit._readers.layouts import LOG, Layout, Reason
+from evalkit._readers.measures import choose_measures, only_score
+from evalkit._readers.names import PATH, is_batch, only_count
+from evalkit._readers.nested import has_lists, is_level, with_lists_spread, with_objects_spread
+from evalkit._readers.numerals import is_number, plain
+from evalkit._readers.options import several
+from evalkit._readers.questions import Answer, Question
+from evalkit._readers.roles import folded, matching
 from evalkit._readers.tables import RawTable
-from evalkit._readers.vocabulary import POSITION, ROLES, is_index, is_seed, likely_scores
+from evalkit._readers.vocabulary import (
+    HEADER,
+    KEYS,
+    POSITION,
+    ROLES,
+    STEP_NAMES,
+    is_bookkeeping,
+    is_score,
+    named_for,
+)
+from evalkit._text import message
 
-_NAME_COLUMNS = ("name", "run_name", "runname", "display_name", "run", "run_id")
-#: Joins a role to the column of names that it was read from.
-IN = " in "
-
-
-class NoArm(InputError):
-    """A table that holds none of the arms, and whose name gives none."""
-
-
-class ColumnRoles(NamedTuple):
-    table: RawTable
-    roles: dict[str, str]
-    #: The column of each measure; in a wide table, of each arm.
-    values: dict[str, str]
-    is_wide: bool
-
-
-def layout_of(table: RawTable, wanted: Wanted, name: Name, known: Mapping[str, str]) -> ColumnRoles:
-    """`known` has the roles that the kind of file settles, unless the user says otherwise."""
-    given = dict(known) | wanted.given
-    for role in ("arm", "task", "seed", "measure") if name.stated else ():
-        if name.is_one_run if role == "seed" else getattr(name, role) is not None:
-            if wanted.given.get(role):
-                raise InputError(f"--pattern and --{role}-column both give the {role}. Keep one.")
-            given[role] = ""
-    by_position = {
-        role: column
-        for role, column in given.items()
-        if column.startswith(POSITION) and not table.matching([column])
-    }
-    given |= dict.fromkeys(by_position, "")
-    table = table.without(table.matching(wanted.ignored))
-    is_wide = "arm" not in given and bool(table.matching(wanted.arms))
-    if is_wide and given.get("value"):
-        raise InputError(f"{table.source} has a column for each arm. Leave out --value-column.")
-    if "arm" not in given and not is_wide and (holding := _holding_arms(table, wanted)):
-        given["arm"] = holding
-    table, given = _with_names_read(table, wanted, name, given, is_wide)
-
-    taken = table.matching([*wanted.arms, *wanted.measures])
-    given = ({"arm": "", "value": ""} if is_wide else {}) | given
-    roles = ROLES.assign(table.columns, {"value": ""} | given, table.source, taken=taken)
-    if "measure" in roles and "measure" not in given and table.matching(wanted.measures):
-        given["measure"] = ""
-    # Where no column names the measures, a measure that is asked for is a column of its own.
-    if not wanted.measures or ("measure" in roles and given.get("measure") != ""):
-        roles = ROLES.assign(table.columns, given, table.source, taken=taken)
-    elif given.get("measure") == "":
-        roles.pop("measure", None)
-    _settle_doubts(table, roles, given, wanted, name)
-
-    rest = [c for c in table.columns if c not in roles.values() and not is_index(c)]
-    numeric = [c for c in rest if table.has_numbers(c) or has_lists(table, c)]
-    if "arm" not in roles and not is_wide and name.arm is None:
-        words = [c for c in rest if c not in numeric and len(table.coded(c).categories) > 1]
-        if wanted.arms:
-            raise NoArm(
-                f"{table.source}: no column is named {quoted(wanted.arms, 'or')}, and none holds "
-                f"those arms. {name_it('arm', table)}"
-            )
-        is_wide = "value" not in roles and len(numeric) > 1 and not table.matching(wanted.measures)
-        if not is_wide and len(words) != 1:
-            raise NoArm(f"{table.source}: which column has the arms? {name_it('arm', table)}")
-        roles |= {} if is_wide else {"arm": words[0]}
-    if is_wide:
-        values = {column: column for column in table.matching(wanted.arms) or numeric}
-    else:
-        values = _value_columns(table, roles, wanted, numeric or [*filter(table.has_truths, rest)])
-    if any(has_lists(table, column) for column in values.values()):
-        table = _with_axes(table, roles, [*values.values()], by_position, name)
-    elif by_position:
-        keys = [table.coded(column).codes for role, column in roles.items() if role != "value"]
-        rows = pd.Series(0, range(len(table.lines)))
-        table = table.adding({POSITION: rows.groupby([rows, *keys]).cumcount().to_numpy()})
-        roles |= {role: table.column(column) for role, column in by_position.items()}
-    return ColumnRoles(table, roles, values, is_wide)
+_SUMMARY_ROW = re.compile(
+    r"((grand|overall)_)?(mean|average|avg|median|total|totals|sum|std|stdev|std\.?_?dev|sd|se|sem"
+    r"|min|max|count|iqm|overall|平均值?|均值|合计|总计|标准差):?"
+)
+_AVERAGES = ("mean", "average", "avg", "overall", "total")
 
 
-def name_it(role: str, table: RawTable) -> str:
-    return f"Name it with --{role}-column. The columns are {quoted(list(table.columns)[:40])}."
+def assign_roles(layout: Layout) -> bool:
+    """Settle the roles and keep the wanted rows. Return whether any are left."""
+    wanted = layout.wanted
+    layout.table = with_objects_spread(layout.table).with_constants(wanted.constant or {})
+    layout.settings |= {*(wanted.constant or ())}
+    layout.used |= {*layout.table.columns}
+    for role in (wanted.constant or {}).keys() & ROLES.keys():
+        layout.give(role, role, "given")
+    _keep_where(layout)
+    lengthen(layout)
+    split_name_columns(layout)
+    _keep_where(layout)
+    _give_named(layout)
+    if not len(layout.table.lines) or (wanted.arms and not _keep_arms(layout)):
+        return False
+    for role in (role for role in KEYS if role not in layout.roles):
+        _give_by_name(layout, role)
+    if "arm" not in layout.roles:
+        _find_arms(layout)
+    _give_summary_roles(layout)
+    if not _find_scores(layout):
+        return False
+    _find_runs_and_tasks(layout)
+    _drop_summary_rows(layout)
+    _give_positions(layout)
+    layout.used |= {*layout.table.columns}
+    return True
 
 
-def _holding_arms(table: RawTable, wanted: Wanted) -> str | None:
-    """The column that holds the most of the arms that are asked for."""
-    counts = {}
-    for column in table.columns if wanted.arms else ():
-        if has_lists(table, column):
-            cells = {str(item) for cell in table.sample(column) for item in np.ravel(cell)}
-        elif any(map(is_number, wanted.arms)) or not table.has_numbers(column):
-            cells = set(table.coded(column).categories)
-        else:
+def _keep_where(layout: Layout) -> None:
+    """Keep the rows that `where` names. 0.001 is 1e-3 too, and in some files 0,001."""
+    for key, values in (layout.wanted.where or {}).items():
+        table = layout.table
+        for column in table.called([key])[:1]:
+            cells, kept = table.coded(column), []
+            mark = table.mark(column) if table.has_numbers(column) else "."
+            for value in several(values):
+                number = float(plain(value, ".") or plain(value, ",") or "nan")
+                same = matching(layout.wanted.before_renaming([value]), cells.categories)
+                same += [c for c in cells.categories if float(plain(c, mark) or "nan") == number]
+                layout.obeyed |= {(key, value) for _ in same}
+                kept += same
+            layout.offered.setdefault(key, [*cells.categories])
+            layout.table = table.take(cells.isin(kept))
+
+
+def _give_named(layout: Layout) -> None:
+    for role, names in layout.wanted.given.items():
+        found = [column for name in names for column in layout.table.called([name])]
+        if not found or (role == "value" and layout.reasons.get(role) == "format"):
             continue
-        counts[column] = 0 if is_seed(column) else len(matching(wanted.arms, cells))
-    best = [column for column, count in counts.items() if 0 < count == max(counts.values())]
-    if len(best) > 1 and any(map(is_number, wanted.arms)) and not ROLES.candidates("arm", best):
-        return None
-    return next(iter(ROLES.candidates("arm", best) or best), None)
-
-
-def _with_names_read(
-    table: RawTable, wanted: Wanted, name: Name, given: dict[str, str], is_wide: bool
-) -> tuple[RawTable, dict[str, str]]:
-    """With columns for what the runs' names say, if no other column says it."""
-    if is_wide:
-        return table, given
-    words = [c for c in table.columns if not table.has_numbers(c) and not has_lists(table, c)]
-    titled = [c for c in words if leaf(c) in _NAME_COLUMNS and c not in wanted.given.values()]
-    arm = [] if "arm" in given else ROLES.candidates("arm", table.columns)
-    has_arm = "arm" in given or name.arm is not None or (bool(arm) and not wanted.arms)
-    has_seed = "seed" in given or name.seed is not None or any(map(is_seed, table.columns))
-    for column in [*titled, *(c for c in words if c not in titled)] if wanted.patterns else ():
-        texts = table.coded(column).categories
-        for pattern in wanted.patterns:
-            if any(names := [by_pattern(pattern, text) for text in texts]):
-                return _named(table, column, names, given, wanted.given)
-    for column in [*titled, *(c for c in arm if c in words)]:
-        names = [*guess([*table.coded(column).categories], wanted.arms)]
-        found = [one for one in names if one and one.arm]
-        if wanted.arms:
-            found = [one for one in found if matching(wanted.arms, [one.arm or ""])]
-        seeded = all(labelled_seed(text) is not None for text in table.coded(column).categories)
-        if (found and not has_arm) or (seeded and not has_seed):
-            settled = {"arm": has_arm, "seed": has_seed or (has_arm and not seeded)}
-            settled["task"] = has_arm or bool(ROLES.candidates("task", table.columns))
-            return _named(
-                table, column, names, given, given | {r: "" for r in settled if settled[r]}
-            )
-    return table, given
-
-
-def _named(
-    table: RawTable,
-    column: str,
-    names: list[Name | None],
-    given: dict[str, str],
-    settled: Mapping[str, str],
-) -> tuple[RawTable, dict[str, str]]:
-    """The rows whose name was understood, with a column for each thing that the names say."""
-    says_arm = "arm" not in settled and any(one and one.arm for one in names)
-    known = np.array([bool(one and (one.arm or not says_arm)) for one in names])
-    codes = table.coded(column).codes
-    table, codes, added = table.take(known[codes]), codes[known[codes]], {}
-    given = {role: theirs for role, theirs in given.items() if theirs != column}
-    for field in ("arm", "task", "measure", "run", "seed", "rest"):
-        role = "seed" if field == "run" else field
-        cells = np.array([getattr(one, field, None) for one in names], dtype=object)[codes]
-        blank = np.array([cell in (None, "") for cell in cells], dtype=bool)
-        if role not in settled and not blank.all():
-            added[f"{field}{IN}{column}"] = np.ma.MaskedArray(cells, blank)
-            given |= {} if field == "rest" else {role: f"{field}{IN}{column}"}
-    has_seed = "seed" in given or "seed" in settled or ROLES.candidates("seed", table.columns)
-    if not has_seed and leaf(column) in _NAME_COLUMNS:  # The names still tell the runs apart.
-        return table.adding(added), given | {"seed": column}
-    return table.without([column]).adding(added), given
-
-
-def _settle_doubts(
-    table: RawTable, roles: dict[str, str], given: Mapping[str, str], wanted: Wanted, name: Name
-) -> None:
-    """Take back the roles that a column has by its name alone, where its cells speak against it."""
-
-    def varies(role: str) -> bool:
-        return len(table.coded(roles[role]).categories) > 1
-
-    def by_name(role: str) -> bool:
-        return role in roles and role not in given
-
-    if by_name("arm") and matching(wanted.arms, [name.arm or ""]):
-        del roles["arm"]  # It holds none of the arms, and the file's name does.
-    if (
-        by_name("seed")
-        and name.seed is not None
-        and not is_seed(roles["seed"])
-        and not varies("seed")
-    ):
-        del roles["seed"]
-    if by_name("task") and name.task is not None and not varies("task"):
-        del roles["task"]
-    # Pong and Breakout are tasks, as the 1st and 2nd game are not.
-    has_tasks = "task" in wanted.given or "task" in roles
-    if by_name("game") and not has_tasks and not table.has_numbers(roles["game"]):
-        roles["task"] = roles.pop("game")
-    if by_name("step") and not has_lists(table, roles["step"]):
-        is_usual = bool(matching(ROLES.names["step"], [roles["step"]]))
-        keys = [roles[role] for role in ("arm", "seed", "task", "measure") if role in roles]
-        if not is_usual and (
-            not table.has_numbers(roles["step"]) or _one_row_a_run(table, keys, roles)
-        ):
-            del roles["step"]  # How long each run was, as in a table of final scores.
-
-
-def _one_row_a_run(table: RawTable, keys: list[str], roles: Mapping[str, str]) -> bool:
-    if "seed" not in roles:
-        steps = table.numbers(roles["step"])
-        count, is_rising = (
-            len(np.unique(steps)),
-            (np.diff(steps) > 0).sum() >= 0.7 * (len(steps) - 1),
-        )
-        return len(steps) > 1 and (count == 1 or (count > 0.8 * len(steps) and not is_rising))
-    codes = np.stack([table.coded(key).codes[:10_000] for key in keys])
-    return np.unique(codes, axis=1).shape[1] == len(table.lines) > 1
-
-
-def _value_columns(
-    table: RawTable, roles: dict[str, str], wanted: Wanted, numeric: list[str]
-) -> dict[str, str]:
-    """Each measure of a long table, and its column."""
-    if "value" in roles:
-        named = wanted.measures[0] if wanted.measures and "measure" not in roles else roles["value"]
-        return {named: roles["value"]}
-    if wanted.measures and "measure" not in roles:
-        return {name: table.column(name) for name in wanted.measures}
-    if len(scores := likely_scores(numeric)) != 1:
-        raise InputError(f"{table.source}: which column has the scores? {name_it('value', table)}")
-    return {scores[0]: scores[0]}
-
-
-def _with_axes(
-    table: RawTable, roles: dict[str, str], values: list[str], given: dict[str, str], name: Name
-) -> RawTable:
-    """The lists as rows. One run's list is steps × games, and an arm's is runs × tasks × steps."""
-    listed = {r for r, column in roles.items() if column not in values and has_lists(table, column)}
-    known = roles.keys() - listed | ({"task"} if name.task is not None else set())
-    one_run = "seed" in known or name.is_one_run
-    depth = depth_of(table, values[0])
-    order = [
-        r for r in (("step", "game") if one_run else ("seed", "task", "step")) if r not in known
-    ]
-    if len(order) > depth and "step" in listed and "task" not in listed:
-        order = [role for role in order if role != "task"]
-    if "step" in known and not one_run and not given:
-        raise InputError(
-            f'{table.source}: each step has a list of "{values[0]}". If its items are runs, give '
-            "--seed-column position. If they are one run's episodes, the runs need seeds."
-        )
-    table, axes = with_lists_spread(table, values, [roles.get(role) for role in order])
-    roles |= {role: table.column(column) for role, column in given.items()}
-    free = [axis for axis in axes if axis not in roles.values()]
-    order = [role for role in order if role not in given]
-    if depth > 1 or not listed:
-        if len(free) > len(order):
+        if layout.reasons.get(role) == "given" and layout.roles.get(role) not in (None, *found):
             raise InputError(
-                f'{table.source}: "{values[0]}" has too many axes. Give runs × tasks × steps for '
-                "an arm, or steps × games for a run."
+                f'"{layout.roles[role]}" and "{found[-1]}" both give the {role}. Keep one.'
             )
-        roles |= {role: axis for role, axis in zip(order, free, strict=False) if role not in listed}
-    if re.fullmatch(rf"{POSITION}( \d)?", roles.get("task", "")):
-        numbers = table.integers(roles["task"])
-        labels = [f"{n:0{len(str(numbers.max()))}}" for n in range(numbers.max() + 1)]
-        table = table.adding({roles["task"]: np.array(labels, dtype=object)[numbers]})
-    return table.without([axis for axis in axes if axis not in roles.values()])
+        if other := [
+            r
+            for r, c in layout.roles.items()
+            if c == found[-1] and r != role and layout.reasons[r] == "given"
+        ]:
+            raise InputError(
+                f'"{found[-1]}" cannot be both the {other[0]} and the {role}. Keep one.'
+            )
+        if role != "value" or "measure" in layout.roles:
+            layout.give(role, found[-1], "given")
+
+
+def _choose(layout: Layout, role: str, columns: Sequence[str], reason: Reason) -> None:
+    """Give the role to one of these columns. Ask if they would group the rows differently."""
+    table = layout.table
+    if len(columns) > 1:
+        groupings = {pd.factorize(table.coded(c).codes)[0].tobytes(): c for c in reversed(columns)}
+        distinct = [column for column in columns if column in groupings.values()]
+        columns = [c for c in distinct if len(table.coded(c).categories) > 1] or distinct
+    if len(columns) > 1:
+        answers = [role_answer(role, column, table.sample(column)) for column in columns]
+        raise Question(f"{table.source}: which column has {ROLES[role].holds}?", answers)
+    if columns:
+        layout.give(role, columns[0], reason)
+
+
+def _keep_arms(layout: Layout) -> bool:
+    """Find the column that holds the most of the arms that were asked for, and keep their rows."""
+    table, sought = layout.table, layout.wanted.sought
+    if "arm" not in layout.roles:
+        columns = [
+            c for c in layout.free if any(map(is_number, sought)) or not table.has_numbers(c)
+        ]
+        columns = [c for c in columns if not named_for("seed", [c]) and not has_lists(table, c)]
+        counts = {c: len(matching(sought, table.coded(c).categories)) for c in columns}
+        best = [column for column in counts if 0 < counts[column] == max(counts.values())]
+        _choose(layout, "arm", named_for("arm", best) or best, "arms")
+    if "arm" not in layout.roles:
+        likely = named_for("arm", table.columns) or layout.name_parts
+        layout.arms += [name for column in likely for name in table.coded(column).categories]
+        return False
+    column = layout.roles["arm"]
+    arms = (
+        table.coded(column)
+        if column in layout.name_parts | layout.settings
+        else table.names(column)
+    )
+    layout.arms += [*arms.categories]
+    layout.table = table.take(arms.isin(matching(sought, arms.categories)))
+    return bool(len(layout.table.lines))
+
+
+def _give_by_name(layout: Layout, role: str) -> None:
+    table = layout.table
+    filled = [column for column in layout.free if not table.blank(column).all()]
+    found = named_for(role, filled)
+    if role == "task":  # Pong and Breakout are tasks, as the 1st and 2nd game are not.
+        found = found or [c for c in named_for("game", filled) if not table.has_numbers(c)]
+    elif role == "measure":
+        found = [] if table.called(layout.wanted.measures) else found
+    elif role == "step":
+        # Where there are several, `ambiguity.about_budgets` checks that they agree.
+        axes = [
+            c
+            for c in found
+            if c not in layout.settings and (table.has_numbers(c) or has_lists(table, c))
+        ]
+        found = [*(c for name in STEP_NAMES for c in matching([name], axes)), *axes][:1]
+    elif role in ("game", "seed"):
+        found = [c for c in found if role == "seed" or c not in layout.settings]
+    own = [column for column in found if folded(column) == role]
+    is_rivalled = any(column in layout.name_parts for column in found)
+    _choose(
+        layout,
+        role,
+        own if own and not is_rivalled else sorted(found, key=lambda c: c not in own),
+        "name",
+    )
+
+
+def _find_arms(layout: Layout) -> None:
+    """With no arm named and no column called one, any column of names may hold them."""
+    table = layout.table
+    words = [
+        column
+        for column in layout.free
+        if not (has_lists(table, column) or table.has_scores(column) or column == LOG)
+        and (column in layout.name_parts or len(table.coded(column).categories) > 1)
+        and not table.blank(column).any()
+        and not column.startswith(("run in", "number in"))
+        and not all(map(is_batch, table.coded(column).categories))
+    ]
+    scores = [] if "value" in layout.roles else score_columns(layout)
+    is_named = table.called([*layout.wanted.measures, *layout.wanted.given.get("value", ())])
+    is_wide = len(scores) > 1 and not is_named and not any(map(is_score, scores))
+    if is_wide and (words or any(map(is_bookkeeping, scores))):
+        answers = [role_answer("arm", column, table.sample(column)) for column in words]
+        alone = Answer("there is one arm", {"constant": {"arm": layout.name}})
+        answers = [role_answer("arm", HEADER, scores), *(answers or [alone])]
+        raise Question(f"{table.source}: which column has the arms?", answers)
+    if is_wide:
+        melt(layout, {column: column for column in scores})
+    _choose(layout, "arm", [HEADER] if is_wide else words, "only")
+
+
+def _give_summary_roles(layout: Layout) -> None:
+    """Rows with a spread and no seed are published means."""
+    if "seed" not in layout.roles and LOG not in layout.settings:
+        numeric = [column for column in layout.free if layout.table.has_numbers(column)]
+        if not layout.roles.keys() & {"sd", "se"}:
+            errors = named_for("se", numeric)
+            spreads = [column for column in named_for("sd", numeric) if column not in errors]
+            _choose(layout, "sd" if spreads else "se", spreads or errors, "name")
+        has_spreads = layout.roles.keys() & {"sd", "se"} or any(
+            map(layout.table.has_spreads, layout.table.columns)
+        )
+        if has_spreads and "n" not in layout.roles:
+            _choose(layout, "n", named_for("n", numeric), "name")
+
+
+def _find_scores(layout: Layout) -> bool:
+    """Choose the measures and their column. Return False if the table has no numbers to read."""
+    table, wanted, roles = layout.table, layout.wanted, layout.roles
+    if layout.measures:
+        return True
+    if "value" not in roles:
+        named = table.called(
+            [*wanted.before_renaming(wanted.measures), *wanted.given.get("value", ())]
+        )
+        offered = {c: table.sample(c)[-20:] for c in (*score_columns(layout), *named)}
+        varying = [c for c in offered if c in named or is_score(c) or table.varies(c)]
+        offered = {column: offered[column] for column in varying or offered}
+        if not offered:
+            return False
+        if "measure" not in roles:
+            as_tasks = "task" not in roles and not any(map(is_score, offered))
+            layout.measures = choose_measures(
+                offered,
+                wanted,
+                table.source,
+                otherwise=[role_answer("task", HEADER, offered)] if as_tasks else [],
+            )
+            layout.reasons["value"] = "given" if named else "only"
+            return True
+        # Beside a column of measures' names, "value" is a long table's, and "raw_score" is ours.
+        usual = [c for c in offered if c in named] or table.matching(["value", "raw_score"])
+        layout.give("value", next(iter(usual), None) or only_score(offered, table.source), "name")
+    if "measure" not in layout.roles:
+        layout.measures = {layout.roles["value"]: wanted.measure or "score"}
+        return True
+    cells, values = table.names(layout.roles["measure"]), table.columns[layout.roles["value"]]
+    offered = {
+        name: values[np.flatnonzero(cells == name)[-5:]].tolist() for name in cells.categories
+    }
+    layout.measures = choose_measures(offered, wanted, table.source)
+    layout.other_measures = [name for name in offered if name not in layout.measures]
+    layout.used |= {*offered}
+    layout.table = table.take(cells.isin(list(layout.measures)))
+    return True
+
+
+def _find_runs_and_tasks(layout: Layout) -> None:
+    """Give the roles that a part of a name has by convention, as in ARM/TASK/SEED."""
+    table, roles = layout.table, layout.roles
+    parts = {c: [*table.coded(c).categories] for c in layout.free if c in layout.name_parts}
+    is_of_arms = layout.is_wide or roles.get("arm", "") not in {
+        "",
+        *layout.name_parts,
+        *layout.settings,
+    }
+    for column, names in parts.items():
+        # A table with arms of its own is a batch of runs, so the number in its name is no seed.
+        of_batches = is_of_arms and column == f"number in {PATH}"
+        is_steps = column == f"number in {HEADER}" and "step" not in roles
+        is_known = {*names} <= {*layout.wanted.tasks} or all(map(is_atari, names))
+        if (
+            column.startswith("number in")
+            and not is_known
+            and only_count(names)
+            and not (of_batches or is_steps)
+        ):
+            if "seed" not in layout.roles:
+                layout.give("seed", column, "only")
+        elif "task" not in layout.roles and "" not in names:
+            is_usual = (
+                (roles.get("arm"), column)
+                in (("folder name 3", "folder name 2"), ("folder name 2", "folder name"))
+                and layout.reasons["arm"] == "arms"
+                and roles.get(
+                    "seed", f"number in {PATH}" if f"number in {PATH}" in parts else ""
+                ).endswith(PATH)
+                and not any(re.search(r"=|\d(\.|e-)\d", name) for name in names)
+            )
+            if is_known or is_usual:
+                layout.give("task", column, "format")
+    if "seed" not in layout.roles and LOG in layout.settings and roles.keys() & {"step", "game"}:
+        layout.give("seed", LOG, "only")
+
+
+def _drop_summary_rows(layout: Layout) -> None:
+    """Spreadsheets often have rows for the mean or the total. They are not runs."""
+    table, roles = layout.table, layout.roles
+    labels = {
+        next(iter(table.columns)),
+        *(roles[r] for r in ("seed", "arm", "task", "step") if r in roles),
+    }
+    is_summary, words = np.zeros(len(table.lines), dtype=bool), []
+    for column in sorted(c for c in labels - {roles.get("measure")} if table.may_have_words(c)):
+        texts = table.coded(column)
+        found = {t for t in texts.categories if _SUMMARY_ROW.fullmatch(folded(t))}
+        if column == roles.get("arm"):
+            found -= {*matching(layout.wanted.sought, found)}
+        elif column not in (roles.get("seed"), roles.get("step")):
+            # A task or a setting may well be called "max", but then it has more rows than one.
+            averages = _AVERAGES if column == roles.get("task") else ()
+            is_once = {t: len({*table.lines[texts == t]}) == 1 for t in found}
+            found = {t for t in found if is_once[t] or folded(t) in averages}
+        if found:
+            is_summary |= texts.isin(found)
+            words += sorted(found)
+    if is_summary.all():
+        raise InputError(f"{table.source}: every row is a summary. Give one row for each run.")
+    if is_summary.any():
+        place = table.where(is_summary.argmax())
+        layout.notes.append(message("reading.summary_rows", words=quoted(words), place=place))
+    layout.table = table.take(~is_summary)
+
+
+def _give_positions(layout: Layout) -> None:
+    """Spread lists into rows, and give their axes, or the order of rows, a role."""
+    table, roles = layout.table, layout.roles
+    values = [roles["value"]] if "value" in roles else [*layout.measures]
+    if not any(has_lists(table, column) for column in values):
+        if POSITION in layout.wanted.mentioned and POSITION not in table.columns:
+            keys = [
+                table.coded(roles[role]).codes for role in KEYS if role in roles and role != "seed"
+            ]
+            rows = pd.Series(table.files.codes)
+            layout.table = table.adding(
+                {POSITION: rows.groupby([rows, *keys]).cumcount().to_numpy()}
+            )
+            _give_named(layout)
+        return
+    is_one_level = [*filter(is_level, table.columns)] == [roles.get("arm")]
+    has_steps_apart = "step" in roles and not has_lists(table, roles["step"])
+    layout.table, axes = with_lists_spread(table, values, [roles[r] for r in KEYS if r in roles])
+    layout.name_parts |= {*axes}
+    _give_named(layout)
+    axes = [axis for axis in axes if axis in layout.free]
+    free = [role for role in ("seed", "task", "step") if role not in layout.roles]
+    if "seed" in free and len(axes) <= len(free) and not has_steps_apart:
+        # A bare list is an arm's runs, and rliable's dict has runs × tasks × steps for each arm.
+        if len(axes) == 1 or (
+            is_one_level and not _tasks_are_a_curve(layout.table, values[0], axes)
+        ):
+            for role, axis in zip(free, axes, strict=False):
+                layout.give(role, axis, "format")
+    elif len(axes) == 1 and "step" in free and (layout.wanted.curves or layout.wanted.every):
+        layout.give("step", axes[0], "only")
+    elif (
+        len(axes) == 1 and "seed" not in free and "step" not in free and "game" not in layout.roles
+    ):
+        layout.give("game", axes[0], "only")
+
+
+def _tasks_are_a_curve(table: RawTable, column: str, axes: Sequence[str]) -> bool:
+    if len(axes) != 2:
+        return False
+    means = pd.Series(table.numbers(column)).groupby(table.integers(axes[1])).mean()
+    return is_a_curve(means) or (len(means) > 10 and means.is_monotonic_increasing)

@@ -22,23 +22,23 @@ class LoggedValues:
     """One run's values in the order that they were logged, without those that a restart undid."""
 
     def __init__(self) -> None:
-        self._points: dict[str, list[tuple[int, float]]] = defaultdict(list)
-        self._seen: dict[str, set[int]] = defaultdict(set)
+        self._points: dict[str, list[tuple[float, float]]] = defaultdict(list)
+        self._seen: dict[str, set[float]] = defaultdict(set)
         self._reopened: set[str] = set()
         #: Where each measure's steps went back to, when nothing said that they would.
-        self.restarts: dict[str, int] = {}
+        self.restarts: dict[str, float] = {}
 
     def reopen(self) -> None:
         """A new process takes over the log."""
         self._reopened = set(self._points)
 
-    def purge(self, step: int, measures: Iterable[str] = ()) -> None:
+    def purge(self, step: float, measures: Iterable[str] = ()) -> None:
         """Drop the values from `step` on."""
         for measure in measures or self._points:
             self._points[measure] = [point for point in self._points[measure] if point[0] < step]
             self._seen[measure] = {earlier for earlier, _ in self._points[measure]}
 
-    def add(self, measure: str, step: int, value: float) -> None:
+    def add(self, measure: str, step: float, value: float) -> None:
         points, is_first = self._points[measure], measure in self._reopened
         self._reopened.discard(measure)
         # Parallel workers log a little out of order, which is no restart.

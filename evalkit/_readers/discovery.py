@@ -1,19 +1,24 @@
-"""Which files hold results, and what their paths say."""
+"""Which files hold results, and what their paths and the settings beside them say."""
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 from evalkit._errors import InputError, quoted
-from evalkit._readers.delimited import suffix_of
+from evalkit._readers.delimited import first_bytes, suffix_of
 from evalkit._readers.files import sniff
 from evalkit._readers.formats import LOG_FORMATS, LogFormat
-from evalkit._readers.names import Name, by_pattern, guess, labelled_seed
-from evalkit._readers.options import Wanted
+from evalkit._readers.names import PATH, Parts, by_pattern, labelled_seed, split_names, with_halves
+from evalkit._readers.options import Wanted, several
+from evalkit._readers.questions import Answer, Question, examples_of
+from evalkit._readers.roles import matching
 from evalkit._readers.runs import files_under, is_log
+from evalkit._readers.settings import settings_in
 from evalkit._text import Message, message
 
 _SUFFIXES = (
@@ -21,195 +26,192 @@ _SUFFIXES = (
     *(".parquet", ".xlsx", ".npy", ".npz"),
 )
 _NOT_RESULTS = re.compile(
-    r"(?i)(readme|licen[cs]e|notes?|requirements|config|h?params|args|meta(data)?|std(out|err))\..*"
+    r"(?i)(readme|licen[cs]e|notes?|requirements|config|h?params|args|variant|meta(data)?"
+    r"|std(out|err))\..*"
 )
-_STABLE_BASELINES = re.compile(
-    r"(^|/)(A2C|ARS|CrossQ|DDPG|(QR)?DQN|(Maskable|Recurrent)?PPO|SAC|TD3|TQC|TRPO)_\d+$"
-)
+_STABLE_BASELINES = rb"time/fps|rollout/ep_|eval/mean_reward"
 
 
-class Found(NamedTuple):
+@dataclass
+class Found:
     """One table, or the files of one log."""
 
     files: list[Path]
-    name: Name
-    format: LogFormat | None = None
+    format: LogFormat | None
+    #: The source that it was found in, and that source's options.
+    source: Path
+    wanted: Wanted
+    #: The part of its path that may say which runs it holds.
+    name: str
+    parts: Parts = field(default_factory=dict)
+    #: The pattern that gave `parts`, if one did.
+    pattern: str | None = None
+    #: Whether a pattern chose it.
+    fits: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
-def find(paths: Sequence[Path], wanted: Wanted) -> tuple[list[Found], list[str], list[Message]]:
-    """What to read, the patterns that fit no path, and notes on what was left."""
+def find(sources: Sequence[tuple[Path, Wanted]], notes: list[Message]) -> list[Found]:
+    """Return what to read in these files and folders. `notes` gains what was passed over."""
+    paths = [path for path, _ in sources]
     for path in paths:
         if not path.exists():
             raise InputError(f"{path}: there is no such file.")
-    if len({path.resolve() for path in paths}) < len(paths):
+    if len({(path.resolve(), repr(wanted)) for path, wanted in sources}) < len(paths):
         raise InputError(f"{quoted(paths[:8])}: a file is named twice. Name each once.")
-    above = Path(os.path.commonpath([path.absolute().parent for path in paths]))
-    loose = {path: path.absolute().relative_to(above) for path in paths if not path.is_dir()}
-    groups = [loose] * bool(loose)
-    for folder in (path for path in paths if path.is_dir()):
-        prefix = folder.absolute().relative_to(above) if len(paths) > 1 else Path()
-        groups.append({file: prefix / file.relative_to(folder) for file in files_under(folder)})
-        if not groups[-1]:
-            raise InputError(f"{folder}: the folder is empty.")
+    above = Path(os.path.commonpath([Path(os.path.abspath(path)).parent for path in paths]))  # noqa: PTH100
     found: list[Found] = []
-    notes: list[Message] = []
-    fitting = set()
-    for group in groups:
-        chosen = [
-            (p, own) for p in wanted.patterns if (own := _by_pattern(group, p, wanted, notes))
-        ]
-        fitting |= {pattern for pattern, _ in chosen}
-        named = [one for _, own in chosen for one in own]
-        found += named or _by_guess(group, wanted, notes, is_loose=group is loose, paths=paths)
-    return found, [pattern for pattern in wanted.patterns if pattern not in fitting], notes
+    for path, wanted in sources:
+        own = Path(os.path.relpath(path, above))
+        if path.is_dir():
+            prefix = own if len(paths) > 1 else Path()
+            names = {file: prefix / file.relative_to(path) for file in files_under(path)}
+        else:
+            names = {path: own}
+        found += _in_source(path, names, wanted, notes, is_alone=len(paths) == 1)
+    _split_paths([one for one in found if not one.pattern])
+    return found
 
 
-def _logs(
-    files: Sequence[Path], wanted: Wanted, notes: list[Message]
-) -> tuple[LogFormat, list[Path]] | None:
-    """The first format that any of these files is in, and those files."""
-    names = [wanted.format] if wanted.format else LOG_FORMATS.names()
-    found = {n: own for n in names if (own := [f for f in files if is_log(f, LOG_FORMATS[n])])}
-    if not found:
-        return None
-    first = next(iter(found))
-    if len(found) > 1 and LOG_FORMATS[first].one_run:
-        notes.append(message("reading.format_chosen", format=first, formats=quoted(found)))
-    return LOG_FORMATS[first], found[first]
-
-
-def _by_pattern(
-    group: dict[Path, Path], pattern: str, wanted: Wanted, notes: list[Message]
+def _in_source(
+    source: Path, names: dict[Path, Path], wanted: Wanted, notes: list[Message], *, is_alone: bool
 ) -> list[Found]:
-    def fits(file: Path, *, is_log: bool) -> Name | None:
-        inside = group[file]
-        ways = [_stem(inside), inside.as_posix(), file.as_posix()]
-        ways = [inside.parent.as_posix(), *ways] if is_log else ways
-        return next(filter(None, (by_pattern(pattern, way) for way in ways if way != ".")), None)
-
-    by_folder = {file: name for file in group if (name := fits(file, is_log=True))}
-    if logs := _logs([*by_folder], wanted, notes):
-        format, files = logs
-        if left := [f for f in group if is_log(f, format) and f not in by_folder]:
-            notes.append(message("reading.not_matched", count=len(left), file=str(left[0])))
-        return _runs({file: by_folder[file] for file in files}, format)
-    named = {
-        file: name
-        for file in by_folder
-        if (suffix_of(file) in _SUFFIXES or pattern.endswith(file.suffix or file.name))
-        and (name := fits(file, is_log=False))
-    }
-    if wanted.format:
-        return _runs(named, LOG_FORMATS[wanted.format])
-    return [Found([file], name) for file, name in named.items()]
-
-
-def _by_guess(
-    group: dict[Path, Path],
-    wanted: Wanted,
-    notes: list[Message],
-    *,
-    is_loose: bool,
-    paths: Sequence[Path],
-) -> list[Found]:
-    logs = _logs([*group], wanted, notes)
-    if is_loose:
-        if wanted.format or any(sniff(file) == "sqlite" for file in group):
-            logs = LOG_FORMATS[wanted.format or "mlflow"], [*group]
-        elif logs and (len(logs[1]) < len(group) or (len(group) == 1 and not logs[0].read)):
-            logs = None
-    if logs:
-        format, files = logs
-        names = _names_of_logs({file: group[file] for file in files}, format, wanted, notes)
-        return _runs(dict(zip(files, names, strict=True)), format)
-    files = [
+    """`names` has each of the source's files, and its path as a pattern sees it."""
+    fitting = {file: fit for file in names if (fit := _fit(file, names[file], source, wanted))}
+    tables = [
         file
-        for file in group
-        if is_loose or (suffix_of(file) in _SUFFIXES and not _NOT_RESULTS.fullmatch(file.name))
+        for file in fitting or names
+        if file == source
+        or (suffix_of(file) in _SUFFIXES and not _NOT_RESULTS.fullmatch(file.name))
+        or (fitting and fitting[file][0].endswith(file.suffix or file.name))
     ]
-    if wanted.format or not files:
-        kinds = (
-            LOG_FORMATS[wanted.format].patterns if wanted.format else [f"*{s}" for s in _SUFFIXES]
-        )
+    format, files = _one_kind(source, [*(fitting or names)], tables, wanted)
+    if format and format.read is None and source.is_file() and is_alone:
+        format = None
+    kin = [f for f in names if (is_log(f, format) if format else suffix_of(f) in _SUFFIXES)]
+    folders = {folder for file in files for folder in file.parents[:1]}
+    if fitting and (left := [file for file in kin if file not in fitting]):
+        notes.append(message("reading.not_matched", count=len(left), file=str(left[0])))
+    elif format and format.one_run and (left := [f for f in tables if f.parent not in folders]):
+        notes.append(message("reading.not_logs", count=len(left), file=str(left[0])))
+
+    logs: dict[Path, Found] = {}
+    for file in sorted(files, key=lambda file: len(file.parts)):
+        key, name = file, _stem(names[file])
+        if format and format.read and not format.one_run:
+            name = names[file].parent.parent.as_posix() + "/"  # A tracker names its own folders.
+        elif format and format.read and labelled_seed(file.name) is None:
+            # A writer keeps some of a run's values in subfolders, as `add_hparams` does.
+            is_inner = format.several_files and file.parent.parent in logs
+            key = file.parent.parent if is_inner and _is_part(file) else file.parent
+            name = _without_counter(names[file].parent.as_posix(), file) + "/"
+        if key not in logs:
+            logs[key] = one = Found([], format, source, wanted, re.sub(r"^\./", "", name))
+            if file in fitting:
+                pattern, one.parts = fitting[file]
+                one.fits, one.pattern = [pattern], pattern if one.parts else None
+            for folder in reversed(file.parents[: max(len(names[file].parts), 2)]):
+                one.settings |= wanted.once(folder, partial(settings_in, folder))
+        logs[key].files.append(file)
+    return sorted(logs.values(), key=lambda one: one.files[0])
+
+
+def _is_part(file: Path) -> bool:
+    """Whether a log in a subfolder of another's belongs to that run, and is not one of its own."""
+    return "tfevents" in file.name and labelled_seed(file.parent.name) is None
+
+
+def _fit(file: Path, name: Path, source: Path, wanted: Wanted) -> tuple[str, Parts] | None:
+    """Return the first pattern that fits a file's path or its log's folder, and what it says."""
+    ways = [_stem(name), name.as_posix(), file.as_posix()]
+    if source.is_dir():
+        ways += [_stem(inside := file.relative_to(source)), inside.as_posix()]
+    for pattern in several(wanted.pattern):
+        is_a_log = any(is_log(file, LOG_FORMATS[one]) for one in LOG_FORMATS.names())
+        for way in [name.parent.as_posix(), *ways] if is_a_log and name.parent.name else ways:
+            if (parts := by_pattern(pattern, way, PATH)) is not None:
+                return pattern, parts
+    return None
+
+
+def _one_kind(
+    source: Path, files: list[Path], tables: list[Path], wanted: Wanted
+) -> tuple[LogFormat | None, list[Path]]:
+    """Return the format to read, if any, and its files. A run with several kinds is asked about."""
+    if source.is_file() and (wanted.format or sniff(source) == "sqlite"):
+        return LOG_FORMATS[wanted.format or "mlflow"], files
+    formats = [wanted.format] if wanted.format else LOG_FORMATS.names()
+    logs = {n: own for n in formats if (own := [f for f in files if is_log(f, LOG_FORMATS[n])])}
+    if wanted.format and not logs and wanted.pattern and tables:
+        logs = {wanted.format: tables}
+    if not logs and (wanted.format or not tables):
+        kinds = LOG_FORMATS[wanted.format].patterns if wanted.format else _SUFFIXES
         raise InputError(
-            f"{', '.join(map(str, paths))}: no file in this folder is named {quoted(kinds, 'or')}. "
+            f"{source}: no file in this folder is named like {quoted(kinds, 'or')}. "
             'Choose files of another name with --pattern, as in "{arm}/{seed}.log".'
         )
-    stems = [_stem(group[file]) for file in files]
-    if len(files) == 1 and not wanted.arms:
-        return [Found(files, Name())]
-    return [
-        Found(
-            [file], replace(name, outline=name.outline + group[file].as_posix().removeprefix(stem))
-        )
-        for file, stem, name in zip(files, stems, guess(stems, wanted.arms), strict=True)
+    first = next(iter(logs), None)
+    # A tracker's other files, such as Ray's progress.csv, repeat what its own log has.
+    if first and (wanted.format or not LOG_FORMATS[first].one_run):
+        return LOG_FORMATS[first], logs[first]
+    answers = [
+        Answer(f'read the "{name}" logs', {"format": name}, examples_of(f.name for f in own))
+        for name, own in logs.items()
     ]
+    logged = {file for own in logs.values() for file in own}
+    runs = {file.parent for file in logged}
+    by_name = defaultdict(list)
+    for file in tables if not wanted.pattern else ():
+        is_in_a_run = file.parent in runs or labelled_seed(file.parent.as_posix()) is not None
+        if is_in_a_run and file not in logged:
+            by_name[file.name].append(file)
+    # Files with one header are alike, as a run's tasks are.
+    heads = {n: first_bytes(f[0], 200).split(b"\n")[0][:12] for n, f in by_name.items() if f[1:]}
+    if logs or len({*heads.values()}) > 1:
+        answers += [Answer(f"read each run's {name}", {"pattern": f"*/{name}"}) for name in heads]
+    if len(answers) > 1:
+        raise Question(
+            f"{source}: the runs have several kinds of file. Which has the scores?", answers
+        )
+    return (LOG_FORMATS[first], logs[first]) if first else (None, tables)
 
 
 def _stem(path: Path) -> str:
     return re.sub(r"(?i)(\.[a-z]\w*)?(\.gz)?$", "", path.as_posix(), count=1)
 
 
-def _names_of_logs(
-    files: dict[Path, Path], format: LogFormat, wanted: Wanted, notes: list[Message]
-) -> list[Name]:
-    folders = [
-        inside.as_posix().removesuffix("monitor.csv").rstrip("._")
-        if "seed" in file.name.lower()
-        else inside.parent.as_posix()
-        for file, inside in files.items()
-    ]
-    if not format.one_run:  # A tracker numbers its runs' folders, and keeps the seed itself.
-        arms = guess(folders, wanted.arms) if wanted.arms else [Name()] * len(folders)
-        return [Name(name.arm, run=folder) for name, folder in zip(arms, folders, strict=True)]
-    counted = _are_counted(files, folders)
-    plain = [re.sub(r"_\d+$", "", folder) for folder in folders] if counted else folders
-    names = guess(plain, wanted.arms)
-    if counted and any(name.seed is None for name in names):
-        notes.append(message("reading.run_counter", folder=folders[0]))
-    elif any(name.seed is not None for name in names):
-        for folder, name in zip(folders, names, strict=True):
-            if name.arm in wanted.arms and name.seed is None:
-                raise InputError(
-                    f'The name "{folder}" does not show a seed, and those of other runs do. Rename '
-                    'it, or choose the runs with --pattern, as in "{arm}_seed{seed}".'
-                )
-    return [
-        replace(name, run=folder, rest=name.rest) if name.seed is None and format.read else name
-        for name, folder in zip(names, folders, strict=True)
-    ]
-
-
-def _are_counted(files: dict[Path, Path], folders: Sequence[str]) -> bool:
-    """Whether Stable-Baselines3 numbered these folders, as it does PPO_1, PPO_2 and so on."""
-    numbers = [re.search(r"_(\d{1,4})$", folder) for folder in folders]
-    if not all(numbers) or not all(0 < int(n[1]) <= 2 * len(folders) for n in numbers if n):
-        return False
-    if any(re.search(r"(?i)(seed|run|trial)_\d+$", folder) for folder in folders):
-        return False
-    first = next(iter(files))
-    if any(first.parent.glob("*/args.yml")):  # RL Zoo's ALGORITHM/ENV_1.
-        return True
+def _without_counter(folder: str, file: Path) -> str:
+    """Drop the number that Stable-Baselines3 adds to a TensorBoard folder, as in PPO_1."""
+    is_numbered = re.search(r"(?i)(?<!seed)(?<!run)(?<!trial)_[1-9]\d{0,3}$", folder)
     if (
-        not (events := sorted(first.parent.glob("*tfevents*")))
-        or min(int(n[1]) for n in numbers if n) > 1
+        is_numbered
+        and "tfevents" in file.name
+        and re.search(_STABLE_BASELINES, first_bytes(file, 1 << 16))
     ):
-        return False
-    if all(map(_STABLE_BASELINES.search, folders)) or all(
-        labelled_seed(f) is not None for f in folders
-    ):
-        return True
-    with events[0].open("rb") as file:
-        return bool(re.search(rb"time/fps|rollout/ep_|eval/mean_reward", file.read(1 << 16)))
+        return folder[: is_numbered.start()]
+    return folder
 
 
-def _runs(names: dict[Path, Name], format: LogFormat) -> list[Found]:
-    """The files, gathered into logs."""
-    logs: dict[object, Found] = {}
-    for file, name in names.items():
-        if format.read and not name.is_one_run:
-            name = replace(name, run=str(file.parent))
-        is_seeded = format.one_run and name.seed is not None
-        run = (name.arm, name.task, name.seed) if is_seeded else (name, file.parent)
-        logs.setdefault(run if format.read else file, Found([], name, format)).files.append(file)
-    return list(logs.values())
+def _split_paths(found: Sequence[Found]) -> None:
+    """Give each its path's parts, but for those that are the same in all or repeat another."""
+    arms = list(dict.fromkeys(arm for one in found for arm in one.wanted.sought))
+    split = split_names([one.name for one in found], PATH, arms)
+    for column in ("file name", "folder name"):
+        split = with_halves(split, column)
+    mentioned = [name for one in found for name in one.wanted.mentioned]
+    kept, seen, are_logs = set(), set(), all(one.format for one in found)
+    for column in dict.fromkeys(column for parts in split for column in parts):
+        values = tuple(parts.get(column, "") for parts in split)
+        is_telling = len({*values}) > 1 and values not in seen
+        is_labelled = column.endswith(f" in {PATH}") and (
+            are_logs or not column.startswith("number")
+        )
+        if is_telling or is_labelled or matching(mentioned, [column]) or matching(arms, values):
+            kept.add(column)
+        seen.add(values)
+    for one, parts in zip(found, split, strict=True):
+        one.parts = {column: text for column, text in parts.items() if column in kept}
+        if any(name.startswith(("overrides.", "args.")) for name in one.settings):
+            one.parts.pop(f"number in {PATH}", None)  # Hydra and RL Zoo number their jobs.
+        rests = [text for column, text in parts.items() if not column.endswith(f" in {PATH}")]
+        one.name = next(iter(rests), one.source.absolute().stem)

@@ -30,6 +30,8 @@ class Log:
         The run's id, where one file holds several runs.
     restarts
         For each measure whose steps went back, the step that they went back to.
+    episodes
+        The measures whose steps number the episodes of one evaluation, which are averaged.
 
     Examples
     --------
@@ -43,7 +45,8 @@ class Log:
     unit: str = "steps"
     settings: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
-    restarts: Mapping[str, int] = field(default_factory=dict)
+    restarts: Mapping[str, float] = field(default_factory=dict)
+    episodes: Sequence[str] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -96,19 +99,20 @@ RLCARD = LogFormat(patterns=("performance.csv",))
 PROGRESS = LogFormat(patterns=("progress.csv", "progress.txt"))
 MARL_EVAL = LogFormat(patterns=("metrics.json",))
 
-#: In a folder with logs of several formats, the first is read.
+#: The trackers come first: a folder with one of their logs repeats it in other formats.
 LOG_FORMATS: Registry[LogFormat] = Registry(
     "log format",
     "log formats",
     {
         "ray": "evalkit._readers.logs.ray:RAY",
         "sacred": "evalkit._readers.logs.sacred:SACRED",
+        "mlflow": "evalkit._readers.logs.mlflow:MLFLOW",
+        "wandb": "evalkit._readers.logs.wandb:WANDB",
         "table": f"{__name__}:TABLE",
         "rlcard": f"{__name__}:RLCARD",
         "sb3-monitor": "evalkit._readers.logs.stable_baselines:MONITOR",
         "sb3-evaluations": "evalkit._readers.logs.stable_baselines:EVALUATIONS",
         "tensorboard": "evalkit._readers.logs.tensorboard:TENSORBOARD",
-        "mlflow": "evalkit._readers.logs.mlflow:MLFLOW",
         "progress": f"{__name__}:PROGRESS",
         "marl-eval": f"{__name__}:MARL_EVAL",
     },

@@ -7,81 +7,218 @@ import pandas as pd
 
 from evalkit._errors import InputError
 from evalkit._readers.curves import mean_by
-from evalkit._readers.options import Reading
-from evalkit._readers.results import RUN, Runs, describe_run, place_of
-from evalkit._text import message
+from evalkit._readers.questions import Answer, Question
+from evalkit._readers.results import NO_STEP, RUN, Runs, describe_run, place_of
+from evalkit._text import Message, message
+from evalkit._text.printing import listed
 
 #: The last window is kept if every run has covered this much of it.
 NEARLY_FULL = 0.8
 _USUAL_WINDOWS = 20
+#: A run that has covered this much of its task's longest run is not short.
+_NEARLY_ALL = 0.98
 _CURVE = [*RUN, "measure"]
 
 
-def on_one_grid(runs: Runs, reading: Reading) -> Runs:
-    """Each task's runs on one grid, if `every` asks for it or their steps can never agree.
+def on_one_grid(
+    runs: Runs, *, summary: str = "final", k: int | None = None, step: float | None = None
+) -> Runs:
+    """Return each task's runs at the same checkpoints, which include all that `summary` uses.
 
-    The grid goes as far as the shortest run. A run that ends in NaN diverged there: it does not
-    shorten the grid, and its last checkpoint is NaN.
+    Runs get windows of steps if `every` asks for them or their steps can never agree. A run that
+    ends in NaN diverged there, and does not shorten the others.
     """
-    every = reading.every
-    if every is None and not runs.irregular:
-        return _as_logged(runs) if runs.step_unit else runs
+    reading, notes, window = runs.reading, [*runs.notes], None
     if runs.step_unit is None:
-        raise InputError("These results have no steps. If a column has them, give --step-column.")
-    if every is not None and (not isinstance(every, int | np.integer) or every < 1):
-        raise InputError(f"every is {every}. It must be a whole number, 1 or more.")
-    rows = runs.rows.sort_values([*_CURVE, "step"], ignore_index=True)
-    parts, widths, ends = [], [], []
-    for _, of_task in rows.groupby("task"):
-        placed, width, end = _placed(_without_gaps(of_task), every, reading.rule)
-        parts.append(placed)
-        widths.append(width)
-        ends.append(end)
-    note = message(
-        "reading.regridded",
-        every=_span(widths),
-        rule=reading.rule,
-        end=_span(ends),
-        longest=int(rows["step"].max()),
+        if reading.every is not None:
+            raise InputError(
+                "These results have no steps. If a column has them, give --step-column."
+            )
+        return runs
+    is_final = runs.rows["step"] == NO_STEP
+    rows = _with_short_runs_settled(runs.rows[~is_final], runs, step, notes)
+    has_step = (
+        step is not None and (rows["step"] == step).groupby([rows[c] for c in _CURVE]).any().all()
     )
-    placed = pd.concat(parts, ignore_index=True)[list(runs.rows.columns)]
-    return replace(runs, rows=placed, irregular=False, notes=(*runs.notes, note))
+    if reading.every is None and (has_step or not runs.irregular):
+        rows = _on_shared_steps(rows, {"final": 1, "last": k}.get(summary), step, notes)
+    else:
+        rows, window = _in_windows(rows, reading.every, reading.rule, notes)
+    if is_final.any():
+        finals = runs.rows[is_final]
+        if summary not in ("final", "at"):
+            raise InputError(
+                f'{finals["file"].iloc[0]} has no steps, so the summary "{summary}" cannot be '
+                "taken of it. Give curves in every source, or use --summary final."
+            )
+        ends = rows.groupby("task")["step"].max()
+        ends = ends if step is None else ends.clip(upper=step)
+        rows = rows[
+            (rows["step"] == rows["task"].map(ends))
+            | (
+                rows["value"].isna()
+                & (rows["step"] == rows.groupby(_CURVE)["step"].transform("max"))
+            )
+        ]
+        rows = pd.concat([rows, finals.assign(step=finals["task"].map(ends).fillna(0))])
+        notes.append(message("reading.no_steps", file=finals["file"].iloc[0], step=_span([*ends])))
+    return replace(runs, rows=rows, irregular=False, notes=tuple(notes), window=window)
 
 
-def _as_logged(runs: Runs) -> Runs:
-    """Runs that share their checkpoints, but for a first one that only some of them have."""
-    rows, keys = runs.rows, ["task", "measure"]
-    last = rows.groupby(_CURVE)["step"].transform("max") == rows["step"]
-    diverged = (last & ~np.isfinite(rows["value"])).groupby([rows[k] for k in _CURVE])
+def _with_short_runs_settled(
+    rows: pd.DataFrame, runs: Runs, step: float | None, notes: list[Message]
+) -> pd.DataFrame:
+    """Apply `short_runs` to the runs that end before their task's others, or before `step`."""
+    curves = rows.groupby(_CURVE, sort=False)
+    last = curves.tail(1)
+    last = last[np.isfinite(last["value"])]
+    goal = last.groupby(["task", "measure"])["step"].transform("max")
+    if (last["step"] == goal).all():
+        return rows
+    # A run that is within one of its own intervals of the end had no further checkpoint to log.
+    gaps = (
+        curves["step"]
+        .diff()
+        .fillna(rows["step"])
+        .groupby([rows[c] for c in _CURVE])
+        .transform("max")
+    )
+    is_short = (last["step"] + gaps[last.index] <= goal) & (last["step"] < _NEARLY_ALL * goal)
+    short = last[is_short & (last["step"] < (np.inf if step is None else step))].sort_values("step")
+    if short.empty:
+        return rows
+    run, choice = short.iloc[0], runs.reading.short_runs
+    names = listed(
+        [
+            f"{one['arm']}/{one['task']}/{one['seed']}".replace("//", "/")
+            for _, one in short.drop_duplicates(RUN).iterrows()
+        ]
+    )
+    count = len(short.drop_duplicates(RUN))
+    if choice is None:
+        more = f" {count} runs stop early, as arm/task/seed: {names}." if count > 1 else ""
+        answers = [
+            Answer(
+                "leave out the short runs, which flatters their arm if they failed",
+                {"short_runs": "drop"},
+            ),
+            Answer("count the short runs as failed", {"short_runs": "fail"}),
+            Answer(
+                f"cut every run of such a task to the shortest, "
+                f"here {run['step'] / goal[run.name]:.0%} of training",
+                {"short_runs": "cut"},
+            ),
+        ]
+        keeps_arms = (
+            last.drop(index=short.index).groupby(["arm", "task"]).ngroups
+            == last.groupby(["arm", "task"]).ngroups
+        )
+        raise Question(
+            f"{place_of(run)}: {describe_run(run)} ends at step {run['step']:,}, and other runs go "
+            f"on to {goal[run.name]:,}.{more} What should be done?",
+            answers if keeps_arms else answers[2:],
+        )
+    ends = short.groupby("task")["step"].min()
+    notes.append(
+        message(
+            f"reading.short_{choice}",
+            count=count,
+            runs=names,
+            step=_span([*ends]),
+            longest=_span([*goal[short.index]]),
+        )
+    )
+    if choice == "cut":
+        # Windows end at the shortest run by themselves.
+        is_windowed = runs.irregular or runs.reading.every is not None
+        kept = rows if is_windowed else rows[~(rows["step"] > rows["task"].map(ends))]
+        if kept.groupby(_CURVE).ngroups < curves.ngroups:
+            raise InputError(f"{describe_run(run)} ends before another run's first checkpoint.")
+        return kept
+    is_theirs = pd.MultiIndex.from_frame(rows[RUN]).isin(pd.MultiIndex.from_frame(short[RUN]))
+    if choice == "drop":
+        return rows[~is_theirs]
+    failed = rows.index.isin(curves.tail(1).index) & is_theirs
+    return rows.assign(value=rows["value"].mask(failed))
+
+
+def _on_shared_steps(
+    rows: pd.DataFrame, last: int | None, step: float | None, notes: list[Message]
+) -> pd.DataFrame:
+    """Keep the steps that a task's runs share. The summary uses `step`, the `last` few or all."""
+    keys, curves = ["task", "measure"], rows.groupby(_CURVE, sort=False)
+    from_end = curves.cumcount(ascending=False)
+    diverged = ((from_end == 0) & ~np.isfinite(rows["value"])).groupby([rows[k] for k in _CURVE])
     whole = rows[~diverged.transform("any")]
     having = whole.groupby([*keys, "step"])["step"].transform("size")
-    of_all = last[whole.index].groupby([whole[key] for key in keys]).transform("sum")
-    if (having == of_all).all():
-        return runs
-    is_first = whole["step"] == whole.groupby(keys)["step"].transform("min")
-    odd, starts = whole[having < of_all], whole[(having < of_all) & is_first]
-    if len(starts) == len(odd):
-        early = rows.merge(starts[[*keys, "step"]].drop_duplicates(), how="left", indicator=True)
-        note = message("reading.first_step", step=int(starts["step"].iloc[0]))
-        kept = rows[(early["_merge"] == "left_only").to_numpy()]
-        return replace(runs, rows=kept, notes=(*runs.notes, note))
+    is_odd = having < (from_end[whole.index] == 0).groupby([whole[key] for key in keys]).transform(
+        "sum"
+    )
+    if not is_odd.any():
+        return rows
+    if step is not None:
+        is_used = whole["step"] == step
+    elif last:
+        is_used = from_end[whole.index] < last
+    else:  # Only some trainers evaluate before they begin.
+        is_used = whole["step"] > whole.groupby(keys)["step"].transform("min")
+    if (odd := whole[is_odd & is_used]).empty:
+        left = pd.MultiIndex.from_frame(whole.loc[is_odd, [*keys, "step"]])
+        notes.append(
+            message("reading.unshared_steps", steps=listed(sorted({*whole.loc[is_odd, "step"]}), 5))
+        )
+        is_left = pd.MultiIndex.from_frame(rows[[*keys, "step"]]).isin(left)
+        return rows[~is_left | ((from_end == 0) & ~np.isfinite(rows["value"]))]
     one = odd.loc[odd["step"].idxmax()]
     alike = whole[(whole[keys] == one[keys]).all(axis=1)]
     lacking = alike[~alike.groupby(RUN)["step"].transform(lambda s: s.eq(one["step"]).any())]
     other = lacking.loc[(lacking["step"] - one["step"]).abs().idxmin()]
-    shared = np.setdiff1d(whole["step"][having == of_all], 0)
-    every = int(whole.groupby(_CURVE)["step"].diff().fillna(whole["step"]).max())
-    is_exact = len(shared) and not (shared % every).any()
-    raise InputError(
+    shared = np.setdiff1d(whole["step"][~is_odd], 0)
+    every = whole.groupby(_CURVE)["step"].diff().fillna(whole["step"]).max().item()
+    every = int(every) if every % 1 == 0 else every
+    answers = [
+        Answer(
+            f"use only the values logged every {every:,} steps", {"every": every, "rule": "exact"}
+        ),
+        Answer(
+            f"use the last value in each window of {every:,} steps",
+            {"every": every, "rule": "last"},
+        ),
+        Answer(f"use the mean of each window of {every:,} steps", {"every": every}),
+    ]
+    raise Question(
         f"{place_of(other)}: the runs have different checkpoints: {describe_run(one)} has step "
-        f"{one['step']} and {describe_run(other)} does not. --every {every}"
-        f"{' --rule exact' if is_exact else ''} puts them on one grid, as far as the shortest run "
-        "goes. If that run diverged, end it with a NaN instead."
+        f"{one['step']} and {describe_run(other)} does not. How should they be put on one grid?",
+        answers if len(shared) and not (shared % every).any() else answers[1:],
     )
 
 
-def _span(numbers: list[int]) -> str:
-    return "–".join(map(str, dict.fromkeys((min(numbers), max(numbers)))))
+def _in_windows(
+    rows: pd.DataFrame, every: float | None, rule: str, notes: list[Message]
+) -> tuple[pd.DataFrame, Message | None]:
+    """Return a value for each window of steps, and what such a value is, unless it is as logged."""
+    tasks = [_placed(_without_gaps(own), every, rule) for _, own in rows.groupby("task")]
+    parts, widths, ends = zip(*tasks, strict=True)
+    placed = pd.concat(parts).sort_values([*_CURVE, "step"], ignore_index=True)[list(rows.columns)]
+    every_text, longest = _span([*widths]), _span([rows["step"].max()])
+    notes.append(
+        message(
+            "reading.regridded", every=every_text, rule=rule, end=_span([*ends]), longest=longest
+        )
+    )
+    columns = [*_CURVE, "step", "value"]
+    if rule == "exact" or len(
+        placed[columns].merge(rows[columns].astype(placed[columns].dtypes))
+    ) == len(placed):
+        return placed, None
+    share = max(width / end for width, end in zip(widths, ends, strict=True))
+    window = message(f"reading.window_{rule}", every=every_text, share=f"{share:.0%}")
+    notes.append(window)
+    return placed, window
+
+
+def _span(numbers: list[float]) -> str:
+    return "–".join(f"{number:.15g}" for number in dict.fromkeys((min(numbers), max(numbers))))
 
 
 def _without_gaps(rows: pd.DataFrame) -> pd.DataFrame:
@@ -90,18 +227,19 @@ def _without_gaps(rows: pd.DataFrame) -> pd.DataFrame:
     return rows[~rows["blank"] | ~(rows["step"] < logged.transform("max"))]
 
 
-def _placed(rows: pd.DataFrame, every: int | None, rule: str) -> tuple[pd.DataFrame, int, int]:
+def _placed(
+    rows: pd.DataFrame, every: float | None, rule: str
+) -> tuple[pd.DataFrame, float, float]:
     curves = rows.groupby(_CURVE, sort=False)
     last = curves.tail(1)
     diverged = ~np.isfinite(last["value"])
     whole = last if diverged.all() else last[~diverged]
-    shortest = int(whole["step"].min())
-    longest_gap = int(curves["step"].diff().fillna(rows["step"]).max())
+    shortest = whole["step"].min().item()
+    longest_gap = curves["step"].diff().fillna(rows["step"]).astype(rows["step"].dtype).max().item()
     # As many windows as can each hold a value of every run.
-    width = every or max(
-        1, shortest // min(_USUAL_WINDOWS, max(1, shortest // max(1, longest_gap)))
-    )
-    end = max(shortest // width, 1) * width
+    count = min(_USUAL_WINDOWS, max(1, shortest // (longest_gap or 1)))
+    width = every or (shortest / count if shortest % 1 else max(1, shortest // count))
+    end = max(int(round(shortest / width, 9)), 1) * width
     if every and rule != "exact" and shortest - end >= NEARLY_FULL * width:
         end += width
     if end // width > len(rows):
@@ -113,7 +251,9 @@ def _placed(rows: pd.DataFrame, every: int | None, rule: str) -> tuple[pd.DataFr
             f"checkpoint at {width}. Give a smaller --every."
         )
 
-    windows = np.maximum(-(-rows["step"] // width), 1) * width
+    # Rounding keeps a fractional step, such as 0.3, in the window that it ends.
+    numbers = np.maximum(np.ceil((rows["step"] / width).round(9)), 1).astype(np.int64)
+    windows, end = (numbers * width).round(9), round(end, 9)
     kept = windows <= end
     if rule == "exact":
         kept &= (rows["step"] == windows) | rows.index.isin(last.index[diverged])
@@ -123,18 +263,18 @@ def _placed(rows: pd.DataFrame, every: int | None, rule: str) -> tuple[pd.DataFr
     if rule == "mean":
         placed = placed.drop(columns="value").merge(mean_by(inside, keys), on=keys)
 
-    due = last.assign(due=np.where(diverged, np.minimum(windows[last.index], end), end) // width)
+    due = last.assign(
+        due=np.round(np.where(diverged, np.minimum(windows[last.index], end), end) / width)
+    )
     due = due.join(placed.groupby(_CURVE).size().rename("found"), on=_CURVE)
     for _, run in due[~(due["found"] >= due["due"])].head(1).iterrows():
         own = placed.loc[(placed[_CURVE] == run[_CURVE]).all(axis=1), "step"]
         gap = np.setdiff1d(np.arange(width, end + 1, width), own)[0]
-        raise InputError(
-            f'{place_of(run)}: {describe_run(run)}: "{run["measure"]}" was not logged '
-            + (
-                f"at step {gap}. Use --rule last or --rule mean."
-                if rule == "exact"
-                else f"in the window that ends at step {gap}. Its values are up to {longest_gap} "
-                f"steps apart: give --every {longest_gap} or more."
-            )
+        what = f'{place_of(run)}: {describe_run(run)}: "{run["measure"]}" was not logged'
+        if rule == "exact":
+            raise InputError(f"{what} at step {gap}. Use --rule last or --rule mean.")
+        raise Question(
+            f"{what} in the window that ends at step {gap}, as its values are far apart.",
+            [Answer(f"use windows of {longest_gap:,} steps", {"every": longest_gap})],
         )
     return placed, width, end

@@ -1,114 +1,98 @@
-"""Trainers' and trackers' logs as tables, with each run's settings as columns."""
+"""Trainers' and trackers' logs as one table, with each run's settings as columns."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import re
+from collections.abc import Collection, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
-from evalkit._errors import InputError, quoted
-from evalkit._readers.column_roles import NoArm
+from evalkit._errors import InputError
 from evalkit._readers.discovery import Found
 from evalkit._readers.formats import Log
-from evalkit._readers.layouts import Part, from_table
+from evalkit._readers.layouts import Layout
+from evalkit._readers.measures import choose_measures
 from evalkit._readers.nested import flat
-from evalkit._readers.options import Wanted
-from evalkit._readers.roles import folded, leaf, matching
+from evalkit._readers.roles import leaf, matching
 from evalkit._readers.runs import on_axis, read_logs
-from evalkit._readers.tables import RawTable, from_frame
-from evalkit._readers.vocabulary import ROLES, measures_to_read
+from evalkit._readers.stacking import layout_of
+from evalkit._readers.tables import RawTable
+from evalkit._readers.vocabulary import EXPERIENCE
 from evalkit._text import message
 
-_OWN = {"step": "step", "measure": "measure", "value": "value", "game": ""}
 
-
-def from_logs(found: Sequence[Found], wanted: Wanted) -> list[Part]:
-    """A part for each run of logs that are all in one format."""
-    format, given = found[0].format, wanted.given
+def from_logs(found: Sequence[Found]) -> Layout:
+    """Read logs that have one format and the same options."""
+    format, wanted = found[0].format, found[0].wanted
     assert format is not None
-    for role in {"game", "measure"} & given.keys():
-        raise InputError(
-            f"{found[0].files[0]}: these logs have no columns. Leave out --{role}-column."
-        )
-    asked = [*wanted.measures] or [*filter(None, [given.get("value")])]
-    parts, logs = [], []
-    for files, name, _ in found:
-        is_other = name.arm is not None and wanted.arms and not matching(wanted.arms, [name.arm])
-        if format.one_run and is_other:
-            parts.append(
-                Part(table=from_frame(pd.DataFrame(), ""), name=name, arms=[name.arm or ""])
-            )
-        else:
-            needed = [*asked, *filter(None, [given.get("step")])]
-            logs += [(str(files[0]), name, log) for log in read_logs(files, format, needed)]
-    if not logs:
-        return parts
-    present = sorted({measure for *_, log in logs for measure in log.rows["measure"].unique()})
-    measures = measures_to_read(asked, present, logs[0][0], format.default_measure)
-    settings = pd.DataFrame([flat(log.settings) for *_, log in logs], dtype=object)
-    named = {folded(n) for n in (*given.values(), *(wanted.where or ()), *wanted.ignored)}
-    telling = [
-        key
-        for key, cells in settings.items()
-        if cells.astype(str).nunique() > 1
-        or named & {folded(key), leaf(key)}
-        or matching(wanted.arms, [str(cells.iloc[0])])
-        or any(ROLES.candidates(role, [key]) for role in ("arm", "seed", "task"))
+    axes = wanted.given.get("step", [])
+    asked = (*wanted.before_renaming(wanted.measures), *wanted.given.get("value", ()), *axes)
+    # The logs of other arms are not opened if the paths show all of ours.
+    ours = [one for one in found if matching(wanted.sought, one.parts.values())]
+    held = matching(wanted.sought, {text for one in ours for text in one.parts.values()})
+    logs = [
+        (one, log)
+        for one in (ours if ours and len(held) >= len(wanted.arms) else found)
+        for log in wanted.once((*one.files, asked), partial(read_logs, one.files, format, asked))
     ]
-    inner = replace(
-        wanted,
-        measures=[*measures.values()],
-        columns={role: column for role, column in given.items() if role not in _OWN},
+    if not any(len(log.rows) for _, log in logs):
+        raise InputError(f"{found[0].files[0]}: no numbers were logged.")
+    samples = pd.concat([log.rows.groupby("measure").tail(1) for _, log in logs])
+    values = {str(name): [*own] for name, own in samples.groupby("measure")["value"]}
+    measures = choose_measures(values, wanted, str(found[0].source), default=format.default_measure)
+    axis = next(
+        (name for name in reversed(axes) if matching([name], [*values, *map(leaf, values)])), None
     )
-    armless = []
-    for (file, name, log), own in zip(logs, settings[telling].to_numpy(), strict=True):
-        source = f"{file} (run {log.name})" if log.name else file
-        table = _table(log, source, measures, given.get("step"))
-        count = len(table.lines)
-        table = table.adding(
-            {
-                key: np.ma.MaskedArray(np.full(count, str(cell), object))
-                for key, cell in zip(telling, own, strict=True)
-                if key not in table.columns and cell is not None and cell == cell
-            }
-        )
-        try:
-            part = from_table(table, inner, replace(name, run=log.name or name.run), _OWN)
-        except NoArm:
-            armless.append(source)
-            continue
-        part.unit, part.other_measures = log.unit, [m for m in present if m not in measures]
-        part.roles |= {"step": given["step"]} if "step" in given else {}
-        part.obeyed |= named & {*telling}
-        if back := [step for measure, step in log.restarts.items() if measure in measures]:
-            part.notes.append(message("reading.steps_go_back", file=source, step=back[0]))
-        parts.append(part)
-    if armless and not any(part.rows for part in parts):
-        how = (
-            f"Name the setting with --arm-column: there are {quoted(telling[:40])}. "
-            if telling
-            else ""
-        )
-        raise InputError(
-            f"{armless[0]}: neither the path nor a setting shows the arm. {how}If the path has it, "
-            'say where, as in --pattern "{arm}_seed{seed}" (* stands for anything, and {task} for '
-            "the task)."
-        )
-    return parts
+    counters = [name for name in values if re.fullmatch(EXPERIENCE, leaf(name)) and name != "step"]
+    sources = [
+        f"{one.files[0]} (run {log.name})" if log.name else str(one.files[0]) for one, log in logs
+    ]
+    layout = layout_of(
+        [one for one, _ in logs],
+        [
+            _table(log, source, measures, axis, [] if axis else counters)
+            for (_, log), source in zip(logs, sources, strict=True)
+        ],
+        [one.settings | flat(log.settings) for one, log in logs],
+    )
+    first = logs[0][1]
+    are_episodes = any(set(measures) <= set(log.episodes) for _, log in logs)
+    layout.give("game" if are_episodes else "step", axis or "step", "format")
+    layout.give("measure", "measure", "format")
+    layout.give("value", "value", "format")
+    layout.measures, layout.other_measures = measures, [m for m in values if m not in measures]
+    layout.unit, layout.used = first.unit, layout.used | {*values, *asked[: -len(axes) or None]}
+    layout.arms = [text for one in found for text in one.parts.values() if not text.isdigit()]
+    restarts = [
+        (source, log.restarts[measure])
+        for (_, log), source in zip(logs, sources, strict=True)
+        for measure in measures
+        if measure in log.restarts
+    ]
+    if restarts:
+        file, step = restarts[0]
+        layout.notes.append(message("reading.steps_go_back", file=file, step=step))
+    return layout
 
 
-def _table(log: Log, source: str, measures: dict[str, str], axis: str | None) -> RawTable:
-    """The wanted measures. A run that never logged one has a blank for it."""
-    rows = log.rows
-    if axis and len(rows):
-        rows = on_axis(rows, axis, list(measures), source)
+def _table(
+    log: Log, source: str, measures: Collection[str], axis: str | None, counters: Sequence[str]
+) -> RawTable:
+    """Return the `measures`, with a blank for one that the run never logged.
+
+    `axis` is a measure to count the steps by. Each of `counters` becomes a column.
+    """
+    rows = on_axis(log.rows, axis, list(measures), source) if axis and len(log.rows) else log.rows
     rows = rows[rows["measure"].isin(list(measures))]
     absent = [measure for measure in measures if not (rows["measure"] == measure).any()]
-    names = np.array([measures[name] for name in (*rows["measure"], *absent)], dtype=object)
-    blank = np.arange(len(names)) >= len(rows)
+    steps = np.append(rows["step"], np.zeros(len(absent), np.int64))
+    blank = np.arange(len(steps)) >= len(rows)
     columns = {
-        "step": np.append(rows["step"], [0] * len(absent)).astype(np.int64),
-        "measure": names,
+        axis or "step": steps,
+        "measure": np.array([*rows["measure"], *absent], dtype=object),
         "value": np.ma.MaskedArray(np.append(rows["value"], [np.nan] * len(absent)), blank),
     }
-    return RawTable(source, {}, np.zeros(len(names), np.int64)).adding(columns)
+    for name in counters:
+        own = log.rows[log.rows["measure"] == name]
+        columns[name] = np.append(0.0, own["value"])[np.searchsorted(own["step"], steps, "right")]
+    return RawTable(source, {}, np.zeros(len(steps), np.int64)).adding(columns)

@@ -1,78 +1,42 @@
-"""What the name of a file, a folder, a column or a run says of its arm, task and seed."""
+"""The parts of paths, keys and run names, as columns that can be given roles like any others."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Collection, Sequence
 
 from evalkit._errors import InputError
 from evalkit._readers.roles import folded, matching
 
+PATH = "path"
 _FIELDS = {**dict.fromkeys(("arm", "task", "run", "measure"), "[^/]+?"), "seed": r"\d+"}
 _EDGE, _END = r"(?<![^\W_])", r"(?![^\W_])"
-#: ARM/SEED, ARM/TASK/SEED or ARM_SEED, where the seed may be written 3, s3, seed3 or seed=3.
-_USUAL = re.compile(
-    r"(?i)(?P<arm>[^/]+?)(?:/(?P<task>[^/]+?))??"
-    r"[/_ ,-]+(?:(?:seed|run|s)[_ =-]?)?(?P<seed>\d{1,18})(?P<rest>/\D*)?"
-)
-_CLEANRL = re.compile(
-    r"(?:.*/)?(?P<task>[^/]+?)__(?P<arm>[^/]+)__(?P<seed>\d{1,18})__\d{9,}(/\D*)?"
-)
-_SEED = re.compile(rf"(?i){_EDGE}(?:seed[_ =-]?|s)(\d{{1,18}}){_END}")
+_CLEANRL = re.compile(r"(?P<task>[^/]+?)__(?P<arm>[^/]+)__(?P<seed>\d{1,18})__\d{9,}")
+#: Stable-Baselines3 numbers the folders of one name, as in seed3_1.
+_SEED = re.compile(rf"(?i){_EDGE}(?:seed[_ =-]?|s)(\d{{1,18}}){_END}(?:_\d{{1,3}}(?=/|$))?")
 _RUN = re.compile(rf"(?i){_EDGE}(?:run|trial|rep|replicate)[_ #=-]?(\d{{1,18}}){_END}")
 _NUMBER = re.compile(r"(?:^|(?<=[/_ -]))(?<!\de-)(\d{1,18})(?=/|$)")
-#: Dates, times and hashes, which differ from run to run and say nothing else.
+#: Dates, times, hashes and Lightning's counter, which differ from run to run and say nothing else.
 _STAMP = re.compile(
     rf"(?i){_EDGE}(?<!seed[_=-])((19|20)\d\d-\d\d-\d\d([T_ /-]\d\d([-_:.]?\d\d){{1,2}})?"
-    rf"|20\d{{6}}[T_-]?\d{{4,6}}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{{8,}}){_END}"
+    rf"|20\d{{6}}[T_-]?\d{{4,6}}|(?=\d*[a-f])(?=[a-f]*\d)[\da-f]{{8,}}|version_\d+){_END}"
 )
 _GYM_ID = re.compile(rf"{_EDGE}[A-Z][A-Za-z\d]*-v\d+{_END}")
 #: A number after one of these does not number runs, nor batches of them.
-NOT_A_RUN = re.compile(
+_NOT_A_RUN = re.compile(
     rf"(?i){_EDGE}(checkpoint|ckpt|steps?|epoch|iter(ation)?|episode|task|env|level|game|"
-    r"data_?set|lr)[_ =-]?\d|\d(\.|e-)\d"
+    r"data_?set|lr)[_ =-]?\d|\d(\.|e-)\d|=\d"
 )
-#: A number after one of these counts folders or files, and is no seed.
-_COUNTER = re.compile(rf"(?i){_EDGE}(version|job|batch|part)[_ -]?\d")
-_SETTING = re.compile(r"(?i)^(?!(env|task|game)\w*=).*=|\d(\.|e-)\d")
-_ARM, _TASK, _SEED_MARK = "\0", "\1", "\2"
+_COUNTER = re.compile(rf"(?i){_EDGE}(job|batch|part)[_ -]?\d|multirun/")
+
+#: What one name says, by column.
+Parts = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Name:
-    """What one name says. A field is None where it says nothing."""
-
-    arm: str | None = None
-    task: str | None = None
-    seed: int | None = None
-    #: Tells a run from the others, in place of a seed.
-    run: str | None = None
-    measure: str | None = None
-    #: What is left of the name, and the name with marks in place of what was taken from it.
-    rest: str = ""
-    outline: str = ""
-    #: By a pattern or by a tracker, so that no column overrules it.
-    stated: bool = False
-    #: Whether the name calls its number a seed or a run.
-    labelled: bool = False
-
-    @property
-    def is_one_run(self) -> bool:
-        return self.seed is not None or self.run is not None
-
-
-def by_pattern(pattern: str, name: str) -> Name | None:
-    """A template such as ``{task}/{arm}_{seed}_*``, or a regular expression with those groups."""
-    match = _compiled(pattern).fullmatch(name)
-    if match is None:
+def by_pattern(pattern: str, name: str, origin: str) -> Parts | None:
+    """Match a template such as ``{task}/{arm}_{seed}_*``, or an expression with those groups."""
+    if (match := _compiled(pattern).fullmatch(name)) is None:
         return None
-    found: dict[str, Any] = {
-        key: text for key, text in match.groupdict().items() if key in _FIELDS and text
-    }
-    if not re.fullmatch(r"\d{1,18}", seed := found.pop("seed", None) or "0"):
-        return None
-    has_seed = bool(match.groupdict().get("seed"))
-    return replace(Name(seed=int(seed) if has_seed else None, stated=True, labelled=True), **found)
+    found = match.groupdict()
+    return {f"{key} in {origin}": found[key] for key in _FIELDS if found.get(key)}
 
 
 def _compiled(pattern: str) -> re.Pattern[str]:
@@ -96,108 +60,90 @@ def _compiled(pattern: str) -> re.Pattern[str]:
         raise InputError(f'The pattern "{pattern}" cannot be read: {error}.') from None
 
 
-def guess(names: Sequence[str], arms: Sequence[str]) -> list[Name]:
-    """What these names say with no pattern, given the arms that are looked for, if any."""
-    usual = [name for name in map(_usual, names) if name]
-    found = {name.arm or "" for name in usual}
-    is_usual = len(usual) == len(names)
-    if is_usual and (matching(arms, found) if arms else not any(map(_GYM_ID.search, found))):
-        return usual
-    searched = _searched(names, arms)
-    return usual if is_usual and not any(name.arm for name in searched) else searched
+def stated_roles(columns: Collection[str], origin: str) -> dict[str, str]:
+    """Return the roles that a pattern's fields give these columns."""
+    fields = [field for field in _FIELDS if f"{field} in {origin}" in columns]
+    return {"seed" if field == "run" else field: f"{field} in {origin}" for field in fields}
+
+
+def split_names(names: Sequence[str], origin: str, arms: Sequence[str]) -> list[Parts]:
+    """Split names with no pattern. `origin` is `PATH`, or the column that they come from.
+
+    What names itself goes to columns such as "seed in path". The rest of a path goes to
+    "file name", "folder name", "folder name 2" and so on upwards. The rest of any other name stays
+    in `origin`.
+    """
+    found = [_split(name, origin, None) for name in names]
+    columns = {column for parts in found for column in parts}
+    values = [{parts.get(column, "") for parts in found} for column in columns]
+    if not arms or any(len(matching(arms, own)) >= len(arms) for own in values):
+        return found
+    spelt = "|".join(re.escape(arm) for arm in sorted(arms, key=len, reverse=True))
+    whole = {folded(value) for own in values for value in own}
+    searched = []
+    for name, parts in zip(names, found, strict=True):
+        hits = re.findall(f"(?i){_EDGE}({spelt}){_END}", name)
+        # Beside ppo.csv, ppo_tuned.csv is another arm.
+        own = matching(arms, [*name.split("/"), *parts.values()])
+        hits = own or [hit for hit in hits if folded(hit) not in whole]
+        searched.append(_split(name, origin, hits[0]) if len({*map(folded, hits)}) == 1 else parts)
+    return searched
+
+
+def _split(name: str, origin: str, arm: str | None) -> Parts:
+    found = {}
+    if cleanrl := _CLEANRL.search(name):
+        found, name = cleanrl.groupdict(), name.replace(cleanrl[0], "")
+    if arm:
+        found["arm"], name = arm, re.sub(f"{_EDGE}{re.escape(arm)}{_END}", "", name)
+    name = _STAMP.sub(lambda stamp: "/" * stamp[0].count("/"), name)
+    if gym_id := _GYM_ID.search(name):
+        found["task"], name = gym_id[0], name.replace(gym_id[0], "")
+    if (seed := labelled_seed(name)) is not None:
+        found["seed"], name = str(seed), (_SEED if _SEED.search(name) else _RUN).sub("", name)
+    elif len(numbers := _NUMBER.findall(name)) == 1 and not (
+        "seed" in found or _NOT_A_RUN.search(name) or _COUNTER.search(name)
+    ):
+        found["number"], name = numbers[0], _NUMBER.sub("", name)
+    parts = {f"{field} in {origin}": text for field, text in found.items()}
+    segments = name.split("/") if origin == PATH else [name]
+    for at, segment in enumerate(segments):
+        up = len(segments) - at - 1
+        column = {0: "file name", 1: "folder name"}.get(up, f"folder name {up}")
+        if rest := segment.strip("_ -.,:"):
+            parts[column if origin == PATH else origin] = rest
+    return parts
+
+
+def with_halves(found: Sequence[Parts], column: str) -> list[Parts]:
+    """Add the two halves of names such as ppo_hopper, if each start comes with each end."""
+    names = {parts.get(column, "") for parts in found}
+    for cut in (str.partition, str.rpartition):
+        halves = {name: cut(name, "_")[::2] for name in names}
+        starts, ends = ({pair[side] for pair in halves.values()} for side in (0, 1))
+        if 1 < len(starts) < len(names) == len(starts) * len(ends):
+            keys = (f"start of {column}", f"end of {column}")
+            return [p | dict(zip(keys, halves[p.get(column, "")], strict=True)) for p in found]
+    return list(found)
 
 
 def labelled_seed(name: str) -> int | None:
-    """The number that a name calls its seed or its run."""
+    """Return the number that a name calls its seed or its run."""
     numbers = {int(n) for n in _SEED.findall(name) or _RUN.findall(name)}
     return numbers.pop() if len(numbers) == 1 else None
 
 
-def _usual(name: str) -> Name | None:
-    if match := _CLEANRL.fullmatch(name):
-        return Name(match["arm"], match["task"], int(match["seed"]), labelled=True)
-    # Stable-Baselines3 numbers the folders of one name: seed3_1.
-    match = _USUAL.fullmatch(re.sub(rf"{_SEED.pattern}_\d{{1,3}}(?=/|$)", r"seed\1", name))
-    if not match or _STAMP.search(name) or _SETTING.search(match["task"] or ""):
-        return None
-    arm, seed, labelled = match["arm"], int(match["seed"]), labelled_seed(name)
-    last_word = re.search(r"[^\W_]*[_ =-]?$", match.string[: match.start("seed")])
-    if labelled not in (None, seed) and _SEED.search(name):
-        return None
-    if labelled is None and last_word and _is_no_seed(f"{last_word[0]}0"):
-        return None
-    # In ppo/ppo_s0 the arm comes twice, and there is no task.
-    task = re.sub(rf"{_EDGE}{re.escape(arm)}{_END}", "", match["task"] or "").strip("_ -")
-    rest = (match["rest"] or "").strip("/")
-    outline = _outlined(name.replace(arm, _ARM, 1), arm).outline
-    return Name(arm, task or None, seed, rest=rest, outline=outline, labelled=labelled is not None)
+def only_count(names: Collection[str]) -> bool:
+    """Whether names differ only by a number that counts them, as batch1 and batch2 do."""
+    numbers = [int(number) for name in names for number in re.findall(r"\d{1,18}", name)[-1:]]
+    stems = {re.sub(r"\d+(?=\D*$)", "", name).strip("_ -") for name in names}
+    is_counted = max(numbers, default=0) - min(numbers, default=0) <= 2 * len(names)
+    return len(stems) == 1 and is_counted and not any(map(_NOT_A_RUN.search, names))
 
 
-def _searched(names: Sequence[str], arms: Sequence[str]) -> list[Name]:
-    """Each arm and seed wherever in the name they stand."""
-    spelt = [re.escape(arm) for arm in sorted(arms, key=len, reverse=True)]
-    any_arm = re.compile(f"(?i){_EDGE}({'|'.join(spelt)}){_END}")
-    whole = {folded(part) for name in names for part in name.split("/")}
-    found = []
-    for name in names:
-        hits = [*dict.fromkeys(any_arm.findall(name))] if arms else []
-        own = [hit for hit in hits if hit in name.split("/")]
-        # Beside ppo.csv, ppo_tuned.csv is another arm.
-        hits = own or [hit for hit in hits if folded(hit) not in whole]
-        arm = hits[0] if len({folded(hit) for hit in hits}) == 1 else None
-        outline = re.sub(f"{_EDGE}{re.escape(arm)}{_END}", _ARM, name) if arm else name
-        found.append(_outlined(outline, arm))
-    if arms:
-        return found
-    paths = [name.rest.split("/") for name in found]
-    differing = (
-        parts for parts in zip(*paths, strict=False) if len({*map(without_numbers, parts)}) > 1
-    )
-    only = [path[0] for path in paths] if all(name.is_one_run for name in found) else []
-    if not any(chosen := next(differing, only)):
-        return found
-    return [
-        replace(_outlined(name.replace(arm, _ARM), arm) if arm else one, arm=arm or None)
-        for name, one, arm in zip(names, found, chosen, strict=True)
-    ]
-
-
-def _outlined(outline: str, arm: str | None) -> Name:
-    outline, task = _STAMP.sub("*", outline), None
-    if gym_id := _GYM_ID.search(outline):
-        outline, task = outline.replace(gym_id[0], _TASK), gym_id[0]
-    seed = labelled = labelled_seed(outline)
-    if seed is not None:
-        label = _SEED if _SEED.search(outline) else _RUN
-        outline = label.sub(lambda match: match[0].removesuffix(match[1]) + _SEED_MARK, outline)
-    elif len(numbers := _NUMBER.findall(outline)) == 1 and not _is_no_seed(outline):
-        outline, seed = _NUMBER.sub(_SEED_MARK, outline), int(numbers[0])
-    rest = re.sub(
-        rf"(?i)({_EDGE}(seed|s|run|trial|rep)[_ #=-]?)?{_SEED_MARK}|[{_ARM}{_TASK}*]", "", outline
-    )
-    rest = "/".join(filter(None, (part.strip("_ -.,") for part in rest.split("/"))))
-    return Name(arm, task, seed, rest=rest, outline=outline, labelled=labelled is not None)
-
-
-def _is_no_seed(text: str) -> bool:
-    return bool(NOT_A_RUN.search(text) or _COUNTER.search(text))
+def is_batch(text: str) -> bool:
+    return bool(_COUNTER.search(text))
 
 
 def is_stamp(text: str) -> bool:
     return bool(_STAMP.match(text))
-
-
-def without_numbers(text: str) -> str:
-    return re.sub(r"\d+", "", text).strip("_ -")
-
-
-def pattern_for(names: Sequence[Name], field: str) -> str:
-    """A pattern for these names, with `field` for the part that differs and has no meaning yet."""
-    marks = {_ARM: "{arm}", _TASK: "{task}", _SEED_MARK: "{seed}"}
-    outlines = [re.split(f"([_ -]?[{''.join(marks)}/][_ -]?)", name.outline) for name in names]
-    pieces = []
-    for alike in zip(*outlines, strict=False):
-        if len(set(alike)) > 1:
-            alike, field = (field,), "*"
-        pieces.append(alike[0])
-    return "".join(pieces).translate(str.maketrans(marks))

@@ -11,37 +11,32 @@ import pandas as pd
 
 from evalkit._errors import InputError
 from evalkit._readers.cells import refuse_too_many
-from evalkit._readers.names import Name, labelled_seed
+from evalkit._readers.names import labelled_seed
 from evalkit._readers.options import Wanted
 from evalkit._readers.roles import matching
 from evalkit._readers.tables import RawTable, from_records
-from evalkit._readers.vocabulary import POSITION, is_known
+from evalkit._readers.vocabulary import POSITION, is_known, named_for
 
 Record = dict[str, Any]
 _LIST = list | tuple | np.ndarray | pd.Series | range
 _MOST_LEVELS = 20
 
 
-def from_nested(content: Any, source: str, wanted: Wanted, name: Name) -> RawTable:
+def from_nested(content: Any, source: str, wanted: Wanted, *, is_one_run: bool = False) -> RawTable:
     """A row for each record or list at any depth, with a column for each level of keys above it."""
     if runs := _marl_eval(content, source):
         return from_records([(0, run) for run in runs], source)
-    rows = list(_records(_from_pandas(content), (), wanted, name.is_one_run, source))
-    roles = _level_roles(rows, wanted, name)
-    records = [
-        {roles.get(at, f"level {at + 1}"): key for at, key in enumerate(keys)} | record
-        for keys, record in rows
-    ]
-    if "arm" in roles.values() and wanted.arms:
-        # What stands beside the arms, such as notes or settings, is no result.
-        records = [record for record in records if "arm" in record]
-        asked = matching(wanted.arms, {record["arm"] for record in records})
-        if len(asked) >= len(wanted.arms):
-            records = [record for record in records if record["arm"] in asked]
+    rows = list(_records(_from_pandas(content), (), wanted, is_one_run, source))
+    records = [{f"level {at}": key for at, key in enumerate(keys, 1)} | own for keys, own in rows]
     if not records:
         raise InputError(f"{source}: there are no rows of data.")
     numbered = enumerate(records, start=1) if _is_records(content) else ((0, r) for r in records)
     return from_records(list(numbered), source)
+
+
+def is_level(column: str) -> bool:
+    """Whether a column holds the keys of one level of nesting."""
+    return bool(re.fullmatch(r"level \d+", column))
 
 
 def _marl_eval(content: Any, source: str) -> list[Record]:
@@ -109,7 +104,7 @@ def _records(
         for item in node:
             yield from _records_in(item, keys)
     elif not isinstance(node, str):
-        yield keys, {next(iter(wanted.measures), "score"): node}
+        yield keys, {"score": node}
 
 
 def _records_in(record: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[tuple[Any, Record]]:
@@ -126,46 +121,15 @@ def _records_in(record: Mapping[str, Any], keys: tuple[str, ...]) -> Iterator[tu
 
 def _is_record(node: Record, wanted: Wanted, one_run: bool) -> bool:
     """Whether an object's keys name columns. Otherwise they name arms, tasks, runs or steps."""
-    named = matching([*wanted.measures, *wanted.given.values()], node)
+    named = matching([*wanted.measures, *wanted.mentioned], node)
     known = [k for k in node if (k in named or is_known(k)) and not isinstance(node[k], Mapping)]
-    if arms := matching(wanted.arms, node):
+    if arms := matching(wanted.sought, node):
         shapes = {np.shape(node[k]) if _is_flat(node[k]) else k for k in [*arms, *known]}
         return bool(set(known) - set(arms)) and len(shapes) == 1
     if sum(map(_is_records, node.values())) == 1 and not all(map(_holds_more, node.values())):
         return True  # Settings beside a history.
     is_step = [bool(re.fullmatch(r"(?i)(step[_ =]?)?\d+", key)) for key in node]
     return bool(known) or (one_run and not any(is_step) and all(map(_is_flat, node.values())))
-
-
-def _level_roles(
-    rows: Sequence[tuple[tuple[str, ...], Record]], wanted: Wanted, name: Name
-) -> dict[int, str]:
-    depth = max((len(keys) for keys, _ in rows), default=0)
-    levels = [{keys[at] for keys, _ in rows if len(keys) > at} for at in range(depth)]
-    roles = {at: "arm" for at, keys in enumerate(levels) if matching(wanted.arms, keys)}
-    fields = {field for _, record in rows for field in record}
-    if roles:
-        at = min(roles)
-        roles = {at: "arm"}
-        rows = [row for row in rows if matching(wanted.arms, row[0][at : at + 1])]
-        levels = [{keys[at] for keys, _ in rows if len(keys) > at} for at in range(depth)]
-    elif levels and name.arm is None and not matching(["arm", "algorithm", "method"], fields):
-        roles = {0: "arm"}
-    has_lists = any(is_list(cell) for _, record in rows for cell in record.values())
-    has_steps = bool(matching(["step", "steps"], fields))
-    for at, keys in enumerate(levels):
-        one_run = name.is_one_run or "seed" in roles.values()
-        if at in roles or not keys:
-            continue
-        if all(labelled_seed(key) is not None for key in keys):
-            role = "seed"
-        elif all(map(str.isdigit, keys)) and (one_run or has_steps or not has_lists):
-            role = "step" if one_run else "seed"
-        else:
-            role = "task" if len(keys) > 1 or at == depth - 1 else ""
-        if role and role not in (*roles.values(), *fields) and getattr(name, role, None) is None:
-            roles[at] = role
-    return roles
 
 
 def is_list(cell: Any) -> bool:
@@ -244,12 +208,12 @@ def _array(cell: Any, place: str) -> np.ma.MaskedArray:
 
 
 def with_lists_spread(
-    table: RawTable, values: Sequence[str], axes: Sequence[str | None]
+    table: RawTable, values: Sequence[str], keys: Sequence[str]
 ) -> tuple[RawTable, list[str]]:
     """A row for each item of the lists in the columns `values`, and the columns that number them.
 
-    `axes` has, for each axis, the column whose list labels it, if any. Other flat lists as long as
-    flat `values` are spread with them.
+    A flat list that is as long as one axis is spread along it. If it is among `keys`, it
+    labels that axis, which then gets no column of numbers.
     """
     arrays = {
         column: [
@@ -273,25 +237,26 @@ def with_lists_spread(
     rows = np.repeat(np.arange(len(sizes)), sizes)
     names = [POSITION, *(f"{POSITION} {axis + 2}" for axis in range(depth - 1))]
     spread: Record = dict(zip(names, positions, strict=True))
+    labelled: list[str] = []
     for column in values:
         spread[column] = np.concatenate([array.data.ravel() for array in arrays[column]])
     for column in (c for c in table.columns if c not in values and has_lists(table, c)):
-        axis = axes.index(column) if column in axes[:depth] else 0
         cells = [_parsed(cell) for cell in table.columns[column].tolist()]
-        fits = [
-            is_list(c) and len(c) == shape[axis] for c, shape in zip(cells, shapes, strict=True)
-        ]
-        if all(fits) and (depth == 1 or column in axes) and all(map(_is_flat, cells)):
+        lengths = np.array([len(c) if is_list(c) and _is_flat(c) else -1 for c in cells])
+        fits = np.array(shapes) == lengths[:, None]
+        along = [axis for axis in np.flatnonzero(fits.all(axis=0)) if names[axis] in spread]
+        if along and (depth == 1 or column in keys):
+            axis = along[0] if column in named_for("seed", keys) else along[-1]
             items = np.fromiter((item for cell in cells for item in cell), object)
-            starts = np.cumsum([0, *map(len, cells)])
-            spread[column] = np.ma.MaskedArray(items, pd.isna(items))[
-                starts[rows] + positions[axis]
-            ]
-        elif column in axes:
+            at = np.cumsum([0, *lengths])[rows] + positions[axis]
+            spread[column] = np.ma.MaskedArray(items, pd.isna(items))[at]
+            labelled += [names[axis]] if column in keys else []
+        elif column in keys:
             raise InputError(
-                f'{table.where(fits.index(False) if False in fits else 0)}: the lists "{column}" '
-                f'and "{values[0]}" differ in length. Give one item for each value.'
+                f'{table.where(fits.any(axis=1).argmin())}: the lists "{column}" and '
+                f'"{values[0]}" differ in length. Give one item for each value.'
             )
     masked = np.concatenate([np.ma.getmaskarray(array).ravel() for array in first])
     longer = table.without(list(spread)).take(rows)
-    return longer.adding(spread).take(~masked), names
+    axes = [name for name in names if name not in labelled]
+    return longer.adding(spread).without(labelled).take(~masked), axes

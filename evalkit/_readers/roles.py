@@ -4,10 +4,12 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from evalkit._errors import InputError, choices, quoted
 
 
+@lru_cache(maxsize=1 << 16)
 def folded(name: str) -> str:
     """A name without what people vary freely: case, width, spaces, hyphens and a full stop."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
@@ -19,16 +21,27 @@ def matching(names: Iterable[str], present: Iterable[str]) -> list[str]:
     return [name for name in present if folded(name) in wanted]
 
 
+@lru_cache(maxsize=1 << 16)
 def leaf(name: str) -> str:
     """A name without the group that a tracker files it under: "seed" for "params.seed"."""
     return folded(re.sub(r"(?i)^(.*[./](?=.)|(param|config)_)", "", name))
+
+
+def called(names: Iterable[str], present: Collection[str]) -> list[str]:
+    """Return the one of `present` that each name means, with or without a tracker's prefix."""
+    found = []
+    for name in names:
+        own = [name] if name in present else matching([name], present)
+        own = own or [other for other in present if leaf(other) == folded(name)]
+        found += own if len(own) == 1 else []
+    return found
 
 
 def as_spelt(name: str, present: Collection[str], what: str, source: str) -> str:
     """`name` as the data spell it. `what` says what it names, such as a column or an arm."""
     found = [name] if name in present else matching([name], present)
     if what in ("column", "measure"):
-        found = found or [other for other in present if leaf(other) == folded(name)]
+        found = called([name], present)
     if len(found) != 1:
         valid = choices(name, list(present)[:40], f"{what}s")
         raise InputError(f'{source}: there is no {what} "{name}". {valid}')

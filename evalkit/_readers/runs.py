@@ -59,7 +59,8 @@ def read_run(
             f"{len(runs)} runs were logged, not one" if len(runs) > 1 else "no numbers were logged"
         )
         raise InputError(f"{files[0]}: {problem}.")
-    return on_axis(runs[0].rows, axis, measures, str(files[0])) if axis else runs[0].rows
+    rows = runs[0].rows.astype(_COLUMNS)
+    return on_axis(rows, axis, measures, str(files[0])) if axis else rows
 
 
 def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str]) -> list[Log]:
@@ -69,7 +70,8 @@ def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str])
         raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
     logs = []
     for log in format.read(files, measures):
-        rows = log.rows[list(_COLUMNS)].astype(_COLUMNS)
+        steps = np.float64 if (log.rows["step"] % 1).any() else np.int64
+        rows = log.rows[list(_COLUMNS)].astype(_COLUMNS | {"step": steps})
         logs.append(replace(log, rows=rows.sort_values(["measure", "step"], ignore_index=True)))
     return logs
 

@@ -1,4 +1,4 @@
-"""The sentence that opens every result: what was read, from where, and what was left aside."""
+"""What was read, from where, and what was left aside."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -6,71 +6,81 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from evalkit._readers.column_roles import IN
-from evalkit._readers.layouts import Part
-from evalkit._readers.names import without_numbers
-from evalkit._readers.results import RUN
-from evalkit._readers.vocabulary import POSITION
+from evalkit._readers.layouts import LOG, Layout
+from evalkit._readers.names import only_count
+from evalkit._readers.results import RUN, Choices
+from evalkit._readers.roles import matching
+from evalkit._readers.vocabulary import POSITION, ROLES, is_index
 from evalkit._text import Message, message
 from evalkit._text.printing import listed
 
 
+def choices_made(layout: Layout) -> Choices:
+    roles = layout.roles | (
+        {} if "value" in layout.roles else {"value": next(iter(layout.measures))}
+    )
+    return Choices(
+        sources=tuple(layout.sources),
+        files=tuple(layout.table.files.categories),
+        roles={role: roles[role] for role in ROLES if role in roles},
+        reasons={role: layout.reasons[role] for role in roles},
+        examples={role: layout.table.sample(column) for role, column in roles.items()},
+        measure=next(iter(layout.measures)),
+        reading=layout.wanted,
+        unused=(*(c for c in layout.free if _is_worth_naming(layout, c)), *layout.other_measures),
+    )
+
+
+def _is_worth_naming(layout: Layout, column: str) -> bool:
+    """Whether an unused column says more than the roles do, as a file named by its arm does not."""
+    if column not in layout.name_parts:
+        return not is_index(column) and column != LOG
+    names = layout.table.coded(column).categories
+    arms = layout.table.coded(layout.roles["arm"]).categories if "arm" in layout.roles else []
+    return not (only_count(names) or len(matching(names, arms)) == len(names))
+
+
 def what_was_read(
-    rows: pd.DataFrame, starts: np.ndarray, parts: Sequence[Part], identity: str, unit: str | None
+    rows: pd.DataFrame,
+    starts: np.ndarray,
+    layouts: Sequence[Layout],
+    identity: str,
+    unit: str | None,
 ) -> Message:
-    """`starts` has the first row of each curve."""
+    """Return the sentence that opens every result. `starts` has the first row of each curve."""
     runs = rows.iloc[starts].drop_duplicates(RUN)
+    sizes = runs["n"].fillna(1) if "n" in runs else pd.Series(1, runs.index)
     counts = {
         "arms": [runs["arm"].nunique()],
-        "runs" if identity == "position" else "seeds": runs.groupby(
-            ["arm", "task"], observed=True
-        ).size(),
+        "runs" if identity == "position" else "seeds": sizes.groupby(
+            [runs["arm"], runs["task"]], observed=True
+        ).sum(),
         "tasks": [runs["task"].nunique()] if (runs["task"] != "").any() else [],
         "steps": np.diff(starts, append=len(rows)) if unit else [],
     }
-    sizes = [_count(what, min(found), max(found)) for what, found in counts.items() if len(found)]
-    clauses = [reduce(lambda a, b: message("reading.times", first=a, second=b), sizes)]
-    for role in ("arm", "seed", "task", "step")[: 4 if unit else 3]:
-        origin = next(filter(None, (_origin(part, role) for part in parts)), role)
-        if origin != role:
+    words = [_count(what, int(min(own)), int(max(own))) for what, own in counts.items() if len(own)]
+    clauses = [reduce(lambda a, b: message("reading.times", first=a, second=b), words)]
+    made = [*map(choices_made, layouts)]
+    for role in ("arm", "seed", "task", "step"):
+        origins = list(dict.fromkeys(one.roles[role] for one in made if role in one.roles))
+        if origins not in ([], [role]) and (role, origins) != ("seed", [POSITION]):
+            origin = listed([name.removeprefix(f"{role} in ") for name in origins])
             clauses.append(
                 message("reading.from", role=message(f"reading.role_{role}"), origin=origin)
             )
-    values = [p.roles["value"] for p in parts if "value" in p.roles and "measure" not in p.roles]
-    measures = [name for name in values if IN not in name] or rows["measure"].cat.categories
-    if {*measures} != {"score"}:
+    measures = [
+        own.measure
+        for own, x in zip(made, layouts, strict=True)
+        if not x.is_wide or "measure" in x.roles
+    ]
+    if {*measures} - {"score"}:
         clauses.append(message("reading.scores", names=listed([*dict.fromkeys(measures)])))
-    rests = dict.fromkeys(part.name.rest for part in parts)
-    unused = [name for part in parts for name in (*part.unused, *part.other_measures)]
-    if unused := [
-        *dict.fromkeys(
-            [*unused, *filter(None, rests if len({*map(without_numbers, rests)}) > 1 else ())]
-        )
-    ]:
+    if unused := [*dict.fromkeys(name for one in made for name in one.unused)]:
         clauses.append(message("reading.unused", names=listed(unused)))
-    return message(
-        "reading.read",
-        what=reduce(lambda a, b: message("reading.then", first=a, second=b), clauses),
-    )
+    what = reduce(lambda a, b: message("reading.then", first=a, second=b), clauses)
+    return message("reading.read", what=what)
 
 
 def _count(what: str, least: int, most: int) -> Message:
     count = f"{least:,}" if least == most else f"{least:,}–{most:,}"
     return message(f"reading.count_{what[:-1] if most == 1 else what}", count=count)
-
-
-def _origin(part: Part, role: str) -> Message | str | None:
-    column = part.roles.get(role)
-    if column == POSITION and role == "seed":
-        return None
-    if column is not None:
-        return (
-            message("reading.position") if column.startswith(POSITION) else column.split(IN, 1)[-1]
-        )
-    if role == "arm" and part.is_wide:
-        return message("reading.headers")
-    if getattr(part.name, role, None) is not None:
-        return message("reading.path")
-    if role == "seed" and part.has_restarts:
-        return message("reading.restarts")
-    return None

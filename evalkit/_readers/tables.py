@@ -27,14 +27,17 @@ from evalkit._readers.cells import (
     coded_texts,
     concatenated,
     refuse_too_many,
+    repeated,
     without_unused,
 )
 from evalkit._readers.delimited import SAMPLE_ROWS
 from evalkit._readers.numerals import is_number, marks_shown, plain
-from evalkit._readers.roles import as_spelt, folded, matching
+from evalkit._readers.roles import as_spelt, called, folded, matching
 
 _TRUTHS = {"true": "1", "false": "0"}
-_MEAN_AND_SPREAD = re.compile(r"\$?[-−+]?[\d.,e+-]+%?\s*\$?(±|\+/?-|\\pm|\()\$?\s*±?\s*[\d.].*")
+MEAN_AND_SPREAD = re.compile(
+    r"\$?([-−+]?[\d.,e+-]+)%?\s*\$?(?:±|\+/?-|\\pm|\()\$?\s*±?\s*([\d.][\d.,e+-]*)%?\s*[)$]*"
+)
 
 
 @dataclass(frozen=True)
@@ -52,9 +55,19 @@ class RawTable:
     from_pandas: bool = False
     #: What `coded` has found, with the cells that it is of.
     codings: dict[str, tuple[Any, pd.Categorical]] = field(default_factory=dict, repr=False)
+    #: Each row's file, where several were stacked.
+    origins: pd.Categorical | None = None
+
+    @property
+    def files(self) -> pd.Categorical:
+        if self.origins is not None:
+            return self.origins
+        names = pd.Index([self.source], dtype=object)
+        return pd.Categorical.from_codes(np.zeros(len(self.lines), np.int8), names)
 
     def where(self, row: int | np.integer) -> str:
-        return f"{self.source}:{self.lines[row]}" if self.lines[row] else self.source
+        file = self.source if self.origins is None else self.origins[row]
+        return f"{file}:{self.lines[row]}" if self.lines[row] else file
 
     def take(self, rows: NDArray[Any]) -> "RawTable":
         """The rows that a mask or a list of positions picks."""
@@ -66,7 +79,9 @@ class RawTable:
             for name, (cells, texts) in self.codings.items()
             if cells is self.columns.get(name)
         }
-        return replace(self, columns=columns, lines=self.lines[rows], codings=codings)
+        origins = None if self.origins is None else without_unused(self.origins[rows])
+        lines = self.lines[rows]
+        return replace(self, columns=columns, lines=lines, codings=codings, origins=origins)
 
     def adding(self, columns: Mapping[str, Any]) -> "RawTable":
         added = {
@@ -75,12 +90,19 @@ class RawTable:
         }
         return replace(self, columns=self.columns | added)
 
+    def with_constants(self, values: Mapping[str, Any]) -> "RawTable":
+        return self.adding({k: repeated([str(v)], len(self.lines)) for k, v in values.items()})
+
     def without(self, names: Collection[str]) -> "RawTable":
         return replace(self, columns={k: v for k, v in self.columns.items() if k not in names})
 
     def matching(self, names: Iterable[str]) -> list[str]:
         """The columns that go by any of these names."""
         return matching(names, self.columns)
+
+    def called(self, names: str | Iterable[str] | None) -> list[str]:
+        """The column that each of these names means, if there is one."""
+        return called([names] if isinstance(names, str) else names or (), self.columns)
 
     def column(self, name: str) -> str:
         """The column with this name, in whatever case the file has it."""
@@ -97,6 +119,17 @@ class RawTable:
 
     def has_numbers(self, column: str) -> bool:
         return any(map(is_number, self.sample(column)))
+
+    def has_spreads(self, column: str) -> bool:
+        """Whether the column has cells such as "10.0 ± 1.0"."""
+        return any(MEAN_AND_SPREAD.fullmatch(str(cell)) for cell in self.sample(column)[:20])
+
+    def has_scores(self, column: str) -> bool:
+        return self.has_numbers(column) or self.has_truths(column) or self.has_spreads(column)
+
+    def varies(self, column: str) -> bool:
+        """Whether the column has more than one value."""
+        return len({*map(str, self.sample(column))}) > 1 or len(self.coded(column).categories) > 1
 
     def may_have_words(self, column: str) -> bool:
         """False if the column is known to hold only numbers. It is quicker than reading them."""
@@ -156,6 +189,15 @@ class RawTable:
             self._plain(column) if parsed is None else parsed, np.float64
         )
         return values
+
+    def steps(self, column: str) -> NDArray[Any]:
+        """The cells as finite numbers, which are integers unless some are fractions."""
+        try:
+            return self.integers(column)
+        except InputError:
+            if (wrong := ~(np.abs(values := self.numbers(column)) < 2.0**53)).any():
+                raise self._unreadable(column, int(wrong.argmax()), "a step") from None
+            return values
 
     def integers(self, column: str) -> NDArray[np.int64]:
         """The cells as whole numbers. A blank is refused."""
@@ -245,16 +287,25 @@ class RawTable:
     def _unreadable(self, column: str, row: int, wanted: str) -> InputError:
         text = self.texts(column)[row]
         found = f'has "{text[:60]}"' if text else "is blank"
-        if _MEAN_AND_SPREAD.fullmatch(text):
-            return InputError(
-                f'{self.where(row)}: "{text[:60]}" is a summary of several runs, a mean and a '
-                "spread. A test needs the per-seed scores: give a row for each run. Do not keep "
-                "the means alone, as they are not runs."
-            )
         return InputError(
             f'{self.where(row)}: the column "{column}" {found}, where {wanted} belongs. '
             "Correct the cell, or remove the row if it is not data."
         )
+
+
+def stacked(tables: Sequence[RawTable], labels: Mapping[str, Sequence[str]]) -> RawTable:
+    """Join tables with the same columns end to end. `labels` adds columns with a text for each."""
+    table, sizes = tables[0], [len(one.lines) for one in tables]
+    if len(tables) > 1:
+        refuse_too_many(sum(sizes) * len(table.columns), table.source)
+        table = replace(
+            table,
+            columns={c: concatenated([one.columns[c] for one in tables]) for c in table.columns},
+            lines=np.concatenate([one.lines for one in tables]),
+            origins=repeated([one.source for one in tables], sizes).coded,
+            codings={},
+        )
+    return table.adding({name: repeated(texts, sizes) for name, texts in labels.items()})
 
 
 def from_frame(frame: pd.DataFrame, source: str) -> RawTable:
@@ -280,14 +331,20 @@ def from_grid(grid: Grid, source: str, expect: Collection[str] = ()) -> RawTable
     first_rows = grid[:SAMPLE_ROWS].rows()
     top = find_header(first_rows, expect)
     line, names = first_rows[top]
-    if all(is_number(name) for name in names if name != ""):
-        raise NoHeader(f"{source}:{line}: there is no header. Add a line that names the columns.")
+    if _is_data(names, [cells for _, cells in first_rows[top + 1 :]]):
+        raise NoHeader(f"{source}:{line}")
     names, body = names[: _width(names)], grid[top + 1 :]
     repeats = _repeated_headers(body, names)
     # Each header, with the rows from it to the next.
     starts = [0, *(row + 1 for row in repeats)]
     spans = map(slice, starts, [*repeats, len(body)])
     sections = list(zip([names, *repeats.values()], spans, strict=True))
+    titles = [row - 1 for row in repeats if row and body.widths[row - 1] == 1 < len(names)]
+    if titles:
+        raise InputError(
+            f"{source}:{body.lines[titles[0]]}: the file holds several tables, each under a title. "
+            "Join them into one, with the titles in a column, or save each as a file of its own."
+        )
     parts = [_in_order(body[rows], header, names, source) for header, rows in sections]
     columns = [concatenated(one) for one in zip(*parts, strict=True)] if repeats else parts[0]
     return from_columns(names, columns, np.delete(body.lines, list(repeats)), source)
@@ -330,7 +387,21 @@ def _in_order(section: Grid, header: list, names: list, source: str) -> list[Cel
 
 
 class NoHeader(InputError):
-    """A table whose first row is all numbers."""
+    """A table whose first row is data."""
+
+    def __init__(self, place: str) -> None:
+        super().__init__(f"{place}: there is no header. Add a line that names the columns.")
+        self.place = place
+
+
+def _is_data(first: list, below: list[list]) -> bool:
+    """Whether a first row is like those below it. pandas heads an array's columns 0, 1, 2."""
+    filled = [str(cell) for cell in first if cell != ""]
+    if filled == [*map(str, range(len(filled)))] and len(first) > 2:
+        return False
+    words = [(at, cell) for at, cell in enumerate(first) if cell != "" and not is_number(cell)]
+    is_repeated = all(any(row[at : at + 1] == [cell] for row in below) for at, cell in words)
+    return not words or (is_repeated and len(words) < len(filled) and first not in below)
 
 
 def _width(header: list) -> int:

@@ -1,10 +1,15 @@
-"""What people call the columns of a table of results."""
+"""The roles that a column of results can have, and what people call such columns."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from evalkit._errors import InputError, quoted
-from evalkit._readers.roles import Roles, as_spelt, folded, leaf
+from evalkit._readers.roles import folded, leaf
+
+#: The column that numbers the items of a list, or the rows of a table.
+POSITION = "position"
+#: The column that holds a wide table's column names, once the table is made long.
+HEADER = "header"
 
 #: What people call the x axis, most usual first.
 STEP_NAMES = (
@@ -12,81 +17,117 @@ STEP_NAMES = (
     *("total_timesteps", "env_steps", "frame", "frames", "iteration", "epoch", "checkpoint"),
     *("episode", "episodes", "_step"),
 )
-#: These tell runs apart, but the same one in two arms need not be the same seed.
-RUN_NAMES = ("run", "run_id", "trial", "replicate")
-_ARMS = ("arm", "algorithm", "algo", "method", "agent", "variant", "condition", "group")
-_TASKS = ("task", "env", "environment", "env_id", "env_name")
-_VALUES = ("value", "score", "return", "reward", "result")
 #: Counts of experience, which mean the same in every arm, as epochs and iterations need not.
 EXPERIENCE = (
-    r"_?((total|num|n|env|environment|global|train|training)_?)*"
+    r"_?((total|num|n|env|environment|global|train|training|million)_?)*"
     r"((time)?_?steps?|frames?|interact(ion)?s)(_(total|count|sampled|lifetime))*"
 )
+ITERATIONS = "xs|(training_)?iter(ation)?s?|epochs?|updates?"
+
+
+class Role(NamedTuple):
+    """A role gets its flag, its key in a saved reading and its line in `load` from `ROLES`."""
+
+    #: What its column holds, as in "the column with the arms".
+    holds: str
+    #: Expressions for the last part of a column's name. The first that fits a column counts.
+    names: tuple[str, ...] = ()
+
+
+ROLES = {
+    "arm": Role(
+        "the arms",
+        (
+            "arm|alg(o|orithm)?|method|agent|variant|condition|group|model|(alg\\w*|method|agent|exp|model)_name",
+        ),
+    ),
+    "seed": Role(
+        "the seeds",
+        # The others tell runs apart, but the same one in two arms need not be the same seed.
+        ("seeds?|random_seed", "run|run_id|trial|replicate|trial_id|run_uuid"),
+    ),
+    "task": Role("the tasks", ("(task|env|environment)(_name)?|env_id|gym_id",)),
+    "step": Role("the steps", (f"{EXPERIENCE}|{ITERATIONS}|checkpoint|episodes?",)),
+    "game": Role("the episodes or games of a run, to average", ("game|deal",)),
+    "measure": Role("the measures' names", ("measure|metric|tag",)),
+    "value": Role("the scores"),
+    "sd": Role(
+        "the standard deviations of published means",
+        (r"(\w+_)?(sd|std|stde?v|std_dev)|(sd|std)_\w+",),
+    ),
+    "se": Role("the standard errors of published means", (r"(\w+_)?(se|sem|stderr|std_err(or)?)",)),
+    "n": Role("the numbers of runs behind published means", ("n|(n|num)_?(seeds|runs)|runs",)),
+}
+#: The roles that together say which value a row has, and those that make it a summary of runs.
+KEYS = ("arm", "seed", "task", "measure", "step", "game")
+SUMMARY_ROLES = ("sd", "se", "n")
+
+_PLAIN_SCORE = (
+    r"((mean|avg|average|episode|episodic|ep)_?)*"
+    r"(returns?|ret|rewards?|rew|(raw_)?scores?|values?|result|ys|mean)(_(mean|avg))?"
+)
 _SCORE = (
-    r"((mean|avg|average|eval|evaluation|test|train|final|total|episode|episodic|ep)_?)*"
-    r"(returns?|ret|rewards?|rew|scores?)(_(mean|avg))?|values|ys"
+    r"return|reward|score|success|accuracy|epret|(?<![a-z])(ret|rew|acc|win|elo)(?![a-z])"
+    r"|^(values?|result|ys|mean)$"
+)
+#: Words in the names of what is logged beside a score: clocks, sizes, spreads and the optimiser.
+_BOOKKEEPING = re.compile(
+    r"(?<![a-z])(loss(es)?|lr|learning_rate|entropy|epsilon|grad|kl|[fs]ps|(wall_?|run)?time(stamp)?"
+    r"|elapsed|duration|seconds?|hours?|minutes?|len|length|std|sd|sem|stderr|shaded|min|max"
+    r"|attempt|index|id|version|per_second)(?![a-z])|^(std|min|max)[a-z]*ret$"
 )
 
-ROLES = Roles(
-    {
-        "arm": _ARMS,
-        "seed": ("seed", "seeds", "random_seed"),
-        "task": _TASKS,
-        "step": STEP_NAMES,
-        "game": ("game", "deal"),
-        "measure": ("measure", "metric", "tag"),
-        "value": _VALUES,
-    },
-    otherwise={
-        "arm": ["|".join(_ARMS), "(algorithm|algo|method|agent|exp)_name|alg|model"],
-        "seed": ["seed|random_seed", "|".join(RUN_NAMES), "trial_id|run_uuid"],
-        "task": ["|".join(_TASKS), "task_name|gym_id"],
-        "step": [EXPERIENCE, "xs|(training_)?iter(ation)?s?|epochs?|updates?"],
-    },
-    flag="--{role}-column",
-    # Episodes, say, are often logged beside the steps.
-    ranked=("step",),
-    own_name_wins=True,
-)
-#: The column that numbers the items of a list, or the rows of a table.
-POSITION = "position"
+
+def named_for(role: str, columns: Iterable[str]) -> list[str]:
+    """Return the columns whose names claim this role. "seed in path" is called a seed too."""
+    columns = list(columns)
+    for expression in ROLES[role].names:
+        if found := [c for c in columns if re.fullmatch(rf"({expression})(_in_.+)?", leaf(c))]:
+            return found
+    return []
+
+
+def is_known(name: str) -> bool:
+    """Whether this is the name of a column, as opposed to that of an arm, a task or a run."""
+    return is_score(name) or any(named_for(role, [name]) for role in ROLES)
+
+
+def is_score(name: str) -> bool:
+    return bool(re.search(_SCORE, leaf(name)))
+
+
+def is_plain_score(name: str) -> bool:
+    """Whether a name says no more than "the score", as "reward" does and "test_return" does not."""
+    return bool(re.fullmatch(_PLAIN_SCORE, folded(name)))
+
+
+def is_bookkeeping(name: str) -> bool:
+    """Whether a name is that of something that is logged beside a score, and is not one."""
+    is_setting = bool(re.match(r"(params?|config|tags)[./]", name))
+    has_role = any(named_for(role, [name]) for role in KEYS)
+    return is_setting or has_role or bool(_BOOKKEEPING.search(folded(name)))
+
+
+def is_seed(column: str) -> bool:
+    """Whether a column is called a seed, and not just a run."""
+    return bool(re.fullmatch(rf"({ROLES['seed'].names[0]})(_in_.+)?", leaf(column)))
+
+
+def is_index(column: str) -> bool:
+    """Whether a column has no name of its own, as a DataFrame's index has none."""
+    return bool(re.fullmatch(r"column \d+|Unnamed: \d+|#", column))
+
+
+def is_position(column: str) -> bool:
+    return bool(re.fullmatch(rf"{POSITION}( \d)?", column))
 
 
 def step_unit(column: str) -> str:
     return "episodes" if "episode" in column.lower() else "steps"
 
 
-def is_known(name: str) -> bool:
-    """Whether this is the name of a column, as opposed to that of an arm, a task or a run."""
-    return any(ROLES.candidates(role, [name]) for role in ROLES.names) or bool(
-        re.fullmatch(f"{_SCORE}|mean|std", leaf(name))
-    )
-
-
-def likely_scores(measures: Collection[str]) -> list[str]:
-    """The measures that are meant when none is named: the return, in evaluation if it is there."""
-    scores = [name for name in measures if re.fullmatch(_SCORE, leaf(name))]
-    logged = [name for name in measures if re.match(r"(metrics|summary)[./](?!_)", name)]
-    evaluated = [name for name in scores if re.search("eval|test", folded(name))]
-    return evaluated or scores or logged or list(measures)
-
-
-def measures_to_read(
-    asked: Collection[str], present: Collection[str], source: str, default: str | None = None
-) -> dict[str, str]:
-    """As the data spell them and as the user does. With none asked for, the one that is meant."""
-    if asked:
-        return {as_spelt(name, present, "measure", source): name for name in asked}
-    if len(scores := [default] if default and default in present else likely_scores(present)) != 1:
-        raise InputError(f"{source} holds {quoted(scores[:40])}. Name one with --measure.")
-    return {scores[0]: scores[0]}
-
-
-def is_seed(column: str) -> bool:
-    """Whether a column is called a seed, and not just a run."""
-    return leaf(column) in ROLES.names["seed"] or folded(column).startswith("seed_in_")
-
-
-def is_index(column: str) -> bool:
-    """Whether a column has no name of its own, as a DataFrame's index has none."""
-    return bool(re.fullmatch(r"column \d+|Unnamed: \d+", column))
+def counted_by(column: str) -> str:
+    """Return what an axis counts, so that "step" and "env_steps" agree and "frame" does not."""
+    name = leaf(column)
+    kind = re.search("million|frame|episode|epoch|iter|update|step|interact|xs", name)
+    return {"interact": "step", "xs": "step"}.get(kind[0], kind[0]) if kind else name

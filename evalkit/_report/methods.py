@@ -58,6 +58,8 @@ def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
 
 
 def _scales(findings: Findings | Benchmark) -> Iterator[Message]:
+    if findings.window:
+        yield findings.window
     for scale in dict.fromkeys(about.scale for about in findings.metrics.values() if about.scale):
         yield message(f"report.methods_scale_{scale}")
 
@@ -119,6 +121,8 @@ def _analysis(findings: Findings) -> Iterator[Message]:
         )
     if any(f.interval_method == "robust" and f.aggregate == "mean" for f in findings.findings):
         yield message("report.methods_robust")
+    if findings.assumptions:
+        yield findings.assumptions
     if findings.findings:
         yield wording.scopes_of(findings.findings)
     if lost := wording.diverged(findings):

@@ -39,7 +39,7 @@ def texts(
     """Each file's content, by its path in the paper's folder."""
     files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}
     if not findings.scores.empty:
-        files["scores.csv"] = csv(findings.scores)
+        files["scores.csv"] = csv(findings.raw_and_scaled_scores)
     for language in languages:
         for sheet in sheets:
             files[f"{language}/{sheet.name}.tex"] = sheet.latex(language, sheet.name)

@@ -38,13 +38,13 @@ class Results:
         self._scores: dict[tuple[str, str], ScoreTable] = {}
 
     @cached_property
-    def _logged(self) -> pd.DataFrame:
+    def logged(self) -> pd.DataFrame:
         return validated([self._tables[job.key] for job in self.finished]).drop(columns="attempt")
 
     @cached_property
     def curves(self) -> pd.DataFrame:
         """The finished runs' rows, the plan's measures scaled by the tasks' reference scores."""
-        rows = self._logged
+        rows = self.logged
         planned = rows["measure"].isin(list(self.plan.series))
         rows = pd.concat([normalise(rows[planned], self.plan.references), rows[~planned]])
         return rows.sort_values(["arm", "seed", "task", "measure", "step"], ignore_index=True)
@@ -58,7 +58,7 @@ class Results:
             series = self.plan.series.get(table.measure)
             fixed = {job.arm for job in self.finished if self.lock.run_config(job).player}
             self._scores[key] = build_scores(
-                self._logged,
+                self.logged,
                 self.plan.metric(name, table),
                 same_steps="arm",
                 fixed_arms=fixed,

@@ -64,7 +64,7 @@ def test_every_format_gives_the_same_result(table):
 def test_columns_are_recognised_or_named():
     assert result(LONG.set_axis(["Run", "Optimiser", "Final Elo"], axis=1)) == EXPECTED
     odd = LONG.set_axis(["rng", "arm", "x"], axis=1).assign(seconds=5.0)
-    with pytest.raises(InputError, match="--value-column"):
+    with pytest.raises(InputError, match="'value': 'x'"):
         run(odd)
     assert result(odd, columns={"seed": "rng", "value": "x"}) == EXPECTED
     assert result(LONG.assign(seed="seed" + LONG["seed"].astype(str))) == EXPECTED
@@ -85,7 +85,7 @@ def test_a_task_or_a_setting_named_max_is_not_a_summary():
 @pytest.mark.parametrize(
     ("extra", "words"),
     [
-        ("77,1.0,", r'csv:8: seed 77 of "new" is blank.*--drop-unpaired'),
+        ("77,1.0,", r'csv:8: seed 77 of "new" is blank(?s:.*)drop_unpaired=True'),
         ("11,1.0,2.0", r"csv:8: seed 11 .* duplicate.*csv:2"),
         ("77,1.0,NaN", r'csv:8: seed 77 of "new" is NaN'),
         ("77,inf,1", r'csv:8: seed 77 of "old" is infinite'),
@@ -122,7 +122,7 @@ def test_rows_are_never_paired_by_their_order():
 def test_games_are_not_seeds():
     games = pd.concat([LONG.assign(game=g, value=LONG["value"] + g - 2) for g in range(5)])
     assert result(games) == EXPECTED
-    with pytest.raises(InputError, match="--game-column"):
+    with pytest.raises(InputError, match="'game': 'position'"):
         run(games.drop(columns="game"))
 
 
@@ -143,7 +143,7 @@ def test_different_checkpoints_are_never_compared_silently():
     steps = {"old": [10, 20, 30, 40], "new": [5, 20, 35, 45]}
     rows = [(arm, seed, step, step) for arm in steps for seed in (1, 2) for step in steps[arm]]
     table = pd.DataFrame(rows, columns=["arm", "seed", "step", "value"])
-    with pytest.raises(InputError, match=r"different checkpoints.*--every"):
+    with pytest.raises(InputError, match=r"different checkpoints(?s:.*)every=15"):
         run(table)
     found = run(table, every=20, rule="last")
     assert found["H1"].estimate == -5 and "every 20 steps" in notes(found)

@@ -121,7 +121,7 @@ def test_only_the_steps_that_the_summary_uses_count():
 def test_raw_scores_are_not_pooled_where_one_large_task_would_decide():
     old = NOISE[:, None] * [1, 1, 1e4]
     new = old + np.array([5, 5, -1e3])
-    with pytest.raises(InputError, match=r'(?s)"t2" runs from .*--references none'):
+    with pytest.raises(InputError, match=r'(?s)"t2" runs from .*references=.none'):
         found(long(old=old, new=new))
     assert '"t2" alone' in said(found(long(old=old, new=new), references="none"))
     levelled = found(long(old=old, new=new), references="minmax")

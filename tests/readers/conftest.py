@@ -1,10 +1,15 @@
 """One small study, which each test saves in another shape."""
 
+import json
+import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
+
+from evalkit._cli.main import main
 
 
 @pytest.fixture
@@ -16,6 +21,16 @@ def study():
     )
     values = np.random.default_rng(0).normal(10, 3, len(index)).round(2)
     return pd.DataFrame({"value": values}, index).reset_index()
+
+
+@pytest.fixture
+def curves(study):
+    return study[study["task"] == "hop"].drop(columns="task")
+
+
+@pytest.fixture
+def finals(curves):
+    return curves[curves["step"] == 300].drop(columns="step")
 
 
 @pytest.fixture
@@ -44,3 +59,34 @@ def same():
         assert loaded[keys].to_numpy().tolist() == expected[keys].to_numpy().tolist()
 
     return check
+
+
+@pytest.fixture
+def command():
+    """Run a command line with --json, and return the document that it prints."""
+
+    def run(line):
+        done = CliRunner().invoke(main, [*shlex.split(line), "--json"], catch_exceptions=False)
+        return json.loads(done.stdout)
+
+    return run
+
+
+@pytest.fixture
+def readings(command):
+    """Run a command that asks, and then every command that it prints, none of which may ask again.
+
+    Return the words of the question, and each result by the flags that were added for it.
+    """
+
+    def run(line):
+        asked, results = command(line), {}
+        for reading in asked["readings"]:
+            assert reading["command"] in asked["error"]
+            typed, _, added = reading["command"].removeprefix("evalkit ").partition(" --json ")
+            assert shlex.split(typed) == shlex.split(line)
+            results[added] = command(f"{typed} {added}")
+            assert "error" not in results[added]
+        return asked["error"], results
+
+    return run

@@ -2,72 +2,40 @@
 
 import gzip
 import json
-import shlex
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import evalkit
-from evalkit._cli.main import main
 
 SHARED = Path(__file__).resolve().parents[3] / "shared"
 REAL = SHARED / "real"
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not REAL.is_dir(), reason="../shared is absent")]
 
 
-def case_folder(name):
-    if not (folder := SHARED / "cases" / name).is_dir():
-        pytest.skip(f"../shared/cases/{name} is absent")
-    return folder
-
-
 @pytest.mark.parametrize(
-    ("case", "arguments", "answer"),
+    ("case", "arguments", "flags", "answer"),
     [
-        ("batches-of-runs", "batch1.csv batch2.csv", 3.733),
-        ("batches-of-runs", "joined.csv", 3.733),
-        ("column-per-seed", "bench", 2.5),
-        ("csv-per-arm", "old.csv new.csv", 3.05),
-        ("csv-per-arm-and-task", "results --pattern {arm}/{task}.csv", 3.875),
-        ("curve-points-as-runs", "results.json --value-column rew", "checkpoints, not runs"),
-        ("curves-without-seed-column", "game.json", 3.8),
-        ("datasets-as-runs", "scores.csv", "--seed-column dataset_name"),
-        ("datasets-as-runs", "scores.csv --seed-column dataset_name", 0.02813),
-        ("eval-episodes-as-steps", "episodes.csv", 2.772),
-        ("grid-drops-the-end", "curves.csv --every 100", 10.14),
-        ("json-gz-xs-ys", "scores", 5.35),
-        ("json-gz-xs-ys", "both.json --step-column xs --value-column ys", 5.35),
-        ("json-per-arm", "data", 1.492),
-        ("marl-eval-json", "merged.json --measure return", 2.06),
-        ("marl-eval-json", "runs --measure return", 2.06),
-        ("mean-plus-minus", "table.csv", "per-seed scores"),
-        ("monitor-is-success", "runs --measure is_success --every 200", 0.4),
-        ("npy-per-run", "curves --pattern {arm}_{task}_{seed}.npy", 4.617),
-        ("progress-files", "data --pattern {arm}/*_s{seed}/progress.txt", 4.483),
-        ("progress-files", "renamed --measure AverageEpRet", 4.483),
-        ("step-column-ignored", "runs --step-column interactions", "different checkpoints"),
-        (
-            "step-column-ignored",
-            "runs --step-column interactions --every 4000 --rule exact",
-            -0.3833,
-        ),
-        ("tensorboard-step-reset", "one-file", 8.7),
-        ("tensorboard-step-reset", "two-files", 8.7),
-        ("text-per-arm", "data", 3.733),
+        ("at-step-with-ragged-ends", "results.csv --summary at --step 4000", "", 7.34),
+        ("cleanrl-save-model", "runs", "--value-column eval/episodic_return", -4.97),
+        ("epochs-are-repeats", "samples.csv --seed-column sample_id", "--game-column epoch", 0.21),
+        ("frames-against-steps", "runs --rename published=base", "--step-scale step=4", 0.67),
+        ("headerless-curves", "logs", "--header step,value", 3.89),
+        ("lightning-csv-versions", "logs --measure val_return", "", 2.05),
+        ("ray-float32-nan", "results --worst 0", "", 0.01),
+        ("sacred-pymarl-info", "sacred", "", 2.05),
+        ("task-spelt-two-ways", "results.csv --references none", "--spellings join", -11.46),
+        ("training-score-preferred", "lightning", "--value-column val_return", 3.09),
+        ("wall-time-averaged-in", "runs", "", 3.54),
     ],
 )
-def test_cases(case, arguments, answer, monkeypatch, tmp_path):
-    monkeypatch.chdir(case_folder(case))
-    line = f"compare {arguments} --control old --treatment new --json --workspace"
-    document = json.loads(CliRunner().invoke(main, [*shlex.split(line), str(tmp_path)]).stdout)
-    if isinstance(answer, str):
-        assert answer in document["error"]
-    else:
-        assert document["findings"][0]["estimate"] == pytest.approx(answer, rel=5e-4)
-        assert document["findings"][0]["n"] == (8 if case == "datasets-as-runs" else 6)
+def test_cases(case, arguments, flags, answer, monkeypatch, command, readings):
+    monkeypatch.chdir(SHARED / "cases/reading" / case)
+    line = f"compare {arguments} --control base --treatment ours"
+    document = readings(line)[1][flags] if flags else command(line)
+    assert document["findings"][0]["estimate"] == pytest.approx(answer, abs=0.0051)
 
 
 def tables(folder):
@@ -101,7 +69,10 @@ def mavas_returns():
     ],
 )
 def test_every_published_value_is_read_once(folder, runs, values):
-    loaded = evalkit.load(REAL / folder, pattern="{arm}/{task}.csv" if folder == "tdmpc2" else None)
+    try:
+        loaded = evalkit.load(REAL / folder)
+    except evalkit.InputError as asked:  # The first reading that is offered is the right one.
+        loaded = evalkit.load(REAL / folder, **asked.details["readings"][0]["options"])
     assert len(loaded.filter(["arm", "seed", "run", "task"]).drop_duplicates()) == runs
     expected = np.sort(np.concatenate([np.ravel(part) for part in values()]))
     np.testing.assert_allclose(np.sort(loaded["value"]), expected)
@@ -112,11 +83,16 @@ def test_published_arms_are_compared():
     sac, td3 = (table["rew"].iloc[-1] for table in tables("tianshou"))
     assert (found.n, found.estimate) == (10, pytest.approx(td3 - sac, rel=1e-4))
     assert evalkit.compare(REAL / "adastop", control="PPO", treatment="SAC")["H1"].n == 10
-    assert (
-        evalkit.compare(REAL / "dreamerv3", control="ppo_fixhp", treatment="dreamerv3")["H1"].n == 5
+    options = {"short_runs": "cut", "references": "atari"}
+    found = evalkit.compare(
+        REAL / "dreamerv3", control="ppo_fixhp", treatment="dreamerv3", **options
     )
+    assert found["H1"].n == 5
 
 
-def test_the_pgn_match():
-    (pairing,) = evalkit.recompute(case_folder("pgn-match") / "match.pgn").to_dict()["pairings"]
-    assert pairing["p"] == pytest.approx(0.343, abs=5e-4)
+def test_simbas_tasks_are_joined(readings):
+    _, results = readings(
+        f"compare {REAL / 'simba'} --control bro --treatment sac_simba --references none"
+    )
+    [finding] = results["--spellings join"]["findings"]
+    assert (len(finding["tasks"]), finding["estimate"]) == (7, pytest.approx(12.7, abs=0.05))

@@ -18,16 +18,6 @@ ARMS = ["old", "new"]
 RUN = ["arm", "seed", "task"]
 
 
-@pytest.fixture
-def curves(study):
-    return study[study["task"] == "hop"].drop(columns="task")
-
-
-@pytest.fixture
-def finals(curves):
-    return curves[curves["step"] == 300].drop(columns="step")
-
-
 def test_a_file_for_each_arm(study, save, same):
     for arm, rows in study.groupby("arm"):
         save(f"{arm}.csv", rows.rename(columns={"value": {"old": "reward", "new": "return"}[arm]}))
@@ -67,9 +57,21 @@ def test_a_column_for_each_run(curves, save, same):
     same(load(by_arm.rename(columns="Seed {}".format), arms=ARMS), curves)
 
 
+def test_runs_as_numbered_columns(curves, save, same):
+    for arm, rows in curves.groupby("arm"):
+        save(f"r/{arm}.csv", rows.pivot(index="step", columns="seed", values="value"), index=True)
+    same(load("r"), curves)
+    same(load("r", arms=ARMS), curves)
+
+
+def test_several_titled_tables_are_named(save):
+    with pytest.raises(InputError, match=r"a.txt:4: the file holds several tables"):
+        load(save("a.txt", "hop\nstep,old\n1,2\nwalk\nstep,old\n1,3\n"))
+
+
 def test_runs_told_apart_by_steps_that_start_again(curves, same):
     same(load(curves.drop(columns="seed")), curves)
-    with pytest.raises(InputError, match="no column tells the runs apart"):
+    with pytest.raises(InputError, match="is a duplicate"):
         load(curves.sort_values("step").drop(columns="seed"))
 
 
@@ -96,7 +98,8 @@ def test_nested_json(study, save, same, order, orient):
     for keys, rows in study.assign(seed="seed_" + study["seed"].astype(str)).groupby(order):
         inner = document.setdefault(keys[0], {}).setdefault(keys[1], {})
         inner[keys[2]] = rows[["step", "value"]].to_dict(orient)
-    same(load(save("a.json", json.dumps(document, indent=1)), arms=ARMS), study)
+    save("a.json", json.dumps(document, indent=1))
+    same(load("a.json", arms=ARMS, columns={"task": f"level {order.index('task') + 1}"}), study)
 
 
 @pytest.mark.parametrize("orient", ["columns", "split", "table", "records"])
@@ -109,8 +112,8 @@ def test_a_json_file_for_each_arm(study, save, same):
     finals = study[study["step"] == 300].drop(columns="step")
     for arm, rows in finals.groupby("arm"):
         save(f"d/{arm}.json", json.dumps(rows.groupby("task")["value"].agg(list).to_dict()))
-    same(load("d", arms=ARMS), finals)
-    same(load("d"), finals)
+    same(load("d", arms=ARMS, columns={"task": "level 1"}), finals)
+    same(load("d", columns={"task": "level 1"}), finals)
 
 
 def test_one_value_a_line(finals, save, same):
@@ -124,7 +127,7 @@ def test_one_value_a_line(finals, save, same):
 def test_an_npy_curve_for_each_run(study, same):
     for (arm, seed, task), rows in study.groupby(RUN):
         np.save(f"{arm}_{task}_{seed}.npy", rows["value"].to_numpy())
-    loaded = load(".", pattern="{arm}_{task}_{seed}.npy")
+    loaded = load(".", pattern="{arm}_{task}_{seed}.npy", columns={"step": "position"})
     same(loaded, study.assign(step=study["step"] // 100 - 1))
     np.save("old_hop_0.npy", np.array([{}], dtype=object))
     with pytest.raises(InputError, match="pickled"):

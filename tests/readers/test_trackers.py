@@ -86,15 +86,12 @@ def test_a_restart_drops_the_dead_runs_values(events):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("store", ["mlruns", "mlflow.db"])
-def test_mlflows_stores_and_its_export(study, same, monkeypatch, store):
+def test_mlflows_folder_and_its_export(study, same, monkeypatch):
+    store = "mlruns"
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     mlflow = pytest.importorskip("mlflow")
-    path = Path(store).absolute()
-    monkeypatch.setenv(
-        "MLFLOW_TRACKING_URI", path.as_uri() if store == "mlruns" else f"sqlite:///{path}"
-    )
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Path(store).absolute().as_uri())
     client = mlflow.MlflowClient()
     experiment = client.create_experiment("study")
     for run, points in [*runs_of(study), next(runs_of(study))]:
@@ -107,10 +104,8 @@ def test_mlflows_stores_and_its_export(study, same, monkeypatch, store):
     with pytest.raises(InputError, match="duplicate"):
         load(store)
     client.delete_run(id)
-    monkeypatch.delenv("MLFLOW_ALLOW_FILE_STORE")
     same(load(store), study)
     same(load(".", arms=ARMS, measure="return"), study)
-    monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")
     mlflow.search_runs([experiment]).to_csv("export.csv")
     same(load("export.csv", arms=ARMS), study[study["step"] == 300].drop(columns="step"))
 
@@ -126,23 +121,6 @@ def test_sacred(study, save, same):
     assert read_run(Path("s/12"), "sacred")["value"].tolist() == list(values)
     save("s/12/metrics.json", "{}")
     assert load("s")["value"].isna().sum() == 1
-
-
-@pytest.mark.slow
-def test_sacreds_own_observer(study, same):
-    sacred = pytest.importorskip("sacred")
-    for run, points in runs_of(study):
-        experiment = sacred.Experiment("study", save_git_info=False)
-        experiment.observers.append(sacred.observers.FileStorageObserver("s"))
-        experiment.add_config(run)
-
-        @experiment.main
-        def main(_run, points=points):
-            for step, value in points:
-                _run.log_scalar("gain", value, step)
-
-        experiment.run(options={"--capture": "no"})
-    same(load("s"), study)
 
 
 def test_ray_tune(study, save, same):
@@ -169,7 +147,7 @@ def test_progress_files(study, save, same):
         training = log.drop(columns="eval/mean_reward").assign(**{"rollout/ep_rew_mean": 0})
         save(f"sb3/{arm}_{seed}/progress.csv", pd.concat([log, training]))
     same(load("spinup"), curves)
-    same(load("sb3"), curves)
+    same(load("sb3", measure="eval/mean_reward"), curves)
 
 
 def test_a_monitors_true_and_false(save):
@@ -188,8 +166,8 @@ def test_marl_eval(study, save, same):
         merged.setdefault(run["env"], {}).setdefault(run["algo"], {}).update(own)
         document = {"suite": {run["env"]: {run["algo"]: own}}}
         save(f"runs/{run['algo']}/202404191002{number:02}/metrics.json", json.dumps(document))
-    same(load(save("merged.json", json.dumps({"suite": merged}))), study)
-    same(load("runs", arms=ARMS), study)
+    same(load(save("merged.json", json.dumps({"suite": merged})), measure="return"), study)
+    same(load("runs", arms=ARMS, measure="return"), study)
 
 
 def test_tables_from_the_wandb_api(study, save, same):

@@ -1,5 +1,6 @@
 """Ray Tune's trial folders, RLlib's among them."""
 
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -34,6 +35,7 @@ def _ray(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
         if not isinstance(step := result.get(axis), int | float):
             raise InputError(f'{files[0]}:{line}: the result has no "{axis}", which Tune writes.')
         for name, value in flat(result | {"config": {}}, "/").items():
+            value = math.nan if value == "null" else value  # How Tune writes a NumPy NaN.
             if isinstance(value, int | float) and (name not in _BOOKKEEPING or name in measures):
                 history.add(name, int(step), value)
     settings = {"config": read_object(files[0].with_name("params.json"))}

@@ -1,8 +1,10 @@
 """What Sacred's FileStorageObserver writes: a numbered folder for each run."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from evalkit._errors import InputError
 from evalkit._readers.curves import LoggedValues
@@ -11,14 +13,25 @@ from evalkit._readers.records import read_object
 
 
 def _sacred(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
-    """The scalars of `log_scalar`; and as "result", what the main function returned."""
-    run, history = read_object(files[0]), LoggedValues()
-    logged = files[0].with_name("metrics.json")
-    for name, series in read_object(logged).items() if logged.is_file() else ():
+    """The scalars of `log_scalar` and of PyMARL; and as "result", what the run returned."""
+    run, history, series = read_object(files[0]), LoggedValues(), dict[str, Any]()
+    if (file := files[0].with_name("info.json")).is_file():
+        info = read_object(file)  # PyMARL keeps the steps of KEY in KEY_T.
+        series |= {
+            k: (file, {"steps": info[f"{k}_T"], "values": info[k]})
+            for k in info
+            if f"{k}_T" in info
+        }
+    if (file := files[0].with_name("metrics.json")).is_file():
+        series |= {name: (file, points) for name, points in read_object(file).items()}
+    for name, (logged, points) in series.items():
         try:
-            for step, value in zip(series["steps"], series["values"], strict=True):
-                history.add(name, int(step), _number(value))
+            for step, value in zip(points["steps"], points["values"], strict=True):
+                history.add(name, _number(step), _number(value))
         except (KeyError, TypeError, ValueError, OverflowError):
+            if logged.name == "info.json":  # It may hold anything, such as pickled tensors.
+                history.purge(-math.inf, [name])
+                continue
             raise InputError(
                 f'{logged}: "{name}" must have as many "values" as "steps", all of them numbers.'
             ) from None

@@ -1,6 +1,7 @@
 """One run's log as a table of any shape: steps, and a column or a name for each measure."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,38 +9,65 @@ import pandas as pd
 
 from evalkit._errors import InputError
 from evalkit._readers.assemble import gather
+from evalkit._readers.column_roles import assign_roles
 from evalkit._readers.contents import table_in
 from evalkit._readers.curves import long_rows
 from evalkit._readers.formats import Log
-from evalkit._readers.layouts import from_table
-from evalkit._readers.names import Name
-from evalkit._readers.nested import has_lists, with_objects_spread
+from evalkit._readers.layouts import Layout
+from evalkit._readers.nested import depth_of, has_lists, is_level, with_objects_spread
 from evalkit._readers.options import Wanted
 from evalkit._readers.roles import Roles
 from evalkit._readers.tables import RawTable
-from evalkit._readers.vocabulary import ROLES, step_unit
+from evalkit._readers.vocabulary import (
+    EXPERIENCE,
+    ITERATIONS,
+    POSITION,
+    STEP_NAMES,
+    named_for,
+    step_unit,
+)
 
 _AXIS = Roles(
-    {"step": ROLES.names["step"]}, otherwise=ROLES.otherwise, required=("step",), ranked=("step",)
+    {"step": STEP_NAMES},
+    otherwise={"step": [EXPERIENCE, ITERATIONS]},
+    required=("step",),
+    ranked=("step",),
 )
-_THE_RUN = Name(arm="run", task="", seed=0, stated=True)
 
 
 def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) -> Log:
-    """Every column of numbers; or in a table of any other shape, the `measures`."""
-    wanted = Wanted(measures=measures, columns=columns, curves=True)
-    table = table_in(file, wanted, _THE_RUN)
+    """Every column of numbers; or in a table of any other shape, the `measures`.
+
+    A plan defines the file as one run's curve, so nothing is asked: a list is steps × games.
+    """
+    wanted = Wanted(
+        measure=next(iter(measures), None),
+        also=measures[1:],
+        columns=columns,
+        constant={"arm": "run", "task": "task", "seed": 0},
+        curves=True,
+    )
+    table = table_in(file, wanted, is_one_run=True)
     lists = [column for column in table.columns if has_lists(table, column)]
     if present := table.matching(measures):
         is_plain = not set(present) & set(lists)
     else:
         spread = with_objects_spread(table).columns.keys() != table.columns.keys()
-        is_plain = not measures or not (
-            lists or spread or ROLES.candidates("measure", table.columns)
-        )
+        is_plain = not measures or not (lists or spread or named_for("measure", table.columns))
+    # Keys that are numbers, as in {"100": {"gain": 0.5}}, are the steps.
+    levels = [c for c in table.columns if is_level(c) and table.has_numbers(c)]
+    if levels and not named_for("step", table.columns):
+        table = table.adding({"step": table.columns[levels[0]]}).without(levels[:1])
     if is_plain and columns.keys() <= {"step"}:
         return _by_column(table, measures, columns)
-    runs = gather([from_table(table, wanted, _THE_RUN)], wanted, str(file))
+    if lists and not named_for("step", table.columns):
+        axes = {"step": POSITION, "game": f"{POSITION} 2"}
+        given = dict([*axes.items()][: depth_of(table, (present or lists)[0])]) | dict(columns)
+        wanted = replace(wanted, columns=given)
+    layout = Layout(table=table, wanted=wanted, sources=[])
+    if not assign_roles(layout):
+        raise InputError(f"{file}: no numbers were logged.")
+    runs = gather([layout], wanted)
     if runs.step_unit is None:
         _AXIS.assign(table.columns, {}, table.source)
     return Log(pd.DataFrame(runs.rows[~runs.rows["blank"]]), runs.step_unit or "steps")

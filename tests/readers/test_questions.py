@@ -1,0 +1,360 @@
+"""A choice that could change the answer is a question, and every command that it offers runs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evalkit
+from evalkit import InputError, load
+
+ARMS = ["old", "new"]
+BOTH = "--control old --treatment new"
+
+
+def refusal(source, **options):
+    with pytest.raises(InputError) as raised:
+        evalkit.compare(source, control="old", treatment="new", **options)
+    return str(raised.value)
+
+
+def estimates(results):
+    return {flags: pytest.approx(one["findings"][0]["estimate"]) for flags, one in results.items()}
+
+
+def lead(rows, column="value"):
+    means = rows.groupby("arm")[column].mean()
+    return means["new"] - means["old"]
+
+
+def test_the_first_note_says_what_was_read(study):
+    export = study.rename(columns={"seed": "params.seed"}).assign(host="a")
+    export.insert(0, "run_id", export.groupby(["arm", "params.seed", "task"]).ngroup().map(hex))
+    found = evalkit.compare(export, control="old", treatment="new", references="none")
+    assert found["H1"].n == 3 and str(found.notes[0]) == (
+        "Read 2 arms × 3 seeds × 2 tasks × 3 steps; seed from params.seed; scores from value; "
+        "unused: run_id, host."
+    )
+
+
+def test_run_ids_on_several_tasks_are_not_more_seeds(study):
+    ids = "id" + study.groupby(["arm", "seed", "task"]).ngroup().astype(str)
+    table = study.assign(run_id=ids).drop(columns="seed")
+    found = evalkit.compare(table, control="old", treatment="new", references="none")
+    assert (found["H1"].n, found["H1"].paired) == (3, False)
+
+
+@pytest.mark.parametrize("names", [("return", "test_return"), ("value", "won"), ("reward", "f1")])
+def test_no_score_is_preferred_to_another(finals, save, readings, names):
+    table = finals.drop(columns="value").assign(loss=0.5 * finals["seed"], hours=finals["value"])
+    save("a.csv", table.assign(**{names[0]: finals["value"], names[1]: -finals["value"]}))
+    _, results = readings(f"compare a.csv {BOTH}")
+    assert estimates(results) == {
+        f"--value-column {names[0]}": lead(finals),
+        f"--value-column {names[1]}": -lead(finals),
+    }
+
+
+def test_a_blank_column_is_no_candidate(finals, save, same):
+    same(load(save("a.csv", finals.assign(episode_reward=finals["value"], value=None))), finals)
+
+
+def test_all_the_questions_are_asked_at_once(study, save, readings):
+    table = study.assign(other=-study["value"], task=study["task"] + "_run")
+    table.loc[table["arm"] == "old", "task"] = table["task"].str.replace("_", "-")
+    save("a.csv", table.drop(index=[1, 2]))
+    words, results = readings(f"compare a.csv {BOTH} --references none")
+    for part in ("which is the score", '"hop-run" and "hop_run"', "ends at step 100", "no pair"):
+        assert part in words
+    flags = "--value-column other --spellings join --short-runs cut"
+    cut = study[study["step"] == study["task"].map({"hop": 100, "walk": 300})]
+    assert estimates(results)[flags] == -lead(cut)
+
+
+def test_python_is_given_keywords_that_work(finals):
+    table = finals.assign(other=-finals["value"])
+    with pytest.raises(InputError, match=r"columns=\{'value': 'other'\}") as raised:
+        load(table)
+    loaded = [load(table, **one["options"]) for one in raised.value.details["readings"]]
+    assert [one["value"].sum() for one in loaded] == [table["value"].sum(), table["other"].sum()]
+
+
+def test_benchmark_asks_which_keys_are_the_arms(study, save, readings):
+    document = {}
+    for (task, arm), rows in study[study["step"] == 300].groupby(["task", "arm"]):
+        document.setdefault(task, {})[arm] = {f"seed_{r.seed}": r.value for r in rows.itertuples()}
+    save("a.json", json.dumps(document))
+    words, results = readings("load a.json")
+    assert "hop, walk" in words and "new, old" in words
+    arms = results["--arm-column 'level 2' --task-column 'level 1'"]["arms"]
+    assert [(one["arm"], one["tasks"]) for one in arms] == [("new", 2), ("old", 2)]
+    with pytest.raises(InputError, match="which column has the arms"):
+        evalkit.benchmark("a.json")
+
+
+def test_measures_are_not_arms(finals):
+    table = finals[finals["arm"] == "old"].drop(columns=["arm", "value"]).assign(loss=[3, 1, 2])
+    with pytest.raises(InputError, match="which column has the arms"):
+        evalkit.benchmark(table.assign(f1=[0.1, 0.3, 0.2]))
+    assert load(table.assign(accuracy=[0.1, 0.3, 0.2]))["arm"].nunique() == 1
+
+
+def test_the_points_of_one_curve_are_not_runs():
+    noise = np.random.default_rng(0).normal(size=60)
+    table = pd.DataFrame({"agent": np.repeat(ARMS, 30), "rew": np.tile(np.arange(30), 2) + noise})
+    steps = np.tile(np.arange(30) * 1000, 2)
+    assert "checkpoints, not runs" in refusal(table.assign(env_step=steps))
+    assert '"budget" has 0, 1000' in refusal(table.assign(budget=steps), measure="rew")
+    assert "points of a curve" in refusal(table)
+    assert len(load(table, ignore="position")) == 60
+
+
+def test_an_arms_curves_are_not_rliables_tasks():
+    curves = np.arange(30.0) + np.random.default_rng(0).normal(size=(4, 30))
+    assert "'step': 'position 2'" in refusal({"old": curves, "new": curves + 1})
+
+
+def test_data_sets_are_not_runs(save, readings):
+    scores = {"old": [0.3, 0.5, 0.7, 0.9], "new": [0.31, 0.52, 0.73, 0.94]}
+    wide = pd.DataFrame(scores).assign(data=[*"wxyz"])
+    for table in (wide, wide.melt("data", var_name="model")):
+        _, results = readings(f"compare {save('a.csv', table)} {BOTH} --references none")
+        assert estimates(results)["--seed-column data"] == 0.025
+        assert estimates(results)["--where data=w"] == 0.01
+
+
+def test_a_setting_is_asked_about_though_every_run_has_its_own_seed(study):
+    seeds = study.groupby(["arm", "seed", "task"]).ngroup()
+    table = study.assign(seed=seeds).rename(columns={"task": "map_name"})
+    assert "'task': 'map_name'" in refusal(table, references="none")
+
+
+def test_other_arms_and_bookkeeping_raise_no_question():
+    table = pd.DataFrame({"old": [3, 1, 2], "new": [5, 6, 4], "third": [7, 9, 12], "#": [1, 2, 3]})
+    assert len(load(table, arms=ARMS)) == 6
+    long = table.melt(value_vars=ARMS, var_name="arm").assign(seconds=range(6), steps_total=9)
+    assert len(load(long, arms=ARMS)) == 6
+
+
+@pytest.mark.parametrize("axis", ["episode", "epoch"])
+@pytest.mark.parametrize("trend", [0, 1])
+def test_repeats_are_asked_about_whatever_their_trend(save, readings, axis, trend):
+    index = pd.MultiIndex.from_product([ARMS, range(4), range(20)], names=["arm", "seed", axis])
+    table = pd.DataFrame({"value": np.random.default_rng(0).normal(size=160)}, index).reset_index()
+    table["value"] += trend * table[axis]
+    _, results = readings(f"compare {save('a.csv', table)} {BOTH}")
+    assert estimates(results) == {
+        f"--step-column {axis}": lead(table[table[axis] == 19]),
+        f"--game-column {axis}": lead(table),
+    }
+
+
+def test_a_duplicate_names_the_column_that_differs(study):
+    apart = study.assign(step=study["step"] + (study["task"] == "hop"))
+    for table, every in ((study, None), (apart, 150)):
+        words = refusal(table.rename(columns={"task": "level"}), every=every, references="none")
+        assert "columns={'task': 'level'}" in words
+
+
+def test_files_that_may_be_tasks_are_asked_about(study, save, same, readings):
+    finals = study[study["step"] == 300]
+    for (arm, task), rows in study.groupby(["arm", "task"]):
+        save(f"seeded/{arm}/{task}.csv", rows.drop(columns=["arm", "task"]))
+        save(f"bare/{task}_{arm}.csv", rows[rows["step"] == 300][["value"]])
+    for folder in ("seeded", "bare"):
+        _, results = readings(f"compare {folder} {BOTH} --references none")
+        assert estimates(results)["--task-column 'file name'"] == lead(finals)
+    same(load("seeded", arms=ARMS, columns={"task": "file name"}), study)
+
+
+def test_a_runs_several_files_are_asked_about(curves, save, readings):
+    for (arm, seed), rows in curves.groupby(["arm", "seed"]):
+        save(f"r/{arm}/seed{seed}/metrics.csv", rows[["step", "value"]])
+        save(f"r/{arm}/seed{seed}/eval.csv", rows[["step"]].assign(reward=-rows["value"]))
+    _, results = readings(f"compare r {BOTH}")
+    final = lead(curves[curves["step"] == 300])
+    assert estimates(results) == {"--format table": final, "--pattern '*/eval.csv'": -final}
+
+
+def test_folders_of_checkpoints_are_not_seeds(save):
+    for arm in ARMS:
+        for step in (100, 200):
+            save(f"r/{arm}/checkpoint_{step}/scores.csv", f"return\n{step}\n")
+            save(f"s/{arm}_{step}.csv", f"step,return\n1,0\n2,{step}\n")
+    assert "checkpoint_100" in refusal("r")
+    assert '"number in path" has 100, 200' in refusal("s")
+
+
+def test_several_lists_for_an_arm_are_asked_about(readings):
+    for name in ("old_a1", "old_a2", "new_a1", "new_a2"):
+        np.save(name, [3.0, 1.0, 2.0])
+    _, results = readings(f"compare . {BOTH}")
+    sizes = {flags: one["findings"][0]["n"] for flags, one in results.items()}
+    assert sizes == {"--seed-column position": 6, "--step-column position": 2}
+
+
+@pytest.mark.parametrize("axis", ["epoch", "step"])
+def test_different_budgets_are_asked_about(save, readings, axis):
+    for arm, length in {"old": 1000, "new": 4000}.items():
+        for seed in range(3):
+            steps = np.arange(1, 9) * length
+            log = pd.DataFrame({axis: range(1, 9), "interactions": steps, "ret": steps + seed})
+            save(f"runs/{arm}/{seed}/metrics.csv", log)
+    _, results = readings(f"compare runs {BOTH}")
+    assert estimates(results) == {
+        "--step-column interactions --short-runs cut": 0,
+        "--ignore interactions": 24000,
+    }
+    assert 'no column "clock"' in refusal("runs", columns={"step": "clock"})
+
+
+def test_frames_and_steps_are_different_axes(curves, save, readings):
+    ours, theirs = (curves[curves["arm"] == arm] for arm in ("new", "old"))
+    save("r/new.csv", ours)
+    save("r/old.csv", theirs.assign(frame=4 * theirs["step"]).drop(columns="step"))
+    _, results = readings(f"compare r {BOTH}")
+    assert estimates(results)["--step-scale step=4"] == lead(curves[curves["step"] == 300])
+
+
+def test_one_short_run_never_cuts_the_rest_unasked(curves, save, readings):
+    table = curves.reset_index(drop=True).drop(index=[1, 2])
+    finals, lowest = table[table["step"] == 300], table["value"].min()
+    for flags in ("", "--every 100 --rule exact"):
+        words, results = readings(f"compare {save('a.csv', table)} {BOTH} {flags}")
+        assert 'a.csv:2: seed 0 of "new" ends at step 100' in words
+        assert estimates(results) == {
+            "--short-runs drop --test robust-unpaired": lead(finals),
+            "--short-runs drop --drop-unpaired": lead(finals[finals["seed"] > 0]),
+            f"--short-runs fail --worst {lowest}": lead(
+                pd.concat([finals, table[:1].assign(value=lowest)])
+            ),
+            "--short-runs cut": lead(table[table["step"] == 100]),
+        }
+        assert all(any("new/0" in note for note in one["notes"]) for one in results.values())
+
+
+@pytest.mark.parametrize(
+    ("lost", "options", "step"), [(2, {"summary": "at", "step": 200}, 200), (1, {}, 300)]
+)
+def test_a_summary_needs_only_the_steps_that_it_uses(curves, lost, options, step):
+    table = curves.reset_index(drop=True).drop(index=lost)
+    found = evalkit.compare(table, control="old", treatment="new", **options)
+    assert found["H1"].estimate == pytest.approx(lead(curves[curves["step"] == step]))
+    assert "step" in refusal(table, summary="auc")
+
+
+def test_no_task_is_dropped_without_its_name(study, save, readings):
+    table = study.assign(
+        task=study["task"].mask((study["task"] == "hop") & (study["arm"] == "old"), "jump")
+    )
+    words, results = readings(f"compare {save('a.csv', table)} {BOTH}")
+    assert '"hop" and "jump"' in words
+    assert any("hop, jump" in note for note in results["--drop-unpaired"]["notes"])
+
+
+def test_a_second_where_adds_to_the_first(study, save, command):
+    save("a.csv", pd.concat([study, study[study["task"] == "hop"].assign(task="swim")]))
+    found = command("load a.csv --where task=hop --where task=walk")
+    assert (found["rows"], found["arms"][0]["tasks"]) == (len(study), 2)
+    assert "no run has task=fly" in command("load a.csv --where task=hop --where task=fly")["error"]
+
+
+@pytest.mark.parametrize(
+    "line", ["benchmark a.csv", f"compare a.csv {BOTH}", f"power a.csv {BOTH}"]
+)
+def test_each_command_is_offered_only_its_own_flags(curves, save, readings, line):
+    finals = curves[curves["step"] == 300]
+    save("a.csv", finals.assign(value=finals["value"].mask(finals.index == 2)))
+    _, results = readings(line)
+    assert ("--drop-unpaired" in results) == ("benchmark" not in line)
+
+
+@pytest.mark.parametrize(
+    ("column", "name"), [("human_normalized", "human_normalized"), ("score", "a.csv")]
+)
+def test_scores_are_not_normalised_twice(study, save, readings, column, name):
+    finals = study[study["step"] == 300].drop(columns="step")
+    save("a.csv", finals.drop(columns="value").assign(**{column: finals["value"] / 20}))
+    save("ends.csv", "task,low,high\nhop,0,500\nwalk,0,500\n")
+    _, results = readings(f"compare a.csv {BOTH} --references ends.csv")
+    expected = lead(finals) / 20
+    assert estimates(results) == {f"--scaled {name}": expected, f"--raw {name}": expected / 500}
+
+
+@pytest.mark.slow
+def test_a_reports_scores_are_named_and_are_read_back_raw(study):
+    ends = {"hop": (0, 20), "walk": (-10, 30)}
+    found = evalkit.benchmark(study, references=ends, every=150, report="out", language="en")
+    written = pd.read_csv("out/paper/scores.csv")
+    raw = study[study["step"] > 150].groupby(["arm", "seed", "task"])["value"].mean()
+    np.testing.assert_allclose(written["raw_score"], raw)
+    np.testing.assert_allclose(written["scaled_score"], found.scores["value"])
+    again = evalkit.benchmark("out/paper/scores.csv", references=ends)
+    np.testing.assert_allclose(again.scores["value"], found.scores["value"])
+    texts = [file.read_text(encoding="utf-8") for file in Path("out/paper/en").glob("*.md")]
+    assert (
+        sum("window of 150 steps, which is up to 50%" in text.replace("\\", "") for text in texts)
+        >= 2
+    )
+    assert not any("as logged" in text for text in texts)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"pattern": "{arm}_{seed}"}, "fits no path"),
+        ({"pattern": "{algo}.csv"}, "It may have {arm}"),
+        ({"where": {"lr": 1}}, 'no column "lr"'),
+        ({"where": {"task": "run"}}, "no run has task=run"),
+        ({"ignore": "lr"}, 'no column "lr"'),
+        ({"sheet": "one"}, "is for a workbook"),
+        ({"rename": {"swim": "hop"}}, 'nothing called "swim"'),
+        ({"step_scale": {"frame": 4}}, 'no column "frame"'),
+        ({"step_scale": {"step": 0}}, "above 0"),
+        ({"short_runs": "keep"}, 'cannot be "keep"'),
+        ({"columns": {"game": "position 2"}}, 'no column "position 2"'),
+        ({"columns": {"game": "step", "step": "step"}}, "cannot be both"),
+        ({"pattern": "{task}.csv", "columns": {"task": "task"}}, "Keep one"),
+    ],
+)
+def test_a_flag_that_cannot_be_obeyed_is_refused(study, save, options, words):
+    assert words in refusal(save("a.csv", study), **options)
+
+
+def test_settings_and_counters_in_a_path_are_neither_tasks_nor_seeds(save):
+    for arm in ARMS:
+        for n in range(2):
+            log = f"step,return\n1,0\n2,{n}\n"
+            save(f"lightning/{arm}/version_{n}/metrics.csv", log)
+            save(f"named/{arm}/{['brisk', 'calm'][n]}-{arm[0]}/metrics.csv", log)
+            save(f"sweep/{arm}/lr=0.{n + 1}/seed=0/metrics.csv", log)
+            save(f"sweep/{arm}/meta.yaml", "by: me")
+    for folder in ("lightning", "named"):
+        assert list(load(folder, arms=ARMS)) == ["arm", "run", "step", "measure", "value"]
+    assert "has lr=0.1, lr=0.2" in refusal("sweep")
+    with pytest.raises(InputError, match='no arm "neww"'):
+        load("named", arms=["old", "neww"])
+
+
+def test_the_rows_of_one_runs_file_may_be_episodes(save, readings):
+    for arm, last in zip(ARMS, (6, 9), strict=True):
+        save(f"r/{arm}_seed1.csv", f"return\n1\n2\n{last}\n")
+    _, results = readings(f"compare r {BOTH}")
+    assert estimates(results) == {"--step-column position": 3, "--game-column position": 1}
+
+
+def test_a_file_with_no_header_is_asked_about(curves, save, readings):
+    for (arm, seed), rows in curves.groupby(["arm", "seed"]):
+        save(f"r/{arm}_seed{seed}.csv", rows[["step", "value"]], header=False)
+    _, results = readings(f"compare r {BOTH}")
+    assert estimates(results) == {"--header step,value": lead(curves[curves["step"] == 300])}
+
+
+def test_where_compares_numbers_as_the_file_writes_them(study, save, same):
+    both = pd.concat([study.assign(lr=0.001), study.assign(lr=0.01, value=0.5)])
+    save("a.csv", both, sep=";", decimal=",")
+    for rate in (0.001, "1e-3", "0,001"):
+        same(load("a.csv", where={"lr": rate}), study)
+    assert '"lr" has "0,001" and "0,01"' in refusal("a.csv", where={"lr": 0.1})
