@@ -27,7 +27,7 @@ def test_a_remark_that_all_of_many_findings_share_is_printed_once():
 
 def test_arms_of_different_lengths_are_named_with_them():
     notes = evalkit.analyze("leduc-learners", workspace=CHECKOUT)["H2"].notes
-    assert any("nfsp: 4000000 episodes / ppo: 1500000 steps" in str(note) for note in notes)
+    assert any("4,000,000 episodes and “ppo” for 1,500,000 steps" in str(n) for n in notes)
 
 
 def test_no_confirmatory_study_shares_a_seed():

@@ -259,6 +259,7 @@ class _Member:
             interval=UNBOUNDED,
             p=float(self.p_values.p),
             p_adjusted=p_adjusted,
+            uncorrected=self.counted.levels(),
             verdict=verdict,
             holds_for=holds_for,
             unseen_share=None if holds_for == "all-runs" else unseen_share(fewest, self.alpha),

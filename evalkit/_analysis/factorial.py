@@ -1,17 +1,21 @@
 """Descriptive statistics of a factorial study: the mean at each level, and an ANOVA table."""
 
 import itertools
+import math
 from collections.abc import Mapping, Sequence
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis.contrasts import LinearContrast
 from evalkit._stats.one_arm import mean_interval
 
 #: The largest design matrix that is fitted, in entries.
 _MOST_ENTRIES = 4_000_000
 #: Interactions of more factors than this join the residual.
 _HIGHEST_ORDER = 3
+_MOST_EFFECTS = 8
 
 
 def level_means(
@@ -23,6 +27,34 @@ def level_means(
     )
     ends = mean_interval(means.to_numpy(np.float64), alpha)
     return pd.DataFrame(ends.T, means.columns, ["mean", "low", "high"])
+
+
+def simple_effects(
+    means: Mapping[str, float], cells: Mapping[str, Mapping[str, str]], interaction: LinearContrast
+) -> tuple[str, dict[tuple[tuple[str, str], ...], float]]:
+    """Return the interaction's factor with fewest levels, and its effect at the others' levels.
+
+    An effect is the mean at that factor's last level minus that at its first. There are none if
+    they would be too many for a sentence.
+    """
+    levels = interaction.levels
+    changed = min(interaction.effect, key=lambda name: len(levels[name]))
+    others = [name for name in interaction.effect if name != changed]
+    places = list(itertools.product(*([(name, at) for at in levels[name]] for name in others)))
+    taken = {
+        arm: cell
+        for arm, cell in cells.items()
+        if arm in means and all(cell[name] in levels[name] for name in levels)
+    }
+
+    def mean(place: tuple[tuple[str, str], ...], level: str) -> float:
+        wanted = {*place, (changed, level)}
+        return fmean(means[arm] for arm, cell in taken.items() if wanted <= set(cell.items()))
+
+    if len(places) > _MOST_EFFECTS or len(taken) < math.prod(map(len, levels.values())):
+        return changed, {}
+    first, *_, last = levels[changed]
+    return changed, {place: mean(place, last) - mean(place, first) for place in places}
 
 
 def anova(values: pd.DataFrame, cells: Mapping[str, Mapping[str, str]]) -> pd.DataFrame | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis import tuning, wording
+from evalkit._analysis import history, tuning, wording
 from evalkit._analysis.records import ArmSummary, Finding, Status, StudyRecord
 from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
@@ -15,7 +15,7 @@ from evalkit._analysis.tuning import TuningRecord
 from evalkit._text import message, numerals, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
-_STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "earlier", "related")
+_STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "incidents", "earlier", "related")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -153,6 +153,7 @@ class Findings(Scored, Printed):
         for status, group in by_status(self.findings).items():
             yield Paragraph(message(f"report.mark_{status}"), heading=True)
             yield from self._answers(group)
+        yield from (Paragraph(words) for words, _ in history.attempts(self.findings, self.study))
         yield from (Paragraph(note) for note in self.notes if note != self.reading)
         if self.tuning:
             yield Paragraph(message("report.section_tuning"), heading=True)
@@ -163,13 +164,17 @@ class Findings(Scored, Printed):
             if self.study.deviations:
                 yield Paragraph(message("report.section_deviations"), heading=True)
                 yield from (Paragraph(each, detail=True) for each in self.study.deviations)
+            if self.study.incidents:
+                yield Paragraph(message("report.incidents"), heading=True)
+                yield from (Paragraph(each, detail=True) for each in self.study.incidents)
             yield Paragraph(message("report.digest_is", digest=self.study.digest))
         yield from (each for each in self.sections.values() if isinstance(each, Printed))
 
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
         shared = wording.shared_reasons(group)
         yield from (Paragraph(reason, detail=True) for reason in shared)
-        yield replace(findings_table(self, group), caption=wording.diverged(self) or "")
+        caption = phrases.sentences(wording.levels(group), wording.diverged(self))
+        yield replace(findings_table(self, group), caption=caption)
         remarks = [wording.remarks(finding) for finding in group]
         common = wording.in_all(remarks) if len(group) > 2 else []
         for finding, own in zip(group, remarks, strict=True):

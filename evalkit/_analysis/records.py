@@ -1,7 +1,7 @@
 """The records that findings are made of."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from evalkit._analysis.contrasts import LinearContrast
@@ -81,7 +81,7 @@ class Finding:
     statement, decision : str, dict by language, or None
         The hypothesis in the author's words, and the action that the plan tied to this verdict.
     attempt : int
-        Above 1 if the outcomes of other confirmatory studies on the same measure came first.
+        Above 1 if other confirmatory studies of the same question had their first outcome sooner.
     attempts, error_over_attempts : int, float or None
         How many attempts the workspace holds, later ones included, and the chance that at least
         one of them gives a false positive. The second is None outside a study.
@@ -164,6 +164,9 @@ class Finding:
     without_diverged: tuple[float, float, float] | None = None
     #: Those of `notes` that say whether the arms were tuned alike.
     fairness: tuple[Message, ...] = field(default=(), repr=False)
+    #: What a correction over another family needs: the uncorrected p of the claim, that of the test
+    #: against the smallest effect, and the level at which neither can give a wrong verdict.
+    uncorrected: tuple[float, ...] = field(default=(1.0, 1.0, 1.0), repr=False)
 
     @property
     def arms(self) -> list[str]:
@@ -216,7 +219,7 @@ class RelatedStudy:
     #: One of the states of an `EarlierStudy`, or "lost".
     state: str
     digest: str | None = None
-    #: When its outcomes could be seen; None if it has none.
+    #: When its first outcome could be seen; None if it has none.
     seen: str | None = None
     #: How this study's plan and code differ from that one's.
     differences: tuple[str, ...] = ()
@@ -226,6 +229,26 @@ class RelatedStudy:
     other_question: Message | None = None
     #: The whole record, in a few sentences.
     words: Message
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cost:
+    """Every run that a study began, by what became of it, and the time that they took together."""
+
+    analysed: int
+    tuning: int = 0
+    #: Replaced by a spare seed or by an amendment, or never finished.
+    unused: int = 0
+    seconds: float
+
+    @property
+    def runs(self) -> int:
+        return self.analysed + self.tuning + self.unused
+
+    @classmethod
+    def total(cls, costs: Sequence["Cost"]) -> "Cost":
+        names = (part.name for part in fields(cls))
+        return cls(**{name: sum(getattr(cost, name) for cost in costs) for name in names})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -243,11 +266,10 @@ class StudyRecord:
     plan: str
     resolved: Mapping[str, Any]
     seeds: tuple[int, ...]
-    #: "drawn", "chosen" (by the author) or "time-stamp" (derived from the signed token).
-    seed_origin: str
-    runs: int
-    #: The time that all runs took together.
-    seconds: float
+    #: How many of them were "drawn" at registration, "chosen" by the author, derived from a
+    #: "time-stamp", or drawn at an "amendment" or an "extension".
+    seed_origins: Mapping[str, int]
+    cost: Cost
     versions: Mapping[str, str]
     git_commit: str | None = None
     git_dirty: bool | None = None
@@ -255,10 +277,15 @@ class StudyRecord:
     primary: str | None = None
     scope: Text | None = None
     notes: Text | None = None
-    #: Amendments, retried and diverged runs, early stopping; empty if all went to plan.
+    #: One message for each amendment and each lost record, and the same without the changed values.
     deviations: tuple[Message, ...] = ()
+    brief_deviations: tuple[Message, ...] = ()
+    #: What the plan provided for: diverged and retried runs, an extension, an early stop.
+    incidents: tuple[Message, ...] = ()
+    #: For each hypothesis, the confirmatory studies that asked its question before, earliest first.
+    earlier_attempts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     timeline: tuple[Moment, ...] = ()
     earlier: tuple[EarlierStudy, ...] = ()
-    #: In the order in which their outcomes were seen.
+    #: In the order of their first outcomes.
     related: tuple[RelatedStudy, ...] = ()
     not_checked: tuple[Message, ...] = ()

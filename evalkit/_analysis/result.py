@@ -27,6 +27,8 @@ class Scored:
     tables: Mapping[str, ScoreTable]
     curves: pd.DataFrame
     step_unit: str = "steps"
+    #: What each trained arm's steps count, where a plan says so. `step_unit` names them all.
+    step_units: Mapping[str, str] = field(default_factory=dict)
     #: How every interval of one arm is made, wherever it is shown.
     resampling: Resampling = field(default_factory=Resampling)
     #: How many runs diverged. Every caption says so.

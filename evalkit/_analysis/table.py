@@ -19,6 +19,7 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
     return Table(
         caption=phrases.sentences(
             message(f"report.table_{chosen[0].status}", intervals=wording.intervals(chosen)),
+            wording.levels(chosen),
             wording.adjustment(chosen),
             wording.scopes_of(chosen),
         ),
@@ -54,6 +55,12 @@ def by_status(findings: Sequence[Finding]) -> dict[str, list[Finding]]:
     return {status: group for status, group in groups.items() if group}
 
 
+def adjusted_p(finding: Finding) -> str:
+    """Write the adjusted p, with the level that it missed if the plain p would have passed."""
+    text = numerals.p_value(finding.p_adjusted, finding.alpha)
+    return f"{text} > {wording.alpha(finding)}" if wording.is_lost_to_correction(finding) else text
+
+
 def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
     write = wording.effect_format(finding, wording.compares_shares(findings, finding))
     interval = numerals.span(finding.interval, write)
@@ -68,6 +75,6 @@ def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
         wording.in_points(findings, finding, write(finding.estimate)),
         interval,
         numerals.p_value(finding.p, finding.alpha),
-        numerals.p_value(finding.p_adjusted, finding.alpha),
+        adjusted_p(finding),
         wording.scoped_verdict(finding),
     ]

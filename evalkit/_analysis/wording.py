@@ -12,10 +12,11 @@ from decimal import Decimal
 from typing import Any
 
 from evalkit._analysis.contrasts import LinearContrast
+from evalkit._analysis.factorial import simple_effects
 from evalkit._analysis.records import ArmSummary, Finding
 from evalkit._analysis.result import Scored
 from evalkit._stats.range_bound import unseen_share
-from evalkit._text import Message, catalogue, message, numerals
+from evalkit._text import LANGUAGES, Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
 from evalkit._text.phrases import (
     authored,
@@ -119,8 +120,11 @@ def curve_title(findings: Scored, name: str) -> Message:
     return with_units(measure(findings, name), findings.metrics[name].units)
 
 
-def step_title(findings: Scored) -> Message:
-    return message("report.axis_steps", unit=term("units", findings.step_unit))
+def step_title(findings: Scored, arms: Iterable[str] = ()) -> Message:
+    """Name the horizontal axis of these arms' learning curves; by default, of all arms'."""
+    own = {findings.step_units[arm] for arm in arms if arm in findings.step_units}
+    unit = own.pop() if len(own) == 1 else findings.step_unit
+    return message("report.axis_steps", unit=term("units", unit))
 
 
 def effect_units(findings: Scored, finding: Finding) -> str:
@@ -162,7 +166,7 @@ def _scale(findings: Scored, name: str) -> tuple[str, str | None]:
 def comparison(findings: Scored, finding: Finding) -> Message:
     """``scaled − terminal``, or ``agent − 0.5``."""
     if (found := _of_factors(finding)) is not None:
-        factors = " × ".join(found.effect)
+        factors = crossed(found.effect)
         words = message(f"design.short_{found.kind}", factors=factors)
         return message("report.aside", text=words, aside=found.held) if found.held else words
     other: Message | str = numerals.given(
@@ -239,11 +243,80 @@ def answer(findings: Scored, finding: Finding) -> Message:
         without = message("stats.without_diverged", **counted, **effect(*finding.without_diverged))
     return sentences(
         message(f"report.answer_{finding.status}", claim=claim, numbers=numbers),
+        _in_factors_terms(findings, finding),
+        _above_alpha(finding),
         _holds(finding),
         bounded,
         without,
         message("stats.as_worst", **effect(*finding.as_worst)) if finding.as_worst else None,
-        message("report.attempt", attempt=finding.attempt) if finding.attempt > 1 else None,
+    )
+
+
+def is_lost_to_correction(finding: Finding) -> bool:
+    """Whether a finding is inconclusive although its own p is within its level."""
+    return finding.verdict == "inconclusive" and finding.p <= finding.alpha < finding.p_adjusted
+
+
+def _above_alpha(finding: Finding) -> Message | None:
+    if finding.obstacle or not is_lost_to_correction(finding):
+        return None
+    p, adjusted = (numerals.p_value(p, finding.alpha) for p in (finding.p, finding.p_adjusted))
+    return message("report.above_alpha", p=p, adjusted=adjusted, alpha=alpha(finding))
+
+
+def alpha(finding: Finding) -> str:
+    return f"{finding.alpha:.4g}"
+
+
+def levels(group: Sequence[Finding]) -> Message:
+    """Say, for a table's caption, what its verdicts needed."""
+    alphas = {alpha(finding) for finding in group}
+    has_margin = any(finding.verdict == "negligible" for finding in group)
+    return sentences(
+        message("report.levels", alphas=min(alphas))
+        if len(alphas) == 1
+        else message("report.levels_each"),
+        message("report.levels_margin") if has_margin else None,
+    )
+
+
+def factor(name: str) -> Message:
+    """Return a factor's name. Only the one that evalkit adds, "arm", has a translation."""
+    return term("factor", name) if name == "arm" else authored(name)
+
+
+def crossed(names: Sequence[str]) -> Message:
+    """``scale × rate``."""
+    return authored({to: " × ".join(factor(name).text(to) for name in names) for to in LANGUAGES})
+
+
+def _in_factors_terms(findings: Scored, finding: Finding) -> Message | None:
+    """Say what an interaction is: one factor's effect at each level of the others."""
+    found = finding.contrast
+    if not found or found.kind != "interaction" or finding.metric not in findings.tables:
+        return None
+    rows = findings.scores[findings.scores["metric"] == finding.metric]
+    for column, kept in (("task", finding.tasks), ("seed", finding.seeds)):
+        rows = rows[rows[column].isin(kept)] if kept else rows
+    means = rows.groupby("arm", observed=True)["value"].mean().to_dict()
+    changed, effects = simple_effects(means, findings.cells, found)
+    if not effects:
+        return None
+    of_shares = compares_shares(findings, finding)
+    write = (numerals.hundredths if of_shares else numerals.format_for)(
+        [finding.estimate, *effects.values()], signed=True
+    )
+    each = (
+        message(
+            "design.effect_at",
+            effect=in_points(findings, finding, write(effect)),
+            levels=listed(message("design.level", factor=factor(k), level=v) for k, v in at),
+        )
+        for at, effect in effects.items()
+    )
+    first, *_, last = found.levels[changed]
+    return message(
+        "design.simple_effects", factor=factor(changed), first=first, last=last, each=listed(each)
     )
 
 
@@ -276,7 +349,10 @@ def verdict(finding: Finding) -> Message:
 def scoped_verdict(finding: Finding) -> Message:
     """Return the verdict with the runs that it holds for, as a table's cell has it."""
     if finding.verdict == "inconclusive":
-        return verdict(finding)
+        why = finding.obstacle and term("obstacle", finding.obstacle)
+        return (
+            message("report.aside", text=verdict(finding), aside=why) if why else verdict(finding)
+        )
     return message("report.aside", text=verdict(finding), aside=term("holds", finding.holds_for))
 
 
@@ -331,8 +407,10 @@ def intervals(group: Sequence[Finding]) -> Message:
 
 def adjustment(group: Sequence[Finding]) -> Message:
     """Whether the intervals allow for the other hypotheses, as a stopping rule's own do."""
-    own = all(finding.interval_is_adjusted for finding in group)
-    return message("report.intervals_adjusted" if own else "report.intervals_unadjusted")
+    own = {finding.interval_is_adjusted for finding in group}
+    if len(own) > 1:
+        return message("report.intervals_partly_adjusted")
+    return message("report.intervals_adjusted" if True in own else "report.intervals_unadjusted")
 
 
 def gain(findings: Scored, finding: Finding) -> int:
@@ -369,15 +447,17 @@ def _meaning(finding: Finding) -> list[Message]:
     if not (found := finding.contrast) or not found.effect:
         return []
     parts = [
-        message("design.of_trend", factor=name, levels=", ".join(levels))
+        message("design.of_trend", factor=factor(name), levels=", ".join(levels))
         if len(levels := found.levels[name]) > 2
-        else message("design.of_pair", factor=name, first=levels[0], second=levels[1])
+        else message("design.of_pair", factor=factor(name), first=levels[0], second=levels[1])
         for name in found.effect
     ]
     words = parts[0]
     for part in parts[1:]:
         words = message("design.of_change", inner=words, outer=part)
-    averaged = [k for k, at in found.levels.items() if k not in found.effect and len(at) > 1]
+    averaged = [
+        factor(k) for k, at in found.levels.items() if k not in found.effect and len(at) > 1
+    ]
     said = [message("design.estimate_is", what=words)] if _of_factors(finding) else []
     said += [message("design.averaged", factors=listed(averaged))] if averaged else []
     return [sentences(*said)] if said else []
@@ -433,7 +513,7 @@ def _fitting(findings: Scored, finding: Finding, key: str, *, is_claim: bool) ->
     name = f"claim_{key}" if is_claim else f"asks_{key}"
     if found := _of_factors(finding):
         parts = _parts(findings, finding)
-        factors = listed(authored(factor) for factor in found.effect)
+        factors = listed(map(factor, found.effect))
         opens = "_first" if finding.status == "confirmatory" and is_claim else ""
         subject = message(
             f"design.the_{found.kind}{opens}", factors=factors, metric=parts["metric"]

@@ -5,6 +5,8 @@ from typing import Any
 
 from evalkit._plan.source import Place, walk
 
+NOT_SET = "(not set)"
+
 
 def _leaves(table: dict[str, Any]) -> dict[Place, str]:
     return {
@@ -23,5 +25,5 @@ def differences(old: dict[str, Any], new: dict[str, Any]) -> dict[Place, str]:
         was, now = before.get(place), after.get(place)
         # When an empty table gains keys or the reverse, the lines for those keys say enough.
         if was != now and not (place in shared and {was, now} == {"{}", None}):
-            found[place] = f"{'.'.join(place)}: {was or '(not set)'} → {now or '(not set)'}"
+            found[place] = f"{'.'.join(place)}: {was or NOT_SET} → {now or NOT_SET}"
     return found

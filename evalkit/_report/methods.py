@@ -1,8 +1,9 @@
 """The methods paragraph, and the versions of a study's parts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from evalkit._analysis import benchmark_wording, tuning, wording
+from evalkit._analysis import benchmark_wording, history, tuning, wording
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding, StudyRecord
@@ -17,6 +18,14 @@ _VOCABULARY = {
     "software": ("software",),
     "trainer": ("algorithm",),
 }
+#: The parts of a test's procedure, and the message that names each where it is not the usual one.
+_EXCEPTIONS = {
+    "aggregate": "aggregate",
+    "test": "a_test",
+    "alpha": "alpha",
+    "unit": "unit",
+    "method": "interval",
+}
 
 
 def paragraph(findings: Findings | Benchmark) -> Message:
@@ -25,22 +34,35 @@ def paragraph(findings: Findings | Benchmark) -> Message:
         methods = benchmark_wording.methods(findings.statistics)
         return phrases.sentences(
             message("report.methods_no_plan"),
-            *_scales(findings),
+            *_scoring([findings]),
             methods,
             wording.diverged(findings),
         )
     study = findings.study
     if study is None:
-        return phrases.sentences(message("report.methods_no_plan"), *_analysis(findings))
+        return phrases.sentences(message("report.methods_no_plan"), *_findings(findings))
     deviations = phrases.count(len(study.deviations), "deviation")
     return phrases.sentences(
         *_design(findings, study),
-        *_analysis(findings),
+        *_findings(findings),
         message("report.methods_deviations", deviations=deviations) if study.deviations else None,
-        *study.deviations,
-        message("report.methods_earlier", n=len(study.earlier)) if study.earlier else None,
         message("report.methods_digests", digest=study.digest, head=study.ledger_head),
     )
+
+
+def analysis(studies: Sequence[Findings]) -> Iterator[Message]:
+    """Say how the studies' hypotheses were tested: the usual way first, and then each exception."""
+    yield from _scoring(studies)
+    if not (tested := [finding for findings in studies for finding in findings.findings]):
+        return
+    yield from _tests(studies)
+    if any(f.interval_method == "robust" and f.aggregate == "mean" for f in tested):
+        yield message("report.methods_robust")
+    yield from (findings.assumptions for findings in studies if findings.assumptions)
+    yield wording.scopes_of(tested)
+    if lost := sum(findings.diverged for findings in studies):
+        yield message("stats.diverged_runs", count=lost)
+    yield from _corrections(studies)
 
 
 def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
@@ -57,11 +79,11 @@ def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
     return kinds
 
 
-def _scales(findings: Findings | Benchmark) -> Iterator[Message]:
-    if findings.window:
-        yield findings.window
-    for scale in dict.fromkeys(about.scale for about in findings.metrics.values() if about.scale):
-        yield message(f"report.methods_scale_{scale}")
+def _scoring(results: Sequence[Findings | Benchmark]) -> Iterator[Message]:
+    """Say over which checkpoints the runs were scored, and how their scores were scaled."""
+    yield from (result.window for result in results if result.window)
+    scales = (about.scale for result in results for about in result.metrics.values())
+    yield from (message(f"report.methods_scale_{s}") for s in dict.fromkeys(scales) if s)
 
 
 def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
@@ -73,69 +95,95 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
     )
     if not (findings.arms and study.seeds):
         return
-    where: list[Message] = []
-    if study.game:
-        where.append(message("report.methods_game", game=study.game))
-    if (tasks := samples.task_count(findings)) > 1:
-        where.append(message("report.methods_tasks", tasks=tasks))
     yield message(
         "report.methods_design",
         arms=phrases.count(len(findings.arms), "arm"),
-        names=phrases.listed(wording.quoted_arm(findings, arm) for arm in findings.arms),
         seeds=phrases.count(len(study.seeds), "seed"),
-        origin=phrases.term("origin", study.seed_origin),
+        origin=history.origins([study]),
     )
-    yield from where
+    if study.game:
+        yield message("report.methods_game", game=study.game)
+    if (tasks := samples.task_count(findings)) > 1:
+        yield message("report.methods_tasks", tasks=tasks)
     if findings.factors:
-        factors = (f"{name} ({', '.join(levels)})" for name, levels in findings.factors.items())
+        factors = (
+            message("report.aside", text=wording.factor(name), aside=", ".join(levels))
+            for name, levels in findings.factors.items()
+        )
         yield message("design.method_factors", factors=phrases.listed(factors))
     if findings.tuning:
         yield tuning.method(findings, findings.tuning)
 
 
-def _analysis(findings: Findings) -> Iterator[Message]:
-    yield from _scales(findings)
-    compared: dict[tuple[str, str], list[str]] = {}
-    for f in findings.findings:
-        compared.setdefault((f.metric, f.aggregate), []).append(f.id)
-    for (metric, aggregate), names in compared.items():
-        yield message(
-            "report.methods_metric",
-            ids=phrases.listed(names),
-            aggregate=phrases.term("aggregate", aggregate),
-            metric=wording.titled(findings, metric),
-        )
-    alike: dict[tuple[object, ...], list[Finding]] = {}
-    for f in findings.findings:
-        key = (test_name(f).text(), f.alpha, f.unit, f.interval_method)
-        alike.setdefault(key, []).append(f)
-    for group in alike.values():
-        yield message(
-            "report.methods_test",
-            ids=phrases.listed(finding.id for finding in group),
-            test=test_name(group[0]),
-            alpha=numerals.given(group[0].alpha),
-            unit=phrases.term("unit", group[0].unit),
-            level=numerals.level(group[0].alpha),
-            method=phrases.term("interval", group[0].interval_method),
-        )
-    if any(f.interval_method == "robust" and f.aggregate == "mean" for f in findings.findings):
-        yield message("report.methods_robust")
-    if findings.assumptions:
-        yield findings.assumptions
-    if findings.findings:
-        yield wording.scopes_of(findings.findings)
-    if lost := wording.diverged(findings):
-        yield lost
-    if any(finding.p_adjusted != finding.p for finding in findings.findings):
-        method = phrases.term("correction", findings.correction)
-        yield message("report.methods_correction", method=method)
-        yield wording.adjustment(findings.findings)
-    elif findings.correction == "none" and len(findings.findings) > 1:
-        yield message("report.methods_no_correction")
-    for status, group in by_status(findings.findings).items():
-        ids = phrases.listed(finding.id for finding in group)
+def _findings(findings: Findings) -> Iterator[Message]:
+    """Say what one study's findings compare, how they were tested, and what their status is."""
+    every = findings.findings
+    for metric in dict.fromkeys(finding.metric for finding in every):
+        ids = history.id_ranges([f.id for f in every if f.metric == metric], every)
+        yield message("report.methods_metric", ids=ids, metric=wording.titled(findings, metric))
+    yield from analysis([findings])
+    for status, group in by_status(every).items():
+        ids = history.id_ranges([finding.id for finding in group], every)
         yield message(f"report.methods_{status}", ids=ids)
+
+
+def _procedure(finding: Finding) -> dict[str, Any]:
+    return {
+        "aggregate": phrases.term("aggregate", finding.aggregate),
+        "test": test_name(finding),
+        "alpha": wording.alpha(finding),
+        "level": numerals.level(finding.alpha),
+        "unit": phrases.term("unit", finding.unit),
+        "method": phrases.term("interval", finding.interval_method),
+    }
+
+
+def _tests(studies: Sequence[Findings]) -> Iterator[Message]:
+    alike: dict[tuple[str, ...], list[tuple[Findings, Finding]]] = {}
+    for findings in studies:
+        for finding in findings.findings:
+            key = tuple(map(str, _procedure(finding).values()))
+            alike.setdefault(key, []).append((findings, finding))
+    most, *others = sorted(alike.values(), key=len, reverse=True)
+    usual = _procedure(most[0][1])
+    yield message("report.methods_test_mostly" if others else "report.methods_test", **usual)
+    for group in others:
+        own = _procedure(group[0][1])
+        changes = (
+            message(f"report.methods_{words}", **own)
+            for key, words in _EXCEPTIONS.items()
+            if str(own[key]) != str(usual[key])
+        )
+        names = []
+        for findings in studies:
+            if ids := [finding.id for one, finding in group if one is findings]:
+                names.append(_named(findings, ids, with_study=len(studies) > 1))
+        yield message(
+            "report.methods_test_other", ids=phrases.listed(names), changes=phrases.listed(changes)
+        )
+
+
+def _named(findings: Findings, ids: Sequence[str], *, with_study: bool) -> Message:
+    listed = history.id_ranges(ids, findings.findings)
+    if not (with_study and findings.study):
+        return listed
+    if len(ids) == len(findings):
+        return message("report.quoted", text=findings.study.name)
+    return message("report.ids_of_study", ids=listed, name=findings.study.name)
+
+
+def _corrections(studies: Sequence[Findings]) -> Iterator[Message]:
+    by_method: dict[str, list[Findings]] = {}
+    for findings in studies:
+        if len(findings) > 1 or any(f.p_adjusted != f.p for f in findings.findings):
+            by_method.setdefault(findings.correction, []).append(findings)
+    for method, users in by_method.items():
+        code = "report.methods_no_correction" if method == "none" else "report.methods_correction"
+        names = phrases.listed(_named(one, list(one), with_study=True) for one in users)
+        words = phrases.term("correction", method)
+        yield message(code + ("_of" if len(by_method) > 1 else ""), method=words, names=names)
+    if by_method.keys() - {"none"}:
+        yield wording.adjustment([f for findings in studies for f in findings.findings])
 
 
 def test_name(finding: Finding) -> Message:

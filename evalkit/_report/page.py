@@ -11,7 +11,7 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-from evalkit._analysis import benchmark_wording, tuning, wording
+from evalkit._analysis import benchmark_wording, history, tuning, wording
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.table import by_status
@@ -142,6 +142,7 @@ def _environment() -> jinja2.Environment:
         "wording": wording,
         "phrases": phrases,
         "numerals": numerals,
+        "history": history,
         "methods": methods,
         "opening": opening,
         "tuning": tuning,

@@ -33,6 +33,11 @@ class PValues:
     #: With two tests: the level at which neither can still give a wrong verdict.
     settled_p: Callable[[], float] | None = None
 
+    def levels(self) -> tuple[float, float, float]:
+        """Return the claim's p, the margin's, and the level at which the claim is settled."""
+        settled = self.settled_p() if self.settled_p else self.p
+        return float(self.p), float(self.margin_p), float(settled)
+
     def verdict(self, rejected: Any, margin_rejected: Any) -> Any:
         """Return the verdict, given whether each of the two nulls was rejected."""
         own = np.where(rejected, self.if_rejected, "inconclusive")

@@ -216,7 +216,12 @@ def _findings(
     is_shown = curves["seed"].isin(seeds) & curves["measure"].isin(
         [m.measure for m in metrics.values()]
     )
-    units = {recipe.step_unit for recipe in plan.run_configs if recipe.player is None}
+    units = {
+        arm: recipe.step_unit
+        for arm, recipes in plan.recipes.items()
+        for recipe in recipes.values()
+        if recipe.player is None
+    }
     return Findings(
         status="confirmatory" if is_confirmatory else "exploratory",
         findings=tuple(findings),
@@ -235,7 +240,8 @@ def _findings(
             method=arm_intervals(study.frozen),
             one_agent=any(m.one_agent for m in plan.metrics.values()),
         ),
-        step_unit=units.pop() if len(units) == 1 else "steps",
+        step_unit=" or ".join(sorted(set(units.values()))) or "steps",
+        step_units=units,
         correction=plan.analysis.correction
         if registered
         else explorations[0].exploration.rules.correction,

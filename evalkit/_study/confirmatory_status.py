@@ -15,7 +15,7 @@ from evalkit._study.extension import extension_of
 from evalkit._study.related import Related
 from evalkit._study.results import Results
 from evalkit._study.tuning import fairness_notes
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 from evalkit._text.printing import listed
 
 
@@ -230,7 +230,12 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
     recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
     lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
     if len(set(lengths.values())) > 1:
-        shown = " / ".join(f"{arm}: {n or '?'} {unit}" for arm, (n, unit) in lengths.items())
+        shown = phrases.listed(
+            message(
+                "study.length", arm=arm, n=f"{n:,}" if n else "?", unit=phrases.term("units", u)
+            )
+            for arm, (n, u) in lengths.items()
+        )
         yield message("study.different_lengths", lengths=shown)
     metrics = explored.exploration.metrics if explored else plan.metrics
     yield from extension_of(plan).notes(results, metrics[found.metric].measure, sorted(arms))

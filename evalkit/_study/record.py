@@ -1,11 +1,13 @@
 """A study's history, for its report."""
 
+import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from itertools import zip_longest
 
 import tomlkit
 
-from evalkit._analysis.records import EarlierStudy, Moment, StudyRecord
+from evalkit._analysis.records import Cost, EarlierStudy, Moment, StudyRecord
 from evalkit._guard.audit import Audit
 from evalkit._guard.events import (
     Abandoned,
@@ -27,9 +29,9 @@ from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
 from evalkit._store.receipts import FINAL, read_receipt
 from evalkit._study.confirmatory_status import exploration_command
-from evalkit._study.related import Related
+from evalkit._study.related import Related, changed_values
 from evalkit._study.tuning import recipes_as_run, replaced_trials
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 from evalkit._text.printing import listed
 
 
@@ -52,16 +54,18 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         plan=tomlkit.dumps(lock.plan),
         resolved=lock.resolved | {"recipes": recipes_as_run(lock)},
         seeds=tuple(sample.seeds),
-        seed_origin=lock.seed_origin,
-        runs=len(counted),
-        seconds=sum(entry.seconds for entry in counted),
+        seed_origins=Counter(_origin(study, seed) for seed in sample.seeds),
+        cost=cost(study),
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
         git_commit=git.get("commit"),
         git_dirty=git.get("dirty"),
         primary=study.frozen.design.primary,
         scope=plan.scope,
         notes=plan.notes,
-        deviations=tuple(_deviations(study)),
+        deviations=tuple(_deviations(study, _with_values)),
+        brief_deviations=tuple(_deviations(study, _keys_only)),
+        incidents=tuple(_incidents(study)),
+        earlier_attempts={name: related.attempts(name).earlier for name in plan.hypotheses},
         timeline=tuple(sorted(_timeline(study), key=lambda moment: moment.time)),
         earlier=tuple(
             EarlierStudy(
@@ -77,6 +81,29 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         # A report says the same whether or not this copy has the weights.
         not_checked=audited.not_checked(weights=False),
     )
+
+
+def cost(study: Study) -> Cost:
+    """Count every run that was begun, and the time of every attempt that has ended."""
+    sample, seconds = study.sample(), 0.0
+    for attempts in study.attempts.values():
+        for attempt, following in zip_longest(attempts, attempts[1:]):
+            # The time of an attempt that resumed another includes that one's.
+            if attempt.ended and not (following and following.started.resumed_from):
+                seconds += attempt.ended.seconds
+    analysed = sum(job.seed in sample.seeds and bool(study.outcome(job.key)) for job in sample.jobs)
+    tuning = sum(map(study.is_trial, study.attempts))
+    unused = len(study.attempts) - analysed - tuning
+    return Cost(analysed=analysed, tuning=tuning, unused=unused, seconds=seconds)
+
+
+def _origin(study: Study, seed: int) -> str:
+    """Return how a seed came into the study, as a key of `StudyRecord.seed_origins`."""
+    if seed in study.lock.added:
+        return "extension"
+    first = next(lock for lock in study.locks if seed in lock.planned_seeds)
+    is_late = first is not study.locks[0] and first.seed_origin != "chosen"
+    return "amendment" if is_late else first.seed_origin
 
 
 def acknowledgements(study: Study) -> Iterator[Message]:
@@ -100,38 +127,54 @@ def ingested(study: Study) -> Iterator[Message]:
     yield message(code, count=len(runs), total=len(jobs), runs=names, checked=checked)
 
 
-def _amendments(study: Study) -> Iterator[Message]:
+def _with_values(changes: Sequence[str]) -> Message:
+    return changed_values(changes, len(changes))
+
+
+def _keys_only(changes: Sequence[str]) -> Message:
+    """Name the parts of the plan that changed, such as ``hypotheses.H3``, without their values."""
+    parts = (".".join(change.partition(": ")[0].split(".")[:2]) for change in changes)
+    names = dict.fromkeys(re.sub(r"\.(en|zh)$", "", part) for part in parts)
+    return message("study.changes_to", parts=listed(list(names), 6) or "–")
+
+
+def _amendments(study: Study, describe: Callable[[Sequence[str]], Message]) -> Iterator[Message]:
+    """Yield one message for each amendment. `describe` puts its changes in words."""
     changed = study.changed_hypotheses
     for number, (entry, touched) in enumerate(study.amendments):
-        values = {"reason": entry.reason, "changes": "; ".join(entry.changes) or "–"}
+        values = {"reason": entry.reason, "changes": describe(entry.changes)}
         before = study.locks[number]
         is_fresh = touched is None and study.starts_afresh(entry.lock, entry.index)
         is_tuning = any(
             e.index < entry.index and study.is_trial(e.run) for e in study.events(Ended)
         )
         if touched is None and is_tuning:
-            yield message("design.amendment_in_tuning" + ("_fresh" if is_fresh else ""), **values)
+            what = message("design.amendment_in_tuning" + ("_fresh" if is_fresh else ""), **values)
         elif is_fresh:
-            yield message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))
+            what = message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))
         elif touched is None:
-            yield message("study.amendment_before", **values)
+            what = message("study.amendment_before", **values)
         elif lasting := [name for name in touched if name in changed]:
-            yield message("study.amendment_after", **values, touched=", ".join(lasting))
+            what = message("study.amendment_after", **values, touched=", ".join(lasting))
         elif touched:
-            yield message("study.amendment_undone", **values, touched=", ".join(touched))
+            what = message("study.amendment_undone", **values, touched=", ".join(touched))
         else:
-            yield message("study.amendment_harmless", **values)
-        if entry.replay:
-            yield message("study.code_fix", **dict(entry.replay))
-        if unrecorded := [seed for seed in entry.unrecorded if seed in before.all_seeds]:
-            yield message("study.unrecorded", count=len(unrecorded))
+            what = message("study.amendment_harmless", **values)
+        unrecorded = [seed for seed in entry.unrecorded if seed in before.all_seeds]
+        yield phrases.sentences(
+            what,
+            message("study.code_fix", **dict(entry.replay)) if entry.replay else None,
+            message("study.unrecorded", count=len(unrecorded)) if unrecorded else None,
+        )
 
 
-def _deviations(study: Study) -> Iterator[Message]:
-    yield from _amendments(study)
-    for arm, count in replaced_trials(study).items():
-        yield message("design.replaced_trials", arm=arm, count=count)
+def _deviations(study: Study, describe: Callable[[Sequence[str]], Message]) -> Iterator[Message]:
+    yield from _amendments(study, describe)
     yield from acknowledgements(study)
+    yield from _uncounted_attempts(study, ("deleted", "withheld"))
+
+
+def _incidents(study: Study) -> Iterator[Message]:
     sample, rule = study.sample(), study.plan.failures.diverged
     for job in sample.diverged:
         end = study.counted(job.key) or study.attempts[job.key][-1].ended
@@ -139,19 +182,27 @@ def _deviations(study: Study) -> Iterator[Message]:
         yield message(
             f"study.diverged_{rule.replace('-', '_')}", run=run, reason=end.reason if end else ""
         )
-    by_outcome: dict[str, Counter[str]] = {}
-    for job in sample.jobs:
-        for attempt in study.attempts.get(job.key, ()):
-            if attempt.ended and attempt.ended is not study.counted(job.key):
-                outcome = "duplicate" if attempt.outcome in FINAL else attempt.outcome
-                by_outcome.setdefault(outcome, Counter())[f"{job.arm} / {job.seed}"] += 1
-    for outcome, runs in sorted(by_outcome.items()):
-        names = [name if times == 1 else f"{name} (×{times})" for name, times in runs.items()]
-        yield message(f"study.attempts_{outcome}", count=runs.total(), runs=listed(names, 12))
+    yield from _uncounted_attempts(study, ("crashed", "duplicate", "interrupted", "timeout"))
+    for arm, count in replaced_trials(study).items():
+        yield message("design.replaced_trials", arm=arm, count=count)
     for entry in study.events(Extended):
         yield message("stats.extension", seeds=len(entry.seeds), reason=entry.reason)
     if any(study.interims().values()):
         yield message("study.early_stop", seeds=study.target(), planned=study.plan.seeds.size)
+
+
+def _uncounted_attempts(study: Study, outcomes: Sequence[str]) -> Iterator[Message]:
+    """Yield, for each of these outcomes, the attempts that had it and do not count."""
+    by_outcome: dict[str, Counter[str]] = {}
+    for job in study.sample().jobs:
+        for attempt in study.attempts.get(job.key, ()):
+            if attempt.ended and attempt.ended is not study.counted(job.key):
+                outcome = "duplicate" if attempt.outcome in FINAL else attempt.outcome
+                by_outcome.setdefault(outcome, Counter())[f"{job.arm} / {job.seed}"] += 1
+    for outcome in outcomes:
+        if runs := by_outcome.get(outcome):
+            names = [name if times == 1 else f"{name} (×{times})" for name, times in runs.items()]
+            yield message(f"study.attempts_{outcome}", count=runs.total(), runs=listed(names, 12))
 
 
 def _timeline(study: Study) -> Iterator[Moment]:

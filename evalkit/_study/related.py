@@ -6,6 +6,7 @@ plan says why it asks another question.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,13 +18,12 @@ from evalkit._guard.events import Abandoned, Acknowledged, Amended
 from evalkit._guard.lock import Lock
 from evalkit._guard.studies import LostStudy
 from evalkit._guard.study import Study
-from evalkit._plan.difference import differences
+from evalkit._plan.difference import NOT_SET, differences
 from evalkit._store.files import file_digest
 from evalkit._store.rows import read_rows
 from evalkit._store.sealed import Damaged
 from evalkit._study.results import Results
-from evalkit._text import Message, message, phrases
-from evalkit._text.printing import listed
+from evalkit._text import LANGUAGES, Message, message, phrases
 
 _WORDING = ("title", "scope", "notes", "follows", "other_questions")
 _NEVER = "~"  # sorts after any time
@@ -40,6 +40,8 @@ class Attempts:
     error: float
     #: How many more there would be, had their authors not called them other questions.
     set_aside: int
+    #: The names of those that came before this one, earliest first.
+    earlier: tuple[str, ...]
 
     def notes(self) -> list[Message]:
         notes = []
@@ -59,8 +61,8 @@ class Related:
         self._study, self._studies = audited.study, audited.studies
         ours = _names(self._study.measures)
         others = (other for other in audited.others.values() if _names(other.measures) & ours)
-        #: In the order in which their outcomes were seen.
-        self.studies = sorted(others, key=lambda other: (_last_seen(other), other.registered))
+        #: In the order of their first outcomes.
+        self.studies = sorted(others, key=lambda other: (_first_seen(other), other.registered))
         self.lost = [
             lost
             for lost in audited.studies.lost
@@ -68,11 +70,16 @@ class Related:
         ]
 
     def is_earlier(self, other: Study) -> bool:
-        """Whether any outcome of the other study could be seen before this one's last."""
-        seen = self._study.locks[0].studies.get(other.name)
-        if seen and seen.study == other.id and seen.last_outcome:
-            return True  # whatever two machines' clocks say
-        return _first_seen(other) < _last_seen(self._study)
+        """Whether the other study had its first outcome before this one did.
+
+        Of two studies, at most one is earlier. A lock that records the other study's outcome
+        decides it, whatever two machines' clocks say.
+        """
+        ours = self._study
+        if _saw_outcome(ours, other) != _saw_outcome(other, ours):
+            return _saw_outcome(ours, other)
+        theirs = _first_seen(other)
+        return theirs != _NEVER and (theirs, other.name) < (_first_seen(ours), ours.name)
 
     def attempts(self, hypothesis: str) -> Attempts:
         study, measure = self._study, self._study.lock.measure(hypothesis)
@@ -94,13 +101,15 @@ class Related:
             len(tried) - len(counted) + sum(o.name in study.plan.other_questions for o in lost)
         )
         lost = [one for one in lost if one.name not in study.plan.other_questions]
-        number = 1 + _restarts(study) + sum(one.first_seen < _last_seen(study) for one in lost)
-        number += sum(1 + _restarts(other) for other in counted if self.is_earlier(other))
+        lost_before = [one.name for one in lost if one.first_seen < _last_seen(study)]
+        before = sorted(filter(self.is_earlier, counted), key=_first_seen)
+        number = len(lost_before) + sum(1 + _restarts(one) for one in (study, *before))
         own = _level(study.lock, measure)
         levels = [_level(o.frozen, measure) for o in counted for _ in range(1 + _restarts(o))]
         levels += [own] * (len(lost) + _restarts(study) + (study.kind == "confirmatory"))
         error = 1 - math.prod(1 - level for level in levels)
-        return Attempts(number, len(levels), error, set_aside)
+        earlier = (*lost_before, *(other.name for other in before))
+        return Attempts(number, len(levels), error, set_aside, earlier)
 
     def _had_run(self, lost: LostStudy) -> bool:
         losses = (loss for entry in self._study.events(Acknowledged) for loss in entry.losses)
@@ -115,16 +124,16 @@ class Related:
         return (*map(self._lost_record, self.lost), *map(self._record, self.studies))
 
     def _record(self, other: Study) -> RelatedStudy:
-        seen = _last_seen(other) if _first_seen(other) != _NEVER else None
-        seen = _first_seen(other) if seen == _NEVER else seen
+        seen = _first_seen(other) if _first_seen(other) != _NEVER else None
         changes = _differences(other.frozen, self._study.lock)
         verdicts = self._verdicts(other) if self._has_verdicts else []
         kind, state = phrases.term("kind", other.kind), phrases.term("state", other.state)
         when = "never" if seen is None else "before" if self.is_earlier(other) else "after"
         words = phrases.sentences(
             message(f"study.related_{when}", name=other.name, kind=kind, state=state),
+            message("study.related_overlaps") if _overlap(other, self._study) else None,
             *verdicts,
-            message("study.related_differs", changes=listed(changes, 6))
+            message("study.related_differs", changes=changed_values(changes, 6))
             if changes
             else message("study.related_same"),
             why := self._other_question(other),
@@ -181,6 +190,26 @@ class Related:
                 results = other.paths.results
                 found |= {*results.glob("runs/*.parquet"), *results.glob("raw/*/deals-*.parquet")}
         return found
+
+
+def changed_values(changes: Sequence[str], most: int) -> Message:
+    """List the first `most` differences between two plans, and count the others."""
+    shown = "; ".join(changes[:most]) or "–"
+    unset = message("study.not_set")
+    words = phrases.authored({to: shown.replace(NOT_SET, unset.text(to)) for to in LANGUAGES})
+    rest = len(changes) - most
+    return message("study.and_more", first=words, n=rest) if rest > 0 else words
+
+
+def _saw_outcome(study: Study, other: Study) -> bool:
+    """Whether the study's first lock records an outcome of the other."""
+    seen = study.locks[0].studies.get(other.name)
+    return bool(seen and seen.study == other.id and seen.last_outcome)
+
+
+def _overlap(one: Study, other: Study) -> bool:
+    """Whether each study had an outcome before the other's last."""
+    return _first_seen(one) < _last_seen(other) and _first_seen(other) < _last_seen(one)
 
 
 def _set_apart(study: Study, other: str) -> Message | None:

@@ -248,6 +248,7 @@ class Results:
             with_spares,
             verdict=with_spares.verdict if survives else "inconclusive",
             p_adjusted=max(with_spares.p_adjusted, as_worst.p_adjusted),
+            uncorrected=_least_favourable([with_spares, as_worst]),
             obstacle=as_worst.obstacle if as_worst.obstacle == "worst" else with_spares.obstacle,
             as_worst=(as_worst.estimate, *as_worst.interval),
             notes=(*with_spares.notes, *notes),
@@ -260,6 +261,11 @@ def _agree(first: Finding, second: Finding) -> bool:
     return first.verdict == second.verdict and not (
         is_difference and first.estimate * second.estimate <= 0
     )
+
+
+def _least_favourable(analyses: Sequence[Finding]) -> tuple[float, ...]:
+    """Return the largest of each uncorrected p, as a verdict must hold in all the analyses."""
+    return tuple(map(max, zip(*(found.uncorrected for found in analyses), strict=True)))
 
 
 def _agreed(as_worst: Finding, omitted: Finding | None, as_highest: Finding | None) -> Finding:
@@ -275,6 +281,7 @@ def _agreed(as_worst: Finding, omitted: Finding | None, as_highest: Finding | No
         verdict=as_worst.verdict if agree else "inconclusive",
         obstacle=as_worst.obstacle if agree else obstacle,
         p_adjusted=max(found.p_adjusted for found in (as_worst, *others)) if omitted else 1.0,
+        uncorrected=_least_favourable([as_worst, *others]) if omitted else (1.0, 1.0, 1.0),
         holds_for=weakest.holds_for,
         unseen_share=as_worst.unseen_share or weakest.unseen_share,
         without_diverged=(omitted.estimate, *omitted.interval) if omitted else None,

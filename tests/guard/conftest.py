@@ -54,7 +54,13 @@ def workspace_class(finished_original):
         def told(self, name="toy"):
             """All that a report would say in words."""
             found = self.analyze(name)
-            said = [*found.notes, *found.study.deviations, *found["H1"].reasons, *found["H1"].notes]
+            said = [
+                *found.notes,
+                *found.study.deviations,
+                *found.study.incidents,
+                *found["H1"].reasons,
+                *found["H1"].notes,
+            ]
             return " ".join(map(str, [*said, *(one.words for one in self.verify(name).related)]))
 
         def delete(self, name):

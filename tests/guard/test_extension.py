@@ -42,7 +42,7 @@ def test_added_seeds_are_fresh_and_the_combined_verdict_is_confirmatory(extendab
     both = lab.analyze("toy")
     finding = both["H1"]
     assert (finding.status, finding.n, finding.alpha) == ("confirmatory", 12, 0.05)
-    assert "a reviewer" in str(both.study.deviations[0])
+    assert "a reviewer" in str(both.study.incidents[0])
 
     scores = both.scores.query("metric == 'final'").pivot(
         index="seed", columns="arm", values="value"

@@ -10,7 +10,7 @@ from evalkit._analysis import comparisons
 from evalkit._analysis.comparisons import Comparison
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.metric import Metric
-from evalkit._analysis.records import Moment, StudyRecord
+from evalkit._analysis.records import Cost, Moment, StudyRecord
 from evalkit._analysis.scores import build_scores
 from evalkit._games.arena.standings.records import Pairing, Rating, Record
 from evalkit._games.arena.standings.standings import Standings
@@ -74,9 +74,8 @@ def synthetic(arms=("terminal", "scaled"), seeds=10, tasks=("",), metrics=2, ask
         plan='game = "leduc"\n\n[seeds]\ncount = 10\n',
         resolved={"game": "leduc"},
         seeds=tuple(numbers),
-        seed_origin="drawn",
-        runs=len(index) // 30,
-        seconds=754.0,
+        seed_origins={"drawn": seeds},
+        cost=Cost(analysed=len(index) // 30, seconds=754.0),
         versions={"evalkit": "0.1.0", "numpy": "2.4.6"},
         timeline=(Moment("2026-03-02T09:14:05Z", message("report.section_timeline")),),
     )

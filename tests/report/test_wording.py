@@ -75,10 +75,9 @@ def test_an_unbounded_end_is_put_in_words(findings, interval, words):
     assert words in said(findings, interval=interval)
 
 
-def test_a_value_an_attempt_and_an_aggregate_are_named(findings):
-    text = said(findings, control=None, value=0.5, attempt=3, aggregate="iqm")
+def test_a_value_and_an_aggregate_are_named(findings):
+    text = said(findings, control=None, value=0.5, aggregate="iqm")
     assert "was above 0.5 in IQM of final exploitability (worse)" in text
-    assert "attempt 3" in text
 
 
 def test_a_measure_is_named_without_its_settings(findings):

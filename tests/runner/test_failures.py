@@ -29,7 +29,7 @@ def test_a_failed_attempt_is_logged_and_retried_on_the_same_seed(lab, fate, outc
     assert outcomes(lab, seeds[2]) == [outcome, "finished"]
     findings = lab.analyze("toy")
     assert (findings.status, findings["H1"].n) == ("confirmatory", 7)
-    assert f"new / {seeds[2]}" in str(findings.study.deviations[0])
+    assert f"new / {seeds[2]}" in str(findings.study.incidents[0])
 
 
 @pytest.mark.slow
@@ -105,7 +105,7 @@ def test_a_diverged_run_can_count_as_the_worst_value(lab, fate):
     totals = rows.groupby("arm")["value"].sum()
     assert findings["H1"].estimate == pytest.approx((totals["new"] - 5 - totals["old"]) / 7)
     assert (findings["H1"].verdict, findings["H1"].decision) == ("inconclusive", "Wait.")
-    assert f"new / {seeds[0]} diverged" in str(findings.study.deviations[0])
+    assert f"new / {seeds[0]} diverged" in str(findings.study.incidents[0])
 
 
 @pytest.mark.slow
