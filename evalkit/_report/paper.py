@@ -1,17 +1,19 @@
 """The files for a paper: tables, the methods paragraph and figures."""
 
+import glob
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from evalkit._analysis import history
 from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._report import fonts, methods
 from evalkit._report.figures import for_paper
-from evalkit._report.items import Chart, ReportTable
+from evalkit._report.items import Chart, ReportTable, slug
 from evalkit._text import LANGUAGES, phrases
 from evalkit._text.escaping import latex_text, markdown_text
-from evalkit._text.table import csv
+from evalkit._text.table import Table, csv
 
 
 def written(folder: Path) -> set[str]:
@@ -25,7 +27,8 @@ def written(folder: Path) -> set[str]:
         for table in folder.glob(f"{language}/*.tex"):
             names = {f"{table.stem}.csv", *(f"{language}/{table.stem}.{e}" for e in ("tex", "md"))}
             if all((folder / name).is_file() for name in names):
-                files |= names
+                parts = folder.glob(f"{language}/{glob.escape(table.stem)}.tabular*.tex")
+                files |= names | {f"{language}/{part.name}" for part in parts}
         if (captions := folder / language / "captions.md").is_file():
             text = captions.read_text(encoding="utf-8", errors="replace")
             for name in re.findall(r"^- `([\w.-]+)`", text, re.MULTILINE):
@@ -40,13 +43,35 @@ def texts(
     files = {f"{sheet.name}.csv": csv(sheet.frame) for sheet in sheets}
     if not findings.scores.empty:
         files["scores.csv"] = csv(findings.raw_and_scaled_scores)
+    words = methods.paragraph(findings)
+    if isinstance(findings, Findings):  # The page says this on its first screen.
+        attempts = history.attempts(findings.findings, findings.study)
+        words = phrases.sentences(words, *(sentence for sentence, _ in attempts))
     for language in languages:
         for sheet in sheets:
-            files[f"{language}/{sheet.name}.tex"] = sheet.latex(language, sheet.name)
+            label = f"{label_prefix(findings)}-{sheet.name}"
+            files |= latex_files(sheet, f"{language}/{sheet.name}", label, language)
             files[f"{language}/{sheet.name}.md"] = sheet.markdown(language)
-        paragraph = methods.paragraph(findings).text(language)
+        paragraph = words.text(language)
         files[f"{language}/methods.tex"] = latex_text(paragraph) + "\n"
         files[f"{language}/methods.md"] = markdown_text(paragraph) + "\n"
+    return files
+
+
+def label_prefix(findings: Findings | Benchmark) -> str:
+    """Return what tells a report's LaTeX labels from another's: its study's name, or its file's."""
+    if isinstance(findings, Findings) and findings.study:
+        return findings.study.name
+    kind = "benchmark" if isinstance(findings, Benchmark) else "compare"
+    return f"{kind}-{slug(Path(findings.source).stem)}" if findings.source else kind
+
+
+def latex_files(table: Table, stem: str, label: str, language: str) -> dict[str, str]:
+    """Return a table as ``STEM.tex``, and bare as ``STEM.tabular.tex``, ``STEM.tabular-2.tex``…"""
+    laid_out = table.tabulars(language)
+    files = {f"{stem}.tex": laid_out.floats(phrases.say(table.caption, language), label, language)}
+    for number, part in enumerate(laid_out.bare(), 1):
+        files[f"{stem}.tabular{f'-{number}' if number > 1 else ''}.tex"] = part
     return files
 
 

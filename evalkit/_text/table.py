@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, Self
 
-from evalkit._text import Message, message
+from evalkit._text import Message
 from evalkit._text.escaping import latex_text, markdown_text, printable, spreadsheet_cell
+from evalkit._text.latex import LatexCell, Tabulars, tabulars
 from evalkit._text.mathematics import Label
 from evalkit._text.phrases import say
 
@@ -15,11 +16,7 @@ if TYPE_CHECKING:
 
 Cell = Message | str | int
 
-#: How many rows fit on a printed page with a caption, in normal type and in small type.
-_LONG, _FULL_PAGE = 40, 58
-#: Characters that fit across a longtable, which cannot be shrunk.
-_LONGTABLE_WIDTH = 72
-#: Characters that fit across a printed page or a report.
+#: Characters that fit across a report's page.
 PAGE_WIDTH = 110
 
 
@@ -45,7 +42,8 @@ class Table:
     caption: Message | str = ""
     #: The positions of the columns that are left out in a terminal.
     spare: tuple[int, ...] = ()
-    #: How many leading columns are repeated when a wide table is split. With 0 it is never split.
+    #: How many leading columns are repeated when a wide table is split. With 0, only LaTeX
+    #: splits it, and repeats the first.
     keys: int = 0
 
     def __post_init__(self) -> None:
@@ -94,39 +92,21 @@ class Table:
         return f"{markdown_text(say(self.caption, language))}\n\n{table}"
 
     def latex(self, language: str, label: str) -> str:
-        """Render the table for booktabs: as floats scaled to the line, or a longtable if over a
-        page.
-        """
-        caption = rf"\caption{{{latex_text(say(self.caption, language))}}}\label{{tab:{label}}}"
-        is_long = len(self.rows) > _FULL_PAGE
-        bands = self.bands(language, _LONGTABLE_WIDTH if is_long else PAGE_WIDTH)
-        together = not is_long and (len(self.rows) + 3) * len(bands) <= _LONG
-        again = rf"\caption[]{{{latex_text(say(message('report.continued'), language))}}}"
-        lines = []
-        for number, band in enumerate(bands):
-            words = band._words(language, latex_text, r"\textbf{{{}}}", formulas=True)
-            top, *body = (" & ".join(row) + r" \\" for row in words)
-            head, body = [r"\toprule", top, r"\midrule"], [*body, r"\bottomrule"]
-            same_number = [r"\addtocounter{table}{-1}"] if number else []
-            if is_long:
-                lines += [*same_number, r"{\footnotesize\setlength{\tabcolsep}{4pt}"]
-                lines += [rf"\begin{{longtable}}{{{band.align}}}"]
-                lines += [(again if number else caption) + r" \\", *head, r"\endfirsthead"]
-                lines += [*head, r"\endhead", *body, r"\end{longtable}}"]
-                continue
-            if together and number:
-                lines[-1] = r"\par\medskip"
-            else:
-                lines += [r"\begin{table}", r"\centering", *same_number]
-                lines += [again if number else caption]
-                lines += [r"\scriptsize"] if len(self.rows) + 3 > _LONG else []
-            lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-            lines += [rf"\begin{{tabular}}{{{band.align}}}", *head, *body, r"\end{tabular}}"]
-            lines += [r"\end{table}"]
-        packages = ["booktabs", "longtable" if is_long else "graphicx"]
-        if any(r"\mathbb" in line or r"\text{" in line for line in lines):
-            packages += ["amsmath", "amssymb"]
-        return "\n".join([rf"% \usepackage{{{','.join(packages)}}}", *lines]) + "\n"
+        """Render the table for booktabs, as floats with its caption and the label ``tab:LABEL``."""
+        return self.tabulars(language).floats(say(self.caption, language), label, language)
+
+    def tabulars(self, language: str) -> Tabulars:
+        """Lay the table out for LaTeX, without its caption."""
+        texts = self._words(language, bold="{}")
+        sources = self._words(language, latex_text, r"\textbf{{{}}}", formulas=True)
+        rows = [
+            [
+                LatexCell(text, source, isinstance(cell, Bold))
+                for cell, text, source in zip(*row, strict=True)
+            ]
+            for row in zip((self.head, *self.rows), texts, sources, strict=True)
+        ]
+        return tabulars(rows, self.align[: len(self.head)], self.keys or 1)
 
     def _words(
         self,

@@ -21,8 +21,13 @@ def test_a_wide_table_continues_below_with_its_keys_and_loses_no_column():
     assert all(band.head[0] == "key" for band in bands)
     assert [cell for band in bands for cell in band.rows[0][1:]] == WIDE.rows[0][1:]
     assert max(map(len, WIDE.text(60).splitlines())) <= 60
-    assert WIDE.latex("en", "x").count(r"\begin{tabular}") == len(WIDE.bands()) == 3
-    assert WIDE.latex("en", "x").count(r"\caption") == 1
+    assert len(WIDE.bands()) == 3
+
+
+def test_latex_transposes_a_wide_table_of_few_rows():
+    latex = WIDE.latex("en", "x")
+    assert latex.count(r"\begin{tabular}") == 1 and r"column 19 & 119 \\" in latex
+    assert r"\begin{table}" in latex
 
 
 def test_a_column_that_is_empty_throughout_is_left_out():

@@ -1,5 +1,7 @@
 """Synthetic findings, analysed by the real statistics."""
 
+import shutil
+import subprocess
 from dataclasses import replace
 
 import numpy as np
@@ -149,3 +151,38 @@ def written(findings, tmp_path_factory):
     from evalkit._report.write import write_report
 
     return write_report(findings, tmp_path_factory.mktemp("report"))
+
+
+#: A 5.5-inch column as at NeurIPS and ICLR, and two of 3.25 inches as at ICML.
+TEMPLATES = {
+    "one": r"\documentclass{article}\usepackage[text={5.5in,9in}]{geometry}",
+    "two": r"\documentclass[twocolumn]{article}"
+    r"\usepackage[text={6.75in,9in},columnsep=0.25in]{geometry}",
+}
+
+
+@pytest.fixture
+def pdflatex():
+    """Compiles a file in its own folder."""
+    if not shutil.which("pdflatex"):
+        pytest.skip("pdflatex is not installed")
+
+    def compile_file(path):
+        command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", path.name]
+        options = {"capture_output": True, "text": True, "errors": "replace"}
+        return subprocess.run(command, cwd=path.parent, **options)
+
+    return compile_file
+
+
+@pytest.fixture
+def typeset(pdflatex, tmp_path):
+    """Compiles a document's body in one of the templates."""
+
+    def compile_body(body, template="one", packages=("booktabs",)):
+        preamble = TEMPLATES[template] + rf"\usepackage{{{','.join(sorted(packages))}}}"
+        source = f"{preamble}\n\\begin{{document}}\n{body}\n\\end{{document}}"
+        (tmp_path / "paper.tex").write_text(source, encoding="utf-8")
+        return pdflatex(tmp_path / "paper.tex")
+
+    return compile_body

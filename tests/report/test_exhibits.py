@@ -1,10 +1,8 @@
 """The figures and tables of all arms side by side."""
 
 import ast
-import itertools
 import json
 import re
-import shutil
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -22,7 +20,7 @@ from evalkit._report.contents import exhibits
 from evalkit._report.items import Chart, Omission, ReportTable
 from evalkit._text.escaping import latex_text
 from evalkit._text.mathematics import label
-from evalkit._text.table import Table
+from evalkit._text.table import Bold, Table
 
 KINDS = {"aggregates", "profile", "sample", "improvement", "ranks", "reliability", "curves"}
 GREEK = {"arm0": r"TD($\lambda^2_{\mathrm{max}}$) & $\mathbb{E}$", "arm1": "ε-greedy, β₂ ≥ 0.9"}
@@ -126,36 +124,51 @@ def test_figures_fit_a_page_and_no_legend_covers_data(arms, tasks):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
-@pytest.mark.parametrize("language", ["en", "zh"])
-def test_all_tables_compile_and_fit_the_page(language, make, standings, tmp_path):
+@pytest.mark.parametrize(("language", "template"), [("en", "one"), ("en", "two"), ("zh", "one")])
+def test_all_tables_compile_at_eight_points_and_fit(language, template, make, standings, typeset):
     if language == "zh" and subprocess.run(["kpsewhich", "c70gbsn.fd"]).returncode:
         pytest.skip("LaTeX has no Chinese font")
     awkward = ["=1+1", r"[a_b] & 50% $x^2$ #1 {\it y} ~|<b>*z*`q`--", "αβγ ΔΩ ≤ x²"]
+    awkward.append("a_very_long_name_" * 5)
     study = make(awkward, 60, metrics=1, sections={"arena": standings(awkward)})
     texts = [Table(range(30), [range(1000, 1030)] * 70, keys=1).latex(language, "folded")]
     for findings in (atari(10, 57, 1, labels=GREEK), replace(study, labels={})):
         sheets = [e for e in exhibits(findings) if isinstance(e, ReportTable)]
-        texts += [t for n, t in paper.texts(findings, sheets, [language]).items() if ".tex" in n]
+        files = paper.texts(findings, sheets, [language])
+        texts += [files[f"{language}/{sheet.name}.tex"] for sheet in sheets]
+        bare = files[f"{language}/{sheets[0].name}.tabular.tex"]
+        assert r"\caption" not in bare and bare.split("\n", 2)[2] in texts[-len(sheets)]
     body = "\n\\clearpage\n".join(texts)
-    assert body.count(r"\addtocounter") > 2
-    packages = set(
-        itertools.chain(*(p.split(",") for p in re.findall(r"usepackage\{(.*)\}", body)))
-    )
+    assert body.count(r"\addtocounter") > 2 and not re.search("resizebox|scalebox", body)
+    assert set(re.findall(r"\\fontsize\{(.*?)\}", body)) == {"8"}
+    packages = {
+        name for line in re.findall(r"usepackage\{(.*)\}", body) for name in line.split(",")
+    }
     if language == "zh":
-        packages, body = (
-            {*packages, "CJKutf8"},
-            rf"\begin{{CJK}}{{UTF8}}{{gbsn}}{body}\clearpage\end{{CJK}}",
-        )
-    (tmp_path / "paper.tex").write_text(
-        rf"\documentclass{{article}}\usepackage{{{','.join(sorted(packages))}}}"
-        + f"\\begin{{document}}\n{body}\n\\end{{document}}",
-        encoding="utf-8",
-    )
-    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")
+        packages.add("CJKutf8")
+        body = rf"\begin{{CJK}}{{UTF8}}{{gbsn}}{body}\clearpage\end{{CJK}}"
+    done = typeset(body, template, packages)
     assert done.returncode == 0, done.stdout[-1500:]
-    assert not re.findall(r"Float too large.*|Overfull \\hbox.*in alignment.*", done.stdout)
+    assert not re.findall(r"Float too large.*|Overfull \\hbox.*|multiply.defined", done.stdout)
+
+
+def test_two_studies_share_no_label(findings):
+    other = replace(findings, study=replace(findings.study, name="other"))
+    ours, theirs = (
+        set(re.findall(r"label\{(.*?)\}", " ".join(paper.texts(f, sheets, ["en"]).values())))
+        for f in (findings, other)
+        for sheets in [[e for e in exhibits(f) if isinstance(e, ReportTable)]]
+    )
+    assert "tab:scaling-findings-confirmatory" in ours and not ours & theirs
+
+
+def test_each_task_has_one_bold_cell_which_is_its_best():
+    found = atari(10, 4, 1)
+    [table] = [e for e in exhibits(found) if e.name == "tasks-score"]
+    for task, *cells in table.rows:
+        means = found.by_task.query("task == @task").set_index("arm")["mean"]
+        bold = [str(table.head[at]) for at, x in enumerate(cells, 1) if isinstance(x, Bold)]
+        assert bold == [means.idxmax()]
 
 
 @pytest.mark.slow
