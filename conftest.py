@@ -33,7 +33,7 @@ def pytest_configure():
 
 
 #: Public names whose examples take long.
-SLOW_EXAMPLES = {"export", "demo", "probe"}
+SLOW_EXAMPLES = {"paper", "export", "demo", "probe"}
 #: Fixtures that need chromium or openssl.
 NEED_PROGRAMS = {"browser", "authority"}
 

@@ -48,6 +48,7 @@ nav:
       - How many seeds?: power.md
       - Running, exploring and amending: guard.md
       - Reports: reports.md
+      - Writing a paper: paper.md
       - The reward-scaling studies: reward-scaling.md
   - Your own trainer:
       - Commands, functions and logs: own-trainer.md

@@ -83,6 +83,7 @@ from ._report.benchmark.plots import plot_reliability as plot_reliability
 from ._report.benchmark.plots import plot_sample_efficiency as plot_sample_efficiency
 from ._report.benchmark.plots import plot_task_curves as plot_task_curves
 from ._report.figures import figures as figures
+from ._report.manuscript.command import paper as paper
 from ._report.write import report as report
 from ._runner.cluster import ingest as ingest
 from ._runner.cluster import jobs as jobs

@@ -11,6 +11,12 @@ from evalkit._text.table import Cell, Table
 
 def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
     """The numbers of some findings that share a status."""
+    return table_of([(finding.id, findings, finding) for finding in chosen])
+
+
+def table_of(named: Sequence[tuple[str, Scored, Finding]]) -> Table:
+    """Tabulate findings that share a status, each under its name, from any number of studies."""
+    chosen = [finding for _, _, finding in named]
     levels = sorted({numerals.level(finding.alpha) for finding in chosen})
     names = ["hypothesis", "comparison", "metric", "n", "difference", "interval", "p", "adjusted"]
     level = " / ".join(levels)
@@ -24,7 +30,7 @@ def findings_table(findings: Scored, chosen: Sequence[Finding]) -> Table:
             wording.scopes_of(chosen),
         ),
         head=head,
-        rows=[_row(findings, finding, with_level=len(levels) > 1) for finding in chosen],
+        rows=[[name, *_row(s, f, with_level=len(levels) > 1)] for name, s, f in named],
         align="lllrrrrrl",
         # The sentences below the table name the arms and the metric.
         spare=(1, 2),
@@ -68,7 +74,6 @@ def _row(findings: Scored, finding: Finding, with_level: bool) -> list[Cell]:
         interval = message("report.aside", text=interval, aside=numerals.level(finding.alpha))
     unequal = finding.control is not None and not finding.paired
     return [
-        finding.id,
         wording.comparison(findings, finding),
         wording.quantity(findings, finding),
         f"{finding.n:,} + {finding.n_control:,}" if unequal else f"{finding.n:,}",

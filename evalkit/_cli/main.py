@@ -21,6 +21,7 @@ _COMMANDS = {
     "status": "running",
     "analyze": "analysing",
     "report": "report",
+    "paper": "report",
     "verify": "checking",
     "explore": "analysing",
     "amend": "planning",

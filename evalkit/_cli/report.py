@@ -1,5 +1,6 @@
-"""``evalkit report``."""
+"""``evalkit report`` and ``evalkit paper``."""
 
+from pathlib import Path
 from typing import Any
 
 import click
@@ -23,3 +24,25 @@ def report(name: str, **options: Any) -> Any:
     from evalkit._report.write import report
 
     return report(name, **options)
+
+
+@command
+@click.argument("studies", metavar="STUDY...", nargs=-1, required=True)
+@click.option("--out", type=FOLDER, required=True, help="The folder for the paper's files.")
+@click.option(
+    "--check",
+    metavar="FILE.tex",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write nothing. Fail if the files are stale or this document uses an unknown key.",
+)
+@click.option("--language", type=click.Choice(LANGUAGES), default="en", show_default=True)
+@rare_collections()
+def paper(studies: tuple[str, ...], **options: Any) -> Any:
+    """Write a paper's numbers, statements, tables and figures from its studies.
+
+    With numbers.tex in the preamble, \\evalkit{STUDY}{H1}{estimate} is that number. --check also
+    lists each exploratory number that the paper uses.
+    """
+    from evalkit._report.manuscript.command import paper
+
+    return paper(studies, **options)

@@ -21,6 +21,8 @@ from evalkit._text.phrases import say
 
 #: Inches: a column of a two-column paper, which is also what a phone can show, and a whole page.
 COLUMN, PAGE = 3.3, 6.8
+#: The text of a one-column paper, as at NeurIPS.
+TEXT_BLOCK = 5.5
 #: Above this width, a chart is laid out as for a page.
 WIDE = 4.5
 

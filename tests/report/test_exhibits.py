@@ -166,7 +166,7 @@ def test_each_task_has_one_bold_cell_which_is_its_best():
     found = atari(10, 4, 1)
     [table] = [e for e in exhibits(found) if e.name == "tasks-score"]
     for task, *cells in table.rows:
-        means = found.by_task.query("task == @task").set_index("arm")["mean"]
+        means = found.by_task[found.by_task["task"] == task].set_index("arm")["mean"]
         bold = [str(table.head[at]) for at, x in enumerate(cells, 1) if isinstance(x, Bold)]
         assert bold == [means.idxmax()]
 

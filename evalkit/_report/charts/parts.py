@@ -141,12 +141,14 @@ class Rows:
     height: float
 
     @classmethod
-    def of(cls, canvas: Canvas, words: Sequence[Message], mark: float) -> "Rows":
-        """A label stands beside its mark on a wide canvas, and above it on a narrow one."""
-        labels = [canvas.say(label, 0.4 if canvas.is_wide else 0.92) for label in words]
+    def of(
+        cls, canvas: Canvas, words: Sequence[Message], mark: float, share: float = 0.4
+    ) -> "Rows":
+        """Put each label above its mark or, on a wide canvas, in `share` of the width beside it."""
+        labels = [canvas.say(label, share if canvas.is_wide else 0.92) for label in words]
         middles, top = [], 0.0
         for label in labels:
-            room = max(height(label) + 0.1, mark) if canvas.is_wide else height(label) + mark
+            room = max(height(label) + 0.04, mark) if canvas.is_wide else height(label) + mark
             middles.append(top + room / 2 if canvas.is_wide else top + room - mark / 2)
             top += room + (0.03 if canvas.is_wide else 0.06)
         return cls(labels, middles, top)

@@ -1,0 +1,66 @@
+"""The folder that `paper` writes to. It never replaces or removes a file of the author's."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from evalkit._errors import InputError
+from evalkit._store.files import content_digest, file_digest, write_atomically, write_json
+from evalkit._text.printing import listed
+
+#: Holds the digest of each file that the last call wrote.
+_WRITTEN = "written.json"
+_HEADER = "% {name}, written by evalkit paper. Copy from it, but do not edit it.\n"
+
+
+def with_header(name: str, source: str) -> str:
+    """Begin a LaTeX file with the comment by which a check knows it, wherever it is copied."""
+    return _HEADER.format(name=name) + source
+
+
+def generated_name(text: str) -> str | None:
+    """Return the name that `with_header` gave a file, or None for a file of the author's."""
+    found = re.match(re.escape(_HEADER.format(name="NAME")).replace("NAME", "(.+)"), text)
+    return found[1] if found else None
+
+
+def update(out: Path, files: Mapping[str, bytes]) -> list[Path]:
+    """Write the files, and remove those of the last call that are no longer among them."""
+    before = _written(out)
+    digests = {name: content_digest(content) for name, content in files.items()}
+    present = {
+        name: file_digest(out / name)
+        for name in (*files, *before)
+        if (out / name).is_file() and (out / name).resolve().is_relative_to(out.resolve())
+    }
+    theirs = [
+        out / name
+        for name in files
+        if name in present and present[name] not in (before.get(name), digests[name])
+    ]
+    if theirs:
+        raise InputError(
+            f"evalkit did not write {listed(theirs)} as it is now, and would replace it. Nothing "
+            "was written. Move it elsewhere, or give --out a folder of its own."
+        )
+    for name in before.keys() - files.keys():
+        if present.get(name) == before[name]:
+            (out / name).unlink()
+    for name, content in files.items():
+        if present.get(name) != digests[name]:
+            write_atomically(out / name, content)
+    write_json(out / _WRITTEN, {"evalkit paper": digests})
+    return [out / name for name in files]
+
+
+def _written(out: Path) -> dict[str, str]:
+    if not (path := out / _WRITTEN).exists():
+        return {}
+    try:
+        return dict(json.loads(path.read_text(encoding="utf-8"))["evalkit paper"])
+    except (ValueError, LookupError, TypeError):
+        raise InputError(
+            f"{path} is not the list of files that evalkit wrote. Move it elsewhere, or give "
+            "--out a folder of its own."
+        ) from None
