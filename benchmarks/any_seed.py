@@ -1,4 +1,4 @@
-"""Stopping at any seed, beside AdaStop: errors, power and the seeds used, on the same studies.
+"""The plain sign-flip test at any seed, beside AdaStop: errors, power and the seeds used.
 
 pip install adastop; python -m benchmarks.any_seed [STUDIES]
 """

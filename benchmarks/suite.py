@@ -1,6 +1,6 @@
 """A paper's statistics for 5 arms × 26 tasks × 10 runs, against rliable with the same resamples.
 
-Each arm's four aggregates take 50,000 resamples. Its profile, its IQM at 20 checkpoints, and each
+Each arm's four aggregates take 38,461 resamples. Its profile, its IQM at 20 checkpoints, and each
 of the 10 pairs' probability of improvement take 2,000. evalkit starts from a long table, and also
 gives the ranks, the reliability and the table of tasks. ``python -m benchmarks suite`` gives the
 ratio for the whole, and ``python -m benchmarks.suite`` for each statistic. Both are of processor
@@ -16,6 +16,7 @@ import pandas as pd
 
 import evalkit
 from benchmarks.bootstrap import rliable_python
+from evalkit._stats.resampling import Strata, resample_count
 
 UNIT = "suites"
 ARMS, RUNS, TASKS, STEPS = 5, 10, 26, 20
@@ -27,7 +28,7 @@ import itertools, json, sys, time
 import numpy as np
 from rliable import library, metrics as m
 
-share, shape = json.loads(sys.argv[1])
+share, resamples, shape = json.loads(sys.argv[1])
 curves = dict(enumerate(np.random.default_rng(0).normal(size=shape)))
 finals = {arm: scores[..., -1] for arm, scores in curves.items()}
 pairs = {(a, b): (finals[a], finals[b]) for a, b in itertools.combinations(finals, 2)}
@@ -36,16 +37,16 @@ aggregates = lambda x: np.array([each(x) for each in four])
 by_step = lambda x: np.array([m.aggregate_iqm(x[..., step]) for step in range(shape[-1])])
 estimate, profile = library.get_interval_estimates, library.create_performance_profile
 parts = {
-    "aggregates": (estimate, finals, aggregates, 10_000_000 // (RUNS * TASKS)),
+    "aggregates": (estimate, finals, aggregates, resamples),
     "profiles": (profile, finals, np.linspace(-3, 3, 120), 2_000),
     "improvement": (estimate, pairs, m.probability_of_improvement, 2_000),
     "sample_efficiency": (estimate, curves, by_step, 2_000),
 }
 seconds = {}
-for name, (call, scores, argument, resamples) in parts.items():
+for name, (call, scores, argument, reps) in parts.items():
     call(scores, argument, reps=2)
     start = time.process_time()
-    call(scores, argument, reps=round(share * resamples))
+    call(scores, argument, reps=round(share * reps))
     seconds[name] = (time.process_time() - start) / share
 print(json.dumps(seconds))
 """
@@ -61,9 +62,9 @@ def table(arms: int, runs: int, tasks: int, steps: int) -> pd.DataFrame:
 
 def _our_seconds() -> dict[str, float]:
     results = table(ARMS, RUNS, TASKS, STEPS)
-    evalkit.benchmark(table(2, RUNS, 2, 2), resample="runs").to_dict()
+    evalkit.benchmark(table(2, RUNS, 2, 2), resample="runs", references="none").to_dict()
     start = time.process_time()
-    found = evalkit.benchmark(results, resample="runs")
+    found = evalkit.benchmark(results, resample="runs", references="none")
     seconds = {"reading": time.process_time() - start}
     for name in (
         *("aggregates", "profiles", "improvement", "sample_efficiency"),
@@ -76,7 +77,8 @@ def _our_seconds() -> dict[str, float]:
 
 
 def _peer_seconds() -> dict[str, float]:
-    job = json.dumps([PEER_SHARE, (ARMS, RUNS, TASKS, STEPS)])
+    resamples = resample_count(Strata.of(np.zeros((RUNS, TASKS)), whole_rows=False))
+    job = json.dumps([PEER_SHARE, resamples, (ARMS, RUNS, TASKS, STEPS)])
     return json.loads(subprocess.check_output([rliable_python(), "-c", _PEER, job]))
 
 

@@ -21,6 +21,7 @@ def main(*flags: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         table(10, 10, 57, 200).to_csv(f"{folder}/scores.csv", index=False)
         command = [sys.executable, "-m", "evalkit", "benchmark", "scores.csv", "--report", "report"]
+        command += ["--references", "none"]
         process, peak = psutil.Popen([*command, *flags], cwd=folder, stdout=subprocess.DEVNULL), 0
         while process.poll() is None:
             with suppress(psutil.Error):  # a process may end while it is being read

@@ -62,7 +62,8 @@ def centres(
     """
     if how.method != "default":
         return _resampled_centres(arm, how, names)
-    found = _resampled_centres(arm, how, [name for name in names if name != "mean"])
+    resampled = [name for name in names if name != "mean"]
+    found = _resampled_centres(arm, how, resampled) if resampled else {}
     if "median" in found:
         ends = hull(found["median"][1:3], one_arm.of_median(arm, how.alpha))
         found["median"] = Aggregate(found["median"].estimate, *ends, "robust")
