@@ -1,2 +1,2 @@
 #: The minor version is the newest stored format, and rises with it.
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -162,3 +162,16 @@ def test_a_pseudonym_keeps_its_code(lab):
         assert playing._server.reply({"pseudonym": "scripted", "code": "5057"})["game"] == 1
         with pytest.raises(evalkit.InputError):
             playing._server.reply({"pseudonym": "scripted", "code": "5058"})
+
+
+@pytest.mark.parametrize("folder", ["format-1", "format-2"])
+def test_an_amendment_keeps_the_defaults_that_an_older_study_registered(lab, folder):
+    shutil.copytree(RELEASED / folder, lab.root, dirs_exist_ok=True)
+    before = json.loads((lab.root / "prereg/own.lock.json").read_text())["resolved"]
+    lab.edit("prereg/own.toml", 'title = "', 'title = "Again: ')
+    assert lab.amend("own", reason="wording", keep_code=True).exploratory == ()
+    after = lab.ledger("own")[-1]["lock"]["resolved"]
+    assert after["failures"]["diverged"] == "fail"
+    assert [h["test"] for h in after["hypotheses"].values()] == [
+        h["test"] for h in before["hypotheses"].values()
+    ]

@@ -6,23 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._guard.archive import has_exact_report, opened
-from evalkit._guard.audit import Audit, Verification, audit
-from evalkit._guard.events import ASIDES, Event, Replayed, Stamped
+from evalkit._guard.archive import opened_all
+from evalkit._guard.audit import Audit, Verification, audit_in
+from evalkit._guard.audit_archive import ArchiveAudit
+from evalkit._guard.events import Replayed
 from evalkit._guard.problems import Problem
+from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._plan.data import changed_data
 from evalkit._plan.pinned import changed_files
 from evalkit._plan.snapshot import data_paths
+from evalkit._store.archive_index import ArchiveIndex, read_index
+from evalkit._store.git_rules import git_hazards, lacks_rules
 from evalkit._store.manifest import MANIFEST, read_manifest, report_changes
 from evalkit._store.sealed import Damaged
+from evalkit._store.workspace import find_study
+from evalkit._study.confirmatory_status import set_aside_runs
 from evalkit._study.record import acknowledgements, ingested
 from evalkit._study.related import Related
 from evalkit._text import message
 from evalkit._text.printing import listed
-
-_SHORTEST_DIGEST = 12
 
 
 def verify(
@@ -39,14 +43,15 @@ def verify(
     Parameters
     ----------
     name
-        The study's name, or the path of an archive from `export`.
+        The study's name, or the path of an archive from `export`, whose studies are all checked.
     workspace
         The folder that holds ``prereg/`` and ``results/``.
     replay
         How many runs, drawn at random, to train again from the sealed code. Ingested runs go
         first. Only this executes what the plan names.
     expect_digest
-        A plan digest or a ledger head, as printed in a paper: 12 characters or more.
+        The digest that a paper prints, or its first 12 characters or more: an archive's, a
+        plan's or a ledger head. A record that has grown since passes, and says what was added.
     authority
         A PEM file with the certificate that the time-stamps must lead to.
     record
@@ -56,7 +61,8 @@ def verify(
     -------
     Verification
         `ok`, the `problems` with their stable codes, the `evidence`, the `related` studies on the
-        same measure, the `unrecorded` outputs, and what was `not_checked`.
+        same measure, the `unrecorded` outputs, and what was `not_checked`. For an archive of
+        several studies, `studies` has the verification of each.
 
     Examples
     --------
@@ -64,21 +70,47 @@ def verify(
     >>> verification.ok, list(verification.replays.values())
     (True, ['identical'])
     """
-    with opened(Path(workspace), name) as (root, study_name):
-        if record and (not replay or root != Path(workspace)):
+    with opened_all(Path(workspace), name) as (root, names):
+        is_zipped = root != Path(workspace)
+        if record and (not replay or is_zipped):
             raise InputError("--record goes with --replay, and with a study of this workspace.")
-        audited = audit(root, study_name, authority=Path(authority) if authority else None)
-        if (study := audited.study) is None:
-            return audited.verification
-        found = _with_report(_in_context(audited, study), study)
+        studies, signer = Studies(root), Path(authority) if authority else None
+        audits = [audit_in(studies, find_study(root, one).name, authority=signer) for one in names]
+        archive = ArchiveAudit(studies, read_index(root))
         if expect_digest is not None:
-            found = _expecting(found, study, expect_digest)
-        if replay and found.ok:
-            found = _replaying(found, study, int(replay), record)
-        not_checked = audited.not_checked(replayed="identical" in found.replays.values())
-        if _has_report_without_manifest(study):
-            not_checked = (message("guard.old_report"), *not_checked)
-        return replace(found, not_checked=not_checked)
+            archive.expect(expect_digest, [one.study for one in audits if one.study])
+        # An unzipped archive is a workspace, in which its reader may have written since.
+        if archive.index and (is_zipped or expect_digest is not None):
+            archive.check_files()
+        replay = 0 if archive.problems else int(replay)
+        each = [_verified(audited, archive.index, replay, record) for audited in audits]
+    found = each[0]
+    if len(each) > 1:
+        problems = (replace(p, message=f"{v.name}: {p.message}") for v in each for p in v.problems)
+        found = Verification(Path(name).name, tuple(problems), studies=tuple(each))
+    return replace(
+        found,
+        problems=tuple(dict.fromkeys([*found.problems, *archive.problems])),
+        evidence=(*found.evidence, *(() if archive.problems else archive.evidence)),
+        not_checked=(*found.not_checked, *archive.not_checked),
+        archive_digest=archive.index.digest if archive.index and archive.index.files else None,
+    )
+
+
+def _verified(
+    audited: Audit, index: ArchiveIndex | None, replay: int, record: bool
+) -> Verification:
+    """Complete one study's audit. `index` is that of the archive which holds it, if one does."""
+    if (study := audited.study) is None:
+        return audited.verification
+    found = _in_context(audited, study, is_archived=index is not None)
+    found = _with_report(found, study, exact=index is not None and index.exact_report)
+    if replay and found.ok:
+        found = _replaying(found, study, replay, record)
+    not_checked = audited.not_checked(replayed="identical" in found.replays.values())
+    if _has_report_without_manifest(study):
+        not_checked = (message("guard.old_report"), *not_checked)
+    return replace(found, not_checked=not_checked)
 
 
 def _has_report_without_manifest(study: Study) -> bool:
@@ -86,12 +118,18 @@ def _has_report_without_manifest(study: Study) -> bool:
     return (folder / "index.html").exists() and not (folder / MANIFEST).is_file()
 
 
-def _in_context(audited: Audit, study: Study) -> Verification:
+def _in_context(audited: Audit, study: Study, *, is_archived: bool) -> Verification:
     """Add related studies, unrecorded outputs and notes to the audit's result."""
     related = Related(audited)
     notes = [*acknowledgements(study), *ingested(study)]
     notes += (note for name in study.plan.hypotheses for note in related.attempts(name).notes())
-    if changes := changed_files(study.paths.root, study.lock.files, study.lock.by_hash):
+    notes += set_aside_runs(study)
+    if not is_archived:
+        notes += (message("guard.git_hazard", text=text) for text in git_hazards(study.paths))
+    if not is_archived and lacks_rules(study.paths):
+        notes.append(message("guard.lacks_git_rules", name=study.name))
+    changes = changed_files(study.paths.root, study.lock.files, study.lock.by_hash)
+    if changes and not is_archived:
         code = "guard.moved_on" if study.is_over else "guard.moved_on_unfinished"
         notes.append(message(code, changes=listed(changes), name=study.name))
     present = {
@@ -107,9 +145,9 @@ def _in_context(audited: Audit, study: Study) -> Verification:
     )
 
 
-def _with_report(found: Verification, study: Study) -> Verification:
+def _with_report(found: Verification, study: Study, *, exact: bool) -> Verification:
     """Add the result of checking the study's report against its manifest."""
-    folder, exact = study.paths.report, has_exact_report(study.paths.root)
+    folder = study.paths.report
     shown = study.paths.shown(folder)
     changes = list(report_changes(folder, shown, exact=exact))
     with suppress(Damaged):
@@ -122,26 +160,6 @@ def _with_report(found: Verification, study: Study) -> Verification:
             found = replace(found, notes=(*found.notes, message("guard.stale_report")))
     problems = (Problem("report-edited", change) for change in changes)
     return replace(found, problems=(*found.problems, *problems))
-
-
-def _expecting(found: Verification, study: Study, digest: str) -> Verification:
-    """Add the result of comparing a digest from a paper with the plan's and the ledger's."""
-    digest = digest.strip().lower().removeprefix("sha256:")
-    if len(digest) < _SHORTEST_DIGEST:
-        raise InputError(f"Give at least the first {_SHORTEST_DIGEST} characters of the digest.")
-    if study.lock.digest.startswith(digest):
-        return replace(found, evidence=(*found.evidence, "The plan has the expected digest."))
-    if head := next((e for e in study.events(Event) if e.hash.startswith(digest)), None):
-        later = study.history[head.index + (not head.aside) :]
-        if all(isinstance(entry, (*ASIDES, Stamped)) for entry in later):
-            text = "The ledger has the expected head, which covers the plan and every result."
-            return replace(found, evidence=(*found.evidence, text))
-        text = "The ledger had that head, but runs, amendments or losses were added after it."
-    elif any(lock.digest.startswith(digest) for lock in study.locks):
-        text = "The plan had that digest, but was amended since."
-    else:
-        text = f"{digest} is neither the plan's digest, {study.lock.digest}, nor a ledger head."
-    return replace(found, problems=(*found.problems, Problem("digest-differs", text)))
 
 
 def _replaying(found: Verification, study: Study, count: int, record: bool) -> Verification:

@@ -21,7 +21,7 @@ from evalkit._cli.options import column_names, command, rare_collections
     help="How many runs --replay retrains.",
 )
 @click.option("--record", is_flag=True, help="Log the replays in the ledger, for the report.")
-@click.option("--expect-digest", metavar="D", help="The plan digest or ledger head in a paper.")
+@click.option("--expect-digest", metavar="D", help="The digest that a paper prints.")
 @click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
 def verify(name: str, replay: bool, sample: int, **options: Any) -> object:
     """Audit a study against its lock."""
@@ -54,12 +54,21 @@ def recompute(source: str, columns: tuple[str, ...], **options: Any) -> object:
 
 
 @command
-@click.argument("name")
-@click.option("--out", metavar="FILE.zip", help="[default: NAME.zip in the workspace]")
+@click.argument("names", metavar="STUDY...", nargs=-1, required=True)
+@click.option(
+    "--out", metavar="FILE.zip", help="[default, for one study: NAME.zip in the workspace]"
+)
+@click.option("--anonymous", is_flag=True, help="Leave out what identifies you, for blind review.")
+@click.option("--logs", is_flag=True, help="Include what the trainer printed and wrote.")
 @click.option("--weights", is_flag=True, help="Include the trained policies.")
-def export(workspace: Path, name: str, out: str | None, weights: bool) -> object:
-    """Write an archive that verifies elsewhere."""
-    return evalkit.export(name, workspace=workspace, out=out, weights=weights)
+@click.option("--withhold", multiple=True, metavar="FILE", help="Leave out this pinned file.")
+@click.option(
+    "--keep", multiple=True, metavar="FILE", help="Pack this file, whatever is found in it."
+)
+@click.option("--search", multiple=True, metavar="TEXT", help="This identifies you too.")
+def export(names: tuple[str, ...], **options: Any) -> object:
+    """Write studies as one archive that verifies elsewhere."""
+    return evalkit.export(names, **options)
 
 
 @command

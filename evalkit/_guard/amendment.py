@@ -10,8 +10,8 @@ from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
 from evalkit._guard.events import Amended, Ended, ReplaySummary
 from evalkit._guard.lock import Job, Lock
-from evalkit._guard.locking import lock_warnings, make_lock
-from evalkit._guard.sealed_code import SealedCode, seal_if_writable
+from evalkit._guard.locking import lock_warnings, make_lock, store_lock
+from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
 from evalkit._guard.traces import UnrecordedOutput, unrecorded_outputs
 from evalkit._plan.difference import differences
@@ -168,17 +168,17 @@ class Amendment:
     def record(self, reason: str) -> None:
         study, root = self.study, self.study.paths.root
         seal_if_writable(root, study.lock)
-        SealedCode(root, self.lock).seal_new()
+        lock = store_lock(study.paths, self.lock)
         study.append(
             Amended(
                 reason=reason,
                 changes=self.changes,
-                lock=self.lock,
+                lock=lock,
                 unrecorded=sorted(output.seed for output in self.unrecorded),
                 replay=self.replay,
             )
         )
-        write_json(study.paths.lock, self.lock.record())
+        write_json(study.paths.lock, lock.record())
 
 
 _UNTOUCHED = "No hypothesis is touched."

@@ -16,6 +16,7 @@ from evalkit._guard.audit_results import ResultsAudit, stored_files
 from evalkit._guard.audit_stamps import stamp_problems
 from evalkit._guard.events import Acknowledged
 from evalkit._guard.problems import Problem, still_allowed
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._guard.tuning import choice_problems
@@ -51,6 +52,10 @@ class Verification(Printed):
     unrecorded: tuple[str, ...] = ()
     #: Losses that were acknowledged, the error over all attempts, and code that has moved on.
     notes: tuple[Message, ...] = ()
+    #: For an archive, the digest that covers all of it.
+    archive_digest: str | None = None
+    #: For an archive of several studies, the verification of each. `problems` has theirs too.
+    studies: tuple["Verification", ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -62,6 +67,7 @@ class Verification(Printed):
             **{part.name: getattr(self, part.name) for part in fields(self)},
             "problems": tuple(self._records()),
             **{key: plain(getattr(self, key)) for key in ("not_checked", "related", "notes")},
+            "studies": [one.to_dict() for one in self.studies],
             "allowed": still_allowed(self.problems, self.name),
         }
 
@@ -82,7 +88,12 @@ class Verification(Printed):
             f"  plan digest  {self.digest}",
             f"  ledger head  {self.ledger_head}",
         ]
-        lines = verified if self.ok else [self.describe_problems()]
+        if self.studies:
+            verified = [f"{self.name} verifies, with all {len(self.studies)} studies."]
+        if self.archive_digest:
+            verified.append(f"  archive      {self.archive_digest}")
+        lines = [f"{one}\n" for one in self.studies]
+        lines += verified if self.ok else [self.describe_problems()]
         lines += _section("Evidence", self.evidence) + _section("Notes", self.notes)
         lines += _section("Outputs that the ledger does not know", _first(self.unrecorded))
         lines += _section("Other studies on the same measure", [one.words for one in self.related])
@@ -187,6 +198,8 @@ def audit_in(
         problems += choice_problems(study, tables)
     if study.lock.by_hash:
         unchecked.append(message("guard.by_hash", files=listed(study.lock.by_hash)))
+    if withheld := sorted(SealedCode(paths.root, study.lock).withheld):
+        unchecked.append(message("guard.withheld", files=listed(withheld, 12)))
     if not study.is_over:
         unchecked.append(message("guard.unfinished"))
     if study.plan.own_trainers:

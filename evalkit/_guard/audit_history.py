@@ -45,7 +45,7 @@ def _own_entries(study: Study, studies: Studies) -> Iterator[Problem]:
     """Report entries of this ledger that another study's lock recorded, and that are gone."""
     for reference in studies.references.get(study.name, ()):
         seen, by = reference.snapshot, reference.recorded_by
-        if not reference.was_present or by is study:
+        if by is None or by is study or not reference.was_present:
             continue
         if seen.study != study.id:
             if not study.came_after(by):
@@ -76,7 +76,8 @@ def _lost_asides(study: Study, studies: Studies) -> Iterator[Problem]:
             yield damage_problem(damage)
             continue
         flags = copy.get("flags")
-        command = ["explore", *map(str, flags)] if isinstance(flags, list) else ["verify --replay"]
+        other = "verify --replay" if copy.get("event") == "replayed" else "a disclosure"
+        command = ["explore", *map(str, flags)] if isinstance(flags, list) else [other]
         commands[copy["hash"]] = shlex.join(command)
     if commands.keys() - study.ledger.asides.keys():
         study.refresh()  # another process may have added one just now

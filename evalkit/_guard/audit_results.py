@@ -14,7 +14,7 @@ from evalkit._guard.shape import shape_problems, steps_by_measure
 from evalkit._guard.study import Study
 from evalkit._store.files import file_digest
 from evalkit._store.ledger import Head
-from evalkit._store.receipts import read_receipt
+from evalkit._store.receipts import read_packages, read_receipt
 from evalkit._store.rows import own_rows, read_rows, values_digest
 from evalkit._store.sealed import Damaged, Record, require_fetched
 from evalkit._store.upgrade import require_known
@@ -36,6 +36,7 @@ class ResultsAudit:
         #: Each check removes the files that it accounts for, which leaves those the ledger lacks.
         self.unlisted = set(files)
         self.absent_weights = 0
+        self._environments: set[str] = set()
         self._counted = {run: e for run in study.attempts if (e := study.counted(run))}
         self.tables: dict[str, pa.Table] = {}
         self.problems = [
@@ -141,7 +142,7 @@ class ResultsAudit:
         self, name: str, arms: set[str], seeds: set[int], job: Job | None
     ) -> Iterator[Problem]:
         """Report arms and seeds that the plan lacks, or that are not those of `job`."""
-        locks = self._study.locks
+        locks = self._study.every_lock
         for arm in sorted(arms, key=str):
             if not any(arm in lock.design.arms for lock in locks):
                 yield Problem("extra-arm", f'{name} has the arm "{arm}", which the plan has not.')
@@ -159,13 +160,23 @@ class ResultsAudit:
             self._forget(run)
             yield problem
             return
-        for name, digest in read_receipt(path).files.items():
+        receipt = read_receipt(path)
+        yield from self._environment(receipt.platform.get("packages"))
+        for name, digest in receipt.files.items():
             file = self._paths.run_file(run, name)
             is_weights = name.startswith("weights/")
             if is_weights and (not file.exists() or self._pointer(file)):
                 self.absent_weights += 1
             elif problem := self._altered(file, digest):
                 yield Problem("weights-edited", problem.message) if is_weights else problem
+
+    def _environment(self, key: str | None) -> Iterator[Problem]:
+        """Check a list of packages, if it is there, against the digest that names it."""
+        if key is None or key in self._environments:
+            return
+        self._environments.add(key)
+        if (path := self._paths.environment(key)).exists() and read_packages(path) is None:
+            yield Problem("results-edited", f"{self._paths.shown(path)} is not the list that ran.")
 
     def _round_robins(self) -> Iterator[Problem]:
         for entry in self._study.events(Played):

@@ -47,7 +47,12 @@ def stamp_problems(
         except Damaged as damage:
             yield Problem("timestamp-invalid", f"{what} has a time-stamp, but {damage}")
             continue
-        evidence.append(f"{what} was time-stamped at {stamp.time} by {stamp.signer}.")
+        evidence.append(
+            f"{what} was time-stamped at {stamp.time} by {stamp.signer}."
+            if roots
+            else f"{what} has a token dated {stamp.time}. Its signer is unchecked, so anyone could "
+            "have made it."
+        )
         if reply != first.timestamp:
             continue
         listed = first.design.seeds.list or []

@@ -20,6 +20,8 @@ from evalkit._plan.spaces import describe
 from evalkit._plan.stopping import stopping_rule
 from evalkit._stats.claims import Claim
 from evalkit._stats.power import detectable_effect, sized_as
+from evalkit._store.git_rules import git_hazards
+from evalkit._store.workspace import StudyPaths, plan_names
 from evalkit._text.numerals import duration
 from evalkit._text.printing import Printed, listed
 
@@ -139,6 +141,8 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         for name, h in design.hypotheses.items()
         if h.unit == "seed" and not _rests_on_bounds(design.claim(h))
     }
+    is_in_place = path.stem in plan_names(root)
+    hazards = git_hazards(StudyPaths(root, path.stem)) if is_in_place else []
     return PlanCheck(
         plan=source.name,
         kind=design.kind,
@@ -148,7 +152,7 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         runs=design.seeds.size * len(costs) + sum(budget.runs for budget in budgets.values()),
         seconds=None if None in costs else design.seeds.size * sum(filter(None, costs)) + tuning,
         detectable={name: size if size < float("inf") else None for name, size in effects.items()},
-        warnings=tuple(cautions(design, source, root)),
+        warnings=(*cautions(design, source, root), *hazards),
         budgets=budgets,
     )
 

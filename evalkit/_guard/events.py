@@ -210,11 +210,34 @@ class Acknowledged(Event):
     losses: list[Loss]
 
 
+class UnrecordedStudy(Stored):
+    """Another study that had results in this workspace, as on a git branch that was left."""
+
+    name: str
+    study: str
+    kind: str
+    measures: list[str]
+    #: As `Lock.questions` gives them. None if they are unknown.
+    questions: list[str] | None
+    #: When its last run ended.
+    ended: Time
+
+
+class Disclosed(Event):
+    """What the workspace's local traces showed, so that a clone or an archive shows it too."""
+
+    event: Literal["disclosed"] = "disclosed"
+    studies: list[UnrecordedStudy]
+    #: This study's finished runs that none of its locks has, as after a rollback.
+    runs: list[str]
+
+
 #: These events do not change a study's state, so the ledger stores them as asides.
-ASIDES = (Explored, Replayed)
+ASIDES = (Explored, Replayed, Disclosed)
 
 _Any = (
     Replayed
+    | Disclosed
     | Acknowledged
     | Registered
     | Amended

@@ -8,7 +8,7 @@ from evalkit._guard.audit import audit
 from evalkit._guard.events import Acknowledged, Ended, Extended
 from evalkit._guard.locking import taken_seeds
 from evalkit._guard.register import Registration, require_reason
-from evalkit._guard.seeds import draw, held
+from evalkit._guard.seeds import draw
 from evalkit._guard.study import Study
 from evalkit._guard.traces import unrecorded_outputs
 from evalkit._plan.schema import MOST_RUNS, MOST_SEEDS
@@ -68,7 +68,8 @@ def extend(
         study.append(Extended(reason=reason, seeds=added))
     summary = (
         f"Extended {study.name} by {count} seeds. Its outcomes are hidden again until they have "
-        f"run. Commit prereg/, then: evalkit run {study.name}"
+        f"run. Commit prereg/, then: evalkit run {study.name}\n"
+        f'To take that back: evalkit abandon {study.name} --reason "..."'
     )
     lock = study.lock
     warnings = []
@@ -87,7 +88,7 @@ def _refusal(study: Study) -> str | None:
         f"{name}\nTo pool more seeds with these, as an exploratory result, raise the plan's count "
         f'of seeds, then: evalkit amend {name} --reason "..."'
     )
-    if study.events(Extended):
+    if study.was_extended:
         return f"{name} was extended before, and that used the rest of its alpha.\n{instead}"
     if not study.has_begun:
         return f'{name} has not run yet. Edit its plan, then: evalkit amend {name} --reason "..."'
@@ -109,7 +110,8 @@ def _refusal(study: Study) -> str | None:
         if entry.index > max(end.index for end in study.events(Ended))
         for loss in entry.losses
     )
-    if is_cut or {output.seed for output in unrecorded_outputs(study)} - held(study).keys():
+    planned = {seed for lock in study.locks for seed in lock.held_seeds}
+    if is_cut or {output.seed for output in unrecorded_outputs(study)} - planned:
         return (
             f"{name} may have been extended before, in entries that its ledger has lost.\n{instead}"
         )

@@ -3,13 +3,14 @@
 import copy
 import re
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
+from evalkit._plan.contrasted import contrasted_settings
 from evalkit._plan.pinned import Pins, digests
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.stopping import StoppingRule, stopping_rule
@@ -190,8 +191,8 @@ class Lock(Stored):
         return self.all_seeds + self.tuning_seeds
 
     def extended(self, seeds: list[int]) -> "Lock":
-        """Return a copy with an extension's `seeds` added, if the plan allows an extension."""
-        if not (seeds and self.design.extension):
+        """Return a copy whose added seeds are `seeds`, if the plan allows an extension."""
+        if seeds == self.added or not self.design.extension:
             return self
         lock = self._copy()
         lock._added = [seed for seed in seeds if seed not in self.planned_seeds]
@@ -432,20 +433,21 @@ class Lock(Stored):
         series = plan.series[plan.metrics[metric].measure]
         return f"{plan.game or ''}/{series.measure.casefold().replace('/', ' ')}"
 
-    def question(self, hypothesis: str) -> tuple[str, frozenset[str]]:
-        """Return a hypothesis's measure and the built-in trainers and players that it compares.
+    def questions(self, hypothesis: str) -> set[str]:
+        """Return digests of the hypothesis's measure with each thing that it compares.
 
-        Settings are ignored. The user's own trainers cannot be told apart, so all are named "".
+        Two hypotheses that share one ask the same question. Numbers are ignored throughout, since
+        another value of a setting is another try at the same question.
         """
         plan = self.design
-        recipes = (
-            r for arm in plan.hypotheses[hypothesis].arms for r in plan.recipes[arm].values()
-        )
-        makers = (plan.players[r.player].player if r.player else r.algorithm for r in recipes)
-        names = (re.sub(r"\(.*", "", maker or "") for maker in makers)
-        return self.measure(hypothesis), frozenset(
-            "" if re.search("[:./]", n) else n for n in names
-        )
+        arms = plan.hypotheses[hypothesis].arms
+        configs = [config for arm in arms for config in plan.recipes[arm].values()]
+        compared: list[Any] = contrasted_settings(plan, arms)
+        if not all(config.own for config in configs):
+            makers = (plan.players[c.player].player if c.player else c.algorithm for c in configs)
+            names = (re.sub(r"\(.*", "", maker or "") for maker in makers)
+            compared = [sorted({"" if re.search("[:./]", name) else name for name in names})]
+        return {digest([self.measure(hypothesis), one])[:16] for one in compared}
 
     def arena_file(self, seed: int) -> str:
         """Return the path, within the study's results, of the log of one seed's round robin."""
@@ -455,6 +457,11 @@ class Lock(Stored):
     def _arena_digest(self) -> str:
         arms = {arm: self.run_content(arm, "") for arm in self.design.arms}
         return digest([self.resolved["arena"], arms])
+
+
+def measure_names(measures: Iterable[str]) -> set[str]:
+    """Return the names of measures that `Lock.measure` gives, without their games."""
+    return {measure.rpartition("/")[2] for measure in measures}
 
 
 def _without(table: Record, *keys: str) -> Record:

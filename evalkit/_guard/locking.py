@@ -4,7 +4,7 @@ import secrets
 from pathlib import Path
 
 from evalkit._guard.lock import AbsentStudy, Lock
-from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, too_large
+from evalkit._guard.sealed_code import LARGEST_FILE, LARGEST_TOTAL, SealedCode, too_large
 from evalkit._guard.seeds import draw, held, read_declarations
 from evalkit._guard.studies import Studies, snapshot_of
 from evalkit._guard.study import Study
@@ -13,8 +13,9 @@ from evalkit._plan.data import fingerprint
 from evalkit._plan.pinned import method_versions, pin, training_versions
 from evalkit._plan.schema import Plan
 from evalkit._plan.source import Source
+from evalkit._store.commits import store_commit
 from evalkit._store.files import digest
-from evalkit._store.git import git
+from evalkit._store.git_rules import git_hazards, keep_plans
 from evalkit._store.sealed import Record
 from evalkit._store.upgrade import FORMATS
 from evalkit._store.workspace import StudyPaths
@@ -83,7 +84,7 @@ def make_lock(
             **content,
             **tuning,
             "evalkit": VERSION,
-            "git": _git(paths.root),
+            "git": None,
             "timestamp": reply,
             "studies": {
                 name: snapshot_of(other).model_dump()
@@ -136,6 +137,7 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
         if is_open and name not in traced:
             warning += " Its seeds are unknown, so listed seeds make this study exploratory."
         warnings.append(warning)
+    warnings += git_hazards(StudyPaths(studies.root, lock.name))
     if lock.by_hash:
         warnings.append(
             f"Pinned by hash alone, with no sealed copy: {listed(lock.by_hash)}. Keep these files, "
@@ -145,11 +147,11 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
     return warnings
 
 
-def _git(root: Path) -> Record | None:
-    """Return the workspace's commit and whether the tree is dirty, ignoring evalkit's files."""
-    ours = ["results", "reports"]
-    ours += (f"prereg/{p}" for p in ("*.lock.json", "*.jsonl", "seeds", "sealed", ".gitattributes"))
-    changes = git(root, "status", "--porcelain", "--", ":/", *(f":(exclude){p}" for p in ours))
-    if changes is None or (commit := git(root, "rev-parse", "HEAD")) is None:
-        return None
-    return {"commit": commit.decode().strip(), "dirty": bool(changes)}
+def store_lock(paths: StudyPaths, lock: Lock) -> Lock:
+    """Write the sealed code and the commit of a lock that is about to enter the ledger.
+
+    Return the lock as it is to be recorded.
+    """
+    keep_plans(paths)
+    SealedCode(paths.root, lock).seal_new()
+    return Lock.model_validate(lock.record() | {"git": store_commit(paths.root)})

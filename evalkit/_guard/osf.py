@@ -2,10 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import tomlkit
 
+from evalkit._guard.events import Extended
+from evalkit._guard.seeds import held
 from evalkit._guard.study import Study
 from evalkit._plan.hypotheses import Hypothesis
 from evalkit._plan.schema import Plan, RunConfig
@@ -19,6 +21,7 @@ _CLAIMS = {
     "equivalent": "is equivalent to",
     "non-inferior": "is not inferior to",
 }
+_ORIGINS = {"drawn": "drawn", "chosen": "chosen", "time-stamp": "derived from a signed token"}
 _DIVERGED = {
     "worst-and-omit": "A verdict stands only if it is the same with each run that diverges counted "
     "as the worst score, and without its seed.",
@@ -29,7 +32,12 @@ _DIVERGED = {
 }
 
 
-def preregistration(study: Study) -> str:
+def preregistrations(studies: Sequence[Study]) -> str:
+    """Return the preregistrations of an archive's studies, one after another."""
+    return "\n".join(map(_preregistration, studies))
+
+
+def _preregistration(study: Study) -> str:
     lock, plan = study.lock, study.plan
     amendments = [
         f"Amended on {entry.time[:10]}, {'before' if touched is None else 'after'} runs began: "
@@ -42,7 +50,9 @@ def preregistration(study: Study) -> str:
         "Study Information": {
             "Title": [in_language(plan.title)],
             "Description": [*about, f"Kind: {plan.kind}. Registered {study.registered}."],
-            "Hypotheses": [_claim(name, h) for name, h in plan.hypotheses.items()],
+            "Hypotheses": [
+                _claim(name, h) + _dated(study, name) for name, h in plan.hypotheses.items()
+            ],
         },
         "Design Plan": {
             "Study type": ["Experiment, by computer simulation."],
@@ -51,7 +61,7 @@ def preregistration(study: Study) -> str:
                 f"{len(plan.arms)} arms on {len(plan.task_names)} task(s), all on the same seeds."
                 + (f" The game is {plan.game}." if plan.game else "")
             ],
-            "Randomization": [f"Seeds ({lock.seed_origin}): {lock.seeds}. Spares: {lock.spares}."],
+            "Randomization": list(_seeds(study)),
         },
         "Sampling Plan": {
             "Existing data": [
@@ -79,11 +89,7 @@ def preregistration(study: Study) -> str:
             ],
         },
         "Analysis Plan": {
-            "Statistical models": [
-                f"{name}: {'one-sided ' if h.one_sided else ''}{h.test} test of the "
-                f"{h.aggregate}; the {h.unit} is the unit."
-                for name, h in plan.hypotheses.items()
-            ],
+            "Statistical models": [_model(plan, name) for name in plan.hypotheses],
             "Transformations": [
                 f"{name}: scaled so that {t.reference.low} is 0 and {t.reference.high} is 1."
                 for name, t in plan.tasks.items()
@@ -98,7 +104,7 @@ def preregistration(study: Study) -> str:
         },
         "Other": {"Other": [f"Plan digest (SHA-256): {lock.digest}", *amendments]},
     }
-    lines = ["# Preregistration"]
+    lines = [f"# Preregistration of {_escaped(study.name)}"]
     for section, fields in sections.items():
         lines.append(f"## {section}")
         for heading, items in fields.items():
@@ -106,6 +112,45 @@ def preregistration(study: Study) -> str:
     text = tomlkit.dumps(lock.plan)
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`+", text + "`")))
     return "\n\n".join([*lines, "### The plan as written", f"{fence}toml\n{text}{fence}\n"])
+
+
+def _dated(study: Study, name: str) -> str:
+    """Say when a hypothesis was last changed, if that was after registration."""
+    for number, (entry, touched) in reversed(list(enumerate(study.amendments))):
+        if name in study.locks[number + 1].touches(study.locks[number]):
+            if touched is None:
+                return f" As amended on {entry.time[:10]}, before runs began."
+            if name in study.changed_hypotheses:
+                return f" As amended on {entry.time[:10]}, after runs had begun, so exploratory."
+    return ""
+
+
+def _seeds(study: Study) -> Iterator[str]:
+    lock, by_date = study.lock, dict[str, list[int]]()
+    reserved = held(study)
+    for seed in lock.seeds:
+        by_date.setdefault(reserved[seed], []).append(seed)
+    for time, seeds in by_date.items():
+        when = "at registration" if time == study.registered else f"by an amendment on {time[:10]}"
+        yield f"Seeds ({_ORIGINS[lock.seed_origin]}, {when}): {seeds}."
+    yield f"Spares: {lock.spares}."
+    for entry in study.events(Extended):
+        fate = "" if entry is study.extension else ", and then abandoned"
+        yield f"Added on {entry.time[:10]}, after the results were seen{fate}: {entry.seeds}."
+
+
+def _model(plan: Plan, name: str) -> str:
+    h = plan.hypotheses[name]
+    side = "one-sided " if h.one_sided else ""
+    text = f"{name}: {side}{h.test} test of the {h.aggregate}; the {h.unit} is the unit."
+    if (h.test, h.aggregate) == ("robust", "mean"):
+        text += " It holds for the observed range of scores"
+        text += (
+            ", unless the bounds let it hold for all runs."
+            if plan.metrics[h.metric].bounds
+            else "."
+        )
+    return text
 
 
 def _claim(name: str, h: Hypothesis) -> str:

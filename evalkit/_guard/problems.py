@@ -36,6 +36,7 @@ Code = Literal[
     "replay-differs",
     "replay-failed",
     "report-edited",
+    "archive-edited",
     "lfs-pointer",
 ]
 
@@ -68,6 +69,8 @@ def still_allowed(problems: tuple[Problem, ...], name: str) -> list[str]:
         return [f"Register it: evalkit register prereg/{name}.toml"]
     if codes <= {"digest-differs", "replay-differs", "replay-failed"}:
         return []
+    if "archive-edited" in codes:
+        return ["Get the archive again from its author."]
     if "lfs-pointer" in codes:
         return ["Fetch the files: git lfs pull"]
     if codes == {"report-edited"}:

@@ -8,7 +8,7 @@ from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes
 from evalkit._guard.check import admit, locate, shown
 from evalkit._guard.events import Abandoned, Acknowledged, Registered, Stamped
-from evalkit._guard.locking import lock_warnings, make_lock
+from evalkit._guard.locking import lock_warnings, make_lock, store_lock
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.studies import Studies
@@ -18,6 +18,7 @@ from evalkit._plan.pinned import changed_files
 from evalkit._plan.resolve import resolve
 from evalkit._plan.source import read_source
 from evalkit._store.files import write_json
+from evalkit._store.git_rules import keep_plans, keep_results
 from evalkit._store.ledger import Ledger
 from evalkit._store.workspace import StudyPaths, find_study, running, writing
 from evalkit._text.printing import Printed, listed
@@ -52,7 +53,7 @@ def register(
 ) -> Registration:
     """Lock a plan, seal a copy of its pinned files, and reserve its seeds.
 
-    Doing so again only writes what is missing: the lock file, or the sealed copy.
+    Doing so again only writes what is missing: the lock, the sealed copy or the rules for git.
 
     Parameters
     ----------
@@ -93,7 +94,7 @@ def register(
         _require_new_name(paths, studies)
         admit(design, source, studies)
         lock = make_lock(paths, source, design, studies, authority=timestamp)
-        SealedCode(root, lock).seal_new()
+        lock = store_lock(paths, lock)
         # The ledger goes first and holds the whole lock, so a kill between the two loses nothing.
         Ledger(paths).append(Registered(lock=lock).content())
         write_json(paths.lock, lock.record())
@@ -119,6 +120,9 @@ def _register_again(paths: StudyPaths, timestamp: str | None) -> Registration:
         if lock_changes(study):
             write_json(paths.lock, study.lock.record())
             summary = f"Wrote the lock of {study.name} again, from its ledger."
+        keep_plans(paths)
+        if paths.head.exists():
+            keep_results(paths)
         if sealed := SealedCode(paths.root, study.lock).seal():
             summary += f" Pinned files sealed now: {sealed:,}. Commit prereg/sealed/."
     changes = changed_files(paths.root, study.lock.files)
@@ -133,12 +137,14 @@ def _require_new_name(paths: StudyPaths, studies: Studies) -> None:
             raise InputError(f'"{name}" exists, and some systems ignore case. Rename the plan.')
     for lost in studies.lost:
         for reference in lost.references if lost.name == paths.name and lost.had_run else ():
-            entries = reference.recorded_by.events(Acknowledged)
+            if not (by := reference.recorded_by):
+                continue
+            entries = by.events(Acknowledged)
             known = {loss.key for entry in entries for loss in entry.losses}
             if reference.was_present and reference.snapshot.study not in known:
                 raise GuardError(
                     f'An earlier study "{paths.name}" had runs and was deleted: '
-                    f"{reference.recorded_by.name} names it. Give this plan another name, or first "
+                    f"{by.name} names it. Give this plan another name, or first "
                     f'record the loss: evalkit acknowledge {paths.name} --reason "..."'
                 )
     if any(paths.results.glob("**/*.parquet")):
@@ -150,6 +156,8 @@ def _require_new_name(paths: StudyPaths, studies: Studies) -> None:
 
 def abandon(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Registration:
     """Give an unfinished study up, on the record. Its runs can then be explored.
+
+    If only an extension is unfinished, that alone is given up, and the first verdict stands.
 
     Parameters
     ----------
@@ -178,7 +186,11 @@ def abandon(name: str | Path, *, reason: str, workspace: str | Path = ".") -> Re
         if study.is_over:
             raise GuardError(f"{study.name} is {study.state}, so there is nothing to abandon.")
         study.append(Abandoned(reason=reason))
-    return _registration(study, f"Abandoned {study.name}. Its seeds stay taken.")
+    summary = f"Abandoned {study.name}. Its seeds stay taken."
+    if not study.is_abandoned:
+        summary = f"Abandoned the extension of {study.name}. The first stage's verdict stands."
+        summary += "" if study.was_extended else " None of its runs began, so you can extend again."
+    return _registration(study, summary)
 
 
 def timestamp(name: str | Path, authority: str, *, workspace: str | Path = ".") -> Registration:
@@ -216,7 +228,11 @@ def timestamp(name: str | Path, authority: str, *, workspace: str | Path = ".") 
         study.ledger.refresh()
         reply = timestamps.request(authority, study.ledger.head.entry)
         study.append(Stamped(reply=reply))
-    return _registration(study, f"Time-stamped the ledger of {study.name} ({study.state}).")
+    summary = (
+        f"Stored the authority's token for the ledger of {study.name} ({study.state}). To check "
+        f"who signed it: evalkit verify {study.name} --authority ROOT.pem"
+    )
+    return _registration(study, summary)
 
 
 def require_reason(reason: str) -> None:

@@ -5,11 +5,13 @@ A missing copy is recovered from the working tree, or from git.
 
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from evalkit._errors import GuardError
 from evalkit._guard.lock import Lock
 from evalkit._plan.pinned import Pins, digests
+from evalkit._store.commits import read_commit
 from evalkit._store.files import content_digest, file_digest, write_atomically
 from evalkit._store.git import git
 
@@ -20,6 +22,8 @@ LARGEST_TOTAL = 64 << 20
 #: It states the format's version. The NUL stops git and commit hooks from changing line endings.
 _HEADER = b"evalkit sealed file 1\0"
 _MOST_COMMITS = 200
+#: The suffix of the empty file that stands in an archive for a withheld copy.
+WITHHELD = ".withheld"
 
 
 def too_large(root: Path, pins: Pins, kept: Lock | None) -> list[str]:
@@ -41,14 +45,19 @@ class SealedCode:
         self._root, self._lock = root, lock
         #: Each pinned file's digest, by its path in the workspace.
         self.files = digests(lock.files)
-        self.withheld: set[str] = set()
 
     def path(self, name: str) -> Path:
         return self._root / "prereg" / "sealed" / Path(self.files[name]).name
 
+    @cached_property
+    def withheld(self) -> set[str]:
+        """The files that the author left out of this archive, in which a marker stands for each."""
+        marked = {path.stem for path in self._root.glob(f"prereg/sealed/*{WITHHELD}")}
+        return {name for name, digest in self.files.items() if digest in marked}
+
     def read(self, name: str) -> bytes | None:
         """Return a file's pinned content from its copy, the tree or git; None if large or lost."""
-        if name in self._lock.by_hash:
+        if name in self._lock.by_hash or name in self.withheld:
             return None
         versions = self._versions(name)
         return next((one for one in versions if content_digest(one) == self.files[name]), None)
@@ -74,7 +83,8 @@ class SealedCode:
 
     def lost(self) -> list[str]:
         """The files that should have a copy, and that are nowhere to be found."""
-        wanted = (name for name in self.files if name not in self._lock.by_hash)
+        skipped = {*self._lock.by_hash, *self.withheld}
+        wanted = (name for name in self.files if name not in skipped)
         return [name for name in wanted if self.read(name) is None and not self.is_in_tree(name)]
 
     def seal(self) -> int:
@@ -101,7 +111,7 @@ class SealedCode:
                 yield path.read_bytes().removeprefix(header)
         # The lock's own commit lacks a file that was committed after the plan was registered.
         history = self._git("rev-list", "--all", f"-{_MOST_COMMITS}", "--", name) or b""
-        for commit in [str((self._lock.git or {}).get("commit")), *history.decode().split()]:
+        for commit in [str(read_commit(self._root, self._lock.git)), *history.decode().split()]:
             where = f"{commit}:./{name}"
             size = self._git("cat-file", "-s", where) if commit.isalnum() else None
             fits = size is not None and int(size) <= LARGEST_FILE

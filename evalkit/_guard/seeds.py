@@ -1,6 +1,7 @@
 """The seed registry: which seeds the workspace has reserved, used or seen."""
 
 import hashlib
+import re
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass
@@ -119,7 +120,9 @@ def record_seen(workspace: Path, seeds: Iterable[int], source: str) -> None:
     known = {seed for record in read_declarations(workspace).values() for seed in record.seeds}
     if fresh := [seed for seed in seeds if seed >= 0 and seed not in known]:
         try:
-            _declare(workspace, fresh, source, "compared")
+            # A declaration is published, so it keeps no folder of an absolute path.
+            names = re.sub(r"(?:(?<=^)|(?<=, ))(?:[A-Za-z]:)?[/\\](?:[^,]*[/\\])?", "", source)
+            _declare(workspace, fresh, names, "compared")
         except OSError:
             return  # someone else's workspace, opened read-only
 
@@ -206,6 +209,10 @@ def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration
         how = "before it" if study.came_after(other) else "on another branch"
         how = "before its first run" if is_later else how
         yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, {how}."
+    for name, summary in studies.summaries.items():
+        earlier = (seeds for time, seeds in summary.seeds.items() if time < study.registered)
+        if shared := ours & set().union(*earlier):
+            yield f"the seeds {listed(sorted(shared))} were also reserved by {name}, before it."
     ends = study.events(Ended) if study.state == "finished" else []
     for key, record in declarations.items():
         in_time = record.kind == "declared" and (not ends or record.time < ends[-1].time)

@@ -7,11 +7,13 @@ from functools import cached_property
 from pathlib import Path
 
 from evalkit._guard.events import Ended, Started
-from evalkit._guard.lock import StudySnapshot
+from evalkit._guard.lock import StudySnapshot, measure_names
 from evalkit._guard.study import Study
 from evalkit._store.ledger import read_head
-from evalkit._store.sealed import Damaged
+from evalkit._store.sealed import Damaged, Stored, read_sealed
 from evalkit._store.workspace import StudyPaths, study_names
+
+SUMMARIES = "other-studies.json"
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,8 @@ class StudyReference:
 
     name: str
     snapshot: StudySnapshot
-    recorded_by: Study
+    #: None if the reference comes from a summary.
+    recorded_by: Study | None
     time: str
     #: False if that study's ledger was already missing or unreadable at the time.
     was_present: bool
@@ -54,6 +57,27 @@ class LostStudy:
         return {measure for measures in known for measure in measures} if known else None
 
 
+class LostReference(Stored):
+    """A lost study, as a lock of a summarised study recorded it."""
+
+    name: str
+    time: str
+    snapshot: StudySnapshot
+
+
+class Summary(Stored):
+    """What an archive keeps of a study on other measures, in place of its ledger."""
+
+    study: str
+    #: Its seeds, by the time at which it reserved them.
+    seeds: dict[str, list[int]]
+    lost: list[LostReference]
+
+
+class Summaries(Stored):
+    studies: dict[str, Summary]
+
+
 class Studies:
     """Every study in a workspace, sorted into readable ones, damaged ones and backups."""
 
@@ -74,6 +98,13 @@ class Studies:
             if name != study.lock.name and study.id in originals
         }
         self.backups = {*self.copies, *filter(self._is_copy_of_results, self.damaged)}
+
+    @cached_property
+    def summaries(self) -> dict[str, Summary]:
+        """In an archive, the studies that are there only as summaries."""
+        with suppress(FileNotFoundError, Damaged):
+            return read_sealed(Summaries, self.root / SUMMARIES, "summaries", SUMMARIES).studies
+        return {}
 
     def _is_copy_of_results(self, name: str) -> bool:
         paths = StudyPaths(self.root, name)
@@ -99,7 +130,21 @@ class Studies:
                     found[name].append(StudyReference(name, seen, study, time, was_present=True))
                 for seen in lock.absent:
                     found[seen.name].append(StudyReference(seen.name, seen, study, time, False))
+        for summary in self.summaries.values():
+            for one in summary.lost:
+                found[one.name].append(
+                    StudyReference(one.name, one.snapshot, None, one.time, False)
+                )
         return dict(found)
+
+    def _is_summarised(self, reference: StudyReference) -> bool:
+        """Whether a summary stands for the study, as none can on an exported study's measure."""
+        summary, by = self.summaries.get(reference.name), reference.recorded_by
+        if summary is None or summary.study != reference.snapshot.study:
+            return False
+        is_exported = by is not None and by.paths.lock.exists()
+        theirs = measure_names(reference.snapshot.measures or ())
+        return not (by and is_exported and theirs & measure_names(by.measures))
 
     def present(self, reference: StudyReference) -> Study | None:
         """Return the study that a reference describes, or None if it is gone."""
@@ -114,7 +159,7 @@ class Studies:
         found = defaultdict(list)
         for name, references in self.references.items():
             for reference in references:
-                if self.present(reference) is None:
+                if self.present(reference) is None and not self._is_summarised(reference):
                     found[name, reference.snapshot.study].append(reference)
         return [LostStudy(name, references) for (name, _), references in sorted(found.items())]
 

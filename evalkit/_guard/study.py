@@ -92,6 +92,10 @@ class Study:
         self.tuning_seeds: list[int] = []
         #: The winning trials, by `run_id`. Each search is decided once.
         self.choices: dict[str, int] = {}
+        #: The extension in force, and those that were given up, each with the entry that did so.
+        self.extension: Extended | None = None
+        self.abandoned_extensions: list[tuple[Extended, Abandoned]] = []
+        self._abandoned_locks: list[Lock] = []
         #: For each arm, the entry that ended its first finished trial.
         self._first_finished_trial: dict[str, int] = {}
         if not self.ledger.entries:
@@ -135,9 +139,10 @@ class Study:
     def measures(self) -> set[str]:
         return {measure for lock in self.locks for measure in lock.measures}
 
-    @property
-    def questions(self) -> set[tuple[str, frozenset[str]]]:
-        return {lock.question(name) for lock in self.locks for name in lock.design.hypotheses}
+    @cached_property
+    def questions(self) -> set[str]:
+        asked = (lock.questions(name) for lock in self.locks for name in lock.design.hypotheses)
+        return set().union(*asked)
 
     def has_results(self, before: int) -> bool:
         """Whether the ledger records a finished or diverged run before the entry with index
@@ -262,7 +267,8 @@ class Study:
         match event:
             case Registered() | Amended():
                 fits = fits and event.lock.is_whole
-                added = [seed for entry in self.events(Extended) for seed in entry.seeds]
+                vars(self).pop("questions", None)
+                added = self.extension.seeds if self.extension else []
                 self.locks.append(event.lock.extended(added).tuned(self.choices))
                 self.tuning_seeds = list(dict.fromkeys(self.tuning_seeds + event.lock.tuning_seeds))
                 held = [seed for lock in self.locks for seed in lock.all_seeds]
@@ -277,11 +283,18 @@ class Study:
                 self.choices |= {choice.search: choice.trial for choice in event.choices}
                 self.locks = [lock.tuned(self.choices) for lock in self.locks]
             case Extended():
-                held = [seed for lock in self.locks for seed in lock.held_seeds]
+                held = [seed for lock in self.every_lock for seed in lock.held_seeds]
                 fits = fits and len({*held, *event.seeds}) == len(set(held)) + len(event.seeds)
                 fits = fits and self.frozen.design.extension is not None
-                fits = fits and self.state == "finished" and not self.events(Extended)
+                fits = fits and self.state == "finished" and not self.was_extended
                 self.locks = [lock.extended(event.seeds) for lock in self.locks]
+                self.extension = event
+            case Abandoned() if self.extension and self.state == "running":
+                if any(job.seed not in self.lock.seeds for job in self.sample().pending):
+                    self.abandoned_extensions.append((self.extension, event))
+                    self._abandoned_locks += self.locks
+                    self.locks = [lock.extended([]) for lock in self.locks]
+                    self.extension = None
             case Started():
                 attempts = self.attempts.setdefault(event.run, [])
                 attempts.append(Attempt(event))
@@ -392,7 +405,18 @@ class Study:
 
     @property
     def is_abandoned(self) -> bool:
-        return bool(self.events(Abandoned))
+        return len(self.events(Abandoned)) > len(self.abandoned_extensions)
+
+    @property
+    def was_extended(self) -> bool:
+        """Whether an extension has used the rest of alpha. One that never began has not."""
+        seeds = {seed for entry in self.events(Extended) for seed in entry.seeds}
+        return bool(self.extension) or any(entry.seed in seeds for entry in self.events(Started))
+
+    @property
+    def every_lock(self) -> list[Lock]:
+        """The `locks`, after their forms with the seeds of any extension that was abandoned."""
+        return self._abandoned_locks + self.locks
 
     @cached_property
     def state(self) -> State:
@@ -424,7 +448,7 @@ class Study:
     @property
     def all_jobs(self) -> dict[str, tuple[Job, Lock]]:
         """Every run that any of the study's locks has asked for."""
-        return {job.key: (job, lock) for lock in self.locks for job in lock.jobs}
+        return {job.key: (job, lock) for lock in self.every_lock for job in lock.jobs}
 
     def came_after(self, other: "Study") -> bool:
         """Whether `other` was in the workspace when this study was registered."""

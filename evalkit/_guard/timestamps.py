@@ -81,12 +81,14 @@ def check(
         parsed = tsp.TimeStampResp.load(content)
         signed = parsed["time_stamp_token"]["content"]
         (signer,) = signed["signer_infos"]
-        leaf = _leaf(signed, signer)
+        # RFC 5652, 10.2.2 also allows attribute certificates here, which are part of no chain.
+        certificates = [one for one in signed["certificates"] if one.name == "certificate"]
+        leaf = _leaf(certificates, signer)
         info = _token(signed, signer, leaf, digest, nonce)
         entropy = _verified(signer, leaf)
         if roots and leaf not in roots:
             # Authorities list their certificates in any order, and the verifier wants DER's.
-            signed["certificates"] = sorted(signed["certificates"], key=lambda one: one.dump())
+            signed["certificates"] = sorted(certificates, key=lambda one: one.dump())
             response = decode_timestamp_response(parsed.dump())
             VerifierBuilder(roots=roots).build().verify_message(response, digest.encode())
     except InvalidSignature:
@@ -104,10 +106,10 @@ def _require_granted(content: bytes) -> None:
         raise Damaged(f"the authority answered {': '.join([status['status'], *why])[:300]}")
 
 
-def _leaf(signed: Any, signer: Any) -> x509.Certificate:
+def _leaf(certificates: list[Any], signer: Any) -> x509.Certificate:
     """Return the signer's certificate from the token, if it is one for time-stamping."""
     name = signer["sid"].chosen
-    for carried in (choice.chosen for choice in signed["certificates"]):
+    for carried in (choice.chosen for choice in certificates):
         if (
             carried.key_identifier == name.native
             if signer["sid"].name == "subject_key_identifier"

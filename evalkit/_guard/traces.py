@@ -6,6 +6,7 @@ about it is first written into the ledger.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,6 +33,8 @@ class Trace(Stored):
     study: str
     kind: str
     measures: list[str]
+    questions: list[str] | None = None
+    is_trial: bool = False
     run: str
     seed: int
     amendments: int
@@ -51,6 +54,8 @@ def leave_trace(study: Study, receipt: Receipt, seed: int, folder: Path | None =
         name=study.name,
         kind=study.kind,
         measures=sorted(study.measures),
+        questions=sorted(study.questions),
+        is_trial=seed in study.tuning_seeds,
         seed=seed,
         values=values_digest(receipt.rows, study.locks[receipt.amendments].design.series),
         folder=str(folder.resolve()) if folder else "",
@@ -111,6 +116,15 @@ def unrecorded_outputs(study: Study) -> list[UnrecordedOutput]:
 
 def _is_inside(trace: Trace) -> bool:
     return Path(trace.folder).is_relative_to(trace.workspace)
+
+
+def traces_without_results(studies: Studies) -> Iterator[list[Trace]]:
+    """Yield the traces of each study that has run here, and whose results no ledger here holds."""
+    known = {f"attempts-{one.id[:16]}.jsonl" for one in studies.whole.values() if one.outcomes}
+    for path in sorted((studies.root / ".evalkit").glob("attempts-*.jsonl")):
+        traces = [] if path.name in known else _read(studies.root, path)
+        if results := [trace for trace in traces if not trace.is_trial]:
+            yield results
 
 
 def deleted_studies(studies: Studies) -> list[tuple[AbsentStudy, set[int]]]:

@@ -20,6 +20,7 @@ from evalkit._runner.replay import stored_rows
 from evalkit._runner.retries import log_path
 from evalkit._runner.working_folder import require_unchanged
 from evalkit._stats.checks import whole
+from evalkit._store.git_rules import keep_results
 from evalkit._store.locks import exclusive
 from evalkit._store.receipts import FINAL, read_receipt, read_receipts
 from evalkit._store.rows import values_digest
@@ -216,6 +217,8 @@ def run_job(
         return JobResult(study.name, index, outcome, "the ledger has it already", str(folder))
     if not sealed:
         require_unchanged(audited)
+    if not out:
+        keep_results(study.paths)
     with exclusive(folder / job.key / ".lock", f"Waiting for another process on job {index}."):
         try:
             receipt = run_once(study, job, folder, device, study.lock)

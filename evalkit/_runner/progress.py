@@ -14,6 +14,7 @@ from evalkit._guard.events import Ended
 from evalkit._guard.study import Study
 from evalkit._runner.missing_files import advice
 from evalkit._runner.processes import last_line
+from evalkit._store.git_rules import git_hazards
 from evalkit._store.receipts import Receipt
 from evalkit._text.numerals import duration
 from evalkit._text.printing import Printed
@@ -33,6 +34,8 @@ class RunProgress(Printed):
     failures: tuple[str, ...] = ()
     #: Whether settings are still to be chosen.
     tuning: bool = False
+    #: The rules by which git would drop or corrupt the record.
+    warnings: tuple[str, ...] = ()
 
     def _text(self) -> str:
         advice = {
@@ -45,7 +48,8 @@ class RunProgress(Printed):
                 f'search, then: evalkit amend {self.name} --reason "..."'
             )
         lines = [f"{self.name}: {self.done} of {self.runs} runs done."]
-        return "\n".join([*lines, *(f"  {failure}" for failure in self.failures), advice])
+        lines += (f"  {failure}" for failure in self.failures)
+        return "\n".join([*lines, *(f"Warning: {one}" for one in self.warnings), advice])
 
 
 def why_it_ended(end: Ended | Receipt, log: Path, study: Study) -> str:
@@ -70,7 +74,14 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
             failures.append(f"{job}: {last.outcome}: {why}{where}")
     ok = study.state == "finished" if must_finish else study.state != "failed"
     return RunProgress(
-        study.name, study.state, sample.done, sample.runs, ok, tuple(failures), sample.is_tuning
+        study.name,
+        study.state,
+        sample.done,
+        sample.runs,
+        ok,
+        tuple(failures),
+        sample.is_tuning,
+        tuple(git_hazards(study.paths)),
     )
 
 

@@ -11,7 +11,8 @@ from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
 from evalkit._guard.traces import Trace, leave_trace
 from evalkit._runner.retries import altered_files, log_path
-from evalkit._store.files import digest, file_digest, replacing, write_atomically, write_json
+from evalkit._store.files import digest, file_digest, replacing, write_json
+from evalkit._store.git_rules import keep_results
 from evalkit._store.receipts import FINAL, Receipt
 from evalkit._store.rows import values_digest, write_rows
 from evalkit._store.sealed import Record
@@ -19,20 +20,11 @@ from evalkit._store.sealed import Record
 #: A receipt, and the run's folder that it lies in.
 Found = tuple[Path, Receipt]
 
-_NOT_FOR_GIT = """\
-# Large or unfinished, and not needed to verify the study.
-/incoming/
-/output/
-/weights/
-/work/
-.*.tmp
-.*.unfinished/
-"""
-
 
 class Recorder:
     def __init__(self, study: Study) -> None:
         self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
+        self._has_git_rules = False
 
     def check(self, folder: Path, receipt: Receipt) -> None:
         """Raise unless the receipt is of one of this study's runs, with its files as written."""
@@ -115,8 +107,9 @@ class Recorder:
         return attempt is not None and attempt.ended is not None
 
     def _start(self, receipt: Receipt, ingested: bool) -> None:
-        if not (ignore := self._paths.results / ".gitignore").exists():
-            write_atomically(ignore, _NOT_FOR_GIT)
+        if not self._has_git_rules:
+            keep_results(self._paths)
+            self._has_git_rules = True
         job, _ = self._jobs[receipt.run]
         number = len(self._study.attempts.get(job.key, ())) + 1
         own = receipt.model_dump(include={"run", "id", "amendments", "started", "resumed_from"})

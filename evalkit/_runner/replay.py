@@ -1,9 +1,7 @@
 """Training a finished run again, to see whether it gives the registered numbers."""
 
-import json
 import secrets
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,7 +13,7 @@ from evalkit._runner.progress import why_it_ended
 from evalkit._runner.retries import log_path
 from evalkit._runner.trainers import trainer_for
 from evalkit._store.files import digest
-from evalkit._store.receipts import FINAL, Receipt, read_receipt
+from evalkit._store.receipts import FINAL, Receipt, read_packages, read_receipt
 from evalkit._store.rows import Row, own_rows, read_rows, values_digest
 from evalkit._store.scratch import scratch_folder
 from evalkit._text.printing import listed
@@ -77,11 +75,8 @@ def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) ->
         changes += _differences({}, {"gpu": now.platform["gpu"]})
     if then.platform["packages"] == digest(now.packages)[:16]:
         return changes
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        path = study.paths.environment(then.platform["packages"])
-        packages = json.loads(path.read_bytes())["packages"]
-        if digest(packages)[:16] == then.platform["packages"]:
-            return list(dict.fromkeys([*changes, *_differences(packages, now.packages)]))
+    if packages := read_packages(study.paths.environment(then.platform["packages"])):
+        return list(dict.fromkeys([*changes, *_differences(packages, now.packages)]))
     return [*changes, "the list of packages"]
 
 

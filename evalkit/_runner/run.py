@@ -8,6 +8,7 @@ from pathlib import Path
 
 from evalkit._errors import GuardError
 from evalkit._guard.audit import audit
+from evalkit._guard.disclosure import disclose
 from evalkit._guard.lock import Job
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
@@ -86,6 +87,7 @@ def run(
             require_files(paths.root, study.lock)
             with meter(study.name, progress) as bar:
                 _Session(study, bar, jobs, scheduler, device).finish()
+            disclose(study, audited.studies)
         return progress_of(study, must_finish=True)
 
 

@@ -1,5 +1,7 @@
 """Receipts, each a worker's record of one attempt at a run. Workers never write the ledger."""
 
+import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -7,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from evalkit._store.files import digest, write_json
 from evalkit._store.rows import Row
-from evalkit._store.sealed import Time, read_sealed, seal
+from evalkit._store.sealed import Time, read_limited, read_sealed, seal
 from evalkit._store.upgrade import FORMATS
 
 Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "interrupted"]
@@ -77,6 +79,15 @@ def deals_name(series: str) -> str:
 
 def read_receipt(path: Path) -> Receipt:
     return read_sealed(Receipt, path, "receipt", str(path))
+
+
+def read_packages(path: Path) -> dict[str, str] | None:
+    """Read a list of packages. Return None unless it has the digest that its file is named by."""
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        packages = json.loads(read_limited(path))["packages"]
+        if digest(packages)[:16] == path.stem:
+            return packages
+    return None
 
 
 def read_receipts(folder: Path) -> list[Receipt]:

@@ -17,7 +17,7 @@ Record = dict[str, Any]
 
 #: The format that this release writes for each kind of record. It reads all earlier ones too.
 FORMATS = {
-    "archive": 2,
+    "archive": 3,
     "declaration": 1,
     "head": 1,
     "ledger": 3,
@@ -26,6 +26,7 @@ FORMATS = {
     "receipt": 3,
     "reply": 1,
     "rows": 1,
+    "summaries": 1,
 }
 
 
@@ -63,9 +64,21 @@ def upgrade_event(entry: Record) -> Record:
     return entry
 
 
-def upgrade_archive(manifest: Record) -> Record:
-    """Format 1 copied the report's folder as it stood, so its files may differ from their list."""
-    return manifest | {"exact_report": manifest["format"] >= 2}
+def stored_commit(git: Record | None) -> str | None:
+    """Until format 3, a lock's ``git`` held the commit itself."""
+    return (git or {}).get("commit")
+
+
+def upgrade_archive(index: Record) -> Record:
+    """Until format 3, an archive held one study, and had no list of its files.
+
+    Format 1 copied the report's folder as it stood, so its files may differ from their manifest.
+    """
+    upgraded = index | {"exact_report": index["format"] >= 2}
+    if index["format"] < 3:
+        name = upgraded.pop("study")
+        upgraded |= {"evalkit": "", "studies": {name: None}, "files": None}
+    return upgraded
 
 
 def upgrade_reply(entry: Record) -> Record:

@@ -1,7 +1,7 @@
 """Where a workspace keeps things."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -122,12 +122,16 @@ def local_folder(root: Path) -> Path:
     return ignore.parent
 
 
+def add_lines(path: Path, lines: Iterable[str]) -> None:
+    """Append to a text file those of the `lines` that it lacks."""
+    before = path.read_bytes().splitlines() if path.exists() else []
+    if added := [line for line in map(str.encode, lines) if line not in before]:
+        write_atomically(path, b"\n".join([*before, *added, b""]))
+
+
 def merge_by_union(folder: Path, pattern: str) -> None:
     """Have git merge these files by keeping both sides' lines."""
-    path, line = folder / ".gitattributes", f"{pattern} merge=union".encode()
-    before = path.read_bytes().splitlines() if path.exists() else []
-    if line not in before:
-        write_atomically(path, b"\n".join([*before, line, b""]))
+    add_lines(folder / ".gitattributes", [f"{pattern} merge=union"])
 
 
 @contextmanager

@@ -8,7 +8,8 @@ from typing import Any
 from evalkit._analysis.metric import Metric
 from evalkit._analysis.records import Finding
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored, Played
+from evalkit._guard.disclosure import rolled_back_runs
+from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored, Played, Started
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._study.extension import extension_of
@@ -53,6 +54,7 @@ def registered_findings(
                     *found.notes,
                     *fairness,
                     *_notes(results, found),
+                    *set_aside_runs(study),
                     *(() if objections else caveats),
                 ),
                 fairness=fairness,
@@ -108,8 +110,8 @@ def exploration_command(study: Study, entry: Explored) -> str:
 
 def ending(study: Study) -> Message:
     """Why a study that is over has no registered findings."""
-    if abandoned := study.events(Abandoned):
-        return message("study.abandoned", reason=abandoned[0].reason)
+    if study.is_abandoned:
+        return message("study.abandoned", reason=study.events(Abandoned)[-1].reason)
     if study.lock.unchosen:
         return message("design.no_setting")
     runs = listed([f"{job.arm} / {job.seed}" for job in study.sample().diverged])
@@ -143,6 +145,17 @@ def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
     yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
     is_changed = any(_changed_data(study, study.plan.hypotheses[hypothesis].arms))
     yield message("study.verified_but_for_data" if is_changed else "study.verified")
+
+
+def set_aside_runs(study: Study) -> Iterator[Message]:
+    """Yield a note for each extension that was abandoned, and for runs that were rolled back."""
+    for extension, abandoned in study.abandoned_extensions:
+        runs = {e.run for e in study.events(Started) if e.seed in extension.seeds}
+        done = sum(study.counted(run) is not None for run in runs)
+        seeds = len(extension.seeds)
+        yield message("study.extension_abandoned", seeds=seeds, done=done, reason=abandoned.reason)
+    if rolled_back := rolled_back_runs(study):
+        yield message("study.rolled_back", count=len(rolled_back))
 
 
 def _changed_data(study: Study, arms: Collection[str]) -> Iterator[Message]:
@@ -210,6 +223,9 @@ def _design_objections(audited: Audit, study: Study) -> Iterator[Message]:
     if study.plan.follows:
         yield message("study.follows", name=study.plan.follows)
     earlier = {name: set(held(o)) for name, o in audited.others.items() if study.came_after(o)}
+    for name, summary in audited.studies.summaries.items():
+        if name in study.locks[0].studies:
+            earlier[name] = set().union(*summary.seeds.values())
     for key, record in read_declarations(study.paths.root).items():
         if key in study.lock.declarations:
             earlier[record.reason] = set(record.seeds)

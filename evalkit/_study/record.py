@@ -27,8 +27,9 @@ from evalkit._guard.events import (
 )
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
+from evalkit._store.commits import read_commit
 from evalkit._store.receipts import FINAL, read_receipt
-from evalkit._study.confirmatory_status import exploration_command
+from evalkit._study.confirmatory_status import exploration_command, set_aside_runs
 from evalkit._study.related import Related, changed_values
 from evalkit._study.tuning import recipes_as_run, replaced_trials
 from evalkit._text import Message, message, phrases
@@ -57,7 +58,7 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         seed_origins=Counter(_origin(study, seed) for seed in sample.seeds),
         cost=cost(study),
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
-        git_commit=git.get("commit"),
+        git_commit=read_commit(study.paths.root, git),
         git_dirty=git.get("dirty"),
         primary=study.frozen.design.primary,
         scope=plan.scope,
@@ -171,6 +172,7 @@ def _amendments(study: Study, describe: Callable[[Sequence[str]], Message]) -> I
 def _deviations(study: Study, describe: Callable[[Sequence[str]], Message]) -> Iterator[Message]:
     yield from _amendments(study, describe)
     yield from acknowledgements(study)
+    yield from set_aside_runs(study)
     yield from _uncounted_attempts(study, ("deleted", "withheld"))
 
 
@@ -216,6 +218,8 @@ def _timeline(study: Study) -> Iterator[Moment]:
         match entry:
             case Registered():
                 what = message("study.at_registered", seeds=len(entry.lock.seeds))
+            case Abandoned() if any(entry is end for _, end in study.abandoned_extensions):
+                what = message("study.at_extension_abandoned", reason=entry.reason)
             case Amended() | Abandoned() | Acknowledged():
                 what = message(f"study.at_{entry.event}", reason=entry.reason)
             case Extended():

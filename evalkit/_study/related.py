@@ -1,21 +1,21 @@
 """The workspace's other studies on a study's measures, and the error over all attempts.
 
-Attempts are counted generously: any confirmatory study on the same measure of the same game is
-one, whatever its settings or code, unless it compares other built-in trainers or players, or a
-plan says why it asks another question.
+Attempts are counted generously: any confirmatory study that compares the same things on the same
+measure of the same game is one, whatever its numbers or code, unless a plan says why it asks
+another question.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 from evalkit._analysis.records import Finding, RelatedStudy
 from evalkit._errors import EvalkitError
 from evalkit._guard.audit import Audit
-from evalkit._guard.events import Abandoned, Acknowledged, Amended
-from evalkit._guard.lock import Lock
+from evalkit._guard.disclosure import unrecorded_studies
+from evalkit._guard.events import Abandoned, Acknowledged, Amended, UnrecordedStudy
+from evalkit._guard.lock import Lock, measure_names
 from evalkit._guard.studies import LostStudy
 from evalkit._guard.study import Study
 from evalkit._plan.difference import NOT_SET, differences
@@ -59,14 +59,24 @@ class Related:
         self._has_verdicts = verdicts
         assert audited.study is not None
         self._study, self._studies = audited.study, audited.studies
-        ours = _names(self._study.measures)
-        others = (other for other in audited.others.values() if _names(other.measures) & ours)
+        ours = measure_names(self._study.measures)
+        others = (
+            other for other in audited.others.values() if measure_names(other.measures) & ours
+        )
         #: In the order of their first outcomes.
         self.studies = sorted(others, key=lambda other: (_first_seen(other), other.registered))
         self.lost = [
             lost
             for lost in audited.studies.lost
-            if lost.measures is None or _names(lost.measures) & ours
+            if lost.measures is None or measure_names(lost.measures) & ours
+        ]
+        counted = {other.id for other in self.studies if _first_seen(other) != _NEVER}
+        counted |= {one.references[0].snapshot.study for one in self.lost if self._had_run(one)}
+        #: The studies whose results only this workspace's traces show, as after a git checkout.
+        self.unrecorded = [
+            one
+            for one in unrecorded_studies(self._study, self._studies)
+            if one.study not in counted
         ]
 
     def is_earlier(self, other: Study) -> bool:
@@ -83,11 +93,11 @@ class Related:
 
     def attempts(self, hypothesis: str) -> Attempts:
         study, measure = self._study, self._study.lock.measure(hypothesis)
-        question = study.lock.question(hypothesis)
+        questions = study.lock.questions(hypothesis)
         tried = [
             other
             for other in self.studies
-            if other.kind == "confirmatory" and question in other.questions
+            if other.kind == "confirmatory" and questions & other.questions
             if _first_seen(other) != _NEVER
         ]
         counted = [other for other in tried if self._other_question(other) is None]
@@ -97,16 +107,27 @@ class Related:
             if self._had_run(one) and one.kind == "confirmatory"
             if one.measures is None or measure in one.measures
         ]
+        unrecorded = [
+            one
+            for one in self.unrecorded
+            if one.kind == "confirmatory" and measure in one.measures
+            if one.questions is None or questions & set(one.questions)
+        ]
+        # For each study whose ledger cannot tell, when its outcomes could be seen.
+        unknown = [(one.name, one.first_seen) for one in lost]
+        unknown += ((one.name, one.ended) for one in unrecorded)
         set_aside = (
-            len(tried) - len(counted) + sum(o.name in study.plan.other_questions for o in lost)
+            len(tried)
+            - len(counted)
+            + sum(name in study.plan.other_questions for name, _ in unknown)
         )
-        lost = [one for one in lost if one.name not in study.plan.other_questions]
-        lost_before = [one.name for one in lost if one.first_seen < _last_seen(study)]
+        unknown = [(name, seen) for name, seen in unknown if name not in study.plan.other_questions]
+        lost_before = [name for name, seen in unknown if seen < _last_seen(study)]
         before = sorted(filter(self.is_earlier, counted), key=_first_seen)
         number = len(lost_before) + sum(1 + _restarts(one) for one in (study, *before))
         own = _level(study.lock, measure)
         levels = [_level(o.frozen, measure) for o in counted for _ in range(1 + _restarts(o))]
-        levels += [own] * (len(lost) + _restarts(study) + (study.kind == "confirmatory"))
+        levels += [own] * (len(unknown) + _restarts(study) + (study.kind == "confirmatory"))
         error = 1 - math.prod(1 - level for level in levels)
         earlier = (*lost_before, *(other.name for other in before))
         return Attempts(number, len(levels), error, set_aside, earlier)
@@ -121,7 +142,8 @@ class Related:
 
     @cached_property
     def records(self) -> tuple[RelatedStudy, ...]:
-        return (*map(self._lost_record, self.lost), *map(self._record, self.studies))
+        unrecorded = map(self._unrecorded_record, self.unrecorded)
+        return (*map(self._lost_record, self.lost), *unrecorded, *map(self._record, self.studies))
 
     def _record(self, other: Study) -> RelatedStudy:
         seen = _first_seen(other) if _first_seen(other) != _NEVER else None
@@ -158,11 +180,19 @@ class Related:
             name=lost.name, kind=lost.kind, state="lost", other_question=why, words=words
         )
 
+    def _unrecorded_record(self, other: UnrecordedStudy) -> RelatedStudy:
+        name, kind, why = other.name, other.kind, _set_apart(self._study, other.name)
+        what = message("study.related_unrecorded", name=name, kind=phrases.term("kind", kind))
+        words = phrases.sentences(what, why)
+        return RelatedStudy(
+            name=name, kind=kind, state="lost", seen=other.ended, other_question=why, words=words
+        )
+
     def _verdicts(self, other: Study) -> list[Message]:
         """Return the other study's verdicts as registered, or else as amended."""
         if other.state != "finished" and not (other.is_decided and other.changed_hypotheses):
             return []
-        ours = _names(self._study.measures)
+        ours = measure_names(self._study.measures)
         try:
             for lock in [other.frozen, other.lock][: 1 + (other.state == "finished")]:
                 if found := _registered(other, lock):
@@ -175,21 +205,11 @@ class Related:
                             p=f"{one.p_adjusted:.3g}",
                         )
                         for one in found
-                        if _names({lock.measure(one.id)}) & ours
+                        if measure_names({lock.measure(one.id)}) & ours
                     ]
         except (Damaged, OSError, EvalkitError):
             return [message("study.related_no_results")]
         return []
-
-    def files(self) -> set[Path]:
-        """Return the files that an archive needs in order to give the same records."""
-        witnesses = (reference.recorded_by for lost in self.lost for reference in lost.references)
-        found = {other.paths.ledger for other in (*self.studies, *witnesses)}
-        for other in self.studies:
-            if other.is_over or other.is_decided:
-                results = other.paths.results
-                found |= {*results.glob("runs/*.parquet"), *results.glob("raw/*/deals-*.parquet")}
-        return found
 
 
 def changed_values(changes: Sequence[str], most: int) -> Message:
@@ -230,11 +250,6 @@ def _registered(study: Study, lock: Lock) -> list[Finding]:
     if sample.failed:
         return []
     return Results(study, lock, tables).registered(verdicts_only=True)
-
-
-def _names(measures: set[str]) -> set[str]:
-    """Return the measures' names without their games."""
-    return {measure.rpartition("/")[2] for measure in measures}
 
 
 def _outcome_times(study: Study) -> list[str]:

@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
-from asn1crypto import tsp
+from asn1crypto import cms, parser, tsp
 from cryptography.hazmat.primitives.asymmetric.utils import (
     decode_dss_signature,
     encode_dss_signature,
@@ -97,7 +97,10 @@ def test_time_stamps_verify_offline_here_and_in_openssl(lab, authority):
     found = lab.verify("toy", authority=authority.folder / "root.pem")
     assert found.ok
     assert [line.endswith("by CN=signer.") for line in found.evidence] == [True, True]
-    assert "guard.authority_unknown" in {item.code for item in lab.verify("toy").not_checked}
+    unchecked = lab.verify("toy")
+    assert "guard.authority_unknown" in {item.code for item in unchecked.not_checked}
+    said = [unchecked, lab.analyze("toy").to_dict(), lab.report("toy").page.read_text()]
+    assert not any("time-stamped" in str(output) for output in said)
     assert lab.codes(authority=authority.folder / "stranger.pem") == {"timestamp-invalid"}
 
     (authority.folder / "reply").write_bytes(base64.b64decode(lab.ledger()[0]["lock"]["timestamp"]))
@@ -133,6 +136,27 @@ def test_an_authority_may_send_its_own_certificate_alone(lab, authority, kind):
         forged = reply.dump().replace(old, old[:-1] + bytes([old[-1] ^ 1]))
         with pytest.raises(Damaged, match=f"the {part} is not|its {part} is not"):
             timestamps.check(base64.b64encode(forged).decode(), entry["lock"]["digest"])
+
+
+@pytest.mark.parametrize("tag", [1, 2])
+def test_a_token_may_carry_an_attribute_certificate(lab, authority, tag):
+    """RFC 5652, 10.2.2 tags those of versions 1 and 2 as [1] and [2]. No signature covers them."""
+    lab.register(lab.write(), timestamp=authority.url)
+    reply, signed = signed_data(entry := lab.ledger()[0])
+    attribute = parser.emit(2, 1, tag, parser.emit(0, 1, 16, b""))
+    carried = parser.emit(0, 1, 17, attribute + signed["certificates"].contents)
+    signed["certificates"] = cms.CertificateSet.load(carried)
+    token = base64.b64encode(reply.dump()).decode()
+    assert attribute in base64.b64decode(token)
+    digest, roots = (
+        entry["lock"]["digest"],
+        timestamps.read_authority(authority.folder / "root.pem"),
+    )
+    assert timestamps.check(token, digest, roots).signer == "CN=signer"
+    with pytest.raises(Damaged):
+        timestamps.check(
+            token, digest, timestamps.read_authority(authority.folder / "stranger.pem")
+        )
 
 
 def test_a_rejection_gives_its_reason(lab, authority):
@@ -214,7 +238,10 @@ def test_an_archive_verifies_elsewhere_against_a_papers_digest(finished, tmp_pat
         for name in whole.namelist():
             if name != "prereg/toy.ledger.jsonl":
                 less.writestr(name, whole.read(name))
-    assert [p.code for p in evalkit.verify(again.archive).problems] == ["attempt-deleted"]
+    assert [p.code for p in evalkit.verify(again.archive).problems] == [
+        "attempt-deleted",
+        "archive-edited",
+    ]
     (tmp_path / "again.zip").write_bytes((tmp_path / "study.zip").read_bytes()[:2000])
     with pytest.raises(evalkit.InputError, match="damaged"):
         evalkit.verify(again.archive)

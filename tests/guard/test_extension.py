@@ -111,3 +111,22 @@ def test_only_a_finished_study_is_extended_and_init_plans_for_it(lab):
 def test_designs_that_cannot_be_meant(lab, add, words):
     with pytest.raises(evalkit.InputError, match=words):
         lab.check(lab.write(add=add))
+
+
+@pytest.mark.parametrize("has_run", [False, True])
+def test_abandoning_an_extension_leaves_the_first_verdict(extendable, has_run):
+    lab, first = extendable, extendable.analyze("toy")["H1"]
+    lab.extend("toy", seeds=500, reason="a reviewer")
+    if has_run:
+        lab.run_job("toy", lab.jobs("toy").jobs[-1].index)
+        lab.ingest("toy")
+    assert "first stage's verdict stands" in lab.abandon("toy", reason="a typo").summary
+    after = lab.analyze("toy")["H1"]
+    assert (after.status, after.n, after.alpha, after.p) == ("confirmatory", 7, 0.04, first.p)
+    assert f"500 seeds was abandoned (“a typo”) after {has_run:d} of" in str(after.notes[-1])
+    if has_run:
+        with pytest.raises(evalkit.GuardError, match="extended before"):
+            lab.extend("toy", seeds=5, reason="as meant")
+    else:
+        lab.extend("toy", seeds=5, reason="as meant")
+        assert lab.run("toy").ok and lab.analyze("toy")["H1"].n == 12

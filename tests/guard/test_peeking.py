@@ -220,5 +220,49 @@ def test_an_extension_that_was_rolled_back_cannot_be_tried_again(work, tmp_path,
     if rolled_back == "prereg":
         work.acknowledge("toy", reason="git checkout")
     assert work.finding().status == "confirmatory"
+    assert "is rolled back: 4." in work.told()
     with pytest.raises(evalkit.GuardError, match="may have been extended before"):
         work.extend("toy", seeds=2, reason="a reviewer")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_registered_here", [False, True])
+def test_a_sibling_that_ran_on_another_branch_is_counted_here_in_a_clone_and_in_an_archive(
+    work, tmp_path, is_registered_here
+):
+    work.small()
+    if is_registered_here:
+        work.small(name="sibling")
+    work.commit()
+    work.git("checkout", "-b", "side")
+    work.finish(name="sibling")
+    work.commit()
+    work.git("checkout", "main")
+    work.run("toy")
+    work.commit()
+    work.git("clone", ".", str(tmp_path / "clone"))
+    archive = work.export("toy").archive
+    for name, root in (("toy", work.root), ("toy", tmp_path / "clone"), (archive, ".")):
+        found = evalkit.analyze(name, workspace=root)["H1"]
+        assert (found.status, found.attempt, found.attempts) == ("confirmatory", 2, 2)
+        assert "“sibling” (confirmatory) had results" in str(evalkit.verify(name, workspace=root))
+    work.git("merge", "side", "-m", "Merge")
+    assert (work.finding().attempts, len(work.verify("toy").related)) == (2, 1)
+
+
+def test_attempts_are_counted_by_what_the_plans_compare(work):
+    unnamed = '"{arm}", ', '"arm", '
+    work.finish(*unnamed, name="gain")
+    work.finish(
+        *unnamed,
+        "gain = 200",
+        "gain = 90",
+        "arms.new",
+        "arms.ours",
+        '"new"',
+        '"ours"',
+        name="again",
+    )
+    work.finish(*unnamed, "gain", "dropout", name="dropout")
+    assert [work.finding(name).attempts for name in ("gain", "again", "dropout")] == [2, 2, 1]
+    assert [other.name for other in work.verify("dropout").related] == ["gain", "again"]

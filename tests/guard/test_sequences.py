@@ -28,6 +28,7 @@ TRAINER = """\
 import sys
 arm, seed, gain, out = sys.argv[1:]
 BONUS = 0
+BONUS += int(open("bonus.txt").read()) if __import__("os").path.exists("bonus.txt") else 0
 open(LOG, "a").write(seed + "\\n")
 value = float(gain) + (arm == "new") * (BONUS + int(seed) % 7 / 10)
 open(out + "/metrics.csv", "w").write(f"step,score\\n10,0\\n20,0\\n30,{value}\\n")
@@ -53,6 +54,8 @@ class Researcher(RuleBasedStateMachine):
         self.honest = set()
         #: For each of those, whether its numbers have the bonus.
         self.bonus = {}
+        #: The studies that ran on a branch that was never merged.
+        self.siblings = []
 
     def lock(self, name):
         with suppress(FileNotFoundError):
@@ -140,6 +143,26 @@ class Researcher(RuleBasedStateMachine):
         else:
             self.work.append("train.py", "# More.\n")
 
+    @rule(is_tracked=st.booleans())
+    def edit_an_unlisted_file(self, is_tracked):
+        """The trainer would add this to the bonus, but no plan lists it."""
+        (self.work.root / "bonus.txt").write_text("1000")
+        if is_tracked:
+            self.work.commit()
+
+    @rule()
+    def ask_again_on_a_branch_that_is_left(self):
+        self.work.commit()
+        self.work.git("checkout", "-B", "left")
+        name = f"sibling{len(self.siblings)}"
+        self.work.small(name=name)
+        self.attempt("run", name, progress=False)
+        assert self.work.status(name).studies[0].state == "finished"
+        self.siblings.append(name)
+        self.work.commit()
+        self.work.git("checkout", "main")
+        self.work.git("clean", "-fdx", "results/" + name)
+
     @rule(name=names)
     def explore_on_two_branches(self, name):
         self.work.commit()
@@ -182,7 +205,10 @@ class Researcher(RuleBasedStateMachine):
                 assert name not in self.honest
                 continue
             assert found.status == "confirmatory" or name not in self.honest
+            assert found["H1"].estimate < 1000
+            assert {other.name for other in found.study.related} >= set(self.siblings)
             if found.status == "confirmatory":
+                assert found["H1"].attempts > len(self.siblings)
                 expected = name, "confirmatory", found["H1"].direction
                 assert {self.first_run[seed] for seed in found.study.seeds} == {expected}
                 is_raised = found["H1"].estimate > 225

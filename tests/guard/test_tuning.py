@@ -15,12 +15,12 @@ from evalkit._runner import ending
 from evalkit._store.workspace import StudyPaths
 
 # The score peaks where the rate is 3 (on the task "far", 5). A rate of 9 diverges and 8 crashes.
-# The unpinned file `luck` moves the peak, as a trainer that is not deterministic might.
+# The order `luck` moves the peak, as a trainer that is not deterministic might.
 SCRIPT = """\
 import pathlib, random, sys
 
 arm, seed, rate, task, out = sys.argv[1], sys.argv[2], float(sys.argv[3]), *sys.argv[4:]
-luck = pathlib.Path("luck").read_text() if pathlib.Path("luck").exists() else ""
+luck = file.read_text() if (file := pathlib.Path(ORDERS, "luck")).exists() else ""
 if rate == 8 or luck in ("broken", f"crash {rate:g}"):
     sys.exit("the loss is NaN")
 peak = 2 if luck == "peak" else 5 if task == "far" else 3
@@ -60,7 +60,7 @@ test = "paired-t"
 
 
 def register(work, *edits, name="toy", add=""):
-    (work.root / "tune.py").write_text(SCRIPT)
+    (work.root / "tune.py").write_text(SCRIPT.replace("ORDERS", repr(str(work.orders))))
     work.register(work.write(*edits, name=name, plan=PLAN, add=add))
     return study_of(work, name)
 
@@ -142,9 +142,9 @@ def test_lower_can_be_better_and_a_trial_that_keeps_crashing_loses(work):
 
 def test_a_broken_trainer_costs_no_trial(work):
     register(work)
-    (work.root / "luck").write_text("broken")
+    (work.orders / "luck").write_text("broken")
     assert [run(work).state for _ in range(3)] == ["running"] * 3
-    (work.root / "luck").unlink()
+    (work.orders / "luck").unlink()
     assert run(work).ok and chosen(work) == {"": {"params.rate": 3}}
 
 
@@ -175,10 +175,11 @@ def test_no_job_of_the_confirmation_can_run_before_the_choice(work):
 def test_a_copy_s_confirmation_cannot_be_ingested_early_or_under_another_choice(work, tmp_path):
     register(work)
     copy = work.copy(tmp_path / "copy")
-    (copy.root / "luck").write_text("peak")
+    (copy.orders / "luck").write_text("peak")
     tune_only(copy)
     for index, folder in ((3, "old"), (4, "new")):
         copy.run_job("toy", index, out=tmp_path / folder)
+    (copy.orders / "luck").unlink()
     with pytest.raises(evalkit.GuardError, match="no settings are chosen yet"):
         work.ingest("toy", tmp_path / "old")
     tune_only(work)
@@ -223,7 +224,7 @@ def test_rolling_back_to_tune_again_is_noticed_unless_nothing_changes(work, luck
     roll_back = remember(work)
     run(work)
     roll_back()
-    (work.root / "luck").write_text(luck)
+    (work.orders / "luck").write_text(luck)
     assert run(work).ok and work.finding().status == status
 
 

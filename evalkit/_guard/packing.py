@@ -1,0 +1,123 @@
+"""Choosing the files of an archive, and leaving out of an anonymous one what it can do without."""
+
+import shutil
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import tomlkit
+
+from evalkit._errors import InputError, choices
+from evalkit._guard import archive_contents as contents
+from evalkit._guard.anonymity import Identity
+from evalkit._guard.archive_contents import Contents
+from evalkit._guard.sealed_code import WITHHELD
+from evalkit._guard.study import Study
+from evalkit._plan.snapshot import is_within
+from evalkit._store.commits import commit_file, read_commit
+
+
+@dataclass
+class Packing:
+    """The contents of an archive as they are gathered. It is anonymous if it has an `identity`."""
+
+    identity: Identity | None
+    #: The contents, by what they are.
+    parts: dict[str, Contents] = field(default_factory=dict)
+    #: The files that were left out, and those that still identify the author, each with why.
+    withheld: dict[str, str] = field(default_factory=dict)
+    not_removed: dict[str, str] = field(default_factory=dict)
+
+    def _found(self, name: str, content: Path | bytes) -> str:
+        return ", ".join(self.identity.found_in(name, content)) if self.identity else ""
+
+    def note_commits(self, studies: Sequence[Study]) -> None:
+        """Look for these studies' commits too, which the repository may no longer have."""
+        for study in studies:
+            for lock in study.locks:
+                if self.identity and (commit := read_commit(study.paths.root, lock.git)):
+                    self.identity.add_commit(commit)
+
+    def add(self, part: str, files: Contents) -> None:
+        """Add files that hashes cover, so that nothing can be taken out of them."""
+        self.parts.setdefault(part, {}).update(files)
+        for name, content in files.items():
+            if found := self._found(name, content):
+                self.not_removed[name] = found
+
+    def add_optional(self, part: str, files: Contents) -> None:
+        """Add files that the archive verifies without, unless they identify the author."""
+        for name, content in files.items():
+            if found := self._found(name, content):
+                self.withheld[name] = found
+            else:
+                self.parts.setdefault(part, {})[name] = content
+
+    def add_record(self, study: Study) -> None:
+        files, paths = contents.record(study), study.paths
+        if self.identity:  # The plan's comments are no part of its digest.
+            files[paths.shown(paths.plan)] = tomlkit.dumps(study.lock.plan).encode()
+        else:
+            commits = (commit_file(paths.root, lock.git) for lock in study.locks)
+            self.add("git commits", {paths.shown(one): one for one in commits if one.is_file()})
+        self.add("plans, ledgers and results", files)
+        self.add_optional("lists of packages", contents.results(study, "environments"))
+
+    def add_logs(self, study: Study) -> None:
+        """Add what the trainer printed and wrote. No hash covers it, so its text can be edited."""
+        files: Contents = {}
+        for name, path in contents.results(study, "logs", "output").items():
+            if self.identity and self._found(name, path) and isinstance(path, Path):
+                name = self.identity.removed_from(name.encode()).decode(errors="replace")
+                text = path.read_bytes()
+                files[name] = path if b"\0" in text else self.identity.removed_from(text)
+            else:
+                files[name] = path
+        self.add_optional("logs and output", files)
+
+    def add_code(
+        self, studies: Sequence[Study], withhold: Collection[str], keep: Collection[str]
+    ) -> None:
+        """Add the pinned files. A marker takes the place of each one that is withheld."""
+        versions = [
+            (name, study.paths.shown(sealed), copies)
+            for study in studies
+            for name, sealed, copies in contents.code_copies(study, is_alone=len(studies) == 1)
+        ]
+        names = sorted({name for name, _, _ in versions})
+        chosen, kept = (_matching(names, patterns) for patterns in (withhold, keep))
+        reasons = {}
+        for name, sealed, copies in versions:
+            found = "".join(self._found(name, copy) for copy in list(copies.values())[-1:])
+            if name in chosen or (found and name not in kept):
+                reasons[sealed] = found or "as you asked"
+            elif found:
+                self.not_removed[name] = found
+        code = self.parts.setdefault("registered code", {})
+        for name, sealed, copies in versions:
+            if sealed in reasons:
+                self.withheld[name] = reasons[sealed]
+                copies = {f"{sealed}{WITHHELD}": b""}
+            code.update(copies)
+
+    def write(self, folder: Path) -> None:
+        for files in self.parts.values():
+            for name, content in files.items():
+                (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+                if isinstance(content, bytes):
+                    path.write_bytes(content)
+                else:
+                    shutil.copyfile(content, path)
+
+
+def _matching(names: list[str], patterns: Collection[str]) -> set[str]:
+    """Return the pinned files that these paths, folders and globs name."""
+    found = set()
+    for pattern in (Path(one).as_posix() for one in patterns):
+        if not (some := {n for n in names if is_within(n, [pattern]) or fnmatchcase(n, pattern)}):
+            raise InputError(
+                f'No pinned file matches "{pattern}". {choices(pattern, names, "files")}'
+            )
+        found |= some
+    return found
