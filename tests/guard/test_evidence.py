@@ -11,7 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
-from asn1crypto import cms, parser, tsp
+from asn1crypto import cms, core, parser, tsp
 from cryptography.hazmat.primitives.asymmetric.utils import (
     decode_dss_signature,
     encode_dss_signature,
@@ -140,10 +140,10 @@ def test_an_authority_may_send_its_own_certificate_alone(lab, authority, kind):
 
 @pytest.mark.parametrize("tag", [1, 2])
 def test_a_token_may_carry_an_attribute_certificate(lab, authority, tag):
-    """RFC 5652, 10.2.2 tags those of versions 1 and 2 as [1] and [2]. No signature covers them."""
+    """RFC 5652, 10.2.2 tags one of version 2 as [2], and Microsoft as [1]. It is not signed."""
     lab.register(lab.write(), timestamp=authority.url)
     reply, signed = signed_data(entry := lab.ledger()[0])
-    attribute = parser.emit(2, 1, tag, parser.emit(0, 1, 16, b""))
+    attribute = parser.emit(2, 1, tag, parser.emit(0, 1, 16, core.Integer(1).dump()))
     carried = parser.emit(0, 1, 17, attribute + signed["certificates"].contents)
     signed["certificates"] = cms.CertificateSet.load(carried)
     token = base64.b64encode(reply.dump()).decode()
