@@ -175,3 +175,18 @@ def test_an_amendment_keeps_the_defaults_that_an_older_study_registered(lab, fol
     assert [h["test"] for h in after["hypotheses"].values()] == [
         h["test"] for h in before["hypotheses"].values()
     ]
+
+
+def test_a_study_of_format_3_verifies_and_gives_the_findings_that_it_gave(lab):
+    """It has data, a diverged run, a disclosed sibling and an abandoned extension. Its archive is
+    anonymous, and continues an earlier one.
+    """
+    shutil.copytree(RELEASED / "format-3", lab.root, dirs_exist_ok=True)
+    for name in ("own", "own.zip"):
+        again = lab.recompute(name)
+        assert (again.has_report, again.differences) == (True, ())
+        found = again.findings["H1"]
+        assert (found.status, found.attempt, found.test) == ("confirmatory", 2, "robust")
+        assert (found.verdict, found.diverged) == ("supported", 1)
+    printed = [path.stem for path in lab.root.glob("prereg/exports/*")]
+    assert [lab.verify("own.zip", expect_digest=one).ok for one in printed] == [True, True]

@@ -10,7 +10,16 @@ from pathlib import Path
 from evalkit._errors import InputError
 from evalkit._guard.archive import files_in
 from evalkit._guard.archive_contents import PREREGISTRATION, README, readable_path, readme
-from evalkit._guard.events import Acknowledged, Amended, Ended, Event, Extended, Stamped, Started
+from evalkit._guard.events import (
+    Abandoned,
+    Acknowledged,
+    Amended,
+    Ended,
+    Event,
+    Extended,
+    Stamped,
+    Started,
+)
 from evalkit._guard.problems import Code, Problem
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.studies import Studies
@@ -186,6 +195,8 @@ def _added(entries: Sequence[Event]) -> str:
                 parts.append(f'an extension by {len(entry.seeds)} seeds ("{entry.reason}")')
             case Amended():
                 parts.append(f'an amendment ("{entry.reason}": {"; ".join(entry.changes[:6])})')
+            case Abandoned():
+                parts.append(f'its abandonment ("{entry.reason}")')
             case Acknowledged():
                 parts.append(f'a loss ("{entry.reason}")')
             case Ended():
