@@ -63,6 +63,8 @@ def load(
     pattern : str or list of str
         Which files to read, and what their paths say, as in ``"{arm}/{task}_{seed}.csv"``. A
         pattern that fits no path is for the names of columns or of runs.
+    exclude : str or list of str
+        Files to leave out, by name or by a glob such as ``"*_old.csv"``.
     where : dict
         Keep only the rows or runs with these settings, as in ``{"lr": 0.001}``. A list keeps
         each of its values.

@@ -84,7 +84,9 @@ def score(runs: Runs, arguments: Mapping[str, Any], everyone: Runs | None = None
             f"outside the bounds, {metric.bounds}. They must hold every possible score."
         )
     notes = [*runs.notes, *_notes(table)]
-    if runs.step_unit and (checkpoints := curves.groupby("task")["step"].nunique().max()) > 1:
+    if runs.step_unit and (counts := curves.groupby([*RUN, "measure"]).size()).max() > 1:
+        span = message("report.span", low=counts.min(), high=counts.max())
+        checkpoints = counts.max() if counts.nunique() == 1 else span
         notes.append(message("stats.summarised", summary=metric.summary, count=checkpoints))
     return Scored(
         title="",

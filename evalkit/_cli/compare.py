@@ -95,6 +95,7 @@ reading_options = together(
     click.option(
         "--where", multiple=True, metavar="NAME=VALUE", help="Keep only runs with this setting."
     ),
+    click.option("--exclude", multiple=True, metavar="GLOB", help="Files to leave out."),
     click.option("--ignore", multiple=True, metavar="NAME", help="A column that does not matter."),
     click.option(
         "--format", type=click.Choice(LOG_FORMATS.names()), help="The logs to read in a folder."

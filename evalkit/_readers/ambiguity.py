@@ -1,5 +1,6 @@
 """The questions that only the joined rows can raise: what is left unexplained by their roles."""
 
+import glob
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError, quoted
 from evalkit._readers.layouts import LOG, Identity, Layout
 from evalkit._readers.names import is_stamp, only_count
+from evalkit._readers.nested import has_lists
 from evalkit._readers.numerals import is_number
 from evalkit._readers.options import Wanted, several
 from evalkit._readers.questions import Answer, Question, examples_of
@@ -28,6 +30,7 @@ from evalkit._readers.vocabulary import (
     is_index,
     is_plain_score,
     is_position,
+    sounds_normalised,
 )
 from evalkit._text import Message, message
 
@@ -160,6 +163,12 @@ def about_repeats(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
     layout, is_clashing = layouts[other["layout"]], np.isin(key, key[wrong[:1000]])
     why = f"{place_of(other)}: {describe_run(other)} is a duplicate. "
     why += f"It has a value at {place_of(one)}. "
+    for column in (
+        layout.table.called(layout.wanted.ignore) if one["layout"] == other["layout"] else ()
+    ):
+        texts = layout.table.coded(column)
+        if texts[one["row"]] != texts[other["row"]]:
+            raise InputError(f'{why}They differ in "{column}", so it cannot be ignored.')
     clashing, unused, telling = rows[is_clashing], _unused(layouts), {}
     for column in unused:
         cells = _cells(clashing, layouts, column)
@@ -175,8 +184,7 @@ def about_repeats(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
             telling[column] = (cells.nunique() / counts.mean(), -counts.sum())
     if column := min(telling, key=telling.__getitem__, default=""):
         raise what_is(column, [*_cells(rows, layouts, column).unique()], unused[column], why)
-    is_told_apart = any(map(layout.table.varies, layout.table.called(layout.wanted.ignore)))
-    if one["file"] == other["file"] and len(wrong) >= len(rows) / 2 and not is_told_apart:
+    if one["file"] == other["file"] and len(wrong) >= len(rows) / 2:
         raise what_is(POSITION, [*map(str, range((key == key[wrong[0]]).sum()))], layout, why)
     raise InputError(f"{why}Remove one, or add a column that tells them apart.")
 
@@ -185,7 +193,11 @@ def about_labels(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequence
     """Ask about an unused column that sorts each arm's runs into the same groups."""
     runs = rows.iloc[starts].drop_duplicates(RUN)
     for column, layout in _unused(layouts).items():
-        cells = _cells(runs, layouts, column)
+        if (
+            has_lists(layout.table, column)
+            or (cells := _cells(runs, layouts, column)).nunique() < 2
+        ):
+            continue
         # A column that follows the seed, such as a second generator's, says nothing more.
         follows_seed = (
             layout.identity != "position"
@@ -364,12 +376,25 @@ def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -
     if len(names) == 1 or wanted.also:
         return rows["measure"]
     own = [name for name in names if not is_plain_score(name)]
-    if own and {*names} - {own[0], "score", "value", "mean"}:
-        files = {next(iter(x.measures.values())): x.table.source for x in layouts}
+    if own and (
+        sounds_normalised(own[0]) or {*names} - {own[0], "score", "value", "mean", "raw_score"}
+    ):
+        files = defaultdict(list)
+        for layout in layouts:
+            files[next(iter(layout.measures.values()))] += [*layout.table.files.categories]
         first, other = own[0], next(name for name in names if name != own[0])
+        fewer = min(files[first], files[other], key=len)
+        answers = [
+            Answer(
+                f"they differ, so leave out {quoted(fewer)}",
+                {"exclude": [*map(glob.escape, fewer)]},
+            ),
+            Answer(f'"{other}" is "{first}"', {"rename": {other: first}}),
+        ]
         raise Question(
-            f'{files[first]} has "{first}" and {files[other]} has "{other}". Are they one measure?',
-            [Answer(f'"{other}" is "{first}"', {"rename": {other: first}})],
+            f'{files[first][0]} has "{first}" and {files[other][0]} has "{other}". Are they one '
+            "measure? If not, name the one to compare with --measure.",
+            answers if len(fewer) <= 3 else answers[1:],
         )
     return pd.Categorical.from_codes(
         np.zeros(len(rows), np.int8), pd.Index((own or names)[:1], dtype=object)

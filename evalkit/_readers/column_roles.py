@@ -17,7 +17,13 @@ from evalkit._readers.headers import lengthen, melt, score_columns, split_name_c
 from evalkit._readers.layouts import LOG, Layout, Reason
 from evalkit._readers.measures import choose_measures, only_score
 from evalkit._readers.names import PATH, is_batch, only_count
-from evalkit._readers.nested import has_lists, is_level, with_lists_spread, with_objects_spread
+from evalkit._readers.nested import (
+    depth_of,
+    has_lists,
+    is_level,
+    with_lists_spread,
+    with_objects_spread,
+)
 from evalkit._readers.numerals import is_number, plain
 from evalkit._readers.options import several
 from evalkit._readers.questions import Answer, Question
@@ -32,6 +38,7 @@ from evalkit._readers.vocabulary import (
     is_bookkeeping,
     is_score,
     named_for,
+    sounds_like_a_task,
 )
 from evalkit._text import message
 
@@ -187,19 +194,56 @@ def _find_arms(layout: Layout) -> None:
         and (column in layout.name_parts or len(table.coded(column).categories) > 1)
         and not table.blank(column).any()
         and not column.startswith(("run in", "number in"))
+        and not _are_tasks(layout, column)
         and not all(map(is_batch, table.coded(column).categories))
     ]
     scores = [] if "value" in layout.roles else score_columns(layout)
     is_named = table.called([*layout.wanted.measures, *layout.wanted.given.get("value", ())])
     is_wide = len(scores) > 1 and not is_named and not any(map(is_score, scores))
-    if is_wide and (words or any(map(is_bookkeeping, scores))):
-        answers = [role_answer("arm", column, table.sample(column)) for column in words]
-        alone = Answer("there is one arm", {"constant": {"arm": layout.name}})
-        answers = [role_answer("arm", HEADER, scores), *(answers or [alone])]
+    alone = Answer("there is one arm", {"constant": {"arm": layout.name}})
+    answers = [role_answer("arm", HEADER, scores)] if is_wide else []
+    answers += [role_answer("arm", column, table.coded(column).categories) for column in words]
+    if not answers:
+        return
+    only = HEADER if is_wide else words[0]
+    names = scores if is_wide else [*table.coded(only).categories]
+    if (
+        len(answers) == 1
+        and (len(names) > 1 or only.endswith(" name"))
+        and _could_be_one_arm(layout, only, names)
+    ):
+        as_tasks = role_answer("task", only)
+        one_arm = Answer(
+            f"{alone.meaning}, and {as_tasks.meaning}", {**alone.options, **as_tasks.options}
+        )
+        answers.append(alone if is_wide else one_arm)
+    if len(answers) > 1 and (is_wide or len(words) == 1):
         raise Question(f"{table.source}: which column has the arms?", answers)
     if is_wide:
         melt(layout, {column: column for column in scores})
     _choose(layout, "arm", [HEADER] if is_wide else words, "only")
+
+
+def _are_tasks(layout: Layout, column: str) -> bool:
+    """Whether a part of a name is always one of Atari's games, or of the references' tasks."""
+    names = [*layout.table.coded(column).categories] if column in layout.name_parts else [""]
+    return {*names} <= {*layout.wanted.tasks} or all(map(is_atari, names))
+
+
+def _could_be_one_arm(layout: Layout, column: str, names: Sequence[str]) -> bool:
+    """Whether the only names in a table could be one arm's tasks or measures."""
+    table = layout.table
+    if column == HEADER and any(map(is_bookkeeping, names)):
+        return True
+    if "task" in layout.roles or any(_are_tasks(layout, other) for other in layout.free):
+        return False
+    if any(sounds_like_a_task(name) or is_atari(name) for name in names):
+        return True
+    # Arms by convention: a wide table's columns, the keys of arrays, and names such as ppo_seed3.
+    has_arrays = not layout.sources or table.source.endswith(".npz")
+    has_arrays |= any(depth_of(table, c) > 1 for c in layout.free if has_lists(table, c))
+    names_runs = any(re.match(f"(seed|number|run) in|{LOG}$", c) for c in table.columns)
+    return not (column == HEADER or (is_level(column) and has_arrays) or names_runs)
 
 
 def _give_summary_roles(layout: Layout) -> None:
@@ -271,7 +315,7 @@ def _find_runs_and_tasks(layout: Layout) -> None:
         # A table with arms of its own is a batch of runs, so the number in its name is no seed.
         of_batches = is_of_arms and column == f"number in {PATH}"
         is_steps = column == f"number in {HEADER}" and "step" not in roles
-        is_known = {*names} <= {*layout.wanted.tasks} or all(map(is_atari, names))
+        is_known = _are_tasks(layout, column)
         if (
             column.startswith("number in")
             and not is_known

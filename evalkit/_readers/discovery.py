@@ -68,7 +68,16 @@ def find(sources: Sequence[tuple[Path, Wanted]], notes: list[Message]) -> list[F
             names = {file: prefix / file.relative_to(path) for file in files_under(path)}
         else:
             names = {path: own}
+        if excluded := [
+            file for file in names if any(map(file.match, filter(None, several(wanted.exclude))))
+        ]:
+            notes.append(message("reading.excluded", count=len(excluded), file=str(excluded[0])))
+            names = {file: name for file, name in names.items() if file not in excluded}
+            if not names:
+                continue
         found += _in_source(path, names, wanted, notes, is_alone=len(paths) == 1)
+    if not found:
+        raise InputError("--exclude leaves no file to read. Exclude fewer.")
     _split_paths([one for one in found if not one.pattern])
     return found
 
@@ -199,7 +208,8 @@ def _split_paths(found: Sequence[Found]) -> None:
     for column in ("file name", "folder name"):
         split = with_halves(split, column)
     mentioned = [name for one in found for name in one.wanted.mentioned]
-    kept, seen, are_logs = set(), set(), all(one.format for one in found)
+    kept, seen, varying = set(), set(), set()
+    are_logs = all(one.format for one in found)
     for column in dict.fromkeys(column for parts in split for column in parts):
         values = tuple(parts.get(column, "") for parts in split)
         is_telling = len({*values}) > 1 and values not in seen
@@ -209,9 +219,11 @@ def _split_paths(found: Sequence[Found]) -> None:
         if is_telling or is_labelled or matching(mentioned, [column]) or matching(arms, values):
             kept.add(column)
         seen.add(values)
+        varying |= {column} if len({*values}) > 1 else set()
     for one, parts in zip(found, split, strict=True):
         one.parts = {column: text for column, text in parts.items() if column in kept}
         if any(name.startswith(("overrides.", "args.")) for name in one.settings):
             one.parts.pop(f"number in {PATH}", None)  # Hydra and RL Zoo number their jobs.
-        rests = [text for column, text in parts.items() if not column.endswith(f" in {PATH}")]
-        one.name = next(iter(rests), one.source.absolute().stem)
+        rests = [text for c, text in parts.items() if c not in varying and not c.endswith(PATH)]
+        place = one.source if one.source.is_dir() or len(found) == 1 else one.source.parent
+        one.name = next(iter(rests), place.resolve().stem)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from itertools import product
 
 from evalkit._errors import InputError
 from evalkit._readers.roles import folded, matching
@@ -118,8 +119,8 @@ def _split(name: str, origin: str, arm: str | None) -> Parts:
 def with_halves(found: Sequence[Parts], column: str) -> list[Parts]:
     """Add the two halves of names such as ppo_hopper, if each start comes with each end."""
     names = {parts.get(column, "") for parts in found}
-    for cut in (str.partition, str.rpartition):
-        halves = {name: cut(name, "_")[::2] for name in names}
+    for mark, cut in product("_-", (str.partition, str.rpartition)):
+        halves = {name: cut(name, mark)[::2] for name in names}
         starts, ends = ({pair[side] for pair in halves.values()} for side in (0, 1))
         if 1 < len(starts) < len(names) == len(starts) * len(ends):
             keys = (f"start of {column}", f"end of {column}")

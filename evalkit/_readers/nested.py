@@ -142,7 +142,7 @@ def _holds_more(cell: Any) -> bool:
 
 def _is_flat(cell: Any) -> bool:
     """A single value, or a list of them."""
-    return not any(map(_holds_more, cell)) if is_list(cell) else not _holds_more(cell)
+    return not any(map(_holds_more, cell[:20])) if is_list(cell) else not _holds_more(cell)
 
 
 def _is_records(node: Any) -> bool:

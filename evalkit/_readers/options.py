@@ -22,7 +22,7 @@ _CHOICES = {
 }
 #: The options that are typed as NAME=VALUE, and those that gather names.
 PAIRS = ("where", "rename", "step_scale", "constant")
-_LISTS = ("pattern", "ignore", "scaled", "raw")
+_LISTS = ("pattern", "exclude", "ignore", "scaled", "raw")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,6 +32,7 @@ class Reading:
     measure: str | None = None
     columns: Mapping[str, Names] | None = None
     pattern: Names = None
+    exclude: Names = None
     where: Mapping[str, Any] | None = None
     ignore: Names = None
     header: Names = None

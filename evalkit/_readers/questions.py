@@ -13,8 +13,8 @@ from evalkit._readers.options import as_flags, merged
 
 T = TypeVar("T")
 MOST_ANSWERS = 8
-#: Beyond about this many readings, each later question is shown with only its first answer.
-_MOST_READINGS = 12
+#: Beyond about this many readings, each later question is shown with only its first answers.
+_MOST_READINGS = 16
 _MOST_QUESTIONS = 12
 
 
@@ -107,8 +107,8 @@ def settle(attempt: Callable[[dict[str, Any]], T], options: Mapping[str, Any]) -
                 own = []
             found += own
             useful += [answer] if own else []
-            if found and room < 1:
-                useful += question.answers[at:]
+            if len(found) >= max(room, 1):
+                useful += question.answers[at + 1 :]
                 break
         return found
 

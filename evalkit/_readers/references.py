@@ -1,6 +1,5 @@
 """Each task's reference scores, and scores that were already scaled by them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from evalkit._readers.questions import Answer, Question, examples_of
 from evalkit._readers.results import Runs
 from evalkit._readers.roles import Roles
 from evalkit._readers.saved import STUDY
+from evalkit._readers.vocabulary import sounds_normalised
 from evalkit._text import message
 
 _REFERENCES = Roles(
@@ -25,7 +25,6 @@ _REFERENCES = Roles(
     required=("task", "low", "high"),
     ranked=("task", "low", "high"),
 )
-_SCALED = re.compile(r"(?i)(?<!un)(normali[sz]ed|scaled)|(?<![a-z])(hns|norm)(?![a-z])")
 #: Scores that are all nearer to 0 than this share of their references' size look scaled.
 _TINY = 0.05
 
@@ -72,7 +71,7 @@ def unscaled(runs: Runs, references: Mapping[str, tuple[float, float]]) -> Runs:
             or made.files[0].startswith(STUDY)
         )
         left = [] if is_defined else [file for file in made.files if file not in stated]
-        if left and _SCALED.search(made.measure):
+        if left and sounds_normalised(made.measure):
             raise _is_it_scaled(made.measure, rows[rows["file"].isin(left)])
         for source in made.sources or made.files:
             own = [file for file in left if Path(file).is_relative_to(source)]

@@ -67,14 +67,18 @@ _PLAIN_SCORE = (
     r"(returns?|ret|rewards?|rew|(raw_)?scores?|values?|result|ys|mean)(_(mean|avg))?"
 )
 _SCORE = (
-    r"return|reward|score|success|accuracy|epret|(?<![a-z])(ret|rew|acc|win|elo)(?![a-z])"
+    r"return|reward|score|success|accuracy|ep(ret|rew)|(?<![a-z])(ret|rew|acc|win|elo|hns)(?![a-z])"
     r"|^(values?|result|ys|mean)$"
 )
 #: Words in the names of what is logged beside a score: clocks, sizes, spreads and the optimiser.
 _BOOKKEEPING = re.compile(
     r"(?<![a-z])(loss(es)?|lr|learning_rate|entropy|epsilon|grad|kl|[fs]ps|(wall_?|run)?time(stamp)?"
-    r"|elapsed|duration|seconds?|hours?|minutes?|len|length|std|sd|sem|stderr|shaded|min|max"
+    r"|elapsed|duration|seconds?|hours?|minutes?|(ep)?len(mean)?|length|std|sd|sem|stderr|shaded|min|max"
     r"|attempt|index|id|version|per_second)(?![a-z])|^(std|min|max)[a-z]*ret$"
+)
+_TASK_WORDS = re.compile(
+    r"cheetah|hopper|walker|humanoid|swimmer|reacher|pendulum|cart_?pole|acrobot|lunar_?lander|maze"
+    r"|mountain_?car|quadruped|coinrun|mnist|cifar|imagenet|(?<![a-z])(ant|task|env)(?![a-z])"
 )
 
 
@@ -106,6 +110,17 @@ def is_bookkeeping(name: str) -> bool:
     is_setting = bool(re.match(r"(params?|config|tags)[./]", name))
     has_role = any(named_for(role, [name]) for role in KEYS)
     return is_setting or has_role or bool(_BOOKKEEPING.search(folded(name)))
+
+
+def sounds_like_a_task(name: str) -> bool:
+    """Whether a name has a word from a usual benchmark. It is a reason to ask, and no more."""
+    return bool(_TASK_WORDS.search(folded(name)))
+
+
+def sounds_normalised(name: str) -> bool:
+    return bool(
+        re.search(r"(?<!un)(normali[sz]ed|scaled)|(?<![a-z])(hns|norm)(?![a-z])", folded(name))
+    )
 
 
 def is_seed(column: str) -> bool:

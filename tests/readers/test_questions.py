@@ -94,6 +94,23 @@ def test_benchmark_asks_which_keys_are_the_arms(study, save, readings):
         evalkit.benchmark("a.json")
 
 
+def test_one_arms_tasks_are_not_arms(study, save, readings):
+    ours = study[study["arm"] == "new"]
+    for task, rows in ours.groupby("task"):
+        save(f"new/{task}.csv", rows.drop(columns=["arm", "task"]))
+    arms = readings("load new")[1]["--constant arm=new --task-column 'file name'"]["arms"]
+    assert arms == [{"arm": "new", "tasks": 2, "runs": 6, "values": 18}]
+    loaded = load(save("new.json", json.dumps({"Alien": [1, 2], "Pong": [3, 4]})))
+    assert ({*loaded["arm"]}, {*loaded["task"]}) == ({"new"}, {"Alien", "Pong"})
+
+
+def test_normalised_and_raw_scores_are_not_joined_unasked(save):
+    files = [save("old.csv", "seed,HNS\n1,0.5\n"), save("new.csv", "seed,score\n1,50\n")]
+    assert "Are they one measure" in refusal(files)
+    loaded = load(".", exclude="o*.csv", constant={"arm": "a"})
+    assert loaded["value"].tolist() == [50] and "old.csv" in loaded.attrs["notes"][1]
+
+
 def test_measures_are_not_arms(finals):
     table = finals[finals["arm"] == "old"].drop(columns=["arm", "value"]).assign(loss=[3, 1, 2])
     with pytest.raises(InputError, match="which column has the arms"):
@@ -328,7 +345,7 @@ def test_settings_and_counters_in_a_path_are_neither_tasks_nor_seeds(save):
         for n in range(2):
             log = f"step,return\n1,0\n2,{n}\n"
             save(f"lightning/{arm}/version_{n}/metrics.csv", log)
-            save(f"named/{arm}/{['brisk', 'calm'][n]}-{arm[0]}/metrics.csv", log)
+            save(f"named/{arm}/{['brisk', 'calm'][n]}{arm[0]}/metrics.csv", log)
             save(f"sweep/{arm}/lr=0.{n + 1}/seed=0/metrics.csv", log)
             save(f"sweep/{arm}/meta.yaml", "by: me")
     for folder in ("lightning", "named"):
