@@ -1,5 +1,6 @@
 """The language-model player, against a stand-in server that each test starts on 127.0.0.1."""
 
+import email.utils
 import json
 import re
 import socket
@@ -70,6 +71,7 @@ def pauses(monkeypatch):
     taken = []
     clock = SimpleNamespace(monotonic=time.monotonic, sleep=taken.append)
     monkeypatch.setattr(endpoint, "time", clock)
+    monkeypatch.setattr(endpoint, "_seedless", set())
     monkeypatch.setenv("MODEL_KEY", KEY)
     return taken
 
@@ -228,9 +230,37 @@ def test_passing_trouble_is_tried_again(server, pauses):
     assert [pause for pause in pauses if pause] == [0.5, 1, 7]
 
 
-def test_a_slow_model_times_out(server):
+@pytest.mark.parametrize("limit", [None, 0.02])
+def test_a_server_that_hangs_stops_the_run_and_forfeits_nothing(server, limit):
     server.answer = lambda request: time.sleep(0.6) or completion("fold")
-    assert match(model(server.url, timeout=0.1, retries=1), games=2).faults[0].timeout == 2
+    with pytest.raises(EvalkitError, match=r"did not answer within 0\.1 seconds.*not counted"):
+        match(model(server.url, timeout=0.1, retries=1), games=2, move_seconds=limit)
+
+
+def test_only_a_reply_that_comes_late_is_a_time_out(server):
+    server.answer = lambda request: time.sleep(0.1) or completion("fold")
+    assert match(model(server.url), games=2, move_seconds=0.02).faults[0].timeout == 2
+
+
+def test_an_overloaded_server_is_waited_for_as_long_as_it_asks(server, pauses):
+    date = email.utils.formatdate(time.time() + 30, usegmt=True)
+    server.script = [(529, {"Retry-After": wait}, "") for wait in ("2.5", date, "soon")]
+    assert match(model(server.url, retries=3)).faults[0].total == 0
+    assert [pause for pause in pauses if pause] == [2.5, pytest.approx(29, abs=5), 2]
+
+
+def test_a_reply_may_be_a_list_of_parts(server):
+    thought = {"type": "thinking", "thinking": [{"type": "text", "text": "call"}]}
+    server.answer = lambda request: completion([thought, {"type": "text", "text": "fold"}])
+    pairing = match(model(server.url))
+    assert (pairing.payoff, pairing.faults[0].total) == (-0.75, 0)
+
+
+@pytest.mark.parametrize(("temperature", "refused"), [(0, 0), (1, 1)])
+def test_a_server_that_refuses_a_seed_is_sent_none(server, temperature, refused):
+    server.answer = lambda r: (422, {}, "Extra inputs") if "seed" in r else completion("fold")
+    assert match(model(server.url, temperature=temperature), games=40).payoff == -0.75
+    assert sum("seed" in seen.body for seen in server.seen) == refused
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ The key is read from the environment and goes into one header. Settings hold onl
 name, because they are copied into locks and logs.
 """
 
+import email.utils
 import http.client
 import json
 import os
@@ -11,7 +12,9 @@ import re
 import time
 import urllib.request
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -33,7 +36,12 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 60.0
 #: Any other `finish_reason`, such as "abort" or "content_filter", is the server's doing.
 _FINISHED = {None, "", "stop", "length", "eos", "eos_token", "end_turn", "tool_calls"}
 #: The HTTP statuses that may clear by themselves, and so are retried.
-_TRANSIENT = {408, 409, 429, 500, 502, 503, 504}
+_TRANSIENT = {408, 409, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524, 529}
+#: The HTTP statuses by which servers refuse a parameter.
+_BAD_REQUEST = {400, 422}
+
+#: Each address and model that has refused a seed, and so is sent none.
+_seedless: set[tuple[str, str]] = set()
 
 
 @dataclass(frozen=True)
@@ -98,6 +106,8 @@ class Endpoint:
         self._url = settings.url.rstrip("/").removesuffix("/chat/completions")
         self._headers = {"Content-Type": "application/json", "User-Agent": "evalkit"}
         self._key = ""
+        #: How long the latest successful request took, without failed tries and pauses.
+        self.seconds = 0.0
         if name := settings.key_variable:
             self._key = os.environ.get(name, "").strip()
             if not _is_plain(self._key):
@@ -116,18 +126,19 @@ class Endpoint:
     def chat(
         self, messages: list[dict[str, str]], usable: Callable[[Reply], bool], **options: Any
     ) -> Reply:
-        """Return the model's reply. Raise TimeoutError if it is too slow, EvalkitError if it fails.
+        """Return the model's reply. Raise EvalkitError if the server fails or does not answer.
 
         A reply that may have been cut off is cached, or taken from the cache, only if `usable`.
         """
         request = {"model": self._settings.model, "messages": messages, **options}
         url = f"{self._url}/chat/completions"
+        self.seconds = 0.0
         if not self._settings.cache:
-            return self._request(url, request, _completion)
+            return self._complete(url, request)
         file = Path(self._settings.cache).expanduser() / f"{digest([url, request])}.json"
         if (reply := _cached_reply(file)) and (reply.cut is False or usable(reply)):
             return reply
-        reply = self._request(url, request, _completion)
+        reply = self._complete(url, request)
         if (not reply.cut or usable(reply)) and not (self._key and self._key in reply.text):
             entry = {"request": request, "reply": reply.text, "cut": reply.cut}
             try:
@@ -145,10 +156,21 @@ class Endpoint:
         request = {"model": model, "input": text}
         return self._request(f"{self._url}/embeddings", request, _embedding)
 
+    def _complete(self, url: str, request: dict[str, Any]) -> Reply:
+        """Ask for a chat completion, with the seed only if it matters and the server takes one."""
+        server = url, self._settings.model
+        if request.get("temperature") != 0 and server not in _seedless:
+            with suppress(_BadRequest):
+                return self._request(url, request, _completion)
+        reply = self._request(url, {k: v for k, v in request.items() if k != "seed"}, _completion)
+        if request.get("temperature") != 0:
+            _seedless.add(server)
+        return reply
+
     def _request(self, url: str, request: dict[str, Any], read: Callable[[Any], T]) -> T:
         """Send a request, retrying after time-outs and transient errors, and `read` its JSON."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type((TimeoutError, _TransientError)),
+            retry=tenacity.retry_if_exception_type(_TransientError),
             stop=tenacity.stop_after_attempt(self._settings.retries + 1),
             wait=_pause,
             sleep=time.sleep,
@@ -160,12 +182,16 @@ class Endpoint:
             raise self._failure(url, str(error)) from None
 
     def _request_once(self, url: str, data: bytes, read: Callable[[Any], T]) -> T:
+        started = time.monotonic()
         try:
             status, retry_after, body = self._post(url, data)
             if status == 200:
+                self.seconds = time.monotonic() - started
                 return self._read(url, body, read)
         except TimeoutError:
-            raise
+            raise _TransientError(
+                f"did not answer within {self._settings.timeout:g} seconds (the setting timeout)"
+            ) from None
         except _Abandoned as error:
             reason = self._quote(str(error))
             raise _TransientError(f'gave up on the reply (finish_reason "{reason}")') from None
@@ -174,7 +200,8 @@ class Endpoint:
             raise _TransientError(f"cannot be reached ({reason})") from None
         if status in _TRANSIENT:
             raise _TransientError(self._status_error(status, body), retry_after)
-        raise self._failure(url, self._status_error(status, body))
+        kind = _BadRequest if status in _BAD_REQUEST else EvalkitError
+        raise self._failure(url, self._status_error(status, body), kind)
 
     def _post(self, url: str, data: bytes) -> tuple[int, float, bytes]:
         """Send one request. Return the status, any Retry-After in seconds, and the body."""
@@ -188,8 +215,7 @@ class Endpoint:
                 body += block
             if response.length and len(body) <= _LARGEST_REPLY:
                 raise http.client.IncompleteRead(body, response.length)
-            wait = response.headers.get("Retry-After", "")
-            return response.status, float(wait) if wait.isdecimal() else 0.0, body
+            return response.status, _seconds_until(response.headers.get("Retry-After", "")), body
 
     def _read(self, url: str, body: bytes, read: Callable[[Any], T]) -> T:
         if len(body) > _LARGEST_REPLY:
@@ -221,11 +247,17 @@ class Endpoint:
             text = text.replace("\\/", "/").replace(self._key, "[key]")
         return one_line(text)[:200]
 
-    def _failure(self, url: str, problem: str) -> EvalkitError:
-        return EvalkitError(
+    def _failure(
+        self, url: str, problem: str, kind: type[EvalkitError] = EvalkitError
+    ) -> EvalkitError:
+        return kind(
             f'The server of the model "{self._settings.model}" at {url} {problem}. This is '
             "not counted against the model. Put it right and run the command again."
         )
+
+
+class _BadRequest(EvalkitError):
+    """The server refused a request for what it holds."""
 
 
 class _TransientError(Exception):
@@ -234,6 +266,17 @@ class _TransientError(Exception):
     def __init__(self, problem: str, retry_after: float = 0.0) -> None:
         super().__init__(problem)
         self.retry_after = retry_after
+
+
+def _seconds_until(retry_after: str) -> float:
+    """Read a Retry-After header, which is a number of seconds or a date. Anything else is 0."""
+    if re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", retry_after):
+        return float(retry_after)
+    try:
+        date = email.utils.parsedate_to_datetime(retry_after)
+    except ValueError:
+        return 0.0
+    return (date.replace(tzinfo=date.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
 
 
 def _pause(state: tenacity.RetryCallState) -> float:
@@ -253,7 +296,16 @@ def _completion(answer: Any) -> Reply:
         raise _Abandoned(reason)
     # A model that spends all its tokens on reasoning has no content.
     content = choice["message"].get("content") or ""
+    if isinstance(content, list):
+        content = "".join(map(_text_of, content))
     return Reply(content.encode(errors="replace").decode(), cut=reason == "length")
+
+
+def _text_of(part: Any) -> str:
+    """Return the text in one part of a reply. A part such as reasoning has none."""
+    if isinstance(part, str):
+        return part
+    return part["text"] if part.get("type", "text") in ("text", "output_text") else ""
 
 
 def _embedding(answer: Any) -> list[float]:

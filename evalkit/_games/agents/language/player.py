@@ -1,6 +1,5 @@
 """The player ``language-model``: what it is told, and how its reply is read."""
 
-import logging
 import re
 from collections.abc import Callable, Mapping
 from functools import cache
@@ -51,6 +50,7 @@ class LanguageModel(BuiltInPlayer):
     settings = LanguageModelSettings
     one_at_a_time = True
     slow = True
+    reply_seconds = 0.0
 
     def __init__(self, game: Game, settings: LanguageModelSettings) -> None:
         self._game, self._settings = game, settings
@@ -71,10 +71,7 @@ class LanguageModel(BuiltInPlayer):
         self._memory.begin()
 
     def learn(self, experience: Experience) -> None:
-        try:
-            self._memory.learn(Episode(self._moves, experience.outcome, experience.payoff))
-        except TimeoutError:
-            logging.getLogger("evalkit").warning("The model timed out on a game's lesson.")
+        self._memory.learn(Episode(self._moves, experience.outcome, experience.payoff))
 
     def choose(self, question: str, answers: Mapping[str, int], key: int, notes: str = "") -> int:
         """Ask the model to pick a key of `answers`, and return that key's value or `ILLEGAL`."""
@@ -98,10 +95,12 @@ class LanguageModel(BuiltInPlayer):
     def _decide(self, view: View) -> int:
         names = self._game.action_names
         legal = {names[at]: at for at in np.flatnonzero(view.legal[0]).tolist()}
+        self.reply_seconds = 0.0
         if len(legal) == 1:
             return legal.popitem()[1]
         position = view.in_words[0]
         action = self.choose(position, legal, int(view.keys[0]), self._memory.recall(position))
+        self.reply_seconds = self._endpoint.seconds
         if self.learns:
             self._moves.append((position, "an illegal move" if action < 0 else names[action]))
         return action
