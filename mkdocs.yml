@@ -59,6 +59,8 @@ nav:
       - All arms side by side: benchmark.md
       - Reading results: reading.md
       - The arena: arena.md
+      - Your own agents: agents.md
+      - Ratings: ratings.md
       - Exploitability: exploitability.md
       - Move-level measures: move-level.md
   - Reviewing a study:

@@ -10,8 +10,8 @@ ITERATIONS = 500
 
 
 def ours(scale: int) -> tuple[int, float]:
+    from evalkit import exploitability
     from evalkit._games.agents.tabular.cfr import solve
-    from evalkit._games.agents.tabular.exact import exploitability
 
     solve("leduc-textbook", iterations=1)
     start = time.process_time()

@@ -8,9 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
+from evalkit import head_to_head, tabulate
 from evalkit._games.agents.players import make_player, parse_player
-from evalkit._games.agents.tabular.exact import head_to_head
-from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.arena.log.format import PURPOSE, Match
 from evalkit._games.arena.log.walk import walk_match
 from evalkit._games.arena.play.aivat import aivat_values

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy import stats
 
 from benchmarks.nfsp import our_runs, rlcard_run
-from evalkit._games.agents.tabular.exact import exploitability
+from evalkit import exploitability
 
 EVERY, OUR_SEEDS = 1_000, 100
 QUANTITIES = ("exploitability", "Q updates", "average-policy updates")

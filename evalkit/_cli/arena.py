@@ -6,13 +6,18 @@ from typing import Any
 import click
 
 import evalkit
-from evalkit._cli.options import command, fault_options, rare_collections
+from evalkit._cli.options import command, fault_options, rare_collections, report_option
 
 
 @command
 @click.option("--game", required=True, help="Such as leduc, rlcard:uno or openspiel:kuhn_poker.")
 @click.option(
-    "--agent", "agents", multiple=True, required=True, metavar="[NAME=]PLAYER", help="Two or more."
+    "--agent",
+    "agents",
+    multiple=True,
+    required=True,
+    metavar="[NAME=]PLAYER",
+    help="May be repeated.",
 )
 @click.option("--games", default=20_000, show_default=True, help="For each pairing.")
 @click.option(
@@ -31,6 +36,8 @@ from evalkit._cli.options import command, fault_options, rare_collections
 @click.option("--jobs", type=int, help="Processes.  [default: one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Play on a Dask scheduler's workers.")
 @click.option("--overwrite", is_flag=True, help="Replace --out even if it holds something else.")
+@click.option("--anchor", metavar="NAME=ELO", help="Fix one rating.  [default: the mean is 0]")
+@report_option
 def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
     """Play a round robin, each deal once from either seat.
 
@@ -38,8 +45,11 @@ def arena(workspace: Path, out: Path | None, **options: Any) -> Any:
     A PLAYER is one of:
       random, cfr, cfr(iterations=10)   a built-in player, with any settings
       STUDY/ARM/SEED[@STEP]             a study's checkpoint
-      MODULE:FUNCTION                   your own, such as an RLCard agent
+      MODULE:FUNCTION                   your own, such as a function, a torch module or a bot
       FILE.safetensors                  a policy file
+      STUDY/ARM, 'FOLDER/*.safetensors' a method, with one player for each training seed
+
+    Players that are given the same NAME are the training seeds of one method too.
 
     Run the same command again to go on after an interruption.
     """

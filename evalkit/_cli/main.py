@@ -38,6 +38,7 @@ _COMMANDS = {
     "compare": "compare",
     "benchmark": "benchmark",
     "arena": "arena",
+    "ratings": "ratings",
     "exploit": "exploit",
     "replay": "replay",
     "combine": "combine",

@@ -22,6 +22,7 @@ _opponent = click.option(
 @click.option("--games", default=11, show_default=True, help="For each participant.")
 @click.option("--seat", type=click.Choice(["first", "second", "alternate"]), default="first")
 @click.option("--seed", default=0, help="With the pseudonym, decides the opponent's luck.")
+@click.option("--move-seconds", type=float, help="The longest that the opponent may take.")
 @click.option("--out", default="moves", show_default=True, help="The folder for the move logs.")
 @click.option("--port", default=0, help="[default: the last one used, or any free one]")
 def play(game: str, **options: Any) -> Any:

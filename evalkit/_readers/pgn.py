@@ -1,5 +1,6 @@
-"""The tag pairs of a PGN file, as a table of games. The moves are not read."""
+"""The tag pairs of a PGN file, as a table of games. The moves are not checked."""
 
+import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -10,6 +11,11 @@ from evalkit._readers.delimited import first_bytes, read_text, suffix_of
 from evalkit._readers.tables import RawTable, from_records
 
 Tags = dict[str, str]
+
+#: The key under which a game's moves are kept among its tags. No tag can have this name.
+_MOVES = " moves"
+#: Different games often share fewer moves than this, counting both players'.
+_FEWEST_MOVES = 10
 
 _TAG = r'\[\s*(\w+)\s*"((?:[^"\\\n]|\\.)*)"\s*\]'
 #: A tag pair; a comment or an escaped line, which may hold what looks like one; or a move.
@@ -29,7 +35,11 @@ def is_pgn(path: Path) -> bool:
 
 
 def read_pgn(path: Path) -> tuple[RawTable, str]:
-    """The columns a (White), b, deal and payoff_a (the result), and what pairs the games."""
+    """Return a table of the games, and what pairs them.
+
+    Its columns are a (White), b, deal, payoff_a (the result), and course: a digest of the opening
+    position and the moves, which is blank for a game too short to show that it repeats another.
+    """
     games = _games(read_text(path), path)
     unpaired = {how: _unpaired(games, key) for how, key in _PAIRED_BY.items()}
     # A match that was stopped early has a few games with no pair, and is paired by round still.
@@ -43,8 +53,15 @@ def read_pgn(path: Path) -> tuple[RawTable, str]:
         played[colours] += 1
         deal = deals.setdefault((key, played[colours]), len(deals) + 1)
         record = {"a": tags["White"], "b": tags["Black"], "deal": deal, "payoff_a": tags["Result"]}
-        records.append((line, record))
+        records.append((line, record | {"course": _course(tags)}))
     return from_records(records, str(path)), how
+
+
+def _course(tags: Tags) -> str:
+    moves = re.sub(r"\d+\.+|\$\d+|[!?]", " ", tags.get(_MOVES, "")).split()
+    if len(moves) <= _FEWEST_MOVES:
+        return ""
+    return hashlib.sha256(" ".join([tags.get("FEN", ""), *moves]).encode()).hexdigest()[:20]
 
 
 def _games(text: str, path: Path) -> list[tuple[int, Tags]]:
@@ -58,6 +75,8 @@ def _games(text: str, path: Path) -> list[tuple[int, Tags]]:
                 games.append((line, {}))
             name = "FEN" if token[1].upper() == "FEN" else token[1].capitalize()
             games[-1][1][name] = re.sub(r"\\(.)", r"\1", token[2]).strip()
+        elif token[3] and games:
+            games[-1][1][_MOVES] = f"{games[-1][1].get(_MOVES, '')} {token[3]}"
         in_moves = not token[1] and (in_moves or bool(token[3]))
     if not games:
         raise InputError(f'{path}: there are no games. Each begins with tags, such as [White "A"].')

@@ -216,7 +216,7 @@ def by_suit(state):
         (torch.nn.Linear(30, 4), "must turn observations"),
         (TablePolicy(TEXTBOOK, TEXTBOOK.tree.uniform), 'is for "leduc-textbook"'),
         (None, "Cannot read a policy"),
-        ("absent.safetensors", "no such policy file"),
+        ("absent.safetensors", "no policy file absent"),
     ],
 )
 def test_what_has_no_exact_value_is_refused(agent, message):

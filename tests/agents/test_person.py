@@ -3,9 +3,12 @@
 import json
 import re
 import signal
+import socket
+import time
 import urllib.error
 import urllib.request
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -234,6 +237,117 @@ def test_an_open_page_outlasts_a_restart_and_speaks_chinese(joined, tmp_path):
     page.get_by_role("button", name="中文").click()
     assert page.title() == "四子棋"
     assert set(re.findall("[A-Za-z]+", page.inner_text("main"))) == {"English", "kim"}
+
+
+class Drawing:
+    """An opponent whose random stream no restart can repeat."""
+
+    def __call__(self, observation, legal):
+        return np.random.default_rng().choice(np.flatnonzero(legal))
+
+
+class Seeded:
+    def __init__(self):
+        self.rng = np.random.default_rng(0)
+
+    def __call__(self, observation, legal):
+        return self.rng.choice(np.flatnonzero(legal))
+
+
+def test_a_series_resumes_from_the_logged_moves_of_any_opponent(tmp_path):
+    before = ""
+    for requests in (5, 9, 10_000):
+        with evalkit.play("othello6", opponent=Drawing(), games=2, out=tmp_path) as playing:
+            shown = carry_on(playing.url, "kim", requests)
+        now = (tmp_path / "othello6-kim.csv").read_text()
+        assert now.startswith(before)
+        before = now
+    assert shown["status"] == "done"
+
+
+def test_two_people_at_once_do_not_change_each_others_games(tmp_path):
+    with evalkit.play("othello6", opponent=Seeded(), games=1, out=tmp_path / "alone") as playing:
+        carry_on(playing.url, "kim")
+    with evalkit.play("othello6", opponent=Seeded(), games=1, out=tmp_path / "both") as playing:
+        for name, requests in [("kim", 3), ("lee", 4), ("kim", 10_000)]:
+            carry_on(playing.url, name, requests)
+    alone, both = (tmp_path / folder / "othello6-kim.csv" for folder in ("alone", "both"))
+    assert alone.read_text() == both.read_text()
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("crash", None), ("timeout", 0.02)])
+def test_an_opponents_fault_is_marked_and_reported(tmp_path, caplog, kind, limit):
+    def broken(observation, legal):
+        time.sleep(0.2 if limit else 0)
+        raise RuntimeError
+
+    options = {"opponent": broken, "games": 1, "move_seconds": limit, "out": tmp_path}
+    for requests in (3, 10_000):
+        with evalkit.play("four-in-a-row", **options) as playing:
+            carry_on(playing.url, "kim", requests)
+    faults = logged(tmp_path).fillna({"fault": ""}).groupby("mover")["fault"].agg(set)
+    assert faults.to_dict() == {"opponent": {kind}, "player": {""}}
+    assert f'game 1: the opponent made a fault ("{kind}") at move 2' in caplog.text
+    assert "A random move was made" in " ".join(str(evalkit.moves(tmp_path, depth=1)).split())
+
+
+def test_a_failing_model_server_is_shown_to_the_experimenter_alone(tmp_path, caplog):
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{held.getsockname()[1]}/v1"
+        opponent = f"model=language-model(url='{url}', model=m, retries=0)"
+        with evalkit.play("four-in-a-row", opponent=opponent, out=tmp_path) as playing:
+            stamp = post(playing.url, pseudonym="kim", join=True)["stamp"]
+            shown = post(playing.url, pseudonym="kim", stamp=stamp, action=0)
+            while url not in caplog.text:
+                time.sleep(0.01)
+    assert "cannot play just now" in shown["error"] and "127.0.0.1" not in json.dumps(shown)
+    assert logged(tmp_path)["mover"].tolist() == ["player"]
+
+
+def test_a_restart_with_another_seat_keeps_the_participants_own(tmp_path, caplog):
+    for seat, requests in [("alternate", 3), ("first", 10_000)]:
+        with evalkit.play(
+            "four-in-a-row", opponent="greedy", games=3, seat=seat, out=tmp_path
+        ) as playing:
+            carry_on(playing.url, "kim", requests)
+    assert logged(tmp_path).query("turn == 1")["mover"].tolist() == ["player", "opponent", "player"]
+    assert "began with --seat alternate" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["राम", "İpek", "தமிழ்", "小明"])
+def test_a_pseudonym_in_any_script_stays_with_the_tab_that_claimed_it(tmp_path, name):
+    with evalkit.play("four-in-a-row", opponent="greedy", out=tmp_path) as playing:
+        first = post(playing.url, pseudonym=name, tab="one", join=True)
+        assert post(playing.url, pseudonym=first["pseudonym"], code="", tab="one") == first
+        assert post(playing.url, pseudonym=name, code="", tab="two", join=True)["needs_code"]
+
+
+def test_a_double_click_on_start_plays_no_move(browser, tmp_path):
+    with evalkit.play("four-in-a-row", opponent="greedy", out=tmp_path) as playing:
+        page = browser.new_page()
+        page.goto(playing.url)
+        page.get_by_label("Pseudonym").fill("kim")
+        page.get_by_role("button", name="Start").click()
+        page.get_by_text("Your move.").wait_for()
+        page.locator("[data-cell=a1]").dispatch_event("click", {"detail": 2})
+        assert "Your move." in page.inner_text("#status")
+        page.close()
+    assert not list(tmp_path.glob("*.csv"))
+
+
+def test_an_open_page_gives_way_when_its_port_serves_another_game(joined, tmp_path):
+    page, playing = joined
+    playing.close()
+    page.click("[data-cell=e3]")
+    page.get_by_text("may not be saved yet").wait_for()
+    port = int(playing.url.strip("/").rpartition(":")[2])
+    with evalkit.play("circle-cat", opponent="greedy", out=tmp_path, port=port):
+        page.clock.run_for(1_000)
+        page.get_by_role("heading", name="Circle the Cat").wait_for()
+        page.get_by_role("button", name="Start").click()
+        page.get_by_text("Your move.").wait_for()
+    assert not list(tmp_path.glob("*.csv"))
 
 
 def address(process):

@@ -19,8 +19,8 @@ from evalkit import (
     solve,
     tabulate,
 )
+from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.policy import ILLEGAL
-from evalkit._games.agents.rlcard import RLCardPolicy
 from evalkit._games.agents.stored import load_policy, save_policy
 
 GAME = get_game("leduc")
@@ -30,6 +30,10 @@ def view(name, count, keys=None):
     state = np.full(count, GAME.tree.example[GAME.tree.names.index(name)])
     keys = Run(0, None).deals(name, count=count) if keys is None else keys
     return View(GAME, state, keys, np.arange(count), sees_hidden=False)
+
+
+def rlcard_policy(agents):
+    return as_policy(agents, GAME, "agents", {})
 
 
 class Says:
@@ -44,7 +48,7 @@ def test_both_players_draw_from_their_probabilities():
     agents = rlcard.models.load("leduc-holdem-cfr").agents
     table, decisions = tabulate(GAME, agents), view("Q:", 2000)
     expected = 2000 * table.probabilities(decisions)[0]
-    for policy in (table, RLCardPolicy(GAME, agents)):
+    for policy in (table, rlcard_policy(agents)):
         actions = policy.act(decisions)
         counts = np.bincount(actions, minlength=4)
         assert counts[3] == 0
@@ -62,15 +66,16 @@ def test_the_most_extreme_draws_are_legal():
 
 @pytest.mark.parametrize("said", [3, 7, "check", "all in", None, 0.5, [0]])
 def test_an_illegal_action_is_reported_not_replaced(said):
-    assert RLCardPolicy(GAME, [Says(said)]).act(view("Q:", 1)).tolist() == [ILLEGAL]
+    assert rlcard_policy([Says(said)]).act(view("Q:", 1)).tolist() == [ILLEGAL]
 
 
 def test_one_of_an_rlcard_pair_plays_the_whole_game():
-    policy = RLCardPolicy(GAME, [Says(0), Says("fold")])
-    policy.begin(200)
-    first = policy.act(view("Q:", 200))
+    policy = rlcard_policy([Says(0), Says("fold")])
+    early, late = view("Q:", 200), view("Q:rr", 200)
+    games = [slice(game, game + 1) for game in range(200)]
+    first, second = np.hstack([[policy.act(early[g]), policy.act(late[g])] for g in games])
     assert 70 < np.count_nonzero(first == 0) < 130
-    np.testing.assert_array_equal(policy.act(view("Q:rr", 200)), first)
+    np.testing.assert_array_equal(second, first)
 
 
 def test_a_policy_file_keeps_a_pair_and_its_bytes(tmp_path):

@@ -150,7 +150,7 @@ def test_numbered_moves_need_their_first_number(tmp_path):
         ("four-in-a-row", "a b", {"mover": ["red", "yellow"]}, 'the mover is "red"'),
         ("four-in-a-row", "a b", {"rules": "othello6"}, "Score one game at a time"),
         ("four-in-a-row", "a b", {"opponent": ["bot", "Bot"]}, "Spell them alike"),
-        ("four-in-a-row", "a b", {"series": "x", "format": 2}, "Upgrade evalkit"),
+        ("four-in-a-row", "a b", {"series": "x", "format": 3}, "Upgrade evalkit"),
         ("four-in-a-row", "a b", {}, "no game was played to its end"),
         ("othello6", "c2 f6", {}, 'turn 2: the move "f6" is illegal. The legal moves are "b2", '),
         ("circle-cat", "a1", {}, "the start must list the first walls"),

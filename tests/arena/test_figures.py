@@ -1,12 +1,10 @@
 """The arena's numbers against SciPy, statsmodels, published values and exact enumeration."""
 
 import json
-from itertools import combinations
 
 import numpy as np
 import pandas as pd
 import pytest
-import statsmodels.api as sm
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 from statsmodels.stats.proportion import proportion_confint
@@ -18,10 +16,11 @@ from evalkit._games.arena.log.format import Match
 from evalkit._games.arena.log.walk import walk_match
 from evalkit._games.arena.play.aivat import aivat_values
 from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
-from evalkit._games.arena.standings.estimates import Tournament, standings
+from evalkit._games.arena.standings.estimates import standings
 from evalkit._games.arena.standings.recompute import standings_from_logs
 from evalkit._games.arena.standings.tally import Tally, results
-from evalkit._stats.ratings import ELO, bradley_terry, cycles, nash_mixture
+from evalkit._games.arena.standings.tournament import Tournament
+from evalkit._stats.ratings import cycles, nash_mixture
 
 
 def t_interval(values):
@@ -133,28 +132,6 @@ def test_with_several_logs_the_seed_is_the_unit(tmp_path):
     assert pairing.exact == pytest.approx(np.mean(exact))
 
 
-def test_bradley_terry_equals_logistic_regression():
-    wins = np.random.default_rng(0).integers(5, 60, (4, 4)) * (1.0 - np.eye(4))
-    pairs = list(combinations(range(4), 2))
-    design = np.array([np.eye(4)[i] - np.eye(4)[j] for i, j in pairs])[:, 1:]
-    counts = [(wins[i, j] + 0.5, wins[j, i] + 0.5) for i, j in pairs]
-    fitted = np.append(0, sm.GLM(counts, design, sm.families.Binomial()).fit().params)
-    assert bradley_terry(wins[None], 0.05)[0] == pytest.approx(ELO * (fitted - fitted.mean()))
-
-
-def test_rating_intervals_cover_the_truth_when_seeds_differ():
-    rng, covered = np.random.default_rng(1), []
-    for _ in range(300):
-        strength = np.array([0.3, 0, -0.3]) + 0.2 * rng.standard_normal((6, 3))
-        won = np.triu(
-            rng.binomial(500, stats.logistic.cdf(strength[..., None] - strength[:, None])), 1
-        )
-        wins = won + np.tril(500 - won.transpose(0, 2, 1), -1)
-        rating, half = bradley_terry(wins.astype(float), 0.05)
-        covered.append(abs(rating - ELO * np.array([0.3, 0, -0.3])) < half)
-    assert 0.92 < np.mean(covered) < 0.98
-
-
 @pytest.mark.parametrize(
     ("lead", "mixture"),
     [
@@ -208,8 +185,8 @@ def test_a_clean_sweep_and_a_single_deal_claim_no_more_than_they_show():
     sweep = standings_of({("a", "b"): tally_of([0.1] * 20)})
     assert sweep["a", "b"].p == 2 / 2**10
     assert sweep["a", "b"].win_interval[0] < 0.75
-    assert sweep.ratings[0].interval == (-np.inf, np.inf)
-    assert {"arena.unbeaten", "arena.no_variation"} <= {note.code for note in sweep.notes}
+    assert (sweep.ratings[0].interval[1], sweep.ratings[1].interval[0]) == (np.inf, -np.inf)
+    assert {"arena.unbounded", "arena.no_variation"} <= {note.code for note in sweep.notes}
     single = standings_of({("a", "b"): tally_of([1, 2])})
     assert single["a", "b"].p == 1
     assert json.loads(json.dumps(single.to_dict()))["pairings"][0]["interval"] == [None, None]

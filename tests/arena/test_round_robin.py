@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from pandera.errors import SchemaError
 
-from evalkit import EvalkitError, InputError, arena, game_log_schema, recompute
+from evalkit import Agent, EvalkitError, InputError, arena, game_log_schema, recompute
 
 AGENT = """
 import os, time
@@ -74,7 +74,14 @@ def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
         return legal.argmax() if os.getpid() == home else os._exit(1)
 
     with pytest.raises(EvalkitError, match="worker process died at about deal 0 of fatal"):
-        arena("leduc", [fatal, "random"], games=1000, jobs=2, out=tmp_path / "g", move_seconds=9)
+        arena(
+            "leduc",
+            [Agent(fatal, stateless=True), "random"],
+            games=1000,
+            jobs=2,
+            out=tmp_path / "g",
+            move_seconds=9,
+        )
     assert not (tmp_path / "g").exists()
 
 

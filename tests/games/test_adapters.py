@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from evalkit import InputError, Run, View, arena, get_game, recompute, replay
-from evalkit._games.agents.rlcard import RLCardPolicy
+from evalkit._games.agents.foreign import as_policy
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.registry import GAMES
 
@@ -152,7 +152,7 @@ def test_an_agent_that_names_its_card_plays_that_card():
     game = get_game("rlcard:uno")
     keys = Run(3, None).deals(count=100)
     view = View(game, game.start(keys), keys, np.arange(100), sees_hidden=False)
-    actions = RLCardPolicy(game, [Rule()]).act(view)
+    actions = as_policy(Rule(), game, "rule", {}).act(view)
     assert [game.action_names[action] for action in actions] == said
 
 

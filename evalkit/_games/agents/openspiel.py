@@ -11,13 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._games.agents.policy import ILLEGAL, Policy, View
-from evalkit._games.rules.adapters.openspiel import OpenSpielGame
+from evalkit._games.agents.own.bots import check_game
+from evalkit._games.agents.own.numbers import TOLERANCE
+from evalkit._games.agents.own.options import Agent
+from evalkit._games.agents.own.sequential import Choice, SequentialAgent
+from evalkit._games.agents.policy import ILLEGAL
 from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.leduc import CALL, CHECK, FOLD, RAISE, RANKS
 from evalkit._games.rules.registry import get_game
 from evalkit._games.rules.sequence_form import Floats
+from evalkit._games.rules.single import SingleGame
 from evalkit._games.rules.tree import TreeGame
 
 #: The textbook's Leduc, with suits.
@@ -56,9 +60,8 @@ def openspiel_table(game: TreeGame, agent: Any, seat: int | None = None) -> Floa
     """
     if game.name == "leduc-textbook":
         return _without_suits(game, openspiel_table(get_game(LEDUC).as_tree(), with_suits(agent)))
-    if not isinstance(game, OpenSpielTree):
-        raise _other_game(game)
-    _check_game(game, agent)
+    check_game(game, agent)
+    assert isinstance(game, OpenSpielTree)
     tree = game.tree
     rows: Any = slice(None) if seat is None else np.flatnonzero(tree.owner == seat)
     known = tree.known if seat is None else [tree.known[row] for row in rows]
@@ -102,62 +105,19 @@ def with_suits(agent: Any) -> Any:
     return policy
 
 
-class OpenSpielPolicy(Policy):
+class OpenSpielPolicy(SequentialAgent):
     """An OpenSpiel policy, queried move by move, so that the game may be of any size.
 
     As in OpenSpiel, the policy is handed the whole state.
     """
 
-    one_at_a_time = True
+    def __init__(self, game: Game, options: Agent) -> None:
+        check_game(game, options.agent)
+        super().__init__(game, options)
 
-    def __init__(self, game: Game, agent: Any) -> None:
-        if not isinstance(game, OpenSpielGame | OpenSpielTree):
-            raise _other_game(game)
-        _check_game(game, agent)
-        self.agent = agent
-
-    def probabilities(self, view: View) -> Floats:
-        game: Any = view.game
-        return _rows(
-            game, [_ask(self.agent, game.spiel_state(row)) for row in view._state[:, None]]
-        )
-
-    def act(self, view: View) -> NDArray[np.integer]:
-        probabilities = self.probabilities(view)
-        cumulative = probabilities.cumsum(axis=1)
-        actions = (cumulative > view.draws[:, None] * cumulative[:, -1:]).argmax(axis=1)
-        is_distribution = (abs(cumulative[:, -1] - 1) < 1e-5) & (probabilities.min(axis=1) >= 0)
-        return np.where(is_distribution, actions, ILLEGAL)
-
-
-def _other_game(game: Game) -> InputError:
-    return InputError(
-        f"OpenSpiel's policies cannot play \"{game.name}\". They play OpenSpiel's own games, such "
-        'as "openspiel:kuhn_poker", and those for its leduc_poker also play "leduc-textbook".'
-    )
-
-
-def _check_game(game: Any, agent: Any) -> None:
-    """Refuse a policy made for another game, which might share this one's information strings."""
-    import pyspiel
-
-    if isinstance(own := getattr(agent, "game", None), pyspiel.Game):
-        if own.get_type().dynamics == pyspiel.GameType.Dynamics.SIMULTANEOUS:
-            raise InputError(
-                f"The policy is for {own}, where both players move at once, and here they move "
-                f'in turn. Make it for pyspiel.load_game_as_turn_based("{own}").'
-            )
-        if _rules(own) != _rules(game.spiel):
-            raise InputError(f'The policy is for OpenSpiel\'s {own}, and not for "{game.name}".')
-
-
-def _rules(game: Any) -> tuple[Any, ...]:
-    """Return a tuple that identifies an OpenSpiel game's rules.
-
-    Parameters are left out, because a default value may or may not be listed among them.
-    """
-    sizes = game.num_distinct_actions(), game.max_chance_outcomes(), game.max_game_length()
-    return game.get_type().short_name, game.num_players(), *sizes
+    def answer(self, turn: SingleGame) -> Choice:
+        (row,) = _rows(self.game, [_ask(self.agent, turn.spiel_state().clone())])
+        return row if abs(row.sum() - 1) < TOLERANCE and row.min() >= 0 else ILLEGAL
 
 
 def _ask(agent: Any, state: Any) -> Any:

@@ -75,6 +75,11 @@ def parse_player(text: str) -> PlayerSpec:
     return PlayerSpec(name, called["source"], settings)
 
 
+def is_named(text: str) -> bool:
+    """Whether a command line's player starts with ``NAME=``."""
+    return _NAMED.fullmatch(text.strip()) is not None
+
+
 def _value(node: ast.expr) -> Any:
     return _WORDS.get(node.id, node.id) if isinstance(node, ast.Name) else ast.literal_eval(node)
 
@@ -164,6 +169,7 @@ def load_player(game: str | Game, name: str, *, root: str | Path = ".") -> Polic
 def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
     """Build a new policy, looking for paths and modules in `root`. This may run the user's code."""
     from evalkit._games.agents.foreign import as_policy
+    from evalkit._games.agents.own.sequential import SequentialAgent
     from evalkit._games.agents.stored import load_policy
 
     resolve_player(spec, game)
@@ -172,6 +178,8 @@ def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
     if is_code(spec.source):
         with loaded(spec.source, root) as (code, folder):
             policy = as_policy(code, game, spec.source, spec.settings)
+        if isinstance(policy, SequentialAgent):
+            policy.folder = folder
         for name in ("act", "probabilities", "begin", "learn"):
             if getattr(method := getattr(policy, name), "func", None) is not call_from:
                 vars(policy)[name] = partial(call_from, folder, method)

@@ -137,6 +137,11 @@ class Policy(ABC):
         True only for an oracle, which is shown the hidden cards.
     one_at_a_time : bool
         `act` is given one decision a call, so that a crash or a time-out never repeats another.
+    whole_games : bool
+        It plays each game to the end before the next one starts, so its batches hold one decision.
+    stateless : bool
+        It keeps nothing from one call to the next, not even a random generator of its own. The
+        arena may then build it anew in other processes.
     slow : bool
         A move takes long, as with search or a language model. Its seconds are logged, and its games
         are shared out and saved a few at a time.
@@ -157,6 +162,8 @@ class Policy(ABC):
 
     sees_hidden: bool = False
     one_at_a_time: bool = False
+    whole_games: bool = False
+    stateless: bool = False
     slow: bool = False
     learns: bool = False
     recurrent: bool | None = None
@@ -271,8 +278,9 @@ class BuiltInPlayer(Policy):
     #: Changes when the same view and settings would give another move.
     version: ClassVar[int]
     settings: ClassVar[type[Settings]] = Settings
-    #: Whether it keeps nothing between calls, and leaves the global generators alone.
-    stateless: ClassVar[bool] = False
+    #: For a player that asks a server: how long the reply for its last move took. A time limit
+    #: applies to that alone, so that the server's failures are not charged to the player.
+    reply_seconds: float | None = None
 
     def __init__(self, game: Game, settings: Any) -> None:
         """`settings` is an instance of the class's `settings`."""

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._games.agents.global_generators import global_generators, seed_global_generators
-from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.agents.own.options import Agent
+from evalkit._games.agents.own.sequential import SequentialAgent, reset
+from evalkit._games.agents.policy import ILLEGAL
 from evalkit._games.rules.game import Game, RLCardCompatible
-from evalkit._random import derive
+from evalkit._games.rules.scalar_random import derive_one
+from evalkit._games.rules.single import SingleGame
 
 
 def rlcard_agents(candidate: Any) -> list[Any] | None:
@@ -66,41 +67,34 @@ def ask(agent: Any, state: dict[str, Any]) -> Answer:
     return Answer(int(number) if is_legal else ILLEGAL, said, probs)
 
 
-class RLCardPolicy(Policy):
+class RLCardPolicy(SequentialAgent):
     """One RLCard agent, or a pair of them, as a policy.
 
     A pair has one agent for each seat. Where a coin assigns the seats, one of the two is drawn for
     each game instead.
     """
 
-    one_at_a_time, recurrent = True, False
+    game: RLCardCompatible
 
-    def __init__(self, game: Game, agents: Sequence[Any]) -> None:
+    def __init__(self, game: Game, options: Agent, agents: Sequence[Any]) -> None:
         if not isinstance(game, RLCardCompatible):
             raise InputError(
                 f'RLCard\'s agents cannot play "{game.name}". They play "leduc", '
                 '"leduc-textbook" and RLCard\'s own games, such as "rlcard:uno".'
             )
-        self.game = game
+        super().__init__(game, options)
         self.agents = list(agents)
-        self._drawn: dict[int, int] = {}
+        self.whole_games |= len(agents) > 1
+        self._drawn: int | None = None
 
-    def begin(self, games: int) -> None:
-        self._drawn = {}
+    def new_game(self) -> None:
+        self._drawn = None
+        for agent in self.agents:
+            reset(agent)
 
-    def act(self, view: View) -> NDArray[np.integer]:
-        states = self.game.rlcard_states(view.known)
-        actions = []
-        with global_generators():
-            for agent, state, key in zip(self._chosen(view), states, view.keys, strict=True):
-                seed_global_generators(int(key))
-                actions.append(ask(self.agents[agent], state).action)
-        return np.array(actions, dtype=np.intp)
-
-    def _chosen(self, view: View) -> list[int]:
-        if len(self.agents) == 1:
-            return [0] * len(view)
-        if not getattr(self.game, "seats_drawn", False):
-            return view.seat.tolist()
-        coins = (derive(view.keys, 0) >> np.uint64(63)).tolist()
-        return list(map(self._drawn.setdefault, view.slots.tolist(), coins))
+    def answer(self, turn: SingleGame) -> int:
+        if self._drawn is None:
+            self._drawn = derive_one(turn.key, 0) >> 63
+        which = self._drawn if getattr(self.game, "seats_drawn", False) else turn.seat
+        (state,) = self.game.rlcard_states(self.game.conceal(turn.state()))
+        return ask(self.agents[which % len(self.agents)], state).action

@@ -13,3 +13,11 @@ class PlayerSpec:
     #: A built-in name, ``module:function``, or the path of a policy file.
     source: str
     settings: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LivePlayer:
+    """A player given as a Python object, rather than named by a `PlayerSpec`."""
+
+    name: str
+    agent: Any

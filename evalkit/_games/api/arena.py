@@ -4,7 +4,6 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
@@ -12,16 +11,17 @@ from typing import Any, Literal
 from pydantic import ValidationError
 
 from evalkit._errors import InputError
-from evalkit._games.agents.players import parse_player
-from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.arena.play.entrant import LivePlayer
-from evalkit._games.arena.round_robin import ArenaSettings, play_round_robin
+from evalkit._games.agents.spec import LivePlayer
+from evalkit._games.api.players import entrants
+from evalkit._games.arena.round_robin import VERSION, ArenaSettings, play_round_robin
+from evalkit._games.arena.standings.ratings import parse_anchor
 from evalkit._games.arena.standings.standings import Standings
+from evalkit._games.rules.registry import as_game
 from evalkit._stats.checks import finite, probability, whole
 
 
 def arena(
-    game: str,
+    game: Any,
     agents: Sequence[Any] | Mapping[str, Any],
     *,
     games: int = 20_000,
@@ -31,6 +31,8 @@ def arena(
     on_fault: Literal["forfeit", "random"] = "forfeit",
     move_seconds: float | None = None,
     alpha: float = 0.05,
+    anchor: str | Mapping[str, float] | None = None,
+    report: str | PathLike[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     overwrite: bool = False,
@@ -40,14 +42,15 @@ def arena(
 
     Parameters
     ----------
-    game : str
+    game : str or pyspiel.Game
         Such as ``"leduc"``, ``"rlcard:uno"`` or ``"openspiel:kuhn_poker"``.
     agents : list, or dict by name
         Each is named as on the command line (``"random"``, ``"weak=cfr(iterations=10)"``,
-        ``"module:function"``, ``"STUDY/ARM/SEED"``, a policy file), or is an object: an RLCard
-        agent, a table, a `Policy`, or a function ``(observation, legal) -> action``.
+        ``"module:function"``, ``"STUDY/ARM/SEED"``, a policy file), or is an object: a function
+        ``(observation, legal) -> action``, a torch module, an agent of RLCard or OpenSpiel, a
+        table, a `Policy`, an `Agent`, or a `Method` with several training seeds.
     games : int
-        For each pairing; an even number. With `until`, the most.
+        For each pairing of two players or seeds; an even number. With `until`, the most.
     until : float, optional
         The smallest lead that would matter, in payoff a game. A pairing stops at the first deal
         that shows one player better, or the lead smaller than this.
@@ -62,9 +65,14 @@ def arena(
         The longest that a move may take.
     alpha : float
         Intervals are at level 1 − alpha.
+    anchor : str or dict, optional
+        One player's rating, as ``"NAME=ELO"`` or ``{NAME: ELO}``. By default the mean rating is 0.
+    report : path, optional
+        A folder in `workspace` in which to write a page, and figures and tables for a paper.
     jobs : int, optional
         How many processes play: by default one a core, or just this one if a player is an object.
-        The results do not depend on it.
+        The results do not depend on it. Your own agent plays in this process alone, unless it is
+        stateless.
     scheduler : str, optional
         The address of a Dask scheduler, whose workers then play.
     overwrite : bool
@@ -86,11 +94,13 @@ def arena(
     >>> evalkit.arena("leduc", ["cfr", "random"], until=0.1)["cfr", "random"].stop.better
     'cfr'
     """
-    if not isinstance(game, str):
-        raise InputError(f'game must be a name such as "leduc", not {game!r}.')
+    name = game if isinstance(game, str) else as_game(game).name
     try:
         settings = ArenaSettings(
-            games=whole(games, "games", 2), on_fault=on_fault, move_seconds=move_seconds
+            games=whole(games, "games", 2),
+            on_fault=on_fault,
+            move_seconds=move_seconds,
+            version=VERSION,
         )
     except ValidationError as error:
         first = error.errors()[0]
@@ -98,15 +108,17 @@ def arena(
         raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
     if (seed := whole(seed, "seed", 0)) >= 2**63:
         raise InputError(f"seed must be below 2**63, not {seed}.")
-    players = _players(agents, Path(workspace))
+    players, methods = entrants(agents, Path(workspace))
     if jobs is None and any(isinstance(player, LivePlayer) for player in players):
         jobs = 1
     with tempfile.TemporaryDirectory() as scratch, _progress_bar() as progress:
-        return play_round_robin(
-            game,
+        found = play_round_robin(
+            name,
             players,
             Path(scratch) / "games.parquet" if out is None else Path(out),
             seed=seed,
+            methods=methods,
+            anchor=parse_anchor(anchor),
             settings=settings,
             root=Path(workspace),
             alpha=probability(alpha, "alpha"),
@@ -116,45 +128,11 @@ def arena(
             overwrite=overwrite,
             progress=progress,
         )
+    if report is not None:
+        from evalkit._games.report.standalone import write_standings
 
-
-def _players(
-    agents: Sequence[Any] | Mapping[str, Any], workspace: Path
-) -> list[PlayerSpec | LivePlayer]:
-    if isinstance(agents, Mapping):
-        return [
-            replace(named_player(one, workspace), name=str(name)) for name, one in agents.items()
-        ]
-    if not isinstance(agents, list | tuple):
-        raise InputError('agents must be a list such as ["cfr", "random"], or a dict by name.')
-    players = [named_player(agent, workspace) for agent in agents]
-    names = [player.name for player in players]
-    return [
-        replace(player, name=f"{player.name} ({earlier + 1})") if earlier else player
-        for at, player in enumerate(players)
-        for earlier in [names[:at].count(player.name)]
-    ]
-
-
-def named_player(agent: Any, workspace: Path) -> PlayerSpec | LivePlayer:
-    if isinstance(agent, PathLike):
-        return PlayerSpec(Path(agent).stem, str(Path(agent).resolve()))
-    if not isinstance(agent, str):
-        return LivePlayer(getattr(agent, "__name__", type(agent).__name__), agent)
-    spec = PlayerSpec(agent, agent) if _is_file(workspace / agent) else parse_player(agent)
-    if "/" in spec.source:
-        from evalkit._games.plan.checkpoints import policy_file
-
-        if checkpoint := policy_file(workspace, spec.source):
-            return replace(spec, source=str(checkpoint.resolve()))
-    return spec
-
-
-def _is_file(path: Path) -> bool:
-    try:
-        return path.is_file()
-    except OSError:  # Settings can make a name longer than any path.
-        return False
+        write_standings(found, Path(workspace) / report)
+    return found
 
 
 @contextmanager

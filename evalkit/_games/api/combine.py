@@ -9,10 +9,9 @@ from evalkit._games.agents.cribbage.combined import PARTS, Combined, store_combi
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.players import built_in, is_code, make_player, policy_path
 from evalkit._games.agents.policy import Policy, StoredPolicy
-from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.spec import LivePlayer, PlayerSpec
 from evalkit._games.agents.stored import read_policy, save_policy
-from evalkit._games.api.arena import named_player
-from evalkit._games.arena.play.entrant import LivePlayer
+from evalkit._games.api.players import named_player
 from evalkit._games.rules.cribbage.game import Cribbage
 from evalkit._games.rules.game import Game
 

@@ -10,13 +10,13 @@ import numpy as np
 
 from evalkit._errors import EvalkitError, InputError, quoted
 from evalkit._games.agents.policy import Policy
-from evalkit._games.api.arena import named_player
+from evalkit._games.api.players import named_player
 from evalkit._games.arena.play import loop
 from evalkit._games.arena.play.entrant import Entrant, make_entrant
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.moves.measure import SEATS, Seating, validate_seat
 from evalkit._games.moves.person.journal import Journal, OtherSeries, first_row
-from evalkit._games.moves.person.participant import Participant
+from evalkit._games.moves.person.participant import Opponent, Participant
 from evalkit._games.moves.person.pseudonyms import ParticipantError
 from evalkit._games.moves.person.server import PageServer
 from evalkit._games.moves.phases import WINDOW, fewest_games
@@ -38,16 +38,26 @@ class Playing(Printed):
     """A page that is being served. Close it, or use it in a ``with`` block."""
 
     def __init__(
-        self, board: Board, opponent: Entrant, seats: np.ndarray, seed: int, folder: Path, port: int
+        self,
+        board: Board,
+        opponent: Entrant,
+        *,
+        games: int,
+        seating: Seating,
+        seed: int,
+        move_seconds: float | None,
+        folder: Path,
+        port: int,
     ) -> None:
-        self._board, self._opponent, self._seats, self._seed = board, opponent, seats, seed
+        self._board, self._opponent, self._seed = board, opponent, seed
+        self._games, self._seating, self._move_seconds = games, seating, move_seconds
         self._logs: dict[Path, None] = {}
         self.folder = folder
         self._series = digest([board.version, opponent.identity, seed])[:16]
         # Compiles the rules and the search now, so that no participant waits for that.
         board.scores(start := board.start(np.zeros(1, np.uint64)), 1)
         board.step(start, board.legal(start).argmax(axis=1))
-        self._server = PageServer(board, folder, port, self._admit)
+        self._server = PageServer(board, folder, port, self._series, self._admit)
         self._warn_of_other_games()
         self.url = self._server.url
 
@@ -84,21 +94,34 @@ class Playing(Printed):
         except OtherSeries as error:
             _log.warning("%s. %s", error, _RESTART)
             raise ParticipantError(message("play.set_up_otherwise")) from None
+        if (seating := journal.keep_seating(self._seating, SEATS)) != self._seating:
+            _log.warning("%s began with --seat %s, and goes on so.", journal.path.name, seating)
+        try:
+            # Each participant's opponent has a memory and a random stream of its own.
+            policy = opponent.twin().build(self._board)
+        except EvalkitError as error:
+            _log.error("%s cannot play: %s", name, error)
+            raise ParticipantError(message("play.opponent_failed")) from None
         participant = Participant(self._board, journal)
         self._logs[journal.path] = None
-        players = participant, opponent.build(self._board)
-        threading.Thread(target=self._play, args=(name, *players), daemon=True).start()
+        games = name, participant, Opponent(policy, participant, self._move_seconds), SEATS[seating]
+        threading.Thread(target=self._play, args=games, daemon=True).start()
         return participant
 
-    def _play(self, name: str, participant: Participant, opponent: Policy) -> None:
-        deals = deal_keys(self._seed, "play", name, count=len(self._seats))
+    def _play(
+        self, name: str, participant: Participant, opponent: Policy, seats: tuple[int, ...]
+    ) -> None:
+        deals = deal_keys(self._seed, "play", name, count=self._games)
+        seating = np.resize(np.array(seats, np.int8), self._games)
         try:
             rule = FaultRule(on_fault="random")
-            loop.play(self._board, (participant, opponent), deals, self._seats, rule)
+            loop.play(self._board, (participant, opponent), deals, seating, rule)
         except EvalkitError as error:
-            participant.fail(str(error))
+            if not self._server.is_stopping:
+                _log.error("The games of %s have stopped: %s", name, error)
+            participant.fail(InputError(str(error)))
         finally:
-            participant.fail("The games have ended.")
+            participant.fail(InputError("The games have ended."))
 
 
 def play(
@@ -108,6 +131,7 @@ def play(
     games: int = fewest_games(WINDOW),
     seat: Seating = "first",
     seed: int = 0,
+    move_seconds: float | None = None,
     out: str | PathLike[str] = "moves",
     port: int = 0,
     workspace: str | PathLike[str] = ".",
@@ -126,6 +150,9 @@ def play(
         When the participant moves.
     seed : int
         Decides, with the pseudonym, the games' chance and the opponent's random draws.
+    move_seconds : float, optional
+        The longest that the opponent may take. After a time-out, a crash or an illegal move, a
+        random move is made in its place, and the log marks it.
     out : path
         The folder for the move logs, one for each participant. `moves` reads it.
     port : int
@@ -153,8 +180,18 @@ def play(
         raise InputError(problem)
     if whole(games, "games") > MOST_GAMES:
         raise InputError(f"The limit is {MOST_GAMES:,} games for each participant.")
+    if move_seconds is not None and not 0 < move_seconds <= 1e6:
+        raise InputError(f"move_seconds must be above 0, not {move_seconds}.")
     root = Path(workspace)
     entrant = make_entrant(named_player(opponent, root), board, root, FaultRule())
-    seats = np.resize(np.array(SEATS[seat], np.int8), games)
     (root / out).mkdir(parents=True, exist_ok=True)
-    return Playing(board, entrant, seats, whole(seed, "seed", 0), root / out, port)
+    return Playing(
+        board,
+        entrant,
+        games=games,
+        seating=seat,
+        seed=whole(seed, "seed", 0),
+        move_seconds=move_seconds,
+        folder=root / out,
+        port=port,
+    )

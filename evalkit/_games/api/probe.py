@@ -14,7 +14,7 @@ from evalkit._errors import InputError
 from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.language.player import LanguageModel
 from evalkit._games.agents.policy import Policy, View
-from evalkit._games.api.arena import named_player
+from evalkit._games.api.players import named_player
 from evalkit._games.arena.play.entrant import make_entrant
 from evalkit._games.arena.play.faults import FaultRule, request_actions
 from evalkit._games.arena.play.loop import play

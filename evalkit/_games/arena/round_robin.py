@@ -1,49 +1,42 @@
 """A round robin: every pair of players is played in shards, which are written to one log."""
 
+import logging
 import math
-import re
-import shutil
-import threading
-from collections import deque
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
-from contextlib import closing, contextmanager
-from dataclasses import dataclass
-from itertools import combinations, islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import Field
 
-from evalkit._errors import EvalkitError, InputError, quoted
-from evalkit._games.agents.spec import PlayerSpec
-from evalkit._games.agents.tabular.exact import exploitability, head_to_head
-from evalkit._games.arena.log.format import PURPOSE, SCHEMA, Match, read_header, writing_log
-from evalkit._games.arena.log.match import MatchLength, play_match
-from evalkit._games.arena.play.aivat import aivat_values
-from evalkit._games.arena.play.entrant import Entrant, LivePlayer, as_played, make_entrant
+from evalkit._errors import InputError, quoted
+from evalkit._games.agents.players import is_code
+from evalkit._games.agents.spec import LivePlayer, PlayerSpec
+from evalkit._games.agents.tabular.exact import exploitability_of, payoffs_of
+from evalkit._games.agents.tabular.table import TablePolicy
+from evalkit._games.arena.log.format import Pair, read_header, schedule, writing_log
+from evalkit._games.arena.log.match import MatchLength
+from evalkit._games.arena.play.entrant import Entrant, as_played, make_entrant
+from evalkit._games.arena.shards import Shard, cut_into_shards, played_shards, unfinished
 from evalkit._games.arena.standings.deal_pairs import MOST_PLAYERS
-from evalkit._games.arena.standings.estimates import Pair, standings, tournament
+from evalkit._games.arena.standings.estimates import standings
+from evalkit._games.arena.standings.ratings import Anchor, check_anchor
 from evalkit._games.arena.standings.sequential import MOST_GAMES, SequentialTest
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._games.arena.standings.tally import Tally, results
+from evalkit._games.arena.standings.tournament import tournament
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
-from evalkit._games.rules.sequence_form import Floats
-from evalkit._store.files import digest, replacing
-from evalkit._store.locks import exclusive
-from evalkit._workers import map_tasks
+from evalkit._games.rules.single import has_chance
+from evalkit._store.files import digest
 
-# The deals in a shard: when both players are tables, when one is asked for one move at a time, and
-# when one is slow.
-_TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 256, 8
-# From this many games per pairing, the compiled walk saves more time than it takes to load.
-_WALK_FROM = 100_000
+#: The version of the analysis that new round robins get.
+VERSION: Literal[2] = 2
 
-# A Dask worker may have several threads, which would share the global generators and the adapters.
-_one_shard_at_a_time = threading.Lock()
+_log = logging.getLogger("evalkit")
 
 
 class ArenaSettings(MatchLength):
@@ -51,24 +44,9 @@ class ArenaSettings(MatchLength):
 
     #: For each pairing.
     games: int = Field(default=20_000, ge=2, le=10**10)
-
-
-@dataclass(frozen=True)
-class Shard:
-    """All that a worker needs to play some deals of one pairing."""
-
-    match: Match
-    a: Entrant
-    b: Entrant
-    settings: ArenaSettings
-    #: AIVAT's estimate at each final node, from `aivat_values`, where it applies.
-    aivat: Floats | None
-    #: Its place among the round robin's shards.
-    number: int
-
-    @property
-    def tabulated(self) -> bool:
-        return self.a.tabulated and self.b.tabulated
+    #: Of the analysis. A lock or a log that records none has version 1, which adds a drawn game to
+    #: each pairing for the ratings, and counts games that repeat one another.
+    version: Literal[1, 2] = 1
 
 
 def play_round_robin(
@@ -78,6 +56,8 @@ def play_round_robin(
     *,
     seed: int,
     settings: ArenaSettings,
+    methods: Mapping[str, Sequence[str]] | None = None,
+    anchor: Anchor | None = None,
     study: str | None = None,
     root: Path = Path(),
     alpha: float = 0.05,
@@ -92,11 +72,12 @@ def play_round_robin(
     The rows are labelled with `study`, or else with the digest of this design. `progress` is called
     with the games done and the games in all. A different file at `path` is replaced only with
     `overwrite`. With `until`, a pairing stops at the first deal that shows one player to be better,
-    or the lead to be smaller than `until`.
+    or the lead to be smaller than `until`. `methods` names the players that are each method's
+    training seeds.
     """
-    rules = get_game(game)
-    _check_names([player.name for player in players])
-    entrants = [make_entrant(player, rules, root, settings, settings.games) for player in players]
+    rules, methods = get_game(game), methods or {}
+    _check_entrants(rules, [player.name for player in players], methods, anchor, until)
+    entrants = _entrants(rules, players, root, settings)
     rules = as_played(rules, entrants)
     design = {
         "game": game,
@@ -107,10 +88,26 @@ def play_round_robin(
     }
     if until is not None:
         design["until"] = _stopping(rules, settings, until, alpha)
-    study = study or digest(design)
-    header = {"design": design, "study": study, "units": rules.units, **_exact(rules, entrants)}
+    if methods:
+        design["methods"] = methods
+    if rules.cooperative:
+        design["cooperative"] = True
+    study, pairs = study or digest(design), schedule(design)
+    header: dict[str, Any] = {"design": design, "study": study, "units": rules.units}
+    header |= _exact(rules, entrants, pairs)
     if all(map(math.isfinite, rules.payoff_range)):
         header["payoff_range"] = [float(end) for end in rules.payoff_range]
+    if anchor:
+        header["anchor"] = anchor
+    if settings.version > 1:
+        header["chance"] = has_chance(get_game(game))
+    local = [entrant.name for entrant in entrants if entrant.keeps_state]
+    if local and (scheduler or (jobs or 1) > 1):
+        _log.warning(
+            "The games of %s are played in order in this process, as an agent may keep a memory or "
+            "a random generator. If yours keeps neither, give it the option stateless=true.",
+            quoted(local),
+        )
     stamps = [entrant.stamp for entrant in entrants]
     if path.exists() and not overwrite:
         _check_replaceable(path, header)
@@ -119,32 +116,32 @@ def play_round_robin(
     # A process holds 300 MiB of libraries, which threads share.
     on_threads = jobs is None and scheduler is None and all(one.threadsafe for one in entrants)
 
-    pairs = combinations([entrant.name for entrant in entrants], 2)
     sequential = {} if until is None else {pair: SequentialTest(design) for pair in pairs}
 
     def is_decided(pair: Pair) -> bool:
         return pair in sequential and sequential[pair].decision is not None
 
     def shards() -> Iterator[Shard]:
-        return _shards(rules, entrants, design, study, settings, is_decided)
+        return cut_into_shards(rules, entrants, design, study, settings, is_decided)
 
     tallies: dict[Pair, Tally] = {}
-    done, total = 0, settings.games * len(entrants) * (len(entrants) - 1) // 2
+    histories = header.get("chance") is False
+    done, total = 0, settings.games * len(pairs)
     with (
-        _unfinished(path, None if None in stamps else digest([study, design, stamps])) as saved,
+        unfinished(path, None if None in stamps else digest([study, design, stamps])) as saved,
         writing_log(path) as log,
-        closing(_rows(shards, saved, jobs, scheduler, on_threads)) as played,
+        closing(played_shards(shards, saved, jobs, scheduler, on_threads)) as played,
         ThreadPoolExecutor(1) as writer_thread,
     ):
         written = None
         for match, rows in played:
-            games = results(rows)
+            games = results(rows, histories=histories)
             if test := sequential.get((match.a, match.b)):
                 means = (
                     games[name].reshape(-1, 2).mean(axis=1) for name in ("payoff_a", "payoff_b")
                 )
                 rows = rows.slice(0, 2 * test.update(*means))
-                games = results(rows)
+                games = results(rows, histories=histories)
                 total -= settings.games - 2 * test.deals if test.decision else 0
             # Parquet is encoded without the interpreter's lock, while the next shard is played.
             if written:
@@ -161,30 +158,6 @@ def play_round_robin(
     return found
 
 
-def play_shard(shard: Shard) -> pa.Table:
-    """The shard's log rows. Its players are built anew, so no other shard can affect them."""
-    with _one_shard_at_a_time:
-        return _play_shard(shard)
-
-
-def _play_shard(shard: Shard) -> pa.Table:
-    game: Any = as_played(get_game(shard.match.game), (shard.a, shard.b))
-    a: Any = shard.a.build(game)
-    b: Any = shard.b.build(game)
-    if shard.tabulated and shard.settings.games >= _WALK_FROM:
-        from evalkit._games.arena.log.walk import can_walk, walk_match
-
-        if can_walk(game):
-            return walk_match(shard.match, game, a, b, shard.aivat)
-    rows, played = play_match(shard.match, game, (a, b), shard.settings)
-    if shard.aivat is None:
-        return rows
-    values = shard.aivat[rows["seat_a"].to_numpy(), game.nodes(played.final)]
-    faulty = rows["faults"].is_valid().to_numpy()
-    column = SCHEMA.get_field_index("aivat_a")
-    return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
-
-
 def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:
     """Validate `until`, and return the stopping rule as the log's design records it."""
     bound = float(max(map(abs, game.payoff_range)))
@@ -198,9 +171,32 @@ def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) ->
     return {"lead": lead, "bound": bound, "alpha": alpha}
 
 
-def _check_names(names: Sequence[str]) -> None:
-    if not 2 <= len(names) <= MOST_PLAYERS:
-        raise InputError(f"A round robin takes 2 to {MOST_PLAYERS} players, not {len(names)}.")
+def _entrants(
+    game: Game, players: Sequence[PlayerSpec | LivePlayer], root: Path, settings: ArenaSettings
+) -> list[Entrant]:
+    # A large tree slows the user's own code down, and without chance leaves AIVAT little to do.
+    has_code = any(isinstance(player, LivePlayer) or is_code(player.source) for player in players)
+    games = 0 if has_code and not has_chance(game) else settings.games
+    return [make_entrant(player, game, root, settings, games) for player in players]
+
+
+def _check_entrants(
+    game: Game,
+    names: Sequence[str],
+    methods: Mapping[str, Sequence[str]],
+    anchor: Anchor | None,
+    until: float | None,
+) -> None:
+    seeds = {seed for players in methods.values() for seed in players}
+    entrants = [*methods, *(name for name in names if name not in seeds)]
+    if len(names) > MOST_PLAYERS or len(entrants) < (1 if game.cooperative else 2):
+        count = len(names) if len(names) > MOST_PLAYERS else len(entrants)
+        raise InputError(f"A round robin takes 2 to {MOST_PLAYERS} players, not {count}.")
+    if game.cooperative and (anchor or until is not None):
+        raise InputError(f"{game.name} is cooperative, and has no winners. Drop anchor and until.")
+    if methods and until is not None:
+        raise InputError("until tests deals, but a method's unit is the training seed. Drop until.")
+    check_anchor(anchor, entrants)
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise InputError(f"Two players are called {quoted(twice)}. Name them apart: NAME=PLAYER.")
 
@@ -221,119 +217,20 @@ def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
         )
 
 
-def _is_constant_sum(game: Game) -> bool:
-    return game.as_tree().tree.constant_sum is not None
-
-
-def _exact(game: Game, entrants: Sequence[Entrant]) -> dict[str, Any]:
+def _exact(game: Game, entrants: Sequence[Entrant], pairs: Sequence[Pair]) -> dict[str, Any]:
     """Return the exact payoffs and exploitabilities of the players whose tables are known."""
-    known = {e.name: e.tables for e in entrants if e.tables is not None and _is_constant_sum(game)}
+    known = {
+        entrant.name: TablePolicy(game, entrant.tables)
+        for entrant in entrants
+        if entrant.tables is not None and game.as_tree().tree.constant_sum is not None
+    }
     return {
         "exact": [
-            [a, b, head_to_head(game, known[a], known[b])] for a, b in combinations(known, 2)
+            [a, b, float(payoffs_of(known[a], known[b]).mean())]
+            for a, b in pairs
+            if a in known and b in known
         ],
-        "exploitability": {name: exploitability(game, table) for name, table in known.items()},
+        "exploitability": {
+            name: exploitability_of(policy.game, policy.tables) for name, policy in known.items()
+        },
     }
-
-
-def _shards(
-    game: Game,
-    entrants: Sequence[Entrant],
-    design: dict[str, Any],
-    study: str,
-    settings: ArenaSettings,
-    is_decided: Callable[[Pair], bool],
-) -> Iterator[Shard]:
-    deals, number = settings.games // 2, 0
-    for a, b in combinations(entrants, 2):
-        step = max(game.batch_size // 2, 1)
-        if a.learns or b.learns:
-            step = deals
-        elif a.tabulated and b.tabulated:
-            step = _TABLE_DEALS
-        elif a.slow or b.slow:
-            step = min(step, _SLOW_DEALS)
-        elif a.one_at_a_time or b.one_at_a_time:
-            step = min(step, _SINGLY_DEALS)
-        # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
-        blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
-        known, aivat = a.tables is not None or b.tables is not None, None
-        if blind and known and _is_constant_sum(game):
-            aivat = aivat_values(game.as_tree(), a.table(game), b.table(game))
-        for at, first in enumerate(range(0, deals, step)):
-            if is_decided((a.name, b.name)):
-                break
-            size = min(step, deals - first)
-            match = Match(
-                study, design["game"], design["seed"], PURPOSE, a.name, b.name, first, size
-            )
-            yield Shard(match, a, b, settings, aivat, number + at)
-        number += math.ceil(deals / step)
-
-
-@contextmanager
-def _unfinished(path: Path, stamp: str | None) -> Iterator[Path]:
-    """Lock and yield the folder in which this round robin's finished shards are saved.
-
-    The folder is deleted once the log is complete. `stamp` identifies the design and the players'
-    code; if it is None, no earlier shard is reused.
-    """
-    folder = path.with_name(f".{path.name}.unfinished")
-    with exclusive(folder / "lock", busy=f"Another process is writing {path}. Wait for it to end."):
-        for scratch in path.parent.iterdir():  # what a killed run had written of the log
-            if re.fullmatch(rf"\.{re.escape(path.name)}\.\w+\.tmp", scratch.name):
-                scratch.unlink()
-        saved = folder / (stamp or "live")
-        if stamp is None:
-            shutil.rmtree(saved, ignore_errors=True)
-        yield saved
-    shutil.rmtree(folder, ignore_errors=True)
-
-
-def _rows(
-    shards: Callable[[], Iterator[Shard]],
-    saved: Path,
-    jobs: int | None,
-    scheduler: str | None,
-    on_threads: bool,
-) -> Generator[tuple[Match, pa.Table], None, None]:
-    """Each shard's rows in order: read back if an earlier call saved them, otherwise played.
-
-    Workers run ahead, so they may play shards of a pairing that is then decided. Those are dropped.
-    """
-    have = {int(file.stem) for file in saved.glob("[0-9]*.arrow")}
-    sent: deque[int] = deque()
-
-    def missing() -> Iterator[Shard]:
-        for shard in shards():
-            if shard.number not in have:
-                sent.append(shard.number)
-                yield shard
-
-    if len(list(islice((s for s in shards() if s.number not in have), 2))) < 2:
-        jobs = 1  # Not worth starting a process for.
-    play = _play_shard if on_threads else play_shard
-    fresh: Any = map_tasks(play, missing(), jobs=jobs, scheduler=scheduler, on_threads=on_threads)
-    with closing(fresh):
-        for shard in shards():
-            file = saved / f"{shard.number}.arrow"
-            if shard.number in have:
-                with pa.OSFile(str(file)) as source:
-                    yield shard.match, pa.ipc.open_file(source).read_all()
-                continue
-            try:
-                rows = next(fresh)
-                while sent.popleft() != shard.number:
-                    rows = next(fresh)
-            except BrokenExecutor:
-                raise EvalkitError(
-                    f"A worker process died at about deal {shard.match.first:,} of "
-                    f"{shard.match.a} against {shard.match.b}: a player ended it, or memory ran "
-                    "out. The games before are kept. Put that right and run the command again."
-                ) from None
-            # Games between tables are played again in less time than they could be saved.
-            if not shard.tabulated:
-                with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:
-                    writer.write_table(rows)
-            yield shard.match, rows
-        deque(fresh, maxlen=0)  # Lets the workers end in good order.

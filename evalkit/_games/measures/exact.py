@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from evalkit._errors import InputError
-from evalkit._games.agents.tabular.exact import constant_sum, exploitability_of
+from evalkit._games.agents.tabular.exact import constant_sum, exploitability_of, nash_conv_of
 from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.measures.measure import Measure, Occasion
 from evalkit._games.rules.game import Game
@@ -28,6 +28,13 @@ class TableMeasure(Measure):
     @abstractmethod
     def of(self, game: TreeGame, tables: Floats) -> float:
         """Return the measure's value for one agent or a pair, given as `TablePolicy.tables`."""
+
+    def objection(self, game: Game, settings: Any) -> str | None:
+        try:
+            game.as_tree()
+        except InputError as error:
+            return f'{error} Or measure "win_rate" or "payoff" against a fixed opponent.'
+        return None
 
     def collect(self, occasion: Occasion, settings: Any) -> pa.Table:
         policy = tabulate(occasion.game, occasion.policy)
@@ -65,13 +72,17 @@ class Exploitability(TableMeasure):
 
 
 class NashConv(Exploitability):
-    """The sum of the two seats' best-response values."""
+    """What the two seats together gain by best responding."""
 
     def bounds(self, game: Game, settings: Any) -> tuple[float, float]:
-        return 0.0, game.payoff_range[1] - game.payoff_range[0]
+        seats = 2 if game.as_tree().tree.constant_sum is None else 1
+        return 0.0, seats * (game.payoff_range[1] - game.payoff_range[0])
+
+    def objection(self, game: Game, settings: Any) -> str | None:
+        return TableMeasure.objection(self, game, settings)
 
     def of(self, game: TreeGame, tables: Floats) -> float:
-        return 2 * exploitability_of(game, tables)
+        return nash_conv_of(game, tables)
 
 
 class PolicyEntropy(TableMeasure):
@@ -85,13 +96,6 @@ class PolicyEntropy(TableMeasure):
 
     def bounds(self, game: Game, settings: Any) -> tuple[float, float]:
         return 0.0, float(np.log(game.n_actions))
-
-    def objection(self, game: Game, settings: Any) -> str | None:
-        try:
-            game.as_tree()
-        except InputError as error:
-            return str(error)
-        return None
 
     def of(self, game: TreeGame, tables: Floats) -> float:
         choices = tables[:, game.tree.legal.sum(axis=1) > 1]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import choices
-from evalkit._games.arena.play.loop import NO_MOVE
+from evalkit._games.arena.play.played import NO_MOVE
 from evalkit._games.moves.histories import Games
 from evalkit._games.rules.game import State, Valued
 

@@ -10,12 +10,15 @@ from pydantic import Field
 from evalkit._games.arena.log.format import Match
 from evalkit._games.arena.log.match import play_match
 from evalkit._games.arena.play.faults import FaultRule
+from evalkit._games.arena.play.played import CHOICE_COUNTER
 from evalkit._games.measures.matches import PlayedMeasure
 from evalkit._games.measures.measure import MEASURES, Occasion
 from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
+from evalkit._games.moves.person.player import Person
 from evalkit._games.moves.phases import WINDOW, GameSums, Phase, fewest_games
 from evalkit._games.rules.game import Game, Valued
+from evalkit._random import derive
 
 Seating = Literal["first", "second", "alternate"]
 SEATS: dict[str, tuple[int, ...]] = {"first": (0,), "second": (1,), "alternate": (0, 1)}
@@ -100,8 +103,15 @@ class TrajectoryMeasure(PlayedMeasure):
             deals=settings.games,
             seats=SEATS[settings.seat],
         )
-        players = occasion.policy, occasion.player(settings.opponent)
-        return play_match(match, occasion.game, players, settings)[0]
+        player, opponent = occasion.policy, occasion.player(settings.opponent)
+        if not isinstance(player, Person):
+            return play_match(match, occasion.game, (player, opponent), settings)[0]
+        keys, seats = match.seating()
+        first_key = derive(derive(keys[:1], CHOICE_COUNTER + int(seats[0])), int(seats[0]))
+        with player.against(opponent, int(first_key[0]), settings.move_seconds) as logged:
+            # Only the opponent's moves are timed, which `logged` does itself.
+            rule = FaultRule(on_fault=settings.on_fault)
+            return play_match(match, occasion.game, (player, logged), rule)[0]
 
     def reduce(self, rows: pa.Table, game: Any, settings: TrajectorySettings) -> float:
         decisions = evaluate_moves(game, Games.of_rows(game, rows), settings.criteria(game))

@@ -14,7 +14,8 @@ import pyarrow.parquet as pq
 
 from evalkit._errors import InputError, quoted
 from evalkit._games.arena.log.format import TEXT_COLUMNS, read_header
-from evalkit._games.arena.play.loop import NO_MOVE
+from evalkit._games.arena.play.faults import KINDS
+from evalkit._games.arena.play.played import NO_MOVE
 from evalkit._games.arena.standings.recompute import recompute_log
 from evalkit._games.moves.histories import Games, History
 from evalkit._games.moves.person.journal import FORMAT
@@ -40,6 +41,7 @@ _ROLES = Roles(
         "opponent": ("opponent",),
         "start": ("start",),
         "rules": ("rules",),
+        "fault": ("fault",),
     },
     flag="--column {role}=NAME",
     required=("player", "game", "turn", "mover", "move"),
@@ -173,8 +175,12 @@ class _MoveLogReplayer:
             else:
                 by_history.setdefault(key, []).append(played)
         histories = [History(*key, _stacked(games)) for key, games in by_history.items()]
-        note = message("moves.unfinished", source=Path(self._source).name, games=unfinished)
-        return MoveLog(self._game, histories, [note] if unfinished else [])
+        source, notes = Path(self._source).name, []
+        if unfinished:
+            notes.append(message("moves.unfinished", source=source, games=unfinished))
+        if faults := int(moves["fault"].isin(KINDS.values()).sum()):
+            notes.append(message("moves.opponent_faults", source=source, moves=faults))
+        return MoveLog(self._game, histories, notes)
 
     def _constant(self, rows: pd.DataFrame, role: str) -> str:
         """Return the one value that a game's rows give for `role`. Some rows may leave it blank."""

@@ -1,34 +1,32 @@
 """The round robin's cross-table."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
 
 from matplotlib.collections import PolyCollection
 from matplotlib.colors import to_rgba
 
-from evalkit._analysis import wording
-from evalkit._analysis.findings import Findings
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._report.canvas import COLOURS, INK, MUTED, TEXT, Canvas, ems, height
 from evalkit._report.items import Chart
 from evalkit._text import message, numerals, phrases
+from evalkit._text.table import Cell
 
 
-def charts(findings: Findings) -> Iterator[Chart]:
-    if findings.standings and findings.standings.pairings:
-        yield Chart(
-            name="cross-table",
-            place="arena",
-            caption=message("report.chart_cross_table", alpha=findings.standings.alpha),
-            draw=partial(_draw, findings, findings.standings),
-            wide=len(findings.standings.players) > 4,
-        )
+def chart(standings: Standings, label: Callable[[str], Cell]) -> Chart:
+    return Chart(
+        name="cross-table",
+        place="arena",
+        caption=message("report.chart_cross_table", alpha=standings.alpha),
+        draw=partial(_draw, standings, label),
+        wide=len(standings.players) > 4,
+    )
 
 
-def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
+def _draw(standings: Standings, label: Callable[[str], Cell], canvas: Canvas) -> None:
     players = standings.players
     count = len(players)
-    names = [canvas.say(wording.arm(findings, player), 0.3) for player in players]
+    names = [canvas.say(label(player), 0.3) for player in players]
     side = max(ems(line) for name in names for line in name.split("\n")) * TEXT / 72 + 0.3
     room = (canvas.get_figwidth() - side) / count * 72 / TEXT
     named = all(ems(name) < room - 0.3 and "\n" not in name for name in names)
@@ -65,6 +63,5 @@ def _draw(findings: Findings, standings: Standings, canvas: Canvas) -> None:
             to_rgba(COLOURS[pairing.payoff < 0], depth) if shown else to_rgba(MUTED, 0.07)
         )
         text = text if shown else f"({text})"
-        label = ax.text(x, y, text, ha="center", va="center", size=0.9 * TEXT)
-        label.set_in_layout(False)
+        ax.text(x, y, text, ha="center", va="center", size=0.9 * TEXT).set_in_layout(False)
     ax.add_collection(PolyCollection(cells, facecolors=colours, lw=0))

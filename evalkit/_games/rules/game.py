@@ -52,6 +52,8 @@ class Game(ABC):
         The lowest and the highest payoff. A forfeit is paid at these.
     zero_sum : bool
         Whether the two payoffs always cancel.
+    cooperative : bool
+        Whether the two players are a team with one score. A forfeit then pays both the lowest.
     batch_size : int
         How many games are best played at once. The arena's shards are no larger.
     rules_in_words : str
@@ -73,6 +75,7 @@ class Game(ABC):
     observation_shape: tuple[int, ...]
     payoff_range: tuple[float, float]
     zero_sum: bool = True
+    cooperative: bool = False
     batch_size: int = 4096
     rules_in_words: str = ""
 

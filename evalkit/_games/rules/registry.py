@@ -1,7 +1,9 @@
 """The games by name."""
 
+import sys
 from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 from evalkit._games.rules.game import Game
 from evalkit._registry import Registry
@@ -52,6 +54,11 @@ def get_game(name: str) -> Game:
     return GAMES[name]()
 
 
-def as_game(game: str | Game) -> Game:
-    """Return `game` itself, or the game of that name."""
-    return game if isinstance(game, Game) else get_game(str(game))
+def as_game(game: Any) -> Game:
+    """Return `game` itself, or the game that a name or a ``pyspiel.Game`` stands for."""
+    if isinstance(game, Game):
+        return game
+    pyspiel = sys.modules.get("pyspiel")
+    if pyspiel and isinstance(game, pyspiel.Game):
+        return get_game(f"openspiel:{str(game).removesuffix('()')}")
+    return get_game(str(game))

@@ -21,6 +21,7 @@ class MixturePolicy(Policy):
     def __init__(self, learner: Policy, teacher: Policy, beta: float) -> None:
         self._learner, self._teacher, self._beta = learner, teacher, beta
         self.sees_hidden = teacher.sees_hidden  # a network reads the observation only
+        self.whole_games = teacher.whole_games
         self._labels: list[tuple[NDArray[np.intp], NDArray[np.integer]]] = []
 
     def begin(self, games: int) -> None:

@@ -22,6 +22,7 @@ class OpponentMixture(Policy):
 
     def __init__(self, players: Sequence[Policy], which: NDArray[np.intp]) -> None:
         self._players, self.which = players, which
+        self.whole_games = any(players[number].whole_games for number in np.unique(which))
 
     def begin(self, games: int) -> None:
         for player in self._players:

@@ -37,6 +37,7 @@ class Combined(Policy):
         self._parts, self._games = (thrower, pegger), 0
         self.sees_hidden = thrower.sees_hidden or pegger.sees_hidden
         self.one_at_a_time = thrower.one_at_a_time or pegger.one_at_a_time
+        self.whole_games = thrower.whole_games or pegger.whole_games
         self.slow = thrower.slow or pegger.slow
 
     def begin(self, games: int) -> None:

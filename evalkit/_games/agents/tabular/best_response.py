@@ -1,13 +1,12 @@
 """The best response to an agent, as a player, and where the agent gives most away."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.agents.tabular.exact import constant_sum, exploitability_of, read_agent
+from evalkit._games.agents.tabular.exact import exploitability_of
 from evalkit._games.agents.tabular.table import TablePolicy
-from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats, sequence_form
 from evalkit._games.rules.tree import Tree
 
@@ -79,33 +78,3 @@ class BestResponse(TablePolicy):
 def _best_actions(tree: Tree, opponent: Floats) -> tuple[Floats, NDArray[np.intp]]:
     values = sequence_form(tree).best_values(opponent)
     return values, np.where(tree.legal, values, -np.inf).argmax(axis=1)
-
-
-def best_response(game: str | Game, agent: Any) -> BestResponse:
-    """The policy that wins most from an agent, in either seat.
-
-    Parameters
-    ----------
-    game, agent
-        As for `exploitability`. Where a coin gives a pair its seats, as in ``"leduc"``, the
-        response does not know which of the two it faces.
-
-    Returns
-    -------
-    TablePolicy
-        A player for the arena, with two further methods. Each gives a DataFrame of the ``most=10``
-        information sets that matter most. ``losses`` has the agent's, by how far mending that one
-        alone would lower its exploitability. ``gains`` has those where the response gains most
-        over playing as the agent does, and all the gains add up to the exploitability.
-
-    Examples
-    --------
-    >>> response = evalkit.best_response("leduc", "uniform")
-    >>> round(evalkit.head_to_head("leduc", response, "uniform"), 6)
-    1.471605
-    >>> round(float(response.gains(None)["gain"].sum()), 6)
-    1.471605
-    """
-    policy = read_agent(game, agent)
-    constant_sum(policy.game)
-    return BestResponse(policy)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._errors import InputError
+from evalkit._games.agents.own.numbers import TOLERANCE, NotFinite
 from evalkit._games.agents.policy import Policy, StoredPolicy, View
 from evalkit._games.rules.adapters.openspiel import OpenSpielGame
 from evalkit._games.rules.game import Game
@@ -17,13 +18,6 @@ from evalkit._games.rules.tree_builder import MOST_NODES
 
 if TYPE_CHECKING:
     import pandas as pd
-
-#: How far from 1 probabilities may sum: single precision, with room to spare.
-TOLERANCE = 1e-5
-
-
-class NotFinite(InputError):
-    """An agent gives a NaN or an infinity, as one whose training diverged does."""
 
 
 def tree_game(game: str | Game) -> TreeGame:
@@ -96,8 +90,8 @@ class TablePolicy(Policy):
         draws, infosets = view.draws, view.infosets
         actions = np.zeros(len(draws), dtype=np.min_scalar_type(-self.game.n_actions))
         if self.game.n_actions > 16:
-            return (draws >= self._thresholds.take(infosets, axis=1)).sum(axis=0)
-        for threshold in self._thresholds:
+            return (draws >= self.thresholds.take(infosets, axis=1)).sum(axis=0)
+        for threshold in self.thresholds:
             actions += draws >= threshold.take(infosets)
         return actions
 
@@ -142,7 +136,8 @@ class TablePolicy(Policy):
         return f'<TablePolicy: {who} in "{self.game.name}", {len(self.table)} information sets>'
 
     @cached_property
-    def _thresholds(self) -> Floats:
+    def thresholds(self) -> Floats:
+        """(Actions − 1) × information sets: the draw from which a later action is played."""
         cumulative = self.table.cumsum(axis=1)
         # Dividing makes the last possible action end at exactly 1, which no draw reaches.
         return (cumulative[:, :-1] / cumulative[:, -1:]).T.copy()

@@ -1,27 +1,32 @@
 """Any agent's probabilities in every information set."""
 
-import sys
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
-from evalkit._errors import InputError, choices
-from evalkit._games.agents.global_generators import global_generators, seed_global_generators
+from evalkit._errors import EvalkitError, InputError
+from evalkit._games.agents.global_generators import (
+    global_generators,
+    global_seed,
+    seed_global_generators,
+)
 from evalkit._games.agents.openspiel import OpenSpielPolicy, is_openspiel_form, openspiel_table
-from evalkit._games.agents.policy import ILLEGAL, Policy, StoredPolicy, View
+from evalkit._games.agents.own.batched import is_close
+from evalkit._games.agents.own.numbers import TOLERANCE
+from evalkit._games.agents.own.sequential import BySeat, Choice, SequentialAgent, in_folder
+from evalkit._games.agents.policy import ILLEGAL, BuiltInPlayer, Policy, StoredPolicy, View
 from evalkit._games.agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._games.agents.stored import build_policy, load_policy
-from evalkit._games.agents.tabular.table import TOLERANCE, NotFinite, TablePolicy, tree_game
+from evalkit._games.agents.tabular.table import TablePolicy, tree_game
 from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats
-from evalkit._games.rules.tree import RLCardTabular, TreeGame
-from evalkit._random import deal_keys
-
-Outputs = Literal["probabilities", "logits", "values"]
+from evalkit._games.rules.single import SingleTreeGame
+from evalkit._games.rules.tree import RLCardTabular, Tree, TreeGame
+from evalkit._random import deal_keys, generator
 
 #: An agent that gives no probabilities is asked this often in each information set, and must
 #: always answer the same. In Leduc, one that strays once in 1,000 moves is caught 99.99% of
@@ -30,55 +35,21 @@ REPEATS = 32
 #: In a larger game it is asked at least twice in each information set, and about this often in
 #: total.
 _QUESTIONS = 10_000
+#: How many information sets a quick check tries.
+_SAMPLE = 24
 
 
-def tabulate(
-    game: str | Game, agent: Any, *, outputs: Outputs | None = None, recurrent: bool = False
-) -> TablePolicy:
-    """An agent as a table of probabilities, which the exact measures then read in microseconds.
+def tabulate(game: str | Game, agent: Any, *, recurrent: bool = False) -> TablePolicy:
+    """Return a policy, a table in any form, a library's agent or a pair of these as a table.
 
-    `agent` is any of these, or a pair of them, one a seat:
-
-    - an RLCard agent (anything with ``eval_step``), or a model from ``rlcard.models``;
-    - an OpenSpiel policy, in Python or C++, or the ``to_dict()`` of a ``TabularPolicy``;
-    - a torch module from a batch of observations to a number for each action;
-    - a function ``(observations, legal) -> numbers`` on NumPy arrays;
-    - a table: an array, or a DataFrame or dict by information set, like `TablePolicy.to_frame`;
-    - a `Policy`, the path of a policy file, or ``"uniform"``.
-
-    `outputs` says what a module's or function's numbers are: ``"probabilities"``, ``"logits"``, or
-    ``"values"`` of which the best is played. Probabilities and their logarithms are recognised
-    without it. As in RLCard, what these give to illegal actions is dropped, and the rest rescaled.
-
-    Parameters
-    ----------
-    game
-        A `TreeGame`, or its name.
-    agent
-        One of the above.
-    outputs
-        What a module's or function's numbers are, as above.
-    recurrent
-        For a `Policy` with memory. It is led to each information set through its seat's earlier
-        decisions, and asked for `Policy.probabilities` there.
-
-    Returns
-    -------
-    TablePolicy
-        The agent, or the pair.
-
-    Examples
-    --------
-    >>> float(evalkit.tabulate("leduc", "uniform").to_frame().loc["K:rr", "call"])
-    0.5
+    With `recurrent`, a `Policy` is led to each information set through its earlier decisions.
     """
     game = tree_game(game)
-    if outputs not in (None, *(kinds := ("probabilities", "logits", "values"))):
-        raise InputError(f'outputs cannot be "{outputs}". {choices(outputs, kinds, "choices")}')
-
     if recurrent and not isinstance(agent, Policy):
         raise InputError("recurrent=True is for a Policy, which keeps its memory by slot.")
 
+    if isinstance(agent, BySeat) and all(isinstance(one, OpenSpielPolicy) for one in agent.agents):
+        agent = agent.agent
     if isinstance(agent, OpenSpielPolicy):
         agent = agent.agent
     if is_openspiel_form(game, agent):
@@ -97,14 +68,14 @@ def tabulate(
         return tabulate(game, build_policy(game, agent))
     if agents := rlcard_agents(agent.agents if isinstance(agent, RLCardPolicy) else agent):
         return _from_rlcard(game, agents)
+    if isinstance(agent, SequentialAgent):
+        return TablePolicy(game, _from_sequential(game, agent))
     if isinstance(agent, Policy):
         return TablePolicy(game, _from_policy(game, agent, recurrent))
     if isinstance(agent, list | tuple) and len(agent) == 2:
-        return TablePolicy(game, [_in_seat(game, agent[seat], seat, outputs) for seat in (0, 1)])
+        return TablePolicy(game, [_in_seat(game, agent[seat], seat) for seat in (0, 1)])
     if isinstance(agent, Mapping) or hasattr(agent, "iterrows"):
         return TablePolicy(game, _from_rows(game, agent))
-    if callable(agent) and not isinstance(agent, type):
-        return TablePolicy(game, _from_numbers(game, _call(game, agent), outputs))
     if isinstance(agent, list | tuple) or hasattr(agent, "__array__"):
         return _from_array(game, agent)
     raise InputError(
@@ -123,10 +94,10 @@ def _from_array(game: TreeGame, array: Any) -> TablePolicy:
     return TablePolicy(game, array)
 
 
-def _in_seat(game: TreeGame, agent: Any, seat: int, outputs: Outputs | None) -> Floats:
+def _in_seat(game: TreeGame, agent: Any, seat: int) -> Floats:
     if isinstance(game, OpenSpielTree) and is_openspiel_form(game, agent):
         return openspiel_table(game, agent, seat)
-    tables = tabulate(game, agent, outputs=outputs).tables
+    tables = tabulate(game, agent).tables
     return tables[seat % len(tables)]
 
 
@@ -142,12 +113,120 @@ def _from_policy(game: TreeGame, policy: Policy, recurrent: bool) -> Floats:
         keys = deal_keys(0, "tabulate", repeat, count=tree.n_infosets)
         return View(game, tree.example, keys, np.arange(tree.n_infosets), sees_hidden=False)
 
-    if (table := policy.probabilities(view(0))) is not None:
-        return table
-    repeats = min(REPEATS, 2 + _QUESTIONS // tree.n_infosets)
-    actions = np.array([policy.act(view(repeat)) for repeat in range(repeats)])
-    return np.array(
-        [_deterministic_row(game, at, set(said.tolist())) for at, said in enumerate(actions.T)]
+    table = policy.probabilities(view(0))
+    if table is None:
+        actions = np.array([policy.act(view(repeat)) for repeat in range(_repeats(tree))])
+        table = np.array(
+            [_deterministic_row(game, at, set(said.tolist())) for at, said in enumerate(actions.T)]
+        )
+    if not isinstance(policy, BuiltInPlayer) and policy.recurrent is None:
+        _check_alone(game, policy, table)
+    return table
+
+
+def _repeats(tree: Tree) -> int:
+    return min(REPEATS, 2 + _QUESTIONS // tree.n_infosets)
+
+
+def _shuffled(count: int, repeat: int) -> list[int]:
+    return generator(0, "tabulate", repeat).permutation(count).tolist()
+
+
+def _check_alone(game: TreeGame, policy: Policy, table: Floats) -> None:
+    """Refuse a policy whose answers to single decisions are not those that it gave in a batch."""
+    for infoset in _shuffled(game.tree.n_infosets, 0)[:_SAMPLE]:
+        policy.begin(1)
+        keys = deal_keys(0, "alone", count=1, first=infoset)
+        view = View(game, game.tree.example[[infoset]], keys, np.arange(1), sees_hidden=False)
+        alone = policy.probabilities(view)
+        if alone is None:
+            alone = np.arange(game.n_actions) == np.reshape(policy.act(view), (1, 1))
+        if not is_close(alone[0], table[infoset]):
+            raise _inconsistent(game, infoset)
+
+
+def _from_sequential(game: TreeGame, agent: SequentialAgent) -> Floats:
+    """Tabulate an agent that may have a memory, by playing its game up to each information set.
+
+    Each set is visited several times, in different orders, and must always get the same answer.
+    """
+    tree, turn = game.tree, SingleTreeGame(game)
+    table, known = np.zeros(tree.legal.shape), np.zeros(tree.n_infosets, bool)
+    # An agent that could look at hidden cards is tried with all of them.
+    nodes = np.flatnonzero(tree.infoset >= 0) if agent.is_shown_everything else tree.example
+
+    def visit(order: list[int]) -> bool:
+        """Ask the agent at these of the `nodes`. Return whether it always gave probabilities."""
+        gives_probabilities = True
+        for node in nodes[order].tolist():
+            if (choice := _choice_at(agent, turn, node)) is None:
+                continue
+            infoset = turn.infoset
+            if isinstance(choice, int):
+                gives_probabilities = False
+                before = np.flatnonzero(table[infoset]).tolist()
+                choice = _deterministic_row(game, infoset, {choice, *before})
+            if known[infoset] and not abs(choice - table[infoset]).max() <= TOLERANCE:
+                raise _inconsistent(game, infoset)
+            table[infoset], known[infoset] = choice, True
+        return gives_probabilities
+
+    def visit_all() -> None:
+        # A few sets come first, so that an agent that samples is found out at once.
+        for _ in range(3):
+            visit(_shuffled(len(nodes), 0)[:_SAMPLE])
+        repeats = 2 if visit(list(range(len(nodes)))) else _repeats(tree)
+        for repeat in range(1, repeats):
+            visit(_shuffled(len(nodes), repeat))
+
+    try:
+        with global_seed():
+            in_folder(agent, visit_all)()
+    except EvalkitError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f'In the information set "{tree.names[turn.infoset]}", the agent crashed: '
+            f"{type(error).__name__}: {error}"
+        ) from error
+    return np.where(known[:, None], table, tree.uniform)
+
+
+def _choice_at(agent: SequentialAgent, turn: SingleTreeGame, node: int) -> Choice | None:
+    """Start a game, lead the agent through its decisions up to `node`, and return its last answer.
+
+    Return None if it has no answer there, and its own play would never get there either.
+    """
+    tree, path, below = turn.game.tree, [], node
+    while (above := tree.above.item(below)) >= 0:
+        if tree.seat.item(above) == tree.seat.item(node):
+            path.append((above, tree.label.item(below)))
+        below = above
+    agent.new_game()
+    has_strayed = False
+    try:
+        for earlier, action in reversed(path):
+            turn.go_to_node(earlier)
+            choice = agent.strategy(turn)
+            has_strayed |= bool(
+                choice != action if isinstance(choice, int) else choice[action] == 0
+            )
+        turn.go_to_node(node)
+        choice = agent.strategy(turn)
+    except Exception as error:
+        if has_strayed and not isinstance(error, EvalkitError):
+            return None
+        raise
+    is_illegal = isinstance(choice, int) and choice not in turn.legal()
+    return None if has_strayed and is_illegal else choice
+
+
+def _inconsistent(game: TreeGame, infoset: int) -> InputError:
+    return InputError(
+        f'In the information set "{game.tree.names[infoset]}", the agent\'s answer changes from '
+        "one time to the next, so it has no exact value. It may depend on the rest of a batch, on "
+        "earlier games, on hidden cards or on chance. Play it in the arena, or find a lower bound "
+        "with `evalkit exploit`."
     )
 
 
@@ -179,10 +258,22 @@ def _from_rlcard(game: TreeGame, agents: list[Any]) -> TablePolicy:
     tables = np.array([game.tree.uniform] * 2)
     with global_generators():
         seed_global_generators(0)
-        for player, infoset in np.ndindex(2, game.tree.n_infosets):
-            if game.seats_drawn or game.tree.owner[infoset] == player:
-                agent = agents[player % len(agents)]
-                tables[player, infoset] = _ask_in_every_suit(game, agent, infoset, player)
+        places = [
+            (player, infoset)
+            for player, infoset in np.ndindex(2, game.tree.n_infosets)
+            if game.seats_drawn or game.tree.owner[infoset] == player
+        ]
+        for player, infoset in places:
+            agent = agents[player % len(agents)]
+            tables[player, infoset] = _ask_in_every_suit(game, agent, infoset, player)
+        # An agent with a memory answers otherwise in another order.
+        for player, infoset in (places[at] for at in _shuffled(len(places), 0)):
+            answer = ask(agents[player % len(agents)], game.rlcard_variants(infoset, player)[0])
+            row: Any = np.arange(game.n_actions) == answer.action
+            if answer.probs is not None:
+                row = _row(game, game.tree.names[infoset], answer.probs)
+            if not is_close(row, tables[player, infoset]):
+                raise _inconsistent(game, infoset)
     return TablePolicy(game, tables)
 
 
@@ -220,8 +311,9 @@ def _deterministic_row(game: TreeGame, infoset: int, actions: set[int]) -> Float
     if len(actions) > 1:
         raise InputError(
             f'In the information set "{game.tree.names[infoset]}", the agent samples its action '
-            "without giving probabilities, so it has no exact value or exploitability. Return "
-            'them (an RLCard agent does so in info["probs"]), or play it in the arena.'
+            "without giving probabilities, or remembers earlier games, so it has no exact value or "
+            'exploitability. Return the probabilities (an RLCard agent does so in info["probs"]), '
+            "or play it in the arena."
         )
     (action,) = actions
     if not (0 <= action < game.n_actions and game.tree.legal[infoset, action]):
@@ -271,68 +363,3 @@ def _from_rows(game: TreeGame, table: Any) -> Floats:
             f'The table lacks {len(missing)} information sets, such as "{missing[0]}". {see}'
         )
     return np.array([_row(game, name, rows[name]) for name in names])
-
-
-def _call(game: TreeGame, agent: Any) -> Any:
-    observations = game.tree.observations.copy()
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(agent, torch.nn.Module):
-        return agent(observations, game.tree.legal.copy())
-    # BatchNorm and dropout must not train; each part gets back the mode that it had.
-    modes = {module: module.training for module in agent.modules()}
-    inputs = torch.from_numpy(observations)
-    try:
-        with torch.no_grad():
-            numbers = agent.eval()(inputs.to(next(agent.parameters(), inputs)))
-            return numbers.double().cpu().numpy()
-    except (RuntimeError, TypeError, AttributeError) as error:
-        raise InputError(
-            f"The module must turn observations of shape {observations.shape} into one tensor of "
-            f"shape {game.tree.legal.shape}, but: {error}"
-        ) from error
-    finally:
-        for module, mode in modes.items():
-            module.training = mode
-
-
-def _from_numbers(game: TreeGame, given: Any, outputs: Outputs | None) -> Floats:
-    legal = game.tree.legal
-    numbers = np.asarray(given, dtype=np.float64)
-    if numbers.shape != legal.shape:
-        raise InputError(
-            f"For {len(legal)} observations the agent gave the shape {numbers.shape}. It must "
-            f"give {legal.shape}: a number for each action."
-        )
-    for infoset, _ in np.argwhere(np.isnan(numbers) | (numbers == np.inf))[:1].tolist():
-        raise NotFinite(
-            f'In the information set "{game.tree.names[infoset]}", the agent gives '
-            f"{numbers[infoset]}, which holds a NaN or an infinity."
-        )
-    outputs = outputs or _recognise(numbers)
-    masked = np.where(legal, numbers.clip(np.finfo(float).min), -np.inf)
-    if outputs == "values":
-        return np.eye(game.n_actions)[masked.argmax(axis=1)]
-    if outputs == "logits":
-        weights = np.exp(masked - masked.max(axis=1, keepdims=True))
-    elif numbers.min() < 0 or not _sum_to_one(numbers):
-        return numbers  # for TablePolicy to name the problem
-    else:
-        weights = numbers * legal
-    totals = weights.sum(axis=1, keepdims=True)
-    return np.divide(weights, totals, out=game.tree.uniform.copy(), where=totals > 0)
-
-
-def _recognise(numbers: Floats) -> Outputs:
-    if _sum_to_one(numbers):
-        return "probabilities"
-    if _sum_to_one(np.exp(numbers.clip(max=1))):
-        return "logits"
-    raise InputError(
-        "The agent's numbers are neither probabilities nor their logarithms. Say what they are: "
-        'evalkit.tabulate(game, agent, outputs="logits") to play their softmax, or '
-        'outputs="values" to play the best.'
-    )
-
-
-def _sum_to_one(numbers: Floats) -> bool:
-    return bool(abs(numbers.sum(axis=1) - 1).max() <= TOLERANCE)

@@ -5,25 +5,28 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cache, lru_cache
+from itertools import combinations, combinations_with_replacement
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from evalkit._errors import InputError
 from evalkit._games.arena.play.faults import Fault, FaultRule
-from evalkit._games.arena.play.loop import NO_MOVE
+from evalkit._games.arena.play.played import NO_MOVE
 from evalkit._games.rules.game import Game
 from evalkit._random import Keys, deal_keys
 from evalkit._store.files import replacing
 
 if TYPE_CHECKING:
     import pandera.pandas
+
+Pair = tuple[str, str]
 
 FORMAT = 1
 #: The name of the random stream for a round robin's deal keys. All pairings get the same deals.
@@ -97,6 +100,18 @@ def game_log_schema() -> "pandera.pandas.DataFrameSchema":
         unique=["seed", "a", "b", "deal", "seat_a"],
         name="evalkit game log",
     )
+
+
+def schedule(design: Mapping[str, Any]) -> list[Pair]:
+    """Return the pairings of a round robin's design, in the order that they are played.
+
+    Two seeds of one method meet only in a cooperative game, where each player also meets itself.
+    """
+    names = [player["name"] for player in design["players"]]
+    if design.get("cooperative"):
+        return list(combinations_with_replacement(names, 2))
+    method = {seed: name for name, seeds in design.get("methods", {}).items() for seed in seeds}
+    return [(a, b) for a, b in combinations(names, 2) if method.get(a, a) != method.get(b, b)]
 
 
 @dataclass(frozen=True)
@@ -297,6 +312,9 @@ class _LoggedDesign(FaultRule):
     seed: NonNegativeInt
     games: int
     players: list[_LoggedPlayer]
+    version: Literal[1, 2] = 1
+    methods: dict[str, list[str]] = Field(default_factory=dict)
+    cooperative: bool = False
 
 
 class _Reported(BaseModel):
@@ -311,6 +329,7 @@ class _LogHeader(BaseModel):
     units: str
     exact: list[tuple[str, str, float]]
     exploitability: dict[str, float]
+    anchor: tuple[str, float] | None = None
     reported: _Reported
 
 

@@ -10,13 +10,8 @@ from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.policy import Policy, is_threadsafe
 from evalkit._games.arena.log.format import Match, decode_actions, encode_actions, encode_faults
 from evalkit._games.arena.play.faults import FaultRule
-from evalkit._games.arena.play.loop import (
-    CHOICE_COUNTER,
-    PlayedGames,
-    StepCallback,
-    play,
-    replay_actions,
-)
+from evalkit._games.arena.play.loop import play, replay_actions
+from evalkit._games.arena.play.played import CHOICE_COUNTER, PlayedGames, StepCallback
 from evalkit._games.rules.game import Game
 from evalkit._random import derive
 

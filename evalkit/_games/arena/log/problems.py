@@ -11,7 +11,7 @@ MEANINGS = {
     "bad-value": "Rows with a missing or impossible value, left out of the figures",
     "never-negative": "Payoffs by which the second player can never win",
     "duplicate-game": "Duplicate games, left out of the figures",
-    "unpaired-deal": "Unpaired deals (played from one seat only), left out of the figures",
+    "unpaired-deal": "Unpaired deals (played from one seat only), which `evalkit ratings` can use",
     "wrong-deal": "Rows whose study, game, seed or deal key is not this log's",
     "illegal-action": "Games whose actions are illegal, or do not end with the game",
     "wrong-payoff": "Games whose payoffs or outcome the actions do not give",

@@ -28,7 +28,7 @@ _ROLES = Roles(
     required=REQUIRED,
     ranked=SCHEMA.names,
     needs="A game log needs the two players (a, b), what both games of a deal share (deal), and "
-    "the payoff of a (payoff_a).",
+    "the payoff of a (payoff_a). For games that do not come in pairs, use `evalkit ratings`.",
 )
 _TEXTS = ("study", "game", "a", "b", "faults")
 #: Results as chess writes them, and the score of the player who is named first.
@@ -197,17 +197,18 @@ class LogFile:
         return name if "".join(str(name).partition(":")[:2]) in GAMES else None
 
 
-def _result(text: str) -> float | None:
+def written_score(text: str) -> float | None:
+    """Return the first player's score in a result such as "1-0", or None for any other text."""
     return _RESULTS.get(text.replace("–", "-").replace(":", "-").replace(" ", ""))
 
 
 def _has_results(table: RawTable, column: str) -> bool:
-    return any(_result(str(cell)) is not None for cell in table.sample(column))
+    return any(written_score(str(cell)) is not None for cell in table.sample(column))
 
 
 def _from_cells(table: RawTable, ours: str, theirs: str) -> pa.Array:
     if ours == "payoff_a" and _has_results(table, theirs):
-        return pa.array([*map(_result, table.texts(theirs))], pa.float64())
+        return pa.array([*map(written_score, table.texts(theirs))], pa.float64())
     if ours in ("a", "b"):
         return pa.array(table.labels(theirs), pa.string())
     if ours == "actions" and isinstance(table.columns[theirs].data[0], list):

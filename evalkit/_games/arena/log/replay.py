@@ -15,7 +15,7 @@ from evalkit._games.arena.log.format import SCHEMA, decode_actions, decode_fault
 from evalkit._games.arena.log.match import replay_rows
 from evalkit._games.arena.log.reading import LogFile
 from evalkit._games.arena.play.faults import Fault
-from evalkit._games.arena.play.loop import NO_MOVE
+from evalkit._games.arena.play.played import NO_MOVE
 from evalkit._games.rules.game import State
 from evalkit._text.printing import Printed
 

@@ -9,10 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from evalkit._games.arena.log.format import PURPOSE, decode_actions, decode_faults, split_actions
+from evalkit._games.arena.log.format import (
+    PURPOSE,
+    decode_actions,
+    decode_faults,
+    schedule,
+    split_actions,
+)
 from evalkit._games.arena.log.problems import Problems
 from evalkit._games.arena.log.reading import LogFile
-from evalkit._games.arena.play.loop import NO_MOVE, PlayedGames, replay_actions
+from evalkit._games.arena.play.loop import replay_actions
+from evalkit._games.arena.play.played import NO_MOVE, PlayedGames
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.tree import TreeGame
 from evalkit._random import Keys, deal_keys, derive, stream
@@ -85,7 +92,10 @@ def _check_origin(log: LogFile, rows: pa.Table, first: int, problems: Problems) 
         deals = rows["deal"].fill_null(-1).to_numpy()
         keys = derive(_deal_base(design["seed"]), deals)
         wrong |= (rows["deal_key"].fill_null(0).to_numpy() != keys) | (deals < 0)
-        wrong |= deals >= design["games"] // 2
+        # With methods, each pairing has deals of its own.
+        wrong |= deals >= design["games"] // 2 * (
+            len(schedule(design)) if "methods" in design else 1
+        )
     problems.add("wrong-deal", np.flatnonzero(wrong) + first, log.where)
 
 

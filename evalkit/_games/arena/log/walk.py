@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.log.format import Match, encode_actions
-from evalkit._games.arena.play.loop import CHOICE_COUNTER, NO_MOVE, final_results
+from evalkit._games.arena.play.played import CHOICE_COUNTER, NO_MOVE, final_results
 from evalkit._games.compiled import compiled
 from evalkit._games.compiled_random import derive_key
 from evalkit._games.rules.game import NOBODY

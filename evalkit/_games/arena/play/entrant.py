@@ -1,5 +1,6 @@
 """A player packed so that any worker can build it."""
 
+import copy
 import hashlib
 import inspect
 import tempfile
@@ -11,9 +12,11 @@ from typing import Any
 
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.global_generators import global_seed
+from evalkit._games.agents.own.batched import BatchedAgent
+from evalkit._games.agents.own.sequential import SequentialAgent
 from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._games.agents.policy import Policy, is_threadsafe
-from evalkit._games.agents.spec import PlayerSpec
+from evalkit._games.agents.spec import LivePlayer, PlayerSpec
 from evalkit._games.agents.tabular.best_response import BestResponse
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
@@ -31,14 +34,6 @@ _NODES_A_GAME, _SMALL_TREE = 50, 50_000
 _MOST_ASKED_SINGLY = 50_000
 
 
-@dataclass(frozen=True)
-class LivePlayer:
-    """A player given as a Python object, rather than named by a `PlayerSpec`."""
-
-    name: str
-    agent: Any
-
-
 @dataclass(frozen=True, kw_only=True)
 class Entrant:
     """A player in a form that can be sent to a worker, which builds the policy from it."""
@@ -54,13 +49,16 @@ class Entrant:
     content: bytes | None = None
     #: `TablePolicy.tables`, where its probabilities are known.
     tables: Floats | None = None
-    #: Whether it is played from `tables`. The user's own code never is, so that its faults show.
+    #: Whether it is played from `tables`. Code that chooses actions never is, so its faults show.
     tabulated: bool = False
     slow: bool = False
     learns: bool = False
     sees_hidden: bool = False
     one_at_a_time: bool = False
     threadsafe: bool = False
+    #: Whether it is the user's own code, and may keep a memory or a random generator between games.
+    #: It is then built once, and plays all its games in order in one process.
+    keeps_state: bool = False
 
     @property
     def name(self) -> str:
@@ -68,6 +66,12 @@ class Entrant:
 
     def table(self, game: Game) -> Floats | None:
         return None if self.tables is None else TablePolicy(game, self.tables).table
+
+    def twin(self) -> "Entrant":
+        """Return an entrant whose player shares no memory with this one's, if it can be copied."""
+        if not isinstance(self.player, LivePlayer):
+            return self
+        return replace(self, player=replace(self.player, agent=copy_of(self.player.agent)))
 
     def build(self, game: Game) -> Policy:
         if self.tabulated and self.tables is not None:
@@ -81,6 +85,14 @@ class Entrant:
                 (Path(folder) / "policy.safetensors").write_bytes(self.content)
                 spec = replace(self.player, source="policy.safetensors")
                 return make_player(spec, game, Path(folder))
+
+
+def copy_of(agent: Any) -> Any:
+    """Return a deep copy of a user's agent, or the agent itself if its kind cannot be copied."""
+    try:
+        return copy.deepcopy(agent)
+    except Exception:  # Such as an object of a C++ library, or one that holds a connection.
+        return agent
 
 
 def identify(
@@ -114,9 +126,17 @@ def make_entrant(
     most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
     policy, identity, stamp, content = identify(player, game, root)
     ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
-    with global_seed():
-        # Under a time limit the user's code might hang here, where no rule applies.
-        tables = known_tables(game, policy, most) if ours or rule.move_seconds is None else None
+    is_shown_everything = isinstance(policy, SequentialAgent) and policy.is_shown_everything
+    tables = None
+    # Under a time limit the user's code might hang here, where no rule applies.
+    if ours or (rule.move_seconds is None and not is_shown_everything):
+        with global_seed():
+            asked = policy
+            if isinstance(player, LivePlayer) and policy.whole_games and tree_or_none(game, most):
+                # The questions must leave nothing in the memory of the agent that will play.
+                asked = as_policy(copy_of(player.agent), game, player.name, {})
+            tables = known_tables(game, asked, most)
+    is_tabulated = tables is not None and (ours or isinstance(policy, BatchedAgent))
     return Entrant(
         player=player,
         root=root.resolve(),
@@ -124,12 +144,13 @@ def make_entrant(
         stamp=stamp,
         content=content if tables is None else None,
         tables=tables,
-        tabulated=ours and tables is not None,
+        tabulated=is_tabulated,
         slow=policy.slow,
         learns=policy.learns,
-        sees_hidden=policy.sees_hidden,
+        sees_hidden=policy.sees_hidden or is_shown_everything,
         one_at_a_time=policy.one_at_a_time,
         threadsafe=is_threadsafe(game, policy),
+        keeps_state=not (ours or is_tabulated or policy.stateless),
     )
 
 

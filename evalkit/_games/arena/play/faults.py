@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit._errors import EvalkitError
-from evalkit._games.agents.policy import CRASHED, ILLEGAL, TIMED_OUT, Policy, View
+from evalkit._games.agents.policy import CRASHED, ILLEGAL, TIMED_OUT, BuiltInPlayer, Policy, View
 from evalkit._settings import Settings
 
 Kind = Literal["illegal", "crash", "timeout"]
@@ -30,7 +30,8 @@ class FaultRule(Settings):
     """
 
     #: "forfeit": the game ends, at the lowest payoff for the offender and the highest for the
-    #: other. "random": a random legal move is made in the offender's place.
+    #: other, or the lowest for both in a cooperative game. "random": a random legal move is made in
+    #: the offender's place.
     on_fault: Literal["forfeit", "random"] = "forfeit"
     #: The longest that a move may take.
     move_seconds: float | None = Field(default=None, gt=0, le=1e6)
@@ -65,18 +66,27 @@ def request_actions(policy: Policy, view: View, seconds: float | None) -> NDArra
 
 def _ask(policy: Policy, view: View, seconds: float | None) -> NDArray[np.int64] | int:
     """The policy's answer, or the code of what went wrong with the call as a whole."""
+    times_itself = isinstance(policy, BuiltInPlayer) and policy.reply_seconds is not None
     try:
-        answer = np.asarray(call_with_timeout(seconds, lambda: policy.act(view)))
-    except TimeoutError:
-        return TIMED_OUT
-    except EvalkitError:
-        raise  # The set-up is wrong, not the move.
+        limit = None if times_itself else seconds
+        answer = np.asarray(call_with_timeout(limit, lambda: policy.act(view)))
     except (Exception, SystemExit) as error:
-        _warn_of_crash(policy, error)
-        return CRASHED
+        return fault_code(policy, error)
+    if times_itself and seconds is not None and vars(policy)["reply_seconds"] > seconds:
+        return TIMED_OUT
     if answer.shape != (len(view),) or answer.dtype.kind not in "iu":
         return ILLEGAL
     return answer.astype(np.int64)
+
+
+def fault_code(policy: Policy, error: BaseException) -> int:
+    """Return the fault that an exception in a move counts as, or raise it if it is none."""
+    if isinstance(error, EvalkitError):
+        raise error  # The set-up is wrong, not the move.
+    if isinstance(error, TimeoutError):
+        return TIMED_OUT
+    _warn_of_crash(policy, error)
+    return CRASHED
 
 
 def _warn_of_crash(policy: Policy, error: BaseException) -> None:

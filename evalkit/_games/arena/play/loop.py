@@ -1,50 +1,27 @@
-"""The loop that plays all games."""
+"""Playing games: many in lockstep, or one at a time if a player needs that."""
 
 import itertools
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import fields
 
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._errors import InputError
 from evalkit._games.agents.policy import Experience, Policy, View
 from evalkit._games.agents.simple import random_actions
 from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, request_actions
+from evalkit._games.arena.play.played import (
+    CHOICE_COUNTER,
+    NO_MOVE,
+    PlayedGames,
+    StepCallback,
+    final_results,
+)
+from evalkit._games.arena.play.whole_games import play_whole_games, suits_whole_games
 from evalkit._games.rules.game import NOBODY, Game, State
 from evalkit._random import Keys, derive
-
-#: The value that pads a game's row of actions after its last move.
-NO_MOVE = -1
-
-#: Called before each step with the move's number, which games are still on, their states, and
-#: the actions about to be taken.
-StepCallback = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
-
-# Games derive their chance events from low counters on the deal key. Players' random draws start
-# here, so that the two never collide.
-CHOICE_COUNTER = 1 << 40
-
-
-@dataclass(frozen=True)
-class PlayedGames:
-    """A batch of finished games between the players a and b."""
-
-    #: Games × moves, padded with `NO_MOVE`.
-    actions: NDArray[np.int32]
-    #: Games × (a, b).
-    payoffs: NDArray[np.float64]
-    #: 1 where a won, 0 for a draw, −1 where b won.
-    outcome: NDArray[np.int8]
-    #: The last state of each game. A game that was `forfeited` is still unfinished by the rules.
-    final: State
-    forfeited: NDArray[np.bool_]
-    #: The mean seconds per move, as games × (a, b). It is NaN unless the player is `Policy.slow`.
-    seconds: NDArray[np.float64]
-    #: The faults of each game that had any, by the game's index.
-    faults: dict[int, list[Fault]]
 
 
 def play(
@@ -57,11 +34,12 @@ def play(
 ) -> PlayedGames:
     """Play one game for each deal key, with the first player in the seat `seat_a`.
 
-    A player's random draws depend on the deal, the seating and the move alone, so a game is the
-    same in any batch.
+    The draws that evalkit makes for a player depend on the deal, the seating and the move alone, so
+    a game is the same in any batch.
     """
     if not any(player.learns for player in players):
-        return _play_in_lockstep(game, players, deals, seat_a, rule, watch)
+        loop = play_whole_games if suits_whole_games(players) else _play_in_lockstep
+        return loop(game, players, deals, seat_a, rule, watch)
     return _joined(
         [
             _play_and_learn(game, players, deals, seat_a, rule, watch, row)
@@ -144,28 +122,6 @@ def _play_in_lockstep(
 def _rows(state: State, rows: NDArray[np.intp]) -> State:
     """Return `state[rows]`. Plain indexing is several times slower for a structured array."""
     return state.take(rows, axis=0)
-
-
-def final_results(
-    game: Game, final: State, seat_a: NDArray[np.int8], offender: NDArray[np.int64]
-) -> tuple[NDArray[np.float64], NDArray[np.int8]]:
-    """Return both players' payoffs and a's outcome, for games that were finished or forfeited.
-
-    `offender` is the player who forfeited each game (0 for a, 1 for b), or `NOBODY`.
-    """
-    if not np.isfinite(game.payoff_range).all() and (offender != NOBODY).any():
-        raise InputError(
-            f"A player forfeited, but {game.name} does not say how much a game can lose. Give "
-            '--on-fault random, or set the environment\'s metadata["payoff_range"].'
-        )
-    payoffs = np.where(offender[:, None] == [0, 1], *game.payoff_range).astype(np.float64)
-    outcome = np.where(offender == 0, -1, 1).astype(np.int8)
-    if (ended := offender == NOBODY).any():
-        state, seat = final[ended], seat_a[ended]
-        by_seat, winner = game.payoffs(state), game.winner(state)
-        payoffs[ended] = np.where(seat[:, None] == 0, by_seat, by_seat[:, ::-1])
-        outcome[ended] = np.where(winner == NOBODY, 0, np.where(winner == seat, 1, -1))
-    return payoffs, outcome
 
 
 def _play_and_learn(

@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
+from evalkit._games.arena.log.format import Pair, schedule
 from evalkit._games.arena.log.problems import Problems
 from evalkit._games.arena.log.reading import LogFile
-from evalkit._games.arena.standings.estimates import Pair
 from evalkit._games.arena.standings.tally import Tally, results
 from evalkit._random import derive
 
@@ -53,10 +53,8 @@ class _Reader:
         self.pairs: list[Pair] = []
         self._numbers: dict[Pair, int] = {}
         if log.header:  # Its order stands even if the rows were shuffled.
-            names = [player["name"] for player in log.header["design"]["players"]]
-            for i, a in enumerate(names):
-                for b in names[i + 1 :]:
-                    self._number(a, b)
+            for pair in schedule(log.header["design"]):
+                self._number(*pair)
 
     def describe(self, game: Any) -> str:
         a, b = self.pairs[game["pairing"]]
@@ -90,7 +88,8 @@ class _Reader:
                 yield self._games(rows.filter(~bad) if bad.any() else rows, numbers[~bad])
 
     def _games(self, rows: pa.Table, numbers: NDArray[np.int64]) -> Games:
-        games = results(rows)
+        header = self._log.header
+        games = results(rows, histories=not header or header.get("chance") is False)
         games["row"], games["seat_a"] = numbers, np.zeros(len(rows), np.int8)
         if "seat_a" in rows.column_names:
             games["seat_a"] = rows["seat_a"].to_numpy()

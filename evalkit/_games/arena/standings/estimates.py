@@ -1,169 +1,127 @@
 """From the tallies of the pairings to the standings."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from statistics import fmean
-from typing import Any, Literal
+from dataclasses import replace
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
 
 from evalkit._games.agents.players import RANDOM_CAUTION
-from evalkit._games.arena.standings.records import Interval, Pairing, Rating
-from evalkit._games.arena.standings.sequential import SequentialTest
+from evalkit._games.arena.log.format import Pair
+from evalkit._games.arena.standings.ratings import rate_tournaments
+from evalkit._games.arena.standings.records import Pairing, Rating, Team
 from evalkit._games.arena.standings.standings import Standings
 from evalkit._games.arena.standings.tally import Tally
-from evalkit._stats.ratings import bradley_terry, cycles, is_bounded, nash_mixture
+from evalkit._games.arena.standings.tournament import Tournament, by_method, cross_play, over_seeds
+from evalkit._stats.checks import Floats
+from evalkit._stats.ratings import cycles, nash_mixture
 from evalkit._stats.verdicts import adjust
 from evalkit._text import Message, message
-
-Pair = tuple[str, str]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Tournament:
-    """The tallies of one log, with what its header says about the game and the players."""
-
-    game: str | None
-    units: str
-    players: Sequence[str]
-    tallies: Mapping[Pair, Tally]
-    on_fault: str = "forfeit"
-    #: Whether Random is among the players.
-    has_random: bool = False
-    exact: Mapping[Pair, float] = field(default_factory=dict)
-    exploitability: Mapping[str, float] = field(default_factory=dict)
-    #: The lowest and the highest payoff, which the intervals of lopsided pairings need. "seen"
-    #: stands for ± the largest payoff in the games. With None, every pairing gets Student's
-    #: interval, as in logs that do not record the range.
-    payoff_range: Interval | Literal["seen"] | None = "seen"
-    #: Each pairing's sequential test, if pairings were stopped as soon as they were decided.
-    sequential: Mapping[Pair, SequentialTest] = field(default_factory=dict)
-
-    def pairing(self, pair: Pair, alpha: float) -> Pairing:
-        limits: Any = self.payoff_range
-        largest = float(max(tally.largest for tally in self.tallies.values()))
-        # Some libraries state no range, and ours is then a guess.
-        if limits == "seen" or (limits and not largest <= max(map(abs, limits)) < np.inf):
-            limits = -largest, largest
-        found = self.tallies[pair].pairing(*pair, alpha, self.exact.get(pair), limits)
-        return self.sequential[pair].apply_to(found, alpha) if pair in self.sequential else found
-
-
-def tournament(
-    header: Mapping[str, Any],
-    tallies: Mapping[Pair, Tally],
-    sequential: Mapping[Pair, SequentialTest] | None = None,
-) -> Tournament:
-    """The tournament in a log that evalkit wrote."""
-    design = header["design"]
-    return Tournament(
-        game=design["game"],
-        units=header["units"],
-        players=[player["name"] for player in design["players"]],
-        tallies=tallies,
-        on_fault=design["on_fault"],
-        has_random=any(player["source"] == "random" for player in design["players"]),
-        exact={(a, b): value for a, b, value in header["exact"]},
-        exploitability=header["exploitability"],
-        payoff_range=header.get("payoff_range"),
-        sequential=sequential or {},
-    )
 
 
 def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
     """Compute the standings of one tournament, or of the same tournament for several seeds.
 
-    With one tournament the unit of analysis is the deal. With several it is the seed.
+    The unit of analysis is the deal, unless there are several tournaments or a method has several
+    players. It is then the training seed.
     """
-    whole = seeds[0] if len(seeds) == 1 else _over_seeds(seeds)
+    whole = seeds[0] if len(seeds) == 1 else over_seeds(seeds)
+    whole = by_method(whole) if whole.methods else whole
     pairings = [whole.pairing(pair, alpha) for pair in whole.tallies]
     adjusted = adjust([pairing.p for pairing in pairings], "holm", len(pairings))
     pairings = [replace(each, p_adjusted=p) for each, p in zip(pairings, adjusted, strict=True)]
+    found = Standings(
+        game=whole.game,
+        units=whole.units,
+        players=tuple(whole.entrants),
+        pairings=tuple(pairings),
+        unit="seed" if len(seeds) > 1 or whole.methods else "deal",
+        alpha=alpha,
+        exploitability=dict(whole.exploitability),
+        methods={name: tuple(players) for name, players in whole.methods.items()},
+    )
+    if whole.cooperative:
+        found = _with_teams(found, seeds[0])
+    else:
+        found = _with_ratings(found, seeds)
+        found = replace(found, notes=(RANDOM_CAUTION, *found.notes)) if whole.has_random else found
+    on_fault = "team" if whole.cooperative and whole.on_fault == "forfeit" else whole.on_fault
+    every = (
+        [seeds[0].pairing(pair, alpha) for pair in seeds[0].tallies] if whole.methods else pairings
+    )
+    notes = [
+        *found.notes,
+        *_fault_notes(seeds[0].players if whole.methods else found.players, every, on_fault),
+        *_stopping_notes(pairings),
+        *_warnings(pairings, whole.tallies, by_deal=found.unit == "deal"),
+    ]
+    if whole.methods:
+        counts = ", ".join(f"{name}: {len(players)}" for name, players in whole.methods.items())
+        notes.append(message("arena.method_unit", counts=counts))
+    elif len(seeds) > 1:
+        notes.append(message("arena.seed_unit", seeds=len(seeds)))
+    else:
+        notes.append(message("arena.deal_unit"))
+    return replace(found, notes=tuple(notes))
 
-    players = list(dict.fromkeys([*whole.players, *(n for pair in whole.tallies for n in pair)]))
+
+def _with_teams(found: Standings, whole: Tournament) -> Standings:
+    def team(pairing: Pairing, is_self_play: bool) -> Team:
+        return Team(
+            a=pairing.a,
+            b=pairing.b,
+            kind="self-play" if is_self_play else "cross-play",
+            games=pairing.games,
+            n=pairing.n,
+            score=pairing.payoff,
+            interval=pairing.interval,
+        )
+
+    teams = [team(each, each.a == each.b) for each in found.pairings]
+    for name in whole.methods:
+        if tally := cross_play(whole, name):
+            teams.append(team(tally.counted_once().pairing(name, name, found.alpha, None), False))
+    teams.sort(key=lambda each: (each.a != each.b, found.players.index(each.a)))
+    return replace(found, teams=tuple(teams), notes=(message("arena.cooperative"),))
+
+
+def _with_ratings(found: Standings, seeds: Sequence[Tournament]) -> Standings:
+    """Add the ratings, the Nash averages and the cycles, with their notes."""
+    players = found.players
     lead, significant = np.full((len(players),) * 2, np.nan), np.zeros((len(players),) * 2, bool)
     np.fill_diagonal(lead, 0)
-    clusters = max((len(tally.clusters) for tally in whole.tallies.values()), default=0)
-    wins = np.zeros((clusters, *lead.shape))
-    for pairing, tally in zip(pairings, whole.tallies.values(), strict=True):
+    for pairing in found.pairings:
         if (i := players.index(pairing.a)) != (j := players.index(pairing.b)):
             lead[i, j] = (pairing.payoff - pairing.opponent_payoff) / 2
             lead[j, i] = -lead[i, j]
-            significant[i, j] = significant[j, i] = pairing.p_adjusted <= alpha
-            score, games = tally.clusters.T
-            wins[:, i, j], wins[:, j, i] = score, games - score
+            significant[i, j] = significant[j, i] = pairing.p_adjusted <= found.alpha
     beats = significant & (lead > 0)
-
-    ratings = _ratings(players, wins, lead, alpha)
-    rings = tuple(tuple(players[i] for i in ring) for ring in cycles(beats)) if pairings else ()
-    notes = [RANDOM_CAUTION] if whole.has_random else []
-    notes += [message("arena.cycle", cycle=" > ".join([*ring, ring[0]])) for ring in rings]
-    if ratings and not is_bounded(wins.sum(axis=0)):
-        notes.append(message("arena.unbeaten"))
-    if ratings and not rings:
-        upsets = [(i, j) for i, j in np.argwhere(beats) if ratings[j].rating > ratings[i].rating]
-        notes += [
-            message("arena.wins_not_payoff", rated=players[j], other=players[i])
-            for i, j in upsets[:1]
-        ]
-    notes += _fault_notes(players, pairings, whole.on_fault)
-    if len(seeds) == 1:
-        notes += [
-            *_stopping_notes(pairings),
-            *_warnings(pairings, whole.tallies),
-            message("arena.deal_unit"),
-        ]
-    else:
-        notes.append(message("arena.seed_unit", seeds=len(seeds)))
-    return Standings(
-        game=whole.game,
-        units=whole.units,
-        players=tuple(players),
-        pairings=tuple(pairings),
+    rings = [tuple(players[i] for i in ring) for ring in cycles(beats)] if found.pairings else []
+    notes = [message("arena.cycle", cycle=" > ".join([*ring, ring[0]])) for ring in rings]
+    if (rated := rate_tournaments(seeds, found.alpha)) is None:
+        return replace(found, cycles=tuple(rings), notes=tuple(notes))
+    ratings = _with_nash_averages(rated.ratings, lead)
+    notes += rated.notes
+    upsets = [(i, j) for i, j in np.argwhere(beats) if ratings[j].rating > ratings[i].rating]
+    if upsets and not rings:
+        other, higher = upsets[0]
+        notes.append(message("arena.wins_not_payoff", rated=players[higher], other=players[other]))
+    return replace(
+        found,
         ratings=ratings,
-        unit="deal" if len(seeds) == 1 else "seed",
-        alpha=alpha,
-        exploitability=dict(whole.exploitability),
-        cycles=rings,
+        advantage=rated.advantage,
+        anchor=rated.anchor,
+        cycles=tuple(rings),
         notes=tuple(notes),
     )
 
 
-def _over_seeds(seeds: Sequence[Tournament]) -> Tournament:
-    tallies = {pair: Tally() for pair in seeds[0].tallies}
-    for seed in seeds:
-        for pair, tally in tallies.items():
-            tally.add_seed(seed.tallies[pair])
-    return replace(
-        seeds[0],
-        tallies=tallies,
-        payoff_range=None,
-        exact=_means([seed.exact for seed in seeds]),
-        exploitability=_means([seed.exploitability for seed in seeds]),
-    )
-
-
-def _means(tables: Sequence[Mapping[Any, float]]) -> dict[Any, float]:
-    shared = [key for key in tables[0] if all(key in table for table in tables)]
-    return {key: fmean(table[key] for table in tables) for key in shared}
-
-
-def _ratings(
-    players: Sequence[str], wins: np.ndarray, lead: np.ndarray, alpha: float
-) -> tuple[Rating, ...]:
-    if len(players) < 2 or connected_components(~np.isnan(lead), directed=False)[0] > 1:
-        return ()
-    mixture = None if np.isnan(lead).any() else nash_mixture(lead)
+def _with_nash_averages(ratings: tuple[Rating, ...], lead: Floats) -> tuple[Rating, ...]:
+    if np.isnan(lead).any():
+        return ratings
+    mixture = nash_mixture(lead)
     return tuple(
-        Rating(
-            player=players[i],
-            rating=float(rating),
-            interval=(float(rating - half), float(rating + half)),
-            nash_weight=None if mixture is None else float(mixture[i]),
-            nash_average=None if mixture is None else round(float(lead[i] @ mixture), 12) + 0.0,
-        )
-        for i, (rating, half) in enumerate(zip(*bradley_terry(wins, alpha), strict=True))
+        replace(each, nash_weight=float(weight), nash_average=round(float(row @ mixture), 12) + 0.0)
+        for each, weight, row in zip(ratings, mixture, lead, strict=True)
     )
 
 
@@ -192,12 +150,16 @@ def _stopping_notes(pairings: Sequence[Pairing]) -> Iterator[Message]:
         yield message("arena.until")
 
 
-def _warnings(pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally]) -> Iterator[Message]:
+def _warnings(
+    pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally], *, by_deal: bool
+) -> Iterator[Message]:
     """Yield a warning for each pairing that never varies, or that is far from its exact value."""
     for each in pairings:
-        if tallies[each.a, each.b].is_constant:
+        if tallies[each.a, each.b].is_repeated:
+            yield message("arena.repeated", a=each.a, b=each.b, games=each.games)
+        elif by_deal and tallies[each.a, each.b].is_constant:
             yield message("arena.no_variation", a=each.a, b=each.b)
-        elif each.exact is not None and each.n >= 500:
+        elif by_deal and each.exact is not None and each.n >= 500:
             # At the usual level this is six standard errors.
             low, high = each.interval
             if abs(each.payoff - each.exact) > 1.5 * (high - low) + 1e-9:

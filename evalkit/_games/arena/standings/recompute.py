@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._errors import GuardError, InputError
+from evalkit._games.arena.log.format import schedule
 from evalkit._games.arena.log.problems import LogProblem, Problems
 from evalkit._games.arena.log.reading import LogFile, TruncatedError
 from evalkit._games.arena.log.validation import validate_log
 from evalkit._games.arena.standings.deal_pairs import tally_log
-from evalkit._games.arena.standings.estimates import Tournament, standings, tournament
+from evalkit._games.arena.standings.estimates import standings
 from evalkit._games.arena.standings.sequential import rerun_sequential_tests
 from evalkit._games.arena.standings.standings import Standings
+from evalkit._games.arena.standings.tournament import Tournament, tournament
 from evalkit._games.rules.game import Game
 from evalkit._stats.checks import probability
 from evalkit._text.printing import Printed
@@ -145,13 +147,19 @@ def standings_from_logs(paths: Sequence[Path], *, alpha: float = 0.05) -> Standi
     """
     seeds: list[Tournament] = []
     for path in paths:
-        problems = Problems()
-        seeds.append(_tournament(LogFile(path), None, problems))
-        for problem in problems.listed():
-            raise GuardError(f"{path}: {problem.message}")
+        seeds.append(read_tournament(LogFile(path)))
         if (seeds[-1].game, seeds[-1].tallies.keys()) != (seeds[0].game, seeds[0].tallies.keys()):
             raise InputError(f"{path} and {paths[0]} are not of the same game and players.")
     return standings(seeds, alpha)
+
+
+def read_tournament(log: LogFile) -> Tournament:
+    """Tally a log that evalkit wrote, and refuse it if games are missing or repeated."""
+    problems = Problems()
+    whole = _tournament(log, None, problems)
+    for problem in problems.listed():
+        raise GuardError(f"{log.path}: {problem.message}")
+    return whole
 
 
 def _rules(log: LogFile, unchecked: list[str], *, named: bool) -> Game | None:
@@ -184,17 +192,14 @@ def _tournament(log: LogFile, rules: Game | None, problems: Problems) -> Tournam
             units=rules.units if rules else "",
             players=players,
             tallies=tallies,
+            cooperative=bool(rules and rules.cooperative),
             has_random=any(player.lower() == "random" for player in players),
         )
     design = log.header["design"]
     sequential = rerun_sequential_tests(log.path, design) if "until" in design else {}
     whole, ended = tournament(log.header, tallies, sequential), sequential.items()
     planned = defaultdict(lambda: design["games"], {p: 2 * w.deals for p, w in ended if w.decision})
-    counts = {
-        (a, b): tallies[a, b].games if (a, b) in tallies else 0
-        for i, a in enumerate(whole.players)
-        for b in whole.players[i + 1 :]
-    }
+    counts = {pair: tallies[pair].games if pair in tallies else 0 for pair in schedule(design)}
 
     def describe(pair: tuple[str, str]) -> str:
         text = (

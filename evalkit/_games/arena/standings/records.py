@@ -123,11 +123,42 @@ class Rating:
     """One player's rating, estimated from all its pairings."""
 
     player: str
-    #: Bradley-Terry strength from wins (a draw is half of one), in Elo points around a mean of 0.
+    #: Bradley-Terry strength from wins (a draw is half of one), in Elo points. The mean is 0,
+    #: unless a player is the anchor.
     rating: float
     interval: Interval
+    #: 1 for the highest rating; and the best and the worst rank that the games leave possible.
+    rank: int | None = None
+    rank_interval: tuple[int, int] | None = None
+    games: int | None = None
+    #: The share of its games that the player won, with a draw as half.
+    score: float | None = None
     #: Nash averaging (Balduzzi et al. 2018) of the payoffs: the player's share of the
     #: maximum-entropy equilibrium, and its mean lead over that mixture (0 for the best).
     #: None unless everybody played everybody.
     nash_weight: float | None = None
     nash_average: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advantage:
+    """What moving first is worth, in Elo points."""
+
+    rating: float
+    interval: Interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Team:
+    """The score of two players together in a cooperative game."""
+
+    a: str
+    b: str
+    #: "self-play": a player with a copy of itself. "cross-play": two different players, which are
+    #: two seeds of one method if `a` is `b`.
+    kind: Literal["self-play", "cross-play"]
+    games: int
+    #: How many deals or seeds the interval rests on.
+    n: int
+    score: float
+    interval: Interval

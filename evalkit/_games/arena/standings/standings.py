@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from evalkit._games.arena.standings import tables
-from evalkit._games.arena.standings.records import Pairing, Rating
+from evalkit._games.arena.standings.records import Advantage, Pairing, Rating, Team
 from evalkit._text import Message
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
@@ -35,7 +35,16 @@ class Standings(Printed):
         `decision` ("better", "close" or "undecided") and the `better` player.
     ratings : tuple
         In the order of `players`. Each has a Bradley-Terry `rating` in Elo points with its
-        `interval`, and a `nash_weight` and `nash_average`.
+        `interval`, a `rank` with its `rank_interval`, and a `nash_weight` and `nash_average`.
+    advantage : object or None
+        What sitting in seat 0 is worth: its `rating` in Elo points, and its `interval`.
+    anchor : str or None
+        The player whose rating was fixed. Without one, the mean rating is 0.
+    teams : tuple
+        In a cooperative game, which has no ratings: each team's `a`, `b`, `kind` ("self-play" or
+        "cross-play"), `score` and `interval`.
+    methods : dict
+        What the log calls the training seeds of each `Method`.
     unit : {"deal", "seed"}
         What counts as one observation. With deals, the results are about these particular players.
         With training seeds, they are about the algorithms.
@@ -66,6 +75,10 @@ class Standings(Printed):
     alpha: float = 0.05
     exploitability: Mapping[str, float] = field(default_factory=dict)
     cycles: tuple[tuple[str, ...], ...] = ()
+    advantage: Advantage | None = None
+    anchor: str | None = None
+    teams: tuple[Team, ...] = ()
+    methods: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     notes: tuple[Message, ...] = ()
 
     def __getitem__(self, players: tuple[str, str]) -> Pairing:
@@ -84,7 +97,11 @@ class Standings(Printed):
         return any(players in (pair, pair[::-1]) for pair in self)
 
     def to_frame(self) -> pd.DataFrame:
-        """One row for each pairing."""
+        """One row for each pairing, or in a cooperative game for each team."""
+        if self.teams:
+            frame = pd.DataFrame(map(vars, self.teams))
+            frame[["score_low", "score_high"]] = frame.pop("interval").tolist()
+            return frame
         return pd.DataFrame([_flat(pairing) for pairing in self.pairings])
 
     def to_dict(self) -> dict[str, Any]:
@@ -94,14 +111,18 @@ class Standings(Printed):
         return document
 
     def _text(self) -> Iterator[Block]:
-        games = sum(pairing.games for pairing in self.pairings)
+        games = sum(pairing.games for pairing in self.teams or self.pairings)
         yield Paragraph(f"{self.game or 'Round robin'}: {games:,} games", heading=True)
-        if self.pairings:
+        if self.teams:
+            yield tables.teams_table(self.teams, self.alpha, self.units)
+        elif self.pairings:
             yield tables.pairings_table(self.pairings, self.alpha, self.unit, self.units)
             if 2 < len(self.players) <= _CROSS_TABLE_PLAYERS:
                 yield tables.cross_table(self.pairings, self.players, self.alpha)
         if self.ratings:
-            yield tables.ratings_table(self.ratings, self.exploitability, self.alpha)
+            yield tables.ratings_table(
+                self.ratings, self.exploitability, self.alpha, self.anchor, self.advantage
+            )
         yield from (Paragraph(note, lead="Note:") for note in self.notes)
 
 

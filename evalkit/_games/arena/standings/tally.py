@@ -1,11 +1,14 @@
 """Running statistics of a pairing's games, in constant memory."""
 
+import copy
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from evalkit._games.arena.log.format import count_actions, decode_faults, split_actions
@@ -18,7 +21,8 @@ from evalkit._stats.student import Student
 Floats = NDArray[np.float64]
 #: What the figures need to know of each game, as arrays of one length: "deal", "payoff_a",
 #: "payoff_b" and "outcome"; where known "aivat_a", "moves", "seconds_a" and "seconds_b";
-#: and "faults" (games × player × kind) if there were any.
+#: "faults" (games × player × kind) if there were any; and "history", a hash of the actions, where
+#: games that repeat one another are to count once.
 Columns = Mapping[str, NDArray[Any]]
 
 #: For the ratings, deals are pooled into this many blocks, the same in every pairing.
@@ -34,8 +38,8 @@ _CHUNK = 1 << 12
 _RARE_GAMES, _RARE_SHARE = 50, 0.2
 
 
-def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
-    """Extract the `Columns` from log rows."""
+def results(rows: pa.Table, *, histories: bool = False) -> dict[str, NDArray[Any]]:
+    """Extract the `Columns` from log rows, with "history" only if `histories`."""
     found = {
         name: rows[name].to_numpy()
         for name in ("deal", "payoff_a", "payoff_b", "outcome", "aivat_a", "seconds_a", "seconds_b")
@@ -44,6 +48,9 @@ def results(rows: pa.Table) -> dict[str, NDArray[Any]]:
     if "actions" in rows.column_names:
         lists, which = split_actions(rows["actions"])
         found["moves"] = count_actions(lists)[which]
+        if histories and (found["moves"].any() or "faults" in rows.column_names):
+            texts = pc.binary_join(lists.cast(pa.list_(pa.string())), " ").fill_null("")
+            found["history"] = pd.util.hash_array(texts.to_numpy(zero_copy_only=False))[which]
     if "faults" in rows.column_names and rows["faults"].null_count < len(rows):
         texts = rows["faults"].cast(pa.string()).fill_null("").combine_chunks().dictionary_encode()
         counts = np.zeros((len(texts.dictionary), 2, len(KINDS)), np.int32)
@@ -68,9 +75,11 @@ class Tally:
         #: The sum and the count of known values, for the moves in a game, a's seconds and b's
         #: seconds.
         self.totals = np.zeros((3, 2))
-        #: For each independent cluster (a block of deals, or a seed): a's score, counting a draw as
-        #: half a win, and the number of games.
-        self.clusters = np.zeros((0, 2))
+        #: For each independent cluster (a block of deals, or a seed) and each seat of a: a's score,
+        #: counting a draw as half a win, and the number of games.
+        self.clusters = np.zeros((0, 2, 2))
+        #: Up to two of the different ways in which a unit went. None stands for any that differ.
+        self._courses: set[object] = set()
 
     def add_deals(self, games: Columns) -> None:
         """Count games that come two to a deal: a in seat 0, then a in seat 1."""
@@ -94,20 +103,85 @@ class Tally:
             if (values := games.get(name)) is not None:
                 known = values[~np.isnan(values)] if values.dtype.kind == "f" else values
                 total += known.sum(dtype=np.float64), len(known)
-        # Count the deals by block and by a's half-points over both games, from 0 to 4.
-        cells = (games["deal"][::2] & (BLOCKS - 1)) * 5 + (outcome[::2] + outcome[1::2] + 2)
-        counts = np.bincount(cells, minlength=5 * BLOCKS).reshape(BLOCKS, 5)
-        blocks = counts @ np.array([np.arange(5) / 2, np.full(5, 2)]).T
+        # Count the deals by block and by the outcomes of their two games.
+        cells = (games["deal"][::2] & (BLOCKS - 1)) * 9 + (3 * outcome[::2] + outcome[1::2] + 4)
+        counts = np.bincount(cells, minlength=9 * BLOCKS).reshape(BLOCKS, 3, 3)
+        by_seat = np.stack([counts.sum(axis=2), counts.sum(axis=1)], axis=1)
+        blocks = by_seat @ np.array([[0, 1], [0.5, 1], [1, 1]])
         self.clusters = self.clusters + blocks if len(self.clusters) else blocks
+
+        if len(outcome) and len(self._courses) < 2:
+            deals = games["history"].reshape(-1, 2) if "history" in games else None
+            is_alike = deals is not None and (deals == deals[0]).all()
+            self._courses.add(tuple(games["history"][:2].tolist()) if is_alike else None)
 
     def add_seed(self, seed: "Tally") -> None:
         """Count all the deals of one training seed as a single unit."""
         self._add_units(seed.mean[:, None])
-        self.games += seed.games
-        self.has_aivat &= seed.has_aivat
-        self.faults += seed.faults
-        self.totals += seed.totals
-        self.clusters = np.vstack([self.clusters, seed.clusters.sum(axis=0)])
+        self._add_totals(seed)
+        self.clusters = np.vstack([self.clusters, seed.clusters.sum(axis=0)[None]])
+
+    @classmethod
+    def crossed(cls, cells: Sequence[Sequence["Tally"]]) -> "Tally":
+        """Combine the pairings of each seed of one method with each seed of another.
+
+        The variance of their mean is that of the rows' means plus that of the columns' means, which
+        errs on the safe side (Owen 2007). The units are the seeds of the side that has fewer.
+        """
+        whole = cls._of_totals([cell for row in cells for cell in row])
+        means = np.array([[cell.mean for cell in row] for row in cells])
+        sides = [side for side in (means.mean(axis=1), means.mean(axis=0)) if len(side) > 1]
+        whole.units, whole.mean = min(map(len, sides)), means.mean(axis=(0, 1))
+        for side in sides:
+            whole.products += np.cov(side.T) / len(side) * whole.units * (whole.units - 1)
+        return whole
+
+    @classmethod
+    def among(cls, cells: Mapping[tuple[str, str], "Tally"]) -> "Tally":
+        """Combine the pairings among one method's seeds, by a jackknife over the seeds."""
+        whole = cls._of_totals(list(cells.values()))
+        seeds = list(dict.fromkeys(seed for pair in cells for seed in pair))
+        mean = np.mean([cell.mean for cell in cells.values()], axis=0)
+        if len(seeds) == 2:
+            whole._add_units(mean[:, None])
+            return whole
+        without = np.array(
+            [np.mean([c.mean for p, c in cells.items() if seed not in p], axis=0) for seed in seeds]
+        )
+        whole._add_units((len(seeds) * mean - (len(seeds) - 1) * without).T)
+        return whole
+
+    @classmethod
+    def _of_totals(cls, parts: Sequence["Tally"]) -> "Tally":
+        whole = cls()
+        for part in parts:
+            whole._add_totals(part)
+        return whole
+
+    def _add_totals(self, part: "Tally") -> None:
+        self.games += part.games
+        self.has_aivat &= part.has_aivat
+        self.largest = max(self.largest, part.largest)
+        self.faults += part.faults
+        self.totals += part.totals
+        self._courses |= part._courses
+
+    @property
+    def is_repeated(self) -> bool:
+        """Whether there are several units, and all were the same two games, move for move."""
+        is_alike = len(self._courses) == 1 and None not in self._courses
+        return is_alike and self.units > 1 and self.is_constant
+
+    def counted_once(self) -> "Tally":
+        """Return this tally as a single unit if it `is_repeated`, and otherwise unchanged."""
+        if not self.is_repeated:
+            return self
+        once = copy.copy(self)
+        once.units, once.products = 1, np.zeros_like(self.products)
+        if len(self.clusters):
+            once.clusters = np.zeros_like(self.clusters)
+            once.clusters[0] = self.clusters.sum(axis=0) / (self.games / 2)
+        return once
 
     def _add_units(self, quantities: Floats) -> None:
         """Add units, given as quantities × units, by the pairwise update of Chan et al. (1979)."""

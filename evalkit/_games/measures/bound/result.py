@@ -19,6 +19,8 @@ class Exploitation(Printed):
     agent: str
     units: str
     exact: float | None = None
+    #: What the two seats together gain by best responding, in the game's units a game.
+    nash_conv: float | None = None
     #: The reason why there is no exact value, although the game has a tree.
     not_exact: str | None = None
     #: From `BestResponse.losses`.
@@ -52,6 +54,11 @@ class Exploitation(Printed):
         yield f"{self.agent} in {self.game}"
         if self.exact is not None:
             yield Paragraph(f"Exploitability: {self.exact:z.6g} {self.units}, exactly.")
+        elif self.nash_conv is not None:
+            yield Paragraph(
+                f"NashConv: {self.nash_conv:z.6g} in payoff a game, exactly. The payoffs have no "
+                "constant sum, so there is no exact exploitability."
+            )
         if self.losses:
             yield self._losses()
         if self.estimate is None or self.lower_bound is None:

@@ -10,8 +10,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
+from evalkit._games.agents.own.numbers import NotFinite
 from evalkit._games.agents.policy import Policy
-from evalkit._games.agents.tabular.table import NotFinite, TablePolicy, tree_or_none
+from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.arena.log.format import Match
 from evalkit._games.arena.log.match import play_match

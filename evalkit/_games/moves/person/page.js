@@ -2,12 +2,15 @@
 
 const byId = (id) => document.getElementById(id);
 const pause = (milliseconds) => new Promise((done) => setTimeout(done, milliseconds));
-const REPLY_PAUSE = 400, RETRY_PAUSE = 1000;
+const REPLY_PAUSE = 400, RETRY_PAUSE = 1000, DOUBLE_CLICK = 700;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 
 // What a reload must not lose. It is this tab's alone, so participants can share a computer.
 const kept = JSON.parse(sessionStorage.getItem("evalkit") ?? "{}");
 const keep = (more) => sessionStorage.setItem("evalkit", JSON.stringify(Object.assign(kept, more)));
+
+// By this the server knows the tab that claimed a pseudonym, even if its code never arrived.
+if (!kept.tab) keep({ tab: crypto.randomUUID() });
 
 // `waiting` names what the page is waiting for, if anything.
 let board, cells, shown, error, waiting, cursor = 0, usesKeyboard = false;
@@ -32,11 +35,34 @@ async function post(request) {
       // A server that is stopping answers 503. A repeated move is harmless: it names its position.
       if (response.status !== 503) return await response.json();
     } catch {}
-    waiting = "offline";
+    waiting = "action" in request ? "offline_move" : "offline";
     describe();
     await pause(RETRY_PAUSE);
   }
 }
+
+// When the port comes to serve other games, the old board must go, with any click made on it.
+function reloadsFor({ sitting }) {
+  if (!sitting || sitting === board.sitting) return false;
+  location.reload();
+  return true;
+}
+
+async function watchSitting() {
+  if (document.hidden || waiting || shown?.status === "done") return;
+  const response = await fetch("/sitting").catch(() => null);
+  if (response?.ok) reloadsFor(await response.json());
+}
+
+// The board may appear under the pointer between the two clicks of a double click on a button.
+let pressed = null;
+function isSecondClick(event) {
+  const isSamePlace = pressed && Math.hypot(event.clientX - pressed.clientX, event.clientY - pressed.clientY) < 5;
+  return event.detail > 1 || (event.detail > 0 && isSamePlace && event.timeStamp - pressed.timeStamp < DOUBLE_CLICK);
+}
+document.addEventListener("click", (event) => {
+  if (event.detail > 0 && !event.target.closest("#board")) pressed = event;
+}, true);
 
 async function send(request, cell = null) {
   if (waiting) return;
@@ -44,8 +70,12 @@ async function send(request, cell = null) {
   time();
   if (shown) place(shown.pieces.map((piece, at) => (at === cell ? shown.seat : piece)), null);
   describe();
-  const answer = await post({ pseudonym: kept.pseudonym, code: kept.code, seconds: kept.spent / 1000, ...request });
+  const answer = await post({
+    sitting: board.sitting, tab: kept.tab, pseudonym: kept.pseudonym, code: kept.code, seconds: kept.spent / 1000, ...request,
+  });
+  if (reloadsFor(answer)) return;
   if (answer.error) {
+    keep({ sitting: null });
     [shown, error] = [null, answer.errors ?? { [language]: answer.error }];
     byId("code-row").hidden = !answer.needs_code;
   } else {
@@ -55,6 +85,7 @@ async function send(request, cell = null) {
     }
     shown = answer;
     const spent = kept.stamp === shown.stamp ? kept.spent : 0;
+    byId("pseudonym").value = shown.pseudonym;
     keep({ pseudonym: shown.pseudonym, code: shown.code, stamp: shown.stamp, spent });
   }
   waiting = null;
@@ -101,7 +132,7 @@ function status() {
 
 function control(key, request) {
   const button = Object.assign(document.createElement("button"), { textContent: say(key) });
-  button.onclick = () => send({ stamp: shown.stamp, ...request });
+  button.onclick = (event) => event.detail > 1 || send({ stamp: shown.stamp, ...request });
   byId("controls").append(button);
 }
 
@@ -146,9 +177,9 @@ function makeCell({ name, x, y }, at, width, height) {
   cell.dataset.cell = name;
   cell.tabIndex = at === cursor ? 0 : -1;
   Object.assign(cell.style, { width: `${100 / width}%`, left: `${(100 * x) / width}%`, top: `${(100 * y) / height}%` });
-  cell.onclick = () => {
+  cell.onclick = (event) => {
     const move = moveAt(at);
-    if (move) send({ stamp: shown.stamp, action: move.action }, move.cell);
+    if (move && !isSecondClick(event)) send({ stamp: shown.stamp, action: move.action }, move.cell);
   };
   cell.onfocus = () => {
     cells[cursor].tabIndex = -1;
@@ -204,9 +235,15 @@ async function load() {
   };
   byId("join").onsubmit = (event) => {
     event.preventDefault();
-    send({ pseudonym: byId("pseudonym").value, code: byId("code").value, join: true });
+    if (waiting) return;
+    const pseudonym = byId("pseudonym").value;
+    const code = byId("code").value || (pseudonym === kept.pseudonym ? kept.code : "");
+    keep({ sitting: board.sitting, pseudonym, code });
+    send({ join: true });
   };
-  if (kept.pseudonym) send({ join: true });
+  byId("pseudonym").value = kept.pseudonym ?? "";
+  if (kept.sitting === board.sitting) send({ join: true });
+  setInterval(watchSitting, 2 * RETRY_PAUSE);
   show();
 }
 

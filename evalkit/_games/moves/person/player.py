@@ -2,6 +2,8 @@
 
 import queue
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from evalkit._games.agents.boards import NEEDS_A_BOARD
-from evalkit._games.agents.policy import BuiltInPlayer, Experience, View
+from evalkit._games.agents.policy import BuiltInPlayer, Experience, Policy, View
 from evalkit._games.moves.person.journal import Journal, OtherSeries
-from evalkit._games.moves.person.participant import Participant
+from evalkit._games.moves.person.participant import Opponent, Participant
 from evalkit._games.moves.person.pseudonyms import ParticipantError
 from evalkit._games.moves.person.server import PageServer
 from evalkit._games.rules.boards.board import Board
@@ -47,14 +49,26 @@ class Person(BuiltInPlayer):
     def validate(cls, game: Game, settings: Any) -> str | None:
         return None if isinstance(game, Board) else NEEDS_A_BOARD
 
+    @contextmanager
+    def against(self, opponent: Policy, key: int, seconds: float | None) -> Iterator[Policy]:
+        """Wait for a participant, and yield `opponent` such that it repeats its logged moves.
+
+        `key` is that of the participant's first decision, and identifies the series of games.
+        """
+        participant = self._wait(key)
+        try:
+            yield Opponent(opponent, participant, seconds)
+        finally:
+            self._server.close()
+
     def begin(self, games: int) -> None:
         if self._participant:
             self._participant.begin(games)
 
     def act(self, view: View) -> NDArray[np.int64]:
-        participant = self._participant or self._wait(
-            digest([int(view.keys[0]), self._settings.condition])
-        )
+        if (participant := self._participant) is None:
+            participant = self._wait(int(view.keys[0]))
+            participant.begin(1)
         try:
             return participant.act(view)
         except BaseException:
@@ -71,7 +85,8 @@ class Person(BuiltInPlayer):
             if not goes_on:
                 self._server.close()
 
-    def _wait(self, series: str) -> Participant:
+    def _wait(self, key: int) -> Participant:
+        series = digest([key, self._settings.condition])[:16]
         joined: queue.Queue[Participant] = queue.Queue()
         taken: list[str] = []
 
@@ -81,7 +96,7 @@ class Person(BuiltInPlayer):
             if taken:
                 raise ParticipantError(message("play.other_participant"))
             try:
-                journal = Journal(folder, name, self._board.name, "", series[:16])
+                journal = Journal(folder, name, self._board.name, "", series)
             except OtherSeries:
                 raise ParticipantError(message("play.other_run")) from None
             participant = Participant(self._board, journal)
@@ -89,11 +104,10 @@ class Person(BuiltInPlayer):
             joined.put(participant)
             return participant
 
-        self._server = PageServer(self._board, folder, self._settings.port, admit)
+        self._server = PageServer(self._board, folder, self._settings.port, series, admit)
         whose = f' ("{self._settings.condition}")' if self._settings.condition else ""
         print(
             f"A participant{whose} can now play at {self._server.url}", file=sys.stderr, flush=True
         )
         self._participant = joined.get()
-        self._participant.begin(1)
         return self._participant

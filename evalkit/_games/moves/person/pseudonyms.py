@@ -1,7 +1,6 @@
 """Ownership of pseudonyms. The first user of each gets a code, which is needed to use it again."""
 
 import json
-import re
 import secrets
 import unicodedata
 from pathlib import Path
@@ -30,28 +29,36 @@ class PseudonymTaken(ParticipantError):
 def checked_pseudonym(text: str) -> str:
     """Normalise a pseudonym, and refuse one that is unsafe in a file name or a spreadsheet."""
     name = unicodedata.normalize("NFKC", text).strip().casefold()
-    if not re.fullmatch(r"[^\W_][\w-]{0,31}", name):
+    # Many scripts need marks and joiners, such as the vowel signs of Devanagari.
+    is_word = all(unicodedata.category(c)[0] in "LMN" or c in "-_\u200c\u200d" for c in name)
+    if not (is_word and name[:1].isalnum() and len(name) <= 32):
         raise ParticipantError(message("play.bad_pseudonym"))
     return name
 
 
-def check_code(folder: Path, name: str, given: str) -> str | None:
-    """Check that `given` is the pseudonym's code, and return it. Return None if it is unclaimed."""
+def check_code(folder: Path, name: str, given: str, tab: str) -> str | None:
+    """Check that `given` is the pseudonym's code, and return it. Return None if it is unclaimed.
+
+    The browser `tab` that claimed the pseudonym needs no code, as it may never have received it.
+    """
     if not (file := _file(folder, name)).exists():
         return None
     try:
-        code = str(json.loads(file.read_bytes())["code"])
+        claim = json.loads(file.read_bytes())
+        code = str(claim["code"])
     except (OSError, ValueError, LookupError, TypeError):
         raise InputError(f"{file.name} is damaged. Delete it to give out a new code.") from None
-    if unicodedata.normalize("NFKC", given).strip() != code:
+    if unicodedata.normalize("NFKC", given).strip() != code and not (
+        tab and tab == claim.get("tab")
+    ):
         raise PseudonymTaken(message("play.taken"))
     return code
 
 
-def new_code(folder: Path, name: str) -> str:
+def new_code(folder: Path, name: str, tab: str) -> str:
     code = f"{secrets.randbelow(10_000):04}"
     try:
-        write_json(_file(folder, name), {"format": FORMAT, "code": code})
+        write_json(_file(folder, name), {"format": FORMAT, "code": code, "tab": tab})
     except OSError as error:
         raise InputError(f"Cannot write in {folder}: {error.strerror}.") from None
     return code

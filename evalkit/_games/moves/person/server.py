@@ -20,10 +20,10 @@ from evalkit._games.moves.person.pseudonyms import (
     new_code,
 )
 from evalkit._games.rules.boards.board import Board
-from evalkit._store.files import write_atomically
+from evalkit._store.files import digest, write_atomically
 from evalkit._text import LANGUAGES, catalogue
 
-_LARGEST_REQUEST = 1_000
+_LARGEST_REQUEST = 2_000
 _FILES = {"/": "page.html", "/page.css": "page.css", "/page.js": "page.js"}
 
 
@@ -34,14 +34,21 @@ class PageServer(ThreadingHTTPServer):
     daemon_threads = False
 
     def __init__(
-        self, board: Board, folder: Path, port: int, admit: Callable[[str], Participant]
+        self,
+        board: Board,
+        folder: Path,
+        port: int,
+        series: str,
+        admit: Callable[[str], Participant],
     ) -> None:
         """`admit` starts the games of a pseudonym, or refuses it with an `InputError`.
 
+        `series` identifies the games on offer, so that a page left open for others is turned away.
         Port 0 is the one that this game last had in `folder`, if that is free, so that open pages
         find the server again after a restart.
         """
         self.board, self._folder, self._admit = board, folder, admit
+        self.sitting = digest([board.name, series, str(folder.resolve())])[:16]
         self._participants: dict[str, Participant] = {}
         self._lock = threading.Lock()
         self.is_stopping = False
@@ -63,19 +70,24 @@ class PageServer(ThreadingHTTPServer):
         self.shutdown()
         with self._lock:
             for participant in self._participants.values():
-                participant.fail("The games have been stopped. Every move so far is saved.")
+                participant.fail(InputError("The games have been stopped."))
         self.server_close()
 
     def reply(self, request: dict[str, Any]) -> dict[str, Any]:
-        name = checked_pseudonym(str(request.get("pseudonym", "")))
+        if request.get("sitting", self.sitting) != self.sitting:
+            return {"sitting": self.sitting}
+        name, tab = (
+            checked_pseudonym(str(request.get("pseudonym", ""))),
+            str(request.get("tab", "")),
+        )
         with self._lock:
-            code = check_code(self._folder, name, str(request.get("code", "")))
+            code = check_code(self._folder, name, str(request.get("code", "")), tab)
             known = self._participants.get(name)
             if known is None or (known.error and "join" in request):
                 known = self._participants[name] = self._admit(name)
-            code = code or new_code(self._folder, name)
+            code = code or new_code(self._folder, name, tab)
         known.answer(request.get("stamp"), request.get("action"), request.get("seconds"))
-        return {"pseudonym": name, "code": code, **known.shown()}
+        return {"sitting": self.sitting, "pseudonym": name, "code": code, **known.shown()}
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """Ignore errors in a request, such as a browser that closed the connection."""
@@ -105,7 +117,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not self._is_local():
             self._send(403, {"error": "Open the page at 127.0.0.1."})
         elif self.path == "/board":
-            self._send(200, _about(self.server.board))
+            self._send(200, _about(self.server.board) | {"sitting": self.server.sitting})
+        elif self.path == "/sitting":
+            self._send(200, {"sitting": self.server.sitting})
         elif name := _FILES.get(self.path):
             kind = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
             self._send(200, (files(__package__) / name).read_bytes(), kind[name.split(".")[1]])

@@ -84,8 +84,7 @@ class BatchedGame(Game):
         return np.array(observations, np.float32).reshape(len(state), *self.observation_shape)
 
     def step(self, state: State, actions: NDArray[np.integer]) -> State:
-        if (state["moves"] >= self.most_moves).any():
-            raise InputError(f"A game of {self.name} passed {self.most_moves:,} moves, the limit.")
+        self.check_length(state["moves"].max(initial=0) + 1)
         after = state.copy()
         after["actions"][np.arange(len(state)), state["moves"]] = actions
         after["moves"] += 1
@@ -96,6 +95,20 @@ class BatchedGame(Game):
                 environment.take(action)
                 self._kept[key] = environment
         return after
+
+    def check_length(self, moves: int) -> None:
+        if moves > self.most_moves:
+            raise InputError(f"A game of {self.name} passed {self.most_moves:,} moves, the limit.")
+
+    def after(self, deal: int, actions: Sequence[int]) -> State:
+        """Return the state of one game after these actions, without playing them."""
+        state = np.zeros(1, self._layout)
+        state["deal"], state["moves"], state["actions"][0, : len(actions)] = (
+            deal,
+            len(actions),
+            actions,
+        )
+        return state
 
     def payoffs(self, state: State) -> NDArray[np.float64]:
         return np.array([list(self.at(row).payoffs()) for row in state], np.float64).reshape(-1, 2)

@@ -1,10 +1,12 @@
 """OpenSpiel's two-player games, as ``openspiel:NAME`` or ``openspiel:NAME(key=value)``."""
 
+import copy
+from bisect import bisect_right
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from evalkit._errors import InputError, choices
@@ -15,8 +17,11 @@ from evalkit._games.rules.adapters.batched import (
     require_two_players,
 )
 from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree, observer, state_in_words
-from evalkit._games.rules.game import NOBODY, State
-from evalkit._random import derive, uniform
+from evalkit._games.rules.game import NOBODY, Game, State
+from evalkit._games.rules.scalar_random import derive_one, uniform_one
+
+#: OpenSpiel's numbers for who acts where chance does, and once the game is over.
+_CHANCE, _TERMINAL = -1, -4
 
 
 class _OpenSpielEnvironment(Environment):
@@ -25,7 +30,7 @@ class _OpenSpielEnvironment(Environment):
         self._observe = observer(game)
 
     def deal(self, key: int) -> None:
-        self._key, self._draws = np.array([key], np.uint64), 0
+        self._key, self._draws = key, 0
         self.state = self._game.new_initial_state()
         self._pass_chance()
 
@@ -35,13 +40,13 @@ class _OpenSpielEnvironment(Environment):
 
     def _pass_chance(self) -> None:
         """Sample outcomes from the deal key until a player is to move or the game ends."""
-        while self.state.is_chance_node():
+        while (player := self.state.current_player()) == _CHANCE:
             outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
-            cumulative = np.cumsum(chances)
-            draw = uniform(derive(self._key, self._draws))[0] * cumulative[-1]
-            self.state.apply_action(outcomes[int((cumulative[:-1] <= draw).sum())])
+            cumulative = list(accumulate(chances))
+            draw = uniform_one(derive_one(self._key, self._draws)) * cumulative[-1]
+            self.state.apply_action(outcomes[bisect_right(cumulative, draw, hi=len(outcomes) - 1)])
             self._draws += 1
-        self.seat = NOBODY if self.state.is_terminal() else self.state.current_player()
+        self.seat = NOBODY if player == _TERMINAL else player
 
     def legal(self) -> Sequence[int]:
         return self.state.legal_actions()
@@ -92,8 +97,18 @@ class OpenSpielGame(BatchedGame):
         self.payoff_range = (game.min_utility(), game.max_utility())
         self.zero_sum = kind.utility == pyspiel.GameType.Utility.ZERO_SUM
         self.most_moves = min(game.max_game_length(), 20_000) + 1
+        if kind.utility == pyspiel.GameType.Utility.IDENTICAL:
+            self.cooperative, self.version = True, 2
 
-    def environment(self) -> Environment:
+    def as_of(self, version: int) -> Game | None:
+        if (version, self.version) != (1, 2):
+            return super().as_of(version)
+        # In version 1, a forfeit paid the offender's partner the highest payoff.
+        earlier = copy.copy(self)
+        earlier.version, earlier.cooperative = 1, False
+        return earlier
+
+    def environment(self) -> _OpenSpielEnvironment:
         return _OpenSpielEnvironment(self.spiel)
 
     def in_words(self, state: State) -> str:

@@ -130,6 +130,7 @@ class OpenSpielTree(TreeGame):
         self.name, self.version, self.units = adapter.name, adapter.version, adapter.units
         self.action_names, self.observation_shape = adapter.action_names, adapter.observation_shape
         self.payoff_range, self.zero_sum = adapter.payoff_range, adapter.zero_sum
+        self.cooperative = adapter.cooperative
         self.spiel, self.observer = spiel, observer(spiel)
         self.has_strings = spiel.get_type().provides_information_state_string
         self._fits: dict[int, bool] = {}

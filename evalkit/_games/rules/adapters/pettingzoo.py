@@ -31,9 +31,11 @@ _TRIAL_GAMES = 20
 class _PettingZooEnvironment(Environment):
     def __init__(self, env: Any) -> None:
         self._env = env
+        # Hanabi hands its seed to OpenSpiel, as a signed 32-bit number.
+        self._seeds = 2**31 if _is_hanabi(env) else 2**32
 
     def deal(self, key: int) -> None:
-        self._env.reset(seed=key >> 32)
+        self._env.reset(seed=(key >> 32) % self._seeds)
         self._returns = dict.fromkeys(self._env.possible_agents, 0.0)
         self._arrive()
 
@@ -112,7 +114,10 @@ class PettingZooGame(BatchedGame):
         stakes = STAKES.get(getattr(env.unwrapped, "name", ""))
         self.units, most = stakes or ("points", 1.0)
         self.payoff_range = tuple(env.metadata.get("payoff_range", (-most, most)))
-        if stakes is None and "payoff_range" not in env.metadata:
+        self.cooperative = bool(env.metadata.get("cooperative"))
+        if _is_hanabi(env):
+            self.payoff_range, self.cooperative, self.version = (0.0, 25.0), True, 3
+        elif stakes is None and "payoff_range" not in env.metadata:
             most = _largest_payoff(env)
             self.payoff_range, self.version = (-most, most), 1 if most == 1 else 2
 
@@ -127,15 +132,17 @@ class PettingZooGame(BatchedGame):
         return _PettingZooEnvironment(self._make())
 
 
+def _is_hanabi(env: Any) -> bool:
+    return type(env.unwrapped).__module__ == "pettingzoo.classic.hanabi.hanabi"
+
+
 def _largest_payoff(env: Any) -> float:
     """Return the largest absolute payoff of an environment that does not state its range.
 
     Outside PettingZoo's classic games it is taken to be 1, or infinity if random play exceeds 1.
     """
     if (module := type(env.unwrapped).__module__).startswith("pettingzoo.classic."):
-        if module.endswith(".rps"):
-            return float(env.unwrapped.max_cycles)
-        return 25.0 if module.endswith(".hanabi") else 1.0
+        return float(env.unwrapped.max_cycles) if module.endswith(".rps") else 1.0
     trial, draws = _PettingZooEnvironment(env), np.random.default_rng(0)
     for deal in range(_TRIAL_GAMES):
         trial.deal(deal << 32)

@@ -1,0 +1,1 @@
+"""Adapters for the agents that users bring, about which nothing is assumed."""

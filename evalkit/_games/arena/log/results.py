@@ -1,0 +1,213 @@
+"""Who beat whom, from any table of games or PGN file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from evalkit._errors import InputError
+from evalkit._games.arena.log.reading import written_score
+from evalkit._readers.files import open_table, sniff
+from evalkit._readers.pgn import is_pgn, read_pgn
+from evalkit._readers.roles import Roles, folded
+from evalkit._readers.tables import RawTable
+from evalkit._text import Message, message
+
+_FIRST_MOVERS = ("white", "first", "first_player", "home")
+_NAMES = {
+    "player": (
+        *("player", *_FIRST_MOVERS, "a", "player_a", "player1", "player_1", "p1"),
+        *("agent", "agent_a", "agent1", "model_a"),
+    ),
+    "opponent": (
+        *("opponent", "black", "second", "second_player", "away", "b", "player_b", "player2"),
+        *("player_2", "p2", "agent_b", "agent2", "model_b"),
+    ),
+    "result": (
+        *("result", "outcome", "winner", "score", "score_a", "player_score", "payoff", "payoff_a"),
+        *("reward", "win", "won"),
+    ),
+    "opponent_score": ("opponent_score", "score_b", "payoff_b"),
+    "loser": ("loser",),
+    "seat": ("seat", "seat_a", "colour", "color", "side"),
+    "pair": ("pair", "pair_id", "deal", "opening"),
+}
+_ROLES = Roles(_NAMES, flag="--column {role}=NAME", ranked=tuple(_NAMES))
+_WORDS = {
+    **dict.fromkeys(("win", "w", "won", "wins", "victory", "true", "胜"), 1.0),
+    **dict.fromkeys(("loss", "l", "lost", "lose", "loses", "defeat", "false", "负"), 0.0),
+    **dict.fromkeys(
+        ("draw", "d", "drew", "drawn", "tie", "tied", "t", "1⁄2", "1/2", "和", "平"), 0.5
+    ),
+    "tie_(bothbad)": 0.5,
+    **dict.fromkeys(("", "*", "?"), np.nan),
+}
+_SEATS = {
+    **dict.fromkeys(("first", "white", "w", "home"), 1),
+    **dict.fromkeys(("second", "black", "b", "away"), -1),
+    "": 0,
+}
+
+
+@dataclass(frozen=True)
+class LoggedResults:
+    #: A row for each game, with the columns player, opponent, first (as in `Results`), score and
+    #: cluster, whose values are alike for games that share a deal.
+    games: pd.DataFrame
+    notes: list[Message]
+
+
+def read_results(path: Path, columns: Mapping[str, str], *, player_first: bool) -> LoggedResults:
+    """Read the games that have a result, and say what was assumed or left out."""
+    notes: list[Message] = []
+    if sniff(path) == "text" and is_pgn(path):
+        games = _from_pgn(path)
+    else:
+        games = _from_table(path, columns, player_first, notes)
+
+    def leave_out(rows: pd.Series, why: str) -> pd.DataFrame:
+        if rows.any():
+            notes.append(message(f"arena.log_{why}", source=path.name, games=int(rows.sum())))
+        return games[~rows]
+
+    is_unknown = (games[["player", "opponent"]] == "?").any(axis=1)
+    games = leave_out(games["score"].isna() | is_unknown, "no_result")
+    games = leave_out(games["player"] == games["opponent"], "self_play")
+    if "course" in games:
+        repeats = games.duplicated(["player", "opponent", "course", "score"])
+        games = leave_out(repeats & (games["course"] != ""), "repeats")
+    if _is_mirrored(games):
+        notes.append(message("arena.log_mirrored", source=path.name))
+        games = games[games["player"] < games["opponent"]]
+    if paired := int(games.duplicated("cluster", keep=False).sum()):
+        notes.append(message("arena.log_pairs", source=path.name, games=paired))
+    return LoggedResults(games, notes)
+
+
+def _from_pgn(path: Path) -> pd.DataFrame:
+    table, _ = read_pgn(path)
+    games = pd.DataFrame({"player": table.labels("a"), "opponent": table.labels("b"), "first": 1})
+    games["score"] = np.array([*map(written_score, table.texts("payoff_a"))], np.float64)
+    games["course"] = table.texts("course")
+    low, high = np.sort(games[["player", "opponent"]].to_numpy(), axis=1).T
+    games["cluster"] = pd.MultiIndex.from_arrays([table.integers("deal"), low, high]).factorize()[0]
+    return games
+
+
+def _from_table(
+    path: Path, given: Mapping[str, str], player_first: bool, notes: list[Message]
+) -> pd.DataFrame:
+    table = open_table(path, expect=[*_ROLES.known, *given.values()])
+    columns = _ROLES.assign(list(table.columns), given, str(path))
+    if "loser" in columns and "result" in columns and "player" not in columns:
+        players, opponents = table.labels(columns["result"]), table.labels(columns["loser"])
+        games = pd.DataFrame({"player": players, "opponent": opponents, "first": 0, "score": 1.0})
+    else:
+        required = Roles(
+            _NAMES,
+            flag=_ROLES.flag,
+            ranked=_ROLES.ranked,
+            required=("player", "opponent", "result"),
+            needs="Ratings need the two players of each game, and its result.",
+        )
+        columns = required.assign(list(table.columns), given, str(path))
+        games = pd.DataFrame({role: table.labels(columns[role]) for role in ("player", "opponent")})
+        games["score"] = _scores(table, columns, games, notes)
+        games["first"] = int(player_first or folded(columns["player"]) in _FIRST_MOVERS)
+        if "seat" in columns:
+            games["first"] = _seats(table, columns["seat"])
+        elif not games["first"].any():
+            notes.append(message("arena.log_no_seats", source=path.name, column=columns["player"]))
+    _check_spelling(games, path)
+    games["cluster"] = np.arange(len(games))
+    if "pair" in columns:
+        shared = len(games) + table.coded(columns["pair"]).codes.astype(np.intp)
+        games["cluster"] = games["cluster"].where(table.blank(columns["pair"]), shared)
+    return games
+
+
+def _check_spelling(games: pd.DataFrame, path: Path) -> None:
+    """Refuse a name that is spelt one way as a player and another as an opponent."""
+    seen: dict[str, str] = {}
+    for name in (*games["player"].unique(), *games["opponent"].unique()):
+        if (twin := seen.setdefault(name.casefold(), name)) != name:
+            raise InputError(
+                f'{path} has the player "{twin}", and also "{name}". Spell them alike or tell them '
+                "apart."
+            )
+
+
+def _scores(
+    table: RawTable, columns: Mapping[str, str], games: pd.DataFrame, notes: list[Message]
+) -> NDArray[np.float64]:
+    """Return the player's score in each game: 1, 0.5 or 0, or NaN if there is no result."""
+    column = columns["result"]
+    texts, names = table.texts(column), games[["player", "opponent"]].to_numpy()
+    is_winner = texts[:, None] == names
+    names_winner = folded(column) == "winner" or is_winner.any(axis=1).mean() > 0.5
+    if table.has_numbers(column) and not (names_winner or table.may_have_words(column)):
+        return _numeric_scores(table, columns, notes)
+    words = _WORDS | {folded(columns["player"]): 1.0, folded(columns["opponent"]): 0.0}
+    words |= {} if names_winner else {"1": 1.0, "0.5": 0.5, "0": 0.0}
+    known = {text: words.get(folded(text), written_score(text)) for text in set(texts)}
+    scores = [known[text] for text in texts]
+    for row in np.flatnonzero(is_winner.any(axis=1)).tolist() if names_winner else ():
+        scores[row] = float(is_winner[row, 0])
+    if None in scores:
+        row = scores.index(None)
+        raise InputError(
+            f'{table.where(row)}: the column "{column}" has "{texts[row]}", which is no result. '
+            "Write win, draw or loss; 1, 0.5 or 0; 1-0, 1/2-1/2 or 0-1; or the winner's name."
+        )
+    return np.array(scores, np.float64)
+
+
+def _numeric_scores(
+    table: RawTable, columns: Mapping[str, str], notes: list[Message]
+) -> NDArray[np.float64]:
+    column, source = columns["result"], Path(table.source).name
+    values = table.numbers(column)
+    if "opponent_score" in columns and folded(column) not in ("result", "outcome", "win", "won"):
+        return (np.sign(values - table.numbers(columns["opponent_score"])) + 1) / 2
+    # In evalkit's own logs an outcome of 0 is a draw, even if nobody lost.
+    if (values < 0).any() or (folded(column) == "outcome" and "opponent_score" in columns):
+        notes.append(message("arena.log_payoffs", source=source, column=column))
+        return (np.sign(values) + 1) / 2
+    if len(odd := np.flatnonzero(~np.isin(values, (0, 0.5, 1)) & ~np.isnan(values))):
+        raise InputError(
+            f'{table.where(odd[0])}: the column "{column}" has {values[odd[0]]:g}, which does not '
+            "say who won. Write 1, 0.5 or 0, or win, draw or loss. If the higher of two scores "
+            "wins, add --column opponent_score=NAME."
+        )
+    notes.append(message("arena.log_scores", source=source, column=column))
+    return values
+
+
+def _seats(table: RawTable, column: str) -> NDArray[np.intp]:
+    """Return 1 where the player moved first, −1 where it did not, and 0 where that is blank."""
+    texts = [folded(text).removesuffix(".0") for text in table.texts(column)]
+    seats = _SEATS | ({"1": 1, "2": -1} if "2" in texts else {"0": 1, "1": -1})
+    for row, text in enumerate(texts):
+        if text not in seats:
+            raise InputError(
+                f'{table.where(row)}: the column "{column}" has "{text}", which is no seat. Write '
+                "first or second, white or black, or 0 or 1; or ignore it with --column seat="
+            )
+    return np.array([seats[text] for text in texts])
+
+
+def _is_mirrored(games: pd.DataFrame) -> bool:
+    """Whether each game seems to be listed twice, once from either side.
+
+    The few games of one pairing may mirror one another by chance, so this takes ten or more.
+    """
+    if len(games) < 20:
+        return False
+    own = games[["player", "opponent", "first", "score"]]
+    other = own.assign(
+        player=own["opponent"], opponent=own["player"], first=-own["first"], score=1 - own["score"]
+    )
+    return bool(own.value_counts().to_dict() == other.value_counts().to_dict())

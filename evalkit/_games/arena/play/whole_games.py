@@ -1,0 +1,195 @@
+"""The loop that plays each game to its end before the next, for agents that may have a memory."""
+
+import time
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import cache, partial
+from itertools import chain
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evalkit._games.agents.own.sequential import SequentialAgent, in_folder
+from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.agents.simple import Random
+from evalkit._games.agents.tabular.table import TablePolicy
+from evalkit._games.arena.play.faults import (
+    KINDS,
+    Fault,
+    FaultRule,
+    call_with_timeout,
+    fault_code,
+    request_actions,
+)
+from evalkit._games.arena.play.played import (
+    CHOICE_COUNTER,
+    NO_MOVE,
+    PlayedGames,
+    StepCallback,
+    by_player,
+)
+from evalkit._games.rules.adapters.openspiel import OpenSpielGame
+from evalkit._games.rules.game import NOBODY, Game
+from evalkit._games.rules.scalar_random import derive_one, uniform_one
+from evalkit._games.rules.single import SingleGame, SingleSpielGame, SingleTreeGame
+from evalkit._games.rules.tree import TreeGame
+from evalkit._random import Keys, derive
+from evalkit._user_code import importing_from
+
+#: Asks a player to move in the game of that number. It returns a legal action or a fault's code.
+Mover = Callable[[int], int]
+
+
+def suits_whole_games(players: Sequence[Policy]) -> bool:
+    """Whether a player needs whole games, or they are quicker because nobody gains by batches."""
+    if any(player.whole_games for player in players):
+        return True
+    return any(isinstance(one, SequentialAgent) for one in players) and all(
+        map(_is_direct, players)
+    )
+
+
+def _is_direct(player: Policy) -> bool:
+    """Whether a player can move without a `View`."""
+    return isinstance(player, SequentialAgent) or type(player) is Random
+
+
+def play_whole_games(
+    game: Game,
+    players: Sequence[Policy],
+    deals: Keys,
+    seat_a: NDArray[np.int8],
+    rule: FaultRule,
+    watch: StepCallback | None,
+) -> PlayedGames:
+    """Play the games in order. A player that draws only from its keys plays as in lockstep."""
+    turn = _single_game(game, needs_states=watch is not None or not all(map(_is_direct, players)))
+    turn.prepare(deals)
+    own = {who: one for who, one in enumerate(players) if isinstance(one, SequentialAgent)}
+    # Changing folders takes longer than most moves, so one folder stays active throughout.
+    home = next((agent.folder for agent in own.values() if agent.folder), None)
+
+    def method(agent: SequentialAgent, name: str) -> Callable[..., int]:
+        found = getattr(agent, name)
+        return found if agent.folder == home else in_folder(agent, found)
+
+    starts = [method(agent, "new_game") for agent in own.values()]
+    ends = {who: method(agent, "end_game") for who, agent in own.items()}
+    spent, turns = np.zeros((2, len(deals), 2))
+    movers = []
+    for who, player in enumerate(players):
+        player.begin(len(deals))
+        if who in own:
+            mover = _own_mover(player, method(own[who], "choose"), turn, rule.move_seconds)
+        else:
+            mover = _mover(player, turn, rule.move_seconds)
+        movers.append(_timed(mover, spent[:, who], turns[:, who]) if player.slow else mover)
+
+    lucks = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64)).tolist()
+    offender = np.full(len(deals), NOBODY)
+    faults: dict[int, list[Fault]] = defaultdict(list)
+    histories, finals, endings = [], [], []
+    with importing_from(home) if home else nullcontext():
+        for number, seat in enumerate(seat_a.tolist()):
+            turn.deal(number)
+            turn.luck, turn.moves = lucks[number], 0
+            for start in starts:
+                start()
+            actions: list[int] = []
+            while turn.seat != NOBODY:
+                action = movers[turn.seat ^ seat](number)
+                if action < 0:
+                    who, forfeit = turn.seat ^ seat, rule.on_fault == "forfeit"
+                    faults[number].append(
+                        Fault(turn.moves, "b" if who else "a", KINDS[action], forfeit)
+                    )
+                    if forfeit:
+                        offender[number] = who
+                        break
+                    action = _random_action(turn, derive_one(turn.key, CHOICE_COUNTER))
+                if watch:
+                    watch(turn.moves, np.array([number]), turn.state(), np.array([action]))
+                actions.append(action)
+                turn.take(action)
+                turn.moves += 1
+            else:
+                endings.append(turn.ending())
+            for who, end in ends.items():
+                try:
+                    end(turn, seat ^ who)
+                except Exception as error:  # It is reported, but the game is already decided.
+                    fault_code(players[who], error)
+            histories.append(actions)
+            finals.append(turn.state())
+
+    ended = np.array(endings).reshape(-1, 3)
+    payoffs, outcome = by_player(game, ended[:, :2], ended[:, 2], seat_a, offender)
+    pace = np.divide(spent, turns, out=np.full_like(spent, np.nan), where=turns > 0)
+    final = np.concatenate(finals, dtype=finals[0].dtype)
+    return PlayedGames(
+        _padded(histories), payoffs, outcome, final, offender != NOBODY, pace, dict(faults)
+    )
+
+
+def _single_game(game: Game, needs_states: bool) -> SingleGame:
+    if isinstance(game, TreeGame):
+        return SingleTreeGame(game)
+    if isinstance(game, OpenSpielGame) and not needs_states:
+        return SingleSpielGame(game)
+    return SingleGame(game)
+
+
+def _own_mover(
+    agent: Policy, choose: Callable[[SingleGame], int], turn: SingleGame, seconds: float | None
+) -> Mover:
+    def move(number: int) -> int:
+        try:
+            action = call_with_timeout(seconds, partial(choose, turn)) if seconds else choose(turn)
+        except (Exception, SystemExit) as error:
+            return fault_code(agent, error)
+        return action if action in turn.legal() else ILLEGAL
+
+    return move
+
+
+def _mover(player: Policy, turn: SingleGame, seconds: float | None) -> Mover:
+    if type(player) is Random:
+        return lambda number: _random_action(turn, turn.key)
+    if type(player).act is TablePolicy.act and isinstance(turn, SingleTreeGame):
+        assert isinstance(player, TablePolicy)
+        thresholds = cache(lambda infoset: player.thresholds[:, infoset].tolist())
+        return lambda number: bisect_right(thresholds(turn.infoset), uniform_one(turn.key))
+
+    def move(number: int) -> int:
+        keys, slots = np.array([turn.key], np.uint64), np.array([number])
+        view = View(turn.game, turn.state().copy(), keys, slots, player.sees_hidden)
+        return int(request_actions(player, view, seconds)[0])
+
+    return move
+
+
+def _timed(mover: Mover, spent: NDArray[np.float64], turns: NDArray[np.float64]) -> Mover:
+    """Wrap a mover so that it adds up its seconds and its moves in each game."""
+
+    def move(number: int) -> int:
+        started = time.perf_counter()
+        action = mover(number)
+        spent[number] += time.perf_counter() - started
+        turns[number] += 1
+        return action
+
+    return move
+
+
+def _random_action(turn: SingleGame, key: int) -> int:
+    legal = turn.legal()
+    return legal[int(uniform_one(key) * len(legal))]
+
+
+def _padded(histories: list[list[int]]) -> NDArray[np.int32]:
+    lengths = np.array([len(history) for history in histories])
+    actions = np.full((len(histories), lengths.max()), NO_MOVE, np.int32)
+    actions[np.arange(lengths.max()) < lengths[:, None]] = list(chain.from_iterable(histories))
+    return actions

@@ -1,0 +1,287 @@
+"""The shards of a round robin: cutting pairings into them, playing them, and keeping them."""
+
+import logging
+import re
+import shutil
+import threading
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import BrokenExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from evalkit._errors import EvalkitError
+from evalkit._games.agents.foreign import as_policy
+from evalkit._games.agents.own.sequential import SequentialAgent
+from evalkit._games.agents.policy import Policy
+from evalkit._games.agents.simple import Random
+from evalkit._games.arena.log.format import PURPOSE, SCHEMA, Match, Pair, schedule
+from evalkit._games.arena.log.match import MatchLength, play_match
+from evalkit._games.arena.play.aivat import aivat_values
+from evalkit._games.arena.play.entrant import Entrant, as_played, copy_of
+from evalkit._games.rules.game import Game
+from evalkit._games.rules.registry import get_game
+from evalkit._games.rules.sequence_form import Floats
+from evalkit._store.files import replacing
+from evalkit._store.locks import exclusive
+from evalkit._workers import map_tasks
+
+# The deals in a shard: when both players are tables, when one is asked for one move at a time, and
+# when one is slow.
+_TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 1024, 8
+# From this many games per pairing, the compiled walk saves more time than it takes to load.
+_WALK_FROM = 100_000
+
+_log = logging.getLogger("evalkit")
+# A Dask worker may have several threads, which would share the global generators and the adapters.
+_one_shard_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Shard:
+    """All that a worker needs to play some deals of one pairing."""
+
+    match: Match
+    a: Entrant
+    b: Entrant
+    settings: MatchLength
+    #: AIVAT's estimate at each final node, from `aivat_values`, where it applies.
+    aivat: Floats | None
+    #: Identifies it among the round robin's shards.
+    name: str
+
+    @property
+    def tabulated(self) -> bool:
+        return self.a.tabulated and self.b.tabulated
+
+    @property
+    def is_local(self) -> bool:
+        """Whether it must be played in the main process, after the shards before it."""
+        return self.a.keeps_state or self.b.keeps_state
+
+
+def cut_into_shards(
+    game: Game,
+    entrants: Sequence[Entrant],
+    design: Mapping[str, Any],
+    study: str,
+    settings: MatchLength,
+    is_decided: Callable[[Pair], bool],
+) -> Iterator[Shard]:
+    deals, by_name = settings.games // 2, {entrant.name: entrant for entrant in entrants}
+    for number, pair in enumerate(schedule(design)):
+        a, b = (by_name[name] for name in pair)
+        # AIVAT is biased if a player knows the other's card, or remembers it from the same deal.
+        blind = not (a.sees_hidden or b.sees_hidden or a.learns or b.learns)
+        known, aivat = a.tables is not None or b.tables is not None, None
+        if blind and known and game.as_tree().tree.constant_sum is not None:
+            aivat = aivat_values(game.as_tree(), a.table(game), b.table(game))
+        # If seeds shared their deals, the spread between them would not show the deals' luck.
+        offset = number * deals if "methods" in design else 0
+        for first, size in _spans(game, a, b, deals):
+            if is_decided(pair):
+                break
+            match = Match(
+                study, design["game"], design["seed"], PURPOSE, *pair, offset + first, size
+            )
+            yield Shard(match, a, b, settings, aivat, f"{number}-{first}")
+
+
+def _spans(game: Game, a: Entrant, b: Entrant, deals: int) -> Iterator[tuple[int, int]]:
+    """Yield the first deal and the number of deals of each shard of a pairing."""
+    size = largest = max(game.batch_size // 2, 1)
+    if a.learns or b.learns:
+        size = largest = deals
+    elif a.tabulated and b.tabulated:
+        size = largest = _TABLE_DEALS
+    elif a.slow or b.slow:
+        size = largest = min(size, _SLOW_DEALS)
+    elif a.one_at_a_time or b.one_at_a_time:
+        # Its speed is unknown, so its shards start small and grow.
+        size, largest = _SLOW_DEALS, _SINGLY_DEALS
+    first = 0
+    while first < deals:
+        yield first, min(size, deals - first)
+        first, size = first + size, min(2 * size, largest)
+
+
+class _Residents:
+    """The players that keep a state, each built once so that its random stream never restarts."""
+
+    def __init__(self) -> None:
+        self._policies: dict[tuple[str, bool], Policy] = {}
+
+    def players(self, shard: Shard, game: Game) -> tuple[Policy, Policy]:
+        a = self._policy(shard.a, game)
+        b = self._policy(shard.b, game)
+        if shard.b.keeps_state and (shard.a is shard.b or _is_same_agent(a, b)):
+            b = self._twin(shard, game, a)
+        return a, b
+
+    def _policy(self, entrant: Entrant, game: Game) -> Policy:
+        # A learner starts anew against each opponent.
+        if not entrant.keeps_state or entrant.learns:
+            return entrant.build(game)
+        if (key := (entrant.name, False)) not in self._policies:
+            self._policies[key] = entrant.build(game)
+        return self._policies[key]
+
+    def _twin(self, shard: Shard, game: Game, first: Policy) -> Policy:
+        """Return a second player of the same agent, with its own memory and random stream."""
+        if (key := (shard.b.name, True)) not in self._policies or shard.b.learns:
+            twin = shard.b.twin().build(game)
+            if isinstance(twin, SequentialAgent) and _is_same_agent(first, twin):
+                folder, options = twin.folder, replace(twin.options, agent=copy_of(twin.agent))
+                twin = as_policy(options, game, shard.b.name, {})
+                vars(twin)["folder"] = folder
+            if not twin.learns:
+                # Two copies of a generator would draw alike in every game, as if they conferred.
+                warm_up = replace(shard.match, purpose="warm-up", deals=3)
+                play_match(warm_up, game, (twin, Random(game, None)), shard.settings)
+            self._policies[key] = twin
+        return self._policies[key]
+
+    def play(self, shard: Shard) -> pa.Table:
+        with _one_shard_at_a_time:
+            game = as_played(get_game(shard.match.game), (shard.a, shard.b))
+            return _rows(shard, game, self.players(shard, game))
+
+
+def _is_same_agent(a: Policy, b: Policy) -> bool:
+    if isinstance(a, SequentialAgent) and isinstance(b, SequentialAgent):
+        return a.agent is b.agent
+    return a is b
+
+
+def play_shard(shard: Shard) -> pa.Table:
+    """The shard's log rows. Its players are built anew, so no other shard can affect them."""
+    with _one_shard_at_a_time:
+        return _play_shard(shard)
+
+
+def _play_shard(shard: Shard) -> pa.Table:
+    game = as_played(get_game(shard.match.game), (shard.a, shard.b))
+    return _rows(shard, game, (shard.a.build(game), shard.b.build(game)))
+
+
+def _rows(shard: Shard, game: Any, players: Any) -> pa.Table:
+    if shard.tabulated and shard.settings.games >= _WALK_FROM:
+        from evalkit._games.arena.log.walk import can_walk, walk_match
+
+        if can_walk(game):
+            return walk_match(shard.match, game, players[0], players[1], shard.aivat)
+    rows, played = play_match(shard.match, game, players, shard.settings)
+    if shard.aivat is None:
+        return rows
+    values = shard.aivat[rows["seat_a"].to_numpy(), game.nodes(played.final)]
+    faulty = rows["faults"].is_valid().to_numpy()
+    column = SCHEMA.get_field_index("aivat_a")
+    return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
+
+
+@contextmanager
+def unfinished(path: Path, stamp: str | None) -> Iterator[Path | None]:
+    """Lock and yield the folder in which the finished shards of the log `path` are saved.
+
+    The folder is deleted once the log is complete. `stamp` identifies the design and the players'
+    code. If it is None, shards could not be recognised again, and None is yielded.
+    """
+    folder = path.with_name(f".{path.name}.unfinished")
+    with exclusive(folder / "lock", busy=f"Another process is writing {path}. Wait for it to end."):
+        for scratch in path.parent.iterdir():  # what a killed run had written of the log
+            if re.fullmatch(rf"\.{re.escape(path.name)}\.\w+\.tmp", scratch.name):
+                scratch.unlink()
+        yield folder / stamp if stamp else None
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def played_shards(
+    shards: Callable[[], Iterator[Shard]],
+    saved: Path | None,
+    jobs: int | None,
+    scheduler: str | None,
+    on_threads: bool,
+) -> Generator[tuple[Match, pa.Table], None, None]:
+    """Each shard's rows in order: read back if an earlier call saved them, otherwise played.
+
+    Workers run ahead, so they may play shards of a pairing that is then decided. Those are dropped.
+    """
+    files = {file.stem: file for file in saved.glob("[0-9]*.arrow")} if saved else {}
+    residents = _Residents()
+    if files and not _can_resume([s for s in shards() if s.name in files], files, residents):
+        _log.warning(
+            "A player does not repeat its saved games, as with a memory or a random generator of "
+            "its own. So that its random stream does not restart, its games are played again."
+        )
+        for shard in shards():
+            if shard.is_local and shard.name in files:
+                files.pop(shard.name).unlink()
+        residents = _Residents()
+    sent: deque[str] = deque()
+
+    def remote() -> Iterator[Shard]:
+        return (shard for shard in shards() if shard.name not in files and not shard.is_local)
+
+    def sending() -> Iterator[Shard]:
+        for shard in remote():
+            sent.append(shard.name)
+            yield shard
+
+    if len(list(islice(remote(), 2))) < 2:
+        jobs = 1  # Not worth starting a process for.
+    play = _play_shard if on_threads else play_shard
+    fresh: Any = map_tasks(play, sending(), jobs=jobs, scheduler=scheduler, on_threads=on_threads)
+    with closing(fresh):
+        for shard in shards():
+            if shard.name in files:
+                yield shard.match, _read(files[shard.name])
+                continue
+            rows = residents.play(shard) if shard.is_local else _receive(shard, fresh, sent)
+            # Games between tables are played again in less time than they could be saved.
+            if saved and not shard.tabulated:
+                file = saved / f"{shard.name}.arrow"
+                with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:
+                    writer.write_table(rows)
+            yield shard.match, rows
+        deque(fresh, maxlen=0)  # Lets the workers end in good order.
+
+
+def _can_resume(done: Sequence[Shard], files: Mapping[str, Path], residents: _Residents) -> bool:
+    """Whether each player that may keep a state, built anew, repeats its last saved shard."""
+    last = {
+        entrant.name: shard.name
+        for shard in done
+        for entrant in (shard.a, shard.b)
+        if entrant.keeps_state and not (shard.a.learns or shard.b.learns)
+    }
+    return all(
+        residents.play(shard)["actions"].to_pylist()
+        == _read(files[shard.name])["actions"].to_pylist()
+        for shard in done
+        if shard.name in last.values()
+    )
+
+
+def _read(file: Path) -> pa.Table:
+    with pa.OSFile(str(file)) as source:
+        return pa.ipc.open_file(source).read_all()
+
+
+def _receive(shard: Shard, fresh: Iterator[pa.Table], sent: deque[str]) -> pa.Table:
+    """Wait for the workers' rows of `shard`, and drop those of any sent before it."""
+    try:
+        rows = next(fresh)
+        while sent.popleft() != shard.name:
+            rows = next(fresh)
+    except BrokenExecutor:
+        raise EvalkitError(
+            f"A worker process died at about deal {shard.match.first:,} of {shard.match.a} against "
+            f"{shard.match.b}: a player ended it, or memory ran out. The games before are kept. "
+            "Put that right and run the command again."
+        ) from None
+    return rows
