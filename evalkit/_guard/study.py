@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from evalkit._errors import GuardError
 from evalkit._guard.events import (
@@ -88,6 +88,11 @@ class Study:
         #: The chain's events in order, and the asides by hash.
         self.history: list[Event] = []
         self._asides: dict[str, Event] = {}
+        #: Indexes of the history: its events by type, and the entry that counts for each run.
+        self._by_type: dict[type[Event], list[Any]] = {Event: self.history}
+        self._counted: dict[str, Ended] = {}
+        #: The current lock's analysis set, until the next entry is read.
+        self._sample: AnalysisSet | None = None
         #: The tuning seeds of every lock, in the order in which they were drawn.
         self.tuning_seeds: list[int] = []
         #: The winning trials, by `run_id`. Each search is decided once.
@@ -231,7 +236,7 @@ class Study:
     def events(self, kind: type[E]) -> list[E]:
         """Return the events of one kind: the chain's in order, and then the asides by time."""
         asides = (event for event in self._asides.values() if isinstance(event, kind))
-        chain = [event for event in self.history if isinstance(event, kind)]
+        chain = self._by_type.get(kind, [])
         return chain + sorted(asides, key=lambda event: (event.time, event.hash))
 
     def append(self, event: Event) -> None:
@@ -244,7 +249,9 @@ class Study:
 
     def _read_new_entries(self) -> None:
         for entry in self.ledger.entries[len(self.history) :]:
-            self.history.append(self._read(entry))
+            self.history.append(event := self._read(entry))
+            self._by_type.setdefault(type(event), []).append(event)
+            self._sample = None
             vars(self).pop("state", None)
         for key in self.ledger.asides.keys() - self._asides.keys():
             self._asides[key] = self._read(self.ledger.asides[key])
@@ -304,6 +311,8 @@ class Study:
                 attempt = self.attempts[event.run][event.attempt - 1]
                 fits = event.attempt > 0 and attempt.ended is None
                 attempt.ended = event
+                if event.outcome in FINAL:
+                    self._counted.setdefault(event.run, event)
                 if event is self.counted(event.run):
                     fits = fits and all((event.ended, event.values, event.rows, event.receipt))
                 if event.outcome == "finished" and self.is_trial(event.run):
@@ -323,8 +332,7 @@ class Study:
         """Return the entry that counts for a run: the end of its first attempt to finish or
         diverge.
         """
-        ends = [a.ended for a in self.attempts.get(run, ()) if a.ended and a.outcome in FINAL]
-        return min(ends, key=lambda entry: entry.index, default=None)
+        return self._counted.get(run)
 
     def was_ingested(self, run: str) -> bool:
         """Whether the run's counted attempt came in through `ingest`, and not from `run`."""
@@ -347,7 +355,12 @@ class Study:
 
     def sample(self, size: int | None = None, lock: Lock | None = None) -> AnalysisSet:
         """Return the seeds and runs for a look at `size` seeds; by default, the current look."""
-        lock = lock or self.lock
+        if size is not None or (lock is not None and lock is not self.lock):
+            return self._analysis_set(size, lock or self.lock)
+        self._sample = self._sample or self._analysis_set(None, self.lock)
+        return self._sample
+
+    def _analysis_set(self, size: int | None, lock: Lock) -> AnalysisSet:
         added, rule = [] if size else lock.added, lock.design.failures.diverged
         size = size or self.target(lock)
         outcomes = {job: self.outcome(job.key, lock) for job in lock.jobs}
