@@ -106,7 +106,7 @@ title = "Does the new set-up score higher?"
 count = 7
 
 [train]
-command = [PYTHON, "-S", "train.py", "{arm}", "{seed}", "{params.gain}", "{out}"]
+command = ["python", "-S", "train.py", "{arm}", "{seed}", "{params.gain}", "{out}"]
 files = ["train.py"]
 steps = [10, 20, 30]
 
@@ -137,7 +137,7 @@ decisions = { supported = "Keep it.", inconclusive = "Wait." }
 metric = "area"
 treatment = "new"
 control = "old"
-""".replace("PYTHON", json.dumps(sys.executable))
+"""
 
 
 class Lab:

@@ -61,7 +61,8 @@ class InProcessPopen(REAL_POPEN):
     def __init__(self, args, *rest, **options):
         command = [] if isinstance(args, str | Path) else list(map(str, args))
         folder, log = Path(options.get("cwd") or ".").absolute(), options.get("stdout")
-        is_toy = command[:2] == [sys.executable, "-S"] and (folder / command[2]).is_file()
+        is_python = command[1:2] == ["-S"] and Path(command[0]).name.startswith("python")
+        is_toy = is_python and (folder / command[2]).is_file()
         if is_toy and hasattr(log, "fileno"):
             try:
                 self.returncode, printed = run_script(command[2:], folder)

@@ -55,6 +55,7 @@ class Export(Printed):
         lines = [
             f"Wrote {self.archive} and {self.preregistration}, for {listed(self.studies, 20)}."
         ]
+        lines += ["It holds these numbers of files:"]
         lines += (f"  {count:>6,}  {what}" for what, count in self.packed.items())
         lines += _files(
             "Withheld. A pinned file's hash stays, and --keep FILE packs it:", self.withheld
@@ -178,7 +179,7 @@ def export(
         digest=exported[0].lock.digest,
         ledger_head=exported[0].head,
         studies=tuple(names),
-        packed={f"files of {what}": count for what, count in packed.items() if count},
+        packed={what: count for what, count in packed.items() if count},
         withheld=packing.withheld,
         not_removed=packing.not_removed,
         notes=tuple(notes),

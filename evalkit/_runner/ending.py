@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -15,6 +14,7 @@ from evalkit._guard.tuning import derive
 from evalkit._registry import Registry
 from evalkit._store.files import file_digest
 from evalkit._store.rows import read_rows
+from evalkit._store.workspace import StudyPaths
 from evalkit._study.results import Results
 
 #: By the plan's table that asks for it, what is done once all runs have ended. Each is called with
@@ -37,7 +37,8 @@ def choose_settings(study: Study) -> bool:
 
 
 @lru_cache(maxsize=4_096)
-def _rows(path: Path, recorded_digest: str) -> pa.Table:
+def _rows(paths: StudyPaths, run: str, recorded_digest: str) -> pa.Table:
+    path = paths.rows(run)
     if not path.is_file() or file_digest(path) != recorded_digest:
         raise GuardError(f"{path} is not the file that the ledger recorded. Restore it.")
     return read_rows(path)[0]
@@ -54,7 +55,7 @@ def take_look(study: Study) -> bool:
     # Auditing every run at every look would take a time that grows with the square of the seeds.
     # So going on needs only the rows, and stopping needs the whole audit.
     tables = {
-        job.key: _rows(study.paths.rows(job.key), end.rows)
+        job.key: _rows(study.paths, job.key, end.rows)
         for job in sample.jobs
         if (end := study.counted(job.key))
     }

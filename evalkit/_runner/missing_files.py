@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from evalkit._plan.schema import TRACKED, Plan
+from evalkit._guard.study import Study
+from evalkit._plan.schema import TRACKED
 from evalkit._plan.snapshot import WorkingTree, is_hidden
 from evalkit._runner.working_folder import WorkingFolder
 from evalkit._text.printing import listed
@@ -57,16 +58,19 @@ def _candidates(text: str, folder: WorkingFolder) -> Iterator[str]:
                 yield from (f"{module.as_posix()}{end}" for end in (".py", "/__init__.py"))
 
 
-def advice(missing: list[str], plan: Plan, root: Path, name: str) -> str:
-    """Say how to give the runs of the study `name` the files that they lack."""
-    tree = WorkingTree(root)
-    if any(map(is_hidden, missing)) or tree.ignored(missing) or not plan.pinned:
+def advice(missing: list[str], study: Study) -> str:
+    """Say how to give a study's runs the files that they lack."""
+    tree, flag = WorkingTree(study.paths.root), ""
+    is_private = any(map(is_hidden, missing)) or tree.ignored(missing)
+    # A study from before runs were isolated can declare data at no cost.
+    if is_private or not study.locks[0].is_isolated:
         how = 'Name it in "data" under [train], which links it and never publishes it'
+        flag = " --keep-code"
     else:
-        is_tracking = TRACKED in plan.pinned and tree.tracked is not None
+        is_tracking = TRACKED in study.plan.pinned and tree.tracked is not None
         seal = "Add it to git" if is_tracking else 'List it in "files", with the rest of the code'
         how = f'{seal}, or name it in "data" under [train] if it is large or private'
     return (
         f"It needs {listed(missing)}, which is in the workspace but was not registered. {how}. "
-        f'Then run `evalkit amend {name} --reason "..."`.'
+        f'Then run `evalkit amend {study.name}{flag} --reason "..."`.'
     )

@@ -56,7 +56,7 @@ def why_it_ended(end: Ended | Receipt, log: Path, study: Study) -> str:
     """Explain a run's end for the terminal, which unlike the ledger may quote its log."""
     why = f"{end.reason.rstrip('.')}{last_line(log) if end.outcome == 'crashed' else ''}."
     if end.missing:
-        why += " " + advice(end.missing, study.plan, study.paths.root, study.name)
+        why += " " + advice(end.missing, study)
     return why
 
 

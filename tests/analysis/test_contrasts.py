@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import sys
 
 import numpy as np
 import pandas as pd
@@ -31,7 +30,7 @@ seeds.list = [0, 1000, 2000, 3000, 4000, 5000]
 analysis.correction = "none"
 
 [train]
-command = [PYTHON, "-S", "cells.py", "y{params.a}{params.b}", "{seed}", "{out}"]
+command = ["python", "-S", "cells.py", "y{params.a}{params.b}", "{seed}", "{out}"]
 files = ["cells.py"]
 steps = [1]
 
@@ -46,7 +45,7 @@ measure = "score"
 main = { metric = "final", effect = "a" }
 both = { metric = "final", effect = ["a", "b"] }
 simple = { metric = "final", effect = "a", where = { b = 1 } }
-""".replace("PYTHON", json.dumps(sys.executable))
+"""
 
 
 def frame(arms):

@@ -1,7 +1,5 @@
-import json
 import shutil
 import subprocess
-import sys
 
 import pytest
 
@@ -12,7 +10,7 @@ kind = "confirmatory"
 seeds.count = 2
 
 [train]
-command = [PYTHON, "-S", "train.py", "{arm}", "{seed}", "{params.gain}", "{out}"]
+command = ["python", "-S", "train.py", "{arm}", "{seed}", "{params.gain}", "{out}"]
 files = ["train.py"]
 steps = [10, 20, 30]
 
@@ -33,7 +31,7 @@ treatment = "new"
 control = "old"
 direction = "higher"
 test = "paired-t"
-""".replace("PYTHON", json.dumps(sys.executable))
+"""
 
 
 @pytest.fixture(scope="session")

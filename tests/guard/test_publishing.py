@@ -110,7 +110,7 @@ def test_of_an_unrelated_study_an_archive_has_only_the_name_and_the_seeds(work, 
     exported = work.export("toy")
     files = contents(exported.archive)
     assert not holding(files, SECRET) and holding(files, str(seeds[0])) == {"other-studies.json"}
-    assert "files of registered code" in str(exported)
+    assert "2  registered code" in str(exported)
     assert evalkit.verify(exported.archive).ok and evalkit.recompute(exported.archive).ok
 
 

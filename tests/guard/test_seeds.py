@@ -5,6 +5,7 @@ from itertools import pairwise
 import pytest
 
 import evalkit
+from evalkit._store.files import digest
 
 PILOT = ("title =", 'kind = "pilot"\ntitle =')
 
@@ -119,7 +120,9 @@ def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
     head = git(lab, "rev-parse", "HEAD")
     lab.register("toy")
     lab.register(lab.write(name="uncommitted"))
-    assert lab.ledger()[0]["lock"]["git"] == {"commit": head, "dirty": False}
+    (stored,) = (json.loads(path.read_text()) for path in lab.root.glob("prereg/commits/*"))
+    assert stored["commit"] == head and head not in str(lab.ledger())
+    assert lab.ledger()[0]["lock"]["git"] == {"commit_digest": digest(stored), "dirty": False}
     assert lab.ledger("uncommitted")[0]["lock"]["git"] == {"commit": head, "dirty": True}
     lab.run("toy", jobs=2)
     commit(lab)
@@ -136,3 +139,9 @@ def test_of_two_registrations_at_once_only_one_gets_the_seeds(lab):
     assert sorted(process.returncode for process in processes) == [0, 1]
     assert [answer["seeds"] for answer in answers if "seeds" in answer] == [list(range(7))]
     assert lab.seeds().ok
+
+
+def test_seeds_that_compare_has_seen_are_declared_without_the_files_folder(lab, tmp_path):
+    (table := tmp_path / "scores.csv").write_text("arm,seed,score\na,1,5\na,2,7\nb,1,1\nb,2,2\n")
+    lab.compare(table, control="a", treatment="b")
+    assert {use.by for use in lab.seeds().seeds} == {"scores.csv"}

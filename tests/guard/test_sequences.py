@@ -149,6 +149,7 @@ class Researcher(RuleBasedStateMachine):
         (self.work.root / "bonus.txt").write_text("1000")
         if is_tracked:
             self.work.commit()
+        self.attempt("run", "a", sealed=True, progress=False)
 
     @rule()
     def ask_again_on_a_branch_that_is_left(self):
@@ -162,6 +163,7 @@ class Researcher(RuleBasedStateMachine):
         self.work.commit()
         self.work.git("checkout", "main")
         self.work.git("clean", "-fdx", "results/" + name)
+        self.attempt("run", "a", sealed=True, progress=False)
 
     @rule(name=names)
     def explore_on_two_branches(self, name):

@@ -1,8 +1,6 @@
 """Tuning inside a plan: the choice, and each route by which it could be steered."""
 
-import json
 import shutil
-import sys
 import zipfile
 
 import pandas as pd
@@ -33,7 +31,7 @@ title = "Tuned, is the new method better?"
 seeds.count = 2
 
 [train]
-command = [PYTHON, "-S", "tune.py", "{arm}", "{seed}", "{params.rate}", "near", "{out}"]
+command = ["python", "-S", "tune.py", "{arm}", "{seed}", "{params.rate}", "near", "{out}"]
 files = ["tune.py"]
 steps = [10]
 
@@ -56,7 +54,7 @@ metric = "final"
 treatment = "new"
 control = "old"
 test = "paired-t"
-""".replace("PYTHON", json.dumps(sys.executable))
+"""
 
 
 def register(work, *edits, name="toy", add=""):

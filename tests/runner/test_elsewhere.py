@@ -104,7 +104,7 @@ def test_each_run_has_a_gpu_of_its_own_and_the_environments_python(lab, monkeypa
     for name in ("VIRTUAL_ENV", "CONDA_DEFAULT_ENV"):
         monkeypatch.delenv(name, raising=False)
     lab.edit("train.py", "arm, seed, gain, out =", NOTING + "arm, seed, gain, out =")
-    lab.register(lab.write(json.dumps(sys.executable), '"python"'))
+    lab.register(lab.write())
     assert lab.run("toy", jobs=jobs).ok
     assert {entry.get("outcome") for entry in lab.ledger()} == {None, "finished"}
     assert {path.name: path.read_text() for path in lab.root.glob("seen-*")} == dict.fromkeys(

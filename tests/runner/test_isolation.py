@@ -1,6 +1,5 @@
 """A run sees the registered snapshot and the plan's data, and nothing else of the workspace."""
 
-import json
 import os
 import shutil
 import signal
@@ -21,9 +20,9 @@ metrics.final = { measure = "score" }
 hypotheses.H1 = { metric = "final", treatment = "new", control = "old", test = "paired-t" }
 
 [train]
-command = [PYTHON, "train.py", "{arm}", "{seed}", "{out}"]
+command = ["python", "train.py", "{arm}", "{seed}", "{out}"]
 steps = 1
-""".replace("PYTHON", json.dumps(sys.executable))
+"""
 
 TRAINER = """\
 import os, pathlib, sys
@@ -106,7 +105,7 @@ def test_an_editable_install_leads_to_the_registered_copy(lab, tmp_path, install
     (site / "finder.py").write_text(FINDER.format(str(lab.root / "lib/algo/__init__.py")))
     (site / "algo.pth").write_text(str(lab.root / "lib") if install == "path" else "import finder")
     files = {"lib/algo/__init__.py": "", "lib/algo/net.py": "bonus = 1"}
-    edits = json.dumps(sys.executable), '"env/bin/python"'
+    edits = '"python"', '"env/bin/python"'
     study(lab, "from algo.net import bonus", files, 'files = ["train.py", "lib"]', edits)
     lab.register("toy")
     put(lab, {"lib/algo/net.py": "bonus = 10"})
@@ -240,3 +239,12 @@ def test_a_study_from_before_isolation_declares_its_data_and_keeps_its_status(la
     assert (amended.replays, amended.runs_again, amended.exploratory) == (0, 0, ())
     after = lab.analyze("own")["H1"]
     assert (after.status, after.p) == ("confirmatory", before.p)
+
+
+def test_a_home_path_in_a_plan_is_named_before_it_enters_the_ledger(lab):
+    (warning,) = (
+        study(lab, edits=('"python"', '"/home/someone/env/bin/python"'), add='files = ["**"]')
+        .check("toy")
+        .warnings
+    )
+    assert warning.endswith("and so this path: /home/someone.")

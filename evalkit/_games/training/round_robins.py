@@ -70,7 +70,7 @@ def _play_in_subprocess(study: Study, folder: WorkingFolder, request: Record) ->
         path.unlink(missing_ok=True)
         why = f"The round robin failed: {failure}{last_line(log)}."
         if failure.missing:
-            why += " " + advice(failure.missing, study.plan, study.paths.root, study.name)
+            why += " " + advice(failure.missing, study)
         raise InputError(why) from None
 
 
