@@ -13,6 +13,7 @@ from evalkit._errors import InputError
 from evalkit._stats.checks import one_of, probability
 from evalkit._stats.claims import Correction
 from evalkit._stats.inference import UNBOUNDED
+from evalkit._stats.range_bound import unseen_share
 from evalkit._stats.student import Student, satterthwaite
 from evalkit._stats.verdicts import WITHHELD, decide, p_values
 
@@ -55,6 +56,7 @@ def welch_findings(
                 p_adjusted=p_adjusted,
                 verdict=verdict,
                 holds_for="observed-range",
+                unseen_share=unseen_share(min(sizes), alpha),
                 direction=one.claim.direction,
                 test="welch-t",
                 alpha=alpha,

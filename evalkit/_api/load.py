@@ -13,7 +13,7 @@ from evalkit._readers.grids import on_one_grid
 from evalkit._readers.options import Reading, several
 from evalkit._readers.questions import examples_of, settle
 from evalkit._readers.results import CURVE, NO_STEP, Runs
-from evalkit._readers.saved import lists_inputs, saved_text
+from evalkit._readers.saved import may_replace, saved_text
 from evalkit._readers.sources import Source, StudyRuns, read_results
 from evalkit._text.printing import Block, Paragraph, Printed, listed
 from evalkit._text.table import Table
@@ -87,8 +87,8 @@ def load(
     every : int
         Put the runs on one grid, with a checkpoint every so many steps.
     rule : str
-        The value of a window of that grid: its ``"mean"``, its ``"last"``, or the one at the
-        ``"exact"`` step.
+        The value of a window of that grid: its ``"mean"``, its ``"last"``, the one at the
+        ``"exact"`` step, or a ``"linear"`` interpolation to that step.
     format : str
         Which logs to read in a folder.
     sheet : str
@@ -239,8 +239,10 @@ def _write(runs: Runs, table: pd.DataFrame, save: Path | None, out: Path | None)
         raise InputError(
             "A saved reading names files. Write the results that are in memory to one."
         )
-    if save and save.exists() and not lists_inputs(save):
-        raise InputError(f"{save} exists, and is not a saved reading. Write to another.")
+    if save and not may_replace(save, runs):
+        raise InputError(
+            f"{save} exists, and is not a saved reading of these sources. Write to another."
+        )
     if save:
         write_atomically(save, saved_text(runs, save.parent))
     if out:

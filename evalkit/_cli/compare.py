@@ -10,8 +10,8 @@ import click
 
 from evalkit._cli.options import Pairs, command, report_option, together
 from evalkit._errors import InputError
-from evalkit._readers.formats import LOG_FORMATS, GridRule
-from evalkit._readers.options import PAIRS, DecimalMark, ShortRuns, Spellings
+from evalkit._readers.formats import LOG_FORMATS
+from evalkit._readers.options import PAIRS, DecimalMark, Rule, ShortRuns, Spellings
 from evalkit._readers.vocabulary import ROLES
 from evalkit._stats import claims
 
@@ -86,7 +86,7 @@ reading_options = together(
     _with_commands,
     click.option("--measure", help="The measure, if there are several."),
     click.option("--every", type=number, help="Put all runs on a grid of this many steps."),
-    click.option("--rule", type=_one_of(GridRule), help="For --every.  [default: mean]"),
+    click.option("--rule", type=_one_of(Rule), help="For --every.  [default: mean]"),
     click.option(
         "--pattern",
         multiple=True,

@@ -30,6 +30,7 @@ from evalkit._readers.vocabulary import (
     is_index,
     is_plain_score,
     is_position,
+    named_for,
     sounds_normalised,
 )
 from evalkit._text import Message, message
@@ -49,6 +50,11 @@ def role_answer(role: str, column: str, values: Iterable[Any] = ()) -> Answer:
 def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") -> Question:
     """Return the question of what a column holds, with an answer for each role that is open."""
     roles, values = layout.roles, list(dict.fromkeys(cells))
+    if column == LOG:
+        return Question(
+            f"{why}If one is a failed try, leave it out with --exclude or --where.",
+            [Answer("each log is a run of its own", {"columns": {"seed": LOG}})],
+        )
     is_numeric, is_axis = all(map(is_number, values)), is_position(column)
     # A setting called "seed" may be one that no run changed, and a bare number may be a batch's.
     is_doubtful = roles.get("seed") in layout.settings or roles.get("seed", "").startswith(
@@ -61,7 +67,7 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
         "seed": "seed" not in roles
         or is_position(roles["seed"])
         or roles["seed"] == LOG
-        or (is_doubtful and (is_axis or column == LOG)),
+        or (is_doubtful and is_axis),
         "arm": not (layout.wanted.arms or is_axis) and layout.reasons.get("arm") != "given",
     }
     is_open["seed"] &= layout.reasons.get("seed") != "given"
@@ -103,6 +109,12 @@ def _unused(layouts: Sequence[Layout]) -> dict[str, Layout]:
     return found
 
 
+def _names_each_log(layout: Layout, column: str) -> bool:
+    """Whether a setting differs in every log, as a run's name or its time does."""
+    count = len(layout.table.files.categories)
+    return column in layout.settings and len(layout.table.coded(column).categories) == count
+
+
 def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
     """Ask about a part of a path, a key or an axis that varies within an arm and has no role."""
     parts = {c: layout for c, layout in _unused(layouts).items() if c in layout.name_parts}
@@ -141,7 +153,10 @@ def about_steps_going_back(rows: pd.DataFrame, layouts: Sequence[Layout]) -> Non
     back = same & (np.diff(rows["step"].to_numpy()[order]) < 0)
     for column in unused if 0 < back.sum() < (same & ~back).sum() else ():
         cells = _cells(rows, layouts, column).iloc[order]
-        if column != LOG and (back == (same & (np.diff(cells.cat.codes) != 0))).all():
+        if (
+            not _names_each_log(unused[column], column)
+            and (back == (same & (np.diff(cells.cat.codes) != 0))).all()
+        ):
             raise what_is(column, [*cells.unique()], unused[column])
 
 
@@ -170,7 +185,7 @@ def about_repeats(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
         if texts[one["row"]] != texts[other["row"]]:
             raise InputError(f'{why}They differ in "{column}", so it cannot be ignored.')
     clashing, unused, telling = rows[is_clashing], _unused(layouts), {}
-    for column in unused:
+    for column in (c for c in unused if c == LOG or not _names_each_log(unused[c], c)):
         cells = _cells(clashing, layouts, column)
         is_label = (
             cells.nunique() < len(cells) or len(cells) == 2 or column in unused[column].settings
@@ -345,7 +360,23 @@ def about_the_axis(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequen
             ),
         )
     for column, layout in _unused(layouts).items():
-        if re.fullmatch(EXPERIENCE, leaf(column)) and layout.reasons.get("step") != "given":
+        if named_for("step", [column]) and not layout.table.has_numbers(column):
+            held = (
+                _cells(ends, layouts, column)
+                .astype(str)
+                .groupby(ends["arm"], observed=True)
+                .agg(frozenset)
+            )
+            if len(held := held[held != frozenset([""])].drop_duplicates()) > 1:
+                each = "; ".join(
+                    f'"{arm}" has {examples_of(sorted(own))}' for arm, own in held.items()
+                )
+                raise Question(
+                    f'{layout.table.source}: the arms differ in "{column}": {each}. A fair '
+                    "comparison needs the same for all.",
+                    [Answer("they are compared in spite of that", {"ignore": column})],
+                )
+        elif re.fullmatch(EXPERIENCE, leaf(column)) and layout.reasons.get("step") != "given":
             _about_budgets(
                 ends,
                 pd.to_numeric(_cells(ends, layouts, column).astype(str), errors="coerce"),
@@ -373,12 +404,11 @@ def _about_budgets(ends: pd.DataFrame, spent: pd.Series, column: str, layout: La
 def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -> Any:
     """Return the column of measures, with "reward" in one file and "return" in another as one."""
     names = list(dict.fromkeys(next(iter(layout.measures.values())) for layout in layouts))
-    if len(names) == 1 or wanted.also:
+    if wanted.also or (len(names) == 1 and wanted.measure in (None, names[0])):
         return rows["measure"]
     own = [name for name in names if not is_plain_score(name)]
-    if own and (
-        sounds_normalised(own[0]) or {*names} - {own[0], "score", "value", "mean", "raw_score"}
-    ):
+    # A published "mean" is of whatever it is set beside.
+    if own and len(names) > 1 and (sounds_normalised(own[0]) or {*names} - {own[0], "mean"}):
         files = defaultdict(list)
         for layout in layouts:
             files[next(iter(layout.measures.values()))] += [*layout.table.files.categories]
@@ -397,7 +427,7 @@ def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -
             answers if len(fewer) <= 3 else answers[1:],
         )
     return pd.Categorical.from_codes(
-        np.zeros(len(rows), np.int8), pd.Index((own or names)[:1], dtype=object)
+        np.zeros(len(rows), np.int8), pd.Index([wanted.measure or (own or names)[0]], dtype=object)
     )
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -147,6 +148,9 @@ def _steps(layout: Layout) -> NDArray[Any]:
     steps, scales = table.steps(column), layout.wanted.step_scale or {}
     for name in (name for name in scales if called([name], [column])):
         steps, layout.unit = np.round(steps * scales[name], 6), "steps"
+    for file in table.files.categories:
+        for name in scales.keys() & {file, Path(file).name}:
+            steps = np.where(table.files == file, np.round(steps * scales[name], 6), steps)
     return steps.astype(np.int64) if steps.dtype.kind == "f" and not (steps % 1).any() else steps
 
 

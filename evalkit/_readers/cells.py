@@ -127,6 +127,13 @@ def repeated(texts: Sequence[str], counts: Sequence[int] | int) -> TextCells:
     return TextCells(pa.array(texts, pa.string()))[np.repeat(np.arange(len(texts)), counts)]
 
 
+def blank_like(cells: Cells, count: int) -> Cells:
+    """Return a column of blanks that can be joined to `cells`."""
+    if isinstance(cells, TextCells):
+        return repeated([""], count)
+    return np.ma.MaskedArray(np.zeros(count, cells.dtype), True)
+
+
 def clean(text: str) -> str:
     return unicodedata.normalize("NFC", text).strip()
 

@@ -28,7 +28,6 @@ from evalkit._readers.numerals import is_number, plain
 from evalkit._readers.options import several
 from evalkit._readers.questions import Answer, Question
 from evalkit._readers.roles import folded, matching
-from evalkit._readers.tables import RawTable
 from evalkit._readers.vocabulary import (
     HEADER,
     KEYS,
@@ -47,21 +46,27 @@ _SUMMARY_ROW = re.compile(
     r"|min|max|count|iqm|overall|平均值?|均值|合计|总计|标准差):?"
 )
 _AVERAGES = ("mean", "average", "avg", "overall", "total")
+#: As in "Mean HNS", "Gamer Median" and "locomotion-v2 total".
+_OVER_TASKS = re.compile(r"(?i)(?<![\w-])(mean|median|average|avg|total|overall|iqm)(?![\w-])")
 
 
 def assign_roles(layout: Layout) -> bool:
     """Settle the roles and keep the wanted rows. Return whether any are left."""
     wanted = layout.wanted
-    layout.table = with_objects_spread(layout.table).with_constants(wanted.constant or {})
-    layout.settings |= {*(wanted.constant or ())}
+    constants = {
+        name: value for name, value in (wanted.constant or {}).items() if name not in ROLES
+    }
+    layout.table = with_objects_spread(layout.table)
+    constants = {name: constants[name] for name in constants if name not in layout.table.columns}
+    layout.table = layout.table.with_constants(constants)
+    layout.settings |= {*constants}
     layout.used |= {*layout.table.columns}
-    for role in (wanted.constant or {}).keys() & ROLES.keys():
-        layout.give(role, role, "given")
     _keep_where(layout)
     lengthen(layout)
     split_name_columns(layout)
     _keep_where(layout)
     _give_named(layout)
+    _give_constants(layout)
     if not len(layout.table.lines) or (wanted.arms and not _keep_arms(layout)):
         return False
     for role in (role for role in KEYS if role not in layout.roles):
@@ -116,6 +121,20 @@ def _give_named(layout: Layout) -> None:
             layout.give(role, found[-1], "given")
 
 
+def _give_constants(layout: Layout) -> None:
+    """Give the roles that the user stated one value for, where the table does not have them."""
+    table, wanted = layout.table, layout.wanted
+    for role, value in (wanted.constant or {}).items():
+        if role in ROLES and role not in layout.roles and not named_for(role, layout.free):
+            is_wide = (
+                role == "arm" and HEADER in layout.free and matching(wanted.sought, layout.arms)
+            )
+            if not is_wide:
+                layout.table = table = table.with_constants({role: value})
+                layout.settings.add(role)
+                layout.give(role, role, "given")
+
+
 def _choose(layout: Layout, role: str, columns: Sequence[str], reason: Reason) -> None:
     """Give the role to one of these columns. Ask if they would group the rows differently."""
     table = layout.table
@@ -159,6 +178,7 @@ def _keep_arms(layout: Layout) -> bool:
 def _give_by_name(layout: Layout, role: str) -> None:
     table = layout.table
     filled = [column for column in layout.free if not table.blank(column).all()]
+    filled = [c for c in filled if c not in layout.settings or not table.blank(c).any()]
     found = named_for(role, filled)
     if role == "task":  # Pong and Breakout are tasks, as the 1st and 2nd game are not.
         found = found or [c for c in named_for("game", filled) if not table.has_numbers(c)]
@@ -247,8 +267,20 @@ def _could_be_one_arm(layout: Layout, column: str, names: Sequence[str]) -> bool
 
 
 def _give_summary_roles(layout: Layout) -> None:
-    """Rows with a spread and no seed are published means."""
-    if "seed" not in layout.roles and LOG not in layout.settings:
+    """Rows with a spread and no seed are published means, unless an arm has several at one step."""
+    table, roles = layout.table, layout.roles
+    spreads = [*named_for("sd", layout.free), *named_for("se", layout.free)]
+    # "seeds" may be their number, and `load` numbers published means as runs.
+    is_open = folded(roles.get("seed", "run")) in ("run", "seeds") and LOG not in layout.settings
+    if is_open and spreads:
+        keys = {role: table.coded(roles[role]) for role in KEYS if role in roles and role != "seed"}
+        is_open = not pd.DataFrame({"file": table.files} | keys).duplicated().any()
+        if is_open and folded(roles.get("seed", "")) == "seeds":
+            layout.give("n", roles["seed"], "only")
+        is_open |= any(
+            "seed" not in roles or table.blank(c).any() for c in named_for("n", layout.free)
+        )
+    if is_open:
         numeric = [column for column in layout.free if layout.table.has_numbers(column)]
         if not layout.roles.keys() & {"sd", "se"}:
             errors = named_for("se", numeric)
@@ -358,9 +390,15 @@ def _drop_summary_rows(layout: Layout) -> None:
             averages = _AVERAGES if column == roles.get("task") else ()
             is_once = {t: len({*table.lines[texts == t]}) == 1 for t in found}
             found = {t for t in found if is_once[t] or folded(t) in averages}
+            found |= {t for t in texts.categories if averages and _OVER_TASKS.search(t)}
         if found:
             is_summary |= texts.isin(found)
             words += sorted(found)
+    if table.footers and not (is_summary.any() or roles.keys() & {"seed", "step", "task"}):
+        raise InputError(
+            f"{table.footers[0]}: the last rows stand below an empty row, with no label. "
+            "If they are averages, remove them. If they are runs, remove the empty row."
+        )
     if is_summary.all():
         raise InputError(f"{table.source}: every row is a summary. Give one row for each run.")
     if is_summary.any():
@@ -393,9 +431,7 @@ def _give_positions(layout: Layout) -> None:
     free = [role for role in ("seed", "task", "step") if role not in layout.roles]
     if "seed" in free and len(axes) <= len(free) and not has_steps_apart:
         # A bare list is an arm's runs, and rliable's dict has runs × tasks × steps for each arm.
-        if len(axes) == 1 or (
-            is_one_level and not _tasks_are_a_curve(layout.table, values[0], axes)
-        ):
+        if len(axes) == 1 or (is_one_level and not _tasks_are_a_curve(layout, values[0], axes)):
             for role, axis in zip(free, axes, strict=False):
                 layout.give(role, axis, "format")
     elif len(axes) == 1 and "step" in free and (layout.wanted.curves or layout.wanted.every):
@@ -406,8 +442,17 @@ def _give_positions(layout: Layout) -> None:
         layout.give("game", axes[0], "only")
 
 
-def _tasks_are_a_curve(table: RawTable, column: str, axes: Sequence[str]) -> bool:
+def _tasks_are_a_curve(layout: Layout, column: str, axes: Sequence[str]) -> bool:
+    """Whether the second of two axes looks like steps: its means rise, or its lists are ragged."""
     if len(axes) != 2:
         return False
-    means = pd.Series(table.numbers(column)).groupby(table.integers(axes[1])).mean()
-    return is_a_curve(means) or (len(means) > 10 and means.is_monotonic_increasing)
+    table = layout.table
+    values = pd.Series(table.numbers(column))
+    sizes = values.groupby([table.coded(layout.roles["arm"]).codes, table.integers(axes[0])]).size()
+    means = values.groupby(table.integers(axes[1])).mean()
+    # Tasks are in a rising order by chance if they are few, and in memory they often are by design.
+    is_rising = (
+        means.nunique() > (5 if layout.sources else 10)
+        and np.corrcoef(means.rank(method="first"), means.index)[0, 1] > 0.9
+    )
+    return is_a_curve(means) or is_rising or sizes.groupby(level=0).nunique().max() > 1

@@ -104,6 +104,11 @@ def _in_source(
     elif format and format.one_run and (left := [f for f in tables if f.parent not in folders]):
         notes.append(message("reading.not_logs", count=len(left), file=str(left[0])))
 
+    if source.is_dir() and not (fitting or wanted.exclude) and (not format or format.one_run):
+        for file, like in _lost_logs(files, source).items():
+            names[file] = names[like].parent.with_name(file.parent.name) / file.name
+            files = [*files, file]
+
     logs: dict[Path, Found] = {}
     for file in sorted(files, key=lambda file: len(file.parts)):
         key, name = file, _stem(names[file])
@@ -123,6 +128,18 @@ def _in_source(
                 one.settings |= wanted.once(folder, partial(settings_in, folder))
         logs[key].files.append(file)
     return sorted(logs.values(), key=lambda one: one.files[0])
+
+
+def _lost_logs(files: Sequence[Path], source: Path) -> dict[Path, Path]:
+    """Return the log that each seed's folder lacks, and the one beside it that it would be like."""
+    used = {folder for file in files for folder in file.parents}
+    runs = [f for f in files if f.parent != source and labelled_seed(f.parent.name) is not None]
+    return {
+        folder / like.name: like
+        for like in {file.parent.parent: file for file in runs}.values()
+        for folder in sorted(like.parent.parent.iterdir())
+        if folder.is_dir() and folder not in used and labelled_seed(folder.name) is not None
+    }
 
 
 def _is_part(file: Path) -> bool:
@@ -194,6 +211,7 @@ def _without_counter(folder: str, file: Path) -> str:
     is_numbered = re.search(r"(?i)(?<!seed)(?<!run)(?<!trial)_[1-9]\d{0,3}$", folder)
     if (
         is_numbered
+        and file.exists()
         and "tfevents" in file.name
         and re.search(_STABLE_BASELINES, first_bytes(file, 1 << 16))
     ):

@@ -22,7 +22,7 @@ from evalkit._readers.delimited import (
 from evalkit._readers.numerals import is_number
 from evalkit._readers.records import json_records
 from evalkit._readers.roles import folded
-from evalkit._readers.tables import RawTable, from_columns, from_grid, from_records
+from evalkit._readers.tables import NoRows, RawTable, from_columns, from_grid, from_records
 
 _STARTS = {b"PAR1": "parquet", b"PK\x03": "zip", b"\x93NUMPY": "npy", b"SQLite format": "sqlite"}
 
@@ -37,7 +37,7 @@ def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = 
     else:
         table = _text_table(path, expect)
     if not len(table.lines):
-        raise InputError(f"{path}: there are no rows of data.")
+        raise NoRows(f"{path}: there are no rows of data.")
     return table
 
 

@@ -1,6 +1,7 @@
 """Putting runs that were measured at different steps on one grid of checkpoints."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -69,6 +70,11 @@ def _with_short_runs_settled(
     rows: pd.DataFrame, runs: Runs, step: float | None, notes: list[Message]
 ) -> pd.DataFrame:
     """Apply `short_runs` to the runs that end before their task's others, or before `step`."""
+    if runs.reading.short_runs == "drop" and rows["blank"].any():
+        is_empty = rows.groupby(RUN)["blank"].transform("all")
+        if is_empty.any():
+            notes.append(message("reading.short_drop", **_named(rows[is_empty])))
+        rows = rows[~is_empty]
     curves = rows.groupby(_CURVE, sort=False)
     last = curves.tail(1)
     last = last[np.isfinite(last["value"])]
@@ -88,13 +94,8 @@ def _with_short_runs_settled(
     if short.empty:
         return rows
     run, choice = short.iloc[0], runs.reading.short_runs
-    names = listed(
-        [
-            f"{one['arm']}/{one['task']}/{one['seed']}".replace("//", "/")
-            for _, one in short.drop_duplicates(RUN).iterrows()
-        ]
-    )
-    count = len(short.drop_duplicates(RUN))
+    named = _named(short)
+    count, names = named["count"], named["runs"]
     if choice is None:
         more = f" {count} runs stop early, as arm/task/seed: {names}." if count > 1 else ""
         answers = [
@@ -116,7 +117,12 @@ def _with_short_runs_settled(
         raise Question(
             f"{place_of(run)}: {describe_run(run)} ends at step {run['step']:,}, and other runs go "
             f"on to {goal[run.name]:,}.{more} What should be done?",
-            answers if keeps_arms else answers[2:],
+            answers
+            if keeps_arms
+            else [
+                *_other_units(short, rows, float(f"{goal[run.name] / (run['step'] or 1):.6g}")),
+                answers[2],
+            ],
         )
     ends = short.groupby("task")["step"].min()
     notes.append(
@@ -140,6 +146,30 @@ def _with_short_runs_settled(
         return rows[~is_theirs]
     failed = rows.index.isin(curves.tail(1).index) & is_theirs
     return rows.assign(value=rows["value"].mask(failed))
+
+
+def _named(rows: pd.DataFrame) -> dict[str, Any]:
+    """Return the count of these rows' runs, and a few of them as arm/task/seed."""
+    runs = rows[["arm", "task", "seed"]].drop_duplicates().astype(str).to_numpy()
+    return {"count": len(runs), "runs": listed(["/".join(filter(None, run)) for run in runs])}
+
+
+def _other_units(short: pd.DataFrame, rows: pd.DataFrame, factor: float) -> list[Answer]:
+    """Offer to scale the steps of the short runs' files, if they may be in other units."""
+    files = [*short["file"].unique()]
+    own = rows["file"].isin(files)
+    if (
+        own.all()
+        or len(files) > short["arm"].nunique()
+        or rows.groupby(_CURVE).size().nunique() > 1
+    ):
+        return []
+    scales = dict.fromkeys(files, int(factor) if factor % 1 == 0 else factor)
+    return [
+        Answer(
+            f"a step in {listed(files)} is {factor:,g} of the others' steps", {"step_scale": scales}
+        )
+    ]
 
 
 def _on_shared_steps(
@@ -176,28 +206,70 @@ def _on_shared_steps(
     shared = np.setdiff1d(whole["step"][~is_odd], 0)
     every = whole.groupby(_CURVE)["step"].diff().fillna(whole["step"]).max().item()
     every = int(every) if every % 1 == 0 else every
-    answers = [
-        Answer(
-            f"use only the values logged every {every:,} steps", {"every": every, "rule": "exact"}
-        ),
-        Answer(
-            f"use the last value in each window of {every:,} steps",
-            {"every": every, "rule": "last"},
-        ),
-        Answer(f"use the mean of each window of {every:,} steps", {"every": every}),
-    ]
+    answers = []
+    if len(shared) and (shared == shared[0] * np.arange(1, len(shared) + 1)).all():
+        exact = {"every": shared[0].item(), "rule": "exact"}
+        answers.append(Answer(f"use only the values logged every {shared[0]:,} steps", exact))
+    answers.append(
+        Answer(f"interpolate to every {every:,} steps", {"every": every, "rule": "linear"})
+    )
+    rates = whole.groupby(_CURVE).size().groupby("arm").mean()
+    if rates.max() < 1.2 * rates.min() and not _lag(whole, every, "mean"):
+        answers.append(Answer(f"use the mean of each window of {every:,} steps", {"every": every}))
     raise Question(
         f"{place_of(other)}: the runs have different checkpoints: {describe_run(one)} has step "
         f"{one['step']} and {describe_run(other)} does not. How should they be put on one grid?",
-        answers if len(shared) and not (shared % every).any() else answers[1:],
+        answers,
     )
+
+
+def _lag(rows: pd.DataFrame, width: float, rule: str) -> float:
+    """Return how many steps further on one arm's values are than another's in the same windows.
+
+    On a rising curve such a lag is a difference by itself. Under a tenth of a window, it is 0.
+    """
+    windows = np.ceil((rows["step"] / width).round(9)).clip(lower=1)
+    places = rows.groupby([*_CURVE, windows.rename("window")])["step"].agg(
+        "max" if rule == "last" else "mean"
+    )
+    by_arm = places.groupby(["task", "window", "arm"]).mean().unstack().dropna().mean()
+    return lag if (lag := float(by_arm.max() - by_arm.min())) > width / 10 else 0.0
+
+
+def _interpolated(rows: pd.DataFrame, width: float) -> tuple[pd.DataFrame, float, float]:
+    """Return one task's curves at each multiple of `width` that lies within all that finished."""
+    curves = rows.groupby(_CURVE, sort=False)
+    last = curves.tail(1)
+    whole = last[np.isfinite(last["value"])] if np.isfinite(last["value"]).any() else last
+    first = max(
+        np.ceil(
+            round(curves["step"].min()[pd.MultiIndex.from_frame(whole[_CURVE])].max() / width, 9)
+        ),
+        1,
+    )
+    count = int(round(whole["step"].min() / width, 9))
+    if not first <= count <= len(rows):
+        raise InputError(f"--every {width} gives no checkpoint within the runs, or too many.")
+    grid = (np.arange(int(first), count + 1) * width).round(9)
+    parts = [
+        own.iloc[[-1] * len(grid)].assign(
+            step=grid, value=np.interp(grid, own["step"], own["value"])
+        )
+        for _, own in curves
+    ]
+    return pd.concat(parts), width, grid[-1]
 
 
 def _in_windows(
     rows: pd.DataFrame, every: float | None, rule: str, notes: list[Message]
 ) -> tuple[pd.DataFrame, Message | None]:
     """Return a value for each window of steps, and what such a value is, unless it is as logged."""
-    tasks = [_placed(_without_gaps(own), every, rule) for _, own in rows.groupby("task")]
+    if rule == "linear" and every is None:
+        raise InputError("--rule linear goes with --every. Add that.")
+    tasks = [
+        _interpolated(own, every) if rule == "linear" and every else _placed(own, every, rule)
+        for _, own in _without_gaps(rows).groupby("task")
+    ]
     parts, widths, ends = zip(*tasks, strict=True)
     placed = pd.concat(parts).sort_values([*_CURVE, "step"], ignore_index=True)[list(rows.columns)]
     every_text, longest = _span([*widths]), _span([rows["step"].max()])
@@ -214,6 +286,10 @@ def _in_windows(
     share = max(width / end for width, end in zip(widths, ends, strict=True))
     window = message(f"reading.window_{rule}", every=every_text, share=f"{share:.0%}")
     notes.append(window)
+    for (_, own), width in zip(rows.groupby("task"), widths, strict=True):
+        if rule != "linear" and (lag := _lag(own, width, rule)):
+            notes.append(message("reading.lag", lag=f"{lag:,.0f}" if lag > 10 else f"{lag:.2g}"))
+            break
     return placed, window
 
 

@@ -33,7 +33,7 @@ def from_logs(found: Sequence[Found]) -> Layout:
     logs = [
         (one, log)
         for one in (ours if ours and len(held) >= len(wanted.arms) else found)
-        for log in wanted.once((*one.files, asked), partial(read_logs, one.files, format, asked))
+        for log in wanted.once((*one.files, asked), partial(_read, one, asked))
     ]
     if not any(len(log.rows) for _, log in logs):
         raise InputError(f"{found[0].files[0]}: no numbers were logged.")
@@ -73,6 +73,14 @@ def from_logs(found: Sequence[Found]) -> Layout:
         file, step = restarts[0]
         layout.notes.append(message("reading.steps_go_back", file=file, step=step))
     return layout
+
+
+def _read(found: Found, measures: Sequence[str]) -> list[Log]:
+    """Return the logs in these files. A run whose folder has none logged nothing."""
+    assert found.format is not None
+    if not found.files[0].exists():
+        return [Log(pd.DataFrame({"step": np.zeros(0, np.int64), "measure": [], "value": []}))]
+    return read_logs(found.files, found.format, measures)
 
 
 def _table(

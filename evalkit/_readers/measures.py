@@ -41,7 +41,9 @@ def choose_measures(
                 if default and default in offered
                 else only_score(offered, source, otherwise)
             )
-        found = {score: wanted.measure or renamed.get(score, score)} | found
+        # A file that only has a "score" keeps that name, so that `one_measure` asks about it.
+        is_asked_for = wanted.measure and (named or wanted.also)
+        found = {score: str(wanted.measure) if is_asked_for else renamed.get(score, score)} | found
     for name in wanted.also:
         if name not in found.values():
             as_spelt(name, offered, "measure", source)

@@ -200,10 +200,15 @@ def depth_of(table: RawTable, column: str) -> int:
 
 def _array(cell: Any, place: str) -> np.ma.MaskedArray:
     try:
+        if isinstance(cell, list) and all(map(is_list, cell)) and len({*map(len, cell)}) > 1:
+            padded = np.ma.masked_all((len(cell), max(map(len, cell))))
+            for row, items in zip(padded, cell, strict=True):
+                row[: len(items)] = np.asarray(items, float)
+            return padded
         return np.ma.asarray(np.nan if cell is None else cell, dtype=float)
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError):
         raise InputError(
-            f"{place} must be numbers, in lists of one length: runs × tasks, or a curve ({error})."
+            f"{place} must be numbers, in lists of one depth: runs × tasks, or curves."
         ) from None
 
 

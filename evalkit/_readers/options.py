@@ -6,16 +6,16 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args
 
 from evalkit._errors import InputError, choices
-from evalkit._readers.formats import GridRule
 from evalkit._readers.vocabulary import ROLES
 
 T = TypeVar("T")
 DecimalMark = Literal["point", "comma"]
+Rule = Literal["exact", "last", "mean", "linear"]
 ShortRuns = Literal["drop", "fail", "cut"]
 Spellings = Literal["join", "keep"]
 Names = str | Sequence[str] | None
 _CHOICES = {
-    "rule": GridRule,
+    "rule": Rule,
     "decimal": DecimalMark,
     "short_runs": ShortRuns,
     "spellings": Spellings,
@@ -46,7 +46,7 @@ class Reading:
     decimal: DecimalMark | None = None
     spellings: Spellings | None = None
     every: float | None = None
-    rule: GridRule = "mean"
+    rule: Rule = "mean"
     short_runs: ShortRuns | None = None
 
     def __post_init__(self) -> None:

@@ -1,5 +1,6 @@
 """Rows that give a mean, a spread and a number of runs, as papers do."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,6 +9,7 @@ from numpy.typing import NDArray
 from evalkit._errors import InputError
 from evalkit._readers.layouts import Layout
 from evalkit._readers.questions import Answer, Question, examples_of
+from evalkit._readers.roles import leaf
 from evalkit._readers.tables import MEAN_AND_SPREAD
 
 SPREAD = "spread"
@@ -43,6 +45,18 @@ def published_means(layout: Layout, columns: Sequence[str]) -> dict[str, NDArray
         layout.used.add(SPREAD)
     if not (spread := roles.get("sd") or roles.get("se")):
         return {}
+    name = leaf(next(iter(layout.measures)))
+    if re.search("median|iqm|best|max", name):
+        raise InputError(
+            f'{table.source}: "{name}" is not a mean, and only means can be compared from their '
+            "spreads. Give the means, or the per-seed scores."
+        )
+    owner = re.sub(r"_?(std_?(err(or)?|dev)?|stdv|sem?|sd)_?", "", leaf(spread))
+    if layout.reasons["sd" if "sd" in roles else "se"] == "name" and owner not in name:
+        raise InputError(
+            f'{table.source}: the rows look like published means, but "{spread}" is not the spread '
+            f'of "{name}". Name the column that is, with --sd-column or --se-column.'
+        )
     if "n" not in roles:
         raise InputError(
             f"{table.source}: each row has a mean and a spread, so it is a summary and not a run. "
@@ -50,9 +64,9 @@ def published_means(layout: Layout, columns: Sequence[str]) -> dict[str, NDArray
             f"If each row is one run, give --ignore {spread}."
         )
     spreads, counts = table.numbers(spread), table.numbers(roles["n"])
-    if (
-        wrong := ~((spreads >= 0) & np.isfinite(spreads) & (counts >= 2) & (counts % 1 == 0))
-    ).any():
+    is_sound = (spreads >= 0) & np.isfinite(spreads) & (counts >= 2) & (counts % 1 == 0)
+    # A row with neither is a run.
+    if (wrong := ~is_sound & ~(np.isnan(spreads) & np.isnan(counts))).any():
         raise InputError(
             f"{table.where(wrong.argmax())}: a published mean needs a spread of 0 or more, and a "
             "whole number of runs, 2 or more. Correct the row."

@@ -27,6 +27,8 @@ _REFERENCES = Roles(
 )
 #: Scores that are all nearer to 0 than this share of their references' size look scaled.
 _TINY = 0.05
+#: More files than this are one program's logs, and not results from different people.
+_MOST_FILES = 50
 
 
 def read_references(path: Path) -> dict[str, tuple[float, float]]:
@@ -56,6 +58,7 @@ def unscaled(runs: Runs, references: Mapping[str, tuple[float, float]]) -> Runs:
     )
     tiny = by_task.groupby(level=0, observed=True).mean()
     scaled: list[str] = []
+    like_scaled = _like_the_others_scaled(rows, (rows["value"] - low) / (high - low))
     for made in runs.choices:
         stated = {
             file: kind
@@ -79,6 +82,8 @@ def unscaled(runs: Runs, references: Mapping[str, tuple[float, float]]) -> Runs:
             is_ours = Path(source).name == "scores.csv" and made.roles.get("measure") == "metric"
             if own and (is_ours or tiny.reindex(own).min() >= 0.8):
                 raise _is_it_scaled(source, rows[rows["file"].isin(own)])
+        for file in (file for file in left if file in like_scaled):
+            raise _is_it_scaled(file, rows[rows["file"] == file])
     if not scaled:
         return runs
     is_scaled, spread = rows["file"].isin(scaled) & low.notna(), (high - low).abs()
@@ -87,6 +92,23 @@ def unscaled(runs: Runs, references: Mapping[str, tuple[float, float]]) -> Runs:
         rows["sd"] = rows["sd"].mask(is_scaled, rows["sd"] * spread)
     note = message("reading.already_scaled", count=len(scaled), file=scaled[0])
     return replace(runs, rows=rows, notes=(*runs.notes, note))
+
+
+def _like_the_others_scaled(rows: pd.DataFrame, scaled: pd.Series) -> list[str]:
+    """Return the files whose scores, as they are, lie far nearer to the others' scaled ones."""
+    if not 1 < rows["file"].nunique() <= _MOST_FILES:
+        return []
+    medians = (
+        rows.assign(scaled=scaled)
+        .groupby(["file", "task"], observed=True)[["value", "scaled"]]
+        .median()
+    )
+    found = []
+    for file, own in medians.groupby(level=0, observed=True):
+        own, others = own.droplevel(0), medians.drop(index=file)["scaled"].groupby("task").median()
+        if 3 * (own["value"] - others).abs().mean() < (own["scaled"] - others).abs().mean():
+            found.append(str(file))
+    return found
 
 
 def _is_it_scaled(name: str, rows: pd.DataFrame) -> Question:

@@ -14,6 +14,7 @@ from evalkit._readers.results import Runs
 STUDY = "study:"
 #: These apply to the joined runs, so they stand above the inputs.
 SHARED = ("spellings", "every", "rule", "short_runs")
+_HEADING = "How evalkit reads these results. Give this file as a SOURCE."
 _OPTIONS = [option.name for option in fields(Reading)]
 
 #: A source, and its options as keyword arguments.
@@ -65,12 +66,24 @@ def read_saved(file: Path) -> tuple[list[Input], list[str]]:
     return inputs, arms
 
 
+def may_replace(file: Path, runs: Runs) -> bool:
+    """Whether saving these runs' reading as `file` would replace only an earlier one of them."""
+    if not file.exists() or any(file.resolve() == Path(path).resolve() for path in runs.paths):
+        return True
+    if not (lists_inputs(file) and read_text(file).startswith(f"# {_HEADING}")):
+        return False
+    earlier, now = (
+        {Path(path).resolve() for path, _ in own} for own in (read_saved(file)[0], runs.inputs)
+    )
+    return earlier == now
+
+
 def saved_text(runs: Runs, folder: Path) -> str:
     """Return a reading with every choice that gave these runs, for a file in `folder`."""
     import tomlkit
 
     document = tomlkit.document()
-    document.add(tomlkit.comment("How evalkit reads these results. Give this file as a SOURCE."))
+    document.add(tomlkit.comment(_HEADING))
     if runs.reading.arms:
         document["arms"] = list(runs.reading.arms)
     document.update(

@@ -27,7 +27,9 @@ def settings_in(folder: Path) -> dict[str, Any]:
                 found["args"] = {str(p[0]): p[1] for p in items if isinstance(p, list) and p[1:]}
     if (folder / "progress.txt").is_file() and (file := folder / "config.json").is_file():
         config = read_object(file)
-        found["config"] = {key: config[key] for key in ("exp_name", "seed") if key in config}
+        found["config"] = {
+            key: config[key] for key in ("exp_name", "seed", "env_name") if key in config
+        }
     return flat({tool: own for tool, own in found.items() if isinstance(own, dict)})
 
 

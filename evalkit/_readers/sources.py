@@ -24,7 +24,7 @@ from evalkit._readers.roles import called, matching
 from evalkit._readers.saved import SHARED, STUDY, Input, is_saved_reading, read_saved
 from evalkit._readers.stacking import from_files
 from evalkit._readers.tables import from_frame
-from evalkit._readers.vocabulary import HEADER, POSITION
+from evalkit._readers.vocabulary import HEADER, POSITION, ROLES
 from evalkit._text import Message, Text, message
 
 _One: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
@@ -142,7 +142,18 @@ def _refuse_unused_options(wanted: Wanted, layouts: Sequence[Layout], where: str
             "the whole of one, with * for the parts that do not matter."
         )
     columns = [name for name in used if name not in patterns]
-    for name in (*wanted.mentioned, *(wanted.step_scale or ())):
+    files = {
+        n for x in layouts for file in x.table.files.categories for n in (file, Path(file).name)
+    }
+    for role in (wanted.constant or {}).keys() & ROLES.keys():
+        if not any(
+            layout.roles.get(role) == role and role in layout.settings for layout in layouts
+        ):
+            raise InputError(
+                f"{where}: --constant gives the {role} only where the results have none, and these "
+                "have one. Use --rename, or leave it out."
+            )
+    for name in (*wanted.mentioned, *sorted((wanted.step_scale or {}).keys() - files)):
         if name not in (POSITION, HEADER, "spread") and not called([name], columns):
             raise InputError(
                 f'{where}: there is no column "{name}". {choices(name, columns[:40], "columns")}'

@@ -6,29 +6,69 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from evalkit._readers.cells import blank_like
 from evalkit._readers.contents import table_in
 from evalkit._readers.discovery import Found
 from evalkit._readers.layouts import LOG, Layout
 from evalkit._readers.names import PATH, stated_roles
 from evalkit._readers.roles import folded, leaf, matching
-from evalkit._readers.tables import RawTable, stacked
-from evalkit._readers.vocabulary import named_for
+from evalkit._readers.tables import NoRows, RawTable, stacked
+from evalkit._readers.vocabulary import KEYS, named_for
 
 
 def from_files(found: Sequence[Found]) -> list[Layout]:
     """Read tables, and return a layout for each set of columns."""
     alike = defaultdict(list)
-    for one in found:
-        file, wanted = one.files[0], one.wanted
-        is_one_run = f"seed in {PATH}" in one.parts or f"run in {PATH}" in one.parts
-        key = (file, is_one_run, wanted.sheet, wanted.decimal, repr((wanted.header, wanted.given)))
-        table = wanted.once(key, partial(table_in, file, wanted, is_one_run=is_one_run))
+    for one, table in zip(found, _tables(found), strict=True):
+        wanted = one.wanted
         kinds = frozenset((name, type(c), c.dtype == object) for name, c in table.columns.items())
         shape = (kinds, table.separator, one.pattern, id(one.format), repr(wanted))
         alike[shape].append((one, table, one.settings))
     return [layout_of(*zip(*members, strict=True)) for members in alike.values()]
+
+
+def _tables(found: Sequence[Found]) -> list[RawTable]:
+    """Return each file's table. A run that lacks what its arm's other seeds logged has blanks."""
+    tables: dict[int, RawTable] = {}
+    seeds_of = defaultdict(list)
+    for at, one in enumerate(found):
+        file, wanted = one.files[0], one.wanted
+        is_one_run = f"seed in {PATH}" in one.parts or f"run in {PATH}" in one.parts
+        if is_one_run or one.format:
+            rest = {
+                c: text for c, text in one.parts.items() if not c.startswith(("seed", "number"))
+            }
+            seeds_of[one.source, file.name if one.format else "", *rest.items()].append(at)
+        key = (file, is_one_run, wanted.sheet, wanted.decimal, repr((wanted.header, wanted.given)))
+        try:
+            if file.exists():
+                tables[at] = wanted.once(
+                    key, partial(table_in, file, wanted, is_one_run=is_one_run)
+                )
+        except NoRows:
+            if not (is_one_run or one.format):
+                raise
+    for seeds in seeds_of.values():
+        if not (whole := [tables[at] for at in seeds if at in tables]):
+            raise NoRows(f"{found[seeds[0]].files[0]}: there are no rows of data.")
+        columns = {name: cells for table in whole for name, cells in table.columns.items()}
+        keys = [name for role in KEYS for name in named_for(role, columns)]
+        for at in seeds:
+            if at not in tables:
+                first = whole[0].take(np.arange(1))
+                first = first.without(first.columns.keys() - {*named_for("step", keys)})
+                tables[at] = replace(
+                    first, source=str(found[at].files[0]), lines=np.zeros(1, np.int64)
+                )
+            lacking = [name for name in columns if name not in (*tables[at].columns, *keys)]
+            count = len(tables[at].lines)
+            tables[at] = tables[at].adding(
+                {name: blank_like(columns[name], count) for name in lacking}
+            )
+    return [tables[at] for at in range(len(found))]
 
 
 def layout_of(

@@ -55,6 +55,8 @@ class RawTable:
     from_pandas: bool = False
     #: What `coded` has found, with the cells that it is of.
     codings: dict[str, tuple[Any, pd.Categorical]] = field(default_factory=dict, repr=False)
+    #: The place where a few last rows begin, if the only empty row in their file is above them.
+    footers: tuple[str, ...] = ()
     #: Each row's file, where several were stacked.
     origins: pd.Categorical | None = None
 
@@ -304,6 +306,7 @@ def stacked(tables: Sequence[RawTable], labels: Mapping[str, Sequence[str]]) -> 
             lines=np.concatenate([one.lines for one in tables]),
             origins=repeated([one.source for one in tables], sizes).coded,
             codings={},
+            footers=tuple(place for one in tables for place in one.footers),
         )
     return table.adding({name: repeated(texts, sizes) for name, texts in labels.items()})
 
@@ -327,7 +330,7 @@ def from_grid(grid: Grid, source: str, expect: Collection[str] = ()) -> RawTable
     Where files were joined, a header comes again, perhaps with fewer columns or in another order.
     """
     if not len(grid):
-        raise InputError(f"{source}: the file is empty.")
+        raise NoRows(f"{source}: the file is empty.")
     first_rows = grid[:SAMPLE_ROWS].rows()
     top = find_header(first_rows, expect)
     line, names = first_rows[top]
@@ -347,7 +350,11 @@ def from_grid(grid: Grid, source: str, expect: Collection[str] = ()) -> RawTable
         )
     parts = [_in_order(body[rows], header, names, source) for header, rows in sections]
     columns = [concatenated(one) for one in zip(*parts, strict=True)] if repeats else parts[0]
-    return from_columns(names, columns, np.delete(body.lines, list(repeats)), source)
+    table = from_columns(names, columns, np.delete(body.lines, list(repeats)), source)
+    gaps = np.flatnonzero(np.diff(body.lines) > 1) + 1
+    if len(gaps) == 1 and not repeats and len(body) - gaps[0] <= min(3, gaps[0] / 2):
+        return replace(table, footers=(f"{source}:{body.lines[gaps[0]]}",))
+    return table
 
 
 def _repeated_headers(body: Grid, names: list) -> dict[int, list]:
@@ -384,6 +391,10 @@ def _in_order(section: Grid, header: list, names: list, source: str) -> list[Cel
     is_text = isinstance(section.columns[0], TextCells)
     empty = TextCells(pa.repeat("", len(section))) if is_text else cells_of([""] * len(section))
     return [section.columns[header.index(n)] if n in header[:width] else empty for n in names]
+
+
+class NoRows(InputError):
+    """A table with no data, such as the log of a run that ended before it wrote any."""
 
 
 class NoHeader(InputError):

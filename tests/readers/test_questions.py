@@ -375,3 +375,82 @@ def test_where_compares_numbers_as_the_file_writes_them(study, save, same):
     for rate in (0.001, "1e-3", "0,001"):
         same(load("a.csv", where={"lr": rate}), study)
     assert '"lr" has "0,001" and "0,01"' in refusal("a.csv", where={"lr": 0.1})
+
+
+def test_no_grid_that_is_offered_invents_a_difference(save, readings):
+    rows = [
+        (arm, seed, step, step + seed)
+        for arm, gap in (("old", 10), ("new", 30))
+        for seed in range(3)
+        for step in range(gap, 101, gap)
+    ]
+    table = pd.DataFrame(rows, columns=["arm", "seed", "step", "value"])
+    _, results = readings(f"compare {save('a.csv', table)} {BOTH}")
+    assert estimates(results) == {"--every 30 --rule exact": 0, "--every 30 --rule linear": 0}
+    between = load(table, every=45, rule="linear")
+    assert (between["value"] == between["step"] + between["seed"]).all() and len(between) == 12
+    assert any("10 steps further on" in note for note in load(table, every=30).attrs["notes"])
+
+
+@pytest.mark.parametrize("measure", [None, "success_rate"])
+def test_a_score_is_not_joined_with_another_measure(save, measure):
+    files = [save("old.csv", "seed,success_rate\n1,0.5\n"), save("new.csv", "seed,score\n1,50\n")]
+    assert "Are they one measure" in refusal(files, measure=measure)
+
+
+def test_arms_on_different_environments_are_not_compared(save):
+    for arm, env in zip(ARMS, ("Hopper-v4", "Ant-v4"), strict=True):
+        save(f"m/{arm}/0/monitor.csv", f'#{{"t_start": 0, "env_id": "{env}"}}\nr,l,t\n1,5,1\n')
+        save(f"s/{arm}/0/progress.txt", "step\treturn\n1\t1\n")
+        save(f"s/{arm}/0/config.json", json.dumps({"env_name": env}))
+    files = [save("old.csv", "seed,env,score\n1,Ant-v4,1\n"), save("new.csv", "seed,score\n1,5\n")]
+    for source, constant in (("m", None), ("s", None), (files, {"task": "Hopper-v4"})):
+        assert '"Ant-v4" and "Hopper-v4"' in refusal(source, constant=constant)
+
+
+def test_averages_are_neither_tasks_nor_runs(study, save, same):
+    totals = [study.query("task == 'hop'").assign(task=t) for t in ("Mean HNS", "gym-v2 total")]
+    same(load(pd.concat([study, *totals])), study)
+    assert "a.csv:7: the last rows" in refusal(
+        save("a.csv", "old,new\n1,2\n3,1\n2,6\n2,3\n,\n2,3\n")
+    )
+
+
+def test_a_normalised_file_is_known_beside_a_raw_one(save):
+    save("old.csv", "seed,game,score\n1,Boxing,80\n1,Pong,9\n")
+    save("new.csv", "seed,game,score\n1,Boxing,6.7\n1,Pong,0.84\n")
+    assert "scaled='new.csv'" in refusal(["old.csv", "new.csv"], references="atari")
+
+
+def test_budgets_in_words_are_asked_about(finals):
+    table = finals.assign(frames=finals["arm"].map({"old": "10M", "new": "200M"}))
+    assert '"new" has 200M; "old" has 10M' in refusal(table)
+
+
+@pytest.mark.parametrize("log", [None, "", "step,value\n", "step,loss\n100,1\n"])
+def test_a_run_that_logged_no_score_does_not_vanish(curves, save, readings, log):
+    for (arm, seed), rows in curves.groupby(["arm", "seed"]):
+        save(f"r/{arm}/seed{seed}/progress.csv", rows[["step", "value"]])
+    Path("r/new/seed0/progress.csv").unlink()
+    if log is not None:
+        save("r/new/seed0/progress.csv", log)
+    words, results = readings(f"compare r {BOTH}")
+    assert 'seed 0 of "new" is blank' in words
+    assert estimates(results)["--drop-unpaired"] == lead(curves.query("step == 300 and seed > 0"))
+
+
+def test_one_name_for_steps_in_two_units(curves, save, readings):
+    save("old.csv", curves[curves["arm"] == "old"])
+    save("new.csv", curves[curves["arm"] == "new"].assign(step=curves["step"] / 1000))
+    _, results = readings(f"compare old.csv new.csv {BOTH}")
+    assert estimates(results) == {"--step-scale new.csv=1000": lead(curves.query("step == 300"))}
+
+
+def test_curves_of_different_lengths_in_nested_lists():
+    arrays = {"old": [[1, 2, 3], [1, 2, 4]], "new": [[1, 2, 5], [1], [1, 2, 6]]}
+    columns = {"seed": "position", "step": "position 2"}
+    assert "ends at step 0" in refusal(arrays, columns=columns)
+    found = evalkit.compare(
+        arrays, control="old", treatment="new", columns=columns, short_runs="drop"
+    )
+    assert found["H1"].estimate == 2

@@ -102,7 +102,8 @@ def test_a_faulty_reading_is_named(study, save, text, words):
 
 def test_load_overwrites_neither_a_plan_nor_its_source(study, save):
     study.to_parquet("a.parquet")
-    for options in ({"save": save("plan.toml", 'title = "A plan"')}, {"out": "a.parquet"}):
+    files = [save("plan.toml", 'title = "A plan"'), save("own.toml", '[[input]]\npath = "b.csv"')]
+    for options in (*({"save": file} for file in files), {"out": "a.parquet"}):
         with pytest.raises(InputError, match="Write to another"):
             load("a.parquet", **options)
 
@@ -146,6 +147,7 @@ def test_a_study_is_a_source(finished, save):
         ("method,mean,std,n_seeds\ntheirs,4.5,2,16\n", {}),
         ("method,return_mean,return_se,runs\ntheirs,4.5,0.5,16\n", {}),
         ("theirs,other\n4.5 ± 2,1 ± 1\n", {"columns": {"sd": "spread"}, "constant": {"n": 16}}),
+        ("method,mean,sem,seeds\ntheirs,4.5,0.5,16\n", {}),
         ("method,score,n\ntheirs,4.5 (0.5),16\n", {"columns": {"se": "spread"}}),
     ],
 )
@@ -166,6 +168,8 @@ def test_published_means_are_compared_by_welchs_method(save, text, options):
     )
     assert found.interval == pytest.approx(tuple(peer.confidence_interval()))
     assert "close to normal" in str(notes[-1])
+    load(sources, arms=["theirs", "ours"], out="both.parquet", **options)
+    assert evalkit.compare("both.parquet", control="theirs", treatment="ours")["H1"].p == found.p
 
 
 @pytest.mark.slow
@@ -203,3 +207,15 @@ def test_a_published_mean_is_never_one_run(save, readings):
         evalkit.compare("a.csv", aggregate="iqm", **arms, **options)
     with pytest.raises(InputError, match="per-seed scores"):
         evalkit.benchmark("a.csv", **options)
+
+
+@pytest.mark.parametrize(
+    ("header", "words"), [("median,std", "is not a mean"), ("reward,length_std", "not the spread")]
+)
+def test_a_spread_must_be_that_of_a_mean(save, header, words):
+    with pytest.raises(InputError, match=words):
+        load(save("a.csv", f"method,{header},n\ntheirs,100,3,5\n"))
+
+
+def test_runs_with_a_spread_over_episodes_are_runs(finals, same):
+    same(load(finals.drop(columns="seed").assign(std=finals["value"] / 7)), finals)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -25,7 +26,7 @@ def _monitors(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
         )
     episodes = []
     for file in files:
-        start, table = _monitor(file)
+        header, table = _monitor(file)
         seconds, lengths = table.numbers(table.column("t")), table.integers(table.column("l"))
         if (wrong := ~(np.diff(seconds, prepend=-np.inf) >= 0) | (lengths < 1)).any():
             raise InputError(
@@ -41,15 +42,16 @@ def _monitors(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
             pd.DataFrame(
                 {name: table.numbers(name) for name in extra if not table.blank(name).any()}
                 | {"reward": table.numbers(table.column("r")), "length": lengths},
-                index=start + seconds,
+                index=header["t_start"] + seconds,
             )
         )
+    settings = {} if header.get("env_id") in (None, "None") else {"env_id": header["env_id"]}
     merged = pd.concat([e for e in episodes if len(e)] or episodes, join="inner")
     merged = merged.sort_index(kind="stable").reset_index(drop=True)
-    yield Log(long_rows(merged["length"].cumsum(), dict(merged.items())))
+    yield Log(long_rows(merged["length"].cumsum(), dict(merged.items())), settings=settings)
 
 
-def _monitor(file: Path) -> tuple[float, RawTable]:
+def _monitor(file: Path) -> tuple[dict[str, Any], RawTable]:
     sniff(file)
     first, _, rest = read_text(file).partition("\n")
     header = parse_json(first[1:], file) if first.startswith("#") else None
@@ -59,7 +61,7 @@ def _monitor(file: Path) -> tuple[float, RawTable]:
             "Without them, this may be only the end of a run."
         )
     grid, _ = parse_delimited("\n" + rest, file)
-    return header["t_start"], from_grid(grid, str(file), expect="rlt")
+    return header, from_grid(grid, str(file), expect="rlt")
 
 
 def _evaluations(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:

@@ -44,7 +44,6 @@ def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) 
         measure=next(iter(measures), None),
         also=measures[1:],
         columns=columns,
-        constant={"arm": "run", "task": "task", "seed": 0},
         curves=True,
     )
     table = table_in(file, wanted, is_one_run=True)
@@ -64,7 +63,10 @@ def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) 
         axes = {"step": POSITION, "game": f"{POSITION} 2"}
         given = dict([*axes.items()][: depth_of(table, (present or lists)[0])]) | dict(columns)
         wanted = replace(wanted, columns=given)
-    layout = Layout(table=table, wanted=wanted, sources=[])
+    run = {"arm": "run", "task": "task", "seed": 0}
+    layout = Layout(table=table.with_constants(run), wanted=wanted, sources=[], settings={*run})
+    for role in run:
+        layout.give(role, role, "format")
     if not assign_roles(layout):
         raise InputError(f"{file}: no numbers were logged.")
     runs = gather([layout], wanted)
