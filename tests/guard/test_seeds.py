@@ -120,10 +120,14 @@ def test_the_lock_records_git_and_a_crlf_clone_verifies(lab, tmp_path):
     head = git(lab, "rev-parse", "HEAD")
     lab.register("toy")
     lab.register(lab.write(name="uncommitted"))
-    (stored,) = (json.loads(path.read_text()) for path in lab.root.glob("prereg/commits/*"))
-    assert stored["commit"] == head and head not in str(lab.ledger())
-    assert lab.ledger()[0]["lock"]["git"] == {"commit_digest": digest(stored), "dirty": False}
-    assert lab.ledger("uncommitted")[0]["lock"]["git"] == {"commit": head, "dirty": True}
+    stored = {
+        digest(one := json.loads(p.read_text())): one for p in lab.root.glob("prereg/commits/*")
+    }
+    recorded = lab.ledger()[0]["lock"]["git"]
+    assert head not in str(lab.ledger())
+    assert (stored[recorded["commit_digest"]]["commit"], recorded["dirty"]) == (head, False)
+    later = lab.ledger("uncommitted")[0]["lock"]["git"]
+    assert (stored[later["commit_digest"]]["commit"], later["dirty"]) == (head, True)
     lab.run("toy", jobs=2)
     commit(lab)
     git(lab, "clone", "-c", "core.autocrlf=true", ".", str(tmp_path / "clone"))
