@@ -207,6 +207,9 @@ def _drawn(board: SuiteStatistics) -> str:
 def _intervals(board: SuiteStatistics, method: str, count: int, what: str = "intervals") -> Message:
     if board.run_counts[0] < 2:
         return message("benchmark.no_intervals")
+    if method == "wilson":  # It is a formula, and draws nothing.
+        level = numerals.level(board.how.alpha)
+        return message("benchmark.bands_by_formula", level=level, method=_method(method))
     unit = "one_task" if len(board.tasks) == 1 else _drawn(board)
     return message(
         f"benchmark.{what}",

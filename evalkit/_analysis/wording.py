@@ -20,7 +20,6 @@ from evalkit._text import LANGUAGES, Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
 from evalkit._text.phrases import (
     authored,
-    capitalised,
     count,
     known,
     listed,
@@ -211,6 +210,16 @@ def stated(finding: Finding) -> Message:
     return message(f"report.stated_{finding.verdict}", statement=authored(finding.statement or ""))
 
 
+def claim(findings: Scored, finding: Finding) -> Message:
+    """What the verdict allows one to say, without numbers."""
+    if not finding.obstacle:
+        return _fitting(findings, finding, _claim(finding), is_claim=True)
+    is_inferiority = (finding.obstacle, finding.direction) == ("rare-runs", "non-inferior")
+    key = _key(finding.obstacle) + ("_non_inferior" if is_inferiority else "")
+    words = message(f"stats.claim_{key}", **_parts(findings, finding))
+    return capitalised(words) if finding.status == "confirmatory" else words
+
+
 def answer(findings: Scored, finding: Finding) -> Message:
     """The verdict in one plain sentence, with each side's value, the effect and its interval."""
     of_shares = compares_shares(findings, finding)
@@ -223,12 +232,6 @@ def answer(findings: Scored, finding: Finding) -> Message:
             "interval": interval(low, high, finding.alpha, write),
         }
 
-    claim = _fitting(findings, finding, _claim(finding), is_claim=True)
-    if finding.obstacle:
-        is_inferiority = (finding.obstacle, finding.direction) == ("rare-runs", "non-inferior")
-        key = _key(finding.obstacle) + ("_non_inferior" if is_inferiority else "")
-        claim = message(f"stats.claim_{key}", **_parts(findings, finding))
-        claim = capitalised(claim) if finding.status == "confirmatory" else claim
     kind, sides = _sides(findings, finding)
     numbers = message(
         f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)
@@ -242,7 +245,7 @@ def answer(findings: Scored, finding: Finding) -> Message:
         counted = {"count": finding.diverged, "worst": message(f"stats.worst_in_{where}")}
         without = message("stats.without_diverged", **counted, **effect(*finding.without_diverged))
     return sentences(
-        message(f"report.answer_{finding.status}", claim=claim, numbers=numbers),
+        message(f"report.answer_{finding.status}", claim=claim(findings, finding), numbers=numbers),
         _in_factors_terms(findings, finding),
         _above_alpha(finding),
         _holds(finding),

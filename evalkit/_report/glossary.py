@@ -12,6 +12,11 @@ from evalkit._text import Message, catalogue, message
 _NOT_PROSE = re.compile(
     r"(<(svg|pre|code|a|h2|nav|summary|tbody|dfn)\b.*?</\2>|<[^>]*>)", re.DOTALL
 )
+#: The terms that an arm may be named after. Others, such as "p", would match by accident.
+_IN_NAMES = {
+    *("nfsp", "dqn", "cfr", "ppo", "trpo", "dagger", "ismcts", "mmd", "mlp", "pfsp", "shaping"),
+    *("knock", "gin", "deadwood", "entropy"),
+}
 _CORRECTIONS = ("holm", "benjamini_hochberg", "max_t")
 
 
@@ -45,6 +50,13 @@ class Glossary:
         ]
         del parts[2::3]
         return Markup("".join(parts))
+
+    def explain(self, names: Iterable[str]) -> None:
+        """Add the terms that stand in these names and settings, where nothing is linked."""
+        text = re.sub("[_“”]", " ", " ".join(names))
+        for key, pattern in _patterns("en").items():
+            if key in _IN_NAMES and re.search(rf"\b(?:{pattern})\b", text, re.IGNORECASE):
+                self._used.add(key)
 
     def entries(self) -> list[tuple[str, Message, Message]]:
         """The key, term and meaning of each term that was linked, or that the figures use."""

@@ -1,14 +1,32 @@
 """The first screen: which findings answer the title, and in what order."""
 
 import itertools
+from collections.abc import Sequence
 
-from evalkit._analysis import wording
+from evalkit._analysis import history, wording
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding
 from evalkit._analysis.table import by_status
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 
+#: More findings than these are plotted, since giving only some would be a selection.
 _MOST = 3
+#: So many plotted findings also get a line of text each.
+_MOST_LINES = 6
+
+
+def shown(findings: Findings) -> list[Finding]:
+    """The findings that answer the title: the confirmatory ones, if there are any."""
+    return by_status(findings.findings).get(findings.status, [])
+
+
+def is_plotted(findings: Findings) -> bool:
+    return len(shown(findings)) > _MOST
+
+
+def in_brief(findings: Findings) -> list[Finding]:
+    """The plotted findings that each get a line of text: all of them, or none."""
+    return shown(findings) if _MOST < len(shown(findings)) <= _MOST_LINES else []
 
 
 def primary(findings: Findings) -> Finding | None:
@@ -18,16 +36,32 @@ def primary(findings: Findings) -> Finding | None:
 
 
 def leading(findings: Findings) -> list[Finding]:
-    """The primary hypothesis, then the plan's first of each kind of question, then the next ones.
+    """The findings that are given in full: the primary one, and then the others if they are few."""
+    others = [] if is_plotted(findings) else shown(findings)
+    return list({f.id: f for f in (primary(findings), *others) if f is not None}.values())
 
-    The choice never looks at a verdict.
-    """
-    group = by_status(findings.findings).get(findings.status, [])
-    kinds: dict[object, Finding] = {}
-    for finding in group:
-        kinds.setdefault((finding.metric, finding.control is None), finding)
-    ranked = {f.id: f for f in (primary(findings), *kinds.values(), *group) if f is not None}
-    return list(ranked.values())[:_MOST]
+
+def lengths(findings: Findings) -> Message | None:
+    """Say how long each arm trained, if they differ in it."""
+    recipes = findings.study.resolved.get("recipes", {}) if findings.study else {}
+    by_length: dict[tuple[int, str], list[Message]] = {}
+    for arm, by_task in recipes.items():
+        trained = (one for one in by_task.values() if one["grid"] and not one["player"])
+        if len(ends := {(one["grid"][-1], one["step_unit"]) for one in trained}) == 1:
+            by_length.setdefault(ends.pop(), []).append(wording.quoted_arm(findings, arm))
+    if len(by_length) < 2:
+        return None
+    return phrases.sentences(
+        *(
+            message(
+                "paper.trained",
+                arms=phrases.listed(arms),
+                n=f"{n:,}",
+                unit=phrases.term("units", unit),
+            )
+            for (n, unit), arms in by_length.items()
+        )
+    )
 
 
 def fairness(chosen: list[Finding]) -> list[Message]:
@@ -37,9 +71,18 @@ def fairness(chosen: list[Finding]) -> list[Message]:
 
 def headline(findings: Findings) -> Message | None:
     """One sentence for the whole, where no single finding is the answer."""
+    if is_plotted(findings):
+        group = shown(findings)
+        tally = message(f"report.tally_{findings.status}", n=len(group), tally=wording.tally(group))
+        return phrases.sentences(tally, _trade_off(findings))
+    return _trade_off(findings)
+
+
+def _trade_off(findings: Findings) -> Message | None:
+    """Say that an arm was shown better on one metric and worse on another."""
     if primary(findings):
         return None
-    for good, bad in itertools.permutations(leading(findings), 2):
+    for good, bad in itertools.permutations(shown(findings), 2):
         same_arms = (good.treatment, good.control) == (bad.treatment, bad.control)
         gains = [wording.gain(findings, finding) for finding in (good, bad)]
         if same_arms and good.control is not None and gains == [1, -1]:
@@ -58,3 +101,16 @@ def answer(findings: Findings) -> Message | None:
     """The first sentence under the title."""
     first = next(iter(leading(findings)), None)
     return headline(findings) or (wording.answer(findings, first) if first else None)
+
+
+def shared_remarks(group: Sequence[Finding]) -> dict[str, Message]:
+    """Return the remarks that several findings have, by their text, each once with their ids."""
+    holders: dict[str, tuple[Message, list[str]]] = {}
+    for finding in group:
+        for remark in wording.remarks(finding):
+            holders.setdefault(str(remark), (remark, []))[1].append(finding.id)
+    return {
+        text: message("report.of_findings", ids=history.id_ranges(ids, group), text=remark)
+        for text, (remark, ids) in holders.items()
+        if len(ids) > 1
+    }

@@ -1,5 +1,6 @@
 """The HTML pages. Each holds its text in one language or several, and shows one."""
 
+import itertools
 import json
 import shlex
 from collections import Counter
@@ -21,9 +22,10 @@ from evalkit._report.contents import plug_in_sections, section_names
 from evalkit._report.glossary import Glossary
 from evalkit._report.items import Chart, Omission, ReportItem, ReportTable
 from evalkit._report.links import Links
+from evalkit._report.paper import label_prefix
 from evalkit._report.players import players
 from evalkit._text import Message, message, numerals, phrases
-from evalkit._text.table import Bold
+from evalkit._text.table import Bold, csv
 
 #: One language's markup, and the class names of its figures' styles, by their rules.
 Article = tuple[Markup, dict[str, str]]
@@ -36,7 +38,12 @@ def report_page(
     links: Links | None,
 ) -> str:
     articles = {code: _article(result, exhibits, links, code) for code in languages}
-    return whole_page(phrases.authored(result.title), articles, links)
+    tables = [item for item in exhibits if isinstance(item, ReportTable) and item.place]
+    downloads = {f"{table.name}.csv": csv(table.frame) for table in tables}
+    for code, table in itertools.product(languages, tables):
+        label = f"{label_prefix(result)}-{table.name}"
+        downloads[f"{code}/{table.name}.tex"] = table.latex(code, label)
+    return whole_page(phrases.authored(result.title), articles, links, downloads)
 
 
 def _article(
@@ -59,6 +66,7 @@ def _article(
         terms += (word for one in result.findings for word in (one.verdict, one.unit))
         terms += (term for section in plug_ins.values() for term in section.terms(result))
         glossary = Glossary(language, terms, result.correction, [player.name for player in who])
+        glossary.explain(f"{player.key} {player.name} {player.settings}" for player in who)
         context |= {"study": result.study, "groups": by_status(result.findings), "players": who}
         first_template = "opening.html"
     context["glossary"] = glossary
@@ -77,11 +85,15 @@ def _article(
     return page, shown.styles
 
 
-def whole_page(title: Message, articles: Mapping[str, Article], links: Links | None = None) -> str:
-    language = next(iter(articles))
-    return (
-        f"{render('page.html', title=title, articles=articles, links=links, language=language)}\n"
-    )
+def whole_page(
+    title: Message,
+    articles: Mapping[str, Article],
+    links: Links | None = None,
+    downloads: Mapping[str, str] | None = None,
+) -> str:
+    """Return a page. `downloads` are the files that its tables offer, by name."""
+    parts = {"title": title, "articles": articles, "links": links, "downloads": downloads or {}}
+    return f"{render('page.html', **parts, language=next(iter(articles)))}\n"
 
 
 def render(template: str, **context: Any) -> Markup:
@@ -137,6 +149,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
     environment.globals |= {
         "message": message,
         "wording": wording,
@@ -149,6 +162,7 @@ def _environment() -> jinja2.Environment:
         "benchmark_wording": benchmark_wording,
     }
     environment.tests["bold"] = lambda cell: isinstance(cell, Bold)
+    environment.tests["said_in"] = lambda remark, said: str(remark) in said
     environment.filters |= {
         "shell": shlex.join,
         "json": lambda value: json.dumps(value, indent=2, ensure_ascii=False, default=str),

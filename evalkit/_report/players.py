@@ -2,7 +2,7 @@
 
 import json
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +17,7 @@ class Player:
     #: What the plan and the files call it.
     key: str
     about: Message
-    #: A player's own, or those in which a trained arm differs from the others.
+    #: A player's own, or those in which a trained arm differs from most others.
     settings: str
 
 
@@ -32,7 +32,8 @@ def players(findings: Findings) -> list[Player]:
         if recipe["player"]:
             about, own = _fixed(agents[recipe["player"]], game)
         else:
-            about, own = _trained(recipe), _differing(settings[arm], settings)
+            peers = [settings[name] for name, r in recipes.items() if _maker(r) == _maker(recipe)]
+            about, own = _trained(recipe), _differing(settings[arm], peers)
         found.append(Player(wording.arm(findings, arm), arm, about, _written(own)))
     opponents = {one["settings"].get("opponent") for one in plan.get("series", {}).values()}
     in_arms = {recipe["player"] for recipe in recipes.values()}
@@ -68,10 +69,21 @@ def _trained_with(recipe: Mapping[str, Any]) -> Mapping[str, Any]:
     return recipe["own"]["params"] if recipe["own"] else recipe["settings"]
 
 
-def _differing(own: Mapping[str, Any], arms: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
-    """Those that another arm sets otherwise, or lacks though it has most of the same settings."""
-    alike = [other for other in arms.values() if 2 * len(other.keys() & own.keys()) >= len(own)]
-    return {k: v for k, v in own.items() if any(other.get(k) != v for other in alike)}
+def _maker(recipe: Mapping[str, Any]) -> tuple[object, ...]:
+    return recipe["algorithm"], recipe["player"], bool(recipe["own"])
+
+
+def _differing(own: Mapping[str, Any], peers: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Return the settings whose value no majority of `peers` has, with None for one that is unset.
+
+    `own` is among the peers. An unset one is listed only if a majority sets it.
+    """
+    found = {}
+    for key in dict.fromkeys(key for one in (own, *peers) for key in one):
+        is_rare = 2 * sum(peer.get(key) == own.get(key) for peer in peers) <= len(peers)
+        if is_rare and (key in own or 2 * sum(key in peer for peer in peers) > len(peers)):
+            found[key] = own.get(key)
+    return found
 
 
 def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -83,4 +95,7 @@ def _flat(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def _written(settings: Mapping[str, Any]) -> str:
-    return ", ".join(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in settings.items())
+    values = {
+        k: "–" if v is None else json.dumps(v, ensure_ascii=False) for k, v in settings.items()
+    }
+    return ", ".join(f"{key} = {value}" for key, value in values.items())

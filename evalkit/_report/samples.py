@@ -22,6 +22,19 @@ def by_seed(findings: Scored, metric: str, tasks: Sequence[str] = ()) -> pd.Data
     return means[[arm for arm in findings.arms if arm in means]].dropna(axis=1, how="all")
 
 
+def diverged(findings: Scored, metric: str, arm: str, tasks: Sequence[str] = ()) -> set[int]:
+    """Return the seeds on which a run of this arm diverged, and has an imputed score."""
+    rows = findings.tables[metric].rows
+    rows = rows[rows["diverged"] & (rows["arm"] == arm)]
+    return set(rows.loc[rows["task"].isin(tasks), "seed"] if tasks else rows["seed"])
+
+
+def diverged_mark(findings: Scored, metric: str, values: pd.DataFrame) -> Message | None:
+    """Explain the cross, if one of these seeds × arms has it."""
+    is_marked = any(values.index.isin(diverged(findings, metric, arm)).any() for arm in values)
+    return message("report.diverged_marked") if is_marked else None
+
+
 def behind(findings: Findings, finding: Finding) -> pd.DataFrame | None:
     """Seeds × control, treatment, or a contrast's arms; None unless the finding rests on them."""
     arms = finding.arms if finding.contrast else finding.arms[::-1]

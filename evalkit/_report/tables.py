@@ -87,6 +87,10 @@ def _seed_table(
         [str(seed), *map(write, row)]
         for seed, row in zip(values.index, values.to_numpy(), strict=True)
     ]
+    for column, arm in enumerate(values, 1):
+        lost = samples.diverged(findings, metric, arm, finding.tasks if finding else ())
+        for row, seed in zip(rows, values.index, strict=True):
+            row[column] += " ×" if seed in lost else ""
     frame = values.reset_index(allow_duplicates=True)
     if finding and (differences := samples.differences(finding, values)) is not None:
         head += _heads("points" if wording.is_share(findings, metric) else "difference")
@@ -98,7 +102,9 @@ def _seed_table(
         name=f"seeds-{finding.id if finding else metric}",
         place=f"finding {finding.id}" if finding else f"metric {metric}",
         caption=phrases.sentences(
+            message("design.chart_of", id=finding.id) if finding else None,
             message("report.table_seeds", metric=wording.titled(findings, metric)),
+            samples.diverged_mark(findings, metric, values),
             message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         ),
         head=head,

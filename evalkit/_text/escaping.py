@@ -30,6 +30,8 @@ _MATHEMATICS = {
         for sign in signs
     },
     "−": "-",
+    "†": r"\dagger",
+    "‡": r"\ddagger",
     "\N{MICRO SIGN}": r"\mu",
     "\N{OHM SIGN}": r"\Omega",
 }

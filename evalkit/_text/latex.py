@@ -31,8 +31,8 @@ _EMS = {
     **dict.fromkeys("m%", 0.89),
     **dict.fromkeys("MW", 1.1),
 }
-#: A line may end after a space, an underscore, a hyphen or a Chinese character.
-_WORD = re.compile(r"[\u2e80-\u9fff][，。、）”]*|[^\s_\-\u2e80-\u9fff]+[_\-]? ?|.")
+#: A line may end after a space, an underscore, a hyphen outside a number, or a Chinese character.
+_WORD = re.compile(r"[\u2e80-\u9fff][，。、）”]*|(?:[^\s_\-\u2e80-\u9fff]|-(?=\d))+[_\-]? ?|.")
 
 
 class LatexCell(NamedTuple):
@@ -94,7 +94,9 @@ class Tabulars:
 def tabulars(rows: Sequence[Sequence[LatexCell]], align: str, keys: int) -> Tabulars:
     """Lay out a table whose first row is its head, and whose first `keys` columns name its rows."""
     bands = _bands(_columns(rows, align), keys)
-    if len(bands) > 1 and keys == 1 and "l" not in align[1:]:
+    if len(bands) > 1 and len(tight := _bands(_columns(rows, align, wraps="lr"), keys)) == 1:
+        bands = tight
+    elif len(bands) > 1 and keys == 1 and "l" not in align[1:]:
         turned = _columns(list(zip(*rows, strict=True)), "l".ljust(len(rows), "r"))
         bands = min(bands, _bands(turned, keys), key=len)
     pages: list[list[str]] = []
@@ -113,19 +115,21 @@ def tabulars(rows: Sequence[Sequence[LatexCell]], align: str, keys: int) -> Tabu
 class _Column(NamedTuple):
     cells: Sequence[LatexCell]
     side: str
-    #: In points, with nothing wrapped and with all wrapped that can be. Numbers never are.
+    #: In points, with nothing wrapped and with all wrapped that may be.
     natural: float
     least: float
 
 
-def _columns(rows: Sequence[Sequence[LatexCell]], align: str) -> list[_Column]:
+def _columns(rows: Sequence[Sequence[LatexCell]], align: str, wraps: str = "l") -> list[_Column]:
+    """Measure the columns. Only cells that are aligned to a side in `wraps` may be wrapped."""
     columns = []
     for cells, side in zip(zip(*rows, strict=True), align, strict=True):
         head, *body = (cell.words() for cell in cells)
         natural = max(map(sum, [head, *body]))
-        least = max([*head, *map(max if side == "l" else sum, body)])
+        least = max([*head, *map(max if side in wraps else sum, body)])
         # Text in a narrower column would be one word a line.
-        columns.append(_Column(cells, side, natural, max(least, min(natural, 48.0))))
+        least = max(least, min(natural, 48.0)) if side == "l" else least
+        columns.append(_Column(cells, side, natural, least))
     return columns
 
 

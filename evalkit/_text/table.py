@@ -66,11 +66,11 @@ class Table:
             if not bands or sum(sizes[each] for each in (*bands[-1], column)) > width + 2:
                 bands.append([*range(self.keys)])
             bands[-1].append(column)
-        return [self._only(band) for band in bands]
+        return [self.only(band) for band in bands]
 
     def text(self, width: int = 100) -> str:
         """Render the table for a terminal, without its caption."""
-        shown = self._only([at for at in range(len(self.head)) if at not in self.spare])
+        shown = self.only([at for at in range(len(self.head)) if at not in self.spare])
         return "\n\n".join(band._aligned(width) for band in shown.bands(width=width))
 
     def html(self) -> str:
@@ -123,7 +123,8 @@ class Table:
 
         return [list(map(write, row)) for row in (self.head, *self.rows)]
 
-    def _only(self, columns: Sequence[int]) -> Self:
+    def only(self, columns: Sequence[int]) -> Self:
+        """Return the table with only the columns at these positions."""
         head, *rows = ([row[at] for at in columns] for row in (self.head, *self.rows))
         return replace(self, head=head, rows=rows, align="".join(self.align[at] for at in columns))
 

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import pytest
 
@@ -196,3 +197,29 @@ def test_a_long_table_says_that_it_scrolls_and_shows_the_chosen_seed(visit, make
     for box in boxes:
         outer, row = box.bounding_box(), box.locator(".chosen").bounding_box()
         assert outer["y"] < row["y"] and row["y"] + row["height"] <= outer["y"] + outer["height"]
+
+
+def test_each_figure_and_table_can_be_downloaded(visit, written):
+    page, folder = visit(written, color_scheme="dark"), written.page.parent / "paper"
+    article = page.locator("article[lang=en]")
+    offers = article.locator(":is(figure, .sheet):has([data-file])")
+    assert offers.count() == article.locator("figure, .sheet").count()
+
+    def saved(name):
+        with page.expect_download() as download:
+            article.locator(f'[data-file="{name}"]').click()
+        return download.value.path().read_bytes()
+
+    assert saved("seeds-H1.csv") == (folder / "seeds-H1.csv").read_bytes()
+    assert saved("seeds-H1.tex") == (folder / "en/seeds-H1.tex").read_bytes()
+    assert saved("slopes-H1.png").startswith(b"\x89PNG")
+    texts = ElementTree.fromstring(saved("slopes-H1.svg")).findall(".//{*}text")
+    assert "fill:rgb(28, 28, 30)" in next(t for t in texts if t.text == "scaled").get("style")
+
+
+def test_row_names_stay_in_view_when_a_table_scrolls_on_a_phone(visit, written):
+    box = visit(written, **PHONE).locator("article[lang=en] [data-sheet=pairings] .scroll").first
+    name = box.locator("tbody th").first
+    before = name.bounding_box()["x"]
+    assert box.evaluate("box => { box.scrollLeft = 200; return box.scrollLeft }") > 50
+    assert name.bounding_box()["x"] == pytest.approx(before)

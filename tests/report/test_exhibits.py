@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import FillBetweenPolyCollection
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
@@ -186,3 +187,13 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     assert "<table>" in shown[1]._repr_html_()
     assert sum("<svg" in x._repr_svg_() for x in shown if hasattr(x, "_repr_svg_")) == 7
     assert (tmp_path / "paper/paper/en/tasks-score.tex").is_file()
+
+
+@pytest.mark.slow
+def test_no_panel_overlays_more_than_six_bands():
+    found = atari(8, 2)
+    figures = evalkit.figures(found) | {"own": evalkit.plot_profiles(found)}
+    for name, figure in figures.items():
+        for ax in figure.axes:
+            assert sum(isinstance(x, FillBetweenPolyCollection) for x in ax.collections) <= 1, name
+    assert (len(figures["profile-score"].axes), len(figures["own"].axes)) == (8, 1)

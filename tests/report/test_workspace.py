@@ -12,6 +12,7 @@ from evalkit._cli.main import main
 from evalkit._errors import GuardError
 from evalkit._guard.register import register
 from evalkit._report import fonts, write
+from evalkit._report.contents import exhibits
 from evalkit._report.write import report
 from evalkit._runner.run import run
 from evalkit._study.analyze import explore
@@ -134,3 +135,13 @@ def test_reports_of_different_files_never_share_a_folder(lab):
         pages.append(lab.report(lab.compare(file, control="a", treatment="b")).page)
     assert [page.parent.name for page in pages[:2]] == ["compare-结果一", "compare-结果二"]
     assert len(set(pages[:3])) == 3 and pages[3] == pages[0]
+
+
+def test_a_diverged_runs_imputed_score_is_marked(lab):
+    lab.register(lab.write())
+    seed = lab.ledger()[0]["lock"]["seeds"][0]
+    lab.sabotage({f"new {seed}": "nan"})
+    lab.run("toy", progress=False)
+    [table] = [item for item in exhibits(lab.analyze("toy")) if item.name == "seeds-H1"]
+    marked = [(row[0], at) for row in table.rows for at, cell in enumerate(row) if "×" in cell]
+    assert marked == [(str(seed), 2)] and "A cross (×)" in str(table.caption)

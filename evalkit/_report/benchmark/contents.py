@@ -31,7 +31,10 @@ def exhibits(findings: Findings | Benchmark) -> Iterator[ReportItem]:
     if not has_suite(findings):
         for metric in samples.sampled(findings):
             board = findings.suite(metric)
-            yield _chart(Profiles(board, ArmStyles.of(findings, board.arms)), f"metric {metric}")
+            yield _chart(
+                Profiles(board, ArmStyles.of(findings, board.arms), may_divide=True),
+                f"metric {metric}",
+            )
         return
     for metric in findings.metrics:
         board, place = findings.suite(metric), f"benchmark {metric}"
@@ -41,7 +44,7 @@ def exhibits(findings: Findings | Benchmark) -> Iterator[ReportItem]:
         kinds: list[type[Kind]] = [Aggregates, Profiles, Improvement, Ranks, Reliability]
         if metric in samples.measures(findings).values():
             kinds = [*kinds[:2], SampleEfficiency, *kinds[2:], TaskCurves]
-        charts = {kind: _chart(kind(board, look), place) for kind in kinds}
+        charts = {kind: _chart(kind(board, look, may_divide=True), place) for kind in kinds}
         yield from charts.values()
         drawn = {kind for kind, chart in charts.items() if isinstance(chart, Chart)}
         yield from _sheets(board, place, drawn)

@@ -27,13 +27,22 @@ class _OfCurves(Kind):
     def obstacle(self) -> Message | None:
         return None if self.board.curves else message("benchmark.no_steps")
 
-    def _plots(self, layout: Layout, titles: Sequence[Message | None], head: Message) -> list[Axes]:
+    def _plots(
+        self, layout: Layout, titles: Sequence[Message | None], head: Message, shared: bool = False
+    ) -> list[Axes]:
         scored, metric = self.board.scored, self.board.metric
         percent = "%" if wording.has_shares(scored, metric) else ""
-        return layout.plots(titles, head, wording.step_title(scored), percent=percent)
+        return layout.plots(
+            titles, head, wording.step_title(scored, self.look.arms), shared=shared, percent=percent
+        )
 
-    def _draw(self, ax: Axes, lines: dict[str, np.ndarray], thin: bool = False) -> None:
-        """Each arm has four rows: the steps, the estimate, and the ends of its band."""
+    def _draw(
+        self, ax: Axes, lines: dict[str, np.ndarray], arms: Sequence[str], thin: bool = False
+    ) -> None:
+        """Draw `arms` in colour, and any other of the `lines` in grey.
+
+        Each has four rows: the steps, the estimate, and the ends of its band.
+        """
         steps = np.concatenate([line[0] for line in lines.values()])
         ends = [steps.min(), steps.max()]
         ax.set_xlim(parts.limits(ends, 0.01))
@@ -41,10 +50,12 @@ class _OfCurves(Kind):
         low, high = parts.limits(np.concatenate([line[1] for line in lines.values()]), 0.4)
         bands = np.concatenate([line[1:].ravel() for line in lines.values()])
         ax.set_ylim(parts.limits(np.where(np.isfinite(bands), bands.clip(low, high), np.nan), 0.03))
-        for arm, line in reversed(lines.items()):
+        parts.in_grey(ax, [(line[0], line[1]) for arm, line in lines.items() if arm not in arms])
+        for arm in reversed(arms):
+            line = lines[arm]
             x, y, below, above = line if line.shape[1] > 1 else (ends, *line[1:].repeat(2, axis=1))
-            if np.isfinite(below).all():
-                shade = {"color": self.look.colour(arm), "alpha": self.look.shade, "lw": 0}
+            if np.isfinite(below).all() and len(arms) <= parts.MOST_BANDS:
+                shade = {"color": self.look.colour(arm), "alpha": parts.shade(len(arms)), "lw": 0}
                 ax.fill_between(x, below, above, **shade)
             ax.plot(x, y, zorder=3, lw=0.9 if thin else None, **self.look.line_styles[arm])
 
@@ -71,6 +82,7 @@ class SampleEfficiency(_OfCurves):
             message(
                 "benchmark.chart_efficiency", measure=wording.measure(board.scored, board.metric)
             ),
+            message("report.panel_each") if self.is_divided else None,
             words.bands(board, bands),
             None if board.has_one_grid else message("benchmark.latest_counts"),
             message("report.chart_curves_level") if 1 in lengths else None,
@@ -82,10 +94,14 @@ class SampleEfficiency(_OfCurves):
     def draw(self, layout: Layout) -> None:
         title = wording.curve_title(self.board.scored, self.board.metric)
         head = message("report.of", aggregate=phrases.term("aggregate", "iqm"), metric=title)
-        [ax] = self._plots(layout, [None], head)
+        titles, groups = zip(*self.panels(), strict=True)
+        axes = self._plots(layout, titles, head, shared=self.is_divided)
         bands = {arm: self.board.sample_efficiency[arm] for arm in self.look.arms}
-        self._draw(ax, {a: np.stack([b.x, b.estimate, b.low, b.high]) for a, b in bands.items()})
-        layout.legend(self.look)
+        lines = {a: np.stack([b.x, b.estimate, b.low, b.high]) for a, b in bands.items()}
+        for ax, arms in zip(axes, groups, strict=True):
+            self._draw(ax, lines, arms)
+        if not self.is_divided:
+            layout.legend(self.look)
 
 
 @dataclass(frozen=True)
@@ -123,7 +139,7 @@ class TaskCurves(_OfCurves):
         board, lengths = self.board, {len(curve.steps) for curve in self._all}
         return phrases.sentences(
             message(
-                "benchmark.chart_tasks",
+                "benchmark.chart_tasks_crowded" if self.is_crowded else "benchmark.chart_tasks",
                 measure=wording.measure(board.scored, board.metric),
                 level=numerals.level(board.how.alpha),
             ),
@@ -146,7 +162,7 @@ class TaskCurves(_OfCurves):
                 lines[arm] = np.stack([shown.steps, *shown.mean(self.board.how.alpha)])
                 if self._with_seeds and len(shown.steps) > 1:
                     self._draw_seeds(ax, arm, shown.seeds, shown.steps, shown.values)
-            self._draw(ax, lines, thin=len(axes) > 12 or len(curves) > 5)
+            self._draw(ax, lines, list(lines), thin=len(axes) > 12 or len(curves) > 5)
             if self._with_seeds:
                 values = [*ax.get_ylim(), *(v for c in curves.values() for v in c.values.ravel())]
                 ax.set_ylim(parts.limits(values, 0.01))

@@ -1,6 +1,10 @@
 """Performance profiles (Agarwal et al. 2021): the share of runs above each score."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 
 from evalkit._analysis import benchmark_wording as words
 from evalkit._analysis import wording
@@ -28,6 +32,7 @@ class Profiles(Kind):
         return phrases.sentences(
             message("report.chart_profile", metric=wording.metric(board.scored, board.metric)),
             message(f"report.{better}_curve_better") if better else None,
+            message("report.panel_each") if self.is_divided else None,
             words.bands(board, list(board.profiles.values())),
             message("benchmark.beyond", n=beyond, share=numerals.percent(beyond / len(scores), 1))
             if beyond
@@ -37,27 +42,33 @@ class Profiles(Kind):
     def draw(self, layout: Layout) -> None:
         board, look = self.board, self.look
         foot = wording.titled(board.scored, board.metric)
-        [ax] = layout.plots([None], message("report.axis_share"), foot, percent="%")
-        if wording.is_share(board.scored, board.metric):
-            parts.ticks(ax.xaxis, 5, layout.language, "%")
-        ax.set(xlim=self._ends(), ylim=(-0.02, 1.02))
+        titles, groups = zip(*self.panels(), strict=True)
+        head = message("report.axis_share")
+        axes = layout.plots(titles, head, foot, shared=self.is_divided, percent="%")
         # A profile is a staircase, but only one that was taken at every score has the true steps.
         exact = np.isin(np.concatenate(self._scores()), board.profiles[look.arms[0]].x).all()
-        for arm in reversed(look.arms):
+        for ax, arms in zip(axes, groups, strict=True):
+            self._draw_panel(ax, arms, "steps-post" if exact else "default")
+            if wording.is_share(board.scored, board.metric):
+                parts.ticks(ax.xaxis, 3 if self.is_divided else 5, layout.language, "%")
+        if not self.is_divided:
+            layout.legend(look)
+
+    def _draw_panel(self, ax: Axes, arms: Sequence[str], drawstyle: str) -> None:
+        board, look = self.board, self.look
+        ax.set(xlim=self._ends(), ylim=(-0.02, 1.02))
+        others = [board.profiles[arm] for arm in look.arms if arm not in arms]
+        parts.in_grey(ax, [(band.x, band.estimate) for band in others])
+        for arm in reversed(arms):
             band = board.profiles[arm]
-            if np.isfinite(band.low).all():
+            if np.isfinite(band.low).all() and len(arms) <= parts.MOST_BANDS:
                 low, high = np.clip([band.low, band.high], 0, 1)
-                shade = {"color": look.colour(arm), "alpha": look.shade, "lw": 0}
-                ax.fill_between(band.x, low, high, step="post" if exact else None, **shade)
-            ax.plot(
-                band.x,
-                band.estimate,
-                drawstyle="steps-post" if exact else "default",
-                **look.line_styles[arm],
-            )
+                shade = {"color": look.colour(arm), "alpha": parts.shade(len(arms)), "lw": 0}
+                step: Any = "post" if drawstyle == "steps-post" else None
+                ax.fill_between(band.x, low, high, step=step, **shade)
+            ax.plot(band.x, band.estimate, drawstyle=drawstyle, **look.line_styles[arm])
         if wording.is_scaled(board.scored, board.metric) and self._ends()[1] > 1.1:
             ax.axvline(1, color=FAINT, lw=0.6, zorder=0.9)
-        layout.legend(look)
 
     def _scores(self) -> list[np.ndarray]:
         matrices = (self.board.matrices[arm] for arm in self.look.arms)

@@ -31,13 +31,21 @@ def charts(findings: Findings) -> Iterator[Chart | Omission]:
         return
     for measure, metric in samples.measures(findings).items():
         table = by_run(findings, measure)
-        if len(table) and table.count(axis=1).max() > 1:
-            yield _of_measure(findings, metric, table)
+        # Episodes and steps cannot share an axis. A fixed player is level on either.
+        units = sorted(set(findings.step_units.values()))
+        for unit in units if len(units) > 1 else [""]:
+            others = [arm for arm, own in findings.step_units.items() if unit and own != unit]
+            rows = table[~table.index.isin(others, level="arm")].dropna(axis=1, how="all")
+            if len(rows) and rows.count(axis=1).max() > 1:
+                yield _of_measure(findings, metric, rows, unit)
 
 
-def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart | Omission:
+def _of_measure(
+    findings: Findings, metric: str, table: pd.DataFrame, unit: str
+) -> Chart | Omission:
+    """Chart these runs. `unit` is what their steps count, if other arms count something else."""
     alpha, tasks = samples.alpha(findings), len(table.index.unique("task"))
-    name = f"curves-{findings.metrics[metric].measure}"
+    name = f"curves-{findings.metrics[metric].measure}" + (f"-{unit}" if unit else "")
     seeds = len(table.index.droplevel("task").unique())
     most = int(np.clip(_POINTS // seeds, 20, 200))
     curves = mean_curves(findings, table, most)
@@ -50,6 +58,7 @@ def _of_measure(findings: Findings, metric: str, table: pd.DataFrame) -> Chart |
         place="curves",
         caption=phrases.sentences(
             message("report.chart_curves", measure=wording.measure(findings, metric)),
+            message("report.chart_curves_arms", unit=phrases.term("units", unit)) if unit else None,
             message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
             message("report.chart_curves_others") if len(curves) > _TOGETHER else None,
             message("report.chart_curves_band", level=numerals.level(alpha)) if banded else None,
@@ -71,7 +80,7 @@ def _draw_arms(
         len(curves) > _TOGETHER,
     )
     titles = [look.names[arm] for arm in curves] if apart else [None]
-    head, foot = wording.curve_title(findings, metric), wording.step_title(findings)
+    head, foot = wording.curve_title(findings, metric), wording.step_title(findings, curves)
     percent = "%" if wording.has_shares(findings, metric) else ""
     axes = layout.plots(titles, head, foot, shared=True, percent=percent)
     ends = _frame(axes[0], curves)

@@ -10,12 +10,14 @@ from evalkit._analysis import wording
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding
 from evalkit._analysis.table import by_status
-from evalkit._report.canvas import COLOURS, MUTED, Canvas, height
+from evalkit._report import opening
+from evalkit._report.canvas import COLOURS, INK, MUTED, Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.items import Chart
-from evalkit._text import message, phrases
+from evalkit._text import Message, message, phrases
 
-_MARK = 0.24
+#: Inches: the height of a row, and of one on the first screen.
+_MARK, _COMPACT = 0.24, 0.17
 
 
 def charts(findings: Findings) -> Iterator[Chart]:
@@ -23,9 +25,10 @@ def charts(findings: Findings) -> Iterator[Chart]:
         margins = any(finding.smallest_effect for finding in group)
         undecided = any(finding.verdict == "inconclusive" for finding in group)
         endless = any(math.isinf(end) for finding in group for end in finding.interval)
+        opens = status == findings.status and opening.is_plotted(findings)
         yield Chart(
             name=f"effects-{status}",
-            place=status,
+            place="opening" if opens else status,
             caption=phrases.sentences(
                 message(f"report.chart_effects_{status}", intervals=wording.intervals(group)),
                 wording.adjustment(group),
@@ -34,23 +37,44 @@ def charts(findings: Findings) -> Iterator[Chart]:
                 message("report.chart_effects_margin") if margins else None,
                 message("report.chart_effects_arrow") if endless else None,
             ),
-            draw=partial(_draw, findings, group),
+            draw=partial(_draw, findings, group, opens),
             wide=True,
         )
 
 
-def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None:
+def _result(findings: Findings, finding: Finding) -> Message:
+    write = wording.effect_format(finding, wording.compares_shares(findings, finding))
+    return message(
+        "report.row_result", estimate=write(finding.estimate), verdict=wording.verdict(finding)
+    )
+
+
+def _label(findings: Findings, finding: Finding, opens: bool, canvas: Canvas) -> Message:
+    words = wording.comparison(findings, finding)
+    if opens and finding.statement:
+        words = message("report.aside", text=phrases.authored(finding.statement), aside=words)
+    if opens and not canvas.is_wide:
+        words = message("report.of_row", row=words, result=_result(findings, finding))
+    return phrases.sentences(f"{finding.id} · ", words)
+
+
+def _draw(findings: Findings, chosen: Sequence[Finding], opens: bool, canvas: Canvas) -> None:
+    """Draw a row for each finding. A chart that `opens` the page has statements and verdicts."""
+    mark = _COMPACT if opens else _MARK
     # Effects share an axis only if they are of the same quantity.
     groups: dict[str, list[Finding]] = {}
     for finding in chosen:
         what = message("report.axis_difference", metric=wording.quantity(findings, finding))
         what = phrases.with_units(what, wording.effect_units(findings, finding))
+        if finding.better == "lower" and finding.contrast is None and finding.aggregate == "mean":
+            what = message("report.lower_is_better", text=what)
         groups.setdefault(canvas.say(what, 0.58 if canvas.is_wide else 0.92), []).append(finding)
     rows = [
         parts.Rows.of(
             canvas,
-            [phrases.sentences(f"{f.id} · ", wording.comparison(findings, f)) for f in group],
-            _MARK,
+            [_label(findings, finding, opens, canvas) for finding in group],
+            mark,
+            share=0.56 if opens else 0.4,
         )
         for group in groups.values()
     ]
@@ -62,9 +86,14 @@ def _draw(findings: Findings, chosen: Sequence[Finding], canvas: Canvas) -> None
         ax = canvas.add_subplot(grid[index], xlim=ends[index])
         ax.set_xlabel(label)
         points = " " if wording.compares_shares(findings, group[0]) else ""
-        parts.ticks(ax.xaxis, 7 if canvas.is_wide else 5, canvas.language, points)
-        rows[index].label(ax, _MARK)
-        _marks(ax, group, rows[index].middles)
+        parts.ticks(ax.xaxis, 7 if canvas.is_wide and not opens else 5, canvas.language, points)
+        rows[index].label(ax, mark)
+        _marks(ax, group, rows[index].middles, mark)
+        if opens and canvas.is_wide:
+            results = [canvas.say(_result(findings, finding), 0.3) for finding in group]
+            right = ax.secondary_yaxis("right")
+            right.set_yticks(rows[index].middles, results, color=INK, size="medium")
+            right.spines["right"].set_visible(False)
 
 
 def _limits(group: Sequence[Finding]) -> tuple[float, float]:
@@ -83,9 +112,9 @@ def _aligned(limits: Sequence[tuple[float, float]]) -> list[tuple[float, float]]
     return [(-zero * width, (1 - zero) * width) for width in widths]
 
 
-def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float]) -> None:
+def _marks(ax: Axes, group: Sequence[Finding], middles: Sequence[float], mark: float) -> None:
     for finding, y in zip(group, middles, strict=True):
-        top, bottom = y - 0.42 * _MARK, y + 0.42 * _MARK
+        top, bottom = y - 0.42 * mark, y + 0.42 * mark
         if margin := finding.smallest_effect or 0:
             ax.fill_betweenx([top, bottom], -margin, margin, color=COLOURS[0], alpha=0.16, lw=0)
         if not parts.canvas_of(ax).is_wide:

@@ -1,4 +1,4 @@
-"""Factors: score against level with its band, and the interaction plot."""
+"""Factors: score against level with its interval, and the interaction plot."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -34,7 +34,9 @@ def charts(findings: Findings) -> Iterator[Chart]:
         # A trend has no weight on its middle level, which the figure still shows.
         values = samples.by_seed(findings, finding.metric, finding.tasks).loc[values.index]
         name, place = f"{found.kind}-{finding.id}", f"finding {finding.id}"
-        yield _chart(findings, name, place, finding.metric, values, found.effect, found.levels)
+        yield _chart(
+            findings, name, place, finding.metric, values, found.effect, found.levels, finding.id
+        )
         if not (finding.tasks or finding.seeds):
             asked.append((finding.metric, set(found.effect), found.levels))
     levels = {name: list(levels) for name, levels in findings.factors.items()}
@@ -58,7 +60,8 @@ def anova_tables(findings: Findings) -> Iterator[ReportTable | Omission]:
         if (table := anova(values, findings.cells)) is None:
             yield Omission(name=name, place="factors", why=message("design.no_anova", metric=title))
             continue
-        sources = [*table["source"][:-2], message("design.block"), message("design.residual")]
+        effects = (wording.crossed(source.split(" × ")) for source in table["source"][:-2])
+        sources = [*effects, message("design.block"), message("design.residual")]
         rows: list[list[Cell]] = []
         for source, row in zip(sources, table.itertuples(), strict=True):
             test = [f"{row.F:,.2f}", numerals.p_value(row.p, 0.05)] if row.F >= 0 else ["–", "–"]
@@ -84,29 +87,36 @@ def _chart(
     values: pd.DataFrame,
     shown: Sequence[str],
     levels: Levels,
+    finding: str = "",
 ) -> Chart:
     across = max(shown, key=lambda factor: len(levels[factor]))
     others = [factor for factor in shown if factor != across]
     lines: dict[str, dict[str, list[str]]] = {}
     for arm, at in findings.cells.items():
         if arm in values and all(at[factor] in levels[factor] for factor in levels):
-            line = " ".join(f"{factor}={at[factor]}" for factor in others)
+            line = " ".join(f"{k}={at[k]}" if k != "arm" else at[k] for k in others)
             lines.setdefault(line, {level: [] for level in levels[across]})[at[across]].append(arm)
     alpha = samples.alpha(findings)
     means = {line: level_means(values, cells, alpha) for line, cells in lines.items()}
-    averaged = [factor for factor in levels if factor not in shown and len(levels[factor]) > 1]
+    averaged = [wording.factor(k) for k in levels if k not in shown and len(levels[k]) > 1]
     held = " ".join(f"{factor}={at[0]}" for factor, at in levels.items() if len(at) == 1)
     return Chart(
         name=name,
         place=place,
         caption=phrases.sentences(
+            message("design.chart_of", id=finding) if finding else None,
             message(
-                "design.chart_levels", factor=across, level=numerals.level(samples.alpha(findings))
+                "design.chart_levels",
+                metric=wording.metric(findings, metric),
+                factor=wording.factor(across),
+                level=numerals.level(alpha),
             ),
-            wording.scopes(["observed-range"], len(values), alpha),
-            message("design.chart_interaction") if others else None,
+            message("design.chart_interaction", factors=wording.crossed(others))
+            if others
+            else None,
             message("design.averaged", factors=phrases.listed(averaged)) if averaged else None,
             message("design.held", levels=held) if held else None,
+            wording.scopes(["observed-range"], len(values), alpha),
         ),
         draw=partial(_draw, findings, metric, across, means),
     )
@@ -116,16 +126,17 @@ def _draw(
     findings: Findings, metric: str, across: str, means: Mapping[str, pd.DataFrame], canvas: Canvas
 ) -> None:
     layout, percent = Layout(canvas), parts.percent(findings, metric)
-    title, foot = wording.titled(findings, metric), phrases.authored(across)
+    title, foot = wording.titled(findings, metric), wording.factor(across)
     (ax,) = layout.plots([None], title, foot, percent=percent)
     names = {line: phrases.authored(line) for line in means}
     look = parts.ArmStyles(
         list(means), names, {line: parts.line_style(at) for at, line in enumerate(means)}
     )
-    for line, table in means.items():
-        x, colour = np.arange(len(table)), look.colour(line)
-        ax.fill_between(x, table["low"], table["high"], color=colour, alpha=look.shade, lw=0)
-        ax.plot(x, table["mean"], marker="o", ms=4, **look.line_styles[line])
+    for at, (line, table) in enumerate(means.items()):
+        # Nothing lies between two levels, so each has a bar, and the lines' bars stand apart.
+        x, shift = np.arange(len(table)), (at - (len(means) - 1) / 2) * min(0.06, 0.4 / len(means))
+        ax.vlines(x + shift, table["low"], table["high"], color=look.colour(line), lw=1.3)
+        ax.plot(x + shift, table["mean"], marker="o", ms=4, lw=0.9, **look.line_styles[line])
     step = len(x) // 8 + 1
     ax.set_xticks(
         x[::step], [canvas.say(level, 0.85 / len(x[::step])) for level in table.index[::step]]

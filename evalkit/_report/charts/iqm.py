@@ -29,6 +29,7 @@ def charts(findings: Findings) -> Iterator[Chart]:
                         "report.chart_iqm", findings, summaries, wording.metric(findings, metric)
                     ),
                     message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
+                    samples.diverged_mark(findings, metric, samples.by_seed(findings, metric)),
                 ),
                 draw=partial(_draw, findings, metric, summaries, samples.by_seed(findings, metric)),
                 wide=len(summaries) > 4,
@@ -63,4 +64,5 @@ def _draw(
             column = values[summary.arm].dropna().sort_values(kind="stable")
             below = y + mark * (0.06 + 0.12 * parts.scatter(len(column)))
             colour = look.colour(summary.arm)
-            parts.dots(ax, column, below, list(column.index), colour)
+            lost = column.index.isin(samples.diverged(findings, metric, summary.arm))
+            parts.dots(ax, column, below, list(column.index), colour, lost)

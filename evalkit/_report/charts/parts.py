@@ -8,14 +8,17 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.collections import LineCollection
 from matplotlib.ticker import Formatter, MaxNLocator
 from numpy.typing import ArrayLike, NDArray
 
 from evalkit._analysis import wording
 from evalkit._analysis.result import Scored
-from evalkit._report.canvas import COLOURS, DASHES, GRID, INK, PAPER, Canvas, height
+from evalkit._report.canvas import COLOURS, DASHES, FAINT, GRID, INK, PAPER, Canvas, height
 from evalkit._text import Message
 
+#: The bands of more arms than these would hide one another.
+MOST_BANDS = 6
 _UNITS = {"en": ((1e9, "G"), (1e6, "M"), (1e3, "k")), "zh": ((1e8, "亿"), (1e4, "万"))}
 
 
@@ -43,10 +46,19 @@ class ArmStyles:
     def colour(self, arm: str) -> Any:
         return self.line_styles[arm]["color"]
 
-    @property
-    def shade(self) -> float:
-        """The opacity of a band, so that many together do not hide the lines."""
-        return round(0.2 * min(1, 3 / len(self.arms)) ** 0.6, 2)
+
+def shade(bands: int) -> float:
+    """Return the opacity of a band, so that several together do not hide the lines."""
+    return round(0.2 * min(1, 3 / bands) ** 0.6, 2)
+
+
+def in_grey(ax: Axes, curves: Sequence[tuple[ArrayLike, ArrayLike]]) -> None:
+    """Draw the other arms' curves faintly. Each keeps at most 40 points, so pages stay small."""
+    if lines := [np.column_stack(curve) for curve in curves]:
+        thinned = [
+            line[np.unique(np.linspace(0, len(line) - 1, 40).round().astype(int))] for line in lines
+        ]
+        ax.add_collection(LineCollection(thinned, color=FAINT, lw=0.5, alpha=0.7), autolim=False)
 
 
 def opacity(n: int, most: float = 0.75) -> float:
@@ -59,12 +71,22 @@ def scatter(n: int) -> NDArray[np.float64]:
     return 2 * ((np.arange(n) * 0.618034 + 0.5) % 1) - 1
 
 
-def dots(ax: Axes, x: ArrayLike, y: ArrayLike, seeds: Sequence[object], colour: str) -> None:
-    """Draw one dot for each seed."""
+def dots(
+    ax: Axes,
+    x: ArrayLike,
+    y: ArrayLike,
+    seeds: Sequence[object],
+    colour: str,
+    diverged: NDArray[np.bool_],
+) -> None:
+    """Draw one dot for each seed, with a cross over those that `diverged`."""
     size = 13 if len(seeds) <= 30 else 6
     marks = ax.scatter(x, y, size, colour, alpha=opacity(len(seeds), 0.85), lw=0, zorder=3)
     marks.set_clip_on(False)
     canvas_of(ax).seeds[marks] = seeds
+    if diverged.any():
+        places = np.asarray(x)[diverged], np.asarray(y)[diverged]
+        ax.scatter(*places, 34, INK, marker="x", lw=0.9, zorder=5, clip_on=False)
 
 
 def canvas_of(ax: Axes) -> Canvas:

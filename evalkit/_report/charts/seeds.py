@@ -53,11 +53,15 @@ def _caption(findings: Findings, finding: Finding, values: pd.DataFrame) -> Mess
             seeds=phrases.count(len(differences), "seed"),
         )
     return phrases.sentences(
+        message(
+            "report.chart_seeds_of", id=finding.id, metric=wording.metric(findings, finding.metric)
+        ),
         message("design.chart_sides")
         if finding.paired and len(finding.arms) > 2
         else message(f"report.chart_seeds_{kind}"),
         message("report.over_tasks", tasks=tasks) if tasks > 1 else None,
         tally,
+        samples.diverged_mark(findings, finding.metric, values),
     )
 
 
@@ -84,7 +88,8 @@ def _draw(findings: Findings, finding: Finding, values: pd.DataFrame, canvas: Ca
     for x, arm in enumerate(arms):
         column = values[arm].dropna().sort_values(kind="stable")
         offsets = parts.scatter(len(column)) * (0 if joined else 0.07 * len(arms))
-        parts.dots(ax, x + offsets, column, list(column.index), look.colour(arm))
+        lost = column.index.isin(samples.diverged(findings, finding.metric, arm, finding.tasks))
+        parts.dots(ax, x + offsets, column, list(column.index), look.colour(arm), lost)
     means = values.mean().to_numpy()
     _means(ax, means, joined, wording.score_format(findings, finding.metric, means))
     for value in reference:

@@ -26,7 +26,10 @@ def findings_tables(studies: Sequence[PaperStudy]) -> Iterator[tuple[str, Table]
             if finding.status == status
         ]
         if named:
-            yield f"findings-{status}", table_of(named)
+            # The studies' names take the room of the unadjusted p.
+            table = table_of(named)
+            kept = [at for at, head in enumerate(table.head) if head != "p"]
+            yield f"findings-{status}", table.only(kept)
 
 
 def verdicts_table(corrected: Sequence[OverPaper]) -> Table:
