@@ -20,6 +20,7 @@ from evalkit._text import LANGUAGES, Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
 from evalkit._text.phrases import (
     authored,
+    capitalised,
     count,
     known,
     listed,

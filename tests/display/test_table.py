@@ -25,7 +25,7 @@ def test_a_wide_table_continues_below_with_its_keys_and_loses_no_column():
 
 
 def test_latex_transposes_a_wide_table_of_few_rows():
-    latex = WIDE.latex("en", "x")
+    latex = replace(WIDE, align="l" + "r" * 20).latex("en", "x")
     assert latex.count(r"\begin{tabular}") == 1 and r"column 19 & 119 \\" in latex
     assert r"\begin{table}" in latex
 

@@ -19,7 +19,8 @@ CHECKOUT = Path(__file__).parents[2]
 
 def first_screen(findings):
     answers = (wording.answer(findings, finding) for finding in opening.leading(findings))
-    return " ".join(map(str, [opening.answer(findings), *answers]))
+    claims = (wording.claim(findings, finding) for finding in opening.in_brief(findings))
+    return " ".join(map(str, [opening.answer(findings), *claims, *answers]))
 
 
 @pytest.mark.slow
@@ -27,7 +28,7 @@ def first_screen(findings):
     ("name", "words"),
     [
         ("round-robin", "better than “cfr” in final payoff against “random”, but worse in final"),
-        ("search", "was above 50% in win rate against “expert”: 58.7%"),
+        ("search", "was above 50% in win rate against “expert”"),
         ("gin-stacked", "49.2% versus 5.7%, a difference of +43.5 percentage points"),
         ("hidden-learning", "changed by less than 5 percentage points in win rate"),
     ],

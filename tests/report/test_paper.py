@@ -197,7 +197,9 @@ def test_the_authors_files_are_kept_and_stale_ones_removed(lab):
     Path("generated/methods.tex").write_text("My own methods.")
     with pytest.raises(evalkit.InputError, match=r"did not write .*methods\.tex"):
         lab.paper(STUDIES, out="generated")
-    assert read(lab, "methods.tex") == "My own methods." and "more" not in read(lab, "numbers.json")
+    assert read(lab, "methods.tex") == "My own methods." and "more" not in json.loads(
+        read(lab, "numbers.json")
+    )
 
 
 def test_a_study_that_fails_its_audit_gets_no_paper(finished):

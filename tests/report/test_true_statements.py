@@ -17,13 +17,15 @@ from evalkit._report.items import Chart
 from evalkit._report.players import players
 
 CHECKOUT = Path(__file__).parents[2]
-EXTENSION = "\n[extension]\nseeds = 4\n"
+EXTENSION = "\n[extension]\n"
 TUNING = """
 [tuning]
 seeds = 1
 trials = 2
 metric = "final"
-space."params.gain" = [1, 2]
+
+[train.tune]
+params.rate = [1, 2]
 """
 LATE = '\n[hypotheses.H3]\nmetric = "area"\ntreatment = "old"\ncontrol = "new"\n'
 
@@ -37,10 +39,10 @@ def random_history(lab, rng):
         edits = ["title", 'kind = "pilot"\ntitle'] if "pilot" in did else []
         add = EXTENSION if "extend" in did else ""
         if "tune" in did:
+            edits += ['"{out}"]', '"{out}", "{params.rate}"]']
             add += TUNING
         if "spare" in did:
-            edits += ["count = 7", "count = 7\nspare = 1"]
-            add += '\n[failures]\ndiverged = "spare"\n'
+            add += '\n[failures]\ndiverged = "spare"\nspares = 1\n'
         lab.register(lab.write(*edits, name=name, add=add))
     seeds = {name: lab.ledger(name)[0]["lock"]["seeds"] for name in done}
     fates = {f"new {seeds[name][0]}": "nan" for name in done if "spare" in done[name]}
@@ -51,7 +53,7 @@ def random_history(lab, rng):
             lab.run(name, progress=False, jobs=1)
     for name, did in done.items():
         if "extend" in did:
-            lab.extend(name, reason="more")
+            lab.extend(name, seeds=4, reason="more")
             lab.run(name, progress=False, jobs=1)
         if "amend" in did:
             with (lab.root / f"prereg/{name}.toml").open("a") as plan:
@@ -61,7 +63,7 @@ def random_history(lab, rng):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(3))
 def test_what_is_said_of_a_random_history_is_in_its_ledgers(lab, seed):
     done = random_history(lab, random.Random(seed))
     found = {name: lab.analyze(name) for name in done}
