@@ -24,7 +24,8 @@ class PaperStudy:
     family_size: int
     #: When its first run ended; empty if none did.
     first_outcome: str
-    is_time_stamped: bool
+    #: Whether an RFC 3161 token covers its registered plan. Its signer has not been checked.
+    has_signed_token: bool
     #: By arm, a digest of all that makes its runs what they are, and how long it trains.
     fingerprints: Mapping[str, str]
     lengths: Mapping[str, tuple[int | None, str] | None]

@@ -43,7 +43,7 @@ def paper_study(audited: Audit) -> PaperStudy:
         record=findings.study,
         family_size=len(registered.hypotheses) if registered.kind == "confirmatory" else 0,
         first_outcome=min((entry.ended for entry in study.outcomes), default=""),
-        is_time_stamped=study.frozen.seed_origin == "time-stamp" or _stamped_first(study),
+        has_signed_token=study.frozen.seed_origin == "time-stamp" or _stamped_first(study),
         fingerprints=_fingerprints(study.lock),
         lengths=lengths,
         machines=_machines(study),

@@ -110,8 +110,8 @@ def test_the_keyboard_chooses_seeds_in_figures_and_tables(visit, written, findin
         ("ArrowRight", seeds[:1]),
         ("ArrowLeft", seeds[-1:]),
         ("Escape", ()),
-        ("Tab", ()),
-        ("Tab", ()),
+        # Past the figure's two downloads, the table's two, and its scrolling box.
+        *[("Tab", ())] * 6,
         ("Enter", seeds[:1]),
         ("ArrowDown", seeds[1:2]),
     ]:

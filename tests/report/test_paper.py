@@ -88,7 +88,7 @@ def test_the_papers_correction_is_holms_over_every_confirmatory_hypothesis(origi
 
 def one_hypothesis_each(findings, changes, family_size=1):
     unused = dict.fromkeys(
-        ("first_outcome", "is_time_stamped", "fingerprints", "lengths", "machines")
+        ("first_outcome", "has_signed_token", "fingerprints", "lengths", "machines")
     )
     return [
         PaperStudy(

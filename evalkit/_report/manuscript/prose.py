@@ -119,8 +119,10 @@ def _confirmatory(studies: Sequence[PaperStudy]) -> Iterator[Message]:
         for study in planned
     )
     yield message("paper.confirmatory", hypotheses=phrases.listed(each))
-    if unstamped := [study for study in planned if not study.is_time_stamped]:
+    if unstamped := [study for study in planned if not study.has_signed_token]:
         yield message("paper.not_stamped", names=_names(unstamped))
+    if signed := [study for study in planned if study.has_signed_token]:
+        yield message("paper.signed", names=_names(signed))
     for study in planned:
         if attempts := history.attempts(_with_status(study, "confirmatory"), study.record):
             yield _about(study, *(words for words, _ in attempts))
