@@ -51,6 +51,14 @@ class Export(Printed):
     not_removed: dict[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
+    @property
+    def ok(self) -> bool:
+        """False if the archive was to be anonymous, and is not."""
+        return not self.not_removed
+
+    def to_dict(self) -> dict[str, object]:
+        return {"ok": self.ok, **super().to_dict()}
+
     def _text(self) -> str:
         lines = [
             f"Wrote {self.archive} and {self.preregistration}, for {listed(self.studies, 20)}."
@@ -126,8 +134,8 @@ def export(
     -------
     Export
         The paths of the `archive` and the `preregistration`, the `archive_digest` to print in a
-        paper, what was `packed` and `withheld`, and what identifies you and was `not_removed`. It
-        also has the first study's plan `digest` and `ledger_head`.
+        paper, what was `packed` and `withheld`, and what identifies you and was `not_removed`, in
+        which case `ok` is false. It also has the first study's plan `digest` and `ledger_head`.
 
     Examples
     --------
@@ -169,9 +177,13 @@ def export(
     with suppress(OSError):  # someone else's workspace, opened read-only
         write_json(root / EXPORTS / f"{digest(index)[:16]}.json", index)
     packed = {what: len(files) for what, files in packing.parts.items()} | {"reports": reports}
-    notes = [] if logs else ["The trainer's logs and output are left out. --logs adds them."]
+    notes = ["The trainer's logs and output are left out. --logs adds them."]
+    if logs:
+        notes = ["The keys that evalkit knows of are removed from the logs. Read them for others."]
     if packing.not_removed:
-        notes.append("A ledger's hashes cover its text, so nothing can be taken out of it.")
+        notes.append(
+            "Hashes cover that text, so it cannot be taken out. Submit this only if it is harmless."
+        )
     return Export(
         archive=str(target),
         preregistration=str(markdown),

@@ -22,7 +22,7 @@ from evalkit._store.git_rules import git_hazards, lacks_rules
 from evalkit._store.manifest import MANIFEST, read_manifest, report_changes
 from evalkit._store.sealed import Damaged
 from evalkit._store.workspace import find_study
-from evalkit._study.confirmatory_status import set_aside_runs
+from evalkit._study.confirmatory_status import runs_on_changed_data, set_aside_runs
 from evalkit._study.record import acknowledgements, ingested
 from evalkit._study.related import Related
 from evalkit._text import message
@@ -123,7 +123,7 @@ def _in_context(audited: Audit, study: Study, *, is_archived: bool) -> Verificat
     related = Related(audited)
     notes = [*acknowledgements(study), *ingested(study)]
     notes += (note for name in study.plan.hypotheses for note in related.attempts(name).notes())
-    notes += set_aside_runs(study)
+    notes += (*set_aside_runs(study), *runs_on_changed_data(study, study.plan.arms))
     if not is_archived:
         notes += (message("guard.git_hazard", text=text) for text in git_hazards(study.paths))
     if not is_archived and lacks_rules(study.paths):

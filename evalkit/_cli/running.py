@@ -34,7 +34,7 @@ def demo(workspace: Path, folder: str | None, jobs: int | None) -> object:
 @_JOBS
 @click.option("--scheduler", metavar="ADDRESS", help="Send the runs to this Dask scheduler.")
 @click.option("--device", default="cpu", show_default=True, help='Or "cuda", for torch trainers.')
-@click.option("--sealed", is_flag=True, help="Run the registered code, although yours has changed.")
+@click.option("--sealed", is_flag=True, help="Run as registered, although files have changed.")
 @click.option("--index", type=int, metavar="I", help="Do only job I, leaving a receipt to ingest.")
 @click.option("--out", metavar="DIR", help="For --index.  [default: results/NAME/incoming]")
 def run(name: str, index: int | None, out: str | None, **options: Any) -> object:

@@ -1,17 +1,17 @@
 """Searching files for what could tell a reviewer who the author is."""
 
 import getpass
-import mmap
+import os
 import platform
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.parquet as pq
-
+from evalkit._guard.searchable import Unsearchable, folded, texts
 from evalkit._plan.file_checks import HOME_PATH
+from evalkit._plan.snapshot import data_paths
 from evalkit._store.git import git
 
 #: Names of accounts and hosts that tell nothing about anyone, and that are common words in code.
@@ -24,7 +24,8 @@ _EMAIL = (
     r"in|il|au|nz|ru|eu)\b"
 )
 _HASH = re.compile(rb"(?<![0-9A-Za-z])[0-9a-f]{7,40}(?![0-9A-Za-z])")
-_REMOVED = b"REMOVED"
+_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
+REMOVED = b"REMOVED"
 
 
 class Identity:
@@ -34,8 +35,8 @@ class Identity:
     """
 
     def __init__(self, root: Path, more: Iterable[str] = ()) -> None:
-        own = _lines(root, "config", "user.name")
-        people = {*own, *_lines(root, "log", "--all", "--format=%an%n%cn")}
+        own = _spellings(_lines(root, "config", "user.name"))
+        people = own | _spellings(_lines(root, "log", "--all", "--format=%an%n%cn"))
         addresses = _lines(root, "config", "user.email")
         addresses += _lines(root, "log", "--all", "--format=%ae%n%ce")
         accounts = {Path.home().name, *_lines(root, "config", "github.user")}
@@ -46,17 +47,18 @@ class Identity:
         ]
         # Of host:owner/project.git, the owner and the project.
         projects = ["/".join(re.split("[:/]", url.removesuffix(".git"))[-2:]) for url in remotes]
-        surnames = (re.escape(part) for name in own for part in _telling(name.split()))
+        owners = {project.partition("/")[0] for project in projects}
+        surnames = (re.escape(part) for name in sorted(own) for part in _telling(name.split()))
         patterns = {
             "the path": [rf"{re.escape(str(root.resolve()))}\b", HOME_PATH.pattern],
             "the e-mail address": [*map(_word, filter(lambda one: "@" in one, addresses)), _EMAIL],
-            "the remote": [*map(_word, [*remotes, *projects])],
+            "the remote": [*map(_word, [*remotes, *projects, *_telling(owners)])],
             "the name": [
                 *map(_word, _telling({*people, *accounts})),
                 *(rf"(?<![A-Za-z]){part}(?![a-z])" for part in surnames),
             ],
             "the host": [*map(_word, _telling({platform.node(), platform.node().split(".")[0]}))],
-            "the text": [_word(text) for text in more if text.strip()],
+            "the text": [_word(text) for text in sorted(_spellings(more)) if text.strip()],
         }
         self._patterns = {
             kind: re.compile("|".join(parts).encode()) for kind, parts in patterns.items() if parts
@@ -72,18 +74,21 @@ class Identity:
     def found_in(self, name: str, content: Path | bytes) -> list[str]:
         """Describe what identifies the author in a file's name or content, once for each kind."""
         found: dict[str, bytes] = {}
-        for text in (name.encode(), *_texts(name, content)):
-            for kind, pattern in self._patterns.items():
-                if match := pattern.search(text):
-                    found.setdefault(kind, match[0])
-            if commit := next(filter(self._is_commit, _HASH.findall(text)), None):
-                found.setdefault("the commit", commit)
+        try:
+            for text in chain(texts(os.fsencode(name)), texts(content)):
+                for kind, pattern in self._patterns.items():
+                    if match := pattern.search(text):
+                        found.setdefault(kind, match[0])
+                if commit := next(filter(self._is_commit, _HASH.findall(text)), None):
+                    found.setdefault("the commit", commit)
+        except Unsearchable:
+            return ["what cannot be searched, such as a PDF or a picture"]
         return [f'{kind} "{text.decode(errors="replace")}"' for kind, text in found.items()]
 
     def removed_from(self, text: bytes) -> bytes:
         for pattern in self._patterns.values():
-            text = pattern.sub(_REMOVED, text)
-        return _HASH.sub(lambda one: _REMOVED if self._is_commit(one[0]) else one[0], text)
+            text = pattern.sub(REMOVED, text)
+        return _HASH.sub(lambda one: REMOVED if self._is_commit(one[0]) else one[0], text)
 
     def _is_commit(self, word: bytes) -> bool:
         return any(commit.startswith(word) for commit in self._commits.get(word[:7], ()))
@@ -91,6 +96,12 @@ class Identity:
 
 def _lines(root: Path, *arguments: str) -> list[str]:
     return sorted(set((git(root, *arguments) or b"").decode(errors="replace").splitlines()) - {""})
+
+
+def _spellings(names: Iterable[str]) -> set[str]:
+    """Return each name as it is, without accents, and with umlauts written as in "Mueller"."""
+    umlauts = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ß": "ss"})
+    return {one for name in names for one in (name, folded(name), folded(name.translate(umlauts)))}
 
 
 def _telling(names: Iterable[str]) -> list[str]:
@@ -104,19 +115,12 @@ def _word(text: str) -> str:
     return rf"(?<![A-Za-z0-9])(?i:{'[ _.-]?'.join(map(re.escape, text.split()))})(?![A-Za-z0-9])"
 
 
-def _texts(name: str, content: Path | bytes) -> Iterator[bytes | mmap.mmap]:
-    """Yield a file's bytes or, as Parquet is compressed, its metadata and its columns of text."""
-    if name.endswith(".parquet"):
-        with suppress(pa.ArrowException, OSError):
-            source = pa.BufferReader(content) if isinstance(content, bytes) else content
-            table = pq.ParquetFile(source).read()
-            yield from (table.schema.metadata or {}).values()
-            for column in table.columns:
-                if not (pa.types.is_primitive(column.type) or pa.types.is_nested(column.type)):
-                    yield "\n".join(map(str, column.unique().to_pylist())).encode()
-            return
-    if isinstance(content, bytes):
-        yield content
-    elif content.stat().st_size:
-        with content.open("rb") as file:
-            yield mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+def secret_values(root: Path, data: Iterable[str]) -> list[bytes]:
+    """Return the values in the data's ``.env`` files, and those of variables named as secrets."""
+    values = {value for name, value in os.environ.items() if _SECRET.search(name)}
+    for name in (name for pattern in data for name in data_paths(root, pattern)):
+        if re.search(r"\.env\b", Path(name).name) and (root / name).is_file():
+            lines = (root / name).read_text("utf-8", "replace").splitlines()
+            values |= {line.split("=", 1)[-1].split(" #")[0].strip(" \"'") for line in lines}
+    # A short value, such as "1" or "cuda", is no secret, and is found in all sorts of text.
+    return sorted((os.fsencode(one) for one in values if len(one) >= 8), key=len, reverse=True)

@@ -86,7 +86,7 @@ def code_copies(study: Study, *, is_alone: bool) -> Iterator[tuple[str, Path, Co
             yield name, code.path(name), copies
 
 
-def results(study: Study, *folders: str) -> Contents:
+def results(study: Study, *folders: str) -> dict[str, Path]:
     """Return the files in these folders of a study's results. Links are not followed."""
     found = (path for folder in folders for path in (study.paths.results / folder).rglob("*"))
     files = {study.paths.shown(p): p for p in found if p.is_file() and not p.is_symlink()}

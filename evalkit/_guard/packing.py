@@ -1,7 +1,8 @@
 """Choosing the files of an archive, and leaving out of an anonymous one what it can do without."""
 
+import os
 import shutil
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -10,7 +11,7 @@ import tomlkit
 
 from evalkit._errors import InputError, choices
 from evalkit._guard import archive_contents as contents
-from evalkit._guard.anonymity import Identity
+from evalkit._guard.anonymity import REMOVED, Identity, secret_values
 from evalkit._guard.archive_contents import Contents
 from evalkit._guard.sealed_code import WITHHELD
 from evalkit._guard.study import Study
@@ -39,14 +40,14 @@ class Packing:
                 if self.identity and (commit := read_commit(study.paths.root, lock.git)):
                     self.identity.add_commit(commit)
 
-    def add(self, part: str, files: Contents) -> None:
+    def add(self, part: str, files: Mapping[str, Path | bytes]) -> None:
         """Add files that hashes cover, so that nothing can be taken out of them."""
         self.parts.setdefault(part, {}).update(files)
         for name, content in files.items():
             if found := self._found(name, content):
                 self.not_removed[name] = found
 
-    def add_optional(self, part: str, files: Contents) -> None:
+    def add_optional(self, part: str, files: Mapping[str, Path | bytes]) -> None:
         """Add files that the archive verifies without, unless they identify the author."""
         for name, content in files.items():
             if found := self._found(name, content):
@@ -67,13 +68,17 @@ class Packing:
     def add_logs(self, study: Study) -> None:
         """Add what the trainer printed and wrote. No hash covers it, so its text can be edited."""
         files: Contents = {}
+        secrets = secret_values(study.paths.root, study.lock.data)
         for name, path in contents.results(study, "logs", "output").items():
-            if self.identity and self._found(name, path) and isinstance(path, Path):
-                name = self.identity.removed_from(name.encode()).decode(errors="replace")
-                text = path.read_bytes()
-                files[name] = path if b"\0" in text else self.identity.removed_from(text)
-            else:
-                files[name] = path
+            with path.open("rb") as file:
+                is_text = b"\0" not in file.read(8_192)
+            text = path.read_bytes() if is_text else b""
+            for secret in secrets:
+                text = text.replace(secret, REMOVED)
+            if self.identity:
+                name = self.identity.removed_from(os.fsencode(name)).decode(errors="replace")
+                text = self.identity.removed_from(text)
+            files[name] = text if is_text else path
         self.add_optional("logs and output", files)
 
     def add_code(
@@ -89,11 +94,9 @@ class Packing:
         chosen, kept = (_matching(names, patterns) for patterns in (withhold, keep))
         reasons = {}
         for name, sealed, copies in versions:
-            found = "".join(self._found(name, copy) for copy in list(copies.values())[-1:])
+            found = "".join(self._found("", copy) for copy in list(copies.values())[-1:])
             if name in chosen or (found and name not in kept):
                 reasons[sealed] = found or "as you asked"
-            elif found:
-                self.not_removed[name] = found
         code = self.parts.setdefault("registered code", {})
         for name, sealed, copies in versions:
             if sealed in reasons:

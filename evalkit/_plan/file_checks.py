@@ -57,6 +57,12 @@ def file_cautions(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Plac
             f"Runs will not see {_quoted(left_out)}. If they need one, {fix}. If it must stay "
             'private, name it in "data".',
         )
+    if runs_code and (passed_over := tree.passed_over(pinned)):
+        yield (
+            place,
+            f"Hidden or ignored by git, so runs will not see them: {_quoted(passed_over)}. If they "
+            'need one, name it in "data", or give its exact path in "files" to publish it.',
+        )
     for where, value in walk(source.data):
         if not isinstance(value, dict) and (home := HOME_PATH.search(str(value))):
             yield where, f"The ledger keeps the plan for good, and so this path: {home[0]}."

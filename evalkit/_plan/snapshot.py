@@ -17,6 +17,16 @@ MOST_FILES = 20_000
 _SOURCE = {".py", ".pyx", ".sh", ".bash", ".sbatch", ".r", ".jl", ".lua", ".js", ".rs", ".go"}
 _SOURCE |= {".c", ".cc", ".cpp", ".cu", ".h", ".hpp", ".java", ".m"}
 _CONFIGURATION = {".yaml", ".yml", ".toml", ".json", ".jsonnet", ".gin", ".cfg", ".ini", ".xml"}
+#: The hidden settings of common tools, which no trainer reads.
+_TOOLS = (
+    ".git",
+    ".pre-commit",
+    ".readthedocs",
+    ".vscode/",
+    ".idea/",
+    ".devcontainer",
+    ".circleci/",
+)
 
 
 def is_source_or_configuration(name: str) -> bool:
@@ -81,6 +91,16 @@ class WorkingTree:
         wanted = (name for name in names if is_source_or_configuration(name))
         return self._publishable(name for name in wanted if name not in pinned)
 
+    def passed_over(self, pinned: Collection[str]) -> list[str]:
+        """Return the tracked source and configuration files that are hidden or ignored."""
+        names = [
+            name
+            for name in self.tracked or ()
+            if is_source_or_configuration(name) and name not in pinned
+            if not (name.startswith(_TOOLS) or is_within(name, {*OWN_FOLDERS, *self.data}))
+        ]
+        return sorted({*filter(is_hidden, names), *self.ignored(names)})
+
     @cached_property
     def tracked(self) -> list[str] | None:
         """The files that git tracks, or None if no repository holds the workspace."""
@@ -89,8 +109,8 @@ class WorkingTree:
         return git_names(self.root, "ls-files", "-z", "--recurse-submodules")
 
     def ignored(self, names: Iterable[str]) -> set[str]:
-        """Return those of the files that git ignores, or would once it had a repository here."""
-        names = set(names) - set(self.tracked or ())
+        """Return the files that git's rules ignore, even if it tracks them or has no repository."""
+        names = set(names)
         folders = {parent for name in names for parent in PurePosixPath(name).parents}
         has_rules = any((self.root / folder / ".gitignore").exists() for folder in folders)
         if not names or (self.tracked is None and not has_rules):

@@ -43,7 +43,7 @@ def _candidates(text: str, folder: WorkingFolder) -> Iterator[str]:
     words |= {f"{b}.{a}" for a, b in re.findall(r"import name '(\w+)' from '([\w.]+)'", text)}
     paths = {re.sub(r"^/{2,}", "/", word) for word in words if word.isprintable()}
     # A module or a configuration is looked for in the folders of the snapshot.
-    homes = {Path(name).parent for name in folder.copied} | {Path(), Path("src")}
+    homes = {Path(name).parent for name in folder.given} | {Path(), Path("src")}
     for word in paths:
         if Path(word).is_absolute():
             for top in (folder.path, folder.workspace):

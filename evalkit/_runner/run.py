@@ -59,8 +59,8 @@ def run(
     progress
         Whether to show progress on stderr.
     sealed
-        Go on although the workspace's code has changed. Runs only ever see the registered code,
-        so without this, edits that would not take effect are refused.
+        Go on although the workspace's code or data has changed. Runs only ever see the
+        registered code, and findings say if the data was other than registered.
 
     Returns
     -------

@@ -9,9 +9,11 @@ import os
 import re
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from evalkit._errors import GuardError, InputError
@@ -19,14 +21,17 @@ from evalkit._guard.audit import Audit, AuditError
 from evalkit._guard.lock import Lock
 from evalkit._guard.problems import Problem
 from evalkit._guard.sealed_code import SealedCode
+from evalkit._plan.data import changed_data
 from evalkit._plan.pinned import changed_files
-from evalkit._plan.snapshot import data_paths, is_environment
+from evalkit._plan.snapshot import data_paths, is_environment, is_within
 from evalkit._runner.startup import sitecustomize
 from evalkit._runner.written_files import RESCUE, UNTOUCHED, keep_written
 from evalkit._store.scratch import scratch_folder
 from evalkit._text.printing import listed
 
 _STARTUP = Path(sitecustomize.__file__)
+#: This many links take a few hundredths of a second to make.
+_MOST_LINKS = 2_000
 _SHELL_SCRIPTS = (".sh", ".bash", ".sbatch")
 
 
@@ -34,8 +39,8 @@ _SHELL_SCRIPTS = (".sh", ".bash", ".sbatch")
 class WorkingFolder:
     path: Path
     workspace: Path
-    #: The files that were copied into it, and the workspace's paths that it links to.
-    copied: frozenset[str]
+    #: The files and the data's entries that it began with, and the workspace's paths that it opens.
+    given: frozenset[str]
     linked: frozenset[str]
 
     def environment(self, writes_to: Iterable[Path]) -> dict[str, str]:
@@ -91,7 +96,7 @@ class WorkingFolder:
         if (link := self.path / _STARTUP.name).exists() or os.name != "posix":
             return self
         link.symlink_to(_STARTUP)
-        return replace(self, copied=self.copied | {link.name})
+        return replace(self, given=self.given | {link.name})
 
     @property
     def request(self) -> Path:
@@ -106,7 +111,7 @@ class WorkingFolder:
     @contextmanager
     def writing_to(self, out: Path) -> Iterator[None]:
         """Move whatever the block writes in this folder to `out`, however the block ends."""
-        given = self.copied | self.linked
+        given = self.given | self.linked
         asked = {"folder": str(self.path), "out": str(out), "given": sorted(given)}
         (self.path.parents[1] / RESCUE).write_text(json.dumps(asked), "ascii")
         try:
@@ -134,17 +139,43 @@ def working_folder(
                 path.chmod(0o700)  # A pinned script may be the command.
                 os.utime(path, (UNTOUCHED, UNTOUCHED))
                 copied.add(name)
-        waiting = sorted(_existing_data(workspace, data), reverse=True)
-        while waiting:
-            path = folder / (name := waiting.pop())
-            if not os.path.lexists(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                _link(path, workspace / name)
-                linked.add(name)
-            elif path.is_dir() and not linked & {name, *map(str, PurePosixPath(name).parents)}:
-                # The folder holds pinned files too, so its other entries are linked one by one.
-                waiting += (f"{name}/{child.name}" for child in (workspace / name).iterdir())
-        yield WorkingFolder(folder, workspace, frozenset(copied), frozenset(linked))
+        entries, opened = _link_data(folder, workspace, _existing_data(workspace, data))
+        yield WorkingFolder(
+            folder, workspace, frozenset(copied | entries), frozenset(opened | linked)
+        )
+
+
+def _link_data(folder: Path, workspace: Path, names: Iterable[str]) -> tuple[set[str], set[str]]:
+    """Link the data into `folder`. Return the entries made, and the data that they stand for.
+
+    From a linked folder, ``..`` is the working tree. So folders are made anew and their files are
+    linked, from the top down, for as long as that takes no more than `_MOST_LINKS` entries.
+    """
+    made, opened, room = set[str](), set[str](), _MOST_LINKS
+    waiting = deque(sorted(names))
+    while waiting:
+        name = waiting.popleft()
+        path, source = folder / name, workspace / name
+        if is_within(name, opened) and (
+            name in made or str(PurePosixPath(name).parent) not in made
+        ):
+            continue
+        if os.path.lexists(path):  # A pinned file, or a folder that holds one.
+            waiting += (f"{name}/{one.name}" for one in source.glob("*") if path.is_dir())
+            continue
+        if not is_within(name, opened):
+            opened.add(name)
+        made.add(name)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_plain = source.is_dir() and not (source.is_symlink() or is_environment(source))
+        children = list(islice(source.iterdir(), room + 1)) if is_plain else []
+        if is_plain and len(children) <= room:
+            path.mkdir()
+            room -= len(children)
+            waiting += (f"{name}/{child.name}" for child in children)
+        else:
+            _link(path, source)
+    return made, opened
 
 
 def _link(path: Path, target: Path) -> None:
@@ -194,8 +225,16 @@ class ChangedCode(AuditError):
 
 
 def require_unchanged(audited: Audit) -> None:
-    """Raise `ChangedCode` if the author may expect edits to run that were never registered."""
+    """Raise if the author may expect unregistered edits to run, or if the data has changed."""
     study = audited.passed()
+    list(_existing_data(study.paths.root, study.lock.data))
+    if changed := changed_data(study.paths.root, study.lock.data):
+        raise GuardError(
+            f"The data of {study.name} is not what was registered: {listed(changed)}.\n"
+            "  - Restore it, and run again.\n"
+            f"  - See what registering it would cost: evalkit amend {study.name} --dry-run\n"
+            f"  - Use it as it is, which the findings will say: evalkit run {study.name} --sealed"
+        )
     if changes := changed_files(study.paths.root, study.lock.files):
         problems = (Problem("file-changed", f"The pinned file {change}.") for change in changes)
         error = ChangedCode(replace(audited.verification, problems=tuple(problems)))

@@ -19,8 +19,8 @@ _CLASHES = "working-folder"
 def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
     """Move the new and changed files of `folder` to the same paths under `out`.
 
-    `given` are the files and links that the folder began with. Links take the places of what is
-    moved, so that a later process of the same run still finds it.
+    `given` are the entries that the folder began with. Links take the places of what is moved, so
+    that a later process of the same run still finds it.
     """
     holders = {str(parent) for name in given for parent in PurePosixPath(name).parents}
     waiting = list(folder.iterdir())
@@ -30,7 +30,7 @@ def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
         if path.is_symlink():
             if name in given or path.readlink().is_relative_to(out):
                 continue
-        elif name in holders and path.is_dir():
+        elif (name in holders or name in given) and path.is_dir():
             waiting += path.iterdir()
             continue
         elif name in given and path.stat().st_mtime == UNTOUCHED:

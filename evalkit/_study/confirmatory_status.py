@@ -143,7 +143,7 @@ def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
         date = date if study.last_draw else study.registered
         yield message("study.registered_first", date=date[:10])
     yield message("study.seeds_" + study.frozen.seed_origin.replace("-", "_"))
-    is_changed = any(_changed_data(study, study.plan.hypotheses[hypothesis].arms))
+    is_changed = any(runs_on_changed_data(study, study.plan.hypotheses[hypothesis].arms))
     yield message("study.verified_but_for_data" if is_changed else "study.verified")
 
 
@@ -158,15 +158,18 @@ def set_aside_runs(study: Study) -> Iterator[Message]:
         yield message("study.rolled_back", count=len(rolled_back))
 
 
-def _changed_data(study: Study, arms: Collection[str]) -> Iterator[Message]:
+def runs_on_changed_data(study: Study, arms: Collection[str]) -> Iterator[Message]:
     """Yield a note if runs of these arms, or a round robin, had other data than was registered."""
-    runs = (study.counted(job.key) for job in study.lock.jobs if job.arm in arms)
-    changes = [
-        one.changed_data for one in (*runs, *study.events(Played)) if one and one.changed_data
-    ]
-    if changes:
-        data = listed(sorted({name for names in changes for name in names}))
-        yield message("study.data_changed", data=data, count=len(changes))
+    ends = {job: study.counted(job.key) for job in study.lock.jobs if job.arm in arms}
+    changes = {
+        " / ".join(filter(None, (job.arm, job.task, str(job.seed)))): end.changed_data
+        for job, end in ends.items()
+        if end
+    }
+    changes |= {entry.file: entry.changed_data for entry in study.events(Played)}
+    if runs := [run for run, names in changes.items() if names]:
+        data = listed(sorted({name for names in changes.values() for name in names}))
+        yield message("study.data_changed", data=data, count=len(runs), runs=listed(runs, 6))
 
 
 def _not_ruled_out(study: Study, hypothesis: str) -> Iterator[Message]:
@@ -242,7 +245,7 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
         yield message("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))
-    yield from _changed_data(results.study, arms)
+    yield from runs_on_changed_data(results.study, arms)
     recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
     lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
     if len(set(lengths.values())) > 1:

@@ -1,5 +1,6 @@
 """What git and an archive hold: all of the record, and nothing private."""
 
+import gzip
 import json
 import platform
 import shutil
@@ -67,8 +68,8 @@ def test_a_secret_is_in_nothing_that_is_committed_or_exported(work, monkeypatch,
     exported = contents(work.export("toy").archive)
     for text in (SECRET, str(work.root)):
         assert not holding(committed, text) and not holding(exported, text)
-    with_logs = holding(contents(work.export("toy", logs=True).archive), SECRET)
-    assert with_logs and all(name.startswith("results/toy/logs/") for name in with_logs)
+    with_logs = contents(work.export("toy", logs=True).archive)
+    assert holding(with_logs, "RuntimeError: REMOVED") and not holding(with_logs, SECRET)
 
 
 @pytest.mark.parametrize("has_repository", [False, True])
@@ -204,12 +205,36 @@ def test_an_anonymous_archive_names_nobody_and_still_verifies(
     assert evalkit.recompute(exported.archive).ok
 
     again = work.export("toy", anonymous=True, keep=["*.yaml"], withhold=["train.py"])
-    assert again.not_removed.keys() == {"job.yaml", "paths.yaml"}
+    assert again.ok and {"job.yaml", "paths.yaml"} <= contents(again.archive).keys()
     assert not holding(contents(again.archive), "import json, pathlib")
 
 
 def test_an_anonymous_archive_of_an_older_format_says_what_its_ledger_keeps(work):
     shutil.copytree(Path(__file__).parents[1] / "released/format-2", work.root, dirs_exist_ok=True)
     exported = work.export("own", anonymous=True, search=["new set-up"])
+    assert not exported.ok
     assert "prereg/own.ledger.jsonl" in exported.not_removed and "NOT ANONYMOUS" in str(exported)
     assert evalkit.verify(exported.archive, expect_digest=exported.archive_digest).ok
+
+
+def test_a_name_is_found_however_a_file_spells_or_packs_it(work):
+    name = "Zoë Übelmann"
+    work.commit()
+    work.git("config", "user.name", name)
+    work.git("config", "remote.origin.url", "https://forge.test/ourlab/agents")
+    private = {
+        "escaped.json": json.dumps(name).encode(),
+        "wide.txt": name.encode("utf-16"),
+        "latin.txt": name.encode("latin-1"),
+        "paper.bib": rb"author = {{\"U}belmann, Z.}",
+        "page.html": b"&Uuml;belmann",
+        "notes.gz": gzip.compress(name.encode()),
+        "letter.docx": rezipped({"core.xml": gzip.compress(name.encode())}, Path("a")).read_bytes(),
+        "paper.pdf": b"%PDF-1.7",
+        "tracker.yaml": b"entity: ourlab",
+    }
+    for file, content in {**private, "weights.gz": gzip.compress(b"1 2 3")}.items():
+        (work.root / file).write_bytes(content)
+    work.commit()
+    work.small(*NO_FILES)
+    assert work.export("toy", anonymous=True).withheld.keys() == private.keys()

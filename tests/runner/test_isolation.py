@@ -83,7 +83,7 @@ def test_without_files_a_run_holds_what_git_tracks_and_the_data(lab):
         lab.run("toy")
     assert lab.run("toy", sealed=True).ok and bonuses(lab) == {1}
     seen = {log.read_text().strip() for log in lab.root.glob("results/toy/logs/*")}
-    assert seen == {str(["README.md", "conf/bonus.yaml", "train.py"])}
+    assert seen == {str(["README.md", "conf/bonus.yaml", "sets/a.txt", "train.py"])}
 
 
 FINDER = """\
@@ -154,7 +154,10 @@ def test_data_is_never_sealed_and_a_finding_says_if_it_changed(lab):
     assert len(list(lab.root.glob("prereg/sealed/*"))) == 1
     lab.run_job("toy", 0)
     put(lab, {"conf/bonus.yaml": "2"})
-    assert lab.run("toy").ok and bonuses(lab) == {1, 2}
+    with pytest.raises(evalkit.GuardError, match="data of toy is not what was registered: conf"):
+        lab.run("toy")
+    assert lab.run("toy", sealed=True).ok and bonuses(lab) == {1, 2}
+    assert "in 3 of the runs: new / " in str(lab.verify("toy"))
     found = lab.analyze("toy")["H1"]
     assert "changed since registration (conf) in 3 of the runs" in " ".join(map(str, found.notes))
     assert "their data does not" in str(found.reasons[-1])
@@ -248,3 +251,23 @@ def test_a_home_path_in_a_plan_is_named_before_it_enters_the_ledger(lab):
         .warnings
     )
     assert warning.endswith("and so this path: /home/someone.")
+
+
+@pytest.mark.parametrize("data", ['"sets"', '"sets", "sets/deep", "sets/deep/a.txt"', '"*"'])
+def test_the_parent_of_a_data_folder_is_the_snapshot(lab, data):
+    read = "bonus = float(os.popen('cd sets/deep && cat a.txt ../../conf/bonus.yaml').read())"
+    add = f'files = ["./train.py", "./conf/bonus.yaml"]\ndata = [{data}]'
+    study(lab, read + "; open('sets/new.txt', 'w')", {"sets/deep/a.txt": "2"}, add).register("toy")
+    put(lab, {"conf/bonus.yaml": "9"})
+    assert lab.run_job("toy", 0, sealed=True, out=lab.root.with_name("out")).ok
+    lab.ingest("toy", lab.root.with_name("out"))
+    assert bonuses(lab) == {21} and not (lab.root / "sets/new.txt").exists()
+
+
+def test_a_tracked_file_that_is_hidden_or_ignored_is_left_out_and_named(lab):
+    track(study(lab, files={"keys.yaml": "", ".hydra.yaml": "", ".github/ci.yml": ""}))
+    put(lab, {".gitignore": "keys.yaml"})
+    (warning,) = lab.register("toy").warnings
+    assert 'will not see them: ".hydra.yaml", "keys.yaml".' in warning
+    (pinned,) = lab.ledger()[0]["lock"]["files"].values()
+    assert list(pinned) == ["conf/bonus.yaml", "train.py"]
