@@ -361,3 +361,25 @@ def test_nash_conv_in_a_general_sum_game_is_openspiels(name):
     expected = pyspiel.nash_conv(game, spiel_policy.python_policy_to_pyspiel_policy(table))
     assert evalkit.nash_conv(game, table) == pytest.approx(expected, abs=1e-9)
     assert evalkit.exploit(game, table).nash_conv == pytest.approx(expected, abs=1e-9)
+
+
+PLAN = """\
+title = "Does my agent win?"
+game = "openspiel:tic_tac_toe"
+seeds.count = 1
+agents.mine.player = "mine:first"
+arms.mine.player = "mine"
+metrics.payoff = { measure = "payoff", opponent = "mine", games = 200 }
+hypotheses.H1 = { metric = "payoff", treatment = "mine", value = 0.3, unit = "deal" }
+"""
+
+
+@pytest.mark.slow
+def test_repeated_games_count_once_in_a_plan_too(lab):
+    (lab.root / "mine.py").write_text("def first(observation, legal):\n    return legal.argmax()")
+    lab.register(lab.write(plan=PLAN))
+    lab.run("toy", jobs=1)
+    finding = lab.analyze("toy")["H1"]
+    assert (finding.n, finding.p, finding.verdict) == (1, 1, "inconclusive")
+    assert "arena.repeated" in [note.code for note in finding.notes]
+    assert lab.recompute("toy").ok

@@ -11,6 +11,7 @@ from evalkit._games.arena.log.format import Match, count_actions, split_actions
 from evalkit._games.arena.log.match import MatchLength, play_match
 from evalkit._games.measures.measure import Measure, Occasion
 from evalkit._games.rules.game import Game
+from evalkit._games.rules.single import has_chance
 
 
 class MatchSettings(MatchLength):
@@ -90,7 +91,9 @@ class MatchMeasure(PlayedMeasure):
             for first in range(0, deals, step)
         )
         tables = [play_match(match, game, players, settings)[0] for match in matches]
-        return pa.concat_tables(tables).combine_chunks()
+        rows = pa.concat_tables(tables).combine_chunks()
+        # Games that only repeat the first deal's are no further evidence, and so are not kept.
+        return rows.slice(0, 2) if _repeats_first_deal(rows) and not has_chance(game) else rows
 
     def reduce(self, rows: pa.Table, game: Game, settings: Any) -> float:
         return float(self.by_game(rows, game).mean()) if len(rows) else float("nan")
@@ -98,6 +101,11 @@ class MatchMeasure(PlayedMeasure):
     def by_deal(self, rows: pa.Table, game: Game) -> NDArray[np.float64]:
         _, deal = np.unique(rows["deal"].to_numpy(), return_inverse=True)
         return np.bincount(deal, self.by_game(rows, game)) / np.bincount(deal)
+
+
+def _repeats_first_deal(rows: pa.Table) -> bool:
+    games = split_actions(rows["actions"])[1], rows["payoff_a"].to_numpy()
+    return all((column.reshape(-1, 2) == column[:2]).all() for column in games)
 
 
 class WinRate(MatchMeasure):

@@ -4,16 +4,16 @@ A batch of one spends most of its time in NumPy's overhead. These classes give t
 the same keys without it.
 """
 
-import struct
 from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._games.rules.adapters.openspiel import OpenSpielGame
+from evalkit._games.rules.adapters.openspiel import OpenSpielGame, pass_chance
 from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.rules.game import NOBODY, Game, State
 from evalkit._games.rules.scalar_random import derive_one, uniform_one
@@ -24,8 +24,10 @@ from evalkit._random import Keys, deal_keys
 #: Which of a game's encodings an agent is shown. None is the game's own `Game.observe`.
 Tensor = Literal["observation", "information_state"] | None
 
-#: The most observations that are kept for reuse in a tree.
+#: The most nodes and observations that are kept for reuse in a tree.
 _MOST_KEPT = 20_000
+#: The most masks that are kept for reuse in a game with no tree.
+_MOST_MASKS = 1_024
 
 
 class SingleGame:
@@ -33,11 +35,14 @@ class SingleGame:
 
     #: Who acts next, or `NOBODY`.
     seat: int
+    #: The legal actions, in ascending order. The list must not be changed.
+    legal: list[int]
 
     def __init__(self, game: Game) -> None:
         self.game = game
         #: The key from which the players' draws in this game are derived, and the moves so far.
         self.luck = self.moves = 0
+        self._observers = _Observers(game)
 
     @property
     def key(self) -> int:
@@ -54,30 +59,36 @@ class SingleGame:
     def go_to(self, state: State) -> None:
         """Go to the position of a batch of one."""
         self._state, self.seat = state, int(self.game.to_move(state)[0])
-        self._mask: NDArray[np.bool_] | None = None
+        if self.seat != NOBODY:
+            self._mask = self.game.legal(state)[0]
+            self.legal = np.flatnonzero(self._mask).tolist()
 
     def take(self, action: int) -> None:
         self.go_to(self.game.step(self._state, np.array([action])))
 
-    def state(self) -> State:
-        """The position as a batch of one."""
+    def position(self) -> Any:
+        """A cheap record of the position, for `states`."""
         return self._state
+
+    def states(self, positions: Sequence[Any]) -> State:
+        """Return the batch of games at these positions."""
+        return np.concatenate(positions)
+
+    def state(self) -> State:
+        """The position as a new batch of one."""
+        return self.states([self.position()])
 
     def mask(self) -> NDArray[np.bool_]:
         """A new array that is true for the legal actions."""
-        if self._mask is None:
-            self._mask = self.game.legal(self._state)[0]
         return self._mask.copy()
-
-    def legal(self) -> list[int]:
-        """The legal actions, in ascending order. The caller must not change the list."""
-        return np.flatnonzero(self.mask()).tolist()
 
     def observation(self, tensor: Tensor = None) -> NDArray[np.float32]:
         """A new array with what the seat to move is shown."""
         game = self.game
         if isinstance(game, OpenSpielGame | OpenSpielTree):
-            return _spiel_tensor(game.spiel, tensor).read(self.spiel_state(), self.seat)
+            set_from, seen = self._observers[tensor]
+            set_from(self.spiel_state(), self.seat)
+            return seen.copy()
         if tensor == "information_state":
             tree_game = game.as_tree()
             infoset = tree_game.tree.infoset[tree_game.nodes(self.state())[0]]
@@ -96,6 +107,22 @@ class SingleGame:
         return first, second, int(self.game.winner(state)[0])
 
 
+class _Memos(NamedTuple):
+    """What has been looked up in a tree so far, as plain Python values."""
+
+    #: By node: its seat, information set, legal actions and children.
+    met: dict[int, tuple[int, int, list[int], dict[int, int]]]
+    #: By information set and tensor.
+    observations: dict[tuple[int, Tensor], NDArray[np.float32]]
+    #: By node.
+    endings: dict[int, tuple[float, float, int]]
+
+
+@cache
+def _memos(game: TreeGame) -> _Memos:
+    return _Memos({}, {}, {})
+
+
 class SingleTreeGame(SingleGame):
     """A game in progress as a node of its tree."""
 
@@ -104,9 +131,7 @@ class SingleTreeGame(SingleGame):
     def __init__(self, game: TreeGame) -> None:
         super().__init__(game)
         self._tree = game.tree
-        self._legal: dict[int, list[int]] = {}
-        self._observations: dict[tuple[int, Tensor], NDArray[np.float32]] = {}
-        self._endings: dict[int, tuple[float, float, int]] = {}
+        self._met, self._observations, self._endings = _memos(game)
         self._deal = 0
         self._spiel: Any = None
         self._spiel_node = -1
@@ -121,30 +146,40 @@ class SingleTreeGame(SingleGame):
 
     def go_to_node(self, node: int) -> None:
         """Go to a node, and on from there for as long as chance acts."""
+        while (met := self._met.get(node)) is None:
+            if self._tree.seat.item(node) == CHANCE:
+                node = self._outcome(node)
+            else:
+                self._meet(node)
+        self.node = node
+        self.seat, self.infoset, self.legal, self._children = met
+
+    def _meet(self, node: int) -> None:
         tree = self._tree
-        while (seat := tree.seat.item(node)) == CHANCE:
-            first, width, cumulative, turn = tree.chance
-            low = first.item(node)
-            high = low + width.item(node) - 1
-            key = derive_one(self._deal, self.game._first_draw + turn.item(node))
-            node = bisect_right(cumulative, uniform_one(key) * cumulative.item(high), low, high)
-        self.node, self.seat, self.infoset = node, seat, tree.infoset.item(node)
+        if len(self._met) >= _MOST_KEPT:
+            self._met.clear()
+            self._endings.clear()
+        children = {a: child for a, child in enumerate(tree.children[node].tolist()) if child >= 0}
+        self._met[node] = tree.seat.item(node), tree.infoset.item(node), list(children), children
+
+    def _outcome(self, node: int) -> int:
+        first, width, cumulative, turn = self._tree.chance
+        low = first.item(node)
+        high = low + width.item(node) - 1
+        key = derive_one(self._deal, self.game._first_draw + turn.item(node))
+        return bisect_right(cumulative, uniform_one(key) * cumulative.item(high), low, high)
 
     def take(self, action: int) -> None:
-        self.go_to_node(self._tree.children.item(self.node, action))
+        self.go_to_node(self._children[action])
 
-    def state(self) -> State:
-        if not self._tree.has_chance:
-            return np.array([self.node])
-        return np.array([[self.node, self._deal]], np.uint64).view(np.int64)
+    def position(self) -> Any:
+        return (self.node, self._deal) if self._tree.has_chance else self.node
+
+    def states(self, positions: Sequence[Any]) -> State:
+        return np.array(positions, np.uint64).view(np.int64)
 
     def mask(self) -> NDArray[np.bool_]:
         return self._tree.legal[self.infoset].copy()
-
-    def legal(self) -> list[int]:
-        if (legal := self._legal.get(self.infoset)) is None:
-            legal = self._legal[self.infoset] = super().legal()
-        return legal
 
     def observation(self, tensor: Tensor = None) -> NDArray[np.float32]:
         if (kept := self._observations.get((self.infoset, tensor))) is None:
@@ -179,76 +214,73 @@ class SingleSpielGame(SingleGame):
 
     def __init__(self, game: OpenSpielGame) -> None:
         super().__init__(game)
-        self._environment = game.environment()
         self._n_actions = game.n_actions
+        self._masks: dict[tuple[int, ...], NDArray[np.bool_]] = {}
 
     def deal(self, number: int) -> None:
-        self._number = number
+        self._deal = self._deals.item(number)
+        self._spiel = self.game.spiel.new_initial_state()
+        self.seat, self._draws = pass_chance(self._spiel, self._deal, 0)
         self._actions: list[int] = []
-        self._environment.deal(self._deals.item(number))
-        self.seat = self._environment.seat
-        self._legal: list[int] | None = None
+        self.legal = self._spiel.legal_actions()
 
     def take(self, action: int) -> None:
+        state = self._spiel
+        state.apply_action(action)
         self._actions.append(action)
-        self.game.check_length(len(self._actions))
-        self._environment.take(action)
-        self.seat, self._legal = self._environment.seat, None
+        self.seat = state.current_player()
+        if self.seat < 0:
+            self.seat, self._draws = pass_chance(state, self._deal, self._draws)
+        self.legal = state.legal_actions()
 
-    def state(self) -> State:
-        return self.game.after(self._deals[self._number], self._actions)
+    def position(self) -> Any:
+        return self._deal, self._actions
+
+    def states(self, positions: Sequence[Any]) -> State:
+        return self.game.after(*zip(*positions, strict=True))
 
     def mask(self) -> NDArray[np.bool_]:
-        mask = bytearray(self._n_actions)
-        for action in self.legal():
-            mask[action] = 1
-        return np.frombuffer(mask, np.bool_)
-
-    def legal(self) -> list[int]:
-        if self._legal is None:
-            self._legal = self._environment.state.legal_actions()
-        return self._legal
+        if (mask := self._masks.get(legal := tuple(self.legal))) is None:
+            mask = np.zeros(self._n_actions, np.bool_)
+            mask.put(self.legal, True)
+            if len(self._masks) < _MOST_MASKS:
+                self._masks[legal] = mask
+        return mask.copy()
 
     def observation(self, tensor: Tensor = None) -> NDArray[np.float32]:
-        return _spiel_tensor(self.game.spiel, tensor).read(self._environment.state, self.seat)
+        set_from, seen = self._observers[tensor]
+        set_from(self._spiel, self.seat)
+        return seen.copy()
 
     def spiel_state(self) -> Any:
-        return self._environment.state
+        return self._spiel
 
     def ending(self) -> tuple[float, float, int]:
-        first, second = self._environment.payoffs()
+        first, second = self._spiel.returns()
         return first, second, NOBODY if first == second else int(first < second)
 
 
-class _SpielTensor:
-    """Reads one of OpenSpiel's tensors as an array."""
+class _Observers(dict[Tensor, tuple[Callable[[Any, int], None], NDArray[np.float32]]]):
+    """For each of an OpenSpiel game's tensors: a function of a state and a seat that writes it to
+    an array, and that array. This takes a tenth of the time of converting OpenSpiel's lists."""
 
-    def __init__(self, spiel: Any, tensor: Tensor) -> None:
-        # Holding the game keeps its id, by which this reader is found, from being reused.
-        self.spiel, kind = spiel, spiel.get_type()
+    def __init__(self, game: Any) -> None:
+        self._game = game
+
+    def __missing__(self, tensor: Tensor) -> tuple[Callable[[Any, int], None], NDArray[np.float32]]:
+        from open_spiel.python.observation import INFO_STATE_OBS_TYPE, make_observation
+
+        spiel = self._game.spiel
         names = [tensor] if tensor else ["information_state", "observation"]
-        name = next((name for name in names if getattr(kind, f"provides_{name}_tensor")), None)
-        if tensor and not name:
+        name = next((n for n in names if getattr(spiel.get_type(), f"provides_{n}_tensor")), None)
+        if name is None and tensor:
             raise InputError(f"OpenSpiel's {spiel} has no {tensor} tensor. Choose the other.")
-        self._method = name and f"{name}_tensor"
-        self._shape = tuple(getattr(spiel, f"{name}_tensor_shape")()) if name else (0,)
-        # Packing a list takes a third of the time that NumPy needs to convert it.
-        self._pack_into: Any = struct.Struct(f"{np.prod(self._shape)}f").pack_into
-
-    def read(self, state: Any, seat: int) -> NDArray[np.float32]:
-        array = np.empty(self._shape, np.float32)
-        if self._method:
-            self._pack_into(array, 0, *getattr(state, self._method)(seat))
-        return array
-
-
-_SPIEL_TENSORS: dict[tuple[int, Tensor], _SpielTensor] = {}
-
-
-def _spiel_tensor(spiel: Any, tensor: Tensor) -> _SpielTensor:
-    if (key := (id(spiel), tensor)) not in _SPIEL_TENSORS:
-        _SPIEL_TENSORS[key] = _SpielTensor(spiel, tensor)
-    return _SPIEL_TENSORS[key]
+        if name is None:
+            return lambda state, seat: None, np.empty(0, np.float32)
+        observer = make_observation(spiel, None if name == "observation" else INFO_STATE_OBS_TYPE)
+        shape = getattr(spiel, f"{name}_tensor_shape")()
+        self[tensor] = observer.set_from, observer.tensor.reshape(shape)
+        return self[tensor]
 
 
 @cache
@@ -259,7 +291,7 @@ def _information_states(game: TreeGame) -> NDArray[np.float32]:
 def check_tensor(game: Game, tensor: Tensor) -> None:
     """Raise `InputError` unless `game` has this encoding."""
     if isinstance(game, OpenSpielGame | OpenSpielTree):
-        _spiel_tensor(game.spiel, tensor)
+        _ = _Observers(game)[tensor]
     elif tensor == "information_state" and not isinstance(game, TreeGame):
         raise InputError(f'"{game.name}" has only an observation. Leave out tensor.')
 

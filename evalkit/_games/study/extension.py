@@ -1,9 +1,11 @@
 """Opponents, faults, round robins and move-level measures in a study's findings."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pyarrow.parquet as pq
 
 from evalkit._analysis.metric import Metric
 from evalkit._games.agents.players import RANDOM_CAUTION
@@ -11,6 +13,7 @@ from evalkit._games.measures.measure import MEASURES, faults_series
 from evalkit._guard.events import Played
 from evalkit._guard.study import Study
 from evalkit._plan.schema import Plan
+from evalkit._store.receipts import deals_name
 from evalkit._study.extension import StudyExtension
 from evalkit._study.results import Results
 from evalkit._text import Message, message
@@ -37,6 +40,9 @@ class GameStudy(StudyExtension):
         for arm, games in faults.items():
             rule = series.settings.get("on_fault", "forfeit")
             yield message(f"study.faults_{rule}", arm=arm, games=int(games))
+        for arm in _with_repeated_games(results, measure, arms):
+            games = series.settings["games"]
+            yield message("arena.repeated", a=arm, b=series.settings["opponent"], games=games)
         if series.measure == "exploitability_bound":
             yield message("exploit.caution")
         opponent = series.settings.get("opponent")
@@ -66,6 +72,22 @@ def arena_logs(study: Study) -> list[Path]:
         (study.lock.arena_file(seed) for seed in study.sample().seeds) if study.plan.arena else ()
     )
     return [study.paths.results / name for name in names if name in played]
+
+
+def _with_repeated_games(results: Results, measure: str, arms: Sequence[str]) -> list[str]:
+    """Return the fixed players of whose games only one deal was kept, as the rest repeated it."""
+    if results.plan.series[measure].settings.get("games", 0) <= 2:
+        return []
+    files = {
+        job.arm: results.study.paths.run_file(job.key, deals_name(measure))
+        for job in results.finished
+        if job.arm in arms
+    }
+    return [
+        arm
+        for arm, file in files.items()
+        if file.is_file() and pq.read_metadata(file).num_rows == 1
+    ]
 
 
 def _exploitability(results: Results, arms: Iterable[str]) -> Iterator[Message]:

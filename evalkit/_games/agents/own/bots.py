@@ -138,7 +138,7 @@ class RLAgent(SequentialAgent):
             self._send(seat, [], player, rewards, [0.0, 0.0], self._kinds.LAST)
 
     def _step(self, turn: SingleGame) -> Any:
-        is_first, seat, legal = self._seen is None, turn.seat, list(turn.legal())
+        is_first, seat, legal = self._seen is None, turn.seat, list(turn.legal)
         self._seen = turn.observation(self.options.tensor).ravel().tolist()
         if is_first:
             return self._send(seat, legal, seat, None, None, self._kinds.FIRST)

@@ -24,6 +24,8 @@ from evalkit._user_code import call_from
 #: An action, or a probability for each action.
 Choice = int | Floats
 
+_WHOLE_NUMBERS = {int, np.int64}
+
 
 class SequentialAgent(Policy):
     """A user's agent behind the `Policy` interface. A subclass defines `answer`."""
@@ -47,6 +49,12 @@ class SequentialAgent(Policy):
         """Ask the agent to move, and return its probabilities if it states any."""
         return self.answer(turn)
 
+    @property
+    def hears_of_games(self) -> bool:
+        """Whether `new_game` and `end_game` have anything to do."""
+        is_plain = type(self).new_game is SequentialAgent.new_game
+        return not is_plain or hasattr(getattr(self.agent, "__self__", self.agent), "reset")
+
     def new_game(self) -> None:
         """Tell the agent that a game starts."""
         reset(self.agent)
@@ -56,9 +64,7 @@ class SequentialAgent(Policy):
 
     def choose(self, turn: SingleGame) -> int:
         """Ask the agent to move, and draw an action if it gives probabilities."""
-        if isinstance(choice := self.answer(turn), int):
-            return choice
-        return int(sample(choice[None], np.array([uniform_one(turn.key)]))[0])
+        return _drawn(self.answer(turn), turn)
 
     def begin(self, games: int) -> None:
         self._slot = None
@@ -101,8 +107,17 @@ class FunctionAgent(SequentialAgent):
         super().__init__(game, options)
         self._numbers = {name: action for action, name in enumerate(game.action_names)}
 
-    def answer(self, turn: SingleGame) -> Choice:
+    def choose(self, turn: SingleGame) -> int:
+        # This is `answer` and the base class's `choose`, with a short cut for the usual reply.
         said = self.agent(turn.observation(self.options.tensor), turn.mask())
+        if type(said) in _WHOLE_NUMBERS:
+            return int(said)
+        return _drawn(self._read(said, turn), turn)
+
+    def answer(self, turn: SingleGame) -> Choice:
+        return self._read(self.agent(turn.observation(self.options.tensor), turn.mask()), turn)
+
+    def _read(self, said: Any, turn: SingleGame) -> Choice:
         if isinstance(said, int | np.integer) and not isinstance(said, bool):
             return int(said)
         if isinstance(said, str):
@@ -139,6 +154,12 @@ class BySeat(SequentialAgent):
 
     def strategy(self, turn: SingleGame) -> Choice:
         return self.agents[turn.seat].strategy(turn)
+
+
+def _drawn(choice: Choice, turn: SingleGame) -> int:
+    if isinstance(choice, int):
+        return choice
+    return int(sample(choice[None], np.array([uniform_one(turn.key)]))[0])
 
 
 def reset(agent: Any) -> None:

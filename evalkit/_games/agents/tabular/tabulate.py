@@ -217,7 +217,7 @@ def _choice_at(agent: SequentialAgent, turn: SingleTreeGame, node: int) -> Choic
         if has_strayed and not isinstance(error, EvalkitError):
             return None
         raise
-    is_illegal = isinstance(choice, int) and choice not in turn.legal()
+    is_illegal = isinstance(choice, int) and choice not in turn.legal
     return None if has_strayed and is_illegal else choice
 
 

@@ -178,5 +178,7 @@ def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats 
 
 
 def as_played(game: Game, entrants: Iterable[Entrant]) -> Game:
-    """Return the game's faster tree form if any entrant was tabulated, and otherwise the game."""
-    return game.as_tree() if any(entrant.tables is not None for entrant in entrants) else game
+    """Return the game's faster tree form if it is small or an entrant has a table in it."""
+    if any(entrant.tables is not None for entrant in entrants):
+        return game.as_tree()
+    return tree_or_none(game, _SMALL_TREE) or game

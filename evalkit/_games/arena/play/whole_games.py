@@ -1,5 +1,6 @@
 """The loop that plays each game to its end before the next, for agents that may have a memory."""
 
+import math
 import time
 from bisect import bisect_right
 from collections import defaultdict
@@ -30,6 +31,7 @@ from evalkit._games.arena.play.played import (
     StepCallback,
     by_player,
 )
+from evalkit._games.rules.adapters.batched import BatchedGame, too_long
 from evalkit._games.rules.adapters.openspiel import OpenSpielGame
 from evalkit._games.rules.game import NOBODY, Game
 from evalkit._games.rules.scalar_random import derive_one, uniform_one
@@ -75,8 +77,8 @@ def play_whole_games(
         found = getattr(agent, name)
         return found if agent.folder == home else in_folder(agent, found)
 
-    starts = [method(agent, "new_game") for agent in own.values()]
-    ends = {who: method(agent, "end_game") for who, agent in own.items()}
+    starts = [method(agent, "new_game") for agent in own.values() if agent.hears_of_games]
+    ends = {who: method(agent, "end_game") for who, agent in own.items() if agent.hears_of_games}
     spent, turns = np.zeros((2, len(deals), 2))
     movers = []
     for who, player in enumerate(players):
@@ -88,6 +90,7 @@ def play_whole_games(
         movers.append(_timed(mover, spent[:, who], turns[:, who]) if player.slow else mover)
 
     lucks = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64)).tolist()
+    longest = game.most_moves if isinstance(game, BatchedGame) else math.inf
     offender = np.full(len(deals), NOBODY)
     faults: dict[int, list[Fault]] = defaultdict(list)
     histories, finals, endings = [], [], []
@@ -114,6 +117,8 @@ def play_whole_games(
                 actions.append(action)
                 turn.take(action)
                 turn.moves += 1
+                if turn.moves > longest:
+                    raise too_long(game.name, turn.moves - 1)
             else:
                 endings.append(turn.ending())
             for who, end in ends.items():
@@ -122,12 +127,12 @@ def play_whole_games(
                 except Exception as error:  # It is reported, but the game is already decided.
                     fault_code(players[who], error)
             histories.append(actions)
-            finals.append(turn.state())
+            finals.append(turn.position())
 
     ended = np.array(endings).reshape(-1, 3)
     payoffs, outcome = by_player(game, ended[:, :2], ended[:, 2], seat_a, offender)
     pace = np.divide(spent, turns, out=np.full_like(spent, np.nan), where=turns > 0)
-    final = np.concatenate(finals, dtype=finals[0].dtype)
+    final = turn.states(finals)
     return PlayedGames(
         _padded(histories), payoffs, outcome, final, offender != NOBODY, pace, dict(faults)
     )
@@ -149,7 +154,7 @@ def _own_mover(
             action = call_with_timeout(seconds, partial(choose, turn)) if seconds else choose(turn)
         except (Exception, SystemExit) as error:
             return fault_code(agent, error)
-        return action if action in turn.legal() else ILLEGAL
+        return action if action in turn.legal else ILLEGAL
 
     return move
 
@@ -164,7 +169,7 @@ def _mover(player: Policy, turn: SingleGame, seconds: float | None) -> Mover:
 
     def move(number: int) -> int:
         keys, slots = np.array([turn.key], np.uint64), np.array([number])
-        view = View(turn.game, turn.state().copy(), keys, slots, player.sees_hidden)
+        view = View(turn.game, turn.state(), keys, slots, player.sees_hidden)
         return int(request_actions(player, view, seconds)[0])
 
     return move
@@ -184,7 +189,7 @@ def _timed(mover: Mover, spent: NDArray[np.float64], turns: NDArray[np.float64])
 
 
 def _random_action(turn: SingleGame, key: int) -> int:
-    legal = turn.legal()
+    legal = turn.legal
     return legal[int(uniform_one(key) * len(legal))]
 
 

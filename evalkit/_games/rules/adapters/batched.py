@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -84,7 +85,8 @@ class BatchedGame(Game):
         return np.array(observations, np.float32).reshape(len(state), *self.observation_shape)
 
     def step(self, state: State, actions: NDArray[np.integer]) -> State:
-        self.check_length(state["moves"].max(initial=0) + 1)
+        if (state["moves"] >= self.most_moves).any():
+            raise too_long(self.name, self.most_moves)
         after = state.copy()
         after["actions"][np.arange(len(state)), state["moves"]] = actions
         after["moves"] += 1
@@ -96,18 +98,12 @@ class BatchedGame(Game):
                 self._kept[key] = environment
         return after
 
-    def check_length(self, moves: int) -> None:
-        if moves > self.most_moves:
-            raise InputError(f"A game of {self.name} passed {self.most_moves:,} moves, the limit.")
-
-    def after(self, deal: int, actions: Sequence[int]) -> State:
-        """Return the state of one game after these actions, without playing them."""
-        state = np.zeros(1, self._layout)
-        state["deal"], state["moves"], state["actions"][0, : len(actions)] = (
-            deal,
-            len(actions),
-            actions,
-        )
+    def after(self, deals: Sequence[int], actions: Sequence[Sequence[int]]) -> State:
+        """Return the states of games after their actions, without playing them."""
+        state = np.zeros(len(deals), self._layout)
+        state["deal"], state["moves"] = np.array(deals, np.uint64), list(map(len, actions))
+        is_made = np.arange(self.most_moves) < state["moves"][:, None]
+        state["actions"][is_made] = list(chain.from_iterable(actions))
         return state
 
     def payoffs(self, state: State) -> NDArray[np.float64]:
@@ -136,6 +132,10 @@ class BatchedGame(Game):
     def _layout(self) -> np.dtype:
         action = np.min_scalar_type(self.n_actions)
         return np.dtype([("deal", "u8"), ("moves", "i8"), ("actions", action, self.most_moves)])
+
+
+def too_long(game: str, most: int) -> InputError:
+    return InputError(f"A game of {game} passed {most:,} moves, the limit.")
 
 
 def _key(row: Any) -> tuple[int, bytes]:

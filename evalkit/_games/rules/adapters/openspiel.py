@@ -24,29 +24,33 @@ from evalkit._games.rules.scalar_random import derive_one, uniform_one
 _CHANCE, _TERMINAL = -1, -4
 
 
+def pass_chance(state: Any, key: int, draws: int) -> tuple[int, int]:
+    """Sample outcomes from the deal's `key` until a player is to move or the game ends.
+
+    `draws` counts the outcomes sampled before. Return the seat to move, and the new count.
+    """
+    while (player := state.current_player()) == _CHANCE:
+        outcomes, chances = zip(*state.chance_outcomes(), strict=True)
+        cumulative = list(accumulate(chances))
+        draw = uniform_one(derive_one(key, draws)) * cumulative[-1]
+        state.apply_action(outcomes[bisect_right(cumulative, draw, hi=len(outcomes) - 1)])
+        draws += 1
+    return NOBODY if player == _TERMINAL else player, draws
+
+
 class _OpenSpielEnvironment(Environment):
     def __init__(self, game: Any) -> None:
         self._game = game
         self._observe = observer(game)
 
     def deal(self, key: int) -> None:
-        self._key, self._draws = key, 0
+        self._key = key
         self.state = self._game.new_initial_state()
-        self._pass_chance()
+        self.seat, self._draws = pass_chance(self.state, key, 0)
 
     def take(self, action: int) -> None:
         self.state.apply_action(action)
-        self._pass_chance()
-
-    def _pass_chance(self) -> None:
-        """Sample outcomes from the deal key until a player is to move or the game ends."""
-        while (player := self.state.current_player()) == _CHANCE:
-            outcomes, chances = zip(*self.state.chance_outcomes(), strict=True)
-            cumulative = list(accumulate(chances))
-            draw = uniform_one(derive_one(self._key, self._draws)) * cumulative[-1]
-            self.state.apply_action(outcomes[bisect_right(cumulative, draw, hi=len(outcomes) - 1)])
-            self._draws += 1
-        self.seat = NOBODY if player == _TERMINAL else player
+        self.seat, self._draws = pass_chance(self.state, self._key, self._draws)
 
     def legal(self) -> Sequence[int]:
         return self.state.legal_actions()
@@ -108,7 +112,7 @@ class OpenSpielGame(BatchedGame):
         earlier.version, earlier.cooperative = 1, False
         return earlier
 
-    def environment(self) -> _OpenSpielEnvironment:
+    def environment(self) -> Environment:
         return _OpenSpielEnvironment(self.spiel)
 
     def in_words(self, state: State) -> str:
