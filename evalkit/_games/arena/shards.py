@@ -36,6 +36,8 @@ from evalkit._workers import map_tasks
 _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 1024, 8
 # From this many games per pairing, the compiled walk saves more time than it takes to load.
 _WALK_FROM = 100_000
+# The most deals that an agent plays again to show that its saved games can be kept.
+_CHECKED_DEALS = 32
 
 _log = logging.getLogger("evalkit")
 # A Dask worker may have several threads, which would share the global generators and the adapters.
@@ -259,12 +261,15 @@ def _can_resume(done: Sequence[Shard], files: Mapping[str, Path], residents: _Re
         for entrant in (shard.a, shard.b)
         if entrant.keeps_state and not (shard.a.learns or shard.b.learns)
     }
-    return all(
-        residents.play(shard)["actions"].to_pylist()
-        == _read(files[shard.name])["actions"].to_pylist()
-        for shard in done
-        if shard.name in last.values()
-    )
+
+    def repeats(shard: Shard) -> bool:
+        saved = _read(files[shard.name])["actions"].to_pylist()
+        if shard.a.one_at_a_time or shard.b.one_at_a_time:
+            deals = min(shard.match.deals, _CHECKED_DEALS)
+            shard = replace(shard, match=replace(shard.match, deals=deals))
+        return residents.play(shard)["actions"].to_pylist() == saved[: 2 * shard.match.deals]
+
+    return all(repeats(shard) for shard in done if shard.name in last.values())
 
 
 def _read(file: Path) -> pa.Table:
