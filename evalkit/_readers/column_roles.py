@@ -143,7 +143,7 @@ def _choose(layout: Layout, role: str, columns: Sequence[str], reason: Reason) -
         distinct = [column for column in columns if column in groupings.values()]
         columns = [c for c in distinct if len(table.coded(c).categories) > 1] or distinct
     if len(columns) > 1:
-        answers = [role_answer(role, column, table.sample(column)) for column in columns]
+        answers = [role_answer(role, c, table.coded(c).categories) for c in columns]
         raise Question(f"{table.source}: which column has {ROLES[role].holds}?", answers)
     if columns:
         layout.give(role, columns[0], reason)

@@ -88,7 +88,10 @@ def _is_tensorboard_download(content: Any) -> bool:
 def _rows(path: Path, wanted: Wanted, header: list[str], is_one_run: bool) -> RawTable:
     """Read a file of rows. If it has no header, `header` names its columns."""
     try:
-        return open_table(path, expect=[*_USUAL, *wanted.mentioned], sheet=wanted.sheet)
+        table = open_table(path, expect=[*_USUAL, *wanted.mentioned], sheet=wanted.sheet)
+        if len(header) == len(table.columns) and is_number(next(iter(table.columns))):
+            raise NoHeader(str(path))  # Its first row has a faulty cell.
+        return table
     except NoHeader as error:
         if sniff(path) != "text":
             raise
@@ -97,7 +100,8 @@ def _rows(path: Path, wanted: Wanted, header: list[str], is_one_run: bool) -> Ra
     text = re.sub(r"(?m)^#.*", "", read_text(path).replace('""\n', "nan\n"))
     is_single = not re.search(r"[\t;|]|\S +\S" + ("" if wanted.mark == "," else "|,"), text)
     grid, separator = parse_delimited("sep=\t\n" + text if is_single else text, path)
-    rows, width = [(line - is_single, cells) for line, cells in grid.rows()], len(grid.columns)
+    width = max(at + 1 for at, cells in enumerate(grid.columns) if cells.count())
+    rows = [(line - is_single, cells[:width]) for line, cells in grid.rows()]
     if width > 1 and not header:
         firsts = [
             float(cells[0]) if plain(cells[0], ".") == cells[0] else np.nan for _, cells in rows

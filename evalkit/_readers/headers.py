@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -66,6 +67,8 @@ def melt(
     table = layout.table
     rows = [(logged or {}).get(column, np.arange(len(table.lines))) for column in names]
     rest = table.without(names)
+    if any(table.mark(column) == "," for column in names):  # The others may not show it.
+        rest = replace(rest, decimal=",")
     refuse_too_many(sum(map(len, rows)) * (len(rest.columns) + 1), table.source)
     is_text = any(table.has_spreads(column) or has_lists(table, column) for column in names)
     values = [

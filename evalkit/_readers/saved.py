@@ -40,7 +40,7 @@ def read_saved(file: Path) -> tuple[list[Input], list[str]]:
         raise InputError(f"{file}: this is not TOML. {error}.") from None
     entries, arms = top.pop("input", None), several(top.pop("arms", None))
     if not (
-        isinstance(entries, list) and all(isinstance(e, dict) and "path" in e for e in entries)
+        isinstance(entries, list) and all(isinstance(e, dict) and e.get("path") for e in entries)
     ):
         raise InputError(
             f'{file}: a saved reading needs [[input]] tables, each with a "path". `evalkit load '

@@ -221,3 +221,14 @@ def test_the_loaded_table_is_the_callers_own(study):
         loaded = load(source)
         loaded.loc[0, ["seed", "step", "value"]] = -1
         assert loaded["value"][0] == -1 != study["value"][0]
+
+
+def test_a_wide_tables_scores_show_the_decimal_mark_of_its_steps(save):
+    loaded = load(save("a.csv", "step;a_seed0;a_seed1\n1.000;0,5;1,25\n"))
+    assert loaded[["step", "value"]].to_numpy().tolist() == [[1000, 0.5], [1000, 1.25]]
+
+
+def test_a_file_with_no_header_as_people_save_it(save):
+    assert load(save("a.csv", "1,0.5,\n2,0.75,\n"), header="step,value")["value"].sum() == 1.25
+    with pytest.raises(InputError, match=r'a.csv:1: the column "value" has "n/a"'):
+        load(save("a.csv", "1,n/a\n2,0.75\n3,1\n"), header="step,value")
