@@ -409,7 +409,7 @@ def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -
     own = [name for name in names if not is_plain_score(name)]
     # A published "mean" is of whatever it is set beside.
     if own and len(names) > 1 and (sounds_normalised(own[0]) or {*names} - {own[0], "mean"}):
-        files = defaultdict(list)
+        files = defaultdict[str, list[str]](list)
         for layout in layouts:
             files[next(iter(layout.measures.values()))] += [*layout.table.files.categories]
         first, other = own[0], next(name for name in names if name != own[0])

@@ -61,6 +61,7 @@ def find(sources: Sequence[tuple[Path, Wanted]], notes: list[Message]) -> list[F
         raise InputError(f"{quoted(paths[:8])}: a file is named twice. Name each once.")
     above = Path(os.path.commonpath([Path(os.path.abspath(path)).parent for path in paths]))  # noqa: PTH100
     found: list[Found] = []
+    unmatched = {glob for _, wanted in sources for glob in several(wanted.exclude)}
     for path, wanted in sources:
         own = Path(os.path.relpath(path, above))
         if path.is_dir():
@@ -71,11 +72,16 @@ def find(sources: Sequence[tuple[Path, Wanted]], notes: list[Message]) -> list[F
         if excluded := [
             file for file in names if any(map(file.match, filter(None, several(wanted.exclude))))
         ]:
+            unmatched = {
+                glob for glob in unmatched if not (glob and any(f.match(glob) for f in excluded))
+            }
             notes.append(message("reading.excluded", count=len(excluded), file=str(excluded[0])))
             names = {file: name for file, name in names.items() if file not in excluded}
             if not names:
                 continue
         found += _in_source(path, names, wanted, notes, is_alone=len(paths) == 1)
+    if unmatched:
+        raise InputError(f'--exclude "{min(unmatched)}" fits no file. Correct it, or leave it out.')
     if not found:
         raise InputError("--exclude leaves no file to read. Exclude fewer.")
     _split_paths([one for one in found if not one.pattern])

@@ -61,6 +61,8 @@ def read_results(
     for one, options in inputs:
         own = Wanted(**options, **needs)
         if isinstance(one, str) and one.startswith(STUDY) and study:
+            if [other for other, _ in inputs if isinstance(other, str)].count(one) > 1:
+                raise InputError(f"{one} is named twice. Name each source once.")
             rows, names, measure = own.once(one, partial(study, one.removeprefix(STUDY)))
             own = own if own.measure or "value" in own.given else replace(own, measure=measure)
             table = replace(from_frame(rows, one), lines=np.zeros(len(rows), np.int64))

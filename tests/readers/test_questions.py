@@ -326,6 +326,7 @@ def test_a_reports_scores_are_named_and_are_read_back_raw(study):
         ({"where": {"lr": 1}}, 'no column "lr"'),
         ({"where": {"task": "run"}}, "no run has task=run"),
         ({"ignore": "lr"}, 'no column "lr"'),
+        ({"exclude": "b.csv"}, "fits no file"),
         ({"sheet": "one"}, "is for a workbook"),
         ({"rename": {"swim": "hop"}}, 'nothing called "swim"'),
         ({"step_scale": {"frame": 4}}, 'no column "frame"'),
