@@ -1,7 +1,7 @@
 """Several studies as one paper: one correction over them all, and the arms that they share."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -12,6 +12,8 @@ from evalkit._analysis.records import Finding, StudyRecord
 from evalkit._stats.claims import Verdict
 from evalkit._stats.one_arm import mean_interval
 from evalkit._stats.verdicts import PValues, decide
+
+_MARGIN_CLAIMS = ("equivalent", "non-inferior")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,6 +66,19 @@ class OverPaper:
     finding: Finding
     p_adjusted: float
     verdict: Verdict
+
+    def as_finding(self) -> Finding:
+        """Return the finding with this p and verdict, and with the runs that they hold for.
+
+        A difference in a bounded mean was shown for all runs only at its own study's level.
+        """
+        found = replace(self.finding, p_adjusted=self.p_adjusted, verdict=self.verdict)
+        is_margin = found.verdict == (
+            "supported" if found.direction in _MARGIN_CLAIMS else "negligible"
+        )
+        if found.bounded_interval and not is_margin:
+            return replace(found, holds_for="observed-range")
+        return found
 
 
 def correct_over_paper(studies: Sequence[PaperStudy]) -> list[OverPaper]:

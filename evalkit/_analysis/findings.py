@@ -173,7 +173,7 @@ class Findings(Scored, Printed):
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
         shared = wording.shared_reasons(group)
         yield from (Paragraph(reason, detail=True) for reason in shared)
-        caption = phrases.sentences(wording.levels(group), wording.diverged(self))
+        caption = phrases.sentences(wording.required_level(group), wording.diverged(self))
         yield replace(findings_table(self, group), caption=caption)
         remarks = [wording.remarks(finding) for finding in group]
         common = wording.in_all(remarks) if len(group) > 2 else []

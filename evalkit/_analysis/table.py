@@ -25,7 +25,7 @@ def table_of(named: Sequence[tuple[str, Scored, Finding]]) -> Table:
     return Table(
         caption=phrases.sentences(
             message(f"report.table_{chosen[0].status}", intervals=wording.intervals(chosen)),
-            wording.levels(chosen),
+            wording.required_level(chosen),
             wording.adjustment(chosen),
             wording.scopes_of(chosen),
         ),

@@ -272,7 +272,7 @@ def alpha(finding: Finding) -> str:
     return f"{finding.alpha:.4g}"
 
 
-def levels(group: Sequence[Finding]) -> Message:
+def required_level(group: Sequence[Finding]) -> Message:
     """Say, for a table's caption, what its verdicts needed."""
     alphas = {alpha(finding) for finding in group}
     has_margin = any(finding.verdict == "negligible" for finding in group)

@@ -45,7 +45,11 @@ class LatexCell(NamedTuple):
     def words(self) -> list[float]:
         """Return the width in points of each piece that cannot be broken."""
         weight = 1.16 if self.is_bold else 1.0
-        return [_SIZE * weight * sum(map(_ems, word)) for word in _WORD.findall(self.text)] or [0.0]
+        # Beside Chinese, signs of ambiguous width, such as quotation marks, are set a full em wide.
+        is_chinese = any(unicodedata.east_asian_width(sign) in "WF" for sign in self.text)
+        wide = ("W", "F", "A") if is_chinese else ()
+        ems = (sum(_ems(sign, wide) for sign in word) for word in _WORD.findall(self.text))
+        return [_SIZE * weight * width for width in ems] or [0.0]
 
     def lines(self, width: float) -> int:
         count, used = 1, 0.0
@@ -195,7 +199,8 @@ def _boxed(cell: LatexCell, side: str, width: float, position: str) -> str:
     return rf"\parbox[{position}]{{{width:.1f}pt}}{{{ragged}\strut{{}}{text}\strut}}"
 
 
-def _ems(character: str) -> float:
-    if unicodedata.east_asian_width(character) in "WF":
+def _ems(character: str, wide: Sequence[str]) -> float:
+    """Return a character's width. Those of the East Asian widths in `wide` take a whole em."""
+    if unicodedata.east_asian_width(character) in wide:
         return 1.0
     return _EMS.get(character, 0.83 if character.isupper() or not character.isascii() else 0.6)

@@ -46,7 +46,7 @@ def verdicts_table(corrected: Sequence[OverPaper]) -> Table:
                 adjusted_p(one.finding),
                 wording.scoped_verdict(one.finding),
                 numerals.p_value(one.p_adjusted, one.finding.alpha),
-                phrases.term("verdict", one.verdict),
+                wording.scoped_verdict(one.as_finding()),
             ]
             for one in corrected
         ],
@@ -54,7 +54,7 @@ def verdicts_table(corrected: Sequence[OverPaper]) -> Table:
         keys=2,
         caption=phrases.sentences(
             message("paper.table_verdicts"),
-            wording.levels([one.finding for one in corrected]),
+            wording.required_level([one.finding for one in corrected]),
             wording.scopes_of([one.finding for one in corrected]),
         ),
     )
@@ -148,7 +148,8 @@ def _arms_table(pool: Pool) -> Table:
 def _tasks_table(pool: Pool) -> Table:
     """Tasks × arms. Each cell is from the first study that ran that arm on that task."""
     own = [row for row in pool.rows if row.studies == 1]
-    names, cells = {}, {}
+    names: dict[str, Message] = {}
+    cells: dict[tuple[str, str], tuple[PoolRow, Mean]] = {}
     for row in sorted(own, key=lambda row: row.study.record.registered):
         names[arm := str(_name(pool, row))] = _name(pool, row)
         for task in row.scores:

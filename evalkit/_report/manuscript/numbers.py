@@ -128,6 +128,7 @@ def _of_finding(
         "interval": numerals.span(finding.interval, write),
         "units": phrases.term("units", wording.effect_units(findings, finding)),
         "verdict": phrases.term("verdict", finding.verdict),
+        "scoped_verdict": wording.scoped_verdict(finding),
         "holds_for": phrases.term("holds", finding.holds_for),
         "status": phrases.term("kind", status),
         "sentence": wording.answer(findings, finding),
