@@ -108,7 +108,9 @@ def _cells(results: Results) -> Results:
     size = results.opponent.max(initial=0) + 1
     codes = (results.player * size + results.opponent) * 3 + results.first + 1
     codes, cell = np.unique(codes, return_inverse=True)
-    score, games = (np.bincount(cell, column) for column in (results.score, results.games))
+    score, games = (
+        np.bincount(cell, column).astype(float) for column in (results.score, results.games)
+    )
     player, opponent = np.divmod(codes // 3, size)
     return Results(player, opponent, codes % 3 - 1, score, games, codes)
 

@@ -86,6 +86,16 @@ def test_in_self_play_an_agent_does_not_share_its_random_stream_with_its_partner
 
 
 def test_pettingzoos_hanabi_plays_any_deal():
-    pytest.importorskip("shimmy")
     (team,) = arena("pettingzoo:hanabi_v5", ["random"], games=16, jobs=1).teams
     assert (team.games, 0 <= team.score < 3) == (16, True)
+
+
+def test_logs_of_methods_teams_and_repeats_recompute_and_a_sitting_goes_on(lab):
+    shutil.copytree(
+        Path(__file__).parents[1] / "released/format-3-arena", lab.root, dirs_exist_ok=True
+    )
+    for name in ("methods", "teams", "repeats"):
+        assert lab.recompute(f"{name}.parquet").problems == ()
+    with lab.play("four-in-a-row", games=2, opponent="greedy") as playing:
+        shown = playing._server.reply({"pseudonym": "scripted"})
+    assert sum(piece >= 0 for piece in shown["pieces"]) == 4
