@@ -123,7 +123,7 @@ def test_figures_show_the_data_and_can_be_restyled(findings):
     drawn = figures(findings, style={"font.size": 11})
     assert dict(mpl.rcParams) == before
     kinds = {name.split("-")[0] for name in drawn}
-    assert kinds == {"effects", "slopes", "curves", "iqm", "profile", "cross"}
+    assert kinds == {"effects", "slopes", "curves", "iqm", "profile", "cross", "rating"}
     [ax] = drawn["slopes-H1"].axes
     assert ax.get_xticklabels()[0].get_fontsize() == 11
     slopes = [after - before for (_, before), (_, after) in ax.collections[0].get_segments()]

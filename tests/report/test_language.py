@@ -39,4 +39,4 @@ def test_the_command_takes_a_language(finished):
 def test_an_unknown_language_is_refused_before_anything_is_written(finished):
     with pytest.raises(evalkit.InputError, match='no language "fr"'):
         evalkit.report("toy", workspace=finished.root, language="fr")
-    assert not (finished.root / "reports").exists()
+    assert not (finished.root / "reports/toy").exists()

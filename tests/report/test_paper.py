@@ -164,6 +164,26 @@ def test_arms_of_one_name_and_other_settings_are_not_pooled(finished):
 
 
 @pytest.mark.slow
+def test_an_added_task_is_marked_and_an_abandoned_study_still_counts(lab):
+    scaled = "[tasks.{}]\nreference = {{ low = 0, high = 2 }}\n".format
+    for name, tasks in (("two", "xy"), ("three", "xyz"), ("dropped", "x")):
+        lab.register(lab.write(name=name, add="\n" + "".join(map(scaled, tasks))))
+        if name != "dropped":
+            lab.run(name, progress=False)
+    lab.abandon("dropped", reason="Too dear.")
+    lab.paper("two", "three", "dropped", out="generated")
+    rows = re.findall(r"(?m)^([xyz]) & (.*)", read(lab, "tables/pooled-final-by-task.tex"))
+    assert [(task, cells.count(r"\dagger")) for task, cells in rows] == [
+        ("x", 0),
+        ("y", 0),
+        ("z", 2),
+    ]
+    statement = read(lab, "statement.tex")
+    assert "(6 hypotheses)" in statement and "have no result (2) count as p = 1" in statement
+    assert "“dropped”: The study was abandoned (“Too dear.”)" in statement
+
+
+@pytest.mark.slow
 def test_a_check_lists_exploratory_numbers_and_unknown_keys_with_their_lines(lab):
     Path("part.tex").write_text("\n\\evalkit{more}{a_b\n c}{final} \\evalkit{toy}{H1}{estimat}")
     found = check(

@@ -107,7 +107,7 @@ def test_a_read_only_workspace_is_reported_elsewhere(workspace, tmp_path, monkey
     monkeypatch.setattr(write.tempfile, "TemporaryFile", refuse)
     monkeypatch.setattr(write.tempfile, "tempdir", str(tmp_path))
     written = report("main", workspace=workspace)
-    assert written.page.is_file() and not (workspace / "reports").exists()
+    assert written.page.is_file() and not list(workspace.glob("reports/**/*.html"))
     assert "temporary folder" in str(written)
 
 
