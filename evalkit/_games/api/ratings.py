@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from evalkit._errors import InputError
 from evalkit._games.arena.log.format import read_header
 from evalkit._games.arena.log.reading import LogFile
-from evalkit._games.arena.log.results import read_results
+from evalkit._games.arena.log.results import check_spelling, read_results
 from evalkit._games.arena.standings.ratings import (
     Anchor,
     RatingList,
@@ -150,6 +150,7 @@ def _rate_connected(games: pd.DataFrame, alpha: float, anchor: Anchor | None) ->
     if games.empty:
         raise InputError("The logs have no finished game between two different players.")
     names, results = _numbered(games)
+    check_spelling(names)
     check_anchor(anchor, names)
     group = connected_groups(results, len(names))
     is_rated = group == (group[names.index(anchor[0])] if anchor else np.bincount(group).argmax())

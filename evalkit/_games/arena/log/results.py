@@ -1,6 +1,7 @@
 """Who beat whom, from any table of games or PGN file."""
 
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -121,7 +122,6 @@ def _from_table(
             games["first"] = _seats(table, columns["seat"])
         elif not games["first"].any():
             notes.append(message("arena.log_no_seats", source=path.name, column=columns["player"]))
-    _check_spelling(games, path)
     games["cluster"] = np.arange(len(games))
     if "pair" in columns:
         shared = len(games) + table.coded(columns["pair"]).codes.astype(np.intp)
@@ -129,14 +129,15 @@ def _from_table(
     return games
 
 
-def _check_spelling(games: pd.DataFrame, path: Path) -> None:
-    """Refuse a name that is spelt one way as a player and another as an opponent."""
+def check_spelling(names: Iterable[str]) -> None:
+    """Refuse what looks like one name spelt in two ways, in different columns or different logs."""
     seen: dict[str, str] = {}
-    for name in (*games["player"].unique(), *games["opponent"].unique()):
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
+    for name in names:
+        twin = seen.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if twin != name:
             raise InputError(
-                f'{path} has the player "{twin}", and also "{name}". Spell them alike or tell them '
-                "apart."
+                f'The logs have the player "{twin}", and also "{name}". Spell them alike or tell '
+                "them apart."
             )
 
 
