@@ -92,6 +92,7 @@ from ._runner.cluster import ingest as ingest
 from ._runner.cluster import jobs as jobs
 from ._runner.cluster import run_job as run_job
 from ._runner.run import run as run
+from ._runner.smoke import smoke as smoke
 from ._settings import Settings as Settings
 from ._stats.aggregates import iqm as iqm
 from ._stats.aggregates import optimality_gap as optimality_gap

@@ -75,3 +75,45 @@ def test_the_tutorial_runs_as_it_is_written(lab, monkeypatch):
     assert params == {"rate": rate, "traces": 0.8, "decay": 0}
     assert "chosen in “main”" in " ".join(map(str, ablation["decay"].notes))
     assert 'data-chart="tuning-expected-best"' in Path("reports/main/index.html").read_text()
+
+
+@pytest.mark.slow
+def test_a_hydra_and_jax_trainer_runs_its_seeds_together(lab):
+    shutil.copytree(EXAMPLES / "hydra-jax", lab.root, dirs_exist_ok=True)
+    lab.edit("prereg/baseline.toml", "count = 16", "count = 8", "steps = 100", "steps = 40")
+    assert lab.register("baseline").warnings == ()
+    assert lab.run("baseline").done == 16
+    returns = lab.rows("baseline").groupby("step")["value"]
+    assert returns.mean().is_monotonic_increasing and returns.nunique().min() > 12
+    assert list(lab.verify("baseline", replay=1).replays.values()) == ["identical"]
+
+
+@pytest.mark.slow
+def test_rl_zoo_runs_unedited(lab):
+    if not (python := os.getenv("RL_ZOO_PYTHON")):
+        pytest.skip("RL_ZOO_PYTHON does not name a Python with rl_zoo3")
+    shutil.copytree(EXAMPLES / "rl-zoo", lab.root, dirs_exist_ok=True)
+    smaller = "10_000", "1_000", "2_500", "250", '"2500"', '"250"'
+    lab.edit("prereg/algorithms.toml", '"python"', f"'{python}'", *smaller)
+    assert lab.register("algorithms").warnings == ()
+    assert lab.run_job("algorithms", 0).ok and lab.ingest("algorithms").done == 1
+    rewards = lab.rows("algorithms").query("measure == 'reward'")
+    assert (
+        rewards["step"].tolist() == [250, 500, 750, 1000] and rewards["value"].between(8, 500).all()
+    )
+
+
+@pytest.mark.slow
+def test_cleanrl_runs_unedited(lab):
+    if not (script := os.getenv("CLEANRL_PPO")):
+        pytest.skip("CLEANRL_PPO does not name a copy of CleanRL's ppo.py")
+    shutil.copytree(EXAMPLES / "cleanrl", lab.root, dirs_exist_ok=True)
+    shutil.copy(script, lab.root)
+    lab.edit("prereg/rate.toml", "50_000", "2_000", "10_000", "500")
+    lab.register("rate")
+    assert lab.run_job("rate", 0).ok and lab.ingest("rate").done == 1
+    returns = lab.rows("rate").query("measure == 'charts/episodic_return'")
+    assert (
+        returns["step"].tolist() == [500, 1000, 1500, 2000]
+        and returns["value"].between(8, 500).all()
+    )

@@ -231,6 +231,15 @@ class RelatedStudy:
     words: Message
 
 
+@dataclass(frozen=True)
+class EarlierSearch:
+    """The tuning, in an earlier study, that chose an arm's settings."""
+
+    study: str
+    trials: int
+    runs: int
+
+
 @dataclass(frozen=True, kw_only=True)
 class Cost:
     """Every run that a study began, by what became of it, and the time that they took together."""
@@ -284,6 +293,8 @@ class StudyRecord:
     incidents: tuple[Message, ...] = ()
     #: For each hypothesis, the confirmatory studies that asked its question before, earliest first.
     earlier_attempts: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    #: By arm, for those that this study did not tune itself.
+    earlier_searches: Mapping[str, EarlierSearch] = field(default_factory=dict)
     timeline: tuple[Moment, ...] = ()
     earlier: tuple[EarlierStudy, ...] = ()
     #: In the order of their first outcomes.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from evalkit._analysis import wording
+from evalkit._analysis.records import EarlierSearch
 from evalkit._analysis.result import Scored
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.printing import plain
@@ -85,10 +86,13 @@ class TuningRecord:
     arms: Mapping[str, ArmTuning]
     #: The arms that are trained, and were not tuned.
     untuned: Sequence[str]
+    #: The arms whose settings an earlier study chose.
+    inherited: Mapping[str, EarlierSearch]
 
     def to_dict(self) -> dict[str, Any]:
         arms = {name: arm.to_dict() for name, arm in self.arms.items()}
         keys = {"seeds": self.seeds, "metric": self.metric, "arms": arms, "untuned": self.untuned}
+        keys |= {"inherited": self.inherited} if self.inherited else {}
         return plain(keys | {"notes": list(warnings(self))})
 
 
@@ -160,6 +164,16 @@ def budgets_table(findings: Scored, tuning: TuningRecord) -> Table:
         ]
         for name, arm in tuning.arms.items()
     ]
+    rows += [
+        [
+            on_task(wording.arm(findings, name), one.study),
+            f"{one.trials:,}",
+            f"{one.runs:,}",
+            "–",
+            "–",
+        ]
+        for name, one in tuning.inherited.items()
+    ]
     rows += [[wording.arm(findings, name), "0", "0", "–", "–"] for name in tuning.untuned]
     head = _heads("trials", "runs", "lost", "time")
     return Table(head, rows, "lrrrr", caption=message("design.table_budgets"))
@@ -199,5 +213,18 @@ def method(findings: Scored, tuning: TuningRecord) -> Message:
             metric=wording.metric(findings, tuning.metric),
         ),
         message("design.method_per_task") if per_task else None,
+        *inherited(findings, tuning.inherited),
         message("design.method_untuned", arms=untuned) if tuning.untuned else None,
     )
+
+
+def inherited(findings: Scored, searches: Mapping[str, EarlierSearch]) -> Iterator[Message]:
+    """Say, fit for a paper, which arms have the settings that an earlier study chose."""
+    alike: dict[EarlierSearch, list[Message]] = {}
+    for name, search in searches.items():
+        alike.setdefault(search, []).append(wording.quoted_arm(findings, name))
+    for search, arms in alike.items():
+        counts = {"trials": search.trials, "runs": search.runs}
+        yield message(
+            "design.method_earlier", arms=phrases.listed(arms), study=search.study, **counts
+        )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit._errors import GuardError
-from evalkit._guard.amendment import Amendment, nothing_to_amend, propose
+from evalkit._guard.amendment import Amendment, can_restart, nothing_to_amend, propose
 from evalkit._guard.audit import audit
 from evalkit._guard.events import ReplaySummary
 from evalkit._guard.register import Registration, require_reason
@@ -41,6 +41,7 @@ def amend(
     workspace: str | Path = ".",
     dry_run: bool = False,
     keep_code: bool = False,
+    restart: bool = False,
     replay: bool = True,
     confirm: Callable[[str], bool] | None = None,
 ) -> AmendmentResult:
@@ -63,6 +64,9 @@ def amend(
         Only say what it would cost. Nothing is written or executed.
     keep_code
         Change the plan alone. The code stays as it was registered, whatever the workspace holds.
+    restart
+        Discard an unfinished study's runs, on the record, and start again on fresh seeds. It stays
+        confirmatory. The report quotes the reason, and says how many runs had finished.
     replay
         Whether to try changed code on finished runs. Without that, it counts as new training.
     confirm
@@ -88,10 +92,13 @@ def amend(
     """
     root = Path(workspace)
     if dry_run:
-        return _dry_run(propose(audit(root, name), keep_code=keep_code), replay)
+        return _dry_run(propose(audit(root, name), keep_code=keep_code, restart=restart), replay)
     require_reason(reason)
     with running(find_study(root, name)):
-        proposal, notes = propose(audit(root, name), keep_code=keep_code), list[str]()
+        proposal, notes = (
+            propose(audit(root, name), keep_code=keep_code, restart=restart),
+            list[str](),
+        )
         tried = _dry_run(proposal, replay)
         _ask(confirm, tried.summary)
         if tried.replays:
@@ -99,10 +106,10 @@ def amend(
         if not (proposal.changes or proposal.is_fresh or proposal.replay):
             raise GuardError(" ".join(notes)) if notes else nothing_to_amend(proposal.study)
         if tried.replays and not proposal.replay:
-            _ask(confirm, "\n".join([*notes, *proposal.cost()]))
+            _ask(confirm, "\n".join([*notes, _dry_run(proposal, False).summary]))
         # A replay or an answer can take hours, in which the workspace may have moved on.
         with writing(root):
-            final = propose(audit(root, name), keep_code=keep_code)
+            final = propose(audited := audit(root, name), keep_code=keep_code, restart=restart)
             if final.lock.digest != proposal.lock.digest:
                 raise GuardError("The plan or its files changed meanwhile. Nothing was amended.")
             if proposal.replay:
@@ -112,7 +119,7 @@ def amend(
                 final = replace(final, lock=lock, replay=proposal.replay)
             summary = " ".join([f"Amended {final.study.name}.", *notes, *final.cost()])
             result = _result(final, summary, final.replay.replayed if final.replay else 0, False)
-            final.record(reason)
+            final.record(reason, audited.studies)
     lock = final.lock
     now = {"digest": lock.digest, "seeds": tuple(lock.seeds), "spares": tuple(lock.spares)}
     return replace(result, **now, ledger_head=final.study.head)  # type: ignore[arg-type]
@@ -143,6 +150,10 @@ def _dry_run(proposal: Amendment, replay: bool) -> AmendmentResult:
         lines.append("\nA finished study needs no amendment when its code moves on.")
     if proposal.code_fixes() and proposal.lock.plan != study.lock.plan:
         lines.append("\nTo change the plan alone, and keep the registered code, add --keep-code.")
+    if proposal.exploratory and can_restart(study):
+        lines.append(
+            "\nTo stay confirmatory, discard the runs and take fresh seeds: add --restart."
+        )
     summary = " ".join([f"Amending {study.name}, if you go on:", *lines]).replace(" \n", "\n")
     return _result(proposal, summary, replays, True)
 

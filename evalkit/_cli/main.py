@@ -15,6 +15,7 @@ _COMMANDS = {
     "demo": "running",
     "init": "planning",
     "check": "planning",
+    "smoke": "running",
     "power": "power",
     "register": "planning",
     "run": "running",

@@ -47,6 +47,7 @@ def register(workspace: Path, plan: str, timestamp: str | None) -> object:
 @click.option("--reason", default="", help="Why. The report will show it.")
 @click.option("--dry-run", is_flag=True, help="Only say what it would cost.")
 @click.option("--keep-code", is_flag=True, help="Change the plan alone; keep the registered code.")
+@click.option("--restart", is_flag=True, help="Discard the runs so far; go on with fresh seeds.")
 @click.option(
     "--replay/--no-replay",
     default=True,

@@ -30,6 +30,20 @@ def demo(workspace: Path, folder: str | None, jobs: int | None) -> object:
 
 
 @command
+@click.argument("plan")
+@click.option("--arm", help="The arm to try.  [default: the first]")
+@click.option("--task", help="The task to try.  [default: the first]")
+@click.option("--steps", type=int, help="For {steps}.  [default: the first checkpoint]")
+@click.option("--seconds", default=60.0, show_default=True, help="Stop the trainer after this.")
+def smoke(plan: str, **options: Any) -> object:
+    """Try your own trainer briefly, before you register.
+
+    This executes the plan's command or function once, on a throwaway seed, and records nothing.
+    """
+    return evalkit.smoke(plan, **options)
+
+
+@command
 @click.argument("name")
 @_JOBS
 @click.option("--scheduler", metavar="ADDRESS", help="Send the runs to this Dask scheduler.")

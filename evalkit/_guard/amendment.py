@@ -8,10 +8,20 @@ from typing import Any
 from evalkit._errors import GuardError, InputError, quoted
 from evalkit._guard.audit import Audit
 from evalkit._guard.check import admit
-from evalkit._guard.events import Amended, Ended, ReplaySummary
+from evalkit._guard.events import Amended, Ended, Extended, ReplaySummary
+from evalkit._guard.lineage import earlier_budgets
 from evalkit._guard.lock import Job, Lock
 from evalkit._guard.locking import lock_warnings, make_lock, store_lock
+from evalkit._guard.reuse import (
+    Cell,
+    on_registered_tasks,
+    only_rereads,
+    same_training,
+    tuned_alike,
+    unread_runs,
+)
 from evalkit._guard.sealed_code import seal_if_writable
+from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._guard.traces import UnrecordedOutput, unrecorded_outputs
 from evalkit._plan.difference import differences
@@ -27,8 +37,6 @@ from evalkit._text.printing import listed
 #: The audit's problems that an amendment can resolve.
 AMENDABLE = {"plan-edited", "file-changed", "grids-differ", "lock-edited", "seed-reused"}
 
-Cell = tuple[str, str]
-
 
 @dataclass(frozen=True)
 class Amendment:
@@ -39,17 +47,21 @@ class Amendment:
     unrecorded: list[UnrecordedOutput]
     #: The replay that showed the changed code to give the same numbers, if there was one.
     replay: ReplaySummary | None = None
+    #: Whether it discards every run so far.
+    restart: bool = False
+    #: If it only changes how output is read, the number of runs whose output will be read again.
+    rereads: int = 0
 
     @property
     def is_fresh(self) -> bool:
         """Whether the study starts again on seeds that it never held."""
-        return self.study.starts_afresh(self.lock, len(self.study.history))
+        return self.restart or self.study.starts_afresh(self.lock, len(self.study.history))
 
     @property
     def has_begun(self) -> bool:
         """Whether outcomes may have been seen on the seeds that it keeps."""
         seen = {output.seed for output in self.unrecorded} & set(self.lock.all_seeds)
-        return not self.is_fresh and (self.study.has_begun or bool(seen))
+        return not (self.is_fresh or self.rereads) and (self.study.has_begun or bool(seen))
 
     @property
     def exploratory(self) -> list[str]:
@@ -134,6 +146,20 @@ class Amendment:
         tuning = []
         if trials := sum(job.is_trial for job in self.runs_again):
             tuning = [f"{trials:,} tuning runs are to be done again. The report counts both sets."]
+        if self.restart:
+            done = self.study.finished_before(len(self.study.history))
+            stands = ["Its tuning stands."] if is_tuned and not tuning else []
+            return [
+                f"Its {done:,} finished runs are discarded, and it starts again on fresh seeds, "
+                "with its standing. The report gives the reason and that number.",
+                *tuning,
+                *stands,
+            ]
+        if self.rereads:
+            return [
+                "It only changes how output is read, so the study keeps its seeds and its "
+                f"standing. The kept output of {self.rereads:,} run(s) is read by the next `run`."
+            ]
         if self.is_fresh:
             what = "No result but the tuning's" if is_tuned else "No result"
             return [f"{what} is on the record, so it keeps its standing, on fresh seeds.", *tuning]
@@ -156,6 +182,10 @@ class Amendment:
             lines.append(f"Runs on these seeds were made off the record: {places}.")
         if self.exploratory:
             lines.append(f"This makes exploratory: {quoted(self.exploratory)}.")
+        for name, hypothesis in self.lock.design.hypotheses.items():
+            was = self.study.plan.hypotheses.get(name)
+            if was and hypothesis.tasks and not was.tasks and name not in self._changed:
+                lines.append(f"{name} stays on its registered tasks, {quoted(hypothesis.tasks)}.")
         if self.restored:
             lines.append(f"As registered again, with its standing: {quoted(self.restored)}.")
         if not (self.exploratory or self.restored):
@@ -165,10 +195,10 @@ class Amendment:
             lines.append(f"{len(again):,} runs are to be done again, of {arms}.")
         return lines
 
-    def record(self, reason: str) -> None:
+    def record(self, reason: str, studies: Studies) -> None:
         study, root = self.study, self.study.paths.root
         seal_if_writable(root, study.lock)
-        lock = store_lock(study.paths, self.lock)
+        lock = store_lock(study.paths, self.lock, studies)
         study.append(
             Amended(
                 reason=reason,
@@ -176,6 +206,7 @@ class Amendment:
                 lock=lock,
                 unrecorded=sorted(output.seed for output in self.unrecorded),
                 replay=self.replay,
+                **{key: value for key in ("restart", "rereads") if (value := getattr(self, key))},
             )
         )
         write_json(study.paths.lock, lock.record())
@@ -184,21 +215,38 @@ class Amendment:
 _UNTOUCHED = "No hypothesis is touched."
 
 
-def propose(audited: Audit, *, keep_code: bool = False) -> Amendment:
+def propose(audited: Audit, *, keep_code: bool = False, restart: bool = False) -> Amendment:
     """Return the amendment that the working tree's edits would make, without writing anything.
 
-    With `keep_code`, only the edits to the plan count.
+    With `keep_code`, only the edits to the plan count. With `restart`, the study gets fresh seeds.
     """
     study, studies = audited.passed(AMENDABLE), audited.studies
     study.require_open()
     paths, old = study.paths, study.lock
     source = read_source(paths.plan, paths.shown(paths.plan))
     design = _keeping_defaults(paths.root, old, resolve(source, paths.root))
+    if restart:
+        _require_restartable(study, design)
+        # Earlier amendments may have limited hypotheses to the tasks of the runs now discarded.
+        written = resolve(source, paths.root).hypotheses
+        tasks = {
+            k: h.model_copy(update={"tasks": written[k].tasks})
+            for k, h in design.hypotheses.items()
+        }
+        design = design.model_copy(update={"hypotheses": tasks})
+    else:
+        design = on_registered_tasks(study, design)
     admit(design, source, studies, study, [*old.files, *old.data] if keep_code else ())
     unrecorded = unrecorded_outputs(study)
     lock = partial(make_lock, paths, source, design, studies, before=study, keep_code=keep_code)
-    new = Amendment(study, lock(), [], [], unrecorded).supplying_files().lock
-    if _must_redraw(audited, new, unrecorded):
+    draft = Amendment(study, lock(), [], [], unrecorded).supplying_files()
+    alike = same_training(study, draft.lock) if unread_runs(study) else []
+    new = draft.keeping_runs(old, [*alike, *tuned_alike(study, draft.lock)], None).lock
+    is_tainted = _is_tainted(audited)
+    rereads = (
+        len(unread_runs(study)) if only_rereads(study, new) and not (restart or is_tainted) else 0
+    )
+    if restart or (not rereads and _must_redraw(audited, new, unrecorded)):
         new = lock(redraw=True)
     then, now = digests(old.files), digests(new.files)
     if keep_code and (dropped := sorted(then.keys() - now.keys())):
@@ -215,16 +263,50 @@ def propose(audited: Audit, *, keep_code: bool = False) -> Amendment:
         {k: v for k, v in x.versions.items() if not k.startswith("method ")} for x in (old, new)
     )
     changes += differences({"version": had}, {"version": has}).values()
-    warnings = [*cautions(design, source, paths.root), *lock_warnings(new, studies)]
-    amendment = Amendment(study, new, changes, warnings, unrecorded)
+    warnings = [
+        *cautions(design, source, paths.root, earlier_budgets(design, studies)),
+        *lock_warnings(new, studies),
+    ]
+    amendment = Amendment(study, new, changes, warnings, unrecorded, None, restart, rereads)
     if not (changes or amendment.is_fresh or amendment.code_fixes()):
         raise nothing_to_amend(study)
     if study.has_begun and not amendment.is_fresh and new.run_series != old.run_series:
         raise GuardError(
             "The runs were measured as they trained, so the built-in measures cannot change "
-            f"now. Undo that edit, or start again: evalkit init NEW-NAME --from {study.name}"
+            f"now. Undo that edit, or start again: {way_to_start_again(study)}"
         )
     return amendment
+
+
+def can_restart(study: Study) -> bool:
+    """Whether no verdict of the study has been fixed, so that a restart cannot be for its sake."""
+    return not (study.is_over or study.is_decided or study.events(Extended))
+
+
+def way_to_start_again(study: Study) -> str:
+    """Return the command that asks the study's question again, on fresh seeds."""
+    if can_restart(study):
+        return f'evalkit amend {study.name} --restart --reason "..."'
+    return f"evalkit init NEW-NAME --from {study.name}"
+
+
+def _require_restartable(study: Study, plan: Plan) -> None:
+    if not can_restart(study):
+        raise GuardError(
+            f"The registered runs of {study.name} have ended, so its results stay on the record. "
+            f"To ask again, on fresh seeds: {way_to_start_again(study)}"
+        )
+    if {seed for lock in study.every_lock for seed in lock.all_seeds} & {*(plan.seeds.list or ())}:
+        raise GuardError(
+            f"A restart needs fresh seeds, and the plan lists seeds that {study.name} has held. "
+            f"Write count = {plan.seeds.size} in place of the list."
+        )
+
+
+def _is_tainted(audited: Audit) -> bool:
+    """Whether outcomes on the study's seeds may be known from elsewhere, or from lost entries."""
+    is_reused = any(problem.code == "seed-reused" for problem in audited.verification.problems)
+    return is_reused or audited.passed(AMENDABLE).hidden_entries
 
 
 def nothing_to_amend(study: Study) -> InputError:
@@ -241,8 +323,7 @@ def _must_redraw(audited: Audit, new: Lock, unrecorded: list[UnrecordedOutput]) 
     study = audited.passed(AMENDABLE)
     if new.design.seeds.list or study.has_results(len(study.history)):
         return False
-    is_reused = any(problem.code == "seed-reused" for problem in audited.verification.problems)
-    if is_reused or study.hidden_entries or new.substance != study.lock.substance:
+    if _is_tainted(audited) or new.substance != study.lock.substance:
         return True
     earlier = study.locks[study.last_draw :]
     if any(_moves_a_label(lock.design, new.design) for lock in earlier):
@@ -273,10 +354,16 @@ def _keeping_defaults(root: Path, old: Lock, new: Plan) -> Plan:
         if not all(isinstance(table, dict) for table in (registered, today, amended)):
             return registered if amended == today else amended
         shared = registered.keys() & today.keys()
-        return {
+        merged = {
             key: merge(registered[key], today[key], value) if key in shared else value
             for key, value in amended.items()
         }
+        if "algorithm" in shared:  # A setting that a trainer has gained since stays unset.
+            gained = today["settings"].keys() - registered["settings"].keys()
+            for key in gained & amended["settings"].keys():
+                if amended["settings"][key] == today["settings"][key]:
+                    del merged["settings"][key]
+        return merged
 
     try:
         today = resolve(Source("", "", old.plan), root)

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
+from evalkit._guard.baselines import baseline_path
 from evalkit._guard.lock import StudySnapshot
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.seeds import held
@@ -97,15 +98,20 @@ def record(study: Study) -> Contents:
     """Return the files that the audit of a study needs, apart from its code."""
     paths = study.paths
     keys = {key for lock in study.locks for key in lock.declarations}
-    files = [paths.plan, paths.lock, paths.ledger, paths.head]
+    files = [paths.plan, paths.lock, paths.ledger, paths.head, *_baselines(study)]
     files += (paths.root / "prereg" / "seeds" / f"{key[:16]}.json" for key in sorted(keys))
     own: Contents = {paths.shown(path): path for path in files if path.is_file()}
     return own | results(study, "runs", "receipts", "raw", "arena", "asides")
 
 
+def _baselines(study: Study) -> list[Path]:
+    keys = {key for lock in study.locks for key in study.baselines.of(lock).baselines}
+    return [baseline_path(study.paths.root, key) for key in sorted(keys)]
+
+
 def related_record(study: Study) -> Contents:
     """Return a related study's ledger and, if its outcomes may be shown, the rows behind them."""
-    files = [study.paths.ledger]
+    files = [study.paths.ledger, *_baselines(study)]
     if study.is_over or study.is_decided:
         folder = study.paths.results
         files += [*folder.glob("runs/[!.]*.parquet"), *folder.glob("raw/*/deals-*.parquet")]
@@ -117,7 +123,8 @@ def summaries(studies: Studies, whole: Collection[str], lost: Collection[str]) -
 
     A summary has a study's seeds, and nothing of its plan.
     """
-    named = {name for one in whole for lock in studies.whole[one].locks for name in lock.studies}
+    kept = [studies.whole[name] for name in whole]
+    named = {name for study in kept for lock in study.locks for name in study.saw(lock)}
     references = [r for one in studies.lost if one.name in lost for r in one.references]
     found = {}
     for name, study in studies.whole.items():

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from evalkit._errors import GuardError
+from evalkit._guard.baselines import baseline_path
 from evalkit._guard.events import Loss
 from evalkit._guard.lock import StudySnapshot
 from evalkit._guard.problems import Problem
@@ -99,7 +100,13 @@ def _earlier_studies(study: Study, studies: Studies) -> Iterator[Problem]:
         if any(s.recorded_by is study and s.was_present for s in lost.references):
             yield _lost_study(study, lost, studies)
     for lock in study.locks:
-        for name, seen in lock.studies.items():
+        if key := study.baselines.of(lock).lost:
+            name = study.paths.shown(baseline_path(study.paths.root, key))
+            text = f"{name}, which lists the studies before {study.name}, is missing or edited."
+            yield Problem(
+                "attempt-deleted", text, Loss(kind="study", key=key, subject=name, hides=True)
+            )
+        for name, seen in study.saw(lock).items():
             other = studies.whole.get(name)
             if (
                 other

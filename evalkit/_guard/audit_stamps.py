@@ -62,7 +62,7 @@ def stamp_problems(
                 yield _NOT_GIVEN
             continue
         unchecked.append(message("guard.seeds_not_stamped"))
-        is_complete = all(name in studies.whole for name in first.studies)
+        is_complete = all(name in studies.whole for name in study.saw())
         if is_complete and not _seeds_follow(study, drawn, stamp.signature, studies):
             yield _NOT_GIVEN
     if not authority:
@@ -91,7 +91,7 @@ def _seeds_follow(study: Study, drawn: list[int], signature: bytes, studies: Stu
     """
     first, declarations = study.locks[0], read_declarations(study.paths.root)
     taken = set(first.planned_seeds) - set(drawn)
-    taken |= {seed for name in first.studies for seed in held(studies.whole[name])}
+    taken |= {seed for name in study.saw() for seed in held(studies.whole[name])}
     for key in declarations.keys() & set(first.declarations):
         taken |= set(declarations[key].seeds)
     source, ordered = candidates(signature), sorted(taken)

@@ -1,10 +1,12 @@
 """`check`: whether a plan can be registered, what it can detect and what it will cost."""
 
+import shlex
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from evalkit._errors import GuardError, InputError, choices
+from evalkit._guard.lineage import earlier_budgets, earlier_searches
 from evalkit._guard.seeds import read_declarations, seed_uses
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
@@ -36,8 +38,12 @@ class Budget:
     runs: int
     #: The estimated time on one core, or None if the trainer gives no estimate.
     seconds: float | None
+    #: The earlier study that chose the arm's settings, if this plan does not tune it.
+    tuned_in: str | None = None
 
     def __str__(self) -> str:
+        if self.tuned_in:
+            return f'tuned in "{self.tuned_in}"'
         if not self.trials:
             return "not tuned"
         cost = f"about {duration(self.seconds)}" if self.seconds else "time unknown"
@@ -63,6 +69,8 @@ class PlanCheck(Printed):
     warnings: tuple[str, ...]
     #: The cost of tuning each trained arm. `runs` and `seconds` include these.
     budgets: dict[str, Budget] = field(default_factory=dict)
+    #: The command that tries the user's own trainer, if the plan has one and is not registered.
+    smoke: str | None = None
 
     def to_dict(self) -> dict[str, object]:
         return {"ok": True, **super().to_dict()}
@@ -88,7 +96,10 @@ class PlanCheck(Printed):
                 if size
                 else f"{listed(names)} cannot reach 80% power."
             )
-        return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
+        lines += (f"Warning: {warning}" for warning in self.warnings)
+        if self.smoke:
+            lines.append(f"Before you register, try the trainer once, briefly: {self.smoke}")
+        return "\n".join(lines)
 
 
 def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
@@ -127,8 +138,9 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
     studies = Studies(root)
     admit(design, source, studies, studies.whole.get(path.stem))
     costs = [_seconds(design, config) for config in design.run_configs]
+    earlier = {arm: search.study for arm, search in earlier_searches(design, studies).items()}
     budgets = {
-        arm: _budget(design, arm)
+        arm: replace(_budget(design, arm), tuned_in=earlier.get(arm))
         for arm, configs in design.recipes.items()
         if design.tuning and not any(config.player for config in configs.values())
     }
@@ -152,8 +164,11 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
         runs=design.seeds.size * len(costs) + sum(budget.runs for budget in budgets.values()),
         seconds=None if None in costs else design.seeds.size * sum(filter(None, costs)) + tuning,
         detectable={name: size if size < float("inf") else None for name, size in effects.items()},
-        warnings=(*cautions(design, source, root), *hazards),
+        warnings=(*cautions(design, source, root, earlier_budgets(design, studies)), *hazards),
         budgets=budgets,
+        smoke=shlex.join(["evalkit", "smoke", source.name])
+        if design.own_trainers and path.stem not in studies.whole
+        else None,
     )
 
 

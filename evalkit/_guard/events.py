@@ -56,6 +56,10 @@ class Amended(Event):
     #: The seed of each output that was found at the time, and that the ledger did not know.
     unrecorded: list[int] = Field(default_factory=list)
     replay: ReplaySummary | None = None
+    #: Whether every run so far was discarded, and the study began again on fresh seeds.
+    restart: bool = False
+    #: If it only changed how output is read, the number of runs whose output was kept for that.
+    rereads: int = 0
 
 
 class Extended(Event):
@@ -125,6 +129,9 @@ class Ended(Event):
     #: As in the receipt.
     missing: list[str] = Field(default_factory=list)
     changed_data: list[str] = Field(default_factory=list)
+    unread: str = ""
+    #: Whether the attempt failed in a process that other seeds shared, so any may be the cause.
+    shared: bool = False
 
 
 class InterimAnalysis(Event):

@@ -102,8 +102,10 @@ class Lock(Stored):
     git: Record | None
     #: The RFC 3161 reply for the first digest, in base64.
     timestamp: str | None
-    #: The workspace at the time: each other study's ledger head, and the seed declarations.
+    #: The workspace at the time: each other study's ledger head, and the seed declarations. Only
+    #: the studies that differ from the `baseline` are here. `Study.saw` gives them all.
     studies: dict[str, StudySnapshot]
+    baseline: str | None = None
     declarations: list[str]
     #: Only a time-stamped lock has one.
     draw: Draw | None = None
@@ -404,7 +406,7 @@ class Lock(Stored):
         hypothesis, plan = self.design.hypotheses[name], self.design
         tasks = hypothesis.tasks or plan.task_names
         return {
-            "hypothesis": hypothesis,
+            "hypothesis": hypothesis.model_copy(update={"tasks": sorted(tasks)}),
             "metric": plan.metrics[hypothesis.metric].model_dump(exclude={"label"}),
             "runs": {
                 (arm, task): self.run_id(arm, task) for arm in hypothesis.arms for task in tasks

@@ -147,11 +147,12 @@ def lock_warnings(lock: Lock, studies: Studies) -> list[str]:
     return warnings
 
 
-def store_lock(paths: StudyPaths, lock: Lock) -> Lock:
-    """Write the sealed code and the commit of a lock that is about to enter the ledger.
+def store_lock(paths: StudyPaths, lock: Lock, studies: Studies) -> Lock:
+    """Write the sealed code, commit and baseline of a lock that is about to enter the ledger.
 
     Return the lock as it is to be recorded.
     """
     keep_plans(paths)
     SealedCode(paths.root, lock).seal_new()
-    return Lock.model_validate(lock.record() | {"git": store_commit(paths.root)})
+    others = studies.baselines.store(lock, studies.newest_baseline)
+    return Lock.model_validate(lock.record() | others | {"git": store_commit(paths.root)})

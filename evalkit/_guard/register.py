@@ -8,6 +8,7 @@ from evalkit._guard.audit import audit
 from evalkit._guard.audit_plan import lock_changes
 from evalkit._guard.check import admit, locate, shown
 from evalkit._guard.events import Abandoned, Acknowledged, Registered, Stamped
+from evalkit._guard.lineage import earlier_budgets
 from evalkit._guard.locking import lock_warnings, make_lock, store_lock
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.sealed_code import SealedCode
@@ -94,12 +95,15 @@ def register(
         _require_new_name(paths, studies)
         admit(design, source, studies)
         lock = make_lock(paths, source, design, studies, authority=timestamp)
-        lock = store_lock(paths, lock)
+        lock = store_lock(paths, lock, studies)
         # The ledger goes first and holds the whole lock, so a kill between the two loses nothing.
         Ledger(paths).append(Registered(lock=lock).content())
         write_json(paths.lock, lock.record())
     summary = f"Registered {paths.name}. Commit prereg/, then: evalkit run {paths.name}"
-    warnings = (*cautions(design, source, root), *lock_warnings(lock, studies))
+    warnings = (
+        *cautions(design, source, root, earlier_budgets(design, studies)),
+        *lock_warnings(lock, studies),
+    )
     return _registration(Study(paths), summary, warnings)
 
 

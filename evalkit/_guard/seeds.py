@@ -200,9 +200,8 @@ def reuse(study: Study, studies: Studies, declarations: Mapping[str, Declaration
         if (other := studies.whole[name]).id == study.id:
             continue
         # A later study may reuse the seeds once this one has begun or was abandoned.
-        seen = next((o for o in other.locks if shared & set(o.held_seeds)), other.lock).studies.get(
-            study.name
-        )
+        lock = next((o for o in other.locks if shared & set(o.held_seeds)), other.lock)
+        seen = other.saw(lock).get(study.name)
         is_later = seen is not None and seen.study == study.id
         if seen and is_later and (study.is_abandoned or (began and began <= seen.index)):
             continue

@@ -141,7 +141,12 @@ def _following(paths: StudyPaths) -> tuple[str, list[str]]:
     has_rule = design.sequential or design.extension or design.analysis.correction == "max-t"
     if by_seed and not (has_rule or design.arena):
         share = Extension().first_alpha / Analysis().alpha
-        plan["extension"] = {"first_alpha": float(f"{share * design.analysis.alpha:.3g}")}
+        alpha, first = design.analysis.alpha, float(f"{share * design.analysis.alpha:.3g}")
+        plan["extension"] = {"first_alpha": first}
+        notes.append(
+            f"It adds [extension], so that seeds can be added later. That lowers the planned "
+            f"test's alpha from {alpha:g} to {first:g}. Remove the table to keep {alpha:g}."
+        )
     return tomlkit.dumps(plan), notes
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from evalkit._guard.baselines import Baselines
 from evalkit._guard.events import Ended, Started
 from evalkit._guard.lock import StudySnapshot, measure_names
 from evalkit._guard.study import Study
@@ -82,12 +83,12 @@ class Studies:
     """Every study in a workspace, sorted into readable ones, damaged ones and backups."""
 
     def __init__(self, root: Path) -> None:
-        self.root = root
+        self.root, self.baselines = root, Baselines(root)
         self.whole: dict[str, Study] = {}
         self.damaged: dict[str, Damaged] = {}
         for name in study_names(root):
             try:
-                self.whole[name] = Study(StudyPaths(root, name))
+                self.whole[name] = Study(StudyPaths(root, name), self.baselines)
             except Damaged as damage:
                 self.damaged[name] = damage
         originals = {s.id for s in self.whole.values() if s.name == s.lock.name}
@@ -113,6 +114,16 @@ class Studies:
                 return any(s.ledger.reaches(head.index, head.entry) for s in self.whole.values())
         return False
 
+    @property
+    def newest_baseline(self) -> str | None:
+        """The baseline of the latest lock that has one."""
+        locks = (
+            pair for s in self.whole.values() for pair in zip(s.lock_times, s.locks, strict=True)
+        )
+        return max(
+            ((time, lock.baseline) for time, lock in locks if lock.baseline), default=("", None)
+        )[1]
+
     def others(self, name: str) -> dict[str, Study]:
         return {key: study for key, study in self.whole.items() if key != name}
 
@@ -126,7 +137,7 @@ class Studies:
         found = defaultdict(list)
         for study in self.whole.values():
             for lock, time in zip(study.locks, study.lock_times, strict=True):
-                for name, seen in lock.studies.items():
+                for name, seen in study.saw(lock).items():
                     found[name].append(StudyReference(name, seen, study, time, was_present=True))
                 for seen in lock.absent:
                     found[seen.name].append(StudyReference(seen.name, seen, study, time, False))

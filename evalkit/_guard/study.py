@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Literal, TypeVar
 
 from evalkit._errors import GuardError
+from evalkit._guard.baselines import Baselines
 from evalkit._guard.events import (
     ASIDES,
     Abandoned,
@@ -21,7 +22,7 @@ from evalkit._guard.events import (
     Started,
     read_event,
 )
-from evalkit._guard.lock import Job, Lock
+from evalkit._guard.lock import Job, Lock, StudySnapshot
 from evalkit._plan.schema import Plan
 from evalkit._store.ledger import Ledger
 from evalkit._store.receipts import FINAL
@@ -79,8 +80,9 @@ class AnalysisSet:
 class Study:
     """A registered study. Raises `Damaged` if its ledger is missing or its hash chain is broken."""
 
-    def __init__(self, paths: StudyPaths) -> None:
+    def __init__(self, paths: StudyPaths, baselines: Baselines | None = None) -> None:
         self.paths = paths
+        self.baselines = baselines or Baselines(paths.root)
         self.ledger = Ledger(paths)
         #: The registered lock, then one for each amendment.
         self.locks: list[Lock] = []
@@ -101,8 +103,8 @@ class Study:
         self.extension: Extended | None = None
         self.abandoned_extensions: list[tuple[Extended, Abandoned]] = []
         self._abandoned_locks: list[Lock] = []
-        #: For each arm, the entry that ended its first finished trial.
-        self._first_finished_trial: dict[str, int] = {}
+        #: The entry that ended the first finished run, by arm and by whether it is a trial.
+        self._first_finished: dict[tuple[str, bool], int] = {}
         if not self.ledger.entries:
             raise Damaged(f"{paths.shown(paths.ledger)} is missing or empty.", "missing")
         self._read_new_entries()
@@ -150,10 +152,20 @@ class Study:
         return set().union(*asked)
 
     def has_results(self, before: int) -> bool:
-        """Whether the ledger records a finished or diverged run before the entry with index
-        `before`.
+        """Whether the ledger records a finished or diverged run before the entry `before`.
+
+        Runs on seeds that a restart has discarded, up to and with that entry, are left out.
         """
-        return any(entry.index < before for entry in self.outcomes)
+        return self.finished_before(before, before + 1) > 0
+
+    def finished_before(self, index: int, restarts_before: int | None = None) -> int:
+        """Count the runs with a result before entry `index`, but for those that were discarded."""
+        until = index if restarts_before is None else restarts_before
+        amendments = enumerate(self.events(Amended), 1)
+        last = max((n for n, e in amendments if e.restart and e.index < until), default=0)
+        discarded = {seed for lock in self.locks[:last] for seed in lock.all_seeds}
+        runs = {entry.run for entry in self.outcomes if entry.index < index}
+        return sum(self.attempts[run][0].started.seed not in discarded for run in runs)
 
     @property
     def outcomes(self) -> list[Ended]:
@@ -190,7 +202,12 @@ class Study:
         # A cluster's run reaches the ledger late, so each run says which lock it began under.
         began = [entry.amendments for entry in self.events(Started) if entry.seed in seeds]
         began += [n for n, e in enumerate(self.events(Amended)) if seeds & set(e.unrecorded)]
-        return min(began, default=None)
+        # No result had been read when an amendment made the output readable.
+        rereads = enumerate(self.events(Amended), 1)
+        since = max(
+            (n for n, e in rereads if e.rereads and not self.has_results(e.index)), default=0
+        )
+        return max(min(began), since) if began else None
 
     @property
     def has_begun(self) -> bool:
@@ -274,6 +291,9 @@ class Study:
         match event:
             case Registered() | Amended():
                 fits = fits and event.lock.is_whole
+                if isinstance(event, Amended) and event.restart:
+                    old = {seed for lock in self.locks for seed in lock.all_seeds}
+                    fits = fits and old.isdisjoint(event.lock.all_seeds) and not self.is_decided
                 vars(self).pop("questions", None)
                 added = self.extension.seeds if self.extension else []
                 self.locks.append(event.lock.extended(added).tuned(self.choices))
@@ -315,8 +335,9 @@ class Study:
                     self._counted.setdefault(event.run, event)
                 if event is self.counted(event.run):
                     fits = fits and all((event.ended, event.values, event.rows, event.receipt))
-                if event.outcome == "finished" and self.is_trial(event.run):
-                    self._first_finished_trial.setdefault(attempt.started.arm, event.index)
+                if event.outcome == "finished":
+                    stage = attempt.started.arm, self.is_trial(event.run)
+                    self._first_finished.setdefault(stage, event.index)
             case Explored():
                 arms = {arm for h in event.exploration.hypotheses.values() for arm in h.arms}
                 plan = self.locks[event.amendments].design
@@ -343,15 +364,30 @@ class Study:
         """Return "finished" or "diverged", or None while the run is still to be done."""
         if entry := self.counted(run):
             return entry.outcome
-        plan, attempts = (lock or self.lock).design, self.attempts.get(run, [])
+        attempts, limit = self.attempts.get(run), self.give_up_after(run, lock)
+        if not (attempts and limit):
+            return None
         ends = (a.ended for a in attempts if a.ended and a.outcome in ("crashed", "timeout"))
-        # A file that the plan left out is no failure of the method.
-        failures = [end for end in ends if not end.missing]
-        limit = plan.failures.give_up_after
-        if plan.tuning and self.is_trial(run):
-            since = self._first_finished_trial.get(attempts[0].started.arm, len(self.history))
-            limit, failures = plan.tuning.give_up_after, [e for e in failures if e.index > since]
-        return "diverged" if limit and len(failures) >= limit else None
+        # Until one of the arm's runs has finished, the plan or the trainer may be at fault.
+        is_trial = self.is_trial(run)
+        since = self._first_finished.get((attempts[0].started.arm, is_trial), len(self.history))
+        failures = [
+            end
+            for end in ends
+            # Neither a file that the plan left out nor another seed's crash is this run's failure.
+            if not (end.missing or end.shared)
+            if end.index > since or not (is_trial or end.unread)
+        ]
+        return "diverged" if len(failures) >= limit else None
+
+    def give_up_after(self, run: str, lock: Lock | None = None) -> int | None:
+        """Return the number of failures after which a run that has begun counts as diverged."""
+        plan = (lock or self.lock).design
+        return (plan.tuning if plan.tuning and self.is_trial(run) else plan.failures).give_up_after
+
+    def has_finished_like(self, run: str) -> bool:
+        """Whether a run of the same arm and stage as this one, which has begun, has finished."""
+        return (self.attempts[run][0].started.arm, self.is_trial(run)) in self._first_finished
 
     def sample(self, size: int | None = None, lock: Lock | None = None) -> AnalysisSet:
         """Return the seeds and runs for a look at `size` seeds; by default, the current look."""
@@ -394,7 +430,9 @@ class Study:
         """
         lock = lock or self.lock
         same = {o.digest for o in self.locks if o is lock or not lock.touches(o)}
-        return {e.seeds: e.stop for e in self.events(InterimAnalysis) if e.digest in same}
+        since = max((entry.index for entry in self.events(Amended) if entry.restart), default=0)
+        looks = (entry for entry in self.events(InterimAnalysis) if entry.index > since)
+        return {entry.seeds: entry.stop for entry in looks if entry.digest in same}
 
     def target(self, lock: Lock | None = None) -> int:
         """Return the number of seeds at the next look, or at the look that ended the study."""
@@ -463,9 +501,13 @@ class Study:
         """Every run that any of the study's locks has asked for."""
         return {job.key: (job, lock) for lock in self.every_lock for job in lock.jobs}
 
+    def saw(self, lock: Lock | None = None) -> dict[str, StudySnapshot]:
+        """Return the workspace's other studies at the time of a lock, by default the first."""
+        return self.baselines.of(lock or self.locks[0]).studies
+
     def came_after(self, other: "Study") -> bool:
         """Whether `other` was in the workspace when this study was registered."""
-        head = self.locks[0].studies.get(other.name)
+        head = self.saw().get(other.name)
         return head is not None and head.study == other.id
 
     def require_open(self) -> None:

@@ -89,7 +89,8 @@ def derive(
     """Return the winning trial for each of these pairs of an arm and a task."""
     plan, choices = lock.design, {}
     for arm, tasks in plan.tuned_groups:
-        if any((arm, task) in cells for task in tasks):
+        # Tasks that an amendment added after the choice are tuned among themselves.
+        if tasks := [task for task in tasks if (arm, task) in cells]:
             trial = best(plan, trial_scores(study, lock, tables, arm, tasks))
             settings = plan.trials(arm)[trial].settings
             for task in tasks:

@@ -52,6 +52,13 @@ def command_mistakes(plan: Plan, source: Source, root: Path) -> Iterator[tuple[P
         is_parameter = name.startswith("params.")
         if is_parameter and trainers and not any(_is_used(name, one, takes) for one in trainers):
             yield place, _unused(name, name, trainers[0]), True
+    for own in by_cell.values():
+        taken = takes[own.function] if own.function else None
+        wanted, other = ("seeds", "seed") if own.seeds_per_process else ("seed", "seeds")
+        if taken is not None and wanted not in taken and (own.seeds_per_process or other in taken):
+            how = "With" if own.seeds_per_process else "Without"
+            text = f'{how} "seeds_per_process", {own.function} must take the argument "{wanted}".'
+            yield ("train", "function"), text, True
     yield from _identical_arms(plan, takes)
 
 
@@ -111,7 +118,7 @@ def _identical_arms(
     """Find arms that call the trainer in the same way. It is an error if they are compared."""
 
     def call(arm: str, task: str, own: OwnTrainer) -> str:
-        words: Any = command_for(own, arm, 0, task, "out")
+        words: Any = command_for(own, arm, [0], task, "out")
         if own.function:
             given, taken = {"arm": arm, "params": own.params}, takes[own.function]
             words = own.function, {k: v for k, v in given.items() if taken is None or k in taken}

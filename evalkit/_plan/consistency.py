@@ -27,15 +27,27 @@ def check_consistency(plan: Plan, errors: PlanErrors) -> None:
 
 def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
     """Yield conflicts among the arms, tasks, stopping rule and handling of failures."""
-    own = plan.own_trainers
-    if own and len(own) < len([config for config in plan.run_configs if config]):
+    kinds = {config.kind for config in plan.run_configs if config}
+    logged = [key for key, series in plan.series.items() if not series.built_in]
+    is_mixed = kinds & {"own", "own-with-player"} and kinds & {"algorithm", "player"}
+    if is_mixed and "own" in kinds:
         yield (
             ("arms",),
             "Your own trainer reports its own numbers, so it cannot share a plan with built-in "
-            "trainers or players. Run all arms by command, or save its policy as an [agents] file.",
+            'trainers or players. Give it a "player", so that evalkit measures every arm alike.',
         )
-    if plan.arena is not None and (own or plan.tasks or len(plan.arms) < 2):
-        yield ("arena",), "A round robin needs two or more built-in arms or players, and no tasks."
+    elif is_mixed and logged:
+        yield (
+            ("metrics",),
+            f"Only your own trainer logs {quoted(logged)}. Beside built-in trainers or players, "
+            "every metric needs a built-in measure.",
+        )
+    if plan.arena is not None and ("own" in kinds or plan.tasks or len(plan.arms) < 2):
+        yield (
+            ("arena",),
+            "A round robin needs two or more arms that can play (built in, or your own trainer "
+            'with "player"), and no tasks.',
+        )
     scaled = {name: task.reference for name, task in plan.tasks.items() if task}
     if any(scaled.values()):
         if bare := [name for name, reference in scaled.items() if reference is None]:

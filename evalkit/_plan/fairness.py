@@ -1,6 +1,6 @@
 """Whether a valid plan can come out both ways, and what else its author should know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
@@ -8,6 +8,7 @@ from pathlib import Path
 from evalkit._plan.commands import command_mistakes
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.file_checks import file_cautions
+from evalkit._plan.placeholders import uses
 from evalkit._plan.schema import MOST_SEEDS, Plan, RunConfig
 from evalkit._plan.source import Place, Source
 from evalkit._plan.stopping import stopping_rule
@@ -31,7 +32,7 @@ def objections(plan: Plan, source: Source, registered: Plan | None = None) -> Pl
         made = [[_made_by(plan, by_task[task]) for task in tasks] for by_task in recipes]
         sides = [(one, plan.trials(arm)) for one, arm in zip(made, hypothesis.arms, strict=True)]
         is_same = len(sides) > 1 and all(side == sides[0] for side in sides)
-        if is_same and not plan.own_trainers:
+        if is_same and not any(by_task[task].own for by_task in recipes for task in tasks):
             errors.add(
                 ("arms", hypothesis.arms[0]),
                 f'{name} compares "{hypothesis.arms[0]}" with "{hypothesis.arms[1]}", which have '
@@ -142,8 +143,11 @@ def _doubtful_verdicts(plan: Plan) -> Iterator[tuple[Place, str]]:
             )
 
 
-def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
-    """Return warnings about what is allowed, but is more often a mistake than not."""
+def cautions(plan: Plan, source: Source, root: Path, tuned: Mapping[str, int]) -> list[str]:
+    """Return warnings about what is allowed, but is more often a mistake than not.
+
+    `tuned` has the arms' tuning runs in the studies that the plan follows.
+    """
     errors = PlanErrors(source)
     listed = sorted(plan.seeds.list or ())
     if plan.own_trainers and (close := [(a, b) for a, b in pairwise(listed) if b - a < 1_000]):
@@ -157,11 +161,10 @@ def cautions(plan: Plan, source: Source, root: Path) -> list[str]:
     for place, text, _ in command_mistakes(plan, source, root):
         errors.add(place, text)
     for (arm, task), trainer in plan.own_trainers.items():
-        command = trainer.command or []
-        if command and not any("{seed}" in argument for argument in command):
+        if trainer.command and not (uses(trainer, "seed") or uses(trainer, "seeds")):
             errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
         if plan.recipes[arm][task].length is None:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
-    for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan)):
+    for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan, tuned)):
         errors.add(place, text)
     return errors.lines()

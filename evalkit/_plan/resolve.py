@@ -171,6 +171,9 @@ class _Resolver:
         found: dict[str, tuple[M | None, Layer]] = {}
         for name, table in self._entries(key).items():
             own, overrides = split_keys(table, model)
+            # Beside a trainer of the user's, "player" loads its checkpoints, as it does in [train].
+            if "player" in own and overrides.keys() & {"command", "function"}:
+                overrides["player"] = own.pop("player")
             found[name] = self.errors.parse(model, own, (key, name)), ((key, name), overrides)
         return found
 

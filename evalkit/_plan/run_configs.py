@@ -7,7 +7,7 @@ from typing import Any
 
 from evalkit._errors import choices
 from evalkit._plan.errors import PlanErrors
-from evalkit._plan.placeholders import fill, values_for
+from evalkit._plan.placeholders import fill, uses, values_for
 from evalkit._plan.schema import (
     MOST_CHECKPOINTS,
     MOST_STEPS,
@@ -113,7 +113,10 @@ class RunConfigResolver:
         files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
         if "files" not in own.model_fields_set:
             files = [TRACKED]
-        known = values_for(own, arm, 0, task, "out")
+        if text := _seeds_error(own):
+            self._errors.add(_find(layers, ("command",)), text)
+            return None
+        known = values_for(own, arm, [0], task, "out")
         for argument in own.command or ():
             try:
                 fill(argument, known)
@@ -124,7 +127,7 @@ class RunConfigResolver:
                     + choices(missing.args[0], known, "placeholders")
                     + " For braces as they are, double them.",
                 )
-        return RunConfig(own=own, grid=grid, files=files)
+        return RunConfig(own=own, grid=grid, step_unit=own.step_unit or "steps", files=files)
 
     def _grid(self, own: OwnTrainer, layers: list[Layer]) -> list[int] | None:
         """Return the steps of the user's trainer's checkpoints, if the plan fixes them."""
@@ -172,6 +175,18 @@ class RunConfigResolver:
         merged.pop("algorithm", None)
         siblings = ["algorithm", "tune", "like", *Arm.model_fields, *Task.model_fields]
         return self._errors.parse(model, merged, lambda keys: _find(layers, keys), siblings)
+
+
+def _seeds_error(own: OwnTrainer) -> str | None:
+    """Say what is wrong if the command and ``seeds_per_process`` disagree."""
+    if not own.seeds_per_process and uses(own, "seeds"):
+        return "{seeds} needs the most seeds that one process gets, such as seeds_per_process = 8."
+    if own.seeds_per_process and own.command and (uses(own, "seed") or not uses(own, "seeds")):
+        return (
+            'With "seeds_per_process", the command takes {seeds}, which are joined by commas, '
+            "and not {seed}."
+        )
+    return None
 
 
 def data_patterns(train: Any, errors: PlanErrors) -> list[str] | None:

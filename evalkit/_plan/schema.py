@@ -28,6 +28,7 @@ from evalkit._stats.weights import side_total
 FORMAT = 1
 MOST_SEEDS = 10_000
 MOST_RUNS = 100_000
+MOST_SEEDS_PER_PROCESS = 1_024
 #: Limits on arms × tasks, on their checkpoints together, and on the checkpoints of one run.
 MOST_RUN_CONFIGS = 10_000
 MOST_STEPS = 5_000_000
@@ -67,7 +68,7 @@ class Seeds(Settings):
 
 
 class Output(Growing):
-    later = ("columns",)
+    later = ("columns", "frame_skip", "tolerance")
 
     format: Annotated[str, AfterValidator(LOG_FORMATS.checked)] = "table"
     path: str | None = None
@@ -75,6 +76,10 @@ class Output(Growing):
     grid: GridRule | None = None
     #: The log's column for each role, where the column's name does not make that clear.
     columns: dict[Literal["step", "game", "measure", "value"], str] | None = None
+    #: How many of the log's steps make one of the plan's.
+    frame_skip: Count | None = None
+    #: How many of the plan's steps a log may end before or after the plan's length.
+    tolerance: Step | None = None
 
 
 class Data(Settings):
@@ -86,7 +91,7 @@ class Data(Settings):
 class OwnTrainer(Growing):
     """``[train]`` for the user's own trainer."""
 
-    later = ("player",)
+    later = ("player", "step_unit", "seeds_per_process", "resume", "grace")
 
     command: Annotated[list[str], Field(min_length=1)] | None = None
     function: Annotated[str, Field(pattern=r"^[\w.]+:[\w.]+$")] | None = None
@@ -98,6 +103,13 @@ class OwnTrainer(Growing):
     checkpoint_every: Count | None = None
     timeout: Annotated[float, Field(gt=0)] | None = None
     output: Output = Output()
+    #: What `steps` counts, for reports.
+    step_unit: Literal["steps", "frames", "episodes", "iterations", "epochs"] | None = None
+    seeds_per_process: Annotated[int, Field(ge=1, le=MOST_SEEDS_PER_PROCESS)] | None = None
+    #: Whether a retry is given the output folder of the try before it.
+    resume: bool | None = None
+    #: The seconds between SIGTERM and SIGKILL.
+    grace: Annotated[float, Field(ge=0, le=3_600)] | None = None
 
     @property
     def length(self) -> int | None:

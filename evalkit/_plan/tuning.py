@@ -1,7 +1,7 @@
 """Turning ``[tuning]`` and the ``tune`` tables into trials, and checking that they are fair."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from evalkit._errors import quoted
@@ -110,11 +110,12 @@ def tuning_errors(plan: Plan) -> Iterator[tuple[Place, str]]:
                 yield ("tuning", "metric"), f'"{arm}" lacks the checkpoints that {name} needs.'
 
 
-def tuning_cautions(plan: Plan) -> Iterator[tuple[Place, str]]:
+def tuning_cautions(plan: Plan, earlier: Mapping[str, int]) -> Iterator[tuple[Place, str]]:
+    """Yield warnings on the tuning. `earlier` has the arms' tuning runs in earlier studies."""
     if plan.tuning is None:
         return
     budgets = {
-        arm: len(plan.trials(arm)) * plan.tuning.seeds * len(plan.task_names)
+        arm: len(plan.trials(arm)) * plan.tuning.seeds * len(plan.task_names) + earlier.get(arm, 0)
         for arm, configs in plan.recipes.items()
         if not any(config.player for config in configs.values())
     }

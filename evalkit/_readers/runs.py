@@ -1,18 +1,17 @@
-"""The output of a user's own trainer: finding it, and putting it on the plan's grid of steps."""
+"""The output of a user's own trainer: finding its log, and reading it as one run."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fnmatch import fnmatch
 from pathlib import Path, PurePath
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from evalkit._errors import InputError, choices, quoted
-from evalkit._readers.curves import mean_by
-from evalkit._readers.formats import LOG_FORMATS, GridRule, Log, LogFormat
+from evalkit._errors import InputError, quoted
+from evalkit._readers.formats import LOG_FORMATS, Log, LogFormat
 from evalkit._readers.roles import as_spelt
 
 _COLUMNS = {"step": np.int64, "measure": str, "value": np.float64}
@@ -25,27 +24,24 @@ def read_run(
     *,
     measures: Sequence[str] = (),
     columns: Mapping[Any, str] | None = None,
+    seed: int | None = None,
 ) -> pd.DataFrame:
     """The run logged in `folder` in the format `name`, as rows of step, measure and value.
 
     `path` is a file, a folder or a glob within `folder`. `measures` are those that the plan needs,
     and `columns` names the column that has a role. A blank cell is a step that was not logged and
-    has no row; NaN and infinity are kept, as they mean that the run diverged.
+    has no row; NaN and infinity are kept, as they mean that the run diverged. A `seed` picks one
+    run from a table of several.
     """
-    if path is not None and (PurePath(path).anchor or ".." in PurePath(path).parts):
-        raise InputError(f'The path "{path}" leaves the run\'s folder. Give one within it.')
-    format, named, columns = LOG_FORMATS[name], folder / (path or ""), columns or {}
-    found: set[Path] = set()
-    for match in [named] if named.exists() or not path else folder.glob(path):
-        logs = [match] if match.is_file() else [f for f in files_under(match) if is_log(f, format)]
-        found.update([file for file in logs if file.parent == match] or logs)
-    if not (files := sorted(found)):
+    format, columns, files = LOG_FORMATS[name], columns or {}, log_files(folder, name, path)
+    if not files:
+        named = folder / (path or "")
         wanted = f'"{path}"' if path and not named.is_dir() else quoted(format.patterns, "or")
         raise InputError(f"{named if named.is_dir() else folder}: the run did not write {wanted}.")
     if format.read is None:
         from evalkit._readers.logs.table import read_table
 
-        format = replace(format, read=lambda own, asked: [read_table(own[0], asked, columns)])
+        format = replace(format, read=lambda own, asked: [read_table(own[0], asked, columns, seed)])
         axis = None
     elif columns.keys() - {"step"}:
         raise InputError(f'Logs in the format "{name}" have no columns. Only "step" can be named.')
@@ -61,6 +57,18 @@ def read_run(
         raise InputError(f"{files[0]}: {problem}.")
     rows = runs[0].rows.astype(_COLUMNS)
     return on_axis(rows, axis, measures, str(files[0])) if axis else rows
+
+
+def log_files(folder: Path, name: str, path: str | None) -> list[Path]:
+    """Return the logs of the format `name` in `folder`, or at `path` within it."""
+    if path is not None and (PurePath(path).anchor or ".." in PurePath(path).parts):
+        raise InputError(f'The path "{path}" leaves the run\'s folder. Give one within it.')
+    format, named = LOG_FORMATS[name], folder / (path or "")
+    found: set[Path] = set()
+    for match in [named] if named.exists() or not path else folder.glob(path):
+        logs = [match] if match.is_file() else [f for f in files_under(match) if is_log(f, format)]
+        found.update([file for file in logs if file.parent == match] or logs)
+    return sorted(found)
 
 
 def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str]) -> list[Log]:
@@ -112,37 +120,3 @@ def is_log(file: Path, format: LogFormat) -> bool:
         name = name.removesuffix(".gz")
     is_named = any(fnmatch(name, pattern) for pattern in format.patterns)
     return is_named and (format.recognises is None or format.recognises(file))
-
-
-def onto_grid(rows: pd.DataFrame, steps: Iterable[int], rule: GridRule) -> pd.DataFrame:
-    """One run's rows, with each measure at each of `steps` and nowhere else.
-
-    A step's window runs from just after the step before it up to the step itself. "exact" takes the
-    value logged at the step, "last" the window's latest and "mean" its mean. Nothing is carried
-    over or extrapolated: an empty window, or a run that ends early, is refused.
-    """
-    if rule not in get_args(GridRule):
-        raise InputError(f'There is no rule "{rule}". {choices(rule, get_args(GridRule), "rules")}')
-    grid = np.unique(np.fromiter(steps, np.int64))
-    if rows.empty or not len(grid):
-        raise InputError("There is nothing to put on the grid: no values, or no steps.")
-    if (end := rows["step"].max()) < grid[-1]:
-        raise InputError(
-            f"The log ends at step {end}, before the last checkpoint at {grid[-1]}. "
-            "Train a little longer, or end the checkpoints earlier."
-        )
-    kept = rows["step"].isin(grid) if rule == "exact" else rows["step"] <= grid[-1]
-    inside = rows[kept].sort_values("step", kind="stable")
-    inside = inside.assign(step=grid[np.searchsorted(grid, inside["step"])])
-    keys = ["measure", "step"]
-    placed = mean_by(inside, keys) if rule == "mean" else inside.drop_duplicates(keys, keep="last")
-    for measure in rows["measure"].unique():
-        if len(gaps := np.setdiff1d(grid, placed.loc[placed["measure"] == measure, "step"])):
-            raise InputError(
-                f'"{measure}" was not logged at step {gaps[0]}. Log it at every checkpoint, or use '
-                'the rule "last" or "mean".'
-                if rule == "exact"
-                else f'"{measure}" was not logged in the window that ends at step {gaps[0]}. '
-                "Log it more often, or space the checkpoints more widely."
-            )
-    return placed.sort_values(keys, ignore_index=True)[["step", "measure", "value"]]

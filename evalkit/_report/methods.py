@@ -113,6 +113,8 @@ def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:
         yield message("design.method_factors", factors=phrases.listed(factors))
     if findings.tuning:
         yield tuning.method(findings, findings.tuning)
+    elif study:
+        yield from tuning.inherited(findings, study.earlier_searches)
 
 
 def _findings(findings: Findings) -> Iterator[Message]:

@@ -12,12 +12,13 @@ from evalkit._guard.audit import audit
 from evalkit._guard.lock import Job
 from evalkit._guard.study import AnalysisSet, Study
 from evalkit._guard.traces import leave_trace, unrecorded_attempts
+from evalkit._runner.batches import Batches
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import run_once
-from evalkit._runner.progress import RunProgress, progress_of, why_it_ended
+from evalkit._runner.progress import RunProgress, advice_on_unread, progress_of, why_it_ended
 from evalkit._runner.recording import Recorder
 from evalkit._runner.replay import stored_rows
-from evalkit._runner.retries import log_path
+from evalkit._runner.retries import log_path, output_path
 from evalkit._runner.working_folder import require_unchanged
 from evalkit._stats.checks import whole
 from evalkit._store.git_rules import keep_results
@@ -55,7 +56,7 @@ class JobList(Printed):
 
     name: str
     jobs: tuple[ListedJob, ...]
-    #: The pending indices, as SLURM's ``--array`` takes them.
+    #: The pending indices, one for each batch of seeds, as SLURM's ``--array`` takes them.
     array: str
     #: The pending indices again, split into arrays that stay below SLURM's MaxArraySize.
     arrays: tuple[ArrayJob, ...]
@@ -127,7 +128,8 @@ def jobs(name: str | Path, *, workspace: str | Path = ".", max_array_size: int =
     """
     study = audit(workspace, name, results=False).passed()
     sample = study.sample()
-    pending, size = [job.index for job in sample.due], whole(max_array_size, "max_array_size")
+    pending = [job.index for job in Batches(study).leaders(sample.due)]
+    size = whole(max_array_size, "max_array_size")
     arrays = (
         ArrayJob(block * size, _spans(index % size for index in indices))
         for block, indices in groupby(pending, lambda index: index // size)
@@ -172,7 +174,8 @@ def run_job(
 ) -> JobResult:
     """Make one attempt at one run. It leaves a receipt, and counts once `ingest` records that.
 
-    A job that was pre-empted resumes, and one that has finished is not run again.
+    A job that was pre-empted resumes, and one that has finished is not run again. With
+    ``seeds_per_process``, the job does every unfinished run of the batch that `index` is in.
 
     Parameters
     ----------
@@ -219,14 +222,21 @@ def run_job(
         require_unchanged(audited)
     if not out:
         keep_results(study.paths)
-    with exclusive(folder / job.key / ".lock", f"Waiting for another process on job {index}."):
+    batches = Batches(study)
+    group, guard = batches.unfinished(job), folder / batches.of(job)[0].key / ".lock"
+    with exclusive(guard, f"Waiting for another process on job {index}."):
         try:
-            receipt = run_once(study, job, folder, device, study.lock)
+            receipts = run_once(study, group, batches.seeds(job), folder, device, study.lock)
         except Damaged as damage:
             raise GuardError(f"{damage} Give --out a folder of this study's own.") from None
-    leave_trace(study, receipt, job.seed, folder / job.key)
-    log = log_path(folder / job.key, receipt)
+    for one, receipt in zip(group, receipts, strict=True):
+        leave_trace(study, receipt, one.seed, folder / one.key)
+    receipt = min(receipts, key=lambda one: (one.outcome in FINAL, one.run != job.key))
+    log = log_path(folder / receipt.run, receipt)
     reason = why_it_ended(receipt, log, study) if receipt.reason else ""
+    if receipt.unread:
+        reason += f" Its output is kept in {output_path(folder / receipt.run, receipt)}."
+        reason += f" Ingest it first. {advice_on_unread(study.name)}"
     reason += f" See {log}" if reason and log.exists() else ""
     return JobResult(study.name, index, receipt.outcome, reason, str(folder))
 

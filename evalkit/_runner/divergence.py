@@ -1,17 +1,10 @@
 """Whether the NaNs that a user's own trainer logged mean that its run diverged."""
 
-import numpy as np
 import pandas as pd
 
 from evalkit._analysis.scores import build_scores
 from evalkit._plan.schema import Plan
 from evalkit._store.rows import Row
-
-
-def broke_off(logged: pd.DataFrame) -> bool:
-    """Whether a measure's last logged value is not finite, as when a trainer stops at a NaN."""
-    last = logged.sort_values("step", kind="stable").drop_duplicates("measure", keep="last")
-    return not np.isfinite(last["value"]).all()
 
 
 def lacks_a_score(rows: list[Row], plan: Plan, task: str) -> bool:

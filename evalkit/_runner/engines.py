@@ -11,6 +11,7 @@ from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._runner import watchdog
 from evalkit._runner.launching import Gpus
+from evalkit._runner.processes import exiting_on_sigterm
 from evalkit._runner.remote import train_remotely
 from evalkit._runner.retries import close_receipts, open_receipt
 from evalkit._runner.trainers import Batch, require_ready, train_batch, trainer_for
@@ -32,27 +33,33 @@ class Engine:
 def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[Engine]:
     """Start workers for a study's batches.
 
-    They are processes if training happens in the worker itself, and threads if it happens in a
-    subprocess or on a Dask cluster.
+    They are processes where training happens in the worker itself, and threads where it happens in
+    a subprocess or on a Dask cluster.
     """
-    uses_subprocess = any(trainer_for(one).uses_subprocess for one in lock.design.run_configs)
-    if not (uses_subprocess or scheduler):
+    in_subprocess = {trainer_for(one).uses_subprocess for one in lock.design.run_configs}
+    if not (any(in_subprocess) or scheduler):
         with watchdog.tidying(), local_pool(jobs) as pool:
             yield Engine(lambda batch: pool.executor.submit(train_batch, batch), pool.width)
         return
     stop, width = threading.Event(), local_width(1 if jobs is None else jobs)
-    with watchdog.tidying(), ExitStack() as stack:
+    with exiting_on_sigterm(), watchdog.tidying(), ExitStack() as stack:
         cluster = stack.enter_context(dask_pool(scheduler)) if scheduler else None
         threads = stack.enter_context(ThreadPoolExecutor(_MOST_AT_ONCE))
         stack.callback(stop.set)
         if cluster is None:
             gpus = Gpus()
+            processes = None if all(in_subprocess) else stack.enter_context(local_pool(width))
 
             def on_one_gpu(batch: Batch) -> None:
                 with gpus.one() as gpu:
                     train_batch(replace(batch, gpu=gpu if width > 1 else None), stop)
 
-            yield Engine(lambda batch: threads.submit(on_one_gpu, batch), lambda: width)
+            def submit(batch: Batch) -> Future[None]:
+                if processes and not trainer_for(batch.config).uses_subprocess:
+                    return processes.executor.submit(train_batch, batch)
+                return threads.submit(on_one_gpu, batch)
+
+            yield Engine(submit, lambda: width)
         else:
             yield Engine(
                 lambda batch: threads.submit(train_remotely, cluster.executor, batch, stop),
@@ -66,13 +73,18 @@ def make_batch(study: Study, lock: Lock, jobs: list[Job], folder: Path, device: 
     return Batch(lock, jobs, root, root, folder.resolve(), device)
 
 
-def run_once(study: Study, job: Job, folder: Path, device: str, lock: Lock) -> Receipt:
-    """Try one run once, under `folder`, and return its receipt. The ledger is not written."""
+def run_once(
+    study: Study, jobs: list[Job], seeds: list[int], folder: Path, device: str, lock: Lock
+) -> list[Receipt]:
+    """Try these runs once, under `folder`, and return their receipts. The ledger is not written.
+
+    `seeds` are those of the process that they share, if the trainer takes several.
+    """
     require_ready(lock, device)
     require_files(study.paths.root, lock)
-    if (receipt := open_receipt(folder / job.key, study, job)).outcome != "running":
-        return receipt
-    batch = make_batch(study, lock, [job], folder, device)
-    with suppress(BrokenExecutor), engine(lock, jobs=1, scheduler=None) as worker:
-        worker.submit(batch).result()
-    return close_receipts(folder / job.key)[-1]
+    receipts = {job: open_receipt(folder / job.key, study, job, seeds) for job in jobs}
+    if running := [job for job in jobs if receipts[job].outcome == "running"]:
+        with suppress(BrokenExecutor), engine(lock, jobs=1, scheduler=None) as worker:
+            worker.submit(make_batch(study, lock, running, folder, device)).result()
+        receipts |= {job: close_receipts(folder / job.key)[-1] for job in running}
+    return list(receipts.values())

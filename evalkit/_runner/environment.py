@@ -50,15 +50,15 @@ def is_python(program: str) -> bool:
     return re.fullmatch(r"(python|pypy)[\d.]*(\.exe)?", Path(program).name) is not None
 
 
-def trainer_packages(program: str, folder: Path, environment: Mapping[str, str]) -> dict[str, str]:
+def trainer_packages(program: str, folder: Path, path: str) -> dict[str, str]:
     """Return the package versions of the trainer's Python, which need not be evalkit's.
 
-    That is `program` if it is a Python interpreter, and otherwise the first ``python3`` on its
-    PATH.
+    That is `program` if it is a Python interpreter, and otherwise the first ``python3`` on
+    `path`.
     """
     name = program if is_python(program) else "python3"
-    found = shutil.which(folder / name if os.sep in name else name, path=environment["PATH"])
-    version, places = _python(str(found), environment.get("PYTHONPATH", "")) if found else ("", [])
+    found = shutil.which(folder / name if os.sep in name else name, path=path)
+    version, places = _python(str(found), os.environ.get("PYTHONPATH", "")) if found else ("", [])
     return {"python": version} | _packages(str(folder / place) for place in places)
 
 

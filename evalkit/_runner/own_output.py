@@ -1,85 +1,141 @@
 """Reading what the user's own trainer logged onto the plan's steps."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from evalkit._errors import InputError
+from evalkit._errors import InputError, choices
 from evalkit._guard.shape import shape_problems
 from evalkit._plan.schema import Output, Plan, RunConfig
-from evalkit._readers.runs import onto_grid, read_run
-from evalkit._runner.divergence import broke_off, lacks_a_score
+from evalkit._readers.formats import LOG_FORMATS
+from evalkit._readers.runs import log_files, read_run
+from evalkit._runner.curves import Curve, ending_at, on_checkpoints, require_whole, training_end
+from evalkit._runner.divergence import lacks_a_score
 from evalkit._store.rows import Row
 
 MOST_ROWS = 1_000_000
 
 
 def read_output(
-    out: Path, output: Output, plan: Plan, config: RunConfig, task: str
+    out: Path, plan: Plan, config: RunConfig, task: str, seed: int
 ) -> tuple[list[Row], str | None]:
     """Return the rows that a run wrote under `out`, and why it diverged if it did.
 
     Raises `InputError` unless every series of `plan` was logged at every planned step.
     """
-    logged = read_run(
-        out, output.format, output.path, measures=list(plan.series), columns=output.columns
-    )
-    written = set(logged["measure"])
-    for name in plan.series.keys() - written:
-        if len(alike := [other for other in written if other.casefold() == name.casefold()]) == 1:
-            logged["measure"] = logged["measure"].replace(alike[0], name)
-    planned = logged[logged["measure"].isin(list(plan.series))]
+    assert config.own is not None
+    output, (curves, streams) = config.own.output, read_curves(out, plan, config, seed)
+    planned = {name: curve for name, curve in curves.items() if name in plan.series}
     if output.grid != "exact" and config.length is not None:
-        planned = planned[planned["step"] <= config.length]
-    broken = planned[~np.isfinite(planned["value"])].sort_values("step")
+        planned = {name: curve.until(config.length) for name, curve in planned.items()}
+    broken = [
+        (int(curve.steps[at]), name, float(curve.values[at]))
+        for name, curve in planned.items()
+        for at in np.flatnonzero(~np.isfinite(curve.values))[:1]
+    ]
     try:
-        rows = _on_planned_steps(logged, planned, output, plan, config)
+        rows = _on_planned_steps(curves, streams, output, plan, config)
         # A NaN at a step that no metric uses is harmless, such as before the first episode ends.
-        if broken.empty or not lacks_a_score(rows, plan, task):
+        if not (broken and lacks_a_score(rows, plan, task)):
             return rows, None
     except InputError:
-        if broken.empty or not broke_off(planned):
+        # A trainer may stop at its first NaN. One that went on past the plan's length did not.
+        ends = (curves[name].values[-1] for name in planned)
+        if not broken or all(map(math.isfinite, ends)):
             raise
-    first = broken.iloc[0]
-    return [], f'at step {first["step"]}, "{first["measure"]}" is {first["value"]}'
+    step, name, value = min(broken)
+    return [], f'at step {step}, "{name}" is {value}'
+
+
+def read_curves(
+    out: Path, plan: Plan, config: RunConfig, seed: int
+) -> tuple[dict[str, Curve], int]:
+    """Return a run's curves in the plan's steps, and how many environments logged side by side."""
+    assert config.own is not None
+    output, shared = config.own.output, None
+    format = LOG_FORMATS[output.format]
+    if config.own.seeds_per_process:
+        if log_files(out / str(seed), output.format, output.path):
+            out = out / str(seed)
+        elif format.read is None:
+            shared = seed
+        else:
+            raise InputError(f'{out / str(seed)}: there is no "{output.format}" log of this seed.')
+    logged = read_run(
+        out,
+        output.format,
+        output.path,
+        measures=[*plan.series],
+        columns=output.columns,
+        seed=shared,
+    )
+    steps = -(-logged["step"].to_numpy() // (output.frame_skip or 1))
+    values, (codes, names) = logged["value"].to_numpy(), logged["measure"].factorize()
+    order = np.lexsort((steps, codes))
+    parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
+    curves = {str(n): Curve(steps[at], values[at]) for n, at in zip(names, parts, strict=True)}
+    for name in plan.series.keys() - curves.keys():
+        if len(alike := [other for other in curves if other.casefold() == name.casefold()]) == 1:
+            curves[name] = curves.pop(alike[0])
+    return curves, len(log_files(out, output.format, output.path)) if format.irregular else 1
+
+
+def require_measures(curves: Mapping[str, Curve], plan: Plan) -> None:
+    """Raise `InputError` if the log lacks one of the measures that the plan reads from it."""
+    for name, series in plan.series.items():
+        if name not in curves and not series.built_in:
+            raise InputError(f'there are no rows of "{name}". {choices(name, curves, "measures")}')
 
 
 def _on_planned_steps(
-    logged: pd.DataFrame, planned: pd.DataFrame, output: Output, plan: Plan, config: RunConfig
+    curves: Mapping[str, Curve], streams: int, output: Output, plan: Plan, config: RunConfig
 ) -> list[Row]:
-    """Move all logged measures onto the plan's steps. `planned` has only the plan's measures."""
-    if output.grid == "exact":
-        _require_shape(_as_rows(planned), plan, config)
-    parts = []
-    for measure, rows in logged.groupby("measure"):
+    """Move the curves onto the plan's steps. Only the plan's own measures must fit."""
+    require_measures(curves, plan)
+    length, rule, rows = config.length, output.grid or "exact", list[Row]()
+    end = training_end(curves, length, streams) if length else 0
+    for name, curve in curves.items():
         try:
-            parts.append(
-                onto_grid(rows, config.grid, output.grid or "exact") if config.grid else rows
-            )
+            if length:
+                curve = _fitted(name, curve, config, output, end, streams)
+            if config.grid:
+                is_allowed = abs(curve.end - config.grid[-1]) <= (output.tolerance or 0)
+                curve = on_checkpoints(
+                    name, curve, config.grid, rule, curve.end if is_allowed else end
+                )
         except InputError:
-            if measure in plan.series:
+            if name in plan.series:
                 raise
-    found = _as_rows(pd.concat(parts)) if parts else []
-    _require_shape(found, plan, config)
-    if len({row[:2] for row in found}) < len(found):
-        raise InputError("a step is logged twice. Write one row a step.")
-    return found
-
-
-def _as_rows(frame: pd.DataFrame) -> list[Row]:
-    if len(frame) > MOST_ROWS:
-        raise InputError(f'it has over {MOST_ROWS:,} values. Thin them with "steps" in the plan.')
-    frame = frame.sort_values(["step", "measure"])
-    return [
-        (int(step), str(measure), float(value) if math.isfinite(value) else None)
-        for step, measure, value in zip(
-            frame["step"], frame["measure"], frame["value"], strict=True
-        )
-    ]
-
-
-def _require_shape(rows: list[Row], plan: Plan, config: RunConfig) -> None:
+            if config.grid:
+                continue
+        if len(rows) + len(curve.steps) > MOST_ROWS:
+            raise InputError(
+                f'it has over {MOST_ROWS:,} values. Thin them with "steps" in the plan.'
+            )
+        pairs = zip(curve.steps.tolist(), curve.values.tolist(), strict=True)
+        rows += ((step, name, value if math.isfinite(value) else None) for step, value in pairs)
     for _, text in shape_problems(rows, plan, config):
         raise InputError(text)
+    if len({row[:2] for row in rows}) < len(rows):
+        raise InputError("a step is logged twice. Write one row a step.")
+    return sorted(rows, key=lambda row: row[:2])
+
+
+def _fitted(
+    name: str, curve: Curve, config: RunConfig, output: Output, end: int, streams: int
+) -> Curve:
+    """Check that a curve is as long as the plan says. Under "exact", make it end there."""
+    length = config.length or 0
+    if output.grid != "exact":
+        require_whole(name, curve, length, end, streams, output.tolerance)
+        return curve
+    if curve.end - length > (output.tolerance or 0):
+        raise InputError(
+            f'"{name}" ends at step {curve.end}, and the plan says {length}. Correct "steps", or '
+            "if the log counts frames, set output.frame_skip to the number of frames in a step."
+        )
+    require_whole(name, curve, length, end, streams, output.tolerance)
+    inside = curve.until(length)
+    return ending_at(inside, length, config.grid or ()) if len(inside.steps) else curve

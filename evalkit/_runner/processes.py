@@ -1,4 +1,4 @@
-"""Running the user's code in a process that is killed on a timeout or an interruption."""
+"""Running the user's code in a process that is stopped on a timeout or an interruption."""
 
 import contextlib
 import math
@@ -6,7 +6,7 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +30,31 @@ class RunFailed(Exception):
         self.outcome, self.missing = outcome, list(missing)
 
 
+class Unreadable(RunFailed):
+    """Training ended well, and the plan cannot read what it wrote."""
+
+    def __init__(self) -> None:
+        super().__init__("crashed", "its output is not valid")
+
+
+@contextlib.contextmanager
+def exiting_on_sigterm() -> Iterator[None]:
+    """Turn the first SIGTERM into `SystemExit`, so that trainers are stopped as on Ctrl-C."""
+
+    def leave(number: int, _: object) -> None:
+        signal.signal(number, lambda *_: None)
+        raise SystemExit(128 + number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, leave)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 @dataclass(frozen=True)
 class Launcher:
     """Starts commands in one folder and environment, and appends their output to `log`."""
@@ -39,8 +64,11 @@ class Launcher:
     log: Path
     stop: threading.Event
 
-    def run(self, command: list[str], timeout: float | None = None) -> None:
-        """Wait for `command`, and raise `RunFailed` unless it exits with status 0."""
+    def run(self, command: list[str], timeout: float | None = None, grace: float = 0) -> None:
+        """Wait for `command`, and raise `RunFailed` unless it exits with status 0.
+
+        If it has to be stopped, it gets SIGTERM, and is killed after `grace` seconds.
+        """
         watchdog.tell()
         with self.log.open("ab") as output:
             try:
@@ -67,13 +95,15 @@ class Launcher:
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(0.1)
             finally:
-                if (status := process.poll()) is None:
-                    watchdog.kill_family(process.pid)
+                # A scheduler may have signalled a wrapper script, whose trainer is still saving.
+                if (status := process.poll()) is None or status in _STOPPED:
+                    watchdog.stop_family(process.pid, grace)
                     process.wait()
-        if status == 0:
-            return
+        # A trainer that saves its state on SIGTERM often exits with 0.
         if self.stop.is_set() or status in _STOPPED:
             raise RunFailed("interrupted", "it was stopped or killed")
+        if status == 0:
+            return
         if status is None:
             raise RunFailed("timeout", f"it ran past the plan's timeout of {timeout:g} s")
         raise self._crash(f"it exited with status {status}")

@@ -60,8 +60,16 @@ def why_it_ended(end: Ended | Receipt, log: Path, study: Study) -> str:
     return why
 
 
+def advice_on_unread(name: str) -> str:
+    return (
+        f'If the plan is at fault, correct it and run `evalkit amend {name} --reason "..."`. The '
+        "output is then read again, with no new training. Without an amendment, the run is trained "
+        "again."
+    )
+
+
 def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
-    sample, failures = study.sample(), []
+    sample, failures, unread = study.sample(), [], []
     jobs = sample.diverged + sample.due
     if sample.is_tuning and sample.failed:
         jobs = [job for job in sample.trials if study.outcome(job.key) == "diverged"] + jobs
@@ -72,6 +80,12 @@ def progress_of(study: Study, *, must_finish: bool) -> RunProgress:
             where = f" See {study.paths.shown(log)}" if log.exists() else ""
             why = why_it_ended(last, log, study)
             failures.append(f"{job}: {last.outcome}: {why}{where}")
+            if last.unread and not study.outcome(job.key):
+                unread.append(job.key)
+    if unread:
+        is_here = (study.paths.results / "work" / unread[0]).is_dir()
+        kept = f"results/{study.name}/work/" if is_here else "the folder that its job wrote to"
+        failures.append(f"What could not be read is kept in {kept}. {advice_on_unread(study.name)}")
     ok = study.state == "finished" if must_finish else study.state != "failed"
     return RunProgress(
         study.name,

@@ -125,7 +125,15 @@ class Recorder:
         if (log := log_path(folder, receipt)).is_file() and log.stat().st_size:
             _copy(log, self._paths.log(receipt.run, number))
         more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}
-        more |= receipt.model_dump(include={"missing", "changed_data"}, exclude_defaults=True)
+        more |= receipt.model_dump(
+            include={"missing", "changed_data", "unread"}, exclude_defaults=True
+        )
+        if (
+            len(receipt.batch) > 1
+            and receipt.outcome in ("crashed", "timeout")
+            and not receipt.unread
+        ):
+            more["shared"] = True
         if receipt.outcome in FINAL:
             more["values"] = values_digest(receipt.rows)
             if self._study.counted(receipt.run) is None:

@@ -14,8 +14,9 @@ from evalkit._errors import EvalkitError, InputError
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._plan.pinned import digests
 from evalkit._runner import watchdog
-from evalkit._runner.retries import close_receipts
+from evalkit._runner.retries import close_receipts, output_path
 from evalkit._runner.trainers import Batch, train_batch
+from evalkit._runner.written_files import moves_file
 from evalkit._store.files import write_atomically
 from evalkit._store.receipts import read_receipts
 from evalkit._store.scratch import scratch_folder
@@ -79,6 +80,10 @@ def _pack(batch: Batch) -> Payload:
     for job in batch.jobs:
         receipt = read_receipts(batch.folder / job.key)[-1]
         state = [name for name in receipt.files if name.startswith("state/")]
+        if receipt.took_over:
+            out = output_path(batch.folder / job.key, receipt)
+            files = filter(Path.is_file, [*out.rglob("*"), moves_file(out)])
+            state += (path.relative_to(out.parent).as_posix() for path in files)
         for name in [receipt.path(Path()).name, *state]:
             paths[f"runs/{job.key}/{name}"] = batch.folder / job.key / name
     segment = replace(batch, seconds=SEGMENT_SECONDS)

@@ -33,15 +33,15 @@ class ReplayOutcome:
 def replay(study: Study, lock: Lock, job: Job) -> ReplayOutcome:
     """Train `job` again as `lock` says, and compare it with the stored run.
 
-    Only the plan's measures are compared, since a trainer may also log its speed or the time of
-    day.
+    Its process gets the same batch of seeds. Only the plan's measures are compared, since a trainer
+    may also log its speed or the time of day.
     """
     then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
     assert counted is not None
     try:
         with scratch_folder("run") as scratch:
             device = then.platform.get("device", "cpu")
-            again = run_once(study, job, scratch, device, lock)
+            (again,) = run_once(study, [job], then.batch, scratch, device, lock)
             why = why_it_ended(again, log_path(scratch / job.key, again), study)
     except EvalkitError as error:
         return ReplayOutcome("not comparable", str(error).rstrip("."), has_run=False)
@@ -66,6 +66,8 @@ def _changes(study: Study, lock: Lock, job: Job, then: Receipt, now: Receipt) ->
     """Describe how the platform and packages of a replay differ from those of the stored run."""
     before = {k: v for k, v in then.platform.items() if k not in ("evalkit", "packages")}
     changes = _differences(before, {key: now.platform.get(key, "none") for key in before})
+    if then.took_over and not then.rereads:
+        changes.append("its history, as it was resumed from a checkpoint")
     if "packages" not in then.platform:
         # The user's process, or another library's game, depends on packages that we cannot name.
         if trainer_for(lock.run_config(job)).uses_subprocess or ":" in (lock.design.game or ""):
@@ -114,4 +116,8 @@ def runs_to_try(study: Study, old: Lock, cells: list[tuple[str, str]]) -> tuple[
 
 
 def seconds_of(study: Study, job: Job) -> float:
-    return counted.seconds if (counted := study.counted(job.key)) else 0.0
+    """Estimate how long a replay of a run takes, from its longest attempt and its batch."""
+    if not study.counted(job.key):
+        return 0.0
+    longest = max(attempt.ended.seconds for attempt in study.attempts[job.key] if attempt.ended)
+    return longest * (len(read_receipt(study.paths.receipt(job.key)).batch) or 1)

@@ -7,7 +7,7 @@ array job and a Dask worker.
 import platform
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any
 from evalkit._guard.lock import Job
 from evalkit._guard.study import Study
 from evalkit._runner.environment import game_library, gpu, own_packages
-from evalkit._store.files import file_digest
+from evalkit._store.files import digest, file_digest
 from evalkit._store.receipts import FINAL, Outcome, Receipt, read_receipts, state_name
 from evalkit._store.sealed import Damaged, now
 from evalkit._version import VERSION
@@ -69,7 +69,13 @@ def log_path(folder: Path, receipt: Receipt) -> Path:
 
 
 def output_path(folder: Path, receipt: Receipt) -> Path:
-    return folder / f"output.{receipt.number}"
+    return folder / f"output.{receipt.took_over or receipt.number}"
+
+
+def output_digest(out: Path) -> str:
+    """Return a digest of the names and contents of the files in a run's output folder."""
+    files = (path for path in out.rglob("*") if path.is_file())
+    return digest({path.relative_to(out).as_posix(): file_digest(path) for path in files})
 
 
 def close_receipts(folder: Path, reason: str = "it was stopped or killed") -> list[Receipt]:
@@ -85,24 +91,31 @@ def close_receipts(folder: Path, reason: str = "it was stopped or killed") -> li
     return receipts
 
 
-def open_receipt(folder: Path, study: Study, job: Job) -> Receipt:
+def open_receipt(folder: Path, study: Study, job: Job, batch: Sequence[int] = ()) -> Receipt:
     """Write and return the receipt of a run's first try or next retry.
 
     A retry resumes from the last checkpoint if its files are intact. If the run has already
-    finished or diverged, that receipt is returned and nothing is written.
+    finished or diverged, that receipt is returned and nothing is written. `batch` has the seeds of
+    the run's process.
     """
     receipts = close_receipts(folder)
     if any((receipt.study, receipt.run) != (study.id, job.key) for receipt in receipts):
         raise Damaged(f"{folder} holds another study's run.")
     if done := next((receipt for receipt in receipts if receipt.outcome in FINAL), None):
         return done
-    kept: dict[str, Any] = {}
+    kept: dict[str, Any] = {"batch": list(batch)}
     if receipts:
         last = receipts[-1]
         kept["earlier"] = [*last.earlier, last.id]
         if state_name(last.step) in last.files and not altered_files(folder, last):
             kept |= last.model_dump(include={"step", "files", "rows", "seconds", "changed_data"})
             kept["resumed_from"] = last.step
+        own, number = study.lock.run_config(job).own, last.took_over or last.number
+        if _can_reread(folder, last, study):
+            kept |= last.model_dump(include={"batch", "changed_data", "packages"})
+            kept |= {"took_over": number, "rereads": True}
+        elif own and own.resume and last.batch == kept["batch"] and not last.unread:
+            kept["took_over"] = number if output_path(folder, last).is_dir() else 0
     receipt = Receipt(
         study=study.id,
         run=job.key,
@@ -113,6 +126,15 @@ def open_receipt(folder: Path, study: Study, job: Job) -> Receipt:
     )
     receipt.write(receipt.path(folder))
     return receipt
+
+
+def _can_reread(folder: Path, last: Receipt, study: Study) -> bool:
+    """Whether a run's unread output is intact, and only the plan has changed since it was made."""
+    if not last.unread or last.amendments >= len(study.locks) - 1:
+        return False
+    then, now = study.locks[last.amendments], study.lock
+    is_same_code = (then.files, then.data) == (now.files, now.data)
+    return is_same_code and output_digest(output_path(folder, last)) == last.unread
 
 
 def altered_files(folder: Path, receipt: Receipt) -> list[str]:

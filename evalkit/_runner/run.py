@@ -12,6 +12,7 @@ from evalkit._guard.disclosure import disclose
 from evalkit._guard.lock import Job
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.study import Study
+from evalkit._runner.batches import Batches
 from evalkit._runner.cluster import ingest_receipts
 from evalkit._runner.ending import choose_settings, play_round_robins, take_look
 from evalkit._runner.engines import Engine, engine, make_batch
@@ -107,7 +108,8 @@ class _Session:
         self._work = study.paths.results / "work"
         self._tries: Counter[Job] = Counter()
         self._failed: set[Job] = set()
-        self._lacks_files = False
+        self._needs_amendment = False
+        self._batches = Batches(study)
         self._any_finished = any(map(study.counted, study.attempts))
 
     def finish(self) -> None:
@@ -123,14 +125,15 @@ class _Session:
                 self._recover()
             elif choose_settings(study):
                 self._recorder = Recorder(study)  # The choice names the confirmation's runs.
+                self._batches = Batches(study)
             elif not take_look(study):
                 play_round_robins(study, self._jobs, self._scheduler)
                 return
 
     @property
     def _is_trainer_broken(self) -> bool:
-        """Whether a run lacked a file, or so many failed with none finished that all would."""
-        if self._lacks_files:
+        """Whether the plan is at fault, or so many failed with none finished that all would."""
+        if self._needs_amendment:
             return True
         gives_up = self._study.plan.failures.give_up_after is not None
         if self._study.lock.unchosen:  # During tuning, all but one of an arm's trials may crash.
@@ -166,7 +169,7 @@ class _Session:
             return
         self._any_finished = True
         kept = self._study.paths.results / "output"
-        for receipt in receipts:
+        for receipt in reversed(receipts):  # A folder that was taken over is the last try's.
             if (output := output_path(folder, receipt)).is_dir():
                 kept.mkdir(exist_ok=True)
                 shutil.rmtree(
@@ -177,7 +180,7 @@ class _Session:
 
     def _train_all(self, todo: list[Job], workers: Engine, runs: int, done: int) -> None:
         """Keep the workers busy until each job in `todo` was tried once, or the study fails."""
-        study, queue = self._study, deque(todo)
+        study, queue = self._study, deque(self._batches.leaders(todo))
         busy: dict[Future[None], list[Job]] = {}
         begun = 0
         while queue or busy:
@@ -195,18 +198,18 @@ class _Session:
                     return
                 for future, group in busy.items():
                     self._bar.advance(future, sum(map(self._fraction_done, group)))
-                self._bar.show(done, runs)
+                self._bar.show(min(done, runs), runs)
                 for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
                     future.result()
                     before = done
-                    for job in busy.pop(future):
+                    for job in (group := busy.pop(future)):
                         receipts = close_receipts(self._work / job.key)
                         self._collect(self._work / job.key, receipts)
-                        self._lacks_files |= bool(receipts[-1].missing)
+                        self._needs_amendment |= self._blames_plan(receipts[-1])
                         outcome = study.outcome(job.key)
                         done += outcome is not None
                         if outcome is None:
-                            self._failed.add(job)
+                            self._failed.add(group[0] if receipts[-1].batch else job)
                         elif outcome == "diverged" and study.sample().failed:
                             queue.clear()
                     self._bar.end(future, done - before)
@@ -215,9 +218,20 @@ class _Session:
                     self._bar.end(future, 0)
                 return  # a worker was killed: its runs are logged as interrupted, and retried
 
+    def _blames_plan(self, receipt: Receipt) -> bool:
+        """Whether a run lacked a file, or wrote what the plan cannot read.
+
+        Where the plan has a rule for runs that keep failing, and it has read others like this one,
+        that rule applies instead.
+        """
+        study, run = self._study, receipt.run
+        is_foreseen = study.give_up_after(run) and study.has_finished_like(run)
+        return bool(receipt.missing or (receipt.unread and not is_foreseen))
+
     def _next_jobs(self, queue: deque[Job], width: int) -> list[Job]:
         """Take the next batch's jobs from `queue`, leaving enough for all `width` workers."""
-        first = queue.popleft()
+        if self._batches.seeds(first := queue.popleft()):
+            return self._batches.unfinished(first)
         size = trainer_for(self._study.lock.run_config(first)).batch_size(self._device)
         # A run that was tried before may resume from a step of its own.
         fresh = [job for job in queue if job.key not in self._study.attempts] if size > 1 else []
@@ -232,12 +246,24 @@ class _Session:
         for job in group:
             self._tries[job] += 1
             folder = self._work / job.key
-            open_receipt(folder, self._study, job)
+            self._adopt_unread(self._study.paths.incoming / job.key, folder)
+            open_receipt(folder, self._study, job, self._batches.seeds(job))
             self._recorder.record((folder, receipt) for receipt in read_receipts(folder))
         return group
 
+    def _adopt_unread(self, left: Path, folder: Path) -> None:
+        """Take over the folder of an array job whose output could not be read, to read it here."""
+        if (
+            left.is_dir()
+            and not folder.exists()
+            and any(r.unread for r in read_receipts(left)[-1:])
+        ):
+            self._work.mkdir(exist_ok=True)
+            left.rename(folder)
+
     def _fraction_done(self, job: Job) -> float:
         """Return the share of a run's steps that its newest receipt has reached."""
-        if not (length := self._study.lock.run_config(job).length):
+        config = self._study.lock.run_config(job)
+        if config.own or not (length := config.length):  # The user's trainer reports no progress.
             return 0.0
         return min(read_receipts(self._work / job.key)[-1].step / length, 1.0)

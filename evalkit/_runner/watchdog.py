@@ -34,6 +34,29 @@ def kill_family(pid: int) -> None:
             os.killpg(pid, signal.SIGKILL)
 
 
+def stop_family(pid: int, grace: float) -> None:
+    """Send SIGTERM to the session that `pid` leads, and kill what is left after `grace` seconds."""
+    if os.name == "posix" and grace:
+        deadline, members = time.monotonic() + grace, _session(pid)
+        for member in members:
+            with suppress(psutil.Error):
+                member.terminate()
+        while members and time.monotonic() < deadline:
+            time.sleep(0.05)
+            members = _session(pid)
+    kill_family(pid)
+
+
+def _session(leader: int) -> list[psutil.Process]:
+    """Return the living processes of the session that `leader` began."""
+    members = []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getsid(pid) == leader and (one := psutil.Process(pid)).status() != "zombie":
+                members.append(one)
+    return members
+
+
 @contextmanager
 def watched(pid: int) -> Iterator[None]:
     """Have the watchdog kill the process `pid` if this process dies inside the block."""
@@ -81,6 +104,7 @@ def tell(number: int = 0) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # A scheduler signals every process of a job.
     trainers: set[int] = set()
     for told in map(int, sys.stdin):
         trainers = trainers | {told} if told > 0 else trainers - {-told}

@@ -17,6 +17,7 @@ from itertools import islice
 from pathlib import Path, PurePosixPath
 
 from evalkit._errors import GuardError, InputError
+from evalkit._guard.amendment import can_restart
 from evalkit._guard.audit import Audit, AuditError
 from evalkit._guard.lock import Lock
 from evalkit._guard.problems import Problem
@@ -242,6 +243,9 @@ def require_unchanged(audited: Audit) -> None:
             "Run the code as it was registered, and go on editing": f"run {study.name} --sealed",
             "See what registering the change would cost": f"amend {study.name} --dry-run",
         }
+        if study.has_begun and can_restart(study):
+            restart = f'amend {study.name} --restart --reason "..."'
+            advice["After a bug, discard the runs and start again on fresh seeds"] = restart
         error.details["allowed"] = [f"{what}: evalkit {how}" for what, how in advice.items()]
         lines = [f"The code of {study.name} is not what was registered: {listed(changes)}."]
         error.args = ("\n".join([*lines, *(f"  - {one}" for one in error.details["allowed"])]),)

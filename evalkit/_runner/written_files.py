@@ -23,7 +23,7 @@ def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
     that a later process of the same run still finds it.
     """
     holders = {str(parent) for name in given for parent in PurePosixPath(name).parents}
-    waiting = list(folder.iterdir())
+    waiting, moved = list(folder.iterdir()), _moved(out)
     while waiting:
         path = waiting.pop()
         name = path.relative_to(folder).as_posix()
@@ -38,11 +38,42 @@ def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
         if path.name != "__pycache__" and not is_environment(path):
             places = [out / name, *(out / parent for parent in PurePosixPath(name).parents)]
             is_taken = places[0].exists() or any(place.is_file() for place in places)
-            target = out / _CLASHES / name if is_taken else out / name
+            if name in moved:  # The run has replaced the link to what it wrote earlier.
+                _remove(out / moved[name])
+            target = out / moved.setdefault(name, f"{_CLASHES}/{name}" if is_taken else name)
             target.parent.mkdir(parents=True, exist_ok=True)
             shutil.move(path, target)
             with suppress(OSError):  # Windows may not allow links.
                 path.symlink_to(target)
+    if moved:
+        moves_file(out).write_text(json.dumps(moved), "ascii")
+
+
+def give_back(folder: Path, out: Path) -> None:
+    """Link what earlier tries of a run wrote in their working folders into this one."""
+    for name, place in _moved(out).items():
+        if (out / place).exists():
+            _remove(folder / name)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).symlink_to(out / place, (out / place).is_dir())
+
+
+def moves_file(out: Path) -> Path:
+    """Return the file that says where under `out` each path of the working folder went."""
+    return out.with_name(f"{out.name}.moves.json")
+
+
+def _moved(out: Path) -> dict[str, str]:
+    with suppress(FileNotFoundError):
+        return json.loads(moves_file(out).read_bytes())
+    return {}
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
 
 
 def rescue(scratch: Path) -> None:

@@ -11,7 +11,7 @@ _OWN_RULES = [
     "!/.gitignore",
     "!/.gitattributes",
 ]
-_PREREG_FOLDERS = ("sealed", "seeds", "commits", "exports")
+_PREREG_FOLDERS = ("sealed", "seeds", "baselines", "commits", "exports")
 _RESULT_FOLDERS = ("runs", "receipts", "raw", "arena", "asides", "environments")
 
 

@@ -17,6 +17,9 @@ Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "inte
 #: The outcomes after which a run is never tried again.
 FINAL = ("finished", "diverged")
 
+#: The fields that are stored only if they are used.
+_OPTIONAL = ("batch", "took_over", "rereads", "unread")
+
 _FileName = Annotated[str, Field(pattern=r"^(raw|weights|state)/\w[\w.-]*$")]
 
 
@@ -39,6 +42,14 @@ class Receipt(BaseModel):
     missing: list[str] = []
     #: The entries of the plan's ``data`` that were not as registered during the run.
     changed_data: list[str] = []
+    #: All the seeds that the run's process was given, in order, if it takes several.
+    batch: list[int] = []
+    #: The number of the earlier attempt whose output folder this one took over, or 0.
+    took_over: int = 0
+    #: Whether this attempt only reads that output again, under an amended plan.
+    rereads: bool = False
+    #: If training ended well and its output could not be read, the digest of that output.
+    unread: str = ""
     started: Time
     ended: Time | None = None
     #: The time spent, including that of the attempts which this one resumed.
@@ -61,7 +72,8 @@ class Receipt(BaseModel):
         return len(self.earlier) + 1
 
     def write(self, path: Path) -> None:
-        write_json(path, seal(self.model_dump(mode="json"), FORMATS["receipt"]))
+        unused = {name for name in _OPTIONAL if not getattr(self, name)}
+        write_json(path, seal(self.model_dump(mode="json", exclude=unused), FORMATS["receipt"]))
 
 
 def weights_name(step: int) -> str:

@@ -18,6 +18,7 @@ Record = dict[str, Any]
 #: The format that this release writes for each kind of record. It reads all earlier ones too.
 FORMATS = {
     "archive": 3,
+    "baseline": 1,
     "declaration": 1,
     "head": 1,
     "ledger": 3,

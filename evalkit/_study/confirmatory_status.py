@@ -9,7 +9,15 @@ from evalkit._analysis.metric import Metric
 from evalkit._analysis.records import Finding
 from evalkit._guard.audit import Audit
 from evalkit._guard.disclosure import rolled_back_runs
-from evalkit._guard.events import Abandoned, Acknowledged, Chosen, Explored, Played, Started
+from evalkit._guard.events import (
+    Abandoned,
+    Acknowledged,
+    Amended,
+    Chosen,
+    Explored,
+    Played,
+    Started,
+)
 from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._study.extension import extension_of
@@ -54,6 +62,7 @@ def registered_findings(
                     *found.notes,
                     *fairness,
                     *_notes(results, found),
+                    *_restarts(study),
                     *set_aside_runs(study),
                     *(() if objections else caveats),
                 ),
@@ -147,6 +156,13 @@ def _grounds(study: Study, hypothesis: str) -> Iterator[Message]:
     yield message("study.verified_but_for_data" if is_changed else "study.verified")
 
 
+def _restarts(study: Study) -> Iterator[Message]:
+    for entry in study.events(Amended):
+        if entry.restart:
+            count = study.finished_before(entry.index)
+            yield message("study.after_restart", count=count, reason=entry.reason)
+
+
 def set_aside_runs(study: Study) -> Iterator[Message]:
     """Yield a note for each extension that was abandoned, and for runs that were rolled back."""
     for extension, abandoned in study.abandoned_extensions:
@@ -227,7 +243,7 @@ def _design_objections(audited: Audit, study: Study) -> Iterator[Message]:
         yield message("study.follows", name=study.plan.follows)
     earlier = {name: set(held(o)) for name, o in audited.others.items() if study.came_after(o)}
     for name, summary in audited.studies.summaries.items():
-        if name in study.locks[0].studies:
+        if name in study.saw():
             earlier[name] = set().union(*summary.seeds.values())
     for key, record in read_declarations(study.paths.root).items():
         if key in study.lock.declarations:

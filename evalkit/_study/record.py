@@ -25,13 +25,14 @@ from evalkit._guard.events import (
     Stamped,
     Started,
 )
+from evalkit._guard.lineage import earlier_searches, replaced_trials
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
 from evalkit._store.commits import read_commit
 from evalkit._store.receipts import FINAL, read_receipt
 from evalkit._study.confirmatory_status import exploration_command, set_aside_runs
 from evalkit._study.related import Related, changed_values
-from evalkit._study.tuning import recipes_as_run, replaced_trials
+from evalkit._study.tuning import recipes_as_run
 from evalkit._text import Message, message, phrases
 from evalkit._text.printing import listed
 
@@ -57,6 +58,7 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         seeds=tuple(sample.seeds),
         seed_origins=Counter(_origin(study, seed) for seed in sample.seeds),
         cost=cost(study),
+        earlier_searches=earlier_searches(plan, audited.studies),
         versions={name: str(version) for name, version in (lock.versions | platform).items()},
         git_commit=read_commit(study.paths.root, git),
         git_dirty=git.get("dirty"),
@@ -149,7 +151,11 @@ def _amendments(study: Study, describe: Callable[[Sequence[str]], Message]) -> I
         is_tuning = any(
             e.index < entry.index and study.is_trial(e.run) for e in study.events(Ended)
         )
-        if touched is None and is_tuning:
+        if entry.restart:
+            what = message("study.restarted", **values, count=study.finished_before(entry.index))
+        elif entry.rereads and touched is None:
+            what = message("study.amendment_rereads", **values, count=entry.rereads)
+        elif touched is None and is_tuning:
             what = message("design.amendment_in_tuning" + ("_fresh" if is_fresh else ""), **values)
         elif is_fresh:
             what = message("study.amendment_fresh", **values, seeds=listed(before.seeds, 4))

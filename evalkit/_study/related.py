@@ -223,7 +223,7 @@ def changed_values(changes: Sequence[str], most: int) -> Message:
 
 def _saw_outcome(study: Study, other: Study) -> bool:
     """Whether the study's first lock records an outcome of the other."""
-    seen = study.locks[0].studies.get(other.name)
+    seen = study.saw().get(other.name)
     return bool(seen and seen.study == other.id and seen.last_outcome)
 
 

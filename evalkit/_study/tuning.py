@@ -7,6 +7,8 @@ from typing import Any
 
 from evalkit._analysis.tuning import ArmTuning, Dimension, Selection, TuningRecord
 from evalkit._guard.audit import Audit
+from evalkit._guard.events import Chosen
+from evalkit._guard.lineage import earlier_searches, replaced_trials
 from evalkit._guard.lock import Lock
 from evalkit._guard.problems import DATA_INTACT
 from evalkit._guard.study import Study
@@ -23,19 +25,19 @@ def tuning_record(audited: Audit) -> TuningRecord | None:
     lock, plan, earlier = study.lock, study.plan, replaced_trials(study)
     if plan.tuning is None or plan.searches is None or lock.unchosen:
         return None
-    arms = {}
+    arms, inherited = {}, earlier_searches(plan, audited.studies)
     for arm, search in plan.searches.items():
         selections, lost = [], 0
-        for tasks in (tasks for name, tasks in plan.tuned_groups if name == arm):
+        for tasks, label, chosen in _choices(study, arm):
             trials = trial_scores(study, lock, audited.tables, arm, tasks)
             lost += sum(trial.lost for trial in trials)
             selections.append(
                 Selection(
-                    task=tasks[0] if plan.tuning.per_task else "",
+                    task=label,
                     settings=[trial.settings for trial in search.trials],
                     scores=[math.nan if trial.lost else trial.mean for trial in trials],
                     by_seed=[trial.by_seed for trial in trials],
-                    chosen=lock.chosen(arm, tasks[0]) or 0,
+                    chosen=chosen,
                 )
             )
         ends = (study.counted(run) for run in study.attempts if study.is_trial(run))
@@ -57,8 +59,25 @@ def tuning_record(audited: Audit) -> TuningRecord | None:
         higher_is_better=is_higher_better(plan),
         is_minmax=shares_setting and plan.metrics[plan.tuning.metric].references == "minmax",
         arms=arms,
-        untuned=[arm for arm in _trained(lock, list(plan.arms)) if arm not in arms],
+        untuned=[arm for arm in _trained(lock, list(plan.arms)) if arm not in {*arms, *inherited}],
+        inherited=inherited,
     )
+
+
+def _choices(study: Study, arm: str) -> Iterator[tuple[list[str], str, int]]:
+    """Yield the tasks, their label and the winning trial of each choice that was made for `arm`.
+
+    Tasks that share a setting have one choice, unless an amendment added some after it was made.
+    """
+    lock, plan = study.lock, study.plan
+    when = {one.search: entry.index for entry in study.events(Chosen) for one in entry.choices}
+    groups: dict[tuple[int, int], list[str]] = {}
+    for number, (name, tasks) in enumerate(plan.tuned_groups):
+        for task in tasks if name == arm else ():
+            groups.setdefault((number, when[lock.run_id(arm, task)]), []).append(task)
+    is_labelled = len(groups) > 1 or bool(plan.tuning and plan.tuning.per_task)
+    for tasks in groups.values():
+        yield tasks, ", ".join(tasks) if is_labelled else "", lock.chosen(arm, tasks[0]) or 0
 
 
 def _dimension(values: Range | list[Any]) -> Dimension:
@@ -70,16 +89,6 @@ def _dimension(values: Range | list[Any]) -> Dimension:
 
 def _trained(lock: Lock, arms: list[str]) -> list[str]:
     return [arm for arm in arms if not any(r.player for r in lock.design.recipes[arm].values())]
-
-
-def replaced_trials(study: Study) -> Counter[str]:
-    """By arm, the tuning runs that have a result and that the present plan no longer has."""
-    present = {job.key for job in study.lock.trials}
-    return Counter(
-        attempts[0].started.arm
-        for run, attempts in study.attempts.items()
-        if study.is_trial(run) and run not in present and study.counted(run)
-    )
 
 
 def recipes_as_run(lock: Lock) -> Record:
@@ -96,26 +105,16 @@ def fairness_notes(audited: Audit, arms: list[str]) -> Iterator[Message]:
     study = audited.passed(DATA_INTACT)
     if not (arms := _trained(study.lock, arms)):
         return
+    earlier = earlier_searches(study.plan, audited.studies)
     runs = Counter(job.arm for job in study.lock.trials) + replaced_trials(study)
-    if not any(study.plan.trials(arm) for arm in arms):
-        yield _untuned(audited, study, arms)
+    runs += Counter({arm: search.runs for arm, search in earlier.items()})
+    by_study: dict[str, list[Message]] = {}
+    for arm in filter(earlier.__contains__, arms):
+        by_study.setdefault(earlier[arm].study, []).append(message("report.quoted_arm", arm=arm))
+    for name, carried in by_study.items():
+        yield message("design.tuned_earlier", arms=phrases.listed(carried), study=name)
+    if not any(runs[arm] for arm in arms):
+        yield message("design.untuned")
     if len({runs[arm] for arm in arms}) > 1:
         budgets = (message("design.runs_of", n=f"{runs[arm]:,}", arm=arm) for arm in arms)
         yield message("design.unequal_budgets", budgets=phrases.listed(budgets))
-
-
-def _untuned(audited: Audit, study: Study, arms: list[str]) -> Message:
-    if (earlier := audited.others.get(study.plan.follows or "")) and not earlier.lock.unchosen:
-        theirs, ours = recipes_as_run(earlier.lock), study.lock.resolved["recipes"]
-        tuned = [_settings(theirs[arm]) for arm in earlier.plan.searches or ()]
-        if carried := [arm for arm in arms if _settings(ours[arm]) in tuned]:
-            names = phrases.listed(message("report.quoted_arm", arm=arm) for arm in carried)
-            return message("design.untuned_here", arms=names, study=earlier.name)
-    return message("design.untuned")
-
-
-def _settings(recipes: Record) -> Record:
-    return {
-        task: recipe["own"]["params"] if recipe["own"] else recipe["settings"]
-        for task, recipe in recipes.items()
-    }

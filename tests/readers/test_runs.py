@@ -1,11 +1,10 @@
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from evalkit._errors import InputError
-from evalkit._readers.runs import onto_grid, read_run
+from evalkit._readers.runs import read_run
 
 
 def curve(rows, measure):
@@ -111,25 +110,3 @@ def test_errors_are_named(tmp_path, files, path, words):
         (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=words):
         read_run(tmp_path, "table", path)
-
-
-ROWS = pd.DataFrame({"step": [4, 10, 13, 18, 25], "measure": "x", "value": [1, 3, np.nan, 7, 9]})
-
-
-def test_windows():
-    assert curve(onto_grid(ROWS, [10, 25], "exact"), "x") == {10: 3, 25: 9}
-    assert curve(onto_grid(ROWS, [10, 20], "last"), "x") == {10: 3, 20: 7}
-    np.testing.assert_equal(curve(onto_grid(ROWS, [10, 20], "mean"), "x"), {10: 2, 20: np.nan})
-
-
-@pytest.mark.parametrize(
-    ("steps", "rule", "words"),
-    [
-        ([10, 30], "last", "ends at step 25"),
-        ([10, 20], "exact", "not logged at step 20"),
-        ([10, 12], "last", "window that ends at step 12"),
-    ],
-)
-def test_nothing_is_made_up(steps, rule, words):
-    with pytest.raises(InputError, match=words):
-        onto_grid(ROWS, steps, rule)

@@ -193,6 +193,29 @@ class Trainer(ABC):
     step_unit: ClassVar[str]
     requires: ClassVar[tuple[str, ...]] = ()
 
+    def resolved(self, game: Game, settings: Any) -> Any:
+        """The settings that a lock records, with any choice made that the plan left open.
+
+        Parameters
+        ----------
+        game
+            The game.
+        settings
+            An instance of the class's `settings`, as the plan wrote them.
+
+        Returns
+        -------
+        Settings
+            By default, `settings` as they are.
+
+        Examples
+        --------
+        >>> from evalkit_trainers.policy_gradient.trainers import PPO
+        >>> PPO().resolved(evalkit.get_game("leduc"), PPO.settings(steps=1_000)).backend
+        'kernel'
+        """
+        return settings
+
     def objection(self, game: Game, settings: Any) -> str | None:
         """Why these settings cannot train on this game. By default, it checks `fixed_players`.
 

@@ -92,6 +92,7 @@ class GameSection(PlanSection):
             self.errors.add(place, f'"{name}" needs a game. Add one, such as game = "leduc".')
         if settings is None or self.game is None:
             return None
+        settings = trainer.resolved(self.game, settings)
         if text := trainer.objection(self.game, settings):
             self.errors.add(place, text)
             return None

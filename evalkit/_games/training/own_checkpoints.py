@@ -60,7 +60,9 @@ class MeasuredCommandTrainer(CommandTrainer, MeasuredTrainer):
 
 
 def _measure_in_subprocess(lock: Lock, job: Job, run: ActiveRun, launcher: Launcher) -> Any:
-    folder, places = launcher.folder, {"out": str(run.output), "folder": str(run.folder.resolve())}
+    own = run.output / str(job.seed)
+    out = own if run.receipt.batch and own.is_dir() else run.output
+    folder, places = launcher.folder, {"out": str(out), "folder": str(run.folder.resolve())}
     request = json.dumps({"lock": lock.record(), "job": asdict(job), **places})
     try:
         with folder.writing_to(run.output):

@@ -35,10 +35,13 @@ _AXIS = Roles(
 )
 
 
-def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) -> Log:
+def read_table(
+    file: Path, measures: Sequence[str], columns: Mapping[str, str], seed: int | None = None
+) -> Log:
     """Every column of numbers; or in a table of any other shape, the `measures`.
 
     A plan defines the file as one run's curve, so nothing is asked: a list is steps × games.
+    With a `seed`, the file holds several runs, and only that seed's rows are read.
     """
     wanted = Wanted(
         measure=next(iter(measures), None),
@@ -47,6 +50,8 @@ def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) 
         curves=True,
     )
     table = table_in(file, wanted, is_one_run=True)
+    if seed is not None:
+        table = _rows_of_seed(table, seed)
     lists = [column for column in table.columns if has_lists(table, column)]
     if present := table.matching(measures):
         is_plain = not set(present) & set(lists)
@@ -73,6 +78,20 @@ def read_table(file: Path, measures: Sequence[str], columns: Mapping[str, str]) 
     if runs.step_unit is None:
         _AXIS.assign(table.columns, {}, table.source)
     return Log(pd.DataFrame(runs.rows[~runs.rows["blank"]]), runs.step_unit or "steps")
+
+
+def _rows_of_seed(table: RawTable, seed: int) -> RawTable:
+    if not (named := table.matching(["seed"])):
+        raise InputError(
+            f'{table.source}: there is no column "seed", so the seeds of one process cannot be '
+            "told apart. Add one, or write each seed's log to {out}/SEED/."
+        )
+    if not (is_ours := table.integers(named[0]) == seed).any():
+        raise InputError(
+            f"{table.source}: no row has the seed {seed}. Write the seeds as they were given, as "
+            "whole numbers, and not their positions."
+        )
+    return table.take(is_ours).without(named)
 
 
 def _by_column(table: RawTable, asked: Sequence[str], columns: Mapping[str, str]) -> Log:

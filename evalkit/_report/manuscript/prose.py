@@ -220,12 +220,15 @@ def _details(study: PaperStudy) -> Message:
         for (n, unit), arms in by_length.items()
     )
     tasks = samples.task_count(findings)
+    untuned = list(tuning.inherited(findings, record.earlier_searches)) or [
+        message("paper.untuned")
+    ]
     said = (
         design,
         message("report.methods_game", game=record.game) if record.game else None,
         message("report.methods_tasks", tasks=tasks) if tasks > 1 else None,
         *lengths,
-        tuning.method(findings, findings.tuning) if findings.tuning else message("paper.untuned"),
+        *([tuning.method(findings, findings.tuning)] if findings.tuning else untuned),
     )
     return _about(study, *filter(None, said))
 

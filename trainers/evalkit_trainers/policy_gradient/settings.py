@@ -1,8 +1,8 @@
 """What a plan can set for PPO, MMD, TRPO and DAgger. Nothing here needs torch."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, field_validator, model_serializer, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from evalkit import Settings
 from evalkit_trainers.rewards import Reward
@@ -131,24 +131,18 @@ class ActorCriticSettings(PolicyNetworkSettings):
 
 class PPOSettings(ActorCriticSettings):
     clip: Rate = 0.2
-    #: "kernel" is quicker where observations are mostly zeros. It rounds differently.
+    #: The two round differently. A plan that names neither gets "kernel" wherever it fits.
     backend: Literal["torch", "kernel"] = "torch"
+
+    @property
+    def fits_kernel(self) -> bool:
+        return self.network.kind == "mlp" and self.network.input != "embedding"
 
     @model_validator(mode="after")
     def _kernel_fits(self) -> "PPOSettings":
-        fits = self.network.kind == "mlp" and self.network.input != "embedding"
-        if self.backend == "kernel" and not fits:
+        if self.backend == "kernel" and not self.fits_kernel:
             raise ValueError('backend = "kernel" is for the network "mlp", with no embedding')
         return self
-
-    @model_serializer(mode="wrap")
-    def _without_default_backend(self, dump: Any) -> dict[str, Any]:
-        """Omit `backend` when it is the default.
-
-        A run is named by its settings, so this keeps the names of runs in plans that were
-        registered without this key.
-        """
-        return {k: v for k, v in dump(self).items() if (k, v) != ("backend", "torch")}
 
 
 class MMDSettings(PPOSettings):

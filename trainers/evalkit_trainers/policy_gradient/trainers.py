@@ -48,6 +48,12 @@ class PolicyNetworkTrainer(Trainer):
             return _validate_reward(game, settings.reward)
         return None
 
+    def resolved(self, game: Game, settings: PolicyNetworkSettings) -> PolicyNetworkSettings:
+        is_open = "backend" not in settings.model_fields_set
+        if isinstance(settings, PPOSettings) and is_open and settings.fits_kernel:
+            return settings.model_copy(update={"backend": "kernel"})
+        return settings
+
     def fixed_players(self, settings: PolicyNetworkSettings) -> list[str]:
         return settings.players
 
@@ -59,7 +65,10 @@ class PolicyNetworkTrainer(Trainer):
 
     def require_device(self, settings: PolicyNetworkSettings, device: str) -> None:
         if isinstance(settings, PPOSettings) and settings.backend == "kernel":
-            raise InputError(f'The kernel runs on the CPU, not on "{device}". Leave one out.')
+            raise InputError(
+                f'The kernel runs on the CPU, not on "{device}". Leave --device out, or give the '
+                'plan backend = "torch" under [train].'
+            )
         from evalkit_trainers.devices import check_device
 
         check_device(device)

@@ -1,0 +1,9 @@
+seeds: [0]
+updates: 100
+log_every: 20
+episodes: 32
+horizon: 200
+hidden: 32
+learning_rate: 0.05
+discount: 0.99
+baseline: true
