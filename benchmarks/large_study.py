@@ -58,13 +58,14 @@ def _run(root: Path, name: str) -> None:
 def main(sizes: tuple[int, ...]) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root, process = Path(scratch, "many"), psutil.Process()
-        click.echo("| studies of 10 runs | `status`, s |\n|--:|--:|")
-        for count in range(1, 51):
+        click.echo("| studies of 10 runs | `status`, s | `prereg/`, kB |\n|--:|--:|--:|")
+        for count in range(1, 101):
             _register(root, f"study-{count}", 10)
             _run(root, f"study-{count}")
-            if count in (5, 50):
+            if count in (10, 100):
                 seconds = min(_seconds(partial(evalkit.status, workspace=root)) for _ in range(3))
-                click.echo(f"| {count} | {seconds:.3f} |")
+                size = sum(p.stat().st_size for p in root.glob("prereg/**/*") if p.is_file())
+                click.echo(f"| {count} | {seconds:.3f} | {size / 1e3:,.0f} |")
         click.echo("\n| runs | `run`, s | MB written | ledger, MB | `verify`, s | `analyze`, s |")
         click.echo("|--:|--:|--:|--:|--:|--:|")
         for runs in sizes:
@@ -78,7 +79,7 @@ def main(sizes: tuple[int, ...]) -> None:
                 for call in (evalkit.verify, evalkit.analyze)
             )
             click.echo(
-                f"| {runs:,} | {running:.0f} | {written:.0f} | {ledger:.1f} | {verifying:.1f} | "
+                f"| {runs:,} | {running:.1f} | {written:.0f} | {ledger:.1f} | {verifying:.1f} | "
                 f"{analysing:.1f} |"
             )
 

@@ -2,7 +2,7 @@
 
 Both have separate 256-128 tanh networks for actor and critic, rollouts of 16,384 decisions, and 4
 epochs in minibatches of 512. A move with no alternative is made for the learner, and not counted.
-Times are processor times, on one thread. Ours has ``backend = "kernel"``.
+Times are processor times, on one thread. Ours has the kernel, a plan's default.
 """
 
 import time

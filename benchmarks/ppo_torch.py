@@ -1,4 +1,4 @@
-"""As `ppo`, with the default backend."""
+"""As `ppo`, with ``backend = "torch"``, which a GPU and the other networks need."""
 
 from benchmarks import ppo
 

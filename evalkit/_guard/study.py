@@ -192,7 +192,7 @@ class Study:
         amendments = enumerate(self.events(Amended), 1)
         return max((n for n, e in amendments if self.starts_afresh(e.lock, e.index)), default=0)
 
-    @property
+    @cached_property
     def _began_under(self) -> int | None:
         """The index of the lock in force when the first run on the current seeds began, or None.
 
@@ -270,6 +270,13 @@ class Study:
             self._by_type.setdefault(type(event), []).append(event)
             self._sample = None
             vars(self).pop("state", None)
+            # Finding it takes a pass over all runs, so it is kept unless this entry could move it.
+            began = vars(self).get("_began_under")
+            is_later = (
+                isinstance(event, Started) and began is not None and began <= event.amendments
+            )
+            if not (is_later or isinstance(event, Ended)):
+                vars(self).pop("_began_under", None)
         for key in self.ledger.asides.keys() - self._asides.keys():
             self._asides[key] = self._read(self.ledger.asides[key])
 

@@ -71,14 +71,16 @@ def parse_delimited(text: str, path: Path) -> tuple[Grid, str]:
     """
     if stated := re.match(r'"?sep=([\t !#-~])"?\n', text):
         separator, text = stated[1], text[stated.end() - 1 :]
+        usual = {separator: _usual_width(text, separator)}
     else:
-        separator = max(_SEPARATORS, key=lambda one: _usual_width(text, one)[1])
-        separator = separator if _usual_width(text, separator)[1] else " "
+        usual = {one: _usual_width(text, one) for one in _SEPARATORS}
+        if not usual[separator := max(usual, key=lambda one: usual[one][1])][1]:
+            separator, usual = " ", {" ": _usual_width(text, " ")}
     # The last record is then an empty one, unless an open quotation mark swallows it.
     content = _encoded(text, separator) + b"\n\n"
     if len(content) > MOST_TABLE_BYTES:
         raise _too_large(path, MOST_TABLE_BYTES)
-    columns, widths = _records(content, separator, _usual_width(text, separator)[0], path)
+    columns, widths = _records(content, separator, usual[separator][0], path)
     lines = np.arange(1, len(widths) + 1)
     for column in columns:
         if TextCells(column).has("\n"):

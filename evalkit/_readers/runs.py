@@ -14,8 +14,6 @@ from evalkit._errors import InputError, quoted
 from evalkit._readers.formats import LOG_FORMATS, Log, LogFormat
 from evalkit._readers.roles import as_spelt
 
-_COLUMNS = {"step": np.int64, "measure": str, "value": np.float64}
-
 
 def read_run(
     folder: Path,
@@ -55,7 +53,8 @@ def read_run(
             f"{len(runs)} runs were logged, not one" if len(runs) > 1 else "no numbers were logged"
         )
         raise InputError(f"{files[0]}: {problem}.")
-    rows = runs[0].rows.astype(_COLUMNS)
+    if (rows := runs[0].rows)["step"].dtype != np.int64:
+        rows = rows.astype({"step": np.int64})
     return on_axis(rows, axis, measures, str(files[0])) if axis else rows
 
 
@@ -78,9 +77,12 @@ def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str])
         raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
     logs = []
     for log in format.read(files, measures):
-        steps = np.float64 if (log.rows["step"] % 1).any() else np.int64
-        rows = log.rows[list(_COLUMNS)].astype(_COLUMNS | {"step": steps})
-        logs.append(replace(log, rows=rows.sort_values(["measure", "step"], ignore_index=True)))
+        steps, names = log.rows["step"].to_numpy(), log.rows["measure"].astype(str).array
+        steps = steps.astype(np.float64 if (steps % 1).any() else np.int64)
+        order = np.lexsort((steps, pd.factorize(names, sort=True)[0]))
+        values = log.rows["value"].to_numpy(np.float64)
+        columns = {"step": steps[order], "measure": names[order], "value": values[order]}
+        logs.append(replace(log, rows=pd.DataFrame(columns, copy=False)))
     return logs
 
 

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -59,7 +59,7 @@ def trainer_packages(program: str, folder: Path, path: str) -> dict[str, str]:
     name = program if is_python(program) else "python3"
     found = shutil.which(folder / name if os.sep in name else name, path=path)
     version, places = _python(str(found), os.environ.get("PYTHONPATH", "")) if found else ("", [])
-    return {"python": version} | _packages(str(folder / place) for place in places)
+    return {"python": version} | _packages(folder / place for place in places)
 
 
 @cache
@@ -76,18 +76,32 @@ def _python(program: str, search_path: str) -> tuple[str, list[str]]:
     return "", []
 
 
-def _packages(places: Iterable[str]) -> dict[str, str]:
+def _packages(places: Iterable[str | Path]) -> dict[str, str]:
     """Return the versions of the packages in these folders.
 
-    The folders are listed again for each run, as a package can be upgraded in the middle of a
-    study.
+    A folder is listed again if it has changed, as a package can be upgraded during a study.
     """
-    found: dict[str, str] = {}
+    folders = []
     for place in places:
-        with suppress(OSError), os.scandir(place or ".") as entries:
-            for entry in entries:
-                if entry.name.endswith((".dist-info", ".egg-info")):
-                    found.setdefault(*_package(entry.path, entry.stat().st_mtime_ns))
+        with suppress(OSError):
+            folders.append((folder := Path(place).absolute(), folder.stat().st_mtime_ns))
+    # Each run has a working folder of its own, which seldom holds a package.
+    return _merged(tuple(filter(None, (_installed_in(*folder) for folder in folders))))
+
+
+@lru_cache(maxsize=64)
+def _installed_in(folder: Path, changed: int) -> tuple[tuple[str, str], ...]:
+    """Return a folder's packages and versions. `changed`, its mtime, only keys the cache."""
+    with suppress(OSError), os.scandir(folder) as entries:
+        found = (entry for entry in entries if entry.name.endswith((".dist-info", ".egg-info")))
+        return tuple(_package(entry.path, entry.stat().st_mtime_ns) for entry in found)
+    return ()
+
+
+@lru_cache(maxsize=8)
+def _merged(folders: tuple[tuple[tuple[str, str], ...], ...]) -> dict[str, str]:
+    """Return the packages of several folders, in each of which the first of a name counts."""
+    found = dict(reversed([package for folder in folders for package in folder]))
     return {name: found[name] for name in sorted(found.keys() - {"", "evalkit"})}
 
 

@@ -8,7 +8,7 @@ import platform
 import secrets
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -43,7 +43,7 @@ class ActiveRun:
     def log(self) -> Path:
         return log_path(self.folder, self.receipt)
 
-    @property
+    @cached_property
     def output(self) -> Path:
         """The absolute path of the folder that the user's trainer is given as ``{out}``."""
         return output_path(self.folder, self.receipt).resolve()

@@ -23,7 +23,7 @@ from evalkit._runner.trainers import require_ready, trainer_for
 from evalkit._runner.working_folder import require_files, require_unchanged
 from evalkit._store.receipts import Receipt, read_receipts
 from evalkit._store.sealed import Damaged
-from evalkit._store.workspace import find_study, running
+from evalkit._store.workspace import find_study, running, writing
 
 #: If this many runs fail before one has finished, the trainer is taken to be broken.
 _MOST_EARLY_FAILURES = 3
@@ -182,41 +182,54 @@ class _Session:
         """Keep the workers busy until each job in `todo` was tried once, or the study fails."""
         study, queue = self._study, deque(self._batches.leaders(todo))
         busy: dict[Future[None], list[Job]] = {}
-        begun = 0
-        while queue or busy:
-            try:
-                while queue and len(busy) < workers.width() and not self._is_trainer_broken:
-                    group = self._begin(self._next_jobs(queue, workers.width()))
-                    batch = make_batch(study, study.lock, group, self._work, self._device)
-                    busy[future := workers.submit(batch)] = group
-                    begun += 1
-                    # A worker starts up once, but a subprocess does so for every batch, and then
-                    # the start-up belongs in the estimate of the time left.
-                    is_warm = begun > workers.width() or trainer_for(batch.config).uses_subprocess
-                    self._bar.begin(future, sum(map(self._fraction_done, group)), is_warm=is_warm)
+        ended: set[Future[None]] = set()
+        begun, width = 0, workers.width()
+        try:
+            while queue or busy:
+                with writing(study.paths.root):  # Once, for all the entries of this turn.
+                    for future in ended:
+                        future.result()
+                        settled = self._end(busy.pop(future), queue)
+                        self._bar.end(future, settled)
+                        done += settled
+                    while queue and len(busy) < width and not self._is_trainer_broken:
+                        group = self._begin(self._next_jobs(queue, width))
+                        batch = make_batch(study, study.lock, group, self._work, self._device)
+                        busy[future := workers.submit(batch)] = group
+                        begun += 1
+                        # A worker starts up once, but a subprocess does so for every batch, and
+                        # then the start-up belongs in the estimate of the time left.
+                        is_warm = begun > width or trainer_for(batch.config).uses_subprocess
+                        self._bar.begin(
+                            future, sum(map(self._fraction_done, group)), is_warm=is_warm
+                        )
                 if not busy:
                     return
                 for future, group in busy.items():
                     self._bar.advance(future, sum(map(self._fraction_done, group)))
                 self._bar.show(min(done, runs), runs)
-                for future in wait(busy, timeout=1, return_when=FIRST_COMPLETED).done:
-                    future.result()
-                    before = done
-                    for job in (group := busy.pop(future)):
-                        receipts = close_receipts(self._work / job.key)
-                        self._collect(self._work / job.key, receipts)
-                        self._needs_amendment |= self._blames_plan(receipts[-1])
-                        outcome = study.outcome(job.key)
-                        done += outcome is not None
-                        if outcome is None:
-                            self._failed.add(group[0] if receipts[-1].batch else job)
-                        elif outcome == "diverged" and study.sample().failed:
-                            queue.clear()
-                    self._bar.end(future, done - before)
-            except BrokenExecutor:
-                for future in busy:
-                    self._bar.end(future, 0)
-                return  # a worker was killed: its runs are logged as interrupted, and retried
+                ended = wait(busy, timeout=1, return_when=FIRST_COMPLETED).done
+                width = workers.width()
+        except BrokenExecutor:  # A worker was killed. Its runs are logged as interrupted.
+            for future in busy:
+                self._bar.end(future, 0)
+
+    def _end(self, group: list[Job], queue: deque[Job]) -> int:
+        """Record a batch that has ended, and return how many of its runs now have an outcome.
+
+        If that fails the study, `queue` is emptied.
+        """
+        study = self._study
+        for job in group:
+            receipts = close_receipts(self._work / job.key)
+            self._collect(self._work / job.key, receipts)
+            self._needs_amendment |= self._blames_plan(receipts[-1])
+            if study.outcome(job.key) is None:
+                self._failed.add(group[0] if receipts[-1].batch else job)
+        outcomes = [study.outcome(job.key) for job in group]
+        if "diverged" in outcomes and study.sample().failed:
+            queue.clear()
+        return len(group) - outcomes.count(None)
 
     def _blames_plan(self, receipt: Receipt) -> bool:
         """Whether a run lacked a file, or wrote what the plan cannot read.
@@ -247,8 +260,9 @@ class _Session:
             self._tries[job] += 1
             folder = self._work / job.key
             self._adopt_unread(self._study.paths.incoming / job.key, folder)
-            open_receipt(folder, self._study, job, self._batches.seeds(job))
-            self._recorder.record((folder, receipt) for receipt in read_receipts(folder))
+            receipt = open_receipt(folder, self._study, job, self._batches.seeds(job))
+            receipts = read_receipts(folder) if receipt.earlier else [receipt]
+            self._recorder.record((folder, one) for one in receipts)
         return group
 
     def _adopt_unread(self, left: Path, folder: Path) -> None:

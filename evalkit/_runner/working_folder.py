@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import islice
 from pathlib import Path, PurePosixPath
 
@@ -36,6 +37,13 @@ _MOST_LINKS = 2_000
 _SHELL_SCRIPTS = (".sh", ".bash", ".sbatch")
 
 
+@cache
+def _installed() -> list[Path]:
+    """Return the folders of evalkit's own packages."""
+    packages = map(importlib.util.find_spec, ("evalkit", "evalkit_trainers"))
+    return [Path(spec.origin).parent for spec in packages if spec and spec.origin]
+
+
 @dataclass(frozen=True)
 class WorkingFolder:
     path: Path
@@ -46,14 +54,12 @@ class WorkingFolder:
 
     def environment(self, writes_to: Iterable[Path]) -> dict[str, str]:
         """Return the environment of a process that works here, and that may use `writes_to`."""
-        packages = map(importlib.util.find_spec, ("evalkit", "evalkit_trainers"))
-        installed = [Path(spec.origin).parent for spec in packages if spec and spec.origin]
-        allowed = [*installed, *writes_to, self.path.parents[1]]
+        installed, allowed = _installed(), list(writes_to)
         allowed += (self.workspace / name for name in self.linked)
         boundary = {
             "workspace": str(self.workspace),
             "folder": str(self.path),
-            "allowed": [str(path.resolve()) for path in allowed],
+            "allowed": [*map(os.path.realpath, [*installed, *allowed]), str(self.path.parents[1])],
             "began": time.time(),
         }
         (file := self.path.parents[1] / "boundary.json").write_text(json.dumps(boundary), "ascii")
@@ -81,6 +87,8 @@ class WorkingFolder:
                 return match[0]
             return f"{self.path}{match[1]}"
 
+        if str(self.workspace) not in argument:
+            return argument
         pattern = rf"(?<![\w/.]){re.escape(str(self.workspace))}(?![\w.-])([\w./\\-]*)"
         return re.sub(pattern, replaced, argument)
 

@@ -28,15 +28,17 @@ def when_free(action: Callable[[], T]) -> T:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yield a scratch path that atomically replaces `path` if the block raises nothing."""
-    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.parent.is_dir():
+        path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{path.name}.{secrets.token_hex(4)}.tmp")
     try:
         yield scratch
         with scratch.open("r+b") as file:
             os.fsync(file.fileno())
         when_free(lambda: scratch.replace(path))
-    finally:
+    except BaseException:
         scratch.unlink(missing_ok=True)
+        raise
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:
@@ -44,8 +46,9 @@ def write_atomically(path: Path, content: bytes | str) -> None:
         scratch.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def write_json(path: Path, value: Any) -> None:
-    write_atomically(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+def write_json(path: Path, value: Any, indent: int | None = 2) -> None:
+    text = json.dumps(value, indent=indent, ensure_ascii=False, allow_nan=False)
+    write_atomically(path, text + "\n")
 
 
 def digest(value: Any) -> str:

@@ -73,7 +73,9 @@ class Receipt(BaseModel):
 
     def write(self, path: Path) -> None:
         unused = {name for name in _OPTIONAL if not getattr(self, name)}
-        write_json(path, seal(self.model_dump(mode="json", exclude=unused), FORMATS["receipt"]))
+        record = seal(self.model_dump(mode="json", exclude=unused), FORMATS["receipt"])
+        # Indenting is slow, and only the receipts that are kept, which have no rows, need it.
+        write_json(path, record, indent=None if self.rows or not self.ended else 2)
 
 
 def weights_name(step: int) -> str:

@@ -36,6 +36,7 @@ ARROW_SCHEMA = pa.schema(
 #: No two rows may agree in all of these columns.
 _KEY = ["arm", "seed", "task", "step", "measure"]
 _LEAST = {"seed": 0, "attempt": 1, "step": 0}
+_VALID_LAYOUTS: set[int] = set()
 
 
 def validated(tables: Sequence[pa.Table]) -> pd.DataFrame:
@@ -82,10 +83,14 @@ def write_rows(path: Path, rows: Sequence[Row], labels: Record, origin: Record) 
     for position, name in enumerate(("step", "measure", "value")):
         columns[name] = [row[position] for row in rows]
     table = pa.table(columns, schema=ARROW_SCHEMA)
-    try:
-        _schema().validate(table.to_pandas(use_threads=False), inplace=True)
-    except SchemaError as error:
-        raise Damaged(f"The rows for {path.name} break their schema: {error}") from error
+    # pandera is slow, and what it checks is the same for most runs: no value, and the seed's sign.
+    checked = (column for name, column in columns.items() if name not in ("seed", "value"))
+    if (layout := hash(repr((*checked, labels["seed"] >= 0)))) not in _VALID_LAYOUTS:
+        try:
+            _schema().validate(table.to_pandas(use_threads=False), inplace=True)
+        except SchemaError as error:
+            raise Damaged(f"The rows for {path.name} break their schema: {error}") from error
+        _VALID_LAYOUTS.add(layout)
     metadata = {"evalkit": json.dumps({"format": FORMATS["rows"], **origin})}
     with replacing(path) as scratch:
         pq.write_table(table.replace_schema_metadata(metadata), scratch, compression="zstd")

@@ -1,6 +1,7 @@
 """Where a workspace keeps things."""
 
 import re
+import threading
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from evalkit._store.files import write_atomically
 OWN_FOLDERS = ("prereg", "results", "reports")
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+#: The locks that threads hold. Taking one again through filelock would take a millisecond.
+_held: set[tuple[int, Path, str]] = set()
 _LEDGER, _LOCK = ".ledger.jsonl", ".lock.json"
 
 
@@ -139,8 +142,15 @@ def writing(root: Path, lock: str = "ledgers", waiting: str | None = None) -> It
     """Hold the workspace's named lock, by default the one for writing ledgers."""
     from evalkit._store.locks import exclusive  # Commands that only read need no filelock.
 
-    with exclusive(local_folder(root) / f"{lock}.lock", waiting):
+    if (key := (threading.get_ident(), root, lock)) in _held:
         yield
+        return
+    with exclusive(local_folder(root) / f"{lock}.lock", waiting):
+        _held.add(key)
+        try:
+            yield
+        finally:
+            _held.remove(key)
 
 
 def running(paths: StudyPaths) -> AbstractContextManager[None]:

@@ -132,7 +132,7 @@ kind = "pilot"
 game = "leduc"
 seeds.count = 1
 metrics.final = { measure = "exploitability" }
-arena = { deals = 20 }
+arena = { games = 40 }
 arms.mine = { function = "train:train", player = "train:load", files = ["train.py"], steps = 10 }
 arms.q = { algorithm = "q-learning", episodes = 100, checkpoint_every = 100 }
 arms.random = { player = "random" }
@@ -149,6 +149,17 @@ def test_a_trainer_that_evalkit_measures_shares_a_plan_and_an_arena(lab):
     scores = lab.rows().query("measure == 'exploitability'").groupby("arm")["value"].last()
     assert scores["mine"] == pytest.approx(scores["random"]) != scores["q"]
     assert [entry["event"] for entry in lab.ledger()].count("played") == 1
+
+
+@pytest.mark.slow
+def test_it_enters_the_arena_of_a_game_with_no_tree(lab):
+    (lab.root / "train.py").write_text(
+        "def train(seed, out): (out / 'name').write_text('greedy')\n"
+        "def load(out, step): return (out / 'name').read_text()"
+    )
+    edits = "leduc", "othello", '"exploitability"', '"win_rate", opponent = "random", games = 20'
+    lab.register(lab.write(*edits, "arms.q", "#", plan=MIXED))
+    assert lab.run("toy").ok and lab.verify("toy").ok and lab.recompute("toy").ok
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,6 @@ from evalkit._errors import GuardError, InputError
 from evalkit._games.agents.players import is_code, parse_player, player_names, resolve_player
 from evalkit._games.agents.spec import PlayerSpec
 from evalkit._games.agents.stored import read_policy
-from evalkit._games.agents.tabular.table import tree_or_none
 from evalkit._games.agents.trainer import TRAINERS
 from evalkit._games.arena.round_robin import VERSION, ArenaSettings
 from evalkit._games.measures.measure import MEASURES, Measure
@@ -167,14 +166,6 @@ class GameSection(PlanSection):
 
     def arena(self, table: Any) -> dict[str, Any] | None:
         settings = self.errors.parse(ArenaSettings, table, ("arena",))
-        trains = [self._table("train"), *self._table("arms").values()]
-        is_own = any(isinstance(t, dict) and t.keys() & {"command", "function"} for t in trains)
-        if is_own and self.game and not tree_or_none(self.game):
-            self.errors.add(
-                ("arena",),
-                "Your own trainer's agents are kept as tables, so their round robin needs a game "
-                "with a tree. Remove [arena], and give them to `evalkit arena` as a method.",
-            )
         return settings.model_dump(mode="json") | {"version": VERSION} if settings else None
 
     @staticmethod

@@ -114,6 +114,14 @@ def _load(name: str, game: Game, offered: dict[str, Any]) -> Policy:
     return load_player(game, found) if isinstance(found, str) else as_policy(found, game, name, {})
 
 
+def trained_player(
+    game: Game, function: str, out: str, step: int, arm: str, seed: int, params: dict[str, Any]
+) -> Policy:
+    """Load a run's checkpoint as a round robin's player, in a game too large for a table."""
+    offered = {"out": Path(out).absolute(), "game": game, "step": step, "params": params}
+    return _load(function, game, offered | {"arm": arm, "seed": seed, "task": ""})
+
+
 def main(path: Path) -> None:
     sys.path.insert(0, str(Path.cwd()))
     asked = json.loads(path.read_text(encoding="utf-8"))

@@ -20,10 +20,14 @@ from evalkit._guard.study import Study
 from evalkit._plan.data import changed_data
 from evalkit._runner.missing_files import advice
 from evalkit._runner.processes import Launcher, RunFailed, last_line
+from evalkit._runner.retries import output_path
 from evalkit._runner.watchdog import tidying
 from evalkit._runner.working_folder import WorkingFolder, require_files, working_folder
 from evalkit._store.files import file_digest
+from evalkit._store.receipts import Receipt, read_receipt, weights_name
 from evalkit._store.sealed import Record
+
+_OWN_PLAYER = "evalkit._games.training.own_checkpoints:trained_player"
 
 
 def play_seeds(study: Study, seeds: list[int], jobs: int | None, scheduler: str | None) -> None:
@@ -34,6 +38,7 @@ def play_seeds(study: Study, seeds: list[int], jobs: int | None, scheduler: str 
     for seed in seeds:
         players = [_player(study, job) for job in lock.jobs if job.seed == seed]
         trained = [one.source for one in players if one.source.startswith("results/")]
+        trained += (one.settings["out"] for one in players if one.source == _OWN_PLAYER)
         name = lock.arena_file(seed)
         path = study.paths.results.resolve() / name
         request = {
@@ -91,10 +96,29 @@ def check_logs(study: Study, tolerance: float) -> Iterator[str]:
 
 
 def _player(study: Study, job: Job) -> PlayerSpec:
-    if name := study.lock.run_config(job).player:
-        agent = study.plan.players[name]
+    config, receipt = study.lock.run_config(job), read_receipt(study.paths.receipt(job.key))
+    if config.player:
+        agent = study.plan.players[config.player]
         return PlayerSpec(job.arm, agent.player, agent.settings)
+    if config.own and weights_name(config.length or 0) not in receipt.files:
+        settings: Record = {"function": config.own.player, "out": _output(study, job, receipt)}
+        settings |= {"step": config.length, "arm": job.arm, "seed": job.seed}
+        return PlayerSpec(job.arm, _OWN_PLAYER, settings | {"params": config.own.params})
     return PlayerSpec(job.arm, study.paths.shown(trained_policy(study, job)))
+
+
+def _output(study: Study, job: Job, receipt: Receipt) -> str:
+    """Return the folder, within the workspace, that the plan's ``player`` loads a run from."""
+    kept = study.paths.results / "output" / f"{job.key}.{receipt.number}"
+    places = [kept, output_path(study.paths.incoming / job.key, receipt)]
+    if (out := next(filter(Path.is_dir, places), None)) is None:
+        raise InputError(
+            f"The round robin needs the checkpoints of {job}. Copy the folder "
+            f"{job.key}/{places[1].name} that its job wrote to {study.paths.shown(kept)}, and run "
+            "the study again."
+        )
+    own = out / str(job.seed)
+    return study.paths.shown(own if receipt.batch and own.is_dir() else out)
 
 
 if __name__ == "__main__":

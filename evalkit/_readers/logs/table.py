@@ -11,7 +11,6 @@ from evalkit._errors import InputError
 from evalkit._readers.assemble import gather
 from evalkit._readers.column_roles import assign_roles
 from evalkit._readers.contents import table_in
-from evalkit._readers.curves import long_rows
 from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Layout
 from evalkit._readers.nested import depth_of, has_lists, is_level, with_objects_spread
@@ -102,11 +101,20 @@ def _by_column(table: RawTable, asked: Sequence[str], columns: Mapping[str, str]
     measures = [n for n in table.columns if n != axis and (table.has_numbers(n) or n in truths)]
     if not measures:
         raise InputError(f'{table.source}: there is no column of numbers besides "{axis}".')
-    rows = long_rows(steps, {name: table.numbers(name) for name in measures})
-    rows = rows[~np.concatenate([table.blank(name) for name in measures])].drop_duplicates()
+    logged = {name: np.flatnonzero(~table.blank(name)) for name in sorted(measures)}
+    lines = np.concatenate([*logged.values()])
+    parts = {
+        "step": np.asarray(steps)[lines],
+        "measure": np.repeat(np.array([*logged], object), [*map(len, logged.values())]),
+        "value": np.concatenate([table.numbers(name)[at] for name, at in logged.items()]),
+    }
+    rows = pd.DataFrame(parts, copy=False)
+    if (np.diff(steps) > 0).all():  # No step can be there twice.
+        return Log(rows, step_unit(axis))
+    rows = rows.drop_duplicates()
     if len(again := rows[rows.duplicated(["step", "measure"])]):
         raise InputError(
-            f'{table.where(again.index[0] % len(steps))}: "{again["measure"].iloc[0]}" has another '
+            f'{table.where(lines[again.index[0]])}: "{again["measure"].iloc[0]}" has another '
             f"value at step {again['step'].iloc[0]}. Write each step once, and a file for each run."
         )
     return Log(rows, step_unit(axis))
