@@ -25,6 +25,8 @@ DESIGNS = {
 }
 #: The fewest and the most studies of a cell.
 CHEAP, DEAR = (100, 3_200), (100, 1_600)
+#: Identical arms err in nearly alpha of studies, so they start with more.
+ALIKE = (400, 1_600)
 
 
 class Row(NamedTuple):
@@ -82,7 +84,9 @@ def _differences() -> Iterator[Row]:
 
 def _identical() -> Iterator[Row]:
     for pairing, test in PAIRINGS.items():
-        yield Row(f"identical arms, {pairing}", partial(verdict, test=test), HARD, runs=RUNS[1:])
+        yield Row(
+            f"identical arms, {pairing}", partial(verdict, test=test), HARD[::2], ALIKE, RUNS[1:]
+        )
 
 
 def _unequal() -> Iterator[Row]:
@@ -160,7 +164,7 @@ def _looks(cells: Cells) -> str:
         run = partial(designs.looks, design=design)
         at_margin = partial(designs.looks_at_margin, design=design)
         found = [
-            [cells.rates(f"{title}, alike", partial(run, alike=True), "normal", 20, DEAR)],
+            [cells.rates(f"{title}, alike", partial(run, alike=True), "normal", 20, ALIKE)],
             [cells.rates(title, run, shape, 20, DEAR) for shape in HARD[1:]],
             [cells.rates(f"{title}, margin", at_margin, "binary", 20, DEAR)],
         ]
