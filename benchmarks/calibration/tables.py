@@ -130,7 +130,7 @@ def _intervals() -> Iterator[Row]:
 
 
 def _max_t() -> Iterator[Row]:
-    yield Row("max-T", designs.max_t, HARD[1:], DEAR, RUNS[2:])
+    yield Row("max-T", designs.max_t, HARD[2:], DEAR, RUNS[2:])
 
 
 def _suites() -> Iterator[Row]:
@@ -155,7 +155,7 @@ def _diverged() -> Iterator[Row]:
 def _two_verdicts() -> Iterator[Row]:
     for title, past in (("at the margin", 0.0), ("1 SD past it", 1.0)):
         experiment = partial(designs.two_verdicts, past=past)
-        yield Row(title, experiment, ("0", "0.9", "-0.9"), (3_200, 3_200), [10])
+        yield Row(title, experiment, ("0", "0.9", "-0.9"), (1_600, 3_200), [10])
 
 
 def _looks(cells: Cells) -> str:
