@@ -121,7 +121,14 @@ def margin(
     def study(rng: np.random.Generator, seed: int) -> dict[str, float]:
         ours, theirs = draw(rng, (treatment, control), (runs, runs), paired=claim.paired)
         effect = Effect(Sample(claim, ours, 1.0 if against_value else theirs, seed), ALPHA)
-        return {"errs": p_values(claim, effect.tails, effect.all_runs_tails).p <= ALPHA}
+        found = p_values(claim, effect.tails, effect.all_runs_tails)
+        if found.p > ALPHA or found.if_rejected == "supported":
+            return {"errs": found.p <= ALPHA}
+        # A "contradicted" non-inferiority says that the arm is worse, over the observed range.
+        claimed = truth.of_difference(
+            aggregate, (treatment, control), (ours, theirs), "observed-range", paired=claim.paired
+        )
+        return {"errs": claimed >= claim.null - truth.SLACK}
 
     return study
 

@@ -217,7 +217,7 @@ def performance_profile(
     if method == "default" and not average_runs and strata.fewest > 1:
         runs = (~np.isnan(matrix)).sum(axis=0)
         shares = (matrix[..., None] > bars).sum(axis=0) / runs[:, None]
-        count = range_bound.agents(matrix, one_agent)
+        count = range_bound.effective_agents(matrix, one_agent)
         ends = range_bound.share_ends(shares, runs, count, 1 - confidence_level)
         low, high, name = np.minimum(low, ends[0]), np.maximum(high, ends[1]), "robust"
     if method != "percentile":

@@ -153,9 +153,18 @@ def agents(scores: Floats, one_agent: bool) -> int:
     return len(scores) if one_agent else int((~np.isnan(scores)).sum())
 
 
+def effective_agents(scores: Floats, one_agent: bool) -> int:
+    """Count the agents as if every task had as few runs as the one with the fewest.
+
+    Tasks weigh equally, so an unseen run on that task would weigh the most.
+    """
+    fewest = int((~np.isnan(scores)).sum(axis=0).min())
+    return fewest if one_agent else fewest * scores.shape[1]
+
+
 def iqm_holds_for(arms: Sequence[Floats], one_agent: bool, alpha: float) -> HoldsFor:
     """Return "all-runs" if, at this level, too few agents can be unseen to move an IQM far."""
-    fewest = min(agents(arm, one_agent) for arm in arms)
+    fewest = min(effective_agents(arm, one_agent) for arm in arms)
     over_a_quarter = len(arms) * scipy.special.betainc(fewest, 1 / len(arms), 0.75)
     is_bounded = fewest >= AGENTS_FOR_IQM and over_a_quarter <= alpha / 2
     return "all-runs" if is_bounded else "observed-range"
@@ -176,7 +185,7 @@ def of_iqms(
     infinite if the bound can hold for all runs at the level `alpha`.
     """
     is_open = iqm_holds_for(arms, one_agent, alpha) == "all-runs"
-    counts = [agents(arm, one_agent) for arm in arms]
+    counts = [effective_agents(arm, one_agent) for arm in arms]
     is_linear, rng = min(counts) > _LINEAR_AGENTS, generator(seed, "range-bound", "iqm")
     draws = draws or (9_999 if is_linear else _draws(max(arm.size for arm in arms)))
     ends, influences = np.zeros((2, draws)), []
@@ -220,7 +229,7 @@ def of_improvement(
 
     One more agent in the smaller arm loses to every rival, or beats every one.
     """
-    count = min(agents(arm, one_agent) for arm in (first, second))
+    count = min(effective_agents(arm, one_agent) for arm in (first, second))
     rng, tasks = generator(seed, "range-bound", "improvement"), first.shape[1]
     if max(first.size, second.size) > _LINEAR_AGENTS * (1 if count > _LINEAR_AGENTS else 16):
         deviation = _deviation([_placements(first, second), -_placements(second, first)], paired)

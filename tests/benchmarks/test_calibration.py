@@ -72,3 +72,17 @@ def test_twenty_seeds_find_one_standard_deviation(test, target):
 
     study = verdict("normal", 20, test=test, effect=1.0)
     assert simulate(study, "power", 3_000, 3_000).means["finds"] >= target
+
+
+@pytest.mark.slow
+def test_the_iqm_bound_allows_for_a_collapse_unseen_on_the_task_with_fewest_runs():
+    from benchmarks.calibration import fixed, populations, truth
+    from evalkit._stats.range_bound import of_iqms
+
+    treatment, rng = populations.arm("10% collapse", 5), np.random.default_rng(0)
+    arms, misses = (treatment, populations.steady(treatment, 0.1, "iqm")), []
+    for _ in range(600):
+        seen = [fixed.with_gaps(arm) for arm in fixed.draw(rng, arms, (20, 20), paired=True)]
+        bound = of_iqms(seen, paired=True, one_agent=False, alpha=0.05, seed=0, draws=999)
+        misses.append(truth.misses(bound.interval(0.05), 0.0))
+    assert np.mean(misses) <= 0.06
