@@ -92,6 +92,7 @@ def test_a_hydra_and_jax_trainer_runs_its_seeds_together(lab):
 def test_rl_zoo_runs_unedited(lab):
     if not (python := os.getenv("RL_ZOO_PYTHON")):
         pytest.skip("RL_ZOO_PYTHON does not name a Python with rl_zoo3")
+    (lab.root / "train.py").unlink()
     shutil.copytree(EXAMPLES / "rl-zoo", lab.root, dirs_exist_ok=True)
     smaller = "10_000", "1_000", "2_500", "250", '"2500"', '"250"'
     lab.edit("prereg/algorithms.toml", '"python"', f"'{python}'", *smaller)

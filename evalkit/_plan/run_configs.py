@@ -113,8 +113,8 @@ class RunConfigResolver:
         files = check_patterns(own.files, _find(layers, ("files",)), self._errors)
         if "files" not in own.model_fields_set:
             files = [TRACKED]
-        if text := _seeds_error(own):
-            self._errors.add(_find(layers, ("command",)), text)
+        if mismatch := _seeds_error(own):
+            self._errors.add(_find(layers, ("command",)), mismatch)
             return None
         known = values_for(own, arm, [0], task, "out")
         for argument in own.command or ():

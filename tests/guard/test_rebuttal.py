@@ -154,10 +154,10 @@ def test_a_trainer_that_evalkit_measures_shares_a_plan_and_an_arena(lab):
 @pytest.mark.slow
 def test_it_enters_the_arena_of_a_game_with_no_tree(lab):
     (lab.root / "train.py").write_text(
-        "def train(seed, out): (out / 'name').write_text('greedy')\n"
+        "def train(seed, out): (out / 'name').write_text('random')\n"
         "def load(out, step): return (out / 'name').read_text()"
     )
-    edits = "leduc", "othello", '"exploitability"', '"win_rate", opponent = "random", games = 20'
+    edits = "leduc", "othello6", '"exploitability"', '"win_rate", opponent = "random", games = 20'
     lab.register(lab.write(*edits, "arms.q", "#", plan=MIXED))
     assert lab.run("toy").ok and lab.verify("toy").ok and lab.recompute("toy").ok
 
