@@ -2,16 +2,19 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from evalkit._analysis import benchmark_tables as tables
 from evalkit._analysis import benchmark_wording as words
-from evalkit._analysis import wording
+from evalkit._analysis import sweep_tables, wording
+from evalkit._analysis.leaderboard import leaderboard, leaderboard_table
 from evalkit._analysis.records import Status
 from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
+from evalkit._errors import InputError
 from evalkit._stats.results import Band
 from evalkit._text import message, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
@@ -42,6 +45,11 @@ class Benchmark(Scored, Printed):
         Each arm's spread, worst_tenth, and share of runs that collapsed.
     profiles, sample_efficiency : pandas.DataFrame
         The columns arm, x, estimate, low and high, where x is a score or a step.
+    leaderboard : pandas.DataFrame or None
+        For an evaluation on items, in place of all those but `ranks`: each arm's n seeds, mean,
+        standard_error, low, high, holds_for, rank, rank_low and rank_high.
+    sweep : Sweep or None
+        With `setting`, as in `Findings`.
     report : Report or None
         Where its report was written, if one was asked for.
 
@@ -59,41 +67,54 @@ class Benchmark(Scored, Printed):
     statistics: SuiteStatistics
     report: Printed | None = None
 
-    def suite(self, metric: str) -> SuiteStatistics:
+    def suite(self, metric: str = "") -> SuiteStatistics:
         """Return the statistics of its one metric."""
+        if not self.describes_runs:
+            raise InputError(
+                "Statistics over runs would mislead here. For items, see `leaderboard`, and for a "
+                "sweep with too few seeds, `sweep`."
+            )
         return self.statistics
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame | None:
+        is_fair = self.has_items and (self.sweep is None or self.sweep.is_held_out)
+        return leaderboard(self, self.statistics.metric) if is_fair else None
 
     @property
     def aggregates(self) -> pd.DataFrame:
-        return self.statistics.aggregates.copy()
+        return self.suite().aggregates.copy()
 
     @property
     def by_task(self) -> pd.DataFrame:
-        return self.statistics.by_task.copy()
+        return self.suite().by_task.copy()
 
     @property
     def improvement(self) -> pd.DataFrame:
-        return self.statistics.improvement.copy()
+        return self.suite().improvement.copy()
 
     @property
     def ranks(self) -> pd.DataFrame:
-        return self.statistics.ranks.copy()
+        if self.leaderboard is not None:
+            ranks = self.leaderboard.set_index("arm")[["rank", "rank_low", "rank_high"]]
+            return ranks.set_axis(["rank", "low", "high"], axis=1)
+        return self.suite().ranks.copy()
 
     @property
     def reliability(self) -> pd.DataFrame:
-        return self.statistics.reliability.copy()
+        return self.suite().reliability.copy()
 
     @property
     def profiles(self) -> pd.DataFrame:
-        return _stacked(self.statistics.profiles)
+        return _stacked(self.suite().profiles)
 
     @property
     def sample_efficiency(self) -> pd.DataFrame:
-        return _stacked(self.statistics.sample_efficiency)
+        return _stacked(self.suite().sample_efficiency)
 
     def to_frame(self) -> pd.DataFrame:
-        """The aggregates."""
-        return self.aggregates
+        """The aggregates, or for items the leaderboard."""
+        return self.aggregates if self.leaderboard is None else self.leaderboard.copy()
 
     def to_latex(self, language: str = "en") -> str:
         """The table of each task's means, for booktabs."""
@@ -104,19 +125,36 @@ class Benchmark(Scored, Printed):
         return self._table_of_tasks().markdown(language)
 
     def _table_of_tasks(self) -> Table:
-        table = tables.by_task(self.statistics)
+        table = tables.by_task(self.statistics) if self.describes_runs else self.other_tables()[0]
         return replace(table, caption=phrases.sentences(table.caption, wording.diverged(self)))
+
+    def other_tables(self) -> list[Table]:
+        """Return the leaderboard's table and the sweep's, where there are any."""
+        found = [*sweep_tables.tables(self).values()]
+        if self.leaderboard is not None:
+            found.insert(0, leaderboard_table(self, self.statistics.metric, self.leaderboard))
+        return found
 
     def to_dict(self) -> dict[str, Any]:
         """What ``--json`` prints. An unbounded end is None."""
         board = self.statistics
-        document = {
+        document: dict[str, Any] = {
             "format": 1,
             "status": self.status,
             "arms": self.arms,
             "tasks": [task for task in board.tasks if task],
             "metrics": self.metrics,
             "confidence_level": 1 - board.how.alpha,
+            "notes": self.notes,
+        }
+        if self.sweep:
+            document["sweep"] = self.sweep.arms
+        if self.leaderboard is not None:
+            document["leaderboard"] = _with_intervals(self.leaderboard)
+            document["ranks"] = _with_intervals(self.ranks.reset_index())
+        if not self.describes_runs:
+            return plain(document)
+        document |= {
             "resampled": "seeds" if board.how.whole_rows else "runs",
             "gamma": board.gamma,
             "agents": board.agents,
@@ -128,7 +166,6 @@ class Benchmark(Scored, Printed):
             "reliability": self.reliability.to_dict("records"),
             "profiles": _with_intervals(self.profiles),
             "sample_efficiency": _with_intervals(self.sample_efficiency),
-            "notes": self.notes,
         }
         return plain(document)
 
@@ -139,6 +176,12 @@ class Benchmark(Scored, Printed):
         yield Paragraph(phrases.authored(self.title), heading=True)
         yield Paragraph(message("report.mark_exploratory"), heading=True)
         yield Paragraph(message("stats.no_plan"), detail=True)
+        if self.describes_runs:
+            yield from self._of_runs(board)
+        yield from self.other_tables()
+        yield from (Paragraph(note) for note in self.notes if note != self.reading)
+
+    def _of_runs(self, board: SuiteStatistics) -> Iterator[Block]:
         yield Paragraph(phrases.sentences(words.summary(board), wording.diverged(self)))
         yield tables.aggregates(board)
         yield replace(tables.by_task(board), caption=words.by_task(board, mark="star"))
@@ -146,7 +189,6 @@ class Benchmark(Scored, Printed):
             yield from (tables.improvement(board), tables.ranks(board))
         if board.run_counts[0] > 1:
             yield tables.reliability(board)
-        yield from (Paragraph(note) for note in self.notes if note != self.reading)
 
 
 def _stacked(bands: Mapping[str, Band]) -> pd.DataFrame:

@@ -1,9 +1,9 @@
 """The inference engine: comparisons on score tables, tested as one family, become findings."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -13,11 +13,14 @@ from evalkit._analysis.contrasts import LinearContrast, same_runs, weighted
 from evalkit._analysis.records import Finding, Obstacle
 from evalkit._analysis.scores import RUN, ScoreTable, describe_run
 from evalkit._errors import InputError
+from evalkit._stats import scopes
 from evalkit._stats.checks import one_of, probability
 from evalkit._stats.claims import (
+    FEWEST_TASKS,
     Claim,
     Correction,
     HoldsFor,
+    resolve_test,
     seeds_to_reach,
     smallest_p,
     validate_claim,
@@ -29,7 +32,7 @@ from evalkit._stats.max_t import decide_jointly
 from evalkit._stats.range_bound import unseen_share
 from evalkit._stats.results import Bounds
 from evalkit._stats.verdicts import WITHHELD, PValues, Verdict, decide, p_values
-from evalkit._stats.weights import validate_weights
+from evalkit._stats.weights import side_total, validate_weights
 from evalkit._text import Message, message
 
 
@@ -55,6 +58,22 @@ class Comparison:
         if self.contrast:
             return self.contrast.sides
         return [{self.treatment: 1.0}, {} if self.control is None else {self.control: 1.0}]
+
+
+def as_tested(finding: Finding, table: ScoreTable) -> Comparison:
+    """Return the comparison that gave a finding, on the runs of `table` that it rests on."""
+    names = ("direction", "smallest_effect", "aggregate", "one_sided", "bounds", "over")
+    claim = Claim(
+        **{name: getattr(finding, name) for name in names},
+        test=resolve_test(finding.test, shared_seeds=finding.paired),
+        better=table.metric.score_better,
+        agents_per_seed=max(1, (finding.agents or 0) // finding.n),
+    )
+    table = table.select("arm", finding.arms)
+    table = table.select("task", finding.tasks) if finding.tasks else table
+    table = table.on_seeds(finding.seeds) if finding.seeds else table
+    sides = finding.treatment, finding.control, finding.value
+    return Comparison(finding.id, table, *sides, claim, contrast=finding.contrast)
 
 
 @dataclass(frozen=True)
@@ -149,18 +168,19 @@ class _Member:
         has_outliers = bool(rows["outside"].any())
         if claim.method.robust and has_outliers:  # The bounds are false, so nothing rests on them.
             claim = replace(claim, bounds=None)
-        ours, theirs = _sides(comparison, self.table)
-        self.sample = Sample(claim, ours.to_numpy(np.float64), theirs, rules.seed).reduced()
-        self.seeds = ours.index
+        self.sample, self.seeds = sample_of(
+            replace(comparison, claim=claim), self.table, rules.seed
+        )
+        ours, theirs = self.sample.treatment, self.sample.control
         self.sizes = len(ours), len(theirs) if isinstance(theirs, np.ndarray) else 0
         self.smallest_p = smallest_p(self.sample.claim, *self.sizes, comparison.value)
-        self.effect = effect = Effect(self.sample, rules.alpha, rules.sharing)
+        self.effect = effect = scopes.effect_of(self.sample, rules.alpha, rules.sharing)
         #: The arm of each run that never reached the threshold.
         self.censored = rows["arm"].to_numpy()[rows["censored"].to_numpy()]
         self.staged: Tests | None = None
         all_runs = effect.all_runs_tails if effect.bounded or effect.resists_rare_runs else None
         if rules.staged:
-            places = pd.Index(rules.staged.seeds).get_indexer(ours.index)
+            places = pd.Index(rules.staged.seeds).get_indexer(self.seeds)
             self.staged = rules.staged.run(effect, places)
             all_runs = self.staged.all_runs.tails if self.staged.all_runs else None
         self.tails = self._censoring(self.staged.main.tails if self.staged else effect.tails)
@@ -178,6 +198,8 @@ class _Member:
             and self.table.is_unexplained_constant()
         ):
             self.withheld = "no-variation"
+        elif claim.over != "these-tasks" and ours.shape[1] < FEWEST_TASKS:
+            self.withheld = "too-few-tasks"
         #: What the family's correction sees.
         self.counted = WITHHELD if self.withheld else self.p_values
 
@@ -247,6 +269,11 @@ class _Member:
         obstacle = self._obstacle(floor) if verdict == "inconclusive" else None
         tasks, (ours, theirs) = sorted(self.table.rows["task"].unique()), effect.sides
         holds_for, fewest = self._holds_for(verdict), min(filter(None, self.sizes))
+        is_fixed = claim.over == "similar-items" and max(self.sizes) == 1
+        if claim.over == "similar-tasks" or is_fixed:
+            fewest = self.sample.treatment.shape[1]
+        elif claim.over == "similar-items":
+            fewest = min(n for n in self.sizes if n > 1)
         counts_agents = claim.aggregate in ("iqm", "probability-of-improvement")
         finding = Finding(
             id=comparison.id,
@@ -286,6 +313,7 @@ class _Member:
             obstacle=obstacle,
             diverged=int(self.table.rows["diverged"].sum()),
             contrast=comparison.contrast,
+            over=claim.over,
         )
         if self.rules.verdicts_only:
             return finding
@@ -300,14 +328,40 @@ class _Member:
             bootstrap_interval=(effect.percentile.low, effect.percentile.high),
             bounded_interval=bounded and (bounded.low, bounded.high),
             sign_flip_p=self._sign_flip_p(),
+            **self._scopes(Bounds(low, high)),
         )
         said = self._too_few(floor) if obstacle == "too-few-seeds" else []
+        if obstacle == "too-few-tasks":
+            said.append(message("scopes.too_few_tasks", fewest=FEWEST_TASKS))
         said += self._margin_advice() if claim.needs_margin or obstacle == "rare-runs" else []
         said += notes.on_finding(claim, finding, self.table)
         return replace(finding, notes=tuple(said))
 
+    def _scopes(self, tested: Bounds) -> dict[str, Any]:
+        """Return the fields of a finding that say which tasks or items it covers."""
+        sample, effect, items = self.sample, self.effect, self.table.items
+        found: dict[str, Any] = {}
+        if isinstance(effect, scopes.SimilarTasks):
+            found["standard_error"] = effect.crossed.student.error
+        if sample.claim.over == "similar-items" and items:
+            clusters = sample.treatment.shape[1]
+            count = sum(items.counts[task] for task in self.table.rows["task"].unique())
+            return found | {"items": count, "clusters": clusters}
+        if sample.treatment.shape[1] < 2:
+            return found
+        if sample.claim.over == "these-tasks":
+            these, similar = tested, scopes.on_similar_tasks(sample, self.alpha, tested)
+        else:
+            narrow = replace(sample, claim=replace(sample.claim, over="these-tasks"))
+            these, similar = Effect(narrow, self.alpha).interval[0], tested
+        new, chance = scopes.on_a_new_task(scopes.task_effects(sample), self.alpha)
+        ends = {"these-tasks": these, "similar-tasks": similar, "new-task": new}
+        return found | {"scopes": {k: (*v,) for k, v in ends.items()}, "new_task_chance": chance}
+
     def _sign_flip_p(self) -> float | None:
         claim = self.comparison.claim
+        if claim.over != "these-tasks":
+            return None
         if not (claim.method.robust and claim.paired) or claim.needs_margin or self.staged:
             return None
         return float(p_values(claim, self.effect.plain_tails).p)
@@ -335,6 +389,8 @@ class _Member:
         if not claim.can_show_margin:
             lack = "fixed_scale" if self.table.metric.scale == "minmax" else "bounds"
             return [message(f"stats.margin_needs_{'iqm' if claim.aggregate == 'median' else lack}")]
+        if claim.over != "these-tasks" and max(self.sizes) == 1:
+            return []
         if not claim.needs_margin:
             claim = replace(claim, direction="equivalent", one_sided=False)
         seeds = seeds_to_reach(claim, self.alpha / self.rules.sharing, self.comparison.value)
@@ -376,12 +432,30 @@ def _runs_compared(comparison: Comparison) -> ScoreTable:
     return table
 
 
-def _sides(comparison: Comparison, table: ScoreTable) -> tuple[pd.DataFrame, np.ndarray | float]:
-    """Return the treatment's seeds × tasks, and the control's or the value."""
-    rows, name = table.rows, comparison.id
+def sample_of(comparison: Comparison, table: ScoreTable, seed: int = 0) -> tuple[Sample, pd.Index]:
+    """Return what a comparison tests in the runs of `table`, and the treatment's seeds."""
+    claim, contrast = comparison.claim, comparison.contrast
     matrices = {arm: table.matrix(arm) for side in comparison.sides for arm in side}
-    if comparison.value is not None:
-        return matrices[comparison.treatment], comparison.value
+    if comparison.value is None:
+        _check_partners(comparison, table, matrices)
+    if claim.over == "similar-items":
+        matrices = {arm: table.by_cluster(arm) for arm in matrices}
+        limits, total = (
+            claim.bounds and table.cluster_limits,
+            side_total(contrast.weights if contrast else None),
+        )
+        claim = replace(claim, bounds=limits and (total * limits[0], total * limits[1]))
+    ours = weighted(comparison.sides[0], matrices)
+    theirs: np.ndarray | float | None = comparison.value
+    if theirs is None:
+        theirs = weighted(comparison.sides[1], matrices).to_numpy(np.float64)
+    return Sample(claim, ours.to_numpy(np.float64), theirs, seed).reduced(), ours.index
+
+
+def _check_partners(
+    comparison: Comparison, table: ScoreTable, matrices: Mapping[str, pd.DataFrame]
+) -> None:
+    rows, name = table.rows, comparison.id
     tasks = {task for matrix in matrices.values() for task in matrix.columns}
     for matrix in matrices.values():
         if odd := sorted(tasks - set(matrix.columns)):
@@ -394,5 +468,3 @@ def _sides(comparison: Comparison, table: ScoreTable) -> tuple[pd.DataFrame, np.
             f"{name}: {describe_run(alone.sort_values(RUN).iloc[0])} has no partner in the other "
             f'arm. Add that run, or use the test "{comparison.claim.method.unpaired_form}".'
         )
-    ours, theirs = (weighted(side, matrices) for side in comparison.sides)
-    return ours, theirs.to_numpy(np.float64)

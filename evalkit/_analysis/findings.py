@@ -6,13 +6,16 @@ from typing import Any
 
 import pandas as pd
 
-from evalkit._analysis import history, tuning, wording
+from evalkit._analysis import history, sweep_tables, tuning, wording
+from evalkit._analysis.comparisons import as_tested, sample_of
+from evalkit._analysis.leaderboard import leaderboard, leaderboard_table
 from evalkit._analysis.records import ArmSummary, Finding, Status, StudyRecord
 from evalkit._analysis.result import Scored
 from evalkit._analysis.suite import SuiteStatistics
 from evalkit._analysis.table import by_status, findings_table, summaries_table
 from evalkit._analysis.tuning import TuningRecord
-from evalkit._text import message, numerals, phrases
+from evalkit._stats.scopes import effect_of
+from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
 _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "incidents", "earlier", "related")
@@ -62,6 +65,9 @@ class Findings(Scored, Printed):
         From `moves`, and in the report of a study with move-level measures.
     factors, cells : dict
         Each factor's levels, and each arm's level of each factor. Empty without ``[factors]``.
+    sweep : Sweep or None
+        With `setting`: for each of its `arms`, the `chosen` setting, its held-out `score`, the
+        `naive_score` and the `sensitivity`.
     tuning : TuningRecord or None
         The tuning `seeds`, and for each of the tuned `arms` its space, budget and trials.
 
@@ -80,6 +86,8 @@ class Findings(Scored, Printed):
     correction: str = "holm"
     study: StudyRecord | None = None
     tuning: TuningRecord | None = None
+    #: What the printed result ends with.
+    next_step: Message | None = None
     #: What plug-ins add, by its key in the JSON. Each value has a method ``to_dict``.
     sections: Mapping[str, Any] = field(default_factory=dict)
 
@@ -94,6 +102,19 @@ class Findings(Scored, Printed):
     def suite(self, metric: str) -> SuiteStatistics:
         """Return the statistics of all arms side by side on one metric."""
         return SuiteStatistics(self, metric)
+
+    def task_effects(self, id: str) -> pd.DataFrame:
+        """Return a finding's difference on each of its tasks: task, estimate, low and high."""
+        finding, rows = self[id], []
+        comparison = as_tested(finding, self.tables[finding.metric])
+        aggregate = "mean" if finding.aggregate == "median" else comparison.claim.aggregate
+        over = "similar-items" if comparison.table.items else "these-tasks"
+        claim = replace(comparison.claim, aggregate=aggregate, over=over, bounds=None)  # type: ignore[arg-type]
+        for task in finding.tasks:
+            table = comparison.table.select("task", [task])
+            sample, _ = sample_of(replace(comparison, claim=claim), table, self.resampling.seed)
+            rows.append((task, sample.estimate, *effect_of(sample, finding.alpha).interval[0]))
+        return pd.DataFrame(rows, columns=["task", "estimate", "low", "high"])
 
     def with_summaries(self) -> "Findings":
         """Return these findings with each arm's mean and IQM."""
@@ -138,6 +159,8 @@ class Findings(Scored, Printed):
         document |= {key: section.to_dict() for key, section in self.sections.items()}
         if self.tuning:
             document["tuning"] = self.tuning.to_dict()
+        if self.sweep:
+            document["sweep"] = self.sweep.arms
         if self.factors:
             document |= {"factors": self.factors, "cells": self.cells}
         return plain(document)
@@ -150,10 +173,13 @@ class Findings(Scored, Printed):
             yield Paragraph(message("report.nothing_tested"))
             if self.summaries:
                 yield summaries_table(self, self.summaries)
+            for name in (name for name, table in self.tables.items() if table.items):
+                yield leaderboard_table(self, name, leaderboard(self, name))
         for status, group in by_status(self.findings).items():
             yield Paragraph(message(f"report.mark_{status}"), heading=True)
             yield from self._answers(group)
         yield from (Paragraph(words) for words, _ in history.attempts(self.findings, self.study))
+        yield from sweep_tables.tables(self).values()
         yield from (Paragraph(note) for note in self.notes if note != self.reading)
         if self.tuning:
             yield Paragraph(message("report.section_tuning"), heading=True)
@@ -169,6 +195,8 @@ class Findings(Scored, Printed):
                 yield from (Paragraph(each, detail=True) for each in self.study.incidents)
             yield Paragraph(message("report.digest_is", digest=self.study.digest))
         yield from (each for each in self.sections.values() if isinstance(each, Printed))
+        if self.next_step:
+            yield Paragraph(self.next_step)
 
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
         shared = wording.shared_reasons(group)

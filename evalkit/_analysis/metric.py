@@ -4,6 +4,7 @@ Plans import this, so it stays light.
 """
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Real
@@ -53,6 +54,8 @@ class Metric:
     shares_scale: bool = field(default=False, repr=False)
     #: Whether its curves are shares, such as a win rate, which are written as percentages.
     is_share: bool = field(default=False, repr=False)
+    #: For scores on items: how an item's repeats are reduced, such as "mean" or "pass@2".
+    repeats: str | None = None
 
     @property
     def counts_steps(self) -> bool:
@@ -107,11 +110,16 @@ class Metric:
     def claim(self, tasks: Sequence[str], total: float = 1.0, **keys: Any) -> Claim:
         """Make a claim about the scores on these tasks. A contrast's sides each weigh `total`."""
         keys.setdefault("agents_per_seed", len(tasks))
+        if self.repeats and keys.get("over") != "similar-tasks":
+            keys["over"] = "similar-items"
         claim = Claim(**keys, better=self.score_better)
         # A scale that the scores themselves set has no limits that were known beforehand.
         if self.bounds is None or (self.scale == "minmax" and claim.method.robust):
             return claim
         low, high = self.mean_limits(tasks)
+        if claim.over != "these-tasks":
+            ends = [end for task in tasks for end in self.limits(task)]
+            low, high = min(ends), max(ends)
         return replace(claim, bounds=(total * low, total * high))
 
     def mean_limits(self, tasks: Iterable[str]) -> tuple[float, float]:
@@ -135,3 +143,10 @@ def checked_bounds(bounds: Any) -> tuple[float, float] | None:
     if not ends[0] < ends[1]:
         raise InputError("bounds are the lowest and the highest possible score, in that order.")
     return float(ends[0]), float(ends[1])
+
+
+def checked_reduction(repeats: str) -> str:
+    """Validate the name of a way to reduce an item's repeats."""
+    if not re.fullmatch(r"mean|pass[@^][1-9]\d*", str(repeats)):
+        raise InputError(f'repeats is "{repeats}". Give "mean", or one like "pass@2" or "pass^4".')
+    return repeats

@@ -10,7 +10,14 @@ from evalkit._text import Message, Text
 
 Status = Literal["confirmatory", "exploratory"]
 Obstacle = Literal[
-    "too-few-seeds", "worst", "censored", "bounds", "rare-runs", "no-variation", "diverged"
+    "too-few-seeds",
+    "too-few-tasks",
+    "worst",
+    "censored",
+    "bounds",
+    "rare-runs",
+    "no-variation",
+    "diverged",
 ]
 
 
@@ -48,6 +55,15 @@ class Finding:
         For the observed range: the largest plausible share of seeds that do worse than all these.
     agents : int or None
         For an IQM or a probability: the separately trained agents of the smaller arm.
+    over : {"these-tasks", "similar-tasks", "similar-items"}
+        What the verdict and the interval cover.
+    scopes : dict or None
+        With several tasks: the intervals for "these-tasks" and "similar-tasks", and the range in
+        which the effect on one "new-task" lies with the chance `new_task_chance`.
+    items, clusters : int or None
+        For an evaluation on items: how many there are, and how many sources they came from.
+    standard_error : float or None
+        For a scope beyond these tasks: that of the estimate, over tasks or items and seeds.
     direction : str
         The claim: "different", "higher", "lower", "equivalent" or "non-inferior".
     test : str
@@ -90,8 +106,8 @@ class Finding:
     bounds : tuple of float or None
         The lowest and the highest score that an arm can have on one seed, if they were given.
     obstacle : str or None
-        Why the verdict had to be "inconclusive": "too-few-seeds", "rare-runs", "no-variation",
-        "diverged", "worst", "censored" or "bounds". The manual's page on statistics explains each.
+        Why the verdict had to be "inconclusive": "too-few-seeds", "too-few-tasks", "rare-runs",
+        "no-variation", "diverged", "worst", "censored" or "bounds". The manual explains each.
     diverged : int
         How many of the runs that it rests on diverged.
     without_diverged : tuple of float or None
@@ -160,6 +176,12 @@ class Finding:
     agents: int | None = None
     sign_flip_p: float | None = None
     bounded_interval: tuple[float, float] | None = None
+    over: str = "these-tasks"
+    scopes: Mapping[str, tuple[float, float]] | None = None
+    new_task_chance: float | None = None
+    items: int | None = None
+    clusters: int | None = None
+    standard_error: float | None = None
     diverged: int = 0
     without_diverged: tuple[float, float, float] | None = None
     #: Those of `notes` that say whether the arms were tuned alike.

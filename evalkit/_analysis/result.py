@@ -8,6 +8,7 @@ import pandas as pd
 
 from evalkit._analysis.metric import Metric
 from evalkit._analysis.scores import SCORE_COLUMNS, ScoreTable
+from evalkit._analysis.sweep import Sweep
 from evalkit._stats.suite import Resampling
 from evalkit._text import Message, Text
 
@@ -31,6 +32,8 @@ class Scored:
     step_units: Mapping[str, str] = field(default_factory=dict)
     #: How every interval of one arm is made, wherever it is shown.
     resampling: Resampling = field(default_factory=Resampling)
+    #: If the arms' settings were chosen from a sweep: how.
+    sweep: Sweep | None = None
     #: How many runs diverged. Every caption says so.
     diverged: int = 0
     notes: tuple[Message, ...] = ()
@@ -65,6 +68,15 @@ class Scored:
             else:
                 frames.append(pd.DataFrame({"raw_score": values}))
         return rows.drop(columns="value").join(pd.concat(frames))
+
+    @property
+    def has_items(self) -> bool:
+        return any(table.items for table in self.tables.values())
+
+    @property
+    def describes_runs(self) -> bool:
+        """False for items, and for a sweep with no seeds to hold out, where runs would mislead."""
+        return not self.has_items and (self.sweep is None or self.sweep.is_held_out)
 
     @cached_property
     def has_checkpoints(self) -> bool:

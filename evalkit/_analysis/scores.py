@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis.items import Items
 from evalkit._analysis.metric import Metric, References
 from evalkit._errors import InputError, choices
 from evalkit._stats.checks import LARGEST_VALUE, Floats
@@ -43,6 +44,8 @@ class ScoreTable:
     named_seeds: bool = True
     #: The arms in which two seeds' curves differ somewhere, even if their scores are equal.
     varied: frozenset[str] = frozenset()
+    #: For an evaluation on items: the runs' scores on each cluster, at the step that is scored.
+    items: Items | None = None
 
     def select(self, column: str, names: Iterable[str]) -> "ScoreTable":
         """Return the runs of these arms or tasks, each of which must have some."""
@@ -75,6 +78,43 @@ class ScoreTable:
         table = np.full((len(index), len(columns)), np.nan)
         table[row, column] = values[own]
         return pd.DataFrame(table, pd.Index(index, name="seed"), pd.Index(columns, name="task"))
+
+    def by_cluster(self, arm: str, column: str = "value") -> pd.DataFrame:
+        """Return one arm's seeds × clusters, scaled so that their mean weighs the tasks equally.
+
+        A diverged run has the score that it counts as on every cluster.
+        """
+        assert self.items is not None
+        runs, clusters, rows = self.matrix(arm), self._clusters, self.items.rows
+        rows = rows[rows["arm"] == arm]
+        row, at = runs.index.get_indexer(rows["seed"]), clusters.index.get_indexer(rows["cluster"])
+        kept, table = (row >= 0) & (at >= 0), np.full((len(runs), len(clusters)), np.nan)
+        table[row[kept], at[kept]] = rows[column].to_numpy()[kept]
+        whole = runs.reindex(columns=clusters["task"]).to_numpy()
+        for _, run in self.rows[self.rows["diverged"] & (self.rows["arm"] == arm)].iterrows():
+            own = (clusters["task"] == run["task"]).to_numpy()
+            table[runs.index.get_loc(run["seed"]), own] = run["value"] if column == "value" else 0
+        table[np.isnan(whole)] = np.nan
+        weights = clusters["weight"].to_numpy() ** (2 if column == "noise" else 1)
+        return pd.DataFrame(table * weights, runs.index, clusters.index)
+
+    @cached_property
+    def _clusters(self) -> pd.DataFrame:
+        """The task and the weight of each cluster that this table's tasks have."""
+        assert self.items is not None
+        tasks = self.items.rows.drop_duplicates("cluster").set_index("cluster")["task"].sort_index()
+        tasks = tasks[tasks.isin(self.rows["task"].unique())]
+        sizes = tasks.map(tasks.value_counts()).astype(float)
+        return pd.DataFrame({"task": tasks, "weight": len(tasks) / tasks.nunique() / sizes})
+
+    @property
+    def cluster_limits(self) -> tuple[float, float] | None:
+        """The lowest and the highest value that `by_cluster` could hold, if they are known."""
+        if self.metric.bounds is None or self.metric.scale == "minmax":
+            return None
+        weights = self._clusters.drop_duplicates().itertuples(index=False)
+        ends = [weight * end for task, weight in weights for end in self.metric.limits(task)]
+        return min(ends), max(ends)
 
     @cached_property
     def _columns(self) -> list[np.ndarray]:
@@ -141,6 +181,7 @@ def build_scores(
     nan_is_missing: bool = False,
     minmax_seeds: Collection[int] | None = None,
     named_seeds: bool = True,
+    items: Items | None = None,
 ) -> ScoreTable:
     """Turn curves as they were logged, in the columns `CURVE`, into one number for each run.
 
@@ -148,6 +189,7 @@ def build_scores(
     finite, unless `nan_is_missing`. It counts as the metric's `worst`, and is NaN if there is none.
     Arms in `fixed_arms` do not learn, so their score is their one checkpoint whatever the summary.
     The scale "minmax" is taken from `minmax_seeds`, by default all, and the table's metric has it.
+    `items` are those that the curves were reduced from, if any.
     """
     rows = curves[curves["measure"] == metric.measure]
     # Under "steps-to" the threshold is on the scale of the curves.
@@ -171,7 +213,18 @@ def build_scores(
         table = pd.concat([table, lost.astype(_TYPES)])
     table = table.sort_values(RUN, ignore_index=True)
     table = _flag_outside(_impute_diverged(table, rows, metric), metric)
-    return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds, varied)
+    items = items and _scored_items(items, metric)
+    return ScoreTable(metric, table, scores.loc[is_missing, RUN], named_seeds, varied, items)
+
+
+def _scored_items(items: Items, metric: Metric) -> Items:
+    """Keep the metric's measure at the step that it scores, on the scale of its scores."""
+    if metric.summary not in ("final", "at"):
+        raise InputError(f'{metric.name}: items are scored at one step. Use "final" or "at".')
+    rows = items.rows[items.rows["measure"] == metric.measure]
+    step = metric.summary_settings.get("step")
+    last = rows.groupby(RUN, observed=True)["step"].transform("max") if step is None else step
+    return replace(items, rows=normalise(rows[rows["step"] == last], metric.references))
 
 
 def normalise(rows: pd.DataFrame, references: References) -> pd.DataFrame:
@@ -269,10 +322,11 @@ def _summarise(
         if not len(own := group[group < len(rows)]):
             continue
         members, steps, values = _on_one_grid(run[own], step[own], value[own], runs)
-        for arm in set(arms[members]) - varied:
-            curves = np.nan_to_num(values[arms[members] == arm])
-            if (curves != curves[0]).any():
-                varied.add(arm)
+        # The runs are in order of their arms, so each is compared with the one before it.
+        curves, names = np.nan_to_num(values), arms[members]
+        varied.update(
+            names[1:][(names[1:] == names[:-1]) & (curves[1:] != curves[:-1]).any(axis=1)]
+        )
         summary, chosen_on = "final" if arms[members[0]] in fixed_arms else metric.summary, None
         if summary == "best":
             other = group[group >= len(rows)]

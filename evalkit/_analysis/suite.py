@@ -105,7 +105,7 @@ class SuiteStatistics:
     def summaries(self) -> list[ArmSummary]:
         """Each arm's mean and IQM on all its tasks, in alphabetical order."""
         found = []
-        for arm in sorted(self.runs):
+        for arm in [] if self.table.items else sorted(self.runs):
             matrix = self.runs[arm].to_numpy(np.float64)
             iqm = suite.centres(matrix, self.how, ["iqm"])["iqm"]
             mean = float(aggregates.batch_mean(matrix))

@@ -11,6 +11,7 @@ from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+from evalkit._analysis import scope_wording
 from evalkit._analysis.contrasts import LinearContrast
 from evalkit._analysis.factorial import simple_effects
 from evalkit._analysis.records import ArmSummary, Finding
@@ -65,6 +66,8 @@ def measure(findings: Scored, metric: str, *, with_phase: bool = True) -> Messag
     words = term("measure", bare if built_in else about.measure)
     if about.references:
         words = message(f"report.scaled_{about.scale}", measure=words)
+    if about.repeats not in (None, "mean"):
+        words = message("report.aside", text=words, aside=about.repeats)
     if with_phase and about.phase not in (None, "all"):
         words = term("phase", str(about.phase), measure=words)
     if about.opponent is None:
@@ -238,7 +241,10 @@ def answer(findings: Scored, finding: Finding) -> Message:
         f"report.numbers_{kind}", **sides, **effect(finding.estimate, *finding.interval)
     )
     bounded = without = None
-    if finding.bounded_interval and finding.holds_for != "all-runs":
+    if finding.bounded_interval and (finding.holds_for, finding.over) == (
+        "observed-range",
+        "these-tasks",
+    ):
         ends = interval(*finding.bounded_interval, finding.alpha, write)
         bounded = message("stats.within_bounds", interval=ends)
     if finding.without_diverged:
@@ -250,6 +256,7 @@ def answer(findings: Scored, finding: Finding) -> Message:
         _in_factors_terms(findings, finding),
         _above_alpha(finding),
         _holds(finding),
+        scope_wording.other_scopes(finding, write),
         bounded,
         without,
         message("stats.as_worst", **effect(*finding.as_worst)) if finding.as_worst else None,
@@ -328,6 +335,8 @@ def _holds(finding: Finding) -> Message | None:
     """Say which runs a finding is about."""
     if finding.obstacle in ("worst", "bounds", "no-variation") or math.isinf(finding.interval[0]):
         return None
+    if finding.over != "these-tasks":
+        return scope_wording.holds(finding)
     if finding.unseen_share is None:
         if finding.agents and len(finding.tasks) > 1:
             return message("stats.holds_all_agents", agents=finding.agents)
@@ -357,7 +366,10 @@ def scoped_verdict(finding: Finding) -> Message:
         return (
             message("report.aside", text=verdict(finding), aside=why) if why else verdict(finding)
         )
-    return message("report.aside", text=verdict(finding), aside=term("holds", finding.holds_for))
+    is_fixed = finding.items and max(finding.n, finding.n_control) == 1
+    scope: str = "these models" if is_fixed else finding.holds_for
+    scope = finding.over if finding.over == "similar-tasks" else scope
+    return message("report.aside", text=verdict(finding), aside=term("holds", scope))
 
 
 def scopes(holds_for: Iterable[str], n: int, alpha: float) -> Message:
@@ -369,9 +381,13 @@ def scopes(holds_for: Iterable[str], n: int, alpha: float) -> Message:
 
 
 def scopes_of(group: Sequence[Finding]) -> Message:
-    widest = max(group, key=lambda finding: finding.unseen_share or 0)
-    n = min(widest.n, widest.n_control or widest.n)
-    return scopes((finding.holds_for for finding in group), n, widest.alpha)
+    wider = sorted({_key(f.over) for f in group if f.over != "these-tasks"})
+    said = [message(f"scopes.caption_{scope}") for scope in wider]
+    if group := [finding for finding in group if finding.over == "these-tasks"]:
+        widest = max(group, key=lambda finding: finding.unseen_share or 0)
+        n = min(widest.n, widest.n_control or widest.n)
+        said.insert(0, scopes((finding.holds_for for finding in group), n, widest.alpha))
+    return sentences(*said)
 
 
 def band_scope(n: int, alpha: float) -> Message:
@@ -431,8 +447,10 @@ def compared(findings: Scored, finding: Finding) -> Message:
     """Name what a finding compares, with its tasks if it is limited to some."""
     what = quantity(findings, finding)
     if finding.tasks and len(finding.tasks) < findings.scores["task"].nunique():
-        return message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
-    return what
+        if finding.over == "these-tasks":
+            return message("report.on_tasks", metric=what, tasks=listed(finding.tasks))
+        what = message("report.aside", text=what, aside=listed(finding.tasks))
+    return scope_wording.covered(finding, what)
 
 
 def remarks(finding: Finding) -> list[Message]:

@@ -16,17 +16,18 @@ from evalkit._analysis.suite import SuiteStatistics
 from evalkit._api.load import Reader
 from evalkit._api.scoring import (
     GivenReferences,
+    ScorableRuns,
     command_line,
     read_runs,
-    read_scale,
     record_seeds,
     require_common_scale,
     score,
     settled,
 )
+from evalkit._api.swept_runs import with_settings_chosen
 from evalkit._errors import InputError, choices
 from evalkit._readers.options import several
-from evalkit._readers.results import Runs, place_of
+from evalkit._readers.results import place_of
 from evalkit._readers.sources import Source
 from evalkit._stats.aggregates import batch_iqm
 from evalkit._stats.checks import finite, one_of, probability, whole
@@ -34,6 +35,7 @@ from evalkit._stats.claims import TESTS, Better, Summary
 from evalkit._stats.resampling import Method
 from evalkit._stats.suite import Resampling
 from evalkit._text import LANGUAGES, message, phrases
+from evalkit._text.printing import listed
 
 Resampled = Literal["seeds", "runs"]
 
@@ -57,6 +59,8 @@ def benchmark(
     worst: float | None = None,
     bounds: tuple[float, float] | None = None,
     one_agent: bool = False,
+    repeats: str | None = None,
+    drop_unpaired: bool = False,
     gamma: float = 1.0,
     collapse: float | None = None,
     test: str | None = None,
@@ -91,6 +95,8 @@ def benchmark(
         How a run becomes one number, as in `compare`.
     one_agent
         Whether each seed is one trained agent, scored on every task. Otherwise each run is one.
+    repeats, drop_unpaired
+        For results with a row for each item, as in `compare`. They give a `leaderboard`.
     gamma
         The score, after any scaling, that the optimality gap is measured from.
     collapse
@@ -155,10 +161,16 @@ def benchmark(
     notes = [*scored.notes]
     if table.worst_exceeds_finished():
         notes.append(message("benchmark.flattering_worst"))
+    if scored.describes_runs:
+        notes += benchmark_wording.cautions(board)
+    elif left_out := [task for task in board.all_tasks if task not in board.tasks]:
+        notes.append(
+            message("benchmark.partial_tasks", count=len(left_out), tasks=listed(left_out))
+        )
     described = replace(
         board.scored,
         title={code: title.text(code) for code in LANGUAGES},
-        notes=(*notes, *benchmark_wording.cautions(board)),
+        notes=tuple(notes),
         command=command,
     )
     found = Benchmark(**vars(described), statistics=board)
@@ -173,10 +185,10 @@ def benchmark(
 
 def _prepared(
     how: Resampling, arguments: dict[str, Any], read: Reader
-) -> tuple[Runs, SuiteStatistics]:
+) -> tuple[ScorableRuns, SuiteStatistics]:
     """Do all that could raise a question. Return the runs, and their lazy statistics."""
     gamma, collapse, test = (arguments[key] for key in ("gamma", "collapse", "test"))
-    runs = read_runs(read, arguments, several(arguments["arms"]))
+    runs = with_settings_chosen(read_runs(read, arguments, several(arguments["arms"])), arguments)
     if "n" in runs.rows:
         raise InputError(
             f"{place_of(runs.rows[runs.rows['n'].notna()].iloc[0])}: this row is a published mean, "
@@ -184,8 +196,7 @@ def _prepared(
         )
     names = tuple(dict.fromkeys(runs.reading.arms) or sorted(runs.rows["arm"].unique()))
     _check_size(len(names), runs.rows["task"].nunique())
-    everyone = read_scale(read, arguments, runs) if arguments["arms"] else None
-    scored = _labelled(score(runs, arguments, everyone), dict(arguments["labels"] or {}))
+    scored = _labelled(score(runs, arguments), dict(arguments["labels"] or {}))
     [(name, table)] = scored.tables.items()
     board = SuiteStatistics(
         replace(scored, arms=names, resampling=how),

@@ -16,22 +16,25 @@ from evalkit._analysis.published import welch_findings
 from evalkit._analysis.records import Finding
 from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable
+from evalkit._analysis.sweep import FEWEST_SEEDS
+from evalkit._api.confirmation import plan_paths, write_plan
 from evalkit._api.load import Reader
 from evalkit._api.scoring import (
     GivenReferences,
+    ScorableRuns,
     command_line,
     read_runs,
-    read_scale,
     record_seeds,
     require_common_scale,
     score,
     settled,
 )
+from evalkit._api.swept_runs import with_settings_chosen
 from evalkit._errors import InputError, quoted
 from evalkit._readers.questions import Answer, Question
 from evalkit._readers.results import RUN, Runs, describe_run, place_of
 from evalkit._readers.sources import Source
-from evalkit._stats.checks import whole
+from evalkit._stats.checks import one_of, whole
 from evalkit._stats.claims import (
     TESTS,
     Aggregate,
@@ -39,6 +42,7 @@ from evalkit._stats.claims import (
     Correction,
     Direction,
     Interval,
+    Over,
     Summary,
     resolve_test,
     validate_claim,
@@ -73,6 +77,9 @@ def compare(
     worst: float | None = None,
     bounds: tuple[float, float] | None = None,
     one_agent: bool = False,
+    over: Over = "these-tasks",
+    repeats: str | None = None,
+    plan: str | None = None,
     seed: int = 0,
     workspace: str | os.PathLike[str] = ".",
     **reading: Any,
@@ -120,7 +127,7 @@ def compare(
         of its 57 games, or ``"minmax"`` for the lowest and highest in the data. Scores are
         scaled from 0 to 1. ``"none"`` states that the tasks already share a scale.
     drop_unpaired
-        Leave out the seeds and the tasks that some arm lacks.
+        Leave out the seeds, tasks or items that some arm lacks.
     worst
         The score that a diverged run counts as, as it would be logged: references scale it too.
         If a finished run did worse, the verdict is withheld.
@@ -129,6 +136,14 @@ def compare(
         runs, and a mean can be shown to be within `smallest_effect`.
     one_agent
         Whether each seed is one trained agent, scored on every task. Otherwise each run is one.
+    over
+        ``"similar-tasks"`` tests the claim about tasks like these, as if they had been drawn at
+        random. It needs six tasks.
+    repeats
+        For results with a row for each item: how its repeats are reduced. ``"mean"``, or a form
+        like ``"pass@2"`` or ``"pass^4"``.
+    plan
+        Also write ``prereg/NAME.toml`` in the workspace: the study that would confirm the result.
     seed
         Of the resampling.
     workspace
@@ -165,11 +180,12 @@ def compare(
     if chosen_on and not reading.get("measure"):
         raise InputError("With --chosen-on, name the measure that is scored too: --measure.")
     whole(seed, "seed", 0)
+    one_of(over, Over, "over")
+    paths = None if plan is None else plan_paths(Path(workspace), plan)
     asked: list[tuple[Any, ...]] = [(*one.names, one) for one in contrasts]
     asked = asked or [(arm, control, None) for arm in treatments]
     runs, scored, test_them = settled(partial(_prepared, arms, asked), arguments)
     found = test_them()
-    record_seeds(runs, Path(workspace))
     title = message("stats.title", treatment=", ".join(treatments), control=control)
     title = message("design.title", arms=", ".join(arms)) if contrasts else title
     scored = replace(
@@ -179,28 +195,38 @@ def compare(
         resampling=Resampling(alpha=alpha, seed=seed, one_agent=one_agent),
         command=command,
     )
-    return Findings(
+    findings = Findings(
         **vars(scored),
         status="exploratory",
         findings=tuple(replace(f, reasons=(message("stats.no_plan"),)) for f in found),
         correction=correction,
     ).with_summaries()
+    try:
+        hint = message("scopes.to_confirm") if not scored.assumptions else None
+        return replace(findings, next_step=write_plan(findings, paths) if paths else hint)
+    finally:  # Writing a plan may be what makes the folder a workspace.
+        record_seeds(runs, Path(workspace))
 
 
 def _prepared(
     arms: Sequence[str], asked: Sequence[tuple[Any, ...]], arguments: dict[str, Any], read: Reader
-) -> tuple[Runs, Scored, Callable[[], list[Finding]]]:
+) -> tuple[ScorableRuns, Scored, Callable[[], list[Finding]]]:
     """Do all that could raise a question. Return the runs, their scores, and the tests to run.
 
     `asked` has each comparison's treatment, control and contrast.
     """
-    runs = read_runs(read, arguments, arms)
+    runs = with_settings_chosen(read_runs(read, arguments, arms), arguments)
+    if runs.sweep and not runs.sweep.is_held_out:
+        raise InputError(
+            f"A sweep needs {FEWEST_SEEDS} seeds of every setting on every task, half to choose on "
+            "and half to test on. With fewer, `evalkit benchmark` gives its estimates."
+        )
     is_published = "n" in runs.rows
     runs, test = (runs, _welch(arguments)) if is_published else _paired(runs, arguments)
-    scored = score(runs, arguments, read_scale(read, arguments, runs))
+    scored = score(runs, arguments)
     [table] = scored.tables.values()
     tasks = table.rows["task"].unique().tolist()
-    keys = ("direction", "smallest_effect", "aggregate", "interval", "one_sided")
+    keys = ("direction", "smallest_effect", "aggregate", "interval", "one_sided", "over")
     comparisons: list[Comparison] = []
     for ours, theirs, one in asked:
         claim = table.metric.claim(
@@ -244,6 +270,7 @@ def _welch(arguments: Mapping[str, Any]) -> str:
         "aggregate": arguments["aggregate"] != "mean",
         "summary": arguments["summary"] not in ("final", "at"),
         "interval": arguments["interval"] not in ("default", "t"),
+        "over": arguments["over"] != "these-tasks",
         "correction": arguments["correction"] == "max-t",
         "references": arguments["references"] == "minmax",
     }
@@ -294,7 +321,7 @@ def _without_published(scored: Scored, spreads: pd.DataFrame) -> Scored:
     )
 
 
-def _paired(runs: Runs, arguments: Mapping[str, Any]) -> tuple[Runs, str]:
+def _paired(runs: ScorableRuns, arguments: Mapping[str, Any]) -> tuple[ScorableRuns, str]:
     """Choose the test, and return it with the runs that it can use."""
     notes, rows, drop = list(runs.notes), runs.rows, arguments["drop_unpaired"]
     if drop and arguments["worst"] is None:
@@ -329,6 +356,13 @@ def _paired(runs: Runs, arguments: Mapping[str, Any]) -> tuple[Runs, str]:
             f'The test "{test}" needs a scale that is known before the runs. Give the lowest and '
             "the highest possible score with --bounds LOW HIGH, and no --references minmax."
         )
+    if (
+        runs.items
+        and arguments["test"] is None
+        and rows.groupby("arm")["seed"].nunique().min() == 1
+    ):
+        # A given model beside a method's several seeds: its seed's number pairs it with none.
+        test = resolve_test(None, shared_seeds=rows["seed"].nunique() == 1)
     if TESTS[test].paired:
         rows = _pairs(rows, arms, TESTS[test].unpaired_form, drop, notes)
         notes += [] if runs.pairable else [message("stats.paired_by_position")]

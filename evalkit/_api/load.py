@@ -15,6 +15,7 @@ from evalkit._readers.questions import examples_of, settle
 from evalkit._readers.results import CURVE, NO_STEP, Runs
 from evalkit._readers.saved import may_replace, saved_text
 from evalkit._readers.sources import Source, StudyRuns, read_results
+from evalkit._readers.vocabulary import ITEM_ROLES
 from evalkit._text.printing import Block, Paragraph, Printed, listed
 from evalkit._text.table import Table
 
@@ -70,6 +71,9 @@ def load(
         each of its values.
     ignore : str or list of str
         Columns that say nothing about what a run is.
+    setting : str or list of str
+        The columns of a sweep's settings. `compare` and `benchmark` then choose each arm's on half
+        of the seeds, and report on the other half.
     header : str or list of str
         The columns of a file that has no header, as in ``"step,value"``.
     constant : dict
@@ -218,7 +222,18 @@ def _long_table(runs: Runs) -> pd.DataFrame:
         "task": not rows["task"].iloc[0] and rows["task"].eq("").all(),
         "step": runs.step_unit is None,
     }
-    table = rows[[name for name in (*CURVE, "sd", "n") if name in rows and not absent.get(name)]]
+    if "item" in rows:
+        absent["repeat"], absent["cluster"] = (
+            rows["repeat"].eq("").all(),
+            rows["cluster"].equals(rows["item"]),
+        )
+    names = (*CURVE[:-2], *ITEM_ROLES, *CURVE[-2:], "sd", "n")
+    table = rows[[name for name in names if name in rows and not absent.get(name)]]
+    if runs.settings:
+        swept = pd.DataFrame(
+            {name: {**own, "arm": arm} for name, (arm, own) in runs.settings.items()}
+        ).T
+        table = table.assign(**{str(key): table["arm"].map(cells) for key, cells in swept.items()})
     if runs.step_unit and table["step"].min() == NO_STEP:
         table = table.assign(step=table["step"].mask(table["step"] == NO_STEP))
     table = table if runs.pairable else table.rename(columns={"seed": "run"})

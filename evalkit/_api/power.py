@@ -3,20 +3,21 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from evalkit._analysis import wording
-from evalkit._analysis.comparisons import Comparison, test_family
+from evalkit._analysis.comparisons import Comparison, as_tested, test_family
 from evalkit._analysis.contrasts import LinearContrast, checked_contrasts, weighted
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.metric import checked_bounds
 from evalkit._analysis.records import Finding
 from evalkit._analysis.scores import ScoreTable
 from evalkit._api.compare import compare
+from evalkit._api.crossed_sizing import size_crossed
+from evalkit._api.sizing import Power, Size, Sizing, target_effect
 from evalkit._errors import InputError, choices
 from evalkit._plan.hypotheses import Analysis
 from evalkit._plan.schema import Extension
@@ -27,7 +28,6 @@ from evalkit._stats.claims import (
     Better,
     Claim,
     Direction,
-    margin_needs,
     resolve_test,
     tests_that,
     validate_claim,
@@ -39,105 +39,8 @@ from evalkit._stats.sequential import Spending
 from evalkit._stats.simulation import Design, Simulation
 from evalkit._stats.student import Student, satterthwaite
 from evalkit._stats.weights import side_total
-from evalkit._text import numerals
-from evalkit._text.printing import Block, Paragraph, Printed
-from evalkit._text.table import Table
 
 _USUAL_SEEDS = (5, 8, 10, 15, 20, 30, 50)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Size:
-    """What one number of seeds an arm can do."""
-
-    seeds: int
-    #: None where the test cannot reach alpha, and where there is no effect to have power for.
-    detectable_effect: float | None
-    power: float | None
-    #: The mean number of seeds used at that effect, by a study that can stop early or be extended.
-    seeds_used: float | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class Sizing:
-    """One hypothesis, sized. The effect is treatment minus control."""
-
-    id: str
-    metric: str | None
-    direction: str
-    test: str
-    #: The standard deviation of the difference on one seed.
-    sd_difference: float
-    effect: float | None
-    #: None if there is no effect to size for, or if no number of seeds would do.
-    seeds_needed: int | None
-    sizes: tuple[Size, ...]
-    notes: tuple[str, ...]
-
-
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Power(Printed):
-    """What `power` found."""
-
-    alpha: float
-    power: float
-    #: How many hypotheses share alpha.
-    family_size: int
-    #: Seeds an arm, for every hypothesis to reach the power; None unless each has a number.
-    seeds_needed: int | None = None
-    hypotheses: tuple[Sizing, ...] = ()
-    win_rate: float | None = None
-    baseline: float | None = None
-    games_needed: int | None = None
-
-    def to_dict(self) -> dict[str, Any]:
-        return {"format": 1, **asdict(self)}
-
-    def _records(self) -> Sequence[dict[str, Any]]:
-        sizes = [{"id": h.id, **asdict(size)} for h in self.hypotheses for size in h.sizes]
-        return sizes or [
-            {key: getattr(self, key) for key in ("win_rate", "baseline", "games_needed")}
-        ]
-
-    def _text(self) -> str | list[Block]:
-        shared = f" shared by {self.family_size} hypotheses" if self.family_size > 1 else ""
-        terms = f"{100 * self.power:g}% power at alpha {self.alpha:g}{shared}"
-        if self.games_needed is not None:
-            return (
-                f"{self.games_needed:,} games tell a win rate of {self.win_rate:g} from "
-                f"{self.baseline:g}, with {terms}.\nThat is a claim about one fixed agent. "
-                "One about a way of training needs seeds."
-            )
-        lead = f"{self.seeds_needed:,} seeds an arm give" if self.seeds_needed else "For"
-        return [f"{lead} {terms}.", *(block for each in self.hypotheses for block in _blocks(each))]
-
-
-def _blocks(sizing: Sizing) -> list[Block]:
-    head = f"{sizing.id}: " + ", ".join(
-        filter(None, (sizing.metric, sizing.direction, sizing.test))
-    )
-    if sizing.effect is not None:
-        needs = f"needs {sizing.seeds_needed:,} seeds" if sizing.seeds_needed else "is out of reach"
-        head += f". An effect of {sizing.effect:.3g} {needs}."
-    has_margin = sizing.direction in ("equivalent", "non-inferior")
-    header = [
-        "Seeds",
-        "Narrowest margin" if has_margin else "Detectable effect",
-        "Power",
-        "Seeds used",
-    ]
-    rows = [
-        [
-            f"{size.seeds:,}",
-            "too few seeds" if size.detectable_effect is None else f"{size.detectable_effect:.3g}",
-            numerals.percent(size.power or 0),
-            f"{size.seeds_used or 0:.1f}",
-        ]
-        for size in sizing.sizes
-    ]
-    width = 2 if sizing.effect is None else 3 + any(size.seeds_used for size in sizing.sizes)
-    table = Table(header[:width], [row[:width] for row in rows], "r" * width)
-    return [Paragraph(head), *(Paragraph(note, detail=True) for note in sizing.notes), table]
 
 
 def power(
@@ -289,8 +192,15 @@ def power(
     else:
         sizings = []
         for finding in chosen:
-            claim = sized_as(_claim(finding, findings), findings.correction)
+            tested = as_tested(finding, findings.tables[finding.metric])
+            claim = sized_as(tested.claim, findings.correction)
             claim = _changed(claim, changes, finding.contrast)
+            if claim.over != "these-tasks":
+                if design != Design():
+                    raise InputError("A claim about similar tasks or items takes one look.")
+                asked = replace(tested, claim=claim)
+                sizings.append(size_crossed(asked, finding, level, effect, seeds, power))
+                continue
             population, notes = _population(
                 claim, finding, findings.tables[finding.metric], correlation
             )
@@ -423,15 +333,6 @@ def _choose(
     return test_family(comparisons, alpha=0.05, correction="none")
 
 
-def _claim(finding: Finding, findings: Findings) -> Claim:
-    names = ("direction", "test", "smallest_effect", "aggregate", "one_sided", "bounds")
-    settings = {name: getattr(finding, name) for name in names}
-    settings["better"] = wording.better(findings, finding.metric)
-    settings["test"] = resolve_test(finding.test, shared_seeds=finding.paired)
-    settings["agents_per_seed"] = max(1, (finding.agents or 0) // finding.n)
-    return Claim(**settings)
-
-
 def _stated_spread(
     claim: Claim,
     sd: float | None,
@@ -521,19 +422,11 @@ def _size(
     against_value, tasks = (pilot.control is None, len(pilot.tasks)) if pilot else (False, 1)
     if fault := validate_claim(claim, against_value=against_value, tasks=tasks):
         raise InputError(fault)
-    if claim.needs_margin and not claim.can_show_margin:
-        raise InputError(
-            f"No number of seeds shows a margin for the {claim.aggregate}: {margin_needs(claim)}"
-        )
-    if claim.needs_margin:
-        effect = effect or 0.0
-    elif effect is not None:
-        effect = math.copysign(effect, claim.side or effect)
-    elif claim.smallest_effect:
-        effect = math.copysign(claim.smallest_effect, claim.side or 1)
-        notes.append("The effect is the smallest effect of interest.")
-    elif pilot:
-        effect = _safeguarded(claim, pilot, spread, notes)
+    luck = None
+    if pilot:
+        error = spread.sd / math.sqrt(min(pilot.n, pilot.n_control or pilot.n))
+        luck = Student(pilot.estimate, error, spread.df)
+    effect = target_effect(claim, effect, luck, notes)
     needed = None if effect is None else simulation.seeds_needed(effect, power)
     notes += _notes_on_design(simulation, effect, needed)
     usual = (10, 20) if design.looks == "every" else _USUAL_SEEDS  # Those take longer to simulate.
@@ -579,24 +472,3 @@ def _notes_on_design(simulation: Simulation, effect: float | None, needed: int |
     elif effect is not None and needed is None:
         notes.append(f"{simulation.most_seeds:,} seeds would not give that power.")
     return notes
-
-
-def _safeguarded(claim: Claim, pilot: Finding, spread: Spread, notes: list[str]) -> float | None:
-    """The near end of the pilot's 60% interval (Perugini, Gallucci and Costantini 2014).
-
-    Pilots that get followed up are the ones that looked good, so their estimates run high.
-    """
-    sign = claim.side or math.copysign(1, pilot.estimate)
-    error = spread.sd / math.sqrt(min(pilot.n, pilot.n_control or pilot.n))
-    size = Student(sign * pilot.estimate, error, spread.df).interval(0.4).low
-    if size <= 0:
-        notes.append(
-            f"The pilot's effect, {pilot.estimate:.3g}, is too uncertain to size a study by. "
-            "Give the smallest effect that would matter with --effect."
-        )
-        return None
-    notes.append(
-        f"The pilot's effect is {pilot.estimate:.3g}. As that may be luck, the study is sized for "
-        "the effect that the pilot exceeds with 80% confidence."
-    )
-    return sign * size

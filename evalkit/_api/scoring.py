@@ -3,16 +3,19 @@
 import inspect
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from evalkit._analysis.items import Items
 from evalkit._analysis.metric import SUMMARY_SETTINGS, Metric, References, checked_bounds
 from evalkit._analysis.result import Scored
 from evalkit._analysis.scores import ScoreTable, build_scores, normalise
+from evalkit._analysis.sweep import Sweep
+from evalkit._api.item_runs import by_run
 from evalkit._api.load import Reader
 from evalkit._errors import InputError
 from evalkit._guard.seeds import record_seen
@@ -36,6 +39,18 @@ GivenReferences = Mapping[str, tuple[float, float]] | str | os.PathLike[str]
 _NAMED = {"minmax": "stats.minmax", "atari": "report.methods_scale_atari"}
 
 
+@dataclass(frozen=True, kw_only=True)
+class ScorableRuns(Runs):
+    """Runs with one value at each step, and what they were reduced or chosen from."""
+
+    items: Items | None = None
+    sweep: Sweep | None = None
+    #: All the seeds that were read, whether or not they are still among the rows.
+    seen: Sequence[int] = ()
+    #: Under "minmax": the rows that set the scale, so that it does not depend on the arms named.
+    scale: pd.DataFrame | None = None
+
+
 def settled(attempt: Callable[[dict[str, Any], Reader], T], arguments: Mapping[str, Any]) -> T:
     """Return `attempt` of a call's arguments and its source, or ask all the open questions."""
     options = dict(arguments)
@@ -44,7 +59,7 @@ def settled(attempt: Callable[[dict[str, Any], Reader], T], arguments: Mapping[s
     return settle(lambda answered: attempt(answered, read), options)
 
 
-def read_runs(read: Reader, arguments: Mapping[str, Any], arms: Sequence[str]) -> Runs:
+def read_runs(read: Reader, arguments: Mapping[str, Any], arms: Sequence[str]) -> ScorableRuns:
     """Read the arms, or all if none is named, with raw scores at shared checkpoints."""
     given, chosen_on, summary = (arguments[key] for key in ("references", "chosen_on", "summary"))
     is_table = given is not None and given not in (*_NAMED, "none")
@@ -59,25 +74,32 @@ def read_runs(read: Reader, arguments: Mapping[str, Any], arms: Sequence[str]) -
         runs = unscaled(runs, _references(runs.rows["task"].unique().tolist(), given))
     elif any(made.reading.scaled for made in runs.choices):
         raise InputError("--scaled needs the references that scaled the scores. Add --references.")
-    return on_one_grid(runs, summary=summary, k=arguments["k"], step=arguments["step"])
+    seen = sorted(runs.rows["seed"].unique().tolist()) if runs.real_seeds else []
+    runs, items = by_run(runs, arguments)
+    runs = on_one_grid(runs, summary=summary, k=arguments["k"], step=arguments["step"])
+    scale = _all_arms(read, arguments, runs) if arms and given == "minmax" else None
+    return ScorableRuns(**vars(runs), items=items, seen=seen, scale=scale)
 
 
-def score(runs: Runs, arguments: Mapping[str, Any], everyone: Runs | None = None) -> Scored:
-    """Score the runs by a call's `arguments`: summary and its settings, better, references, worst
-    and bounds. The result has no title yet, and its arms are in alphabetical order.
-
-    The scale "minmax" is that of `everyone`, so that it does not depend on which arms were named.
+def score_table(runs: ScorableRuns, arguments: Mapping[str, Any]) -> ScoreTable:
+    """Score the runs by a call's `arguments`: summary and its settings, better, references, worst,
+    bounds and repeats.
     """
     metric = _metric(runs, arguments)
-    curves = runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
     try:
-        if everyone is not None:
-            metric = build_scores(everyone.rows, metric, same_steps="arm").metric
-        table = build_scores(curves, metric, named_seeds=runs.pairable)
+        if runs.scale is not None and metric.scale == "minmax":
+            metric = build_scores(runs.scale, metric, same_steps="arm").metric
+        return build_scores(runs.rows[CURVE], metric, named_seeds=runs.pairable, items=runs.items)
     except InputError as error:
         raise InputError(f"{f'{runs.source}: ' if runs.source else ''}{error}") from None
+
+
+def score(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Scored:
+    """Return the scored runs, with no title yet, and with their arms in alphabetical order."""
+    table = score_table(runs, arguments)
+    metric, curves = table.metric, runs.rows[CURVE].sort_values(CURVE[:-1], ignore_index=True)
     for _, run in table.rows[table.rows["value"].isna()].head(1).iterrows():
-        raise _no_score(runs, run, table, can_drop="drop_unpaired" in arguments)
+        raise _no_score(runs, run, table, can_drop="control" in arguments)
     for _, run in table.rows[table.rows["outside"]].head(1).iterrows():
         raise InputError(
             f"{place_of(_rows_of(runs, run).iloc[-1])}: the score of {describe_run(run)} is "
@@ -99,19 +121,17 @@ def score(runs: Runs, arguments: Mapping[str, Any], everyone: Runs | None = None
         notes=tuple(notes),
         reading=runs.notes[0],
         window=runs.window,
+        sweep=runs.sweep,
         labels=runs.labels,
         source=runs.source,
     )
 
 
-def read_scale(read: Reader, arguments: Mapping[str, Any], runs: Runs) -> Runs | None:
-    """Read every arm, if the scale is "minmax" and so depends on them all."""
-    if arguments["references"] != "minmax":
-        return None
+def _all_arms(read: Reader, arguments: Mapping[str, Any], runs: Runs) -> pd.DataFrame | None:
     found = [made.roles["arm"] for made in runs.choices if made.reasons.get("arm") == "arms"]
     if any(column.startswith("arm in ") for column in found):
         return None  # Only the names that were given tell where an arm is in a longer name.
-    return read_runs(read, merged(arguments, {"columns": {"arm": found}}), ())
+    return read_runs(read, merged(arguments, {"columns": {"arm": found}}), ()).rows
 
 
 def require_common_scale(
@@ -188,20 +208,20 @@ def command_line(call: Callable[..., Any], arguments: dict[str, Any]) -> tuple[s
                 words += ["--contrast", ",".join(f"{arm}={w}" for arm, w in weights.items())]
         elif name == "labels" and value:
             words += [w for arm, text in value.items() for w in ("--label", f"{arm}={text}")]
-        elif name != "workspace" and value != defaults[name].default:
+        elif name not in ("workspace", "plan") and value != defaults[name].default:
             for item in value if isinstance(value, list | tuple) else [value]:
                 words += [f"--{name.replace('_', '-')}", *([] if item is True else [str(item)])]
     return (*words, *as_flags(reading.chosen()))
 
 
-def record_seeds(runs: Runs, workspace: Path) -> None:
+def record_seeds(runs: ScorableRuns, workspace: Path) -> None:
     """Record the runs' seeds as seen, so that no later study of the workspace calls them fresh."""
-    if runs.real_seeds:
+    if runs.seen:
         names = ", ".join(Path(path).name for path in runs.paths) or "a DataFrame"
-        record_seen(workspace, sorted(runs.rows["seed"].unique().tolist()), names)
+        record_seen(workspace, runs.seen, names)
 
 
-def _metric(runs: Runs, arguments: Mapping[str, Any]) -> Metric:
+def _metric(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Metric:
     summary, better, worst, given = (
         arguments[k] for k in ("summary", "better", "worst", "references")
     )
@@ -229,6 +249,10 @@ def _metric(runs: Runs, arguments: Mapping[str, Any]) -> Metric:
         bounds=checked_bounds(arguments.get("bounds")),
         worst=None if worst is None else float(finite(worst, "worst", (0,))),
     )
+    if runs.items:
+        metric = replace(metric, repeats=runs.items.reduction)
+        if runs.items.is_binary:
+            metric = replace(metric, bounds=metric.bounds or (0.0, 1.0), is_share=True)
     if given is None or given == "none":
         return replace(metric, shares_scale=given == "none")
     references = _references(runs.rows["task"].unique().tolist(), given)

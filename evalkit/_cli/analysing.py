@@ -27,6 +27,7 @@ _CHANGES: dict[str, tuple[Any, str]] = {
     "direction": (str, "different, higher, lower, equivalent or non-inferior."),
     "test": (str, "robust, sign-flip, permutation, paired-t, welch-t or bounded."),
     "smallest-effect": (float, "The smallest effect that would matter."),
+    "over": (str, "these-tasks or similar-tasks."),
     "aggregate": (str, "mean, iqm, median, optimality-gap or probability-of-improvement."),
     "interval": (str, "default, t or percentile."),
     "tasks": (lambda text: text.split(","), "Only these tasks, with commas between."),

@@ -74,12 +74,16 @@ run_options = together(
         "data's. none states that the tasks share a scale.",
     ),
     click.option("--worst", type=float, help="The logged score that a diverged run counts as."),
+    click.option("--repeats", metavar="mean|pass@K|pass^K", help="Of an item.  [default: mean]"),
+    click.option("--drop-unpaired", is_flag=True, help="Leave out what an arm lacks."),
     click.option("--one-agent", is_flag=True, help="Each seed is one agent, scored on every task."),
 )
 scoring_options = together(
     click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
     run_options,
-    click.option("--drop-unpaired", is_flag=True, help="Leave out seeds that an arm lacks."),
+    click.option(
+        "--over", type=_one_of(claims.Over), help="The claim's scope.  [default: these-tasks]"
+    ),
 )
 #: The fields of `Reading`.
 reading_options = together(
@@ -97,6 +101,7 @@ reading_options = together(
     ),
     click.option("--exclude", multiple=True, metavar="GLOB", help="Files to leave out."),
     click.option("--ignore", multiple=True, metavar="NAME", help="A column that does not matter."),
+    click.option("--setting", multiple=True, metavar="COLUMN", help="A setting that was swept."),
     click.option(
         "--format", type=click.Choice(LOG_FORMATS.names()), help="The logs to read in a folder."
     ),
@@ -188,6 +193,7 @@ def load(sources: tuple[str, ...], workspace: Path, **options: Any) -> Any:
 @scoring_options
 @reading_options
 @click.option("--seed", type=int, help="For resampling.  [default: 0]")
+@click.option("--plan", metavar="NAME", help="Also write the study that would confirm this.")
 @report_option
 def compare(sources: tuple[str, ...], report: Path | None, workspace: Path, **options: Any) -> Any:
     """Test arms in results of your own, with no plan.

@@ -46,7 +46,9 @@ def objections(plan: Plan, source: Source, registered: Plan | None = None) -> Pl
         for seeds, alpha in levels.items():
             # Under max-T, a hypothesis that all seeds agree on can keep its own smallest p.
             level = alpha if plan.analysis.correction == "max-t" else alpha / plan.family
-            least = smallest_p(claim, seeds, seeds, hypothesis.value) if seeds > 1 else 1.0
+            least = smallest_p(claim, seeds, seeds, hypothesis.value)
+            if seeds == 1 and claim.over == "these-tasks":
+                least = 1.0
             if least <= level:
                 continue
             early = seeds < plan.seeds.size
@@ -163,7 +165,7 @@ def cautions(plan: Plan, source: Source, root: Path, tuned: Mapping[str, int]) -
     for (arm, task), trainer in plan.own_trainers.items():
         if trainer.command and not (uses(trainer, "seed") or uses(trainer, "seeds")):
             errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
-        if plan.recipes[arm][task].length is None:
+        if plan.recipes[arm][task].length is None and not plan.has_items:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
     for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan, tuned)):
         errors.add(place, text)

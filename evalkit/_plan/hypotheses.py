@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from evalkit._analysis.metric import Metric, References
+from evalkit._analysis.metric import Metric, References, checked_reduction
 from evalkit._plan.fields import Count, Growing, Step, Text
 from evalkit._settings import Settings
 from evalkit._stats.claims import (
@@ -14,6 +14,7 @@ from evalkit._stats.claims import (
     Correction,
     Direction,
     Interval,
+    Over,
     Summary,
     Verdict,
 )
@@ -22,7 +23,7 @@ from evalkit._stats.claims import (
 class MetricSpec(Growing):
     """A ``[metrics.NAME]`` table, as it is written and stored. `resolved` gives its meaning."""
 
-    later = ("bounds", "references", "percent", "one_agent")
+    later = ("bounds", "references", "percent", "one_agent", "repeats")
 
     measure: str
     summary: Summary = "final"
@@ -44,9 +45,12 @@ class MetricSpec(Growing):
     percent: bool | None = None
     #: Whether a seed's runs on all tasks score one trained agent, and so fail together.
     one_agent: bool | None = None
+    #: For a log with a row for each item: how an item's repeats are reduced.
+    repeats: Annotated[str, AfterValidator(checked_reduction)] | None = None
 
     def logged(self, name: str = "") -> Metric:
         """Return the metric that this table describes, before any reference scores scale it."""
+        of_passes = (0.0, 1.0) if self.repeats not in (None, "mean") else None
         return Metric(
             name=name,
             measure=self.measure,
@@ -55,11 +59,12 @@ class MetricSpec(Growing):
             units=self.units,
             better=self.better,
             label=self.label,
-            bounds=(self.bounds[0], self.bounds[1]) if self.bounds else None,
+            bounds=(self.bounds[0], self.bounds[1]) if self.bounds else of_passes,
             worst=self.worst,
             worst_is_scaled=True,
             shares_scale=self.references == "none",
             is_share=bool(self.percent),
+            repeats=self.repeats,
         )
 
     def resolved(self, references: References, name: str = "") -> Metric:
@@ -74,7 +79,7 @@ class MetricSpec(Growing):
 
 
 class Hypothesis(Growing):
-    later = ("contrast", "effect", "where")
+    later = ("contrast", "effect", "where", "over")
 
     metric: str
     treatment: str | None = None
@@ -94,6 +99,8 @@ class Hypothesis(Growing):
     contrast: dict[str, float] | None = None
     effect: Annotated[list[str], Field(min_length=1)] | None = None
     where: dict[str, Any] | None = None
+    #: Which tasks the claim covers. By default, the plan's own.
+    over: Over | None = None
 
     @property
     def arms(self) -> list[str]:

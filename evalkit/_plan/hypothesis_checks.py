@@ -9,7 +9,7 @@ from evalkit._analysis.metric import SUMMARY_SETTINGS
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.schema import Plan, RunConfig
-from evalkit._stats.claims import Claim, validate_claim, validate_max_t
+from evalkit._stats.claims import FEWEST_TASKS, Claim, validate_claim, validate_max_t
 from evalkit._stats.weights import validate_weights
 
 
@@ -19,13 +19,46 @@ def check_hypotheses(plan: Plan, errors: PlanErrors) -> None:
             errors.add(("metrics", name, key), f"{name}: {text}")
         for key, text in _scale_errors(plan, metric) if metric else ():
             errors.add(("metrics", name, key), f"{name}: {text}")
+        if metric and plan.has_items and (problem := _item_error(plan, name, metric)):
+            errors.add(("metrics", name, "repeats"), f"{name}: {problem}")
     for name, hypothesis in plan.hypotheses.items():
         if hypothesis and (metric := plan.metrics[hypothesis.metric]):
             for key, text in hypothesis_errors(plan, hypothesis, metric):
                 errors.add(("hypotheses", name, key), f"{name}: {text}")
+            is_wider = hypothesis.over == "similar-tasks" or metric.repeats
+            if is_wider and (why := _staging_error(plan)):
+                errors.add(("hypotheses", name, "over"), f"{name}: {why}")
     if plan.analysis and plan.analysis.correction == "max-t":
         for text in _max_t_errors(plan):
             errors.add(("analysis", "correction"), text)
+
+
+def _item_error(plan: Plan, name: str, metric: MetricSpec) -> str | None:
+    if metric.repeats is None:
+        return 'the runs log items, so every metric needs "repeats". Add repeats = "mean".'
+    if plan.game:
+        return '"repeats" is for the log of your own evaluation, not for a game. Remove it.'
+    if any(trainer.seeds_per_process for trainer in plan.own_trainers.values()):
+        return 'an evaluation runs one seed at a time. Remove "seeds_per_process".'
+    if metric.summary not in ("final", "at"):
+        return 'items are scored at one step. Use the summary "final" or "at".'
+    if plan.tuning and plan.tuning.metric == name and metric.repeats != "mean":
+        return 'tuning takes the mean over items. Tune on a metric with repeats = "mean".'
+    if plan.references and metric.worst is not None:
+        return (
+            '"worst" is an item\'s logged score, which reference scores would rescale. Remove one.'
+        )
+    return None
+
+
+def _staging_error(plan: Plan) -> str | None:
+    """Return why the plan's design cannot test a claim about similar tasks or items."""
+    if plan.sequential or plan.extension:
+        table = "sequential" if plan.sequential else "extension"
+        return f"all seeds share the tasks or items, so they take one look. Remove [{table}]."
+    if plan.analysis and plan.analysis.correction == "max-t":
+        return '"max-t" flips the signs of seeds, and cannot sample tasks or items. Use "holm".'
+    return None
 
 
 def _max_t_errors(plan: Plan) -> Iterator[str]:
@@ -89,6 +122,8 @@ def hypothesis_errors(
         plan.claim(hypothesis, metric), against_value=against_value, tasks=len(tasks)
     ):
         yield "direction", text
+    if hypothesis.over == "similar-tasks" and len(tasks) < FEWEST_TASKS:
+        yield "over", f"a claim about tasks like these needs at least {FEWEST_TASKS} tasks."
     series = plan.series[metric.measure]
     if metric.chosen_on == metric.measure and not series.built_in:
         yield "metric", "the best checkpoint cannot be chosen on the column that scores it."

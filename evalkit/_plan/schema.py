@@ -75,7 +75,9 @@ class Output(Growing):
     #: How logged steps go onto the plan's: "exact" for a table, "last" for other logs.
     grid: GridRule | None = None
     #: The log's column for each role, where the column's name does not make that clear.
-    columns: dict[Literal["step", "game", "measure", "value"], str] | None = None
+    columns: (
+        dict[Literal["step", "game", "measure", "value", "item", "repeat", "cluster"], str] | None
+    ) = None
     #: How many of the log's steps make one of the plan's.
     frame_skip: Count | None = None
     #: How many of the plan's steps a log may end before or after the plan's length.
@@ -315,13 +317,18 @@ class Plan(Header):
         tasks, total = hypothesis.tasks or self.task_names, side_total(hypothesis.contrast)
         resolved = self.metric(hypothesis.metric, metric)
         one_agent = (metric or self.metrics[hypothesis.metric]).one_agent
-        asked = hypothesis.model_dump(include=keys)
+        asked = hypothesis.model_dump(include=keys) | {"over": hypothesis.over or "these-tasks"}
         return resolved.claim(tasks, total, agents_per_seed=1 if one_agent else len(tasks), **asked)
 
     def metric(self, name: str, table: MetricSpec | None = None) -> Metric:
         """Return what the metric `name` means, or what `table` means under that name."""
         table = table or self.metrics[name]
         return table.resolved(self.references if table.measure in self.series else {}, name)
+
+    @property
+    def has_items(self) -> bool:
+        """Whether its runs are evaluations that log a row for each item."""
+        return any(metric and metric.repeats for metric in self.metrics.values())
 
     @property
     def task_names(self) -> list[str]:

@@ -27,6 +27,7 @@ from evalkit._readers.vocabulary import (
     ROLES,
     STEP_NAMES,
     counted_by,
+    is_hyperparameter,
     is_index,
     is_plain_score,
     is_position,
@@ -40,6 +41,8 @@ _GROUP = ["arm", "task", "measure"]
 _TOO_ALIKE = 4
 #: Arms whose budgets differ by more than this factor are asked about.
 _UNEQUAL_BUDGETS = 1.25
+#: A column with this many values may number the problems of an evaluation.
+_MANY_ITEMS = 20
 
 
 def role_answer(role: str, column: str, values: Iterable[Any] = ()) -> Answer:
@@ -70,12 +73,24 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
         or (is_doubtful and is_axis),
         "arm": not (layout.wanted.arms or is_axis) and layout.reasons.get("arm") != "given",
     }
+    if "item" in roles:
+        is_open = {"repeat": True} | is_open | {"game": False}
+    elif not is_axis and len(values) >= _MANY_ITEMS and not is_hyperparameter(column):
+        is_open = {"item": True} | is_open
     is_open["seed"] &= layout.reasons.get("seed") != "given"
     answers = [
         role_answer(role, column)
         for role in is_open
         if is_open[role] and (role not in roles or role in ("seed", "arm"))
     ]
+    if not is_axis and column != LOG and column not in layout.name_parts:
+        others = [c for c in layout.free if is_hyperparameter(c) and layout.table.varies(c)]
+        swept = list(dict.fromkeys([column, *others]))
+        sweep = Answer(f"{quoted(swept)}: the settings of a sweep", {"setting": swept})
+        if is_hyperparameter(column):  # It is neither a checkpoint nor a game, a task or a seed.
+            answers = [sweep, *(one for one in answers if "arm" in one.options["columns"])]
+        elif len(values) < _MANY_ITEMS:
+            answers.append(sweep)
     if not is_axis:
         answers.append(Answer(f'"{column}" does not matter', {"ignore": column}))
         answers += [
@@ -227,6 +242,19 @@ def about_labels(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequence
             continue
         if _cells(rows, layouts, column).groupby(key_of(rows, RUN)).nunique().max() == 1:
             raise what_is(column, [*cells.unique()], layout)
+
+
+def about_settings(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
+    """Ask about an unused hyperparameter that differs between the runs of one arm and task."""
+    for column, layout in _unused(layouts).items():
+        if is_hyperparameter(column) and column not in layout.name_parts:
+            cells = _cells(rows, layouts, column)
+            if cells.groupby(key_of(rows, RUN)).nunique().max() > 1:
+                continue  # A schedule, or something learnt.
+            is_chosen = cells.nunique() <= len(rows.drop_duplicates(RUN)) / 2
+            is_chosen |= leaf(column) in ("lr", "learning_rate") and layout.unit is None
+            if is_chosen and cells.groupby(key_of(rows, _GROUP)).nunique().max() > 1:
+                raise what_is(column, [*cells.unique()], layout)
 
 
 def about_runs(rows: pd.DataFrame, layouts: Sequence[Layout], identity: Identity) -> None:

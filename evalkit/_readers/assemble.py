@@ -13,13 +13,13 @@ from evalkit._errors import InputError
 from evalkit._readers import ambiguity
 from evalkit._readers.curves import mean_by
 from evalkit._readers.layouts import Identity, Layout
-from evalkit._readers.numerals import is_number
-from evalkit._readers.options import Wanted
+from evalkit._readers.numerals import is_number, plain
+from evalkit._readers.options import Wanted, several
 from evalkit._readers.published import published_means
 from evalkit._readers.results import NO_STEP, RUN, Runs, key_of, place_of
-from evalkit._readers.roles import called, matching
+from evalkit._readers.roles import called, leaf, matching
 from evalkit._readers.summary import choices_made, what_was_read
-from evalkit._readers.vocabulary import KEYS, is_position, is_seed, step_unit
+from evalkit._readers.vocabulary import ITEM_ROLES, KEYS, is_position, is_seed, step_unit
 from evalkit._text import Message, message
 
 _POINT = [*RUN, "measure", "step"]
@@ -28,7 +28,14 @@ _LABELS = ("arm", "task", "measure")
 
 def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] = ()) -> Runs:
     """Join the layouts' rows into runs, and ask about whatever their roles leave unexplained."""
-    pieces = [_rows(layout, number) for number, layout in enumerate(layouts)]
+    has_items = "item" in layouts[0].roles
+    for layout in (one for one in layouts if ("item" in one.roles) != has_items):
+        raise InputError(
+            f"{layout.table.source} and {layouts[0].table.source}: only one has a row for each "
+            "item. Give every source with its items, and name their column with --item-column."
+        )
+    is_sweep = any(layout.wanted.setting for layout in layouts)
+    pieces = [_rows(layout, number, is_sweep) for number, layout in enumerate(layouts)]
     notes = [*(note for layout in layouts for note in layout.notes), *notes]
     kinds = {layout.identity for layout in layouts}
     identity: Identity = "number" if kinds == {"seed", "number"} else "position"
@@ -56,10 +63,13 @@ def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] =
     rows = _without_unlogged(_in_order(rows), layouts, identity, notes)
     ambiguity.about_repeats(rows, layouts)
     starts = np.flatnonzero(np.diff(key_of(rows, [*RUN, "measure"]), prepend=-1))
+    ambiguity.about_settings(rows, layouts)
     ambiguity.about_labels(rows, starts, layouts)
     ambiguity.about_runs(rows, layouts, identity)
     ambiguity.about_the_axis(rows, starts, layouts)
-    if absent := [arm for arm in wanted.arms if not (rows["arm"] == arm).any()]:
+    settings = {name: own for layout in layouts for name, own in layout.swept.items()}
+    present = {settings[name][0] if settings else name for name in rows["arm"].unique()}
+    if absent := [arm for arm in wanted.arms if arm not in present]:
         raise InputError(f'{layouts[0].table.source}: the arm "{absent[0]}" has no values.')
     if games := next((x.roles["game"] for x in layouts if "game" in x.roles), None):
         rows = _averaged(rows)
@@ -69,23 +79,24 @@ def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] =
     unit = min(filter(None, units), default=None)
     first = what_was_read(rows, starts, layouts, identity, unit)
     is_irregular = any(x.is_irregular for x in layouts) or (
-        bool(unit) and _is_irregular(rows, starts)
+        bool(unit) and not has_items and _is_irregular(rows, starts)
     )
-    rows = rows.drop(columns=["game", "layout", "row"])
+    rows = rows.drop(columns=["game", "layout", "row", *(() if has_items else ITEM_ROLES)])
     for label in _LABELS:
         rows[label] = pd.Index([*rows[label].cat.categories]).take(rows[label].cat.codes.to_numpy())
     return Runs(
         rows=rows.reset_index(drop=True),
         step_unit=unit,
         pairable=identity != "position",
-        real_seeds=identity in ("seed", "number"),
+        real_seeds=identity in ("seed", "number") and all("seed" in x.roles for x in layouts),
+        settings=settings,
         irregular=is_irregular and unit is not None,
         notes=(first, *notes),
         choices=tuple(map(choices_made, layouts)),
     )
 
 
-def _rows(layout: Layout, number: int) -> dict[str, Any]:
+def _rows(layout: Layout, number: int, is_sweep: bool) -> dict[str, Any]:
     """Return a layout's values as arrays of one length: the keys, the value, and where it is."""
     roles, wanted = layout.roles, layout.wanted
     columns = [roles["value"]] if "value" in roles else [*layout.measures]
@@ -119,6 +130,8 @@ def _rows(layout: Layout, number: int) -> dict[str, Any]:
         "task": labels("task", "", renamed),
         "measure": labels("measure", "", layout.measures),
         "game": labels("game", "", {}),
+        "item": labels("item", "", {}),
+        "repeat": labels("repeat", "", {}),
         "step": _steps(layout),
         "layout": np.full(count, number, np.int16),
         "row": np.arange(count, dtype=np.int32),
@@ -128,6 +141,9 @@ def _rows(layout: Layout, number: int) -> dict[str, Any]:
     layout.used |= {
         name for r in ("arm", "task") if r in roles for name in table.coded(roles[r]).categories
     } | {layout.name}
+    keys["cluster"] = labels("cluster", "", {}) if "cluster" in roles else keys["item"]
+    if is_sweep:
+        keys["arm"] = _by_setting(layout, keys["arm"])
     keys["seed"], layout.identity = _seeds(layout, keys)
     pieces = []
     for column in columns:
@@ -136,6 +152,30 @@ def _rows(layout: Layout, number: int) -> dict[str, Any]:
             piece["measure"] = _constant(layout.measures[column], count)
         pieces.append(piece)
     return _joined(pieces)
+
+
+def _by_setting(layout: Layout, arms: pd.Categorical) -> pd.Categorical:
+    """Return a name for each row's arm and setting together, and note what each name stands for."""
+    table = layout.table
+    columns = {name: table.coded(name) for name in table.called(several(layout.wanted.setting))}
+    marks = [table.mark(name) if table.has_numbers(name) else "." for name in columns]
+    cells = pd.DataFrame(dict(enumerate([arms, *columns.values()])))
+    _, first, codes = np.unique(key_of(cells, [*cells]), return_index=True, return_inverse=True)
+    names = []
+    for arm, *texts in cells.iloc[first].itertuples(index=False):
+        values = zip(columns, map(_setting, texts, marks), strict=True)
+        setting = {leaf(name): value for name, value in values if value != ""}
+        names.append(f"{arm} [{', '.join(f'{k}={v}' for k, v in setting.items())}]")
+        layout.swept[names[-1]] = arm, setting
+    merged, distinct = pd.factorize(np.array(names, object))
+    return pd.Categorical.from_codes(merged[codes], pd.Index(distinct, dtype=object))
+
+
+def _setting(text: str, mark: str) -> Any:
+    """Return a setting's value as a number if it is one, so that 0.001 is 1e-3 too."""
+    if not (number := plain(text, mark)) or not np.isfinite(value := float(number)):
+        return text
+    return int(value) if value.is_integer() else value
 
 
 def _steps(layout: Layout) -> NDArray[Any]:
@@ -177,6 +217,8 @@ def _of_layout(rows: pd.DataFrame, flags: Sequence[bool]) -> NDArray[np.bool_]:
 
 def _seeds(layout: Layout, keys: Mapping[str, Any]) -> tuple[Any, Identity]:
     table, column = layout.table, layout.roles.get("seed")
+    if column is None and "item" in layout.roles:  # One model, until a column says otherwise.
+        return np.zeros(len(table.lines), np.int64), "number"
     if column is None:
         return _by_order(layout, keys), "position"
     if is_position(column):
@@ -258,7 +300,7 @@ def _without_unlogged(
     histories = [x.table.from_pandas and x.unit is not None and bool(x.free) for x in layouts]
     if any(histories):
         blank = blank | (_of_layout(rows, histories) & rows["value"].isna().to_numpy())
-    if not blank.any():
+    if not blank.any() or "item" in layouts[0].roles:
         return rows
     filled = pd.Series(~blank, index=rows.index)
 

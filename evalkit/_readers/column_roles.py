@@ -30,6 +30,7 @@ from evalkit._readers.questions import Answer, Question
 from evalkit._readers.roles import folded, matching
 from evalkit._readers.vocabulary import (
     HEADER,
+    ITEM_ROLES,
     KEYS,
     POSITION,
     ROLES,
@@ -63,14 +64,18 @@ def assign_roles(layout: Layout) -> bool:
     layout.used |= {*layout.table.columns}
     _keep_where(layout)
     lengthen(layout)
-    split_name_columns(layout)
+    if layout.reasons.get("item") != "format":  # A number in a model's name is part of that name.
+        split_name_columns(layout)
     _keep_where(layout)
     _give_named(layout)
     _give_constants(layout)
     if not len(layout.table.lines) or (wanted.arms and not _keep_arms(layout)):
         return False
-    for role in (role for role in KEYS if role not in layout.roles):
-        _give_by_name(layout, role)
+    for role in dict.fromkeys([*ITEM_ROLES, *KEYS]):
+        if role not in layout.roles and (role not in ITEM_ROLES[1:] or "item" in layout.roles):
+            _give_by_name(layout, role)
+    for role in sorted(layout.roles.keys() & ITEM_ROLES) if "item" not in layout.roles else ():
+        raise InputError(f"--{role}-column goes with --item-column. Add that.")
     if "arm" not in layout.roles:
         _find_arms(layout)
     _give_summary_roles(layout)
@@ -182,6 +187,8 @@ def _give_by_name(layout: Layout, role: str) -> None:
     found = named_for(role, filled)
     if role == "task":  # Pong and Breakout are tasks, as the 1st and 2nd game are not.
         found = found or [c for c in named_for("game", filled) if not table.has_numbers(c)]
+    elif role in ITEM_ROLES:
+        found = [column for column in found if column not in layout.settings]
     elif role == "measure":
         found = [] if table.called(layout.wanted.measures) else found
     elif role == "step":
@@ -354,7 +361,7 @@ def _find_runs_and_tasks(layout: Layout) -> None:
             and only_count(names)
             and not (of_batches or is_steps)
         ):
-            if "seed" not in layout.roles:
+            if not layout.roles.keys() & {"seed", "item"}:
                 layout.give("seed", column, "only")
         elif "task" not in layout.roles and "" not in names:
             is_usual = (
@@ -368,7 +375,8 @@ def _find_runs_and_tasks(layout: Layout) -> None:
             )
             if is_known or is_usual:
                 layout.give("task", column, "format")
-    if "seed" not in layout.roles and LOG in layout.settings and roles.keys() & {"step", "game"}:
+    is_curve = roles.keys() & {"step", "game"} and "item" not in roles
+    if "seed" not in layout.roles and LOG in layout.settings and is_curve:
         layout.give("seed", LOG, "only")
 
 

@@ -118,7 +118,9 @@ def _in_source(
     logs: dict[Path, Found] = {}
     for file in sorted(files, key=lambda file: len(file.parts)):
         key, name = file, _stem(names[file])
-        if format and format.read and not format.one_run:
+        if format and format.items:
+            name = names[file].parent.as_posix() + "/" if source.is_dir() else name
+        elif format and format.read and not format.one_run:
             name = names[file].parent.parent.as_posix() + "/"  # A tracker names its own folders.
         elif format and format.read and labelled_seed(file.name) is None:
             # A writer keeps some of a run's values in subfolders, as `add_hparams` does.

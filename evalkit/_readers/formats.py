@@ -72,6 +72,8 @@ class LogFormat:
         How its values get onto a plan's checkpoints, unless the plan says.
     irregular
         Whether its rows are episodes, whose steps never agree from run to run.
+    items
+        Whether each file is one evaluation, whose rows also have an item, and perhaps a repeat.
 
     Examples
     --------
@@ -90,6 +92,7 @@ class LogFormat:
     default_measure: str | None = None
     grid: GridRule = "last"
     irregular: bool = False
+    items: bool = False
 
 
 TABLE = LogFormat(
@@ -104,6 +107,8 @@ LOG_FORMATS: Registry[LogFormat] = Registry(
     "log format",
     "log formats",
     {
+        "inspect": "evalkit._readers.logs.evaluations:INSPECT",
+        "lm-eval": "evalkit._readers.logs.evaluations:LM_EVAL",
         "ray": "evalkit._readers.logs.ray:RAY",
         "sacred": "evalkit._readers.logs.sacred:SACRED",
         "mlflow": "evalkit._readers.logs.mlflow:MLFLOW",

@@ -1,9 +1,9 @@
 """A table of results while its roles are being settled."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
-from evalkit._readers.options import Wanted
+from evalkit._readers.options import Wanted, several
 from evalkit._readers.tables import RawTable
 from evalkit._text import Message
 
@@ -47,6 +47,8 @@ class Layout:
     offered: dict[str, list[str]] = field(default_factory=dict)
     obeyed: set[tuple[str, str]] = field(default_factory=set)
     notes: list[Message] = field(default_factory=list)
+    #: In a sweep, each setting is read as an arm. By its name: its true arm, and its values.
+    swept: dict[str, tuple[str, dict[str, Any]]] = field(default_factory=dict)
 
     def give(self, role: str, column: str, reason: Reason) -> None:
         """Give a column a role, in place of any that it had."""
@@ -57,5 +59,5 @@ class Layout:
     def free(self) -> list[str]:
         """The columns that have no role, and that no option has dealt with."""
         taken = {*self.roles.values(), *(() if "measure" in self.roles else self.measures)}
-        ignored = self.table.called(self.wanted.ignore)
+        ignored = self.table.called([*several(self.wanted.ignore), *several(self.wanted.setting)])
         return [c for c in self.table.columns if c not in taken and c not in ignored]

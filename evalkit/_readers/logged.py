@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from evalkit._errors import InputError
+from evalkit._errors import InputError, quoted
 from evalkit._readers.discovery import Found
 from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Layout
@@ -17,7 +17,7 @@ from evalkit._readers.roles import leaf, matching
 from evalkit._readers.runs import on_axis, read_logs
 from evalkit._readers.stacking import layout_of
 from evalkit._readers.tables import RawTable
-from evalkit._readers.vocabulary import EXPERIENCE
+from evalkit._readers.vocabulary import EXPERIENCE, ITEM_ROLES
 from evalkit._text import message
 
 
@@ -27,6 +27,8 @@ def from_logs(found: Sequence[Found]) -> Layout:
     assert format is not None
     axes = wanted.given.get("step", [])
     asked = (*wanted.before_renaming(wanted.measures), *wanted.given.get("value", ()), *axes)
+    if format.items:
+        asked += tuple(name for role in ITEM_ROLES for name in wanted.given.get(role, ()))
     # The logs of other arms are not opened if the paths show all of ours.
     ours = [one for one in found if matching(wanted.sought, one.parts.values())]
     held = matching(wanted.sought, {text for one in ours for text in one.parts.values()})
@@ -50,14 +52,20 @@ def from_logs(found: Sequence[Found]) -> Layout:
     layout = layout_of(
         [one for one, _ in logs],
         [
-            _table(log, source, measures, axis, [] if axis else counters)
+            _items(log, source, measures)
+            if format.items
+            else _table(log, source, measures, axis, [] if axis else counters)
             for (_, log), source in zip(logs, sources, strict=True)
         ],
         [one.settings | flat(log.settings) for one, log in logs],
     )
     first = logs[0][1]
     are_episodes = any(set(measures) <= set(log.episodes) for _, log in logs)
-    layout.give("game" if are_episodes else "step", axis or "step", "format")
+    if format.items:
+        for role in layout.table.columns.keys() & ITEM_ROLES:
+            layout.give(role, role, "format")
+    else:
+        layout.give("game" if are_episodes else "step", axis or "step", "format")
     layout.give("measure", "measure", "format")
     layout.give("value", "value", "format")
     layout.measures, layout.other_measures = measures, [m for m in values if m not in measures]
@@ -81,6 +89,16 @@ def _read(found: Found, measures: Sequence[str]) -> list[Log]:
     if not found.files[0].exists():
         return [Log(pd.DataFrame({"step": np.zeros(0, np.int64), "measure": [], "value": []}))]
     return read_logs(found.files, found.format, measures)
+
+
+def _items(log: Log, source: str, measures: Collection[str]) -> RawTable:
+    rows = log.rows[log.rows["measure"].isin(list(measures))].drop(columns="step")
+    if rows.empty:
+        raise InputError(
+            f"{source}: no item has a score for {quoted(measures)}. Leave this log out."
+        )
+    columns = {name: cells.to_numpy() for name, cells in rows.items()}
+    return RawTable(source, {}, np.zeros(len(rows), np.int64)).adding(columns)
 
 
 def _table(

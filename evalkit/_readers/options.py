@@ -22,7 +22,7 @@ _CHOICES = {
 }
 #: The options that are typed as NAME=VALUE, and those that gather names.
 PAIRS = ("where", "rename", "step_scale", "constant")
-_LISTS = ("pattern", "exclude", "ignore", "scaled", "raw")
+_LISTS = ("pattern", "exclude", "ignore", "scaled", "raw", "setting")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class Reading:
     exclude: Names = None
     where: Mapping[str, Any] | None = None
     ignore: Names = None
+    setting: Names = None
     header: Names = None
     constant: Mapping[str, Any] | None = None
     rename: Mapping[str, str] | None = None
@@ -78,7 +79,7 @@ class Reading:
     def mentioned(self) -> list[str]:
         """Every column that an option names."""
         given = [name for names in self.given.values() for name in names]
-        return [*given, *(self.where or ()), *several(self.ignore)]
+        return [*given, *(self.where or ()), *several(self.ignore), *several(self.setting)]
 
     @property
     def mark(self) -> str | None:

@@ -38,7 +38,8 @@ class Runs:
     """The runs of the arms that were asked for."""
 
     #: The columns of `CURVE`; `blank`, true where a NaN stands for an empty cell; and the
-    #: `file` and `line` for `place_of`. Published means also have `sd` and `n`.
+    #: `file` and `line` for `place_of`. Published means also have `sd` and `n`, and items have
+    #: `item`, `repeat` and `cluster`.
     rows: pd.DataFrame
     #: The paths that were given. Empty for results in memory.
     paths: tuple[str, ...] = ()
@@ -60,6 +61,8 @@ class Runs:
     labels: Mapping[str, Text] = field(default_factory=dict)
     #: What a checkpoint's score is, if it is not a value that was logged at that step.
     window: Message | None = None
+    #: In a sweep, each setting is an arm of `rows`. By its name: its true arm, and its values.
+    settings: Mapping[str, tuple[str, Mapping[str, Any]]] = field(default_factory=dict)
 
     @property
     def source(self) -> str | None:

@@ -75,6 +75,8 @@ def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str])
     assert format.read is not None
     if len(files) > 1 and not format.several_files:
         raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
+    if format.items:
+        return list(format.read(files, measures))
     logs = []
     for log in format.read(files, measures):
         steps, names = log.rows["step"].to_numpy(), log.rows["measure"].astype(str).array

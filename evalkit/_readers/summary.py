@@ -1,5 +1,6 @@
 """What was read, from where, and what was left aside."""
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import reduce
 
@@ -10,7 +11,7 @@ from evalkit._readers.layouts import LOG, Layout
 from evalkit._readers.names import only_count
 from evalkit._readers.results import RUN, Choices
 from evalkit._readers.roles import matching
-from evalkit._readers.vocabulary import POSITION, ROLES, is_index
+from evalkit._readers.vocabulary import ITEM_ROLES, POSITION, ROLES, is_index
 from evalkit._text import Message, message
 from evalkit._text.printing import listed
 
@@ -50,18 +51,24 @@ def what_was_read(
     """Return the sentence that opens every result. `starts` has the first row of each curve."""
     runs = rows.iloc[starts].drop_duplicates(RUN)
     sizes = runs["n"].fillna(1) if "n" in runs else pd.Series(1, runs.index)
+    swept = {name: own for layout in layouts for name, own in layout.swept.items()}
     counts = {
-        "arms": [runs["arm"].nunique()],
+        "arms": [len({arm for arm, _ in swept.values()}) or runs["arm"].nunique()],
+        "settings": Counter(arm for arm, _ in swept.values()).values(),
         "runs" if identity == "position" else "seeds": sizes.groupby(
             [runs["arm"], runs["task"]], observed=True
         ).sum(),
         "tasks": [runs["task"].nunique()] if (runs["task"] != "").any() else [],
         "steps": np.diff(starts, append=len(rows)) if unit else [],
     }
+    if "item" in layouts[0].roles:
+        counts["steps"] = [rows["step"].nunique()] if unit else []
+        counts["items"] = rows.groupby("task", observed=True)["item"].nunique()
+        counts["repeats"] = [rows["repeat"].nunique()] if "repeat" in layouts[0].roles else []
     words = [_count(what, int(min(own)), int(max(own))) for what, own in counts.items() if len(own)]
     clauses = [reduce(lambda a, b: message("reading.times", first=a, second=b), words)]
     made = [*map(choices_made, layouts)]
-    for role in ("arm", "seed", "task", "step"):
+    for role in ("arm", "seed", "task", "step", *ITEM_ROLES):
         origins = list(dict.fromkeys(one.roles[role] for one in made if role in one.roles))
         if origins not in ([], [role]) and (role, origins) != ("seed", [POSITION]):
             origin = listed([name.removeprefix(f"{role} in ") for name in origins])

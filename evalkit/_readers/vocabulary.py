@@ -49,6 +49,12 @@ ROLES = {
     "task": Role("the tasks", ("(task|env|environment)(_name)?|env_id|gym_id",)),
     "step": Role("the steps", (f"{EXPERIENCE}|{ITERATIONS}|checkpoint|episodes?",)),
     "game": Role("the episodes or games of a run, to average", ("game|deal",)),
+    "item": Role(
+        "the questions or problems of an evaluation",
+        ("(item|question|problem|instance|doc|prompt)_id|item|doc_hash",),
+    ),
+    "repeat": Role("the repeats of an item", ("repeat|repetition|rep|trial|attempt",)),
+    "cluster": Role("the sources that several items share", ("cluster(_id)?",)),
     "measure": Role("the measures' names", ("measure|metric|tag",)),
     "value": Role("the scores"),
     "sd": Role(
@@ -59,7 +65,9 @@ ROLES = {
     "n": Role("the numbers of runs behind published means", ("n|(n|num)_?(seeds|runs)|runs",)),
 }
 #: The roles that together say which value a row has, and those that make it a summary of runs.
-KEYS = ("arm", "seed", "task", "measure", "step", "game")
+KEYS = ("arm", "seed", "task", "measure", "step", "game", "item", "repeat")
+#: The roles that a table has only if it has items. They are settled before the others.
+ITEM_ROLES = ("item", "repeat", "cluster")
 SUMMARY_ROLES = ("sd", "se", "n")
 
 _PLAIN_SCORE = (
@@ -80,6 +88,11 @@ _TASK_WORDS = re.compile(
     r"cheetah|hopper|walker|humanoid|swimmer|reacher|pendulum|cart_?pole|acrobot|lunar_?lander|maze"
     r"|mountain_?car|quadruped|coinrun|mnist|cifar|imagenet|(?<![a-z])(ant|task|env)(?![a-z])"
 )
+
+
+def is_hyperparameter(name: str) -> bool:
+    words = r"lr|rate|coef\w*|lambda|gamma|alpha|beta|tau|epsilon|clip|batch|decay|config|setting"
+    return bool(re.search(rf"(?<![a-z])({words})(?![a-z])", leaf(name))) and not is_score(name)
 
 
 def named_for(role: str, columns: Iterable[str]) -> list[str]:

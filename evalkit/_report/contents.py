@@ -17,7 +17,7 @@ from evalkit._analysis.findings import Findings
 from evalkit._registry import Registry
 from evalkit._report import tables
 from evalkit._report.benchmark import contents as benchmark
-from evalkit._report.charts import curves, effects, factors, iqm, seeds, tuning
+from evalkit._report.charts import curves, effects, factors, iqm, scopes, seeds, sweep, tuning
 from evalkit._report.items import Omission, ReportItem, slug
 from evalkit._text import phrases
 
@@ -42,6 +42,7 @@ _BENCHMARK_SECTIONS = ("benchmark", "method", "glossary", "recompute")
 _EXHIBITS: tuple[Callable[[Findings], Iterable[ReportItem]], ...] = (
     effects.charts,
     tables.of_findings,
+    scopes.task_charts,
     seeds.charts,
     factors.charts,
     factors.anova_tables,
@@ -52,6 +53,8 @@ _EXHIBITS: tuple[Callable[[Findings], Iterable[ReportItem]], ...] = (
     benchmark.exhibits,
     tables.of_arms,
 )
+#: The others draw intervals over seeds alone, which would ignore the choice of items.
+_ITEM_EXHIBITS = (effects.charts, tables.of_findings, scopes.task_charts, tuning.exhibits)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -88,10 +91,14 @@ def section_names(result: Findings | Benchmark) -> list[str]:
 def exhibits(result: Findings | Benchmark) -> list[ReportItem]:
     """Return every figure and table. Their names differ even where case does not count."""
     if isinstance(result, Benchmark):
-        items = list(benchmark.exhibits(result))
+        items = list(benchmark.exhibits(result)) if result.describes_runs else []
     else:
-        makers = [*_EXHIBITS, *(section.items for section in plug_in_sections(result).values())]
+        makers = [
+            *(_ITEM_EXHIBITS if result.has_items else _EXHIBITS),
+            *(section.items for section in plug_in_sections(result).values()),
+        ]
         items = [item for make in makers for item in make(result)]
+    items += [*scopes.leaderboards(result), *sweep.exhibits(result)]
     found = []
     taken: Counter[tuple[type, str]] = Counter()
     for item in items:

@@ -31,7 +31,9 @@ _EXCEPTIONS = {
 def paragraph(findings: Findings | Benchmark) -> Message:
     """Say what was done, in words that are fit to paste into a paper."""
     if isinstance(findings, Benchmark):
-        methods = benchmark_wording.methods(findings.statistics)
+        methods = phrases.sentences(*(table.caption for table in findings.other_tables()))
+        if findings.describes_runs:
+            methods = phrases.sentences(benchmark_wording.methods(findings.statistics), methods)
         return phrases.sentences(
             message("report.methods_no_plan"),
             *_scoring([findings]),

@@ -14,6 +14,7 @@ from evalkit._guard.lock import Job
 from evalkit._plan.placeholders import command_for
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._runner.environment import is_python, trainer_packages
+from evalkit._runner.item_output import read_items
 from evalkit._runner.launching import find_program
 from evalkit._runner.own_output import read_output
 from evalkit._runner.processes import Launcher, RunFailed, Unreadable
@@ -102,11 +103,14 @@ class CommandTrainer(BatchTrainer):
 
     def collect(self, batch: Batch, job: Job, run: ActiveRun, launcher: Launcher) -> RunResult:
         """Return the result of a run whose process has exited cleanly, or raise `RunFailed`."""
-        return self.read_logs(batch.lock.design, job, run.output, launcher)
+        return self.read_logs(batch.lock.design, job, run, launcher)
 
-    def read_logs(self, plan: Plan, job: Job, out: Path, launcher: Launcher) -> RunResult:
-        """Read the plan's series from the folder `out`, or raise `Unreadable`."""
+    def read_logs(self, plan: Plan, job: Job, run: ActiveRun, launcher: Launcher) -> RunResult:
+        """Read the plan's series from what the run wrote, or raise `Unreadable`."""
+        out = run.output
         try:
+            if plan.has_items:
+                return RunResult(*read_items(out, run.folder, self.own.output, plan, self.config))
             return RunResult(*read_output(out, plan, self.config, job.task, job.seed))
         except InputError as error:
             launcher.note(str(error).replace(str(out), "{out}"))

@@ -20,6 +20,8 @@ Verdict = Literal["supported", "contradicted", "negligible", "inconclusive"]
 #: What a result is about: the plain quantity, or the one with scores held to the range seen.
 HoldsFor = Literal["all-runs", "observed-range"]
 Better = Literal["higher", "lower"]
+#: Which tasks a claim covers. Scores on items are always about "similar-items".
+Over = Literal["these-tasks", "similar-tasks"]
 
 TESTS: "Registry[Test]" = Registry(
     "test",
@@ -41,6 +43,8 @@ TESTS: "Registry[Test]" = Registry(
 DEFAULT_TEST = "robust"
 #: With this many agents, those unseen are under a quarter of all, and cannot move an IQM far.
 AGENTS_FOR_IQM = 13
+#: With fewer tasks or clusters than this, no verdict is given about others like them.
+FEWEST_TASKS = 6
 
 #: Locks record these, and each test's own version. Raise one when a correction could give another
 #: number from the same data: findings of studies that registered an earlier one then say so.
@@ -95,6 +99,8 @@ class Claim:
     bounds: tuple[float, float] | None = None
     #: How many separately trained agents stand behind one seed of an arm.
     agents_per_seed: int = 1
+    #: For a scope beyond these tasks, `bounds` are those of one task's or one cluster's score.
+    over: Over | Literal["similar-items"] = "these-tasks"
 
     @property
     def can_show_margin(self) -> bool:
@@ -132,7 +138,8 @@ class Claim:
     @property
     def flips_signs_of_mean(self) -> bool:
         """Whether max-T, and a look after every seed, can take the place of its test."""
-        return self.method.flips_signs and (self.aggregate, self.interval) == ("mean", "default")
+        asked = self.aggregate, self.interval, self.over
+        return self.method.flips_signs and asked == ("mean", "default", "these-tasks")
 
     @property
     def needs_margin(self) -> bool:
@@ -175,7 +182,18 @@ def validate_claim(
         if (given := getattr(claim, name)) not in valid:
             return f'There is no {name} "{given}". {choices(given, valid, f"{name}s")}'
     margin, is_mean = claim.smallest_effect, claim.aggregate == "mean"
+    sampled = "items" if claim.over == "similar-items" else "tasks like these"
     problems = [
+        (
+            claim.over != "these-tasks"
+            and not (claim.method.robust and is_mean and claim.interval == "default"),
+            f"A claim about {sampled} is about the mean, and has its own test and interval. Leave "
+            "out test, aggregate and interval.",
+        ),
+        (
+            claim.over == "similar-tasks" and tasks < 2,
+            'A claim over "similar-tasks" needs results on several tasks.',
+        ),
         (
             claim.better not in (None, *get_args(Better)),
             'better must be "higher" or "lower".',
@@ -253,8 +271,8 @@ def validate_max_t(claim: Claim) -> str | None:
         return None
     return (
         'The correction "max-t" flips the signs of all seeds\' differences together, so it needs '
-        f"the test {tests_that('flips_signs')} of the mean, with the default interval. "
-        'Otherwise use "holm".'
+        f"the test {tests_that('flips_signs')} of the mean on these tasks, with the default "
+        'interval. Otherwise use "holm".'
     )
 
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from evalkit._stats import range_bound
 from evalkit._stats.checks import Floats
-from evalkit._stats.claims import Claim, smallest_p
+from evalkit._stats.claims import FEWEST_TASKS, Claim, smallest_p
 from evalkit._stats.effects import Effect, Sample
 from evalkit._stats.inference import ROUNDING
 from evalkit._stats.max_t import step_down
+from evalkit._stats.scopes import SimilarTasks
 from evalkit._stats.verdicts import PValues, decide
 
 
@@ -59,11 +60,26 @@ def all_pairs(arms: Sequence[Floats], test: str, *, alpha: float, seed: int) -> 
             Effect(Sample(claim, arms[a], arms[b], seed), alpha)
             for a, b in np.transpose(pairs).tolist()
         )
-        tests = [PValues(_p_if_small(effect), "supported") for effect in effects]
-        verdicts = decide(tests, alpha=alpha, correction="holm", family_size=count)
-        apart = np.array([verdict == "supported" for _, verdict in verdicts])
+        apart = _by_holm([_p_if_small(effect) for effect in effects], alpha)
     above[pairs] = apart
     return Pairs((above | above.T) & (means[:, None] > means), could_separate=True)
+
+
+def pairs_over_items(arms: Sequence[Floats], claim: Claim, alpha: float) -> Pairs:
+    """Test every pair of arms' seeds × clusters as one family, by Holm's method."""
+    pairs, above = np.triu_indices(len(arms), 1), np.zeros((len(arms), len(arms)), bool)
+    if arms[0].shape[1] < FEWEST_TASKS:
+        return Pairs(above, could_separate=False)
+    effects = (SimilarTasks(Sample(claim, arms[a], arms[b]), alpha) for a, b in np.transpose(pairs))
+    above[pairs] = _by_holm([effect.tails(0.0).two_sided for effect in effects], alpha)
+    means = np.array([np.nanmean(arm, axis=0).mean() for arm in arms])
+    return Pairs((above | above.T) & (means[:, None] > means), could_separate=True)
+
+
+def _by_holm(pvalues: Sequence[float], alpha: float) -> np.ndarray:
+    tests = [PValues(p, "supported") for p in pvalues]
+    verdicts = decide(tests, alpha=alpha, correction="holm", family_size=len(tests))
+    return np.array([verdict == "supported" for _, verdict in verdicts], bool)
 
 
 def _p_if_small(effect: Effect) -> float:

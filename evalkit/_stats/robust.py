@@ -24,6 +24,8 @@ class _Robust(Test):
 
     def smallest_p(self, claim: Claim, n: int, m: int, value: float | None) -> float:
         """A claim about a margin rests on the test that holds for all runs."""
+        if claim.over != "these-tasks" and (max(n, m) == 1 or not claim.needs_margin):
+            return 0.0  # Nothing is permuted, so the seeds set no floor.
         if claim.needs_margin and claim.aggregate == "mean" and claim.bounds:
             return TESTS[self._bounded].smallest_p(replace(claim, test=self._bounded), n, m, value)
         is_iqm_margin = claim.needs_margin and claim.aggregate == "iqm"

@@ -86,6 +86,10 @@ def state_name(step: int) -> str:
     return f"state/{step}.safetensors"
 
 
+#: The file that holds a run's score on each item of an evaluation.
+ITEMS = "raw/items.parquet"
+
+
 def deals_name(series: str) -> str:
     """Return the name of the file that holds a fixed player's value on each deal."""
     return f"raw/deals-{digest(series)[:8]}.parquet"

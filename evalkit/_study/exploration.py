@@ -41,6 +41,7 @@ class Changes(TypedDict, total=False):
     smallest_effect: float
     aggregate: str
     interval: str
+    over: str
     tasks: Sequence[str]
     seeds: Sequence[int]
     alpha: float

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import LinearContrast
+from evalkit._analysis.items import Items, reduce_items, with_worst
 from evalkit._analysis.metric import Metric
 from evalkit._analysis.notes import worst_flatters
 from evalkit._analysis.records import Finding
@@ -23,7 +24,7 @@ from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import Better
 from evalkit._stats.range_bound import unseen_share
-from evalkit._store.receipts import deals_name
+from evalkit._store.receipts import ITEMS, deals_name
 from evalkit._store.rows import validated
 from evalkit._study.corrections import as_meant, corrected_since, registered_versions
 from evalkit._text import message
@@ -57,17 +58,36 @@ class Results:
         if (key := (name, table.model_dump_json())) not in self._scores:
             series = self.plan.series.get(table.measure)
             fixed = {job.arm for job in self.finished if self.lock.run_config(job).player}
+            curves, items = self._on_items(table) if table.repeats else (self.logged, None)
             self._scores[key] = build_scores(
-                self.logged,
+                curves,
                 self.plan.metric(name, table),
                 same_steps="arm",
                 fixed_arms=fixed,
+                items=items,
                 diverged=[(job.arm, job.seed, job.task) for job in self.sample.diverged],
                 nan_is_missing=bool(series and series.built_in),
                 # The first look's seeds, so that later ones do not change the earlier scores.
                 minmax_seeds=self.sample.seeds[: self.lock.stopping.looks[0]],
             )
         return self._scores[key]
+
+    @cached_property
+    def logged_items(self) -> pd.DataFrame:
+        """The finished runs' score on each item, in a study of evaluations."""
+        return pd.concat(
+            pd.read_parquet(self.study.paths.run_file(job.key, ITEMS)).assign(
+                arm=job.arm, seed=job.seed, task=job.task
+            )
+            for job in self.finished
+        )
+
+    def _on_items(self, table: MetricSpec) -> tuple[pd.DataFrame, Items | None]:
+        if not self.finished:
+            return self.logged, None
+        rows = self.logged_items[self.logged_items["measure"] == table.measure]
+        rows = rows if table.worst is None else with_worst(rows, table.worst)
+        return reduce_items(rows.reset_index(drop=True), str(table.repeats))
 
     def registered(self, *, verdicts_only: bool = False) -> list[Finding]:
         """Test the lock's hypotheses as planned. One whose runs were superseded counts as p = 1."""

@@ -26,10 +26,13 @@ def study_runs(name: str, workspace: str | os.PathLike[str]) -> StudyRuns:
                 f"stands: evalkit status {study.name}"
             )
         results, plan = Results(study, study.lock, audited.tables), study.plan
-        rows = results.logged[CURVE]
+        rows = results.logged_items if plan.has_items else results.logged[CURVE]
         if lost := [(job.arm, job.seed, job.task) for job in results.sample.diverged]:
             ends = rows.groupby("measure", as_index=False)["step"].max()
             lost_rows = pd.DataFrame(lost, columns=RUN).merge(ends, how="cross")
+            if plan.has_items:
+                items = rows[["task", "item", "repeat", "cluster"]].drop_duplicates()
+                lost_rows = lost_rows.merge(items, on="task")
             rows = pd.concat([rows, lost_rows.assign(value=np.nan)])
         measures = {metric.measure for metric in plan.metrics.values()}
         return StudyRuns(

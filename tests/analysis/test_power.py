@@ -146,7 +146,11 @@ def test_a_sequential_pilot_brings_its_plans_alpha(lab):
     ],
 )
 def test_other_designs(design, seeds, expected, used):
-    (size,) = power(sd_difference=1, effect=0.5, seeds=seeds, **design).hypotheses[0].sizes
+    (size,) = (
+        power(sd_difference=1, effect=0.5, seeds=seeds, test="sign-flip", **design)
+        .hypotheses[0]
+        .sizes
+    )
     assert (size.power, size.seeds_used) == (
         pytest.approx(expected, abs=0.04),
         pytest.approx(used, abs=0.4),

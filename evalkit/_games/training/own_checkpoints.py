@@ -44,7 +44,7 @@ class MeasuredCommandTrainer(CommandTrainer, MeasuredTrainer):
         columns = {key: series for key, series in plan.series.items() if not series.built_in}
         try:
             own = plan.model_copy(update={"series": columns})
-            logged = self.read_logs(own, job, run.output, launcher)
+            logged = self.read_logs(own, job, run, launcher)
         except RunFailed:
             if columns:
                 raise
