@@ -74,7 +74,7 @@ def sweep() -> dict[str, float]:
 
 
 def main(folder: str) -> None:
-    scores = evalkit.benchmark(folder, references="atari").scores
+    scores = evalkit.benchmark(folder, references="atari", short_runs="cut").scores
     scores["run"] = scores.groupby(["arm", "task"]).cumcount()
     arms = [
         own.pivot(index="run", columns="task", values="value") for _, own in scores.groupby("arm")

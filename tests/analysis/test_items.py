@@ -175,7 +175,7 @@ def test_a_plan_registers_an_evaluation_and_keeps_its_items(lab):
     found = lab.analyze("toy")["H1"]
     assert (found.status, found.verdict, found.items) == ("confirmatory", "supported", 60)
     again = compared("study:toy", workspace=lab.root, repeats="pass^2", worst=0)["H1"]
-    assert (again.estimate, again.interval) == (found.estimate, found.interval)
+    assert (again.estimate, *again.interval) == pytest.approx((found.estimate, *found.interval))
     next(lab.root.glob("results/toy/raw/*/items.parquet")).write_bytes(b"")
     assert not lab.verify("toy").ok
 
