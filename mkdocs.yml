@@ -57,6 +57,9 @@ nav:
   - Results that you already have:
       - Compare: compare.md
       - All arms side by side: benchmark.md
+      - Claims about other tasks: tasks.md
+      - Evaluations on questions: evaluations.md
+      - Sweeps that were already run: sweeps.md
       - Reading results: reading.md
       - The arena: arena.md
       - Your own agents: agents.md

@@ -12,7 +12,7 @@ from PIL import Image
 import evalkit
 
 labels = {"dreamerv3": "DreamerV3", "ppo_fixhp": "PPO", "steps": "frames"}
-found = evalkit.benchmark(sys.argv[1], references="atari", labels=labels)
+found = evalkit.benchmark(sys.argv[1], references="atari", labels=labels, short_runs="cut")
 pictures = []
 for plot in (evalkit.plot_aggregates, evalkit.plot_profiles, evalkit.plot_sample_efficiency):
     plot(found).savefig(content := io.BytesIO(), dpi=200)

@@ -190,7 +190,9 @@ def test_atari_games_are_known_by_any_usual_name():
 @pytest.mark.slow
 def test_dreamerv3s_published_scores_give_rliables_estimates(reference):
     """The expected values are rliable 1.2.0's, from the same final scores."""
-    found = evalkit.benchmark(reference.parent / "real/dreamerv3", references="atari")
+    found = evalkit.benchmark(
+        reference.parent / "real/dreamerv3", references="atari", short_runs="cut"
+    )
     expected = [0.44677038, 0.44978382, 1.17688553, 0.51749911]
     assert found.aggregates["estimate"][:4].tolist() == pytest.approx(expected)
     assert found.improvement["estimate"][0] == pytest.approx(0.9715384615384615)
