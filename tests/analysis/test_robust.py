@@ -106,7 +106,7 @@ def test_raw_scores_are_pooled_unasked_only_if_no_scale_could_change_the_answer(
     old = np.outer(10 + NOISE / 10, [1, 1, 1, 1, 1000])
     assert compared({"old": old, "new": old * 2})["H1"].verdict == "supported"
     for call in (compared, evalkit.benchmark):
-        with pytest.raises(evalkit.InputError, match="--references none"):
+        with pytest.raises(evalkit.InputError, match="references='none'"):
             call({"old": old, "new": old * [0.5, 0.5, 0.5, 0.5, 1.2]})
 
 

@@ -40,7 +40,9 @@ def test_the_published_study_through_a_plan(lab, reference):
         "open(sys.argv[4] + '/metrics.csv', 'w').write(text)\n"
     )
     seeds = pd.read_csv(reference / "xin_final.csv")["seed"].tolist()
-    lab.register(lab.write("count = 7", f"list = {seeds}"))
+    lab.register(
+        lab.write("count = 7", f"list = {seeds}", "[train]", '[train]\ndata = ["xin_final.csv"]')
+    )
     lab.run("toy", jobs=2)
     finding = lab.analyze("toy")["H1"]
     assert (finding.estimate, finding.p) == pytest.approx((0.1178, 0.001953125))

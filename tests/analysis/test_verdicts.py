@@ -54,7 +54,6 @@ STEPS_TO = {"summary": "steps-to", "threshold": 1, "better": "higher", "smallest
     [
         ([1, 2] * 4, [8, 7] * 4, "contradicted", None),
         ([1, 2] * 4, [2, 1] * 4, "inconclusive", "rare-runs"),
-        ([1, 2] * 40, [2, 1] * 40, "supported", None),
         ([1, 2] * 4, [99] * 8, "contradicted", None),
         ([99] * 8, [99] * 8, "inconclusive", "censored"),
         ([9] * 8, [9] * 7 + [99], "inconclusive", "censored"),
@@ -118,17 +117,21 @@ def test_only_the_steps_that_the_summary_uses_count():
     assert found(stopped, summary="last", k=2, worst=-9).estimate == pytest.approx(expected)
 
 
+def test_steps_within_known_bounds_can_be_shown_equivalent():
+    rows = long(old=arriving([1, 2] * 20), new=arriving([2, 1] * 20))
+    assert found(rows, direction="equivalent", bounds=(0, 1000), **STEPS_TO).verdict == "supported"
+
+
 def test_raw_scores_are_not_pooled_where_one_large_task_would_decide():
     old = NOISE[:, None] * [1, 1, 1e4]
     new = old + np.array([5, 5, -1e3])
     with pytest.raises(InputError, match=r'(?s)"t2" runs from .*references=.none'):
         found(long(old=old, new=new))
-    assert '"t2" alone' in said(found(long(old=old, new=new), references="none"))
+    assert found(long(old=old, new=new), references="none").estimate == pytest.approx(-330)
     levelled = found(long(old=old, new=new), references="minmax")
     assert levelled.estimate == pytest.approx(
         np.mean((new - old) / np.ptp([old, new], axis=(0, 1)))
     )
-    assert "alone" not in said(levelled)
 
 
 @pytest.mark.parametrize(
@@ -145,8 +148,8 @@ def test_a_test_that_cannot_decide_says_so_and_what_can(source, words):
     assert all(word in text for word in words)
 
 
-def test_an_iqm_at_a_ceiling_allows_for_the_one_failure():
-    scores = long(old=[500.0] * 20, new=[500.0] * 19 + [9.0])
+def test_an_iqm_at_a_ceiling_allows_for_more_failures_than_were_seen():
+    scores = long(old=[500.0] * 20, new=[500.0] * 18 + [9.0] * 2)
     findings = evalkit.compare(scores, control="old", treatment="new", aggregate="iqm")
     assert findings["H1"].interval[0] < 0 and findings["H1"].verdict == "inconclusive"
 
@@ -246,7 +249,9 @@ def test_check_says_that_a_margin_needs_bounds(lab):
     [warning] = lab.check(lab.write('direction = "higher"', "smallest_effect = 0.5")).warnings
     assert 'never come out "negligible"' in warning and "bounds" in warning
     with pytest.raises(GuardError, match=r'can never be shown "equivalent".*bounds'):
-        lab.check(lab.write('"higher"', '"equivalent"\nsmallest_effect = 0.5'))
+        lab.check(
+            lab.write('direction = "higher"', 'direction = "equivalent"\nsmallest_effect = 0.5')
+        )
 
 
 FIXED = """\

@@ -71,7 +71,7 @@ def test_profiles_equal_rliable():
     )
 
 
-@pytest.mark.parametrize(("ours", "scipys"), [("robust", "exact"), ("expanded", "wilson")])
+@pytest.mark.parametrize(("ours", "scipys"), [("default", "exact"), ("expanded", "wilson")])
 def test_a_profile_of_one_task_has_a_binomial_interval(ours, scipys):
     band = performance_profile(np.arange(10), [-1, 6.5], method=ours)
     for wins, low, high in zip((10, 3), band.low, band.high, strict=True):
@@ -224,8 +224,8 @@ def test_a_profiles_band_never_rises():
 
 
 def test_at_a_ceiling_only_the_plain_bootstrap_has_no_width():
-    scores = np.array([500.0] * 19 + [20.0])
-    with pytest.warns(UserWarning, match="ceiling"):
+    scores = np.array([500.0] * 24 + [20.0] * 2)
+    with pytest.warns(UserWarning, match="no width"):
         stratified_bootstrap(scores, n_resamples=500, method="expanded")
     assert stratified_bootstrap(scores, n_resamples=500).low < 500
     assert sample_efficiency_curve([1], scores[:, None]).low < 500
