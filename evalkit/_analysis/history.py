@@ -31,9 +31,9 @@ def cost(spent: Cost) -> Message:
 def attempts(
     findings: Sequence[Finding], study: StudyRecord | None
 ) -> list[tuple[Message, str | None]]:
-    """Say once which findings repeat an earlier attempt, and name the study that made the first.
+    """Say once which findings repeat an earlier study's question, and name the first study.
 
-    That is None where the earlier attempts were this study's own, on seeds that it left behind.
+    That is None where only this study asked it before, on seeds that it left behind.
     """
     groups: dict[tuple[int, str | None], list[str]] = {}
     for finding in findings:
@@ -45,7 +45,9 @@ def attempts(
         which = message("report.attempt", attempt=number)
         if len(ids) < len(findings):
             which = message("report.attempt_of", attempt=number, ids=id_ranges(ids, findings))
-        before = message("report.first_attempt", name=first) if first else None
+        before = message("report.own_first_attempt")
+        if first:
+            before = message("report.first_attempt", name=first)
         said.append((phrases.sentences(which, before), first))
     return said
 

@@ -75,7 +75,7 @@ class Export(Printed):
             [
                 *lines,
                 *self.notes,
-                f"Print this one digest in the paper:\n  {self.archive_digest}",
+                f"Print this archive digest in the paper:\n  {self.archive_digest}",
                 f"A reader checks it: evalkit verify {Path(self.archive).name} --expect-digest "
                 f"{self.archive_digest[:16]}",
                 "Commit prereg/, so that a later archive can show that it continues this one.",

@@ -50,7 +50,7 @@ class Verification(Printed):
     related: tuple["RelatedStudy", ...] = ()
     #: Where there are, or were, outputs of this study that its ledger does not know.
     unrecorded: tuple[str, ...] = ()
-    #: Losses that were acknowledged, the error over all attempts, and code that has moved on.
+    #: Losses that were acknowledged, the error over related studies, and code that has moved on.
     notes: tuple[Message, ...] = ()
     #: For an archive, the digest that covers all of it.
     archive_digest: str | None = None

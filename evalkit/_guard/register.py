@@ -39,7 +39,11 @@ class Registration(Printed):
     warnings: tuple[str, ...] = ()
 
     def _text(self) -> str:
-        lines = [self.summary, f"  digest  {self.digest}", f"  seeds   {listed(self.seeds, 12)}"]
+        lines = [
+            self.summary,
+            f"  plan digest  {self.digest}",
+            f"  seeds        {listed(self.seeds, 12)}",
+        ]
         return "\n".join(lines + [f"Warning: {warning}" for warning in self.warnings])
 
 

@@ -105,7 +105,9 @@ class _Resolver:
                 errors.add(("tuning",), "No arm is tuned. Add a table such as [arms.NAME.tune].")
         kinds = {one.kind for by_task in configs.values() for one in by_task.values() if one}
         if kinds >= {"own", "own-with-player"}:
-            errors.add(("train",), 'Only some runs have a "player". Give it in [train], for all.')
+            errors.add(
+                ("train",), 'Only some runs have a "player" to load them. Give it in [train].'
+            )
         parts: dict[str, Any] = {
             "seeds": self._seeds(),
             "arms": arms,

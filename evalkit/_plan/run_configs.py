@@ -54,7 +54,7 @@ class RunConfigResolver:
             self._errors.add(
                 ("train",) if self._train else overrides[0][0],
                 'Nothing says how to train. Give [train] an "algorithm", a "command" or a '
-                '"function", or give the arm a "player".',
+                '"function", or give the arm a fixed "player".',
             )
             for key in self._train.keys() - OwnTrainer.model_fields.keys():
                 if (guess := choices(key, _TRAINER_KEYS, "keys")).startswith("Did"):
@@ -98,7 +98,7 @@ class RunConfigResolver:
             text = '"player" needs a game. Add one, such as game = "openspiel:kuhn_poker".'
             self._errors.add(_find(layers, ("player",)), text)
         if own.player and own.steps is None:
-            text = '"player" loads the checkpoints that the plan fixes. Give "steps".'
+            text = 'The loader in "player" reads the checkpoints that the plan fixes. Give "steps".'
             self._errors.add(_find(layers, ("player",)), text)
         elif own.player and grid is None and isinstance(own.steps, int):
             grid = [own.steps]

@@ -135,7 +135,7 @@ def test_the_statement_names_what_is_exploratory_and_what_is_left_out(original):
     statement = read(original, "statement.tex")
     assert "The analysis of E1 of “more” is exploratory" in statement
     assert "same measures: “hidden” (confirmatory, finished)" in statement
-    assert "attempt 2 at this question. The first was the study “toy”" in statement
+    assert "study 2 on this question. The first was “toy”" in statement
     methods = read(original, "methods.tex")
     assert len(methods.split()) < 170 and "4 of the tests as confirmatory and 1 as" in methods
     assert (

@@ -92,9 +92,7 @@ def test_what_is_said_of_a_random_history_is_in_its_ledgers(lab, seed):
         said = {one.name for one in findings.study.related if "came before" in str(one.words)}
         assert said == set(before)
         attempts = [other for other in before if "pilot" not in done[other]]
-        sentences = re.findall(
-            r"attempt (\d).*?first was the study “(.)”", str(findings), re.DOTALL
-        )
+        sentences = re.findall(r"is study (\d).*?first\s+was\s+“(.)”", str(findings), re.DOTALL)
         assert sentences == ([(str(len(attempts) + 1), attempts[0])] if attempts else [])
     lab.paper(list(done), out="out")
     checklist, statement = (
