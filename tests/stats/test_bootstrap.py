@@ -223,9 +223,10 @@ def test_a_profiles_band_never_rises():
         assert (band.low <= band.estimate).all() and (band.estimate <= band.high).all()
 
 
-def test_at_a_ceiling_only_the_plain_bootstrap_has_no_width():
+def test_at_a_ceiling_the_default_allows_for_more_failures():
     scores = np.array([500.0] * 24 + [20.0] * 2)
     with pytest.warns(UserWarning, match="no width"):
         stratified_bootstrap(scores, n_resamples=500, method="expanded")
-    assert stratified_bootstrap(scores, n_resamples=500).low < 500
-    assert sample_efficiency_curve([1], scores[:, None]).low < 500
+    # Two failures in 16 leave room for over a quarter, which would move the IQM.
+    assert stratified_bootstrap(scores[10:], n_resamples=500).low < 500
+    assert sample_efficiency_curve([1], scores[10:, None]).low < 500
