@@ -200,7 +200,7 @@ def test_a_bucketed_wandb_chart_is_read_and_a_grouped_one_is_not(study, save, sa
 
 
 def test_a_package_adds_a_format(save, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/reading.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs/inputs.md").read_text(encoding="utf-8")
     save("my_format.py", page.partition("### A format of your own")[2].split("```")[1][6:])
     monkeypatch.syspath_prepend(Path.cwd())
     point = EntryPoint("scores", "my_format:SCORES", "evalkit.log_formats")
