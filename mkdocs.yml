@@ -41,50 +41,48 @@ validation:
 
 nav:
   - Start: index.md
-  - Your first study:
-      - Tutorial: tutorial.md
-      - Tuning: tuning.md
-      - Factors, contrasts and many arms: factors.md
-      - How many seeds?: power.md
-      - Running, exploring and amending: guard.md
-      - Reports: reports.md
-      - Writing a paper: paper.md
-      - The reward-scaling studies: reward-scaling.md
-  - Your own trainer:
-      - Commands, functions and logs: own-trainer.md
-      - Clusters: cluster.md
-      - Extending evalkit: extending.md
-  - Results that you already have:
-      - Compare: compare.md
-      - All arms side by side: benchmark.md
-      - Claims about other tasks: tasks.md
-      - Evaluations on questions: evaluations.md
-      - Sweeps that were already run: sweeps.md
-      - Reading results: reading.md
-      - The arena: arena.md
-      - Your own agents: agents.md
-      - Ratings: ratings.md
-      - Exploitability: exploitability.md
-      - Move-level measures: move-level.md
-  - Reviewing a study:
-      - Evidence: evidence.md
-      - The game log: game-log.md
-  - Reference:
-      - The plan: plan.md
+  - Tutorial: tutorial.md
+  - How-to guides:
+      - Results that you have:
+          - Read results: reading.md
+          - Compare two methods: compare.md
+          - Show all methods side by side: benchmark.md
+          - Generalise to other tasks: tasks.md
+          - Evaluate on questions: evaluations.md
+          - Analyse a sweep: sweeps.md
+      - A study:
+          - Use your own trainer: own-trainer.md
+          - Choose how many seeds: power.md
+          - Tune fairly: tuning.md
+          - Compare many arms: factors.md
+          - Run and change a study: guard.md
+          - Use a cluster: cluster.md
+          - Make a report: reports.md
+          - Write a paper: paper.md
+          - Publish or check a study: evidence.md
+      - Games:
+          - Play a round robin: arena.md
+          - Use your own agents: agents.md
+          - Rate players: ratings.md
+          - Measure exploitability: exploitability.md
+          - Judge each move: move-level.md
+          - Let a language model play: language-models.md
+          - Add a game, trainer or measure: extending.md
+  - Explanations:
       - Statistics: statistics.md
-      - Calibration: calibration.md
+      - Measured error rates: calibration.md
+      - What a study proves: trust.md
+      - The project's own studies: studies.md
+  - Reference:
+      - Glossary: glossary.md
+      - The plan: plan.md
+      - The guard's rules: rules.md
+      - Input formats: inputs.md
+      - Stored formats: formats.md
+      - The game log: game-log.md
       - Python: python.md
       - API: api.md
-      - Formats: formats.md
-      - Games:
-          - Leduc: leduc.md
-          - Gin Rummy: gin-rummy.md
-          - Cribbage: cribbage.md
-          - Board games: boards.md
-      - Trainers and players:
-          - Tabular trainers and NFSP: trainers.md
-          - PPO, MMD, TRPO and DAgger: policy-networks.md
-          - Search: search.md
-          - Language models: language-models.md
+      - Built-in games: games.md
+      - Built-in trainers: trainers.md
       - Speed: speed.md
       - Working on evalkit: development.md
