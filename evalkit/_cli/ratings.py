@@ -16,7 +16,7 @@ from evalkit._cli.options import column_names, command, report_option
     "columns",
     multiple=True,
     metavar="OURS=THEIRS",
-    help="OURS is player, opponent, result, opponent_score, seat or pair. May be repeated.",
+    help="OURS is player, opponent, result, opponent_score, seat, pair, draw, count or id.",
 )
 @click.option("--player-first", is_flag=True, help="In each row, the player moved first.")
 @click.option("--alpha", default=0.05, show_default=True, help="Intervals are at level 1 - alpha.")

@@ -194,8 +194,10 @@ def _covariance(results: Results, strength: Floats, inverse: Floats) -> tuple[Fl
     squares = (
         np.bincount(meeting, np.where(results.player == low, residual, -residual)) ** 2
     ).sum()
-    # Two games of a deal have at most twice the variance of independent ones.
-    dispersion = min((squares + _PRIOR_VARIANCE) / (variance.sum() + _PRIOR_VARIANCE), 2.0)
+    # Residuals show nothing of the dispersion if there are hardly more of them than strengths.
+    weight = min(variance.sum(), max(meeting.max() + 1 - count, 0) / 4)
+    dispersion = (weight * squares / variance.sum() + _PRIOR_VARIANCE) / (weight + _PRIOR_VARIANCE)
+    dispersion = min(dispersion, 2.0)  # Which is that of a deal's two games, if they are alike.
 
     # A cluster counts in full once it is as informative as one even game.
     informative = (by_cluster @ abs(design).multiply(4 * variance[:, None])).minimum(1).sum(axis=0)

@@ -1,5 +1,6 @@
 """Users' own agents, about which nothing may be assumed."""
 
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -383,3 +384,25 @@ def test_repeated_games_count_once_in_a_plan_too(lab):
     assert (finding.n, finding.p, finding.verdict) == (1, 1, "inconclusive")
     assert "arena.repeated" in [note.code for note in finding.notes]
     assert lab.recompute("toy").ok
+
+
+def test_an_agent_that_meets_itself_is_copied_or_refused():
+    counter = Counter()
+    both = {"a": counter.__call__, "b": counter.__call__}
+    assert actions(TIC_TAC_TOE, both, games=2) == actions(TIC_TAC_TOE, [twin, twin], games=2)
+    counter.lock = threading.Lock()
+    with pytest.raises(InputError, match="cannot be copied"):
+        arena(TIC_TAC_TOE, both, games=2)
+
+
+def test_exact_values_are_withdrawn_if_the_agent_plays_otherwise():
+    class Decided:
+        def __init__(self):
+            self.rng, self.chosen = np.random.default_rng(1), {}
+
+        def __call__(self, observation, legal):
+            return self.chosen.setdefault(observation.tobytes(), self.rng.integers(2))
+
+    found = arena(KUHN, {"mine": Decided(), "random": "random"}, games=200, out="games.parquet")
+    assert (found.pairings[0].exact, found.pairings[0].aivat) == (None, None)
+    assert list(found.exploitability) == ["random"] and evalkit.recompute("games.parquet").ok

@@ -200,3 +200,35 @@ def test_the_arena_and_its_log_give_the_same_ratings_and_files_for_a_paper(lab):
         paper = lab.root / folder / "paper/en"
         assert r"a\_b" in (paper / "ratings.tex").read_text()
         assert (paper / "rating-intervals.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_one_opening_for_all_games_narrows_nothing():
+    games = league(np.array([200, 0, -200]), rounds=50)
+    plain = evalkit.ratings(saved(games))["0"].interval
+    assert evalkit.ratings(saved(games.assign(opening="start")))["0"].interval == pytest.approx(
+        plain, abs=5
+    )
+
+
+def test_counts_draws_ids_colours_and_copies_change_what_a_row_means():
+    games = league(np.array([200, 0, -200]), rounds=20)
+    games.loc[::4, "result"] = 0.5
+    white, black, result = (games[name] for name in games)
+    rows = pd.DataFrame({"player": white, "opponent": black, "result": result})
+    mirror = pd.DataFrame({"player": black, "opponent": white, "result": 1 - result})
+    forms = [
+        rows.value_counts().reset_index(),
+        pd.concat([rows, mirror[1:]]).rename_axis("game_id").reset_index(),
+        mirror.assign(result=result.map(WRITTEN), colour="black"),
+        pd.DataFrame(
+            {
+                "winner": white.where(result > 0, black),
+                "loser": black.where(result > 0, white),
+                "draw": result == 0.5,
+            }
+        ),
+    ]
+    expected = [(each.games, each.score) for each in by_number(evalkit.ratings(saved(rows)))]
+    for form in forms:
+        found = evalkit.ratings([saved(form), saved(form, "copy.csv")])
+        assert [(each.games, each.score) for each in by_number(found)] == expected

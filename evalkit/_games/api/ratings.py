@@ -30,6 +30,7 @@ from evalkit._games.arena.standings.tournament import Tournament
 from evalkit._readers.files import sniff
 from evalkit._stats.checks import probability
 from evalkit._stats.ratings import Results
+from evalkit._store.files import file_digest
 from evalkit._text import Message, message
 from evalkit._text.printing import listed
 
@@ -56,8 +57,8 @@ def ratings(
     anchor : str or dict, optional
         One player's rating, as ``"NAME=ELO"`` or ``{NAME: ELO}``. By default the mean rating is 0.
     columns : dict, optional
-        The table's name for any of the columns player, opponent, result, opponent_score, seat and
-        pair.
+        The table's name for any of the columns player, opponent, result, opponent_score, seat,
+        pair, draw, count and id.
     player_first : bool
         In a table that names no seats, the player moved first and the opponent second.
     alpha : float
@@ -85,8 +86,10 @@ def ratings(
     given = [logs] if isinstance(logs, str | PathLike) else list(logs)
     if not given or not all(isinstance(log, str | PathLike) for log in given):
         raise InputError("ratings takes the path of a log of games, or a list of such paths.")
-    paths = list({(root / log).resolve(): root / log for log in given}.values())
-    own = {path: LogFile(path) for path in paths if _is_own_log(path)}
+    is_own = {root / log: _is_own_log(root / log) for log in given}
+    # A copy of a log holds no further games.
+    paths = list({file_digest(path): path for path in is_own}.values())
+    own = {path: LogFile(path) for path in paths if is_own[path]}
     tournaments = [_competitive(log, fixed) for log in own.values()]
     headers: list[Any] = [log.header for log in own.values()]
 

@@ -20,7 +20,13 @@ from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.log.format import Pair, read_header, schedule, writing_log
 from evalkit._games.arena.log.match import MatchLength
 from evalkit._games.arena.play.entrant import Entrant, as_played, make_entrant
-from evalkit._games.arena.shards import Shard, cut_into_shards, played_shards, unfinished
+from evalkit._games.arena.shards import (
+    Shard,
+    cut_into_shards,
+    off_their_tables,
+    played_shards,
+    unfinished,
+)
 from evalkit._games.arena.standings.deal_pairs import MOST_PLAYERS
 from evalkit._games.arena.standings.estimates import standings
 from evalkit._games.arena.standings.ratings import Anchor, check_anchor
@@ -134,7 +140,9 @@ def play_round_robin(
         ThreadPoolExecutor(1) as writer_thread,
     ):
         written = None
+        strayed: set[str] = set()
         for match, rows in played:
+            strayed.update(off_their_tables(rows))
             games = results(rows, histories=histories)
             if test := sequential.get((match.a, match.b)):
                 means = (
@@ -151,6 +159,13 @@ def play_round_robin(
             done += len(rows)
             if progress:
                 progress(done, total)
+        if strayed:
+            _log.warning(
+                "There are no exact values for %s, whose moves differed from the answers that it "
+                "gave before the games. It may remember earlier games.",
+                quoted(sorted(strayed)),
+            )
+            header |= _exact(rules, [one for one in entrants if one.name not in strayed], pairs)
         found = standings([tournament(header, tallies, sequential)], alpha)
         if written:
             written.result()

@@ -1,5 +1,7 @@
 """The shards of a round robin: cutting pairings into them, playing them, and keeping them."""
 
+import inspect
+import json
 import logging
 import re
 import shutil
@@ -13,20 +15,23 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from evalkit._errors import EvalkitError
+from evalkit._errors import EvalkitError, InputError
 from evalkit._games.agents.foreign import as_policy
-from evalkit._games.agents.own.sequential import SequentialAgent
+from evalkit._games.agents.openspiel import OpenSpielPolicy
+from evalkit._games.agents.own.sequential import SequentialAgent, owner
 from evalkit._games.agents.policy import Policy
 from evalkit._games.agents.simple import Random
 from evalkit._games.arena.log.format import PURPOSE, SCHEMA, Match, Pair, schedule
 from evalkit._games.arena.log.match import MatchLength, play_match
 from evalkit._games.arena.play.aivat import aivat_values
 from evalkit._games.arena.play.entrant import Entrant, as_played, copy_of
+from evalkit._games.arena.play.played import PlayedGames
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
-from evalkit._games.rules.sequence_form import Floats
+from evalkit._games.rules.sequence_form import Floats, sequence_form
 from evalkit._store.files import replacing
 from evalkit._store.locks import exclusive
 from evalkit._workers import map_tasks
@@ -38,6 +43,9 @@ _TABLE_DEALS, _SINGLY_DEALS, _SLOW_DEALS = 1 << 16, 1024, 8
 _WALK_FROM = 100_000
 # The most deals that an agent plays again to show that its saved games can be kept.
 _CHECKED_DEALS = 32
+
+#: The key in the metadata of a shard's rows that `off_their_tables` reads.
+_OFF_TABLE = b"off their tables"
 
 _log = logging.getLogger("evalkit")
 # A Dask worker may have several threads, which would share the global generators and the adapters.
@@ -141,6 +149,14 @@ class _Residents:
                 folder, options = twin.folder, replace(twin.options, agent=copy_of(twin.agent))
                 twin = as_policy(options, game, shard.b.name, {})
                 vars(twin)["folder"] = folder
+            is_function = inspect.isfunction(getattr(twin, "agent", None))
+            if _is_same_agent(first, twin) and not (
+                is_function or isinstance(twin, OpenSpielPolicy)
+            ):
+                raise InputError(
+                    f'"{shard.b.name}" would meet itself, and cannot be copied, so both seats '
+                    "would share its memory. Give two objects, a builder, or stateless=true."
+                )
             if not twin.learns:
                 # Two copies of a generator would draw alike in every game, as if they conferred.
                 warm_up = replace(shard.match, purpose="warm-up", deals=3)
@@ -156,7 +172,7 @@ class _Residents:
 
 def _is_same_agent(a: Policy, b: Policy) -> bool:
     if isinstance(a, SequentialAgent) and isinstance(b, SequentialAgent):
-        return a.agent is b.agent
+        return owner(a.agent) is owner(b.agent)
     return a is b
 
 
@@ -178,12 +194,30 @@ def _rows(shard: Shard, game: Any, players: Any) -> pa.Table:
         if can_walk(game):
             return walk_match(shard.match, game, players[0], players[1], shard.aivat)
     rows, played = play_match(shard.match, game, players, shard.settings)
+    if names := _off_their_tables(shard, game, rows, played):
+        return rows.replace_schema_metadata({_OFF_TABLE: json.dumps(names)})
     if shard.aivat is None:
         return rows
     values = shard.aivat[rows["seat_a"].to_numpy(), game.nodes(played.final)]
     faulty = rows["faults"].is_valid().to_numpy()
     column = SCHEMA.get_field_index("aivat_a")
     return rows.set_column(column, SCHEMA.field(column), pa.array(values, mask=faulty))
+
+
+def _off_their_tables(shard: Shard, game: Any, rows: pa.Table, played: PlayedGames) -> list[str]:
+    """Return the players who made a move, in a game with no fault, that their table never makes."""
+    names, is_clean = [], rows["faults"].is_null().to_numpy()
+    for who, entrant in enumerate((shard.a, shard.b)):
+        if entrant.keeps_state and (table := entrant.table(game)) is not None:
+            ends = game.tree.sequences[game.nodes(played.final), rows["seat_a"].to_numpy() ^ who]
+            if np.any(sequence_form(game.tree).reach(table)[ends[is_clean]] == 0):
+                names.append(entrant.name)
+    return names
+
+
+def off_their_tables(rows: pa.Table) -> list[str]:
+    """Return the players whom a shard's games showed not to play by their tables."""
+    return json.loads((rows.schema.metadata or {}).get(_OFF_TABLE, "[]"))
 
 
 @contextmanager
@@ -247,7 +281,7 @@ def played_shards(
             # Games between tables are played again in less time than they could be saved.
             if saved and not shard.tabulated:
                 file = saved / f"{shard.name}.arrow"
-                with replacing(file) as scratch, pa.ipc.new_file(scratch, SCHEMA) as writer:
+                with replacing(file) as scratch, pa.ipc.new_file(scratch, rows.schema) as writer:
                     writer.write_table(rows)
             yield shard.match, rows
         deque(fresh, maxlen=0)  # Lets the workers end in good order.

@@ -53,7 +53,7 @@ class SequentialAgent(Policy):
     def hears_of_games(self) -> bool:
         """Whether `new_game` and `end_game` have anything to do."""
         is_plain = type(self).new_game is SequentialAgent.new_game
-        return not is_plain or hasattr(getattr(self.agent, "__self__", self.agent), "reset")
+        return not is_plain or hasattr(owner(self.agent), "reset")
 
     def new_game(self) -> None:
         """Tell the agent that a game starts."""
@@ -162,9 +162,14 @@ def _drawn(choice: Choice, turn: SingleGame) -> int:
     return int(sample(choice[None], np.array([uniform_one(turn.key)]))[0])
 
 
+def owner(agent: Any) -> Any:
+    """Return the object that a method belongs to, or else the agent itself."""
+    return getattr(agent, "__self__", agent)
+
+
 def reset(agent: Any) -> None:
     """Call an agent's ``reset``, if it has one. A method's is that of its object."""
-    if callable(method := getattr(getattr(agent, "__self__", agent), "reset", None)):
+    if callable(method := getattr(owner(agent), "reset", None)):
         try:
             method()
         except Exception as error:

@@ -17,26 +17,40 @@ from evalkit._readers.roles import Roles, folded
 from evalkit._readers.tables import RawTable
 from evalkit._text import Message, message
 
-_FIRST_MOVERS = ("white", "first", "first_player", "home")
+_FIRST_MOVERS = ("white", "first", "first_player", "home", "home_team")
 _NAMES = {
     "player": (
         *("player", *_FIRST_MOVERS, "a", "player_a", "player1", "player_1", "p1"),
         *("agent", "agent_a", "agent1", "model_a"),
     ),
     "opponent": (
-        *("opponent", "black", "second", "second_player", "away", "b", "player_b", "player2"),
+        *(
+            "opponent",
+            "black",
+            "second",
+            "second_player",
+            "away",
+            "away_team",
+            "b",
+            "player_b",
+            "player2",
+        ),
         *("player_2", "p2", "agent_b", "agent2", "model_b"),
     ),
     "result": (
         *("result", "outcome", "winner", "score", "score_a", "player_score", "payoff", "payoff_a"),
-        *("reward", "win", "won"),
+        *("reward", "win", "won", "home_score"),
     ),
-    "opponent_score": ("opponent_score", "score_b", "payoff_b"),
+    "opponent_score": ("opponent_score", "score_b", "payoff_b", "away_score"),
     "loser": ("loser",),
+    "draw": ("draw", "drawn", "is_draw", "tie"),
+    "count": ("count", "games", "n_games"),
+    "id": ("game_id", "match_id", "id", "game"),
     "seat": ("seat", "seat_a", "colour", "color", "side"),
     "pair": ("pair", "pair_id", "deal", "opening"),
 }
 _ROLES = Roles(_NAMES, flag="--column {role}=NAME", ranked=tuple(_NAMES))
+_MOST_COUNTED = 5_000_000
 _WORDS = {
     **dict.fromkeys(("win", "w", "won", "wins", "victory", "true", "胜"), 1.0),
     **dict.fromkeys(("loss", "l", "lost", "lose", "loses", "defeat", "false", "负"), 0.0),
@@ -80,7 +94,9 @@ def read_results(path: Path, columns: Mapping[str, str], *, player_first: bool) 
     if "course" in games:
         repeats = games.duplicated(["player", "opponent", "course", "score"])
         games = leave_out(repeats & (games["course"] != ""), "repeats")
-    if _is_mirrored(games):
+    if "id" in games and games["id"].value_counts().max() <= 2:
+        games = leave_out(_is_second_side(games), "both_sides")
+    elif _is_mirrored(games):
         notes.append(message("arena.log_mirrored", source=path.name))
         games = games[games["player"] < games["opponent"]]
     if paired := int(games.duplicated("cluster", keep=False).sum()):
@@ -101,7 +117,7 @@ def _from_pgn(path: Path) -> pd.DataFrame:
 def _from_table(
     path: Path, given: Mapping[str, str], player_first: bool, notes: list[Message]
 ) -> pd.DataFrame:
-    table = open_table(path, expect=[*_ROLES.known, *given.values()])
+    table = open_table(path, expect=[*(n for n in _ROLES.known if len(n) > 2), *given.values()])
     columns = _ROLES.assign(list(table.columns), given, str(path))
     if "loser" in columns and "result" in columns and "player" not in columns:
         players, opponents = table.labels(columns["result"]), table.labels(columns["loser"])
@@ -120,13 +136,34 @@ def _from_table(
         games["first"] = int(player_first or folded(columns["player"]) in _FIRST_MOVERS)
         if "seat" in columns:
             games["first"] = _seats(table, columns["seat"])
+            # A result such as 1-0 is the first mover's, whoever the row is about.
+            texts = table.texts(columns["result"])
+            is_written = np.array([written_score(text) is not None for text in texts])
+            games.loc[is_written & (games["first"] < 0), "score"] = 1 - games["score"]
         elif not games["first"].any():
             notes.append(message("arena.log_no_seats", source=path.name, column=columns["player"]))
     games["cluster"] = np.arange(len(games))
     if "pair" in columns:
         shared = len(games) + table.coded(columns["pair"]).codes.astype(np.intp)
         games["cluster"] = games["cluster"].where(table.blank(columns["pair"]), shared)
-    return games
+    if "draw" in columns:
+        marks = {"", "0", "0.0", "false", "no", "n"}
+        games.loc[[folded(text) not in marks for text in table.texts(columns["draw"])], "score"] = (
+            0.5
+        )
+    if "id" in columns:
+        games["id"] = table.texts(columns["id"])
+    if "count" not in columns:
+        return games
+    counts = table.integers(columns["count"])
+    if counts.min() < 0 or counts.sum(dtype=float) > _MOST_COUNTED:
+        raise InputError(
+            f'{path}: the column "{columns["count"]}" must count each row\'s games, up to '
+            f"{_MOST_COUNTED:,} in all. If it holds something else, give --column count="
+        )
+    notes.append(message("arena.log_counts", source=path.name, column=columns["count"]))
+    games = games.loc[games.index.repeat(counts)].reset_index(drop=True)
+    return games if "pair" in columns else games.assign(cluster=games.index)
 
 
 def check_spelling(names: Iterable[str]) -> None:
@@ -148,7 +185,8 @@ def _scores(
     column = columns["result"]
     texts, names = table.texts(column), games[["player", "opponent"]].to_numpy()
     is_winner = texts[:, None] == names
-    names_winner = folded(column) == "winner" or is_winner.any(axis=1).mean() > 0.5
+    has_names = is_winner.any(axis=1).mean() > 0.5 and not table.has_numbers(column)
+    names_winner = folded(column) == "winner" or has_names
     if table.has_numbers(column) and not (names_winner or table.may_have_words(column)):
         return _numeric_scores(table, columns, notes)
     words = _WORDS | {folded(columns["player"]): 1.0, folded(columns["opponent"]): 0.0}
@@ -161,7 +199,8 @@ def _scores(
         row = scores.index(None)
         raise InputError(
             f'{table.where(row)}: the column "{column}" has "{texts[row]}", which is no result. '
-            "Write win, draw or loss; 1, 0.5 or 0; 1-0, 1/2-1/2 or 0-1; or the winner's name."
+            "Write win, draw or loss; 1-0, 1/2-1/2 or 0-1; the winner's name; or, unless the "
+            'column is called "winner", 1, 0.5 or 0.'
         )
     return np.array(scores, np.float64)
 
@@ -198,6 +237,18 @@ def _seats(table: RawTable, column: str) -> NDArray[np.intp]:
                 "first or second, white or black, or 0 or 1; or ignore it with --column seat="
             )
     return np.array([seats[text] for text in texts])
+
+
+def _is_second_side(games: pd.DataFrame) -> pd.Series:
+    """Mark the rows that give an earlier row's game, by its id, from the opponent's side."""
+    swapped = games["player"] > games["opponent"]
+    one_side = games[["id"]].assign(
+        player=games["player"].where(~swapped, games["opponent"]),
+        opponent=games["opponent"].where(~swapped, games["player"]),
+        first=games["first"].where(~swapped, -games["first"]),
+        score=games["score"].where(~swapped, 1 - games["score"]),
+    )
+    return one_side.duplicated() & ~one_side.assign(swapped=swapped).duplicated()
 
 
 def _is_mirrored(games: pd.DataFrame) -> bool:

@@ -13,7 +13,7 @@ from typing import Any
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.own.batched import BatchedAgent
-from evalkit._games.agents.own.sequential import SequentialAgent
+from evalkit._games.agents.own.sequential import FunctionAgent, SequentialAgent, owner
 from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._games.agents.policy import Policy, is_threadsafe
 from evalkit._games.agents.spec import LivePlayer, PlayerSpec
@@ -135,7 +135,8 @@ def make_entrant(
             if isinstance(player, LivePlayer) and policy.whole_games and tree_or_none(game, most):
                 # The questions must leave nothing in the memory of the agent that will play.
                 asked = as_policy(copy_of(player.agent), game, player.name, {})
-            tables = known_tables(game, asked, most)
+            is_original = isinstance(player, LivePlayer) and _is_uncopied_object(asked, policy)
+            tables = None if is_original else known_tables(game, asked, most)
     is_tabulated = tables is not None and (ours or isinstance(policy, BatchedAgent))
     return Entrant(
         player=player,
@@ -152,6 +153,14 @@ def make_entrant(
         threadsafe=is_threadsafe(game, policy),
         keeps_state=not (ours or is_tabulated or policy.stateless),
     )
+
+
+def _is_uncopied_object(asked: Policy, playing: Policy) -> bool:
+    """Whether questions to `asked` would reach the memory of the callable object that plays."""
+    if not (isinstance(asked, FunctionAgent) and isinstance(playing, FunctionAgent)):
+        return False
+    is_same = owner(asked.agent) is owner(playing.agent)
+    return playing.whole_games and is_same and not inspect.isfunction(playing.agent)
 
 
 def _code_stamp(source: str, root: Path) -> str:
