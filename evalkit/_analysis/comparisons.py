@@ -352,8 +352,9 @@ class _Member:
         if sample.claim.over == "these-tasks":
             these, similar = tested, scopes.on_similar_tasks(sample, self.alpha, tested)
         else:
-            narrow = replace(sample, claim=replace(sample.claim, over="these-tasks"))
-            these, similar = Effect(narrow, self.alpha).interval[0], tested
+            claim = replace(sample.claim, over="similar-items" if items else "these-tasks")
+            narrow, _ = sample_of(replace(self.comparison, claim=claim), self.table, sample.seed)
+            these, similar = scopes.effect_of(narrow, self.alpha).interval[0], tested
         new, chance = scopes.on_a_new_task(scopes.task_effects(sample), self.alpha)
         ends = {"these-tasks": these, "similar-tasks": similar, "new-task": new}
         return found | {"scopes": {k: (*v,) for k, v in ends.items()}, "new_task_chance": chance}
@@ -387,6 +388,8 @@ class _Member:
         if not claim.method.robust:
             return []
         if not claim.can_show_margin:
+            if claim.over != "these-tasks":
+                return [message("scopes.margin_needs_bounds")]
             lack = "fixed_scale" if self.table.metric.scale == "minmax" else "bounds"
             return [message(f"stats.margin_needs_{'iqm' if claim.aggregate == 'median' else lack}")]
         if claim.over != "these-tasks" and max(self.sizes) == 1:

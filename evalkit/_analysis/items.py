@@ -55,16 +55,17 @@ def pass_rate(successes: np.ndarray, repeats: np.ndarray, reduction: str) -> Flo
 def reduce_items(rows: pd.DataFrame, reduction: str) -> tuple[pd.DataFrame, Items]:
     """Return each run's curve, which is its mean over clusters, and its score on each cluster.
 
-    `rows` has the columns of curves, `item` and `cluster`. A run that lacks one of its task's
-    items, or has NaN for any repeat, has NaN for its score.
+    `rows` has the columns of curves, `item` and `cluster`. A run with NaN for any try has NaN for
+    its score.
     """
     values = rows["value"].to_numpy(np.float64)
     is_binary = bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
     point, item, cluster = (
         numbered(rows, k) for k in (_POINT, ["task", "item"], ["task", "cluster"])
     )
-    if (pd.Series(cluster).groupby(item).nunique() > 1).any():
-        raise InputError("An item is in two clusters. Give each item one, or name the items apart.")
+    if (is_split := pd.Series(cluster).groupby(item).nunique() > 1).any():
+        name = rows["item"].iloc[np.argmax(item == is_split.idxmax())]
+        raise InputError(f'The item "{name}" is in two clusters. Give each item one cluster.')
     _, first, cell, repeats = np.unique(
         point * (item.max() + 1) + item, return_index=True, return_inverse=True, return_counts=True
     )
@@ -87,29 +88,37 @@ def reduce_items(rows: pd.DataFrame, reduction: str) -> tuple[pd.DataFrame, Item
     curves = rows.drop(columns=["item", "cluster"]).iloc[np.unique(point, return_index=True)[1]]
     means = np.bincount(point[kept], by_cluster["value"]) / np.bincount(point[kept])
     expected = pd.Series(item).groupby(rows["task"].to_numpy()).nunique()
-    is_whole = np.bincount(point[first]) == curves["task"].map(expected).to_numpy()
     items = Items(by_cluster, expected.to_dict(), int(repeats.max()), reduction, is_binary)
-    return curves.assign(value=np.where(is_whole, means, np.nan)).reset_index(drop=True), items
+    return curves.assign(value=means).reset_index(drop=True), items
 
 
-def absent_items(rows: pd.DataFrame) -> pd.DataFrame:
-    """Return a row with no value for each item that a run lacks and another has."""
+def absent_tries(rows: pd.DataFrame) -> pd.DataFrame:
+    """Return a row with no value for each try at an item that a run lacks and another has.
+
+    Runs may have different numbers of repeats, so an item's tries are counted against the most that
+    its run has. The column `is_untried` says whether the run has no try at that item.
+    """
     point, item = numbered(rows, _POINT), numbered(rows, ["task", "item"])
-    cells = np.unique(point * (size := item.max() + 1) + item)
+    cells, tries = np.unique(point * (size := item.max() + 1) + item, return_counts=True)
     points, items = (rows.iloc[np.unique(key, return_index=True)[1]] for key in (point, item))
-    is_partial = np.bincount(cells % size) < items["task"].map(points["task"].value_counts())
-    partial = items[["task", "item", "cluster"]].assign(code=np.arange(size))[is_partial]
+    most = pd.Series(tries).groupby(cells // size).max().to_numpy()
+    short = pd.Series(most[cells // size] - tries).groupby(cells % size).agg(["min", "max", "size"])
+    runs = items["task"].map(points["task"].value_counts()).to_numpy()
+    is_uneven = ((short["min"] < short["max"]) | (short["size"] < runs)).to_numpy()
+    uneven = items[["task", "item", "cluster"]].assign(code=np.arange(size))[is_uneven]
     absent = points.drop(columns=["item", "cluster"]).assign(point=np.arange(len(points)))
-    absent = absent.merge(partial, on="task").assign(value=np.nan)
-    return absent[~np.isin(absent.pop("point") * size + absent.pop("code"), cells)]
+    absent = absent.merge(uneven, on="task")
+    own, code = absent.pop("point").to_numpy(), absent.pop("code").to_numpy()
+    had = pd.Series(tries, cells).reindex(own * size + code, fill_value=0).to_numpy()
+    due = np.maximum(most[own] - short["min"].to_numpy()[code], 1)
+    absent = absent.assign(value=np.nan, is_untried=had == 0)
+    return absent.loc[absent.index.repeat(np.maximum(due - had, 0))]
 
 
-def with_worst(rows: pd.DataFrame, worst: float) -> pd.DataFrame:
-    """Count every repeat of an item that a run lacks, or has no score for, as `worst`."""
-    absent = absent_items(rows)
-    repeats = np.bincount(numbered(rows, [*_POINT, "item"])).max()
-    rows = pd.concat([rows, absent.loc[absent.index.repeat(repeats)]], ignore_index=True)
-    return rows.assign(value=rows["value"].where(np.isfinite, worst))
+def completed(rows: pd.DataFrame, worst: float | None) -> pd.DataFrame:
+    """Add the tries that a run lacks. Those with no score count as `worst`, or else stay NaN."""
+    rows = pd.concat([rows, absent_tries(rows).drop(columns="is_untried")], ignore_index=True)
+    return rows.assign(value=rows["value"].where(np.isfinite, np.nan if worst is None else worst))
 
 
 def numbered(rows: pd.DataFrame, columns: list[str]) -> np.ndarray:

@@ -26,9 +26,7 @@ def leaderboard(scored: Scored, metric: str) -> pd.DataFrame:
     rows = []
     for arm, matrix in zip(arms, matrices, strict=True):
         effect = SimilarTasks(Sample(claim, matrix.to_numpy(), 0.0), alpha)
-        ends = np.clip(
-            effect.interval[0], *((table.metric.bounds and claim.bounds) or (None, np.inf))
-        )
+        ends = effect.interval[0]
         holds_for = "all-runs" if effect.resists_rare_runs else "observed-range"
         error = effect.crossed.student.error
         rows.append((arm, len(matrix), effect.sides[0], error, *ends, holds_for))

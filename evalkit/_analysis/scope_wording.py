@@ -15,7 +15,11 @@ def covered(finding: Finding, what: Message) -> Message:
         words = message("scopes.on_similar_items", metric=what, n=f"{finding.items:,}")
         if finding.clusters in (None, finding.items):
             return words
-        return message("report.aside", text=words, aside=count(finding.clusters or 0, "cluster"))
+        return message(
+            "report.aside",
+            text=words,
+            aside=message("scopes.by_cluster", clusters=count(finding.clusters or 0, "cluster")),
+        )
     if len(finding.tasks) < 2:
         return what
     scope = finding.over.replace("-", "_")
@@ -28,6 +32,11 @@ def sample_of(items: int, clusters: int) -> Message:
     if clusters == items:
         return words
     return message("scopes.in_clusters", items=words, clusters=count(clusters, "cluster"))
+
+
+def covers_others(finding: Finding) -> bool:
+    """Whether a finding has enough tasks to say anything of others like them."""
+    return len(finding.tasks) >= FEWEST_TASKS
 
 
 def holds(finding: Finding) -> Message:
@@ -59,7 +68,7 @@ def other_scopes(finding: Finding, write: numerals.Format) -> Message | None:
     """Give the intervals of the two scopes that were not tested."""
     if not finding.scopes:
         return None
-    if finding.over == "these-tasks" and len(finding.tasks) < FEWEST_TASKS:
+    if finding.over == "these-tasks" and not covers_others(finding):
         return message("scopes.few_tasks")
     other = "similar-tasks" if finding.over == "these-tasks" else "these-tasks"
     return message(

@@ -203,7 +203,7 @@ def compare(
     ).with_summaries()
     try:
         hint = message("scopes.to_confirm") if not scored.assumptions else None
-        return replace(findings, next_step=write_plan(findings, paths) if paths else hint)
+        return replace(findings, next_step=write_plan(findings, runs, paths) if paths else hint)
     finally:  # Writing a plan may be what makes the folder a workspace.
         record_seeds(runs, Path(workspace))
 

@@ -11,12 +11,15 @@ import tomlkit
 from evalkit._analysis.comparisons import as_tested
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding
+from evalkit._api.simulated_sizing import Goal, size_finding
 from evalkit._errors import InputError
 from evalkit._plan.schema import MOST_SEEDS
+from evalkit._readers.results import Runs
+from evalkit._readers.vocabulary import ITEM_ROLES
 from evalkit._stats.claims import DEFAULT_TEST, seeds_to_reach
 from evalkit._store.files import write_atomically
 from evalkit._store.workspace import StudyPaths, plan_names
-from evalkit._text import Message, message
+from evalkit._text import Message, message, phrases
 
 
 def plan_paths(workspace: Path, name: str) -> StudyPaths:
@@ -26,7 +29,7 @@ def plan_paths(workspace: Path, name: str) -> StudyPaths:
     return paths
 
 
-def write_plan(findings: Findings, paths: StudyPaths) -> Message:
+def write_plan(findings: Findings, runs: Runs, paths: StudyPaths) -> Message:
     """Write the plan, which lacks only its command, and return what to do next."""
     tasks = sorted(set(findings.scores["task"]) - {""})
     names = _names([*findings.arms, *tasks])
@@ -34,9 +37,19 @@ def write_plan(findings: Findings, paths: StudyPaths) -> Message:
         raise InputError(f'"{min(missing)}" is a published mean, and a plan must run every arm.')
     seeds, why = _seeds(findings)
     document = tomlkit.document()
-    document["title"] = "Does it hold on fresh seeds? " + findings.title["en"]  # type: ignore[index]
-    document["seeds"] = {"count": tomlkit.item(seeds).comment(why)}
+    document["title"] = "Does it hold in a fresh study? " + findings.title["en"]  # type: ignore[index]
+    document["seeds"] = {"count": seeds}
+    for line in why:
+        document["seeds"].add(tomlkit.comment(line))  # type: ignore[union-attr]
     document["train"] = _training(findings, has_tasks=bool(tasks))
+    columns = {
+        role: made.roles[role]
+        for made in runs.choices
+        for role in ITEM_ROLES
+        if made.reasons.get(role) in ("given", "name")
+    }
+    if columns:
+        document["train"]["output"] = _inline({"columns": columns})  # type: ignore[index]
     settings = {arm: _settings(findings, arm) for arm in findings.arms}
     keys = dict.fromkeys(key for own in settings.values() for key in own)
     # A command's placeholder must have a value in every arm.
@@ -61,9 +74,11 @@ def write_plan(findings: Findings, paths: StudyPaths) -> Message:
     document["hypotheses"] = {f.id: _hypothesis(f, names) for f in findings.findings}
     document["analysis"] = {"alpha": findings.resampling.alpha, "correction": findings.correction}
     write_atomically(paths.plan, tomlkit.dumps(document))
+    file = paths.shown(paths.plan)
+    written = message("scopes.plan_written", file=file, seeds=seeds)
     if seeds == 1:
-        return message("scopes.plan_written_for_models", file=paths.shown(paths.plan))
-    return message("scopes.plan_written", file=paths.shown(paths.plan), seeds=seeds)
+        written = message("scopes.plan_written_for_models", file=file)
+    return phrases.sentences(written, *why)
 
 
 def _names(given: list[str]) -> dict[str, str]:
@@ -87,26 +102,31 @@ def _settings(findings: Findings, arm: str) -> dict[str, Any]:
     return {re.sub(r"\W+", "_", key): value for key, value in chosen.items()}
 
 
-def _seeds(findings: Findings) -> tuple[int, str]:
-    """Return the number of seeds, and the reason for it."""
-    if all(f.items and max(f.n, f.n_control) == 1 for f in findings.findings):
-        return 1, "given models, to be scored on items that they have not met"
-    from evalkit._api.power import power  # It imports `compare`, which imports this.
-
-    sized = power(findings)
-    if not sized.seeds_needed or sized.seeds_needed > MOST_SEEDS:
-        [weak, *_] = [h.id for h in sized.hypotheses if not 0 < (h.seeds_needed or 0) <= MOST_SEEDS]
-        raise InputError(
-            f"{weak} is too uncertain to size a study by, so no plan was written. Give the least "
-            "difference that would matter with --smallest-effect, or see `evalkit power`."
-        )
-    level = findings.resampling.alpha / len(findings)
-    claims = (as_tested(f, findings.tables[f.metric]).claim for f in findings.findings)
-    least = max(seeds_to_reach(claim, level) or 2 for claim in claims)
-    effects = ", ".join(f"{one.effect:.3g}" for one in sized.hypotheses)
-    return max(
-        sized.seeds_needed, least
-    ), f"80% power for an effect of {effects}, allowing for luck"
+def _seeds(findings: Findings) -> tuple[int, list[str]]:
+    """Return the number of seeds, and for each hypothesis what that number is good for."""
+    level = findings.resampling.alpha / (1 if findings.correction == "none" else len(findings))
+    counts, said = [], []
+    for finding in findings.findings:
+        seen = max(finding.n, finding.n_control)
+        claim = as_tested(finding, findings.tables[finding.metric]).claim
+        counts.append(1 if finding.items and seen == 1 else seeds_to_reach(claim, level) or seen)
+        try:
+            sized = size_finding(findings, finding, Goal(alpha=level))
+        except InputError as error:
+            needed, why = None, str(error).removeprefix(f"{finding.id}: ")
+        else:
+            needed, why = sized.seeds_needed, " ".join(sized.notes[-1:])
+            if others := sized.tasks_needed or sized.items_needed:
+                what = "items" if finding.items else "tasks"
+                why = f"It takes {others:,} {what}, with {seen:,} seeds, for an effect of "
+                why += f"{sized.effect:.3g}."
+        if needed and needed <= MOST_SEEDS:
+            said.append(f"{finding.id} has 80% power for {sized.effect:.3g}, allowing for luck.")
+            counts.append(needed)
+        else:
+            said.append(f"{finding.id} is not sized by its seeds. {why}")
+            counts.append(seen)
+    return max(counts), said
 
 
 def _training(findings: Findings, *, has_tasks: bool) -> Any:
@@ -136,6 +156,8 @@ def _metric(findings: Findings, *, has_tasks: bool) -> dict[str, Any]:
         "repeats": metric.repeats,
         "one_agent": findings.resampling.one_agent,
     }
+    if metric.repeats and metric.worst is not None and not metric.references:
+        table["worst"] = metric.worst
     return table | {key: value for key, value in optional.items() if value}
 
 

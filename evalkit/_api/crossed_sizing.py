@@ -1,7 +1,5 @@
 """Sizing a claim about similar tasks or items: whether more of those, or more seeds, would help."""
 
-import math
-
 import numpy as np
 
 from evalkit._analysis.comparisons import Comparison, sample_of
@@ -26,6 +24,10 @@ def size_crossed(
     effect = target_effect(simulation.claim, effect, simulation.pilot.student, notes)
     if effect is None:
         raise InputError(f"{pilot.id}: {notes[-1]}")
+    if simulation.limits and not simulation.limits[0] <= effect <= simulation.limits[1]:
+        raise InputError(
+            f"An effect of {effect:g} is beyond the scores' bounds. Give a smaller one."
+        )
     layout, is_fixed = simulation.layout, not simulation.pilot.seed_errors
     if seeds is not None and is_fixed and seeds != 1:
         raise InputError("The pilot has one seed an arm, so it cannot show what more seeds do.")
@@ -41,7 +43,7 @@ def size_crossed(
     powers = {one: simulation.power(one, effect) for one in (layout, *doubled.values(), *enough)}
     # Items come a cluster at a time.
     per_task = (pilot.items or 1) / (pilot.clusters or 1)
-    counts = {w: n and math.ceil(n * (per_task if w == "tasks" else 1)) for w, n in needed.items()}
+    counts = {w: n and round(n * (per_task if w == "tasks" else 1)) for w, n in needed.items()}
     for what, n in counts.items():
         outcome = f"{n:,} {names[what]} give" if n else f"no number of {names[what]} gives"
         notes.append(f"With the rest as in the first row, {outcome} that power.")
@@ -56,7 +58,7 @@ def size_crossed(
             detectable_effect=None,
             power=reached,
             tasks=None if pilot.items else one.tasks,
-            items=pilot.items and math.ceil(one.tasks * per_task),
+            items=pilot.items and round(one.tasks * per_task),
             repeats=one.repeats if pilot.items else None,
         )
         for one, reached in powers.items()
@@ -81,6 +83,8 @@ def _simulation(asked: Comparison, pilot: Finding, alpha: float) -> CrossedSimul
     sample, table = sample_of(asked, asked.table)[0], asked.table
     if (tasks := sample.treatment.shape[1]) < 3:
         raise InputError(f"{pilot.id}: a pilot needs three tasks or items to show their spread.")
+    if pilot.effect_size is None:
+        raise InputError(f"{pilot.id}: the difference is the same everywhere. Run a larger pilot.")
     noise, repeats = 0.0, 1
     if table.items and pilot.items:
         repeats = table.items.repeats

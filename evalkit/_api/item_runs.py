@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from evalkit._analysis.items import Items, absent_items, numbered, reduce_items, with_worst
+from evalkit._analysis.items import Items, absent_tries, completed, numbered, reduce_items
 from evalkit._analysis.metric import checked_bounds, checked_reduction
 from evalkit._errors import InputError
 from evalkit._readers.questions import Answer, Question
@@ -40,14 +40,14 @@ def by_run(runs: Runs, arguments: Mapping[str, Any]) -> tuple[Runs, Items | None
 def _with_every_item(runs: Runs, arguments: Mapping[str, Any]) -> Runs:
     """Settle the items that some run lacks or has no score for, as the user says."""
     rows, worst = runs.rows, arguments["worst"]
-    absent, has_value = absent_items(rows), np.isfinite(rows["value"].to_numpy())
+    absent, has_value = absent_tries(rows), np.isfinite(rows["value"].to_numpy())
     if absent.empty and has_value.all():
         return runs
     both = numbered(pd.concat([rows, absent]), ["task", "item"])
     item, size = both[: len(rows)], both.max() + 1
     is_partial = np.bincount(both[len(rows) :], minlength=size) > 0
     is_open = is_partial | (np.bincount(item, ~has_value) > 0)
-    if is_partial.all():
+    if len(np.unique(both[len(rows) :][absent["is_untried"].to_numpy()])) == size:
         raise InputError(
             f"{runs.source or 'The results'}: no item is in every run, so they cannot be paired. "
             "Evaluate all arms on the same items. If they are the same but for their wording, name "
@@ -61,12 +61,12 @@ def _with_every_item(runs: Runs, arguments: Mapping[str, Any]) -> Runs:
         return replace(runs, rows=rows[~is_open[item]], notes=(*runs.notes, note))
     if worst is not None:
         note = message("scopes.items_as_worst", count=count, worst=f"{worst:g}")
-        return replace(runs, rows=with_worst(rows, worst), notes=(*runs.notes, note))
+        return replace(runs, rows=completed(rows, worst), notes=(*runs.notes, note))
     first = (rows[~has_value] if not has_value.all() else absent).iloc[0]
     scored = rows["value"][has_value]
     least = float(scored.max() if arguments["better"] == "lower" else scored.min())
     raise Question(
-        f'{first["file"]}: {describe_run(first)} has no score for the item "{first["item"]}". '
+        f'{first["file"]}: {describe_run(first)} lacks a score for the item "{first["item"]}". '
         f"In all, {count} of the {size:,} items errored or are missing in some run. An arm that "
         "fails on hard items would be flattered by leaving them out.",
         [

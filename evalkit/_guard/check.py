@@ -64,7 +64,7 @@ class PlanCheck(Printed):
     #: The estimated time on one core, or None if the trainer gives no estimate.
     seconds: float | None
     #: For each hypothesis, the effect that it has 80% power for if no other effect is real, in
-    #: standard deviations of a seed's difference. Bounded tests are left out: use `power`.
+    #: standard deviations of a seed's difference. For bounded tests and wider scopes, use `power`.
     detectable: dict[str, float | None]
     warnings: tuple[str, ...]
     #: The cost of tuning each trained arm. `runs` and `seconds` include these.
@@ -151,7 +151,8 @@ def check(plan: str | Path, *, workspace: str | Path = ".") -> PlanCheck:
             sized_as(design.claim(h), design.analysis.correction), design.seeds.size, level
         )
         for name, h in design.hypotheses.items()
-        if h.unit == "seed" and not _rests_on_bounds(design.claim(h))
+        if (h.unit, design.claim(h).over) == ("seed", "these-tasks")
+        and not _rests_on_bounds(design.claim(h))
     }
     is_in_place = path.stem in plan_names(root)
     hazards = git_hazards(StudyPaths(root, path.stem)) if is_in_place else []

@@ -27,9 +27,8 @@ def read_items(
     first, *others = plan.series
     reading = Reading(
         measure=first,
-        columns=output.columns,
+        columns={str(role): name for role, name in (output.columns or {}).items()},
         format=None if output.format == "table" else output.format,
-        constant={"arm": "run", "seed": 0, "task": "task"},
     )
     paths = sorted(out.glob(output.path)) if output.path else [out]
     if not paths:
@@ -40,6 +39,13 @@ def read_items(
             'it has no column of items. Name one "item", or give "columns" in "output".'
         )
     rows = runs.rows if runs.step_unit else runs.rows.assign(step=config.length or 0)
+    if rows["task"].nunique() > 1:  # Subtasks of one run, whose items are pooled.
+        rows = rows.assign(
+            **{k: rows["task"] + "/" + rows[k].astype(str) for k in ("item", "cluster")}
+        )
+    rows = rows.assign(arm="run", seed=0, task="")
+    if rows.duplicated(["step", "measure", "item", "repeat"]).any():
+        raise InputError("it has several models or seeds. Have each run evaluate one.")
     for metric in plan.metrics.values():
         failed = (rows["measure"] == metric.measure) & ~np.isfinite(rows["value"])
         if failed.any() and metric.worst is None:

@@ -97,7 +97,8 @@ class SimilarTasks(Effect):
 
     @cached_property
     def interval(self) -> tuple[Bounds, str]:
-        return self.guard.interval(self.alpha), "crossed"
+        ends = self.guard.interval(self.alpha)
+        return Bounds(*np.clip(ends, *self._limits).tolist()) if self._limits else ends, "crossed"
 
     def tails(self, null: float) -> Tails:
         return self.guard.tails(null)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import LinearContrast
-from evalkit._analysis.items import Items, reduce_items, with_worst
+from evalkit._analysis.items import Items, completed, reduce_items
 from evalkit._analysis.metric import Metric
 from evalkit._analysis.notes import worst_flatters
 from evalkit._analysis.records import Finding
@@ -86,8 +86,7 @@ class Results:
         if not self.finished:
             return self.logged, None
         rows = self.logged_items[self.logged_items["measure"] == table.measure]
-        rows = rows if table.worst is None else with_worst(rows, table.worst)
-        return reduce_items(rows.reset_index(drop=True), str(table.repeats))
+        return reduce_items(completed(rows, table.worst), str(table.repeats))
 
     def registered(self, *, verdicts_only: bool = False) -> list[Finding]:
         """Test the lock's hypotheses as planned. One whose runs were superseded counts as p = 1."""

@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -93,7 +94,9 @@ def test_a_lucky_seed_is_not_outvoted_by_many_items():
 def test_an_item_that_is_missing_or_errored_is_never_dropped_unasked(lose):
     rows = long(old=np.ones((1, 20, 1)), new=np.ones((1, 20, 1)))
     rows.loc[25, "score"] = 2
-    with pytest.raises(evalkit.InputError, match=r'(?s)"new" has no score for the item "5".*worst'):
+    with pytest.raises(
+        evalkit.InputError, match=r'(?s)"new" lacks a score for the item "5".*worst'
+    ):
         compared(lose(rows))
     assert compared(lose(rows), worst=0)["H1"].estimate == pytest.approx(-1 / 20)
     dropped = compared(lose(rows), drop_unpaired=True)["H1"]
@@ -114,6 +117,24 @@ def test_an_item_that_is_missing_or_errored_is_never_dropped_unasked(lose):
 def test_what_cannot_be_meant(edit, options, words):
     with pytest.raises(evalkit.InputError, match=words):
         compared(edit(long(old=successes(0.5, 1, 9, 2), new=successes(0.5, 1, 9, 2))), **options)
+
+
+def test_failed_tries_that_were_not_logged_do_not_flatter_an_arm():
+    scores = np.tile([1.0, 0, 0, 0], (1, 40, 1))
+    rows = long(old=scores, new=scores).query("arm == 'old' or item < 10 or score == 1")
+    with pytest.raises(evalkit.InputError, match="30 of the 40 items"):
+        compared(rows)
+    assert compared(rows, worst=0)["H1"].estimate == 0
+    assert compared(long(old=scores, new=np.tile(scores, 2)))["H1"].estimate == 0
+
+
+def test_a_written_plan_keeps_the_clusters_and_the_worst_score():
+    rows = long(old=successes(0.3, 1, 60, 1), new=successes(0.7, 1, 60, 1))
+    rows = rows.assign(passage=rows["item"] // 5)
+    compared(rows, columns={"cluster": "passage"}, worst=0, plan="again")
+    plan = tomllib.loads(Path("prereg/again.toml").read_text())
+    assert plan["train"]["output"]["columns"]["cluster"] == "passage"
+    assert (plan["metrics"]["score"]["worst"], plan["seeds"]["count"]) == (0, 1)
 
 
 def test_the_leaderboard_ranks_only_as_far_as_the_items_tell():
@@ -170,6 +191,7 @@ hypotheses.H1 = {{ metric = "solved", treatment = "new", control = "old", direct
 
 def test_a_plan_registers_an_evaluation_and_keeps_its_items(lab):
     (lab.root / "evaluate.py").write_text(EVALUATION)
+    assert "cannot reach" not in str(lab.check(lab.write(plan=PLAN)))
     lab.register(lab.write(plan=PLAN))
     assert lab.run("toy").ok
     found = lab.analyze("toy")["H1"]

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -103,3 +104,30 @@ def test_a_broken_log_is_named(tmp_path, content):
     (file := tmp_path / "cut.eval").write_bytes(content)
     with pytest.raises(evalkit.InputError, match=r"cut\.eval: this is not a whole log of Inspect"):
         evalkit.load(file)
+
+
+@pytest.mark.parametrize("output", ["", 'train.output.format = "lm-eval"'])
+def test_a_registered_run_can_be_the_harnesss_log(lab, output):
+    sample = {
+        "doc_id": 0,
+        "doc": {},
+        "filter": "none",
+        "metrics": ["acc"],
+        "doc_hash": "",
+        "acc": 0,
+    }
+    (lab.root / "evaluate.py").write_text(
+        "import json, sys\n"
+        f"rows = [{sample} | dict(doc_id=n, doc_hash=str(n), acc=n % 2) for n in range(20)]\n"
+        "text = '\\n'.join(map(json.dumps, rows))\n"
+        "with open(sys.argv[1] + '/samples_toy_2026-01-21T03-44-18.jsonl', 'w') as file:\n"
+        "    file.write(text)\n"
+    )
+    command = [sys.executable, "-S", "evaluate.py", "{out}", "{seed}"]
+    plan = f'title = "T"\nseeds.count = 1\ntrain.command = {command}\n{output}\narms.model = {{}}\n'
+    plan += 'metrics.acc = { measure = "acc", repeats = "mean" }\n'
+    plan += 'hypotheses.H1 = { metric = "acc", treatment = "model", value = 0.1 }\n'
+    lab.register(lab.write(plan=plan))
+    assert lab.run("toy").ok
+    found = lab.analyze("toy")["H1"]
+    assert (found.estimate, found.items) == (pytest.approx(0.4), 20)

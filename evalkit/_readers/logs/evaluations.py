@@ -163,12 +163,18 @@ def _is_inspect(file: Path) -> bool:
 
 
 INSPECT = LogFormat(
-    patterns=("*.eval", "*.json"), recognises=_is_inspect, read=_inspect, one_run=False, items=True
+    patterns=("*.eval", "*.json"),
+    recognises=_is_inspect,
+    read=_inspect,
+    one_run=False,
+    grid="exact",
+    items=True,
 )
 LM_EVAL = LogFormat(
     patterns=("samples_*.jsonl",),
     recognises=lambda file: first_bytes(file, 10) == b'{"doc_id":',
     read=_lm_eval,
     one_run=False,
+    grid="exact",
     items=True,
 )

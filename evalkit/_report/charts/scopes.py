@@ -10,10 +10,10 @@ from evalkit._analysis.findings import Findings
 from evalkit._analysis.leaderboard import leaderboard, leaderboard_table
 from evalkit._analysis.records import Finding
 from evalkit._analysis.result import Scored
+from evalkit._analysis.scope_wording import covers_others
 from evalkit._report.canvas import GRID, MUTED, Canvas, height
 from evalkit._report.charts import parts
 from evalkit._report.items import Chart, ReportItem, ReportTable
-from evalkit._stats.claims import FEWEST_TASKS
 from evalkit._text import Message, message, numerals, phrases
 
 _MARK = 0.17
@@ -30,7 +30,7 @@ def task_charts(findings: Findings) -> Iterator[Chart]:
                 name=f"tasks-{finding.id}",
                 place=f"finding {finding.id}",
                 caption=message(
-                    "scopes.chart" if len(finding.tasks) >= FEWEST_TASKS else "scopes.chart_of_few",
+                    "scopes.chart" if covers_others(finding) else "scopes.chart_of_few",
                     id=finding.id,
                     comparison=wording.comparison(findings, finding),
                     level=numerals.level(finding.alpha),
@@ -61,7 +61,7 @@ def _draw_tasks(findings: Findings, finding: Finding, canvas: Canvas) -> None:
         (message(f"scopes.name_{scope.replace('-', '_')}"), finding.estimate, ends, True)
         for scope, ends in (finding.scopes or {}).items()
     ]
-    rows = rows if len(effects) >= FEWEST_TASKS else rows[: len(effects) + 1]
+    rows = rows if covers_others(finding) else rows[: len(effects) + 1]
     what = message("report.axis_difference", metric=wording.quantity(findings, finding))
     what = phrases.with_units(what, wording.effect_units(findings, finding))
     points = " " if wording.compares_shares(findings, finding) else ""
