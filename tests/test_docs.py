@@ -93,7 +93,7 @@ def readers_workspace(tmp_path_factory, example_original):
     "page", [page for page in PAGES if page.name not in NOT_RUN], ids=lambda page: page.name
 )
 def test_a_page_opens_with_its_purpose_and_an_example_that_works(page, readers_workspace, tmp_path):
-    opening = re.match(r"# .+\n\n(.+?)```(\w+)\n(.*?)```", text_of(page), re.DOTALL)
+    opening = re.match(r"# [^\n]+\n\n(.+?)```(\w+)\n(.*?)```", text_of(page), re.DOTALL)
     purpose, language, example = opening.groups()
     assert purpose[0] != "#" and len(purpose.split()) < 120
     lab = readers_workspace.copy(tmp_path / "reader")
