@@ -21,8 +21,21 @@ def test_a_remark_that_all_of_many_findings_share_is_printed_once():
     found = evalkit.analyze("scale-by-rate", workspace=CHECKOUT)
     said = " ".join(str(found).split())
     assert said.count("No arm of this comparison was tuned") == 1
-    assert "Of each of these 3 findings: No arm of this comparison was tuned" in said
-    assert said.index("On its own this test would pass") < said.index("H3 “")
+    assert "No arm of this comparison was tuned" in said.partition("Of each of these 3 findings")[2]
+    assert said.count("could do worse") == 1
+
+
+def test_the_terminal_leaves_the_method_to_the_report_and_the_json():
+    found = evalkit.analyze("scale-by-rate", workspace=CHECKOUT)
+    said, stored = " ".join(str(found).split()), str(found.to_dict())
+    for words in ("On its own this test would pass", "were locked before any run"):
+        assert words in stored and words not in said
+
+
+def test_verify_counts_the_differences_from_other_plans():
+    found = evalkit.verify("gin-tuned", workspace=CHECKOUT)
+    assert str(found).startswith("gin-tuned verifies") and "→" not in str(found)
+    assert f"--json lists: {len(found.related[0].differences)}." in str(found)
 
 
 def test_arms_of_different_lengths_are_named_with_them():

@@ -15,7 +15,7 @@ from evalkit._analysis.suite import SuiteStatistics
 from evalkit._analysis.table import by_status, findings_table, summaries_table
 from evalkit._analysis.tuning import TuningRecord
 from evalkit._stats.scopes import effect_of
-from evalkit._text import Message, message, numerals, phrases
+from evalkit._text import Message, message, phrases
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
 _STUDY_KEYS = ("name", "digest", "ledger_head", "deviations", "incidents", "earlier", "related")
@@ -191,31 +191,33 @@ class Findings(Scored, Printed):
                 yield Paragraph(message("report.section_deviations"), heading=True)
                 yield from (Paragraph(each, detail=True) for each in self.study.deviations)
             if self.study.incidents:
-                yield Paragraph(message("report.incidents"), heading=True)
-                yield from (Paragraph(each, detail=True) for each in self.study.incidents)
+                yield Paragraph(message("report.incidents_counted", n=len(self.study.incidents)))
             yield Paragraph(message("report.digest_is", digest=self.study.digest))
         yield from (each for each in self.sections.values() if isinstance(each, Printed))
         if self.next_step:
             yield Paragraph(self.next_step)
 
     def _answers(self, group: Sequence[Finding]) -> Iterator[Block]:
-        shared = wording.shared_reasons(group)
+        """Yield the table, each answer with the notes that need action, and what all share."""
+        # The status says all that a confirmatory finding's grounds do. Any doubt is also a note.
+        reasons = [() if one.status == "confirmatory" else one.reasons for one in group]
+        shared = wording.in_all(reasons)
         yield from (Paragraph(reason, detail=True) for reason in shared)
         caption = phrases.sentences(wording.required_level(group), wording.diverged(self))
         yield replace(findings_table(self, group), caption=caption)
-        remarks = [wording.remarks(finding) for finding in group]
-        common = wording.in_all(remarks) if len(group) > 2 else []
-        for finding, own in zip(group, remarks, strict=True):
-            yield Paragraph(wording.answer(self, finding), lead=finding.id)
-            details = [reason for reason in finding.reasons if reason not in shared]
-            details += (remark for remark in own if remark not in common)
-            if finding.sign_flip_p not in (None, finding.p):
-                p = numerals.p_value(finding.sign_flip_p or 0.0, finding.alpha)
-                details.append(message("report.sign_flip_alone", p=p))
+        remarks = [
+            [one for one in wording.remarks(each) if not one.is_background] for each in group
+        ]
+        common = wording.in_all(remarks) if len(group) > 1 else []
+        scopes = [wording.holds(finding) for finding in group]
+        scope = scopes[0] if len(group) > 1 and len({*map(str, scopes)}) == 1 else None
+        for finding, why, own in zip(group, reasons, remarks, strict=True):
+            yield Paragraph(wording.answer(self, finding, with_scope=not scope), lead=finding.id)
+            details = [one for one in (*why, *own) if one not in (*shared, *common)]
             if finding.decision:
                 decision = phrases.authored(finding.decision)
                 details.append(message("report.decision", decision=decision))
             yield from (Paragraph(detail, detail=True) for detail in details)
-        if common:
+        if for_all := [*filter(None, [scope]), *common]:
             yield Paragraph(message("report.of_each_finding", n=len(group)))
-            yield from (Paragraph(remark, detail=True) for remark in common)
+            yield from (Paragraph(remark, detail=True) for remark in for_all)

@@ -7,7 +7,7 @@ from evalkit._analysis.records import Finding
 from evalkit._analysis.scores import ScoreTable
 from evalkit._stats.checks import ENOUGH_SEEDS
 from evalkit._stats.claims import Claim
-from evalkit._text import Message, message
+from evalkit._text import Message, background, message
 
 #: A task whose scores spread this many times as widely as the others' decides a mean over them.
 _DOMINANT = 4
@@ -37,7 +37,7 @@ def _on_data(claim: Claim, table: ScoreTable) -> Iterator[Message]:
     if (fewest := int(runs.min())) < ENOUGH_SEEDS and not claim.method.robust:
         yield message("stats.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
     if runs.groupby("arm", observed=True).nunique().max() > 1:
-        yield message("stats.unequal_runs", fewest=fewest, most=int(runs.max()))
+        yield background("stats.unequal_runs", fewest=fewest, most=int(runs.max()))
     if len(never := rows[rows["censored"]]):
         yield message("stats.never_reached", count=len(never), runs=len(rows))
     if len(outside := rows[rows["outside"]]):
@@ -53,7 +53,7 @@ def _on_correction(claim: Claim, found: Finding) -> Iterator[Message]:
     """Explain where the interval and the corrected verdict seem to disagree."""
     (low, high), rejected = found.interval, found.p_adjusted <= found.alpha
     if not (rejected or found.p > found.alpha or found.obstacle or found.interval_is_adjusted):
-        yield message("stats.lost_to_correction")
+        yield background("stats.lost_to_correction")  # The answer itself gives both p-values.
     if rejected and claim.direction != "equivalent" and low < claim.null < high:
         yield message("stats.one_sided" if claim.one_sided else "stats.test_decides")
     gap = min(abs(low - claim.null), abs(high - claim.null))
@@ -67,9 +67,9 @@ def _on_result(claim: Claim, found: Finding, table: ScoreTable) -> Iterator[Mess
     within = found.verdict == ("supported" if claim.direction == "equivalent" else "negligible")
     is_plain = not (claim.method.robust or claim.method.needs_bounds)
     is_constant = found.effect_size is None and not table.rows["censored"].all()
+    if claim.method.randomised and (claim.interval, found.interval_method) == ("default", "t"):
+        yield background("stats.t_interval")
     applies = {
-        "t_interval": claim.method.randomised
-        and (claim.interval, found.interval_method) == ("default", "t"),
         "percentile": found.interval_method == "percentile",
         "no_spread": is_plain and is_constant and math.isfinite(low),
         "same_on_every_seed": found.obstacle == "no-variation",

@@ -251,6 +251,8 @@ class RelatedStudy:
     other_question: Message | None = None
     #: The whole record, in a few sentences.
     words: Message
+    #: The sentences for a terminal, which counts the differences and does not list them.
+    brief: tuple[Message, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

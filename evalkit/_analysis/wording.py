@@ -224,8 +224,11 @@ def claim(findings: Scored, finding: Finding) -> Message:
     return capitalised(words) if finding.status == "confirmatory" else words
 
 
-def answer(findings: Scored, finding: Finding) -> Message:
-    """The verdict in one plain sentence, with each side's value, the effect and its interval."""
+def answer(findings: Scored, finding: Finding, *, with_scope: bool = True) -> Message:
+    """The verdict in one plain sentence, with each side's value, the effect and its interval.
+
+    Without `with_scope`, the caller must say which runs it `holds` for.
+    """
     of_shares = compares_shares(findings, finding)
     write = effect_format(finding, of_shares)
 
@@ -255,7 +258,7 @@ def answer(findings: Scored, finding: Finding) -> Message:
         message(f"report.answer_{finding.status}", claim=claim(findings, finding), numbers=numbers),
         _in_factors_terms(findings, finding),
         _above_alpha(finding),
-        _holds(finding),
+        holds(finding) if with_scope else None,
         scope_wording.other_scopes(finding, write),
         bounded,
         without,
@@ -331,7 +334,7 @@ def _in_factors_terms(findings: Scored, finding: Finding) -> Message | None:
     )
 
 
-def _holds(finding: Finding) -> Message | None:
+def holds(finding: Finding) -> Message | None:
     """Say which runs a finding is about."""
     if finding.obstacle in ("worst", "bounds", "no-variation") or math.isinf(finding.interval[0]):
         return None

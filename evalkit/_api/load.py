@@ -92,7 +92,8 @@ def load(
         Put the runs on one grid, with a checkpoint every so many steps.
     rule : str
         The value of a window of that grid: its ``"mean"``, its ``"last"``, the one at the
-        ``"exact"`` step, or a ``"linear"`` interpolation to that step.
+        ``"exact"`` step, or a ``"linear"`` interpolation to that step. The default is the mean,
+        or a question if the arms log at such different steps that means would favour one.
     format : str
         Which logs to read in a folder.
     sheet : str

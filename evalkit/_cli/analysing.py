@@ -11,8 +11,8 @@ from evalkit._cli.options import Pairs, SeedRanges, command, rare_collections, t
 
 _CHANGES: dict[str, tuple[Any, str]] = {
     "hypothesis": (str, "Start from this hypothesis only."),
-    "metric": (str, "Another of the plan's metrics."),
-    "measure": (str, "Another measure in the results."),
+    "metric": (str, "Another of the plan's metrics, each of which gives a run one score."),
+    "measure": (str, "Another of the quantities that the runs logged."),
     "summary": (str, "final, auc, last, at or steps-to."),
     "checkpoint": (int, "The value at this step."),
     "k": (int, "The mean of the last k checkpoints."),

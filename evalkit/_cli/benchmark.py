@@ -9,15 +9,29 @@ from evalkit._cli.compare import (
     bounds_option,
     given,
     reading_options,
+    reading_topics,
     run_options,
+    scoring_topics,
     sources_argument,
 )
 from evalkit._cli.options import command, report_option
+from evalkit._cli.topics import Topic, by_topic
 from evalkit._errors import InputError
 from evalkit._stats.claims import Better
 from evalkit._text import LANGUAGES
 
 
+@by_topic(
+    Topic("Which arms to show", "--arm --label", "results.csv --arm ppo --arm sac --label ppo=PPO"),
+    Topic("What to write", "--report --figures --language", "results.csv --report out --figures"),
+    Topic(
+        "The statistics",
+        "--better --bounds --gamma --collapse --alpha --test --resample --interval --seed",
+        "results.csv --better lower --alpha 0.1",
+    ),
+    *scoring_topics("results.csv"),
+    *reading_topics("results.csv"),
+)
 @command
 @sources_argument
 @click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated, in order.")
@@ -53,7 +67,7 @@ from evalkit._text import LANGUAGES
 def benchmark(
     sources: tuple[str, ...], labels: tuple[str, ...], workspace: Path, **options: Any
 ) -> Any:
-    """Set all arms side by side, as a paper does.
+    """Set all methods side by side, as a paper does.
 
     SOURCE is anything that compare reads. It gives the median, IQM, mean and optimality gap, each
     task's mean, probabilities of improvement, ranks and reliability. --report adds their figures,

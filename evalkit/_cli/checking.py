@@ -21,10 +21,14 @@ from evalkit._cli.options import column_names, command, rare_collections
     help="How many runs --replay retrains.",
 )
 @click.option("--record", is_flag=True, help="Log the replays in the ledger, for the report.")
-@click.option("--expect-digest", metavar="D", help="The digest that a paper prints.")
+@click.option(
+    "--expect-digest",
+    metavar="D",
+    help="The archive digest, plan digest or ledger head in a paper.",
+)
 @click.option("--authority", metavar="PEM", help="The certificate that time-stamps must lead to.")
 def verify(name: str, replay: bool, sample: int, **options: Any) -> object:
-    """Audit a study against its lock."""
+    """Check that a study is as it was registered."""
     if replay:
         return evalkit.verify(name, replay=sample, **options)
     with rare_collections():
@@ -49,7 +53,7 @@ def verify(name: str, replay: bool, sample: int, **options: Any) -> object:
     help="Relative and absolute.",
 )
 def recompute(source: str, columns: tuple[str, ...], **options: Any) -> object:
-    """Rebuild every figure from the raw rows."""
+    """Compute every reported number again from the raw rows."""
     return evalkit.recompute(source, columns=column_names(columns) or None, **options)
 
 
@@ -75,5 +79,5 @@ def export(names: tuple[str, ...], **options: Any) -> object:
 @click.argument("name")
 @click.argument("authority", metavar="URL")
 def timestamp(workspace: Path, name: str, authority: str) -> object:
-    """Have an RFC 3161 authority sign the ledger."""
+    """Have a time-stamp authority (RFC 3161) sign the ledger."""
     return evalkit.timestamp(name, authority, workspace=workspace)

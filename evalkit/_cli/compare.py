@@ -9,10 +9,11 @@ from typing import Any, get_args
 import click
 
 from evalkit._cli.options import Pairs, command, report_option, together
+from evalkit._cli.topics import Topic, by_topic
 from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.options import PAIRS, DecimalMark, Rule, ShortRuns, Spellings
-from evalkit._readers.vocabulary import ROLES
+from evalkit._readers.vocabulary import ITEM_ROLES, ROLES
 from evalkit._stats import claims
 
 
@@ -53,7 +54,11 @@ def _with_commands(function: Callable[..., Any]) -> Callable[..., Any]:
 #: An option that is left out is None, so that the Python function's default applies.
 claim_options = together(
     click.option("--direction", type=_one_of(claims.Direction), help="What is claimed."),
-    click.option("--test", type=click.Choice(claims.TESTS.names()), help="The test."),
+    click.option(
+        "--test",
+        type=click.Choice(claims.TESTS.names()),
+        help="[default: one that is safe with few seeds]",
+    ),
     click.option("--smallest-effect", type=float, help="The least difference that would matter."),
     click.option("--one-sided", is_flag=True, default=None, help="Spend all of alpha on one side."),
     click.option("--better", type=_one_of(claims.Better), help="Which way the measure is good."),
@@ -62,7 +67,11 @@ claim_options = together(
 )
 #: How a run becomes one number.
 run_options = together(
-    click.option("--summary", type=_one_of(claims.Summary), help="Of a curve.  [default: final]"),
+    click.option(
+        "--summary",
+        type=_one_of(claims.Summary),
+        help="Which part of a learning curve counts.  [default: final]",
+    ),
     click.option("--k", type=int, help='How many checkpoints "last" averages.'),
     click.option("--step", type=number, help='The checkpoint for "at".'),
     click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
@@ -74,23 +83,37 @@ run_options = together(
         "data's. none states that the tasks share a scale.",
     ),
     click.option("--worst", type=float, help="The logged score that a diverged run counts as."),
-    click.option("--repeats", metavar="mean|pass@K|pass^K", help="Of an item.  [default: mean]"),
-    click.option("--drop-unpaired", is_flag=True, help="Leave out what an arm lacks."),
+    click.option(
+        "--repeats",
+        metavar="mean|pass@K|pass^K",
+        help="How the repeats of an item are scored.  [default: mean]",
+    ),
+    click.option(
+        "--drop-unpaired", is_flag=True, help="Leave out seeds or items that an arm lacks."
+    ),
     click.option("--one-agent", is_flag=True, help="Each seed is one agent, scored on every task."),
 )
 scoring_options = together(
-    click.option("--aggregate", type=_one_of(claims.Aggregate), help="[default: mean]"),
+    click.option(
+        "--aggregate",
+        type=_one_of(claims.Aggregate),
+        help="How scores are combined over runs and tasks.  [default: mean]",
+    ),
     run_options,
     click.option(
-        "--over", type=_one_of(claims.Over), help="The claim's scope.  [default: these-tasks]"
+        "--over",
+        type=_one_of(claims.Over),
+        help="Which tasks the claim is about.  [default: these-tasks]",
     ),
 )
 #: The fields of `Reading`.
 reading_options = together(
     _with_commands,
-    click.option("--measure", help="The measure, if there are several."),
+    click.option("--measure", help="Which logged quantity to use, if there are several."),
     click.option("--every", type=number, help="Put all runs on a grid of this many steps."),
-    click.option("--rule", type=_one_of(Rule), help="For --every.  [default: mean]"),
+    click.option(
+        "--rule", type=_one_of(Rule), help="The value at each step of that grid.  [default: mean]"
+    ),
     click.option(
         "--pattern",
         multiple=True,
@@ -123,7 +146,12 @@ reading_options = together(
         metavar="NAME",
         help="A source or measure that is already normalised.",
     ),
-    click.option("--raw", multiple=True, metavar="NAME", help="A source or measure that is not."),
+    click.option(
+        "--raw",
+        multiple=True,
+        metavar="NAME",
+        help="A source or measure that is not normalised yet.",
+    ),
     click.option(
         "--spellings", type=_one_of(Spellings), help="For tasks such as dog_run and dog-run."
     ),
@@ -138,6 +166,50 @@ reading_options = together(
 sources_argument = click.argument(
     "sources", metavar="SOURCE...", nargs=-1, required=True, type=click.Path()
 )
+
+
+def scoring_topics(start: str) -> tuple[Topic, ...]:
+    """Return the topics of the flags that score runs. Each example begins with `start`."""
+    return (
+        Topic(
+            "How a run becomes one score",
+            "--summary --k --step --threshold --chosen-on --worst --drop-unpaired",
+            f"{start} --summary last --k 5",
+        ),
+        Topic(
+            "Several tasks",
+            "--references --aggregate --over --one-agent --scaled --raw --spellings",
+            f"{start} --references atari",
+        ),
+    )
+
+
+def reading_topics(start: str) -> tuple[Topic, ...]:
+    """Return the topics of the flags that read results. Each example begins with `start`."""
+    of_items = " ".join(f"--{role}-column" for role in ITEM_ROLES)
+    others = " ".join(f"--{role}-column" for role in ROLES if role not in ITEM_ROLES)
+    return (
+        Topic(
+            "Which files and runs to read",
+            "--measure --pattern --where --exclude --setting --format --sheet",
+            f"{start} --measure return --where lr=0.001",
+        ),
+        Topic(
+            "What the columns mean (evalkit asks if it cannot tell)",
+            f"{others} --ignore --header --decimal --constant --rename",
+            f"{start} --arm-column algo --value-column reward",
+        ),
+        Topic(
+            "Runs that were logged at different steps",
+            "--every --rule --short-runs --step-scale",
+            f"{start} --every 10000 --rule linear",
+        ),
+        Topic(
+            "Evaluations on questions or problems",
+            f"{of_items} --repeats",
+            f"{start} --item-column question",
+        ),
+    )
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
@@ -160,6 +232,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
     return chosen | ({"columns": named} if named else {})
 
 
+@by_topic(*reading_topics("results.csv"))
 @command
 @sources_argument
 @click.option("--arm", "arms", multiple=True, help="Only this arm. May be repeated.")
@@ -167,7 +240,7 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 @click.option("--save", metavar="FILE.toml", help="Write every choice to a file that is a SOURCE.")
 @click.option("--out", metavar="FILE.parquet", help="Write the results as one long table.")
 def load(sources: tuple[str, ...], workspace: Path, **options: Any) -> Any:
-    """Show how results of your own are read.
+    """Show how evalkit reads your files.
 
     SOURCE is a file, a folder, a saved reading or study:NAME. It shows each role and where it came
     from, the counts and the first rows. If there is a choice, it prints a command for each reading.
@@ -177,6 +250,21 @@ def load(sources: tuple[str, ...], workspace: Path, **options: Any) -> Any:
     return inspect(sources, workspace=workspace, **given(options))
 
 
+_TWO_ARMS = "results.csv --control old --treatment new"
+
+
+@by_topic(
+    Topic("What to compare", "--control --treatment --contrast", _TWO_ARMS),
+    Topic(
+        "The claim and its test",
+        "--direction --smallest-effect --better --bounds --alpha --one-sided --test --interval "
+        "--correction --seed",
+        f"{_TWO_ARMS} --direction higher",
+    ),
+    Topic("What to write", "--report --plan", f"{_TWO_ARMS} --report out"),
+    *scoring_topics(_TWO_ARMS),
+    *reading_topics(_TWO_ARMS),
+)
 @command
 @sources_argument
 @click.option("--control", help="The arm to compare against.")
@@ -189,17 +277,22 @@ def load(sources: tuple[str, ...], workspace: Path, **options: Any) -> Any:
 )
 @claim_options
 @click.option("--interval", type=_one_of(claims.Interval), help="The kind of interval.")
-@click.option("--correction", type=_one_of(claims.Correction), help="[default: holm]")
+@click.option(
+    "--correction",
+    type=_one_of(claims.Correction),
+    help="For testing several claims at once.  [default: holm]",
+)
 @scoring_options
 @reading_options
 @click.option("--seed", type=int, help="For resampling.  [default: 0]")
 @click.option("--plan", metavar="NAME", help="Also write the study that would confirm this.")
 @report_option
 def compare(sources: tuple[str, ...], report: Path | None, workspace: Path, **options: Any) -> Any:
-    """Test arms in results of your own, with no plan.
+    """Test whether one method beats another.
 
     SOURCE is a file or a folder: tables (CSV, JSON, Parquet, xlsx), arrays (npy, npz), or the logs
-    of a trainer or a tracker. Runs are paired by seed. The findings are exploratory.
+    of a trainer or a tracker. An arm is one of the methods in them. Runs are paired by seed. No
+    plan was registered, so the findings are exploratory.
     """
     from evalkit._api.compare import compare
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from evalkit._cli.topics import CommandWithTopics
 from evalkit._errors import EvalkitError, InputError
 from evalkit._text.escaping import printable
 
@@ -103,7 +104,7 @@ def column_names(pairs: tuple[str, ...]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
-def command(function: Callable[..., Any]) -> click.Command:
+def command(function: Callable[..., Any]) -> CommandWithTopics:
     """Make a command that takes ``--workspace`` and ``--json``, and prints what it returns.
 
     `function` is given `workspace`. Its result prints with `str`, or with its `to_dict` under
@@ -131,7 +132,7 @@ def command(function: Callable[..., Any]) -> click.Command:
         click.echo(_as_json(result.to_dict()) if as_json else printable(result))
         context.exit(0 if getattr(result, "ok", True) else 1)
 
-    return click.command(function.__name__.rstrip("_"))(wrapper)
+    return click.command(function.__name__.rstrip("_"), cls=CommandWithTopics)(wrapper)
 
 
 def _as_json(document: Any) -> str:

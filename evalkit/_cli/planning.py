@@ -35,7 +35,7 @@ def check(workspace: Path, plan: str) -> object:
 @click.option(
     "--timestamp",
     metavar="URL",
-    help="Have this RFC 3161 authority sign the digest, and derive the seeds from its token.",
+    help="Have this RFC 3161 authority sign the plan digest, and derive the seeds from its token.",
 )
 def register(workspace: Path, plan: str, timestamp: str | None) -> object:
     """Lock a plan and reserve its seeds."""

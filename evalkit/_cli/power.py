@@ -5,8 +5,16 @@ from typing import Any, get_args
 
 import click
 
-from evalkit._cli.compare import claim_options, given, reading_options, scoring_options
+from evalkit._cli.compare import (
+    claim_options,
+    given,
+    reading_options,
+    reading_topics,
+    scoring_options,
+    scoring_topics,
+)
 from evalkit._cli.options import Pairs, command
+from evalkit._cli.topics import Topic, by_topic
 from evalkit._stats.sequential import Spending
 
 
@@ -14,6 +22,27 @@ def _looks(text: str) -> str | list[int]:
     return text if text in ("every", "end") else [int(part) for part in text.split(",")]
 
 
+_PILOT = "pilot.csv --control old --treatment new"
+
+
+@by_topic(
+    Topic("The question", "--effect --seeds --power --family-size", "my-pilot --effect 0.05"),
+    Topic("With a pilot", "--hypothesis --control --treatment --contrast", f"{_PILOT} --seeds 10"),
+    Topic("Without a pilot", "--sd --sd-difference --correlation", "--sd 0.04 --effect 0.05"),
+    Topic("Games for one fixed player", "--win-rate --baseline", "--win-rate 0.55"),
+    Topic(
+        "Stopping early, or adding seeds later",
+        "--looks --spending --first-alpha --extend-by",
+        "my-pilot --looks every",
+    ),
+    Topic(
+        "The claim and its test",
+        "--direction --smallest-effect --better --bounds --alpha --one-sided --test",
+        "--sd 0.04 --effect 0.05 --direction higher --one-sided",
+    ),
+    *scoring_topics(_PILOT),
+    *reading_topics(_PILOT),
+)
 @command
 @click.argument("pilot", nargs=-1)
 @click.option("--effect", type=float, help="The true difference to detect.")
@@ -39,8 +68,8 @@ def _looks(text: str) -> str | list[int]:
 def power(pilot: Any, workspace: Path, **options: Any) -> Any:
     """Say how many seeds or games a study needs.
 
-    PILOT is a finished study's name, or results as `compare` reads them; the options from
-    --aggregate on are for reading those. Without a pilot, give --sd or --win-rate.
+    PILOT is a finished study's name, or results as `compare` reads them. Without a pilot, give
+    --sd or --win-rate.
     """
     from evalkit._api.power import power
 

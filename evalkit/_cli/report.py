@@ -38,7 +38,7 @@ def report(name: str, **options: Any) -> Any:
 @click.option("--language", type=click.Choice(LANGUAGES), default="en", show_default=True)
 @rare_collections()
 def paper(studies: tuple[str, ...], **options: Any) -> Any:
-    """Write a paper's numbers, statements, tables and figures from its studies.
+    """Write a paper's numbers, statements, tables and figures.
 
     With numbers.tex in the preamble, \\evalkit{STUDY}{H1}{estimate} is that number. --check also
     lists each exploratory number that the paper uses.

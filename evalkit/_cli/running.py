@@ -52,7 +52,7 @@ def smoke(plan: str, **options: Any) -> object:
 @click.option("--index", type=int, metavar="I", help="Do only job I, leaving a receipt to ingest.")
 @click.option("--out", metavar="DIR", help="For --index.  [default: results/NAME/incoming]")
 def run(name: str, index: int | None, out: str | None, **options: Any) -> object:
-    """Train and measure into results/NAME/; resumes.
+    """Train and measure a study's runs, or resume them.
 
     If the plan has a command or a function, this executes it: read a plan before you run it.
     """

@@ -92,13 +92,13 @@ class Verification(Printed):
             verified = [f"{self.name} verifies, with all {len(self.studies)} studies."]
         if self.archive_digest:
             verified.append(f"  archive      {self.archive_digest}")
-        lines = [f"{one}\n" for one in self.studies]
-        lines += verified if self.ok else [self.describe_problems()]
+        lines = verified if self.ok else [self.describe_problems()]
+        related = ["\n      ".join(map(str, one.brief or [one.words])) for one in self.related]
         lines += _section("Evidence", self.evidence) + _section("Notes", self.notes)
         lines += _section("Outputs that the ledger does not know", _first(self.unrecorded))
-        lines += _section("Other studies on the same measure", [one.words for one in self.related])
+        lines += _section("Other studies on the same measure", related)
         lines += _section("Not checked", self.not_checked)
-        return "\n".join(lines)
+        return "\n\n".join(["\n".join(lines), *map(str, self.studies)])
 
 
 def _first(items: tuple[str, ...]) -> list[str]:

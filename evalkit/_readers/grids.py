@@ -261,9 +261,13 @@ def _interpolated(rows: pd.DataFrame, width: float) -> tuple[pd.DataFrame, float
 
 
 def _in_windows(
-    rows: pd.DataFrame, every: float | None, rule: str, notes: list[Message]
+    rows: pd.DataFrame, every: float | None, asked: str | None, notes: list[Message]
 ) -> tuple[pd.DataFrame, Message | None]:
-    """Return a value for each window of steps, and what such a value is, unless it is as logged."""
+    """Return a value for each window of steps, and what such a value is, unless it is as logged.
+
+    If no rule is `asked` for, it is the window's mean, provided that this favours no arm.
+    """
+    rule = asked or "mean"
     if rule == "linear" and every is None:
         raise InputError("--rule linear goes with --every. Add that.")
     tasks = [
@@ -288,9 +292,27 @@ def _in_windows(
     notes.append(window)
     for (_, own), width in zip(rows.groupby("task"), widths, strict=True):
         if rule != "linear" and (lag := _lag(own, width, rule)):
-            notes.append(message("reading.lag", lag=f"{lag:,.0f}" if lag > 10 else f"{lag:.2g}"))
+            steps = f"{lag:,.0f}" if lag > 10 else f"{lag:.2g}"
+            if asked is None:
+                raise _unequal_windows(steps, min(widths))
+            notes.append(message("reading.lag", lag=steps))
             break
     return placed, window
+
+
+def _unequal_windows(lag: str, every: float) -> Question:
+    return Question(
+        f"The arms log at different steps, so within a window one arm's values are about {lag} "
+        "steps further on than another's. Where scores still rise, the windows' means (--rule "
+        "mean) would differ for that reason alone. How should the runs be put on one grid?",
+        [
+            Answer(
+                f"use only the values logged every {every:,} steps",
+                {"every": every, "rule": "exact"},
+            ),
+            Answer(f"interpolate to every {every:,} steps", {"every": every, "rule": "linear"}),
+        ],
+    )
 
 
 def _span(numbers: list[float]) -> str:

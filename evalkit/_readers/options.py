@@ -47,7 +47,7 @@ class Reading:
     decimal: DecimalMark | None = None
     spellings: Spellings | None = None
     every: float | None = None
-    rule: Rule = "mean"
+    rule: Rule | None = None
     short_runs: ShortRuns | None = None
 
     def __post_init__(self) -> None:

@@ -24,7 +24,7 @@ from evalkit._study.extension import extension_of
 from evalkit._study.related import Related
 from evalkit._study.results import Results
 from evalkit._study.tuning import fairness_notes
-from evalkit._text import Message, message, phrases
+from evalkit._text import Message, background, message, phrases
 from evalkit._text.printing import listed
 
 
@@ -258,7 +258,7 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
     diverged = [job for job in results.sample.diverged if job.arm in arms]
     if diverged and plan.failures.diverged == "worst" and not explored:
         worst = f"{plan.metrics[found.metric].worst:g}"
-        yield message("study.counted_as_worst", count=len(diverged), worst=worst)
+        yield background("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))
     yield from runs_on_changed_data(results.study, arms)

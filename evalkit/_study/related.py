@@ -151,15 +151,15 @@ class Related:
         verdicts = self._verdicts(other) if self._has_verdicts else []
         kind, state = phrases.term("kind", other.kind), phrases.term("state", other.state)
         when = "never" if seen is None else "before" if self.is_earlier(other) else "after"
-        words = phrases.sentences(
+        what = phrases.sentences(
             message(f"study.related_{when}", name=other.name, kind=kind, state=state),
             message("study.related_overlaps") if _overlap(other, self._study) else None,
-            *verdicts,
-            message("study.related_differs", changes=changed_values(changes, 6))
-            if changes
-            else message("study.related_same"),
-            why := self._other_question(other),
         )
+        differs = counted = message("study.related_same")
+        if changes:
+            differs = message("study.related_differs", changes=changed_values(changes, 6))
+            counted = message("study.related_differs_count", count=len(changes))
+        why = self._other_question(other)
         return RelatedStudy(
             name=other.name,
             kind=other.kind,
@@ -169,7 +169,8 @@ class Related:
             differences=tuple(changes),
             outcomes=tuple(verdicts),
             other_question=why,
-            words=words,
+            words=phrases.sentences(what, *verdicts, differs, why),
+            brief=(what, *verdicts, counted, *([why] if why else [])),
         )
 
     def _lost_record(self, lost: LostStudy) -> RelatedStudy:

@@ -35,6 +35,8 @@ class Message:
 
     code: str
     values: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether it is a note on the method that asks nothing of the reader. Terminals leave it out.
+    is_background: bool = field(default=False, compare=False, repr=False)
 
     def text(self, language: str = "en") -> str:
         area, name = self.code.split(".", 1)
@@ -50,3 +52,8 @@ class Message:
 
 def message(code: str, /, **values: Any) -> Message:
     return Message(code, values)
+
+
+def background(code: str, /, **values: Any) -> Message:
+    """Return a note for the report and the JSON, which a terminal does not show."""
+    return Message(code, values, is_background=True)

@@ -1,8 +1,10 @@
 import json
+import re
 import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 import evalkit
 from evalkit._cli.main import main
@@ -23,7 +25,22 @@ def test_help_imports_nothing_heavy():
         "assert not {'numpy', 'pandas', 'pydantic', 'rich'} & set(sys.modules)"
     )
     assert all(f"\n  {name} " in shown for name in COMMANDS)
-    assert "..." not in shown.partition("Commands:")[2]
+    assert "..." not in shown.partition("Options:")[2]
+    assert shown.index("\nPlan a study:") < shown.index("\n  init ") < shown.index("\nRun it:")
+
+
+@pytest.mark.parametrize("name", ["compare", "benchmark", "power"])
+def test_each_flag_is_under_one_topic_whose_example_parses_and_uses_it(name):
+    command = main.get_command(None, name)
+    shown = CliRunner().invoke(main, [name, "--help"]).output
+    listed = re.findall(r"^  (--[\w-]+)", shown, re.MULTILINE)
+    assert sorted(listed) == sorted(p.opts[0] for p in command.params if p.opts[0][0] == "-")
+    others = re.findall(r"--[\w-]+", shown.partition("Other options:")[2])
+    assert others == ["--json", "--workspace", "--help"]
+    for topic in command.topics:
+        assert f"evalkit {name} {topic.example}\n" in shown
+        assert set(topic.example.split()) & set(topic.flags.split())
+        command.make_context(name, topic.example.split())
 
 
 @pytest.mark.slow

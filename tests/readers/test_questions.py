@@ -390,7 +390,11 @@ def test_no_grid_that_is_offered_invents_a_difference(save, readings):
     assert estimates(results) == {"--every 30 --rule exact": 0, "--every 30 --rule linear": 0}
     between = load(table, every=45, rule="linear")
     assert (between["value"] == between["step"] + between["seed"]).all() and len(between) == 12
-    assert any("10 steps further on" in note for note in load(table, every=30).attrs["notes"])
+    _, results = readings(f"compare a.csv {BOTH} --every 30")
+    assert [*estimates(results).values()] == [0, 0]
+    assert "10 steps further on" in refusal(table, every=30)
+    means = load(table, every=30, rule="mean")
+    assert any("10 steps further on" in note for note in means.attrs["notes"])
 
 
 @pytest.mark.parametrize("measure", [None, "success_rate"])

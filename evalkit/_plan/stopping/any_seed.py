@@ -17,7 +17,7 @@ from evalkit._stats.any_seed import (
 )
 from evalkit._stats.claims import TESTS, tests_that
 from evalkit._stats.inference import AtShare, Hull, TestResult
-from evalkit._text import Message, message
+from evalkit._text import Message, background, message
 
 if TYPE_CHECKING:
     from evalkit._analysis.records import Finding
@@ -68,7 +68,7 @@ class EverySeed(StoppingRule):
         return Tests(main, effect.bounded and AtShare(effect.bounded, bounded_share(*size)))
 
     def notes(self, seeds: int) -> Iterator[Message]:
-        yield message("stats.any_seed", planned=self.plan.seeds.size)
+        yield background("stats.any_seed", planned=self.plan.seeds.size)
         if seeds < self.plan.seeds.size:
             yield message("stats.stopped_at_seed", seeds=seeds)
 

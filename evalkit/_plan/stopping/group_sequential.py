@@ -6,7 +6,7 @@ from functools import cached_property
 from evalkit._plan.schema import Plan
 from evalkit._plan.stopping.rule import StoppingRule
 from evalkit._stats.sequential import thresholds
-from evalkit._text import Message, message
+from evalkit._text import Message, background, message
 
 
 class GroupSequential(StoppingRule):
@@ -33,9 +33,11 @@ class GroupSequential(StoppingRule):
             yield "", "Stopping early needs hypotheses whose unit is the seed."
 
     def notes(self, seeds: int) -> Iterator[Message]:
-        code = "study.stopped_early" if seeds < self.plan.seeds.size else "study.sequential"
         level, alpha = f"{self.levels[seeds]:.3g}", f"{self.plan.analysis.alpha:g}"
-        yield message(code, level=level, alpha=alpha)
+        if seeds < self.plan.seeds.size:
+            yield message("study.stopped_early", level=level, alpha=alpha)
+        else:
+            yield background("study.sequential", level=level, alpha=alpha)
 
     def __str__(self) -> str:
         return (
