@@ -190,7 +190,9 @@ def test_monitor_logs_are_aligned_by_step_and_not_by_row():
     head = '#{"t_start": 0}\nr,l,t\n'
     save(head + "1,10,1\n2,10,2\n4,10,3\n", "logs/old_7/0.monitor.csv")
     save(head + "10,15,1\n20,15,2\n", "logs/new_7/0.monitor.csv")
-    found = run("logs")
+    with pytest.raises(InputError, match="5 steps further on"):
+        run("logs")
+    found = run("logs", rule="mean")
     points = found.curves[["arm", "step", "value"]].to_numpy().tolist()
     assert points == [["new", 15, 10], ["new", 30, 20], ["old", 15, 1], ["old", 30, 3]]
     assert "every 15 steps" in notes(found)
