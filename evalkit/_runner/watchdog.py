@@ -35,26 +35,39 @@ def kill_family(pid: int) -> None:
 
 
 def stop_family(pid: int, grace: float) -> None:
-    """Send SIGTERM to the session that `pid` leads, and kill what is left after `grace` seconds."""
+    """Send SIGTERM to a process that leads its own session, and to all its descendants.
+
+    Kill those that are left after `grace` seconds.
+    """
     if os.name == "posix" and grace:
-        deadline, members = time.monotonic() + grace, _session(pid)
+        deadline, members = time.monotonic() + grace, _family(pid, set())
         for member in members:
             with suppress(psutil.Error):
                 member.terminate()
         while members and time.monotonic() < deadline:
             time.sleep(0.05)
-            members = _session(pid)
+            members = _family(pid, members)
+        for member in members:
+            with suppress(psutil.Error):
+                member.kill()
     kill_family(pid)
 
 
-def _session(leader: int) -> list[psutil.Process]:
-    """Return the living processes of the session that `leader` began."""
-    members = []
+def _family(leader: int, known: set[psutil.Process]) -> set[psutil.Process]:
+    """Return the living processes of the session of `leader`, the `known`, and their descendants.
+
+    A descendant that has left the session cannot be found again once its parent has exited.
+    """
+    found, living = set(known), set()
     for pid in psutil.pids():
         with suppress(OSError, psutil.Error):
-            if os.getsid(pid) == leader and (one := psutil.Process(pid)).status() != "zombie":
-                members.append(one)
-    return members
+            if os.getsid(pid) == leader:
+                found.add(psutil.Process(pid))
+    for member in found:
+        with suppress(psutil.Error):
+            if member.is_running() and member.status() != psutil.STATUS_ZOMBIE:
+                living |= {member, *member.children(recursive=True)}
+    return living
 
 
 @contextmanager
