@@ -1,11 +1,17 @@
 """`amend`: register edits to a plan, after saying what they cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from evalkit._errors import GuardError
-from evalkit._guard.amendment import Amendment, can_restart, nothing_to_amend, propose
+from evalkit._guard.amendment import (
+    Amendment,
+    can_restart,
+    nothing_to_amend,
+    propose,
+    way_to_start_again,
+)
 from evalkit._guard.audit import audit
 from evalkit._guard.events import ReplaySummary
 from evalkit._guard.register import Registration, require_reason
@@ -117,12 +123,19 @@ def amend(
                     final.lock.record() | {"same_runs": proposal.lock.same_runs}
                 )
                 final = replace(final, lock=lock, replay=proposal.replay)
-            summary = " ".join([f"Amended {final.study.name}.", *notes, *final.cost()])
+            lines = [*notes, *final.cost(), *_offer_of_restart(final)]
+            summary = " ".join([f"Amended {final.study.name}.", *lines])
             result = _result(final, summary, final.replay.replayed if final.replay else 0, False)
             final.record(reason, audited.studies)
     lock = final.lock
     now = {"digest": lock.digest, "seeds": tuple(lock.seeds), "spares": tuple(lock.spares)}
     return replace(result, **now, ledger_head=final.study.head)  # type: ignore[arg-type]
+
+
+def _offer_of_restart(proposal: Amendment) -> Iterator[str]:
+    if proposal.exploratory and can_restart(study := proposal.study):
+        command = way_to_start_again(study)
+        yield f"To stay confirmatory, discard the runs and take fresh seeds: {command}"
 
 
 def _ask(confirm: Callable[[str], bool] | None, cost: str) -> None:
@@ -150,10 +163,7 @@ def _dry_run(proposal: Amendment, replay: bool) -> AmendmentResult:
         lines.append("\nA finished study needs no amendment when its code moves on.")
     if proposal.code_fixes() and proposal.lock.plan != study.lock.plan:
         lines.append("\nTo change the plan alone, and keep the registered code, add --keep-code.")
-    if proposal.exploratory and can_restart(study):
-        lines.append(
-            "\nTo stay confirmatory, discard the runs and take fresh seeds: add --restart."
-        )
+    lines += (f"\n{offer}" for offer in _offer_of_restart(proposal))
     summary = " ".join([f"Amending {study.name}, if you go on:", *lines]).replace(" \n", "\n")
     return _result(proposal, summary, replays, True)
 
