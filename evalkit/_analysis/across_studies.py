@@ -138,8 +138,8 @@ class PoolRow:
     #: Whether its study was registered after another in the table had an outcome.
     is_later: bool = False
     is_exploratory: bool
-    #: How many studies it pools.
-    studies: int = 1
+    #: The studies that it pools; empty for one study's own row.
+    pooled: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -213,7 +213,7 @@ def _rows(metrics: Mapping[PaperStudy, str]) -> Iterator[PoolRow]:
             alike.setdefault(study.fingerprints[arm], []).append(row)
     for rows in alike.values():
         yield from rows
-        if (count := len({row.study for row in rows})) > 1:
+        if len(names := list(dict.fromkeys(row.study.name for row in rows))) > 1:
             scores = pd.concat([row.scores for row in rows])
             yield PoolRow(
                 study=rows[0].study,
@@ -222,5 +222,5 @@ def _rows(metrics: Mapping[PaperStudy, str]) -> Iterator[PoolRow]:
                 # A seed that two studies ran is one run, not two.
                 scores=scores[~scores.index.duplicated()],
                 is_exploratory=True,
-                studies=count,
+                pooled=names,
             )

@@ -315,6 +315,8 @@ class StudyRecord:
     brief_deviations: tuple[Message, ...] = ()
     #: What the plan provided for: diverged and retried runs, an extension, an early stop.
     incidents: tuple[Message, ...] = ()
+    #: What its stopping rule allowed, and where it stopped. Empty for a fixed number of seeds.
+    stopping: tuple[Message, ...] = ()
     #: For each hypothesis, the confirmatory studies that asked its question before, earliest first.
     earlier_attempts: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: By arm, for those that this study did not tune itself.

@@ -28,6 +28,7 @@ def table_of(named: Sequence[tuple[str, Scored, Finding]]) -> Table:
             wording.required_level(chosen),
             wording.adjustment(chosen),
             wording.scopes_of(chosen),
+            wording.few_seeds(chosen),
         ),
         head=head,
         rows=[[name, *_row(s, f, with_level=len(levels) > 1)] for name, s, f in named],

@@ -213,6 +213,11 @@ def method(findings: Scored, tuning: TuningRecord) -> Message:
             metric=wording.metric(findings, tuning.metric),
         ),
         message("design.method_per_task") if per_task else None,
+        *(
+            message("design.method_replaced", arm=wording.quoted_arm(findings, name), n=n)
+            for name, arm in tuning.arms.items()
+            if (n := arm.earlier_runs)
+        ),
         *inherited(findings, tuning.inherited),
         message("design.method_untuned", arms=untuned) if tuning.untuned else None,
     )

@@ -16,6 +16,7 @@ from evalkit._analysis.contrasts import LinearContrast
 from evalkit._analysis.factorial import simple_effects
 from evalkit._analysis.records import ArmSummary, Finding
 from evalkit._analysis.result import Scored
+from evalkit._stats.checks import ENOUGH_SEEDS
 from evalkit._stats.range_bound import unseen_share
 from evalkit._text import LANGUAGES, Message, catalogue, message, numerals
 from evalkit._text.mathematics import label
@@ -275,7 +276,22 @@ def _above_alpha(finding: Finding) -> Message | None:
     if finding.obstacle or not is_lost_to_correction(finding):
         return None
     p, adjusted = (numerals.p_value(p, finding.alpha) for p in (finding.p, finding.p_adjusted))
-    return message("report.above_alpha", p=p, adjusted=adjusted, alpha=alpha(finding))
+    code = "report.above_alpha_diverged" if _allows_for_diverged(finding) else "report.above_alpha"
+    return message(code, p=p, adjusted=adjusted, alpha=alpha(finding))
+
+
+def _allows_for_diverged(finding: Finding) -> bool:
+    """Whether its adjusted p is the largest of several ways to count diverged runs."""
+    return bool(finding.as_worst or finding.without_diverged)
+
+
+def few_seeds(group: Sequence[Finding]) -> Message | None:
+    """Warn of findings whose plain test has too few seeds for its interval to be trusted."""
+    plain = (f for f in group if f.unit == "seed" and not f.test.startswith("robust"))
+    fewest = min((min(f.n, f.n_control or f.n) for f in plain), default=ENOUGH_SEEDS)
+    if fewest >= ENOUGH_SEEDS:
+        return None
+    return message("report.few_seeds", n=fewest, enough=ENOUGH_SEEDS)
 
 
 def alpha(finding: Finding) -> str:
@@ -291,6 +307,7 @@ def required_level(group: Sequence[Finding]) -> Message:
         if len(alphas) == 1
         else message("report.levels_each"),
         message("report.levels_margin") if has_margin else None,
+        message("report.levels_diverged") if any(map(_allows_for_diverged, group)) else None,
     )
 
 

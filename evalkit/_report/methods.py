@@ -1,6 +1,6 @@
 """The methods paragraph, and the versions of a study's parts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from evalkit._analysis import benchmark_wording, history, tuning, wording
@@ -8,7 +8,7 @@ from evalkit._analysis.benchmark import Benchmark
 from evalkit._analysis.findings import Findings
 from evalkit._analysis.records import Finding, StudyRecord
 from evalkit._analysis.table import by_status
-from evalkit._report import samples
+from evalkit._report import opening, samples
 from evalkit._text import Message, message, numerals, phrases
 
 #: Where the words for the names of each kind of part are.
@@ -58,6 +58,10 @@ def analysis(studies: Sequence[Findings]) -> Iterator[Message]:
     if not (tested := [finding for findings in studies for finding in findings.findings]):
         return
     yield from _tests(studies)
+    yield from _by_study(studies, lambda one: one.study.stopping if one.study else ())
+    yield from _by_study(studies, lambda one: opening.fairness(one.findings))
+    if warning := wording.few_seeds(tested):
+        yield warning
     if any(f.interval_method == "robust" and f.aggregate == "mean" for f in tested):
         yield message("report.methods_robust")
     yield from (findings.assumptions for findings in studies if findings.assumptions)
@@ -159,9 +163,11 @@ def _tests(studies: Sequence[Findings]) -> Iterator[Message]:
             if str(own[key]) != str(usual[key])
         )
         names = []
-        for findings in studies:
-            if ids := [finding.id for one, finding in group if one is findings]:
-                names.append(_named(findings, ids, with_study=len(studies) > 1))
+        ids = [(s, [finding.id for one, finding in group if one is s]) for s in studies]
+        # Whole studies come first, so that no id seems to belong to one of them.
+        for findings, own in sorted(ids, key=lambda pair: len(pair[1]) < len(pair[0])):
+            if own:
+                names.append(_named(findings, own, with_study=len(studies) > 1))
         yield message(
             "report.methods_test_other", ids=phrases.listed(names), changes=phrases.listed(changes)
         )
@@ -174,6 +180,21 @@ def _named(findings: Findings, ids: Sequence[str], *, with_study: bool) -> Messa
     if len(ids) == len(findings):
         return message("report.quoted", text=findings.study.name)
     return message("report.ids_of_study", ids=listed, name=findings.study.name)
+
+
+def _by_study(
+    studies: Sequence[Findings], said: Callable[[Findings], Sequence[Message]]
+) -> Iterator[Message]:
+    """Yield each thing that is `said` of the studies once, with their names unless it is of all."""
+    holders: dict[str, tuple[Message, list[Findings]]] = {}
+    for findings in studies:
+        for words in said(findings):
+            words = wording.relabelled(findings, words)
+            holders.setdefault(str(words), (words, []))[1].append(findings)
+    for words, users in holders.values():
+        names = phrases.listed(_named(one, list(one), with_study=True) for one in users)
+        is_of_all = len(users) == len(studies)
+        yield words if is_of_all else message("report.in_studies", names=names, words=words)
 
 
 def _corrections(studies: Sequence[Findings]) -> Iterator[Message]:

@@ -1,7 +1,7 @@
 """The first screen: which findings answer the title, and in what order."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from evalkit._analysis import history, wording
 from evalkit._analysis.findings import Findings
@@ -64,9 +64,27 @@ def lengths(findings: Findings) -> Message | None:
     )
 
 
-def fairness(chosen: list[Finding]) -> list[Message]:
-    """That no arm was tuned, or that budgets were unequal, to stand beside these verdicts."""
-    return list({str(note): note for finding in chosen for note in finding.fairness}.values())
+def fairness(group: Sequence[Finding]) -> list[Message]:
+    """That no arm was tuned, or that budgets were unequal, with ids unless it is so of all."""
+    return [
+        note if len(ids) == len(group) else of_findings(note, ids, group)
+        for note, ids in holders(group, lambda finding: finding.fairness)
+    ]
+
+
+def holders(
+    group: Sequence[Finding], notes: Callable[[Finding], Iterable[Message]]
+) -> list[tuple[Message, list[str]]]:
+    """Return each of the findings' `notes` once, with the ids of those that have it."""
+    found: dict[str, tuple[Message, list[str]]] = {}
+    for finding in group:
+        for note in notes(finding):
+            found.setdefault(str(note), (note, []))[1].append(finding.id)
+    return list(found.values())
+
+
+def of_findings(note: Message, ids: Sequence[str], group: Sequence[Finding]) -> Message:
+    return message("report.of_findings", ids=history.id_ranges(ids, group), text=note)
 
 
 def headline(findings: Findings) -> Message | None:
@@ -105,12 +123,8 @@ def answer(findings: Findings) -> Message | None:
 
 def shared_remarks(group: Sequence[Finding]) -> dict[str, Message]:
     """Return the remarks that several findings have, by their text, each once with their ids."""
-    holders: dict[str, tuple[Message, list[str]]] = {}
-    for finding in group:
-        for remark in wording.remarks(finding):
-            holders.setdefault(str(remark), (remark, []))[1].append(finding.id)
     return {
-        text: message("report.of_findings", ids=history.id_ranges(ids, group), text=remark)
-        for text, (remark, ids) in holders.items()
+        str(remark): of_findings(remark, ids, group)
+        for remark, ids in holders(group, wording.remarks)
         if len(ids) > 1
     }

@@ -68,6 +68,9 @@ def study_record(audited: Audit, related: Related) -> StudyRecord:
         deviations=tuple(_deviations(study, _with_values)),
         brief_deviations=tuple(_deviations(study, _keys_only)),
         incidents=tuple(_incidents(study)),
+        stopping=(*_early_stop(study), *lock.stopping.notes(len(sample.seeds)))
+        if study.state == "finished"
+        else (),
         earlier_attempts={name: related.attempts(name).earlier for name in plan.hypotheses},
         timeline=tuple(sorted(_timeline(study), key=lambda moment: moment.time)),
         earlier=tuple(
@@ -176,7 +179,13 @@ def _amendments(study: Study, describe: Callable[[Sequence[str]], Message]) -> I
 
 
 def _deviations(study: Study, describe: Callable[[Sequence[str]], Message]) -> Iterator[Message]:
-    yield from _amendments(study, describe)
+    if amendments := list(_amendments(study, describe)):
+        replaced = replaced_trials(study).items()
+        yield from amendments[:-1]
+        yield phrases.sentences(
+            amendments[-1],
+            *(message("design.replaced_trials", arm=arm, count=count) for arm, count in replaced),
+        )
     yield from acknowledgements(study)
     yield from set_aside_runs(study)
     yield from _uncounted_attempts(study, ("deleted", "withheld"))
@@ -191,10 +200,12 @@ def _incidents(study: Study) -> Iterator[Message]:
             f"study.diverged_{rule.replace('-', '_')}", run=run, reason=end.reason if end else ""
         )
     yield from _uncounted_attempts(study, ("crashed", "duplicate", "interrupted", "timeout"))
-    for arm, count in replaced_trials(study).items():
-        yield message("design.replaced_trials", arm=arm, count=count)
     for entry in study.events(Extended):
         yield message("stats.extension", seeds=len(entry.seeds), reason=entry.reason)
+    yield from _early_stop(study)
+
+
+def _early_stop(study: Study) -> Iterator[Message]:
     if any(study.interims().values()):
         yield message("study.early_stop", seeds=study.target(), planned=study.plan.seeds.size)
 

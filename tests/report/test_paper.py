@@ -137,7 +137,7 @@ def test_the_statement_names_what_is_exploratory_and_what_is_left_out(original):
     assert "same measures: “hidden” (confirmatory, finished)" in statement
     assert "study 2 on this question. The first was “toy”" in statement
     methods = read(original, "methods.tex")
-    assert len(methods.split()) < 170 and "4 of the tests as confirmatory and 1 as" in methods
+    assert len(methods.split()) < 190 and "4 of the tests as confirmatory and 1 as" in methods
     assert (
         "35 runs" in (checklist := read(original, "checklist.tex")) and "14 runs and" in checklist
     )
@@ -149,7 +149,7 @@ def test_a_pooled_table_marks_later_and_unplanned_results(original):
     ]
     later, unplanned = r"\ensuremath{\dagger}", r"\ensuremath{\ddagger}"
     assert ["old", "toy"] in rows and ["old", f"more{later}"] in rows
-    assert ["old", f"2 studies pooled{unplanned}"] in rows
+    assert ["old", f"toy + more{unplanned}"] in rows
     assert [r"a\_b c", f"more{later}{unplanned}"] in rows
 
 
@@ -207,6 +207,34 @@ def test_a_check_fails_on_stale_numbers_and_writes_nothing(lab):
     done = lab.cli("paper", *STUDIES, "--out", "generated", "--check", "main.tex")
     assert done.exit_code == 1 and read(lab, "numbers.tex") == before
     assert "numbers.tex is stale" in done.output and "copy.tex is stale" in done.output
+
+
+@pytest.mark.slow
+def test_a_check_passes_nothing_that_it_could_not_see(lab):
+    Path("generated/figures/pooled-final.pdf").write_text("Another figure.")
+    Path("main.tex").write_text(r"\input{\old/numbers}\url{a.b/c%20d} \evalkit{toy}{H9}{p}")
+    unseen, figure, key = lab.paper(STUDIES, out="generated", check="main.tex").problems
+    assert "no numbers.tex was found" in unseen and "pooled-final.pdf" in figure and "{H9}" in key
+
+
+@pytest.mark.slow
+def test_the_methods_keep_what_qualifies_the_results(lab):
+    edits = ["count = 7", "count = 4", 'control = "old"\n', 'control = "old"\ntest = "paired-t"\n']
+    edits += [
+        '"{out}"]',
+        '"{out}", "{params.rate}"]',
+        "gain = 1 }",
+        'gain = 1, rate = 1 }\nlabel = "ё"',
+    ]
+    add = '\n[extension]\n[tuning]\nseeds = 1\nmetric = "final"\n'
+    add += "[arms.new.tune]\nparams.rate = [1, 2]\n"
+    lab.register(lab.write(*edits, name="few", add=add))
+    lab.run("few", progress=False)
+    [note] = lab.paper("few", out="generated").notes
+    methods = read(lab, "methods.tex")
+    for words in ("one here rests on 4", "budgets were unequal", "for one extension"):
+        assert words in methods
+    assert "Too few seeds (4)" in read(lab, "statement.tex") and '"ё"' in note
 
 
 @pytest.mark.slow

@@ -84,7 +84,7 @@ def test_what_is_said_of_a_random_history_is_in_its_ledgers(lab, seed):
         assert len(study.deviations) == sum(line["event"] == "amended" for line in ledger)
         assert ("records 1 deviation from" in paragraph) == ("amend" in did)
         assert len(study.incidents) == len(did & {"extend", "crash", "spare"})
-        assert "→" not in paragraph and len(paragraph.split()) < 260
+        assert "→" not in paragraph and len(paragraph.split()) < 330
     for name, findings in found.items():
         before = sorted(
             (n for n in done if first_outcome[n] < first_outcome[name]), key=first_outcome.get

@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._errors import InputError, choices
-from evalkit._report.manuscript.folder import generated_name
+from evalkit._report.manuscript.folder import altered_figures, generated_name
 from evalkit._report.manuscript.numbers import Key, Number
 
 #: What LaTeX does not read as commands. An escaped sign is matched so that it is passed over.
 _SILENT = re.compile(
     r"\\begin\{(verbatim\*?|comment|lstlisting|minted)\}.*?\\end\{\1\}"
-    r"|\\verb\*?([^a-zA-Z\s])[^\n]*?\2|\\[\\%]|%[^\n]*",
+    r"|\\verb\*?([^a-zA-Z\s])[^\n]*?\2|\\(?:url|href|path)\s*\{[^{}]*\}|\\[\\%]|%[^\n]*",
     re.DOTALL,
 )
 _ARGUMENT = r"\s*\{([^{}]*)\}"
 _USE = re.compile(rf"\\evalkit(?![a-zA-Z@])(?:{_ARGUMENT * 3})?")
 _INPUT = re.compile(
-    rf"\\(?:input|include|subfile)(?:{_ARGUMENT}|\s+([\w./-]+))"
+    rf"\\(?:input|include|subfile|InputIfFileExists)(?:{_ARGUMENT}|\s+([\w./-]+))"
     rf"|\\(?:sub)?import\*?{_ARGUMENT * 2}"
 )
 
@@ -55,11 +55,12 @@ def check_document(
         raise InputError(f"There is no file {main}. Give --check the paper's main .tex file.")
     problems: list[str] = []
     notes: list[str] = []
-    uses = []
+    uses, has_numbers = [], False
     generated = {out / name: name for name in ("numbers.tex", "numbers.json")}
     for path, text in _sources(main, main.parent, set(), notes):
         if name := generated_name(text):
             generated.setdefault(_same_as(path, out / name), name)
+            has_numbers = has_numbers or name == "numbers.tex"
             continue
         for found in _USE.finditer(code := _without_comments(text)):
             line = code.count("\n", 0, found.start()) + 1
@@ -78,6 +79,16 @@ def check_document(
                 f"{path} is stale: it is not what these studies give now. "
                 "Run this command without --check to write it again."
             )
+    if uses and not has_numbers:
+        problems.append(
+            f"{main} uses numbers, but no numbers.tex was found among its inputs, so they may be "
+            f"stale. Input it by its plain path, such as \\input{{{(out / 'numbers').as_posix()}}}."
+        )
+    problems += (
+        f"{path} is not the figure that evalkit wrote. Move it away, and run this command "
+        "without --check."
+        for path in altered_figures(out)
+    )
     known = [use for use in uses if use.key in numbers]
     unknown = (use for use in uses if use.key not in numbers)
     problems += (f"{use} is unknown. {_advice(use.key, numbers)}" for use in unknown)

@@ -1,7 +1,8 @@
 """`paper`: the numbers, statements, tables and figures of a paper, from its audited studies."""
 
 import os
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,9 @@ from evalkit._text import phrases
 from evalkit._text.escaping import latex_text
 from evalkit._text.printing import Printed, plain
 from evalkit._text.table import Table
+
+#: Latin letters with their accents, and the punctuation that pdfLaTeX reads without a package.
+_PDFLATEX = "\x00-\u017f\u2010-\u2026\u20ac\u2122"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -66,7 +70,10 @@ class Paper(Printed):
             yield "\n".join(f"{use} is exploratory." for use in self.exploratory)
         yield "\n".join(self.notes)
         if self.checked:
-            yield "\n".join(self.problems) or "Every key is known, and the files are up to date."
+            yield (
+                "\n".join(self.problems)
+                or "Every key is known, and the generated text is up to date."
+            )
 
 
 def paper(
@@ -115,19 +122,36 @@ def paper(
     audited, others = _audited(names, Path(workspace))
     every, texts, charts = _contents(audited, others, language)
     result = Paper(out=Path(out), studies=tuple(study.name for study in audited))
+    notes = list(_beyond_pdflatex(texts, language))
     if check is not None:
         found = check_document(Path(check), every, texts, result.out)
-        return replace(result, checked=Path(check), **vars(found))
-    files, notes = {name: text.encode() for name, text in texts.items()}, []
+        return replace(
+            result, checked=Path(check), **vars(found) | {"notes": (*found.notes, *notes)}
+        )
+    files = {name: text.encode() for name, text in texts.items()}
     for name, chart in charts.items():
         width = TEXT_BLOCK if chart.wide else COLUMN
         canvas = drawn(chart.draw, language, width, {"font.family": fonts.families()})
         if missing := fonts.missing(canvas.characters(), fonts.families()):
-            notes.append(f'{name} is left out: no installed font has "{missing[:10]}".')
+            notes.append(
+                f'{name} is left out: no installed font has "{missing[:10]}". {fonts.ADVICE}'
+            )
         else:
             files[f"figures/{name}.pdf"] = canvas.file("pdf")
     written = folder.update(result.out, files)
-    return replace(result, files=tuple(written), notes=(*notes, fonts.ADVICE) if notes else ())
+    return replace(result, files=tuple(written), notes=tuple(notes))
+
+
+def _beyond_pdflatex(texts: Mapping[str, str], language: str) -> Iterator[str]:
+    """Yield a note if the authors' labels have signs that plain pdfLaTeX stops at."""
+    source = "".join(text for name, text in texts.items() if name.endswith(".tex"))
+    # Chinese output needs a package for Chinese in any case.
+    known = _PDFLATEX + ("\u2e80-\u9fff\uff00-\uffef" if language == "zh" else "")
+    if signs := "".join(dict.fromkeys(re.findall(f"[^{known}]", source))):
+        yield (
+            f'The files have signs that plain pdfLaTeX cannot set: "{signs[:20]}". Compile with '
+            "XeLaTeX or LuaLaTeX and a font that has them, or load a package for their script."
+        )
 
 
 def _audited(

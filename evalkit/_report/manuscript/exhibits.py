@@ -81,9 +81,8 @@ def _marks(row: PoolRow) -> str:
 
 
 def _source(row: PoolRow) -> Message:
-    """Name a row's study, or say how many it pools, with its marks."""
-    pooled = message("paper.pooled", n=row.studies)
-    name = pooled if row.studies > 1 else phrases.authored(row.study.name)
+    """Name a row's study, or those that it pools, with its marks."""
+    name = " + ".join(row.pooled) or row.study.name
     return message("report.joined", first=name, rest=_marks(row))
 
 
@@ -116,7 +115,7 @@ def _caption(pool: Pool, code: str, shown: Sequence[PoolRow]) -> Message:
         wording.scopes(["observed-range"], fewest, pool.alpha),
         message("paper.mark_later") if any(row.is_later for row in shown) else None,
         message("paper.mark_exploratory") if any(row.is_exploratory for row in shown) else None,
-        message("paper.about_pooled") if any(row.studies > 1 for row in shown) else None,
+        message("paper.about_pooled") if any(row.pooled for row in shown) else None,
         message("stats.diverged_runs", count=diverged) if diverged else None,
     )
 
@@ -147,7 +146,7 @@ def _arms_table(pool: Pool) -> Table:
 
 def _tasks_table(pool: Pool) -> Table:
     """Tasks × arms. Each cell is from the first study that ran that arm on that task."""
-    own = [row for row in pool.rows if row.studies == 1]
+    own = [row for row in pool.rows if not row.pooled]
     names: dict[str, Message] = {}
     cells: dict[tuple[str, str], tuple[PoolRow, Mean]] = {}
     for row in sorted(own, key=lambda row: row.study.record.registered):

@@ -54,6 +54,12 @@ def update(out: Path, files: Mapping[str, bytes]) -> list[Path]:
     return [out / name for name in files]
 
 
+def altered_figures(out: Path) -> list[Path]:
+    """Return the figures of the last call that were since replaced by other content."""
+    paths = {out / name: known for name, known in _written(out).items() if name.endswith(".pdf")}
+    return [path for path, known in paths.items() if path.is_file() and file_digest(path) != known]
+
+
 def _written(out: Path) -> dict[str, str]:
     if not (path := out / _WRITTEN).exists():
         return {}

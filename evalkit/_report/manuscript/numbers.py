@@ -70,7 +70,7 @@ def of_studies(
                 add(study.name, subject, _of_arm(study, arm, metric))
         add(study.name, "study", _of_record(study))
     for pool in pools:
-        for row in (row for row in pool.rows if row.studies > 1):
+        for row in (row for row in pool.rows if row.pooled):
             fields = _of_mean(row.study.findings, row.metric, pool.mean(row), "exploratory")
             add("pooled", f"{row.study.name}/{row.arm}", fields)
     totals = {
@@ -131,7 +131,9 @@ def _of_finding(
         "scoped_verdict": wording.scoped_verdict(finding),
         "holds_for": phrases.term("holds", finding.holds_for),
         "status": phrases.term("kind", status),
-        "sentence": wording.answer(findings, finding),
+        "sentence": phrases.sentences(
+            wording.answer(findings, finding), wording.few_seeds([finding])
+        ),
     }
     if wider:
         p_values["p_paper"] = wider.p_adjusted

@@ -6,7 +6,7 @@ from evalkit._analysis import history, tuning, wording
 from evalkit._analysis.across_studies import OverPaper, PaperStudy
 from evalkit._analysis.records import Cost, Finding
 from evalkit._report import methods as analysis_methods
-from evalkit._report import samples
+from evalkit._report import opening, samples
 from evalkit._study.for_paper import OtherStudy
 from evalkit._text import Message, message, numerals, phrases
 from evalkit._text.escaping import latex_text
@@ -58,6 +58,8 @@ def statement(
         "deviations": phrases.sentences(*_deviations(studies)),
         "left_out": phrases.sentences(*_left_out(studies, others)),
     }
+    if cautions := list(_cautions(studies)):
+        paragraphs["cautions"] = phrases.sentences(*cautions)
     if corrected:
         paragraphs["correction"] = phrases.sentences(*_correction(studies, others, corrected))
     return paragraphs
@@ -151,6 +153,20 @@ def _deviations(studies: Sequence[PaperStudy]) -> Iterator[Message]:
     if eventful := [study for study in studies if study.record.incidents]:
         yield message("paper.incidents")
         yield from (_about(study, *study.record.incidents) for study in eventful)
+
+
+def _cautions(studies: Sequence[PaperStudy]) -> Iterator[Message]:
+    """Yield the notes on each study's findings, but for those that the methods paragraph has."""
+    for study in studies:
+        every = study.findings.findings
+        in_methods = [*study.record.stopping, *(note for one in every for note in one.fairness)]
+        said = [
+            opening.of_findings(note, ids, every)
+            for note, ids in opening.holders(every, lambda finding: finding.notes)
+            if note not in in_methods
+        ]
+        if said:
+            yield _about(study, *said)
 
 
 def _left_out(studies: Sequence[PaperStudy], others: Sequence[OtherStudy]) -> Iterator[Message]:
