@@ -165,9 +165,9 @@ def _tests(studies: Sequence[Findings]) -> Iterator[Message]:
         names = []
         ids = [(s, [finding.id for one, finding in group if one is s]) for s in studies]
         # Whole studies come first, so that no id seems to belong to one of them.
-        for findings, own in sorted(ids, key=lambda pair: len(pair[1]) < len(pair[0])):
-            if own:
-                names.append(_named(findings, own, with_study=len(studies) > 1))
+        for findings, chosen in sorted(ids, key=lambda pair: len(pair[1]) < len(pair[0])):
+            if chosen:
+                names.append(_named(findings, chosen, with_study=len(studies) > 1))
         yield message(
             "report.methods_test_other", ids=phrases.listed(names), changes=phrases.listed(changes)
         )
