@@ -135,7 +135,8 @@ def export(
     Export
         The paths of the `archive` and the `preregistration`, the `archive_digest` to print in a
         paper, what was `packed` and `withheld`, and what identifies you and was `not_removed`, in
-        which case `ok` is false. It also has the first study's plan `digest` and `ledger_head`.
+        which case `ok` is false and the archive's name ends in ``.NOT-ANONYMOUS.zip``. It also has
+        the first study's plan `digest` and `ledger_head`.
 
     Examples
     --------
@@ -161,6 +162,8 @@ def export(
     packing = Packing(Identity(root, _each(search)) if anonymous else None)
     related = _gather(packing, audits, logs=logs, weights=weights)
     packing.add_code(exported, _each(withhold), _each(keep))
+    if packing.not_removed:  # It must not lie where a script or a person expects the supplement.
+        target = target.with_suffix(".NOT-ANONYMOUS.zip")
     text = preregistrations(exported)
     sweep("work")
     with scratch_folder("work") as folder:
@@ -182,7 +185,7 @@ def export(
         notes = ["The keys that evalkit knows of are removed from the logs. Read them for others."]
     if packing.not_removed:
         notes.append(
-            "Hashes cover that text, so it cannot be taken out. Submit this only if it is harmless."
+            "Hashes cover that text, so it cannot be taken out. If it is harmless, rename the archive."
         )
     return Export(
         archive=str(target),

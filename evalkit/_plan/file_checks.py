@@ -15,7 +15,7 @@ HOME_PATH = re.compile(r"(?:(?<![\w.])/(?:home|Users)/|\b[A-Za-z]:[\\/]+Users[\\
 
 
 def file_errors(plan: Plan, source: Source, root: Path, kept: Collection[str] = ()) -> PlanErrors:
-    """Return an error for each pattern that matches nothing, unless it is `kept` as registered."""
+    """Return an error for each pattern that matches nothing or is private, unless it is `kept`."""
     errors, tree = PlanErrors(source), WorkingTree(root, plan.data or ())
     for pattern in plan.pinned:
         if pattern != TRACKED and pattern not in kept and not tree.matching(pattern):
@@ -27,6 +27,12 @@ def file_errors(plan: Plan, source: Source, root: Path, kept: Collection[str] = 
         elif pattern in tree.data:
             text = f'"{pattern}" is in "data" too. Leave it only there if it must stay private.'
             errors.add(_place_of(source, pattern), text)
+        elif Path(pattern).name == ".env" and pattern not in kept:
+            errors.add(
+                _place_of(source, pattern),
+                f'"{pattern}" is where secrets are kept, and "files" are published. Move it to '
+                '"data", which runs can read too.',
+            )
     for pattern in plan.data or ():
         if pattern not in kept and not data_paths(root, pattern):
             errors.add(("train", "data"), f'Nothing in the workspace matches "{pattern}".')

@@ -66,6 +66,36 @@ def test_a_killed_round_robin_goes_on_and_jobs_change_no_byte(tmp_path, command)
     assert not list(tmp_path.glob(".cut*"))
 
 
+WEIGHTED = """
+import os
+
+calls = 0
+
+def act(observation, legal):
+    global calls
+    calls += 1
+    if os.path.exists("stop") and calls > 1500:
+        raise KeyboardInterrupt
+    return sorted(legal)[int(open("weights").read())]
+"""
+
+
+def test_games_of_other_weights_are_not_resumed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("weighted.py").write_text(WEIGHTED)
+    Path("weights").write_text("0")
+    Path("stop").touch()
+    players = ["weighted:act(stateless=true)", "random"]
+    with pytest.raises(KeyboardInterrupt):
+        arena("leduc", players, games=3000, out="cut.parquet", jobs=1)
+    assert list(Path(".cut.parquet.unfinished").rglob("*.arrow"))
+    Path("stop").unlink()
+    Path("weights").write_text("-1")
+    for name in ("cut.parquet", "whole.parquet"):
+        arena("leduc", players, games=3000, out=name, jobs=1)
+    assert Path("cut.parquet").read_bytes() == Path("whole.parquet").read_bytes()
+
+
 @pytest.mark.slow
 def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
     home = os.getpid()

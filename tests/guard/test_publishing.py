@@ -211,10 +211,19 @@ def test_an_anonymous_archive_names_nobody_and_still_verifies(
 
 def test_an_anonymous_archive_of_an_older_format_says_what_its_ledger_keeps(work):
     shutil.copytree(Path(__file__).parents[1] / "released/format-2", work.root, dirs_exist_ok=True)
-    exported = work.export("own", anonymous=True, search=["new set-up"])
+    exported = work.export("own", anonymous=True, search=["new set-up"], out=work.root / "new.zip")
     assert not exported.ok
+    assert [path.name for path in work.root.glob("new*.zip")] == ["new.NOT-ANONYMOUS.zip"]
     assert "prereg/own.ledger.jsonl" in exported.not_removed and "NOT ANONYMOUS" in str(exported)
     assert evalkit.verify(exported.archive, expect_digest=exported.archive_digest).ok
+
+
+def test_a_file_of_secrets_is_not_sealed_even_by_name(work):
+    work.append(".env", "KEY=made-up")
+    work.write(NO_FILES[0], 'files = ["train.py", ".env"]')
+    with pytest.raises(evalkit.InputError, match='Move it to "data"'):
+        work.register("toy")
+    assert not (work.root / "prereg/sealed").exists()
 
 
 def test_a_name_is_found_however_a_file_spells_or_packs_it(work):

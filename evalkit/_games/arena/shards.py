@@ -251,11 +251,11 @@ def played_shards(
     residents = _Residents()
     if files and not _can_resume([s for s in shards() if s.name in files], files, residents):
         _log.warning(
-            "A player does not repeat its saved games, as with a memory or a random generator of "
-            "its own. So that its random stream does not restart, its games are played again."
+            "A player does not repeat its saved games, as with new weights, a memory or a random "
+            "generator of its own. Its games are played again."
         )
         for shard in shards():
-            if shard.is_local and shard.name in files:
+            if (shard.a.is_users or shard.b.is_users) and shard.name in files:
                 files.pop(shard.name).unlink()
         residents = _Residents()
     sent: deque[str] = deque()
@@ -288,12 +288,12 @@ def played_shards(
 
 
 def _can_resume(done: Sequence[Shard], files: Mapping[str, Path], residents: _Residents) -> bool:
-    """Whether each player that may keep a state, built anew, repeats its last saved shard."""
+    """Whether each of the user's own players, built anew, repeats its last saved shard."""
     last = {
         entrant.name: shard.name
         for shard in done
         for entrant in (shard.a, shard.b)
-        if entrant.keeps_state and not (shard.a.learns or shard.b.learns)
+        if entrant.is_users and not (shard.a.learns or shard.b.learns)
     }
 
     def repeats(shard: Shard) -> bool:

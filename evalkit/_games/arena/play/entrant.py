@@ -64,6 +64,11 @@ class Entrant:
     def name(self) -> str:
         return self.player.name
 
+    @property
+    def is_users(self) -> bool:
+        """Whether it is the user's own code, which may load files that `stamp` does not cover."""
+        return self.stamp != ""
+
     def table(self, game: Game) -> Floats | None:
         return None if self.tables is None else TablePolicy(game, self.tables).table
 
