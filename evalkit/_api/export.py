@@ -185,7 +185,7 @@ def export(
         notes = ["The keys that evalkit knows of are removed from the logs. Read them for others."]
     if packing.not_removed:
         notes.append(
-            "Hashes cover that text, so it cannot be taken out. If it is harmless, rename the archive."
+            "Hashes cover that text, so it must stay. If it is harmless, rename the archive."
         )
     return Export(
         archive=str(target),
