@@ -39,15 +39,14 @@ def read_run(
     if format.read is None:
         from evalkit._readers.logs.table import read_table
 
-        format = replace(format, read=lambda own, asked: [read_table(own[0], asked, columns, seed)])
-        axis = None
+        _require_one(files)
+        runs, axis = [read_table(files[0], measures, columns, seed)], None
     elif columns.keys() - {"step"}:
         raise InputError(f'Logs in the format "{name}" have no columns. Only "step" can be named.')
     else:
-        axis = columns.get("step")
-    asked = [*measures, *filter(None, [axis])]
-    groups = [files] if format.one_run else [[file] for file in files]
-    runs = [log for own in groups for log in read_logs(own, format, asked)]
+        asked = [*measures, *filter(None, [axis := columns.get("step")])]
+        groups = [files] if format.one_run else [[file] for file in files]
+        runs = [log for own in groups for log in read_logs(own, format, asked)]
     if len(runs) != 1 or runs[0].rows.empty:
         problem = (
             f"{len(runs)} runs were logged, not one" if len(runs) > 1 else "no numbers were logged"
@@ -70,11 +69,16 @@ def log_files(folder: Path, name: str, path: str | None) -> list[Path]:
     return sorted(found)
 
 
+def _require_one(files: Sequence[Path]) -> None:
+    if len(files) > 1:
+        raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
+
+
 def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str]) -> list[Log]:
     """The runs that these files together record, each sorted by measure and step."""
     assert format.read is not None
-    if len(files) > 1 and not format.several_files:
-        raise InputError(f"{quoted(files)} could each be the run's log. Keep or name one.")
+    if not format.several_files:
+        _require_one(files)
     if format.items:
         return list(format.read(files, measures))
     logs = []

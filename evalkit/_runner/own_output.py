@@ -72,7 +72,7 @@ def read_curves(
         seed=shared,
     )
     steps = -(-logged["step"].to_numpy() // (output.frame_skip or 1))
-    values, (codes, names) = logged["value"].to_numpy(), logged["measure"].factorize()
+    values, (codes, names) = logged["value"].to_numpy(float), logged["measure"].factorize()
     order = np.lexsort((steps, codes))
     parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
     curves = {str(n): Curve(steps[at], values[at]) for n, at in zip(names, parts, strict=True)}
