@@ -76,7 +76,9 @@ def read_table(
     runs = gather([layout], wanted)
     if runs.step_unit is None:
         _AXIS.assign(table.columns, {}, table.source)
-    return Log(pd.DataFrame(runs.rows[~runs.rows["blank"]]), runs.step_unit or "steps")
+    rows = pd.DataFrame(runs.rows.loc[~runs.rows["blank"], ["step", "measure", "value"]])
+    rows = rows.astype({"measure": str}).sort_values(["measure", "step"], ignore_index=True)
+    return Log(rows, runs.step_unit or "steps")
 
 
 def _rows_of_seed(table: RawTable, seed: int) -> RawTable:
