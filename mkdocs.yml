@@ -72,11 +72,13 @@ nav:
       - Statistics: statistics.md
       - Measured error rates: calibration.md
       - What a study proves: trust.md
+      - Statistics for games: arena-methods.md
       - The project's own studies: studies.md
   - Reference:
       - Glossary: glossary.md
       - The plan: plan.md
       - The guard's rules: rules.md
+      - Runs of your own trainer: runs.md
       - Input formats: inputs.md
       - Stored formats: formats.md
       - The game log: game-log.md

@@ -97,7 +97,7 @@ def test_a_page_opens_with_its_purpose_and_an_example_that_works(page, readers_w
     purpose, language, example = opening.groups()
     assert purpose[0] != "#" and len(purpose.split()) < 120
     lab = readers_workspace.copy(tmp_path / "reader")
-    if page.name == "tutorial.md":  # It starts in an empty folder.
+    if page.name in ("tutorial.md", "own-trainer.md"):  # These start in an empty folder.
         shutil.rmtree(lab.root)
         lab.root.mkdir()
     with chdir(CHECKOUT if page.name == "studies.md" else lab.root):
