@@ -67,16 +67,12 @@ def test_a_killed_round_robin_goes_on_and_jobs_change_no_byte(tmp_path, command)
 
 
 WEIGHTED = """
-import os
-
-calls = 0
+import glob, os
 
 def act(observation, legal):
-    global calls
-    calls += 1
-    if os.path.exists("stop") and calls > 1500:
+    if os.path.exists("stop") and glob.glob(".cut*/*/*.arrow"):
         raise KeyboardInterrupt
-    return sorted(legal)[int(open("weights").read())]
+    return int(legal.nonzero()[0][int(open("weights").read())])
 """
 
 
@@ -87,12 +83,12 @@ def test_games_of_other_weights_are_not_resumed(tmp_path, monkeypatch):
     Path("stop").touch()
     players = ["weighted:act(stateless=true)", "random"]
     with pytest.raises(KeyboardInterrupt):
-        arena("leduc", players, games=3000, out="cut.parquet", jobs=1)
+        arena("leduc", players, games=200, out="cut.parquet", jobs=1)
     assert list(Path(".cut.parquet.unfinished").rglob("*.arrow"))
     Path("stop").unlink()
     Path("weights").write_text("-1")
     for name in ("cut.parquet", "whole.parquet"):
-        arena("leduc", players, games=3000, out=name, jobs=1)
+        arena("leduc", players, games=200, out=name, jobs=1)
     assert Path("cut.parquet").read_bytes() == Path("whole.parquet").read_bytes()
 
 
