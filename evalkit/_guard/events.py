@@ -130,6 +130,7 @@ class Ended(Event):
     missing: list[str] = Field(default_factory=list)
     changed_data: list[str] = Field(default_factory=list)
     unread: str = ""
+    log_end: int | None = None
     #: Whether the attempt failed in a process that other seeds shared, so any may be the cause.
     shared: bool = False
 

@@ -165,7 +165,12 @@ def _with_choices(study: Study, written: Any) -> tuple[Any, list[str]]:
     del wanted["tuning"]
     for table in (wanted.get("train", {}), *wanted.get("arms", {}).values()):
         table.pop("tune", None)
+    groups = []
     for arm, tasks in plan.tuned_groups:
+        # A task that an amendment added has a choice of its own.
+        is_shared = len({study.lock.chosen(arm, task) for task in tasks}) == 1
+        groups += [(arm, tasks)] if is_shared else [(arm, [task]) for task in tasks]
+    for arm, tasks in groups:
         settings = plan.trials(arm)[study.lock.chosen(arm, tasks[0]) or 0].settings
         task = {"task": tasks[0]} if len(tasks) < len(plan.tasks) else {}
         if task or plan.crossing:

@@ -23,13 +23,14 @@ def read_run(
     measures: Sequence[str] = (),
     columns: Mapping[Any, str] | None = None,
     seed: int | None = None,
+    may_repeat: bool = False,
 ) -> pd.DataFrame:
     """The run logged in `folder` in the format `name`, as rows of step, measure and value.
 
     `path` is a file, a folder or a glob within `folder`. `measures` are those that the plan needs,
     and `columns` names the column that has a role. A blank cell is a step that was not logged and
     has no row; NaN and infinity are kept, as they mean that the run diverged. A `seed` picks one
-    run from a table of several.
+    run from a table of several. If its steps `may_repeat`, as after resuming, the later counts.
     """
     format, columns, files = LOG_FORMATS[name], columns or {}, log_files(folder, name, path)
     if not files:
@@ -40,7 +41,7 @@ def read_run(
         from evalkit._readers.logs.table import read_table
 
         _require_one(files)
-        runs, axis = [read_table(files[0], measures, columns, seed)], None
+        runs, axis = [read_table(files[0], measures, columns, seed, may_repeat)], None
     elif columns.keys() - {"step"}:
         raise InputError(f'Logs in the format "{name}" have no columns. Only "step" can be named.')
     else:

@@ -1,18 +1,21 @@
 """Putting one run's logged curves on the plan's checkpoints."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
+from evalkit._plan.schema import Output
 from evalkit._readers.formats import GridRule
 
 #: Trainers round their budget up to whole rollouts, but a frame skip at least doubles it.
 _MOST_OVERSHOOT = 0.25
 #: The share of a run that may pass after its last episode, however short earlier episodes were.
 _LAST_EPISODE = 0.02
+#: However rarely a trainer logs, its log may lack no more than this share of the run.
+_MOST_SHORTFALL = 0.25
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,10 @@ class Curve:
             return float(gaps.max())
         return max(2.0 * gaps.max(), _LAST_EPISODE * length)
 
+    def may_lack(self, length: int, streams: int) -> float:
+        """Return how many steps may follow the last value, with `streams` parallel environments."""
+        return min(streams * self.interval(length), _MOST_SHORTFALL * length)
+
     def until(self, step: int) -> "Curve":
         kept = self.steps <= step
         return Curve(self.steps[kept], self.values[kept])
@@ -49,21 +56,24 @@ def training_end(curves: Mapping[str, Curve], length: int, streams: int) -> int:
     """
     near = [one for one in curves.values() if one.end <= length * (1 + _MOST_OVERSHOOT)]
     end = max((one.end for one in near), default=length)
-    intervals = (streams * one.interval(length) for one in near if one.end == end)
+    intervals = (one.may_lack(length, streams) for one in near if one.end == end)
     return end if 0 < length - end < max(intervals, default=0) else length
 
 
 def require_whole(
-    name: str, curve: Curve, length: int, end: int, streams: int, tolerance: int | None
+    name: str, curve: Curve, length: int, end: int, streams: int, output: Output
 ) -> None:
     """Raise `InputError` unless the curve ends near `end`, the last step of its training."""
-    interval, said = streams * curve.interval(length), f'"{name}" ends at step {curve.end}'
-    if tolerance is not None and abs(curve.end - length) <= tolerance:
+    skip = (
+        f" (its own steps divided by frame_skip = {output.frame_skip})" if output.frame_skip else ""
+    )
+    said = f'"{name}" ends at step {curve.end}{skip}'
+    if abs(curve.end - length) <= (output.tolerance or 0):
         return
-    if end - curve.end >= max(interval, 1):
+    if end - curve.end >= max(curve.may_lack(length, streams), 1):
         raise InputError(
-            f"{said}, and the plan says {length}. That is short by a logging interval or more. If "
-            'the run is whole, correct "steps", or allow it with output.tolerance = '
+            f"{said}, and the plan says {length}. That is short by a logging interval, or by a "
+            "quarter of the run. If the run is whole, correct the plan, or set output.tolerance = "
             f"{length - curve.end}."
         )
     if curve.end - length >= max(curve.interval(length), _MOST_OVERSHOOT * length, 1):
@@ -74,6 +84,14 @@ def require_whole(
             'in a step, or give "steps" in frames. To score only the start, set output.tolerance '
             f"= {curve.end - length}."
         )
+
+
+def notable_end(curves: Iterable[Curve], length: int) -> int | None:
+    """Return the step at which a log ends, if it is far enough from `length` to be reported."""
+    ends = [curve.end for curve in curves]
+    if ends and min(ends) < (1 - _LAST_EPISODE) * length:
+        return min(ends)
+    return max(ends) if ends and max(ends) > (1 + _MOST_OVERSHOOT) * length else None
 
 
 def on_checkpoints(name: str, curve: Curve, grid: Sequence[int], rule: GridRule, end: int) -> Curve:

@@ -1,7 +1,8 @@
 """Reading what the user's own trainer logged onto the plan's steps."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -11,22 +12,40 @@ from evalkit._guard.shape import shape_problems
 from evalkit._plan.schema import Output, Plan, RunConfig
 from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.runs import log_files, read_run
-from evalkit._runner.curves import Curve, ending_at, on_checkpoints, require_whole, training_end
+from evalkit._runner.curves import (
+    Curve,
+    ending_at,
+    notable_end,
+    on_checkpoints,
+    require_whole,
+    training_end,
+)
 from evalkit._runner.divergence import lacks_a_score
 from evalkit._store.rows import Row
 
 MOST_ROWS = 1_000_000
 
 
+@dataclass(frozen=True)
+class RunResult:
+    rows: list[Row]
+    #: Why the run diverged, or None if it finished.
+    divergence: str | None = None
+    #: The digests of the files that were written to the run's folder, by name.
+    files: dict[str, str] = field(default_factory=dict)
+    #: As in the receipt.
+    log_end: int | None = None
+
+
 def read_output(
-    out: Path, plan: Plan, config: RunConfig, task: str, seed: int
-) -> tuple[list[Row], str | None]:
+    out: Path, plan: Plan, config: RunConfig, task: str, seed: int, batch: Collection[int]
+) -> RunResult:
     """Return the rows that a run wrote under `out`, and why it diverged if it did.
 
     Raises `InputError` unless every series of `plan` was logged at every planned step.
     """
     assert config.own is not None
-    output, (curves, streams) = config.own.output, read_curves(out, plan, config, seed)
+    output, (curves, streams) = config.own.output, read_curves(out, plan, config, seed, batch)
     planned = {name: curve for name, curve in curves.items() if name in plan.series}
     if output.grid != "exact" and config.length is not None:
         planned = {name: curve.until(config.length) for name, curve in planned.items()}
@@ -39,18 +58,21 @@ def read_output(
         rows = _on_planned_steps(curves, streams, output, plan, config)
         # A NaN at a step that no metric uses is harmless, such as before the first episode ends.
         if not (broken and lacks_a_score(rows, plan, task)):
-            return rows, None
+            whole = (curves[name] for name in planned)
+            return RunResult(
+                rows, log_end=notable_end(whole, config.length) if config.length else None
+            )
     except InputError:
         # A trainer may stop at its first NaN. One that went on past the plan's length did not.
         ends = (curves[name].values[-1] for name in planned)
         if not broken or all(map(math.isfinite, ends)):
             raise
     step, name, value = min(broken)
-    return [], f'at step {step}, "{name}" is {value}'
+    return RunResult([], f'at step {step}, "{name}" is {value}')
 
 
 def read_curves(
-    out: Path, plan: Plan, config: RunConfig, seed: int
+    out: Path, plan: Plan, config: RunConfig, seed: int, batch: Collection[int]
 ) -> tuple[dict[str, Curve], int]:
     """Return a run's curves in the plan's steps, and how many environments logged side by side."""
     assert config.own is not None
@@ -70,12 +92,18 @@ def read_curves(
         measures=[*plan.series],
         columns=output.columns,
         seed=shared,
+        may_repeat=bool(config.own.resume),
     )
     steps = -(-logged["step"].to_numpy() // (output.frame_skip or 1))
     values, (codes, names) = logged["value"].to_numpy(float), logged["measure"].factorize()
     order = np.lexsort((steps, codes))
     parts = np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)
     curves = {str(n): Curve(steps[at], values[at]) for n, at in zip(names, parts, strict=True)}
+    stated = {x for name, one in curves.items() if name.casefold() == "seed" for x in one.values}
+    if others := stated & set(batch) - {seed}:
+        raise InputError(
+            f"{out}: this is the folder of seed {seed}, and its log names {min(others):.0f}."
+        )
     for name in plan.series.keys() - curves.keys():
         if len(alike := [other for other in curves if other.casefold() == name.casefold()]) == 1:
             curves[name] = curves.pop(alike[0])
@@ -129,13 +157,13 @@ def _fitted(
     """Check that a curve is as long as the plan says. Under "exact", make it end there."""
     length = config.length or 0
     if output.grid != "exact":
-        require_whole(name, curve, length, end, streams, output.tolerance)
+        require_whole(name, curve, length, end, streams, output)
         return curve
     if curve.end - length > (output.tolerance or 0):
         raise InputError(
             f'"{name}" ends at step {curve.end}, and the plan says {length}. Correct "steps", or '
             "if the log counts frames, set output.frame_skip to the number of frames in a step."
         )
-    require_whole(name, curve, length, end, streams, output.tolerance)
+    require_whole(name, curve, length, end, streams, output)
     inside = curve.until(length)
     return ending_at(inside, length, config.grid or ()) if len(inside.steps) else curve

@@ -5,7 +5,6 @@ import os
 import shutil
 import sys
 import threading
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -16,25 +15,15 @@ from evalkit._plan.schema import Plan, RunConfig
 from evalkit._runner.environment import is_python, trainer_packages
 from evalkit._runner.item_output import read_items
 from evalkit._runner.launching import find_program
-from evalkit._runner.own_output import read_output
+from evalkit._runner.own_output import RunResult, read_output
 from evalkit._runner.processes import Launcher, RunFailed, Unreadable
 from evalkit._runner.retries import ActiveRun, output_digest
 from evalkit._runner.trainers import Batch, BatchTrainer
 from evalkit._runner.working_folder import WorkingFolder
 from evalkit._runner.written_files import give_back
-from evalkit._store.rows import Row
 
 #: As long as SLURM waits between SIGTERM and SIGKILL by default.
 GRACE_SECONDS = 30.0
-
-
-@dataclass(frozen=True)
-class RunResult:
-    rows: list[Row]
-    #: Why the run diverged, or None if it finished.
-    divergence: str | None = None
-    #: The digests of the files that were written to the run's folder, by name.
-    files: dict[str, str] = field(default_factory=dict)
 
 
 class CommandTrainer(BatchTrainer):
@@ -98,6 +87,7 @@ class CommandTrainer(BatchTrainer):
                 rows=result.rows,
                 step=result.rows[-1][0] if result.rows else 0,
                 files=result.files,
+                log_end=result.log_end,
                 **facts,
             )
 
@@ -110,8 +100,9 @@ class CommandTrainer(BatchTrainer):
         out = run.output
         try:
             if plan.has_items:
-                return RunResult(*read_items(out, run.folder, self.own.output, plan, self.config))
-            return RunResult(*read_output(out, plan, self.config, job.task, job.seed))
+                own = out / str(job.seed) if run.receipt.batch else out
+                return RunResult(*read_items(own, run.folder, self.own.output, plan, self.config))
+            return read_output(out, plan, self.config, job.task, job.seed, run.receipt.batch)
         except InputError as error:
             launcher.note(str(error).replace(str(out), "{out}"))
             raise Unreadable from None

@@ -126,7 +126,7 @@ class Recorder:
             _copy(log, self._paths.log(receipt.run, number))
         more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}
         more |= receipt.model_dump(
-            include={"missing", "changed_data", "unread"}, exclude_defaults=True
+            include={"missing", "changed_data", "unread", "log_end"}, exclude_defaults=True
         )
         if (
             len(receipt.batch) > 1

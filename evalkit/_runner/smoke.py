@@ -185,7 +185,7 @@ def _verdict(lock: Lock, job: Job, folder: Path, leader: Path) -> tuple[bool, st
     stopped = "It was still running when its time was up"
     with suppress(InputError):
         out = output_path(leader, receipt)
-        curves, _ = read_curves(out, lock.design, lock.run_config(job), job.seed)
+        curves, _ = read_curves(out, lock.design, lock.run_config(job), job.seed, receipt.batch)
         try:
             require_measures(curves, lock.design)
         except InputError as error:

@@ -18,7 +18,7 @@ Outcome = Literal["running", "finished", "diverged", "crashed", "timeout", "inte
 FINAL = ("finished", "diverged")
 
 #: The fields that are stored only if they are used.
-_OPTIONAL = ("batch", "took_over", "rereads", "unread")
+_OPTIONAL = ("batch", "took_over", "rereads", "unread", "log_end")
 
 _FileName = Annotated[str, Field(pattern=r"^(raw|weights|state)/\w[\w.-]*$")]
 
@@ -50,6 +50,8 @@ class Receipt(BaseModel):
     rereads: bool = False
     #: If training ended well and its output could not be read, the digest of that output.
     unread: str = ""
+    #: The step at which the trainer's log ended, if that is not close to the plan's length.
+    log_end: int | None = None
     started: Time
     ended: Time | None = None
     #: The time spent, including that of the attempts which this one resumed.
@@ -72,10 +74,14 @@ class Receipt(BaseModel):
         return len(self.earlier) + 1
 
     def write(self, path: Path) -> None:
-        unused = {name for name in _OPTIONAL if not getattr(self, name)}
+        unused = {name for name in _OPTIONAL if getattr(self, name) == _default(name)}
         record = seal(self.model_dump(mode="json", exclude=unused), FORMATS["receipt"])
         # Indenting is slow, and only the receipts that are kept, which have no rows, need it.
         write_json(path, record, indent=None if self.rows or not self.ended else 2)
+
+
+def _default(name: str) -> object:
+    return Receipt.model_fields[name].default
 
 
 def weights_name(step: int) -> str:

@@ -253,6 +253,23 @@ def _design_objections(audited: Audit, study: Study) -> Iterator[Message]:
             yield message("study.seeds_seen", count=len(shared), by=by)
 
 
+def _log_ends(results: Results, found: Finding) -> Iterator[Message]:
+    """Yield a note for each arm with logs that ended well before or after the plan's length."""
+    for arm in found.arms:
+        jobs = [
+            j for j in results.sample.jobs if j.arm == arm and j.task in (found.tasks or [j.task])
+        ]
+        shares = [
+            end.log_end / (results.lock.run_config(job).length or 1)
+            for job in jobs
+            if (end := results.study.counted(job.key)) and end.log_end is not None
+        ]
+        for code, pick in (("early", min), ("late", max)):
+            if alike := [share for share in shares if (share < 1) == (code == "early")]:
+                counts = {"count": len(alike), "total": len(jobs), "share": f"{pick(alike):.0%}"}
+                yield message(f"study.logs_end_{code}", arm=arm, **counts)
+
+
 def _notes(results: Results, found: Finding, explored: Explored | None = None) -> Iterator[Message]:
     plan, arms = results.plan, set(found.arms)
     diverged = [job for job in results.sample.diverged if job.arm in arms]
@@ -262,6 +279,7 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))
     yield from runs_on_changed_data(results.study, arms)
+    yield from _log_ends(results, found)
     recipes = {arm: plan.recipes[arm][(found.tasks or ("",))[0]] for arm in sorted(map(str, arms))}
     lengths = {arm: (one.length, one.step_unit) for arm, one in recipes.items() if not one.player}
     if len(set(lengths.values())) > 1:

@@ -126,6 +126,18 @@ def test_tuning_follows_a_study_into_later_ones(lab):
     assert '0 runs for "old"' in " ".join(lab.check("other").warnings)
 
 
+def test_the_next_study_keeps_the_choice_made_on_an_added_task(lab):
+    lab.edit("train.py", "orders = ", 'gain *= -1 if sys.argv[5] == "c" else 1\norders = ')
+    lab.register(lab.write(*TUNED, '"{out}"', '"{out}", "{task}"', add=TASKS + TUNING))
+    lab.run("toy")
+    add(lab, THIRD)
+    lab.amend("toy", reason="reviewer 2")
+    lab.run("toy")
+    lab.register(lab.init("next", from_study="toy").name)
+    recipes = lab.ledger("next")[0]["lock"]["resolved"]["recipes"]["new"]
+    assert [recipes[task]["own"]["params"]["gain"] for task in "abc"] == [3, 3, 2]
+
+
 MIXED = """\
 title = "Mine beside evalkit's"
 kind = "pilot"

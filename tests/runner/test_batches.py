@@ -33,6 +33,7 @@ for seed, text in rows.items():
 """,
     "one curve": 'pathlib.Path(out, "metrics.csv").write_text("step,score\\n10,1\\n20,1\\n30,1")',
 }
+LAYOUTS["swapped"] = LAYOUTS["folders"].replace("rows.items()", "zip(seeds[::-1], rows.values())")
 BATCHED = "{seed}", "{seeds}", "[train]", "[train]\nseeds_per_process = 4"
 
 
@@ -65,6 +66,11 @@ def test_one_curve_is_never_given_to_every_seed(lab):
     prepare(lab, layout="one curve")
     progress = lab.run("toy")
     assert progress.done == 0 and 'no column "seed"' in str(progress)
+
+
+def test_a_seeds_folder_must_not_hold_another_seeds_log(lab):
+    prepare(lab, layout="swapped")
+    assert "and its log names" in str(lab.run("toy"))
 
 
 def test_one_seeds_crash_is_not_held_against_its_batch(lab):

@@ -67,6 +67,9 @@ def test_a_log_that_spent_its_budget_is_read(lab, steps, train, values):
     [
         ([250, 500, 750], HALVES, "ends at step 750"),
         ([500, 1000, 1500, 2000], HALVES, "2 times the plan's 1000"),
+        ([10, 20, 30, 40, 50, 400, 710], HALVES, "ends at step 710"),
+        ([0, 520], HALVES, "ends at step 520"),
+        ([500, 1000], HALVES + "output.frame_skip = 4", "frame_skip = 4"),
         ([500], "steps = [500, 1000]", "ends at step 500"),
         ([100, 900, 1000], QUARTERS, "window that ends at step 500"),
     ],
@@ -80,6 +83,20 @@ def test_an_evaluation_that_stopped_early_does_not_pass_for_the_final_one(lab):
     rows = (f"{step},{step if step <= 200 else ''},1\n" for step in range(100, 1001, 100))
     train = 'steps = [1000]\noutput.grid = "last"'
     assert "ends at step 200" in str(run_log(lab, "step,reward,loss\n" + "".join(rows), train))
+
+
+def test_a_finding_says_which_arms_logs_ended_early(lab):
+    edits = "[10, 20, 30]", '[10, 30]\noutput = { grid = "last", tolerance = 10 }'
+    seeds = lab.register(lab.write(*edits)).seeds
+    lab.sabotage({f"new {seed}": "short" for seed in seeds[:2]})
+    assert lab.run("toy").ok
+    notes = [str(note) for note in lab.analyze("toy")["H1"].notes if "ended early" in str(note)]
+    assert len(notes) == 1 and "2 of the 7 runs of “new”" in notes[0] and "67%" in notes[0]
+
+
+def test_a_resumed_trainer_may_log_steps_again(lab):
+    assert run_log(lab, table(1, 2, 3) + "2,7\n3,8\n4,9\n", "steps = [2, 4]\nresume = true").ok
+    assert curve(lab) == {2: 7, 4: 9}
 
 
 def test_windows():

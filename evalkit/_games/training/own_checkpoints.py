@@ -26,7 +26,8 @@ from evalkit._games.rules.game import Game
 from evalkit._games.training.measuring import MeasuredTrainer, Measurer
 from evalkit._guard.lock import Job, Lock
 from evalkit._registry import import_object
-from evalkit._runner.own_trainer import CommandTrainer, RunResult
+from evalkit._runner.own_output import RunResult
+from evalkit._runner.own_trainer import CommandTrainer
 from evalkit._runner.processes import Launcher, RunFailed
 from evalkit._runner.retries import ActiveRun
 from evalkit._runner.trainers import Batch
@@ -56,7 +57,9 @@ class MeasuredCommandTrainer(CommandTrainer, MeasuredTrainer):
         rows = [(s, f"{m} (logged)" if m in taken else m, v) for s, m, v in logged.rows]
         measured = _measure_in_subprocess(batch.lock, job, run, launcher)
         rows = sorted([*rows, *map(tuple, measured["rows"])])
-        return RunResult(rows, measured["divergence"], measured["files"])
+        return RunResult(
+            rows, measured["divergence"], measured["files"], logged.log_end if columns else None
+        )
 
 
 def _measure_in_subprocess(lock: Lock, job: Job, run: ActiveRun, launcher: Launcher) -> Any:

@@ -35,7 +35,11 @@ _AXIS = Roles(
 
 
 def read_table(
-    file: Path, measures: Sequence[str], columns: Mapping[str, str], seed: int | None = None
+    file: Path,
+    measures: Sequence[str],
+    columns: Mapping[str, str],
+    seed: int | None = None,
+    may_repeat: bool = False,
 ) -> Log:
     """Every column of numbers; or in a table of any other shape, the `measures`.
 
@@ -62,7 +66,7 @@ def read_table(
     if levels and not named_for("step", table.columns):
         table = table.adding({"step": table.columns[levels[0]]}).without(levels[:1])
     if is_plain and columns.keys() <= {"step"}:
-        return _by_column(table, measures, columns)
+        return _by_column(table, measures, columns, may_repeat)
     if lists and not named_for("step", table.columns):
         axes = {"step": POSITION, "game": f"{POSITION} 2"}
         given = dict([*axes.items()][: depth_of(table, (present or lists)[0])]) | dict(columns)
@@ -95,7 +99,9 @@ def _rows_of_seed(table: RawTable, seed: int) -> RawTable:
     return table.take(is_ours).without(named)
 
 
-def _by_column(table: RawTable, asked: Sequence[str], columns: Mapping[str, str]) -> Log:
+def _by_column(
+    table: RawTable, asked: Sequence[str], columns: Mapping[str, str], may_repeat: bool
+) -> Log:
     steps = table.integers(axis := _AXIS.assign(table.columns, columns, table.source)["step"])
     if (steps < 0).any():
         raise InputError(f"{table.where(steps.argmin())}: a step cannot be negative.")
@@ -113,7 +119,7 @@ def _by_column(table: RawTable, asked: Sequence[str], columns: Mapping[str, str]
     rows = pd.DataFrame(parts, copy=False)
     if (np.diff(steps) > 0).all():  # No step can be there twice.
         return Log(rows, step_unit(axis))
-    rows = rows.drop_duplicates()
+    rows = rows.drop_duplicates(["step", "measure"] if may_repeat else None, keep="last")
     if len(again := rows[rows.duplicated(["step", "measure"])]):
         raise InputError(
             f'{table.where(lines[again.index[0]])}: "{again["measure"].iloc[0]}" has another '
