@@ -7,7 +7,8 @@ import pytest
 
 
 def outcome(lab):
-    lab.run("toy", jobs=2, progress=False)
+    # An unreadable output stops the study, so with two jobs the finished runs would vary.
+    lab.run("toy", jobs=1, progress=False)
     ends = [(e["run"], e["outcome"], e.get("reason")) for e in lab.ledger() if "outcome" in e]
     logs = {path.name: path.read_text().split() for path in lab.root.glob("results/toy/logs/*")}
     return lab.rows().to_csv(), sorted(ends), {name: sorted(log) for name, log in logs.items()}

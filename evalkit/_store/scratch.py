@@ -23,11 +23,13 @@ def scratch_folder(kind: str) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix=_prefix(kind), ignore_cleanup_errors=True) as name:
         top = Path(name).resolve()
         lock = FileLock(top / "lock", fallback_to_soft=False)
-        with suppress(OSError):  # Where nothing can be locked, nothing is swept.
+        with suppress(OSError):
             lock.acquire()
+        # Nothing would show that a folder with no lock is in use, so `sweep` must not find it.
+        folder = top / ("files" if lock.is_locked else "unlocked")
         try:
-            (top / "files").mkdir()
-            yield top / "files"
+            folder.mkdir()
+            yield folder
         finally:
             lock.release()
 

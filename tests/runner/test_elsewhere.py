@@ -215,3 +215,11 @@ def test_the_workflow_for_users_fails_when_a_study_does(finished):
     assert status() == 0
     next(finished.root.glob("results/toy/runs/*.parquet")).unlink()
     assert status() == 1
+
+
+def test_a_folder_that_could_not_be_locked_is_never_swept(monkeypatch):
+    without_flock(monkeypatch, errno.ENOLCK)
+    with scratch.scratch_folder("test") as folder:
+        monkeypatch.undo()
+        scratch.sweep("test")
+        assert folder.is_dir()
