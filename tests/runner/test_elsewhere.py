@@ -31,7 +31,7 @@ HOLDER = """
 import fcntl, pathlib, socket, sys, time
 def refuse(*_): raise OSError(38, "no flock")
 fcntl.flock, socket.gethostname = refuse, lambda: "another-node"
-from evalkit._store import locks
+from evalkit._store import locks, scratch
 locks.LEASE_SECONDS = 3.0
 with locks.exclusive(pathlib.Path(sys.argv[1])):
     print("held", flush=True)
