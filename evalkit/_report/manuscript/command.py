@@ -125,9 +125,8 @@ def paper(
     notes = list(_beyond_pdflatex(texts, language))
     if check is not None:
         found = check_document(Path(check), every, texts, result.out)
-        return replace(
-            result, checked=Path(check), **vars(found) | {"notes": (*found.notes, *notes)}
-        )
+        found = replace(found, notes=(*found.notes, *notes))
+        return replace(result, checked=Path(check), **vars(found))
     files = {name: text.encode() for name, text in texts.items()}
     for name, chart in charts.items():
         width = TEXT_BLOCK if chart.wide else COLUMN
