@@ -12,7 +12,7 @@ import pytest
 
 from evalkit import InputError
 from evalkit._runner import launching
-from evalkit._store import files, locks
+from evalkit._store import files, locks, scratch
 from evalkit._store.sealed import read_limited
 
 CHECKOUT = Path(__file__).parents[2]
@@ -31,7 +31,7 @@ HOLDER = """
 import fcntl, pathlib, socket, sys, time
 def refuse(*_): raise OSError(38, "no flock")
 fcntl.flock, socket.gethostname = refuse, lambda: "another-node"
-from evalkit._store import locks, scratch
+from evalkit._store import locks
 locks.LEASE_SECONDS = 3.0
 with locks.exclusive(pathlib.Path(sys.argv[1])):
     print("held", flush=True)
