@@ -11,6 +11,7 @@ import pandas as pd
 import scipy
 
 import evalkit
+from benchmarks.harness import NO_WORKSPACE
 from evalkit._stats import one_arm
 from evalkit._stats.claims import Claim
 from evalkit._stats.effects import Effect, Sample
@@ -74,7 +75,9 @@ def sweep() -> dict[str, float]:
 
 
 def main(folder: str) -> None:
-    scores = evalkit.benchmark(folder, references="atari", short_runs="cut").scores
+    scores = evalkit.benchmark(
+        folder, references="atari", short_runs="cut", workspace=NO_WORKSPACE
+    ).scores
     scores["run"] = scores.groupby(["arm", "task"]).cumcount()
     arms = [
         own.pivot(index="run", columns="task", values="value") for _, own in scores.groupby("arm")

@@ -20,6 +20,8 @@ from pathlib import Path
 import psutil
 
 FOLDER = Path(__file__).parent
+#: A folder that is no workspace, so that the seeds of made-up scores are recorded nowhere.
+NO_WORKSPACE = FOLDER
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
+from benchmarks.harness import NO_WORKSPACE
+
 UNIT = "rows"
 _SEEDS, _REPEATS = 5, 4
 
@@ -38,7 +40,10 @@ def _timed(analyse: Callable[[Path], object], scale: int) -> tuple[int, float]:
 def ours(scale: int) -> tuple[int, float]:
     import evalkit
 
-    return _timed(lambda path: evalkit.compare(path, control="a", treatment="b"), scale)
+    return _timed(
+        lambda path: evalkit.compare(path, control="a", treatment="b", workspace=NO_WORKSPACE),
+        scale,
+    )
 
 
 def peer(scale: int) -> tuple[int, float]:

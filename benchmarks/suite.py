@@ -16,6 +16,7 @@ import pandas as pd
 
 import evalkit
 from benchmarks.bootstrap import rliable_python
+from benchmarks.harness import NO_WORKSPACE
 from evalkit._stats.resampling import Strata, resample_count
 
 UNIT = "suites"
@@ -26,6 +27,8 @@ PEER_SHARE = 0.02
 _PEER = """
 import itertools, json, sys, time
 import numpy as np
+
+from benchmarks.harness import NO_WORKSPACE
 from rliable import library, metrics as m
 
 share, resamples, shape = json.loads(sys.argv[1])
@@ -62,9 +65,11 @@ def table(arms: int, runs: int, tasks: int, steps: int) -> pd.DataFrame:
 
 def _our_seconds() -> dict[str, float]:
     results = table(ARMS, RUNS, TASKS, STEPS)
-    evalkit.benchmark(table(2, RUNS, 2, 2), resample="runs", references="none").to_dict()
+    evalkit.benchmark(
+        table(2, RUNS, 2, 2), resample="runs", references="none", workspace=NO_WORKSPACE
+    ).to_dict()
     start = time.process_time()
-    found = evalkit.benchmark(results, resample="runs", references="none")
+    found = evalkit.benchmark(results, resample="runs", references="none", workspace=NO_WORKSPACE)
     seconds = {"reading": time.process_time() - start}
     for name in (
         *("aggregates", "profiles", "improvement", "sample_efficiency"),

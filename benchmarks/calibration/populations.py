@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import stats
 
 import evalkit
+from benchmarks.harness import NO_WORKSPACE
 from benchmarks.real_scores import FILE as CARTPOLE
 from evalkit._random import generator
 from evalkit._stats import aggregates
@@ -74,7 +75,9 @@ def _atari_games(shape: str) -> list[np.ndarray]:
         runs = pd.DataFrame(json.load(file))
     finals = runs[["task", "seed"]].assign(score=[np.mean(curve[-3:]) for curve in runs["ys"]])
     two_arms = pd.concat([finals.assign(arm="one"), finals.assign(arm="copy")])
-    scores = evalkit.benchmark(two_arms, references="atari").scores.query("arm == 'one'")
+    scores = evalkit.benchmark(two_arms, references="atari", workspace=NO_WORKSPACE).scores.query(
+        "arm == 'one'"
+    )
     return [_evenly(game) for _, game in scores.groupby("task", observed=True)["value"]]
 
 
