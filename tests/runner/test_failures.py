@@ -142,9 +142,9 @@ def test_a_sequential_study_stops_once_it_is_decided(lab, gain, seeds):
 
 
 def test_diverged_runs_count_as_the_bound_against_a_claim_of_no_loss(lab):
-    edits = "count = 7", "count = 32", "gain = 2", "gain = 1.01", "worst = -5", "bounds = [0, 2]"
+    edits = "count = 7", "count = 48", "gain = 2", "gain = 1.01", "worst = -5", "bounds = [0, 2]"
     edits += 'direction = "higher"', 'direction = "non-inferior"\nsmallest_effect = 0.4'
-    prepare(lab, {("new", place): "nan" for place in range(6)}, *edits)
+    prepare(lab, {("new", place): "nan" for place in range(18)}, *edits)
     assert lab.run("toy").ok
     found = lab.analyze("toy")["H1"]
     assert (found.verdict, found.obstacle) == ("inconclusive", "diverged")
