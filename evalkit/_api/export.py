@@ -66,7 +66,9 @@ class Export(Printed):
         lines += ["It holds these numbers of files:"]
         lines += (f"  {count:>6,}  {what}" for what, count in self.packed.items())
         lines += _files(
-            "Withheld. A pinned file's hash stays, and --keep FILE packs it:", self.withheld
+            "Withheld, in each version that has this. A pinned file's hash stays, and --keep FILE "
+            "packs it. To pack a clean version, edit the file and run `evalkit amend`:",
+            self.withheld,
         )
         lines += _files(
             "NOT ANONYMOUS. These files, and what quotes them, still have:", self.not_removed

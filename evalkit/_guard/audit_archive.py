@@ -82,7 +82,8 @@ class ArchiveAudit:
     def _continues(self, earlier: ArchiveIndex) -> None:
         """Check that nothing of an earlier archive's record is gone, and say what was added."""
         self._trusted, whole, added = earlier, self.studies.whole, []
-        gone = set(earlier.asides) - {key for one in whole.values() for key in one.ledger.asides}
+        asides = {key for one in whole.values() for key in one.ledger.asides}
+        gone = set(earlier.asides) - asides
         lacking = ["some of its explorations or disclosures"] if gone else []
         for name, head in (earlier.related | earlier.studies).items():
             if not (head and name in whole and whole[name].ledger.reaches(head.index, head.entry)):
@@ -91,6 +92,9 @@ class ArchiveAudit:
                 lacking.append(f"the results of {name}")
             elif later := _added(whole[name].history[head.index + 1 :]):
                 added.append(f"to {name}, {later}")
+        own = (whole[name] for name in earlier.studies if name in whole)
+        if newer := {key for one in own for key in one.ledger.asides} - set(earlier.asides):
+            added.append(f"explorations or disclosures ({len(newer)})")
         for what in lacking:
             text = f"The archive with that digest had {what}, and this record does not."
             self.problems.append(Problem("digest-differs", text))

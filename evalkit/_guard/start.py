@@ -104,7 +104,9 @@ def _from_template(paths: StudyPaths, template: str) -> tuple[str, list[str]]:
         notes.append("Your train.py is untouched: fit the plan's command and measure to it.")
     elif template == "own-trainer":
         write_atomically(script, (folder / "train.py").read_text(encoding="utf-8"))
-        notes.append(f"Wrote {script}, a small trainer to replace with your own.")
+        notes.append(
+            f"Wrote {script}, a small trainer to replace with your own. In git, add it first."
+        )
     text = (folder / f"{template}.toml").read_text(encoding="utf-8")
     return _HEAD.format(name=paths.name) + text, notes
 

@@ -33,6 +33,15 @@ def file_errors(plan: Plan, source: Source, root: Path, kept: Collection[str] = 
                 f'"{pattern}" is where secrets are kept, and "files" are published. Move it to '
                 '"data", which runs can read too.',
             )
+    if TRACKED in plan.pinned and TRACKED not in kept and tree.tracked is not None:
+        words = {word for own in plan.own_trainers.values() for word in own.command or ()}
+        pinned = {name for pattern in plan.pinned for name in tree.matching(pattern)}
+        for name in sorted(words.intersection(tree.left_out(pinned))):
+            errors.add(
+                ("train", "command"),
+                f'The command names "{name}", which git does not track, so no run would see it. '
+                'Add it to git. If it must stay private, name it in "data".',
+            )
     for pattern in plan.data or ():
         if pattern not in kept and not data_paths(root, pattern):
             errors.add(("train", "data"), f'Nothing in the workspace matches "{pattern}".')

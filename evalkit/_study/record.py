@@ -139,7 +139,13 @@ def _with_values(changes: Sequence[str]) -> Message:
 
 def _keys_only(changes: Sequence[str]) -> Message:
     """Name the parts of the plan that changed, such as ``hypotheses.H3``, without their values."""
-    parts = (".".join(change.partition(": ")[0].split(".")[:2]) for change in changes)
+    # A key's change reads "key: old → new", and a file's is a sentence that begins with its name.
+    parts = (
+        ".".join(change.partition(": ")[0].split(".")[:2])
+        if ": " in change
+        else re.split(" (?:is|was) ", change)[0]
+        for change in changes
+    )
     names = dict.fromkeys(re.sub(r"\.(en|zh)$", "", part) for part in parts)
     return message("study.changes_to", parts=listed(list(names), 6) or "–")
 

@@ -157,11 +157,14 @@ def test_one_digest_covers_several_studies_and_a_rebuttal_continues_it(work, tmp
     work.extend("toy", seeds=2, reason="a reviewer asked")
     work.run("toy", sealed=True)
     work.finish(name="third")
+    work.explore("other", direction="lower")
     later = work.export("toy", "other", "third", out=tmp_path / "rebuttal.zip")
     for printed in (first.archive_digest[:12], first.studies[0].ledger_head):
         found = evalkit.verify(later.archive, expect_digest=printed)
         assert found.ok and 'extension by 2 seeds ("a reviewer asked"), runs (4)' in str(found)
     assert not evalkit.verify(tmp_path / "paper.zip", expect_digest=later.archive_digest).ok
+    since = evalkit.verify(later.archive, expect_digest=first.archive_digest)
+    assert "explorations or disclosures (" in " ".join(str(since).split())
 
 
 def test_an_anonymous_archive_names_nobody_and_still_verifies(
@@ -247,3 +250,13 @@ def test_a_name_is_found_however_a_file_spells_or_packs_it(work):
     work.commit()
     work.small(*NO_FILES)
     assert work.export("toy", anonymous=True).withheld.keys() == private.keys()
+
+
+def test_a_plan_is_refused_if_git_does_not_track_its_own_script(work):
+    work.git("init", "-b", "main")
+    work.append("README.md", "Notes")
+    work.git("add", "README.md")
+    with pytest.raises(evalkit.InputError, match=r'"train\.py", which git does not track'):
+        work.register(work.write(*NO_FILES))
+    work.git("add", "train.py")
+    assert work.register(work.write(*NO_FILES)).seeds
