@@ -333,7 +333,7 @@ def test_the_key_reaches_the_server_and_nothing_else(server, lab):
     server.script = [(401, {}, KEY), (500, {}, KEY), completion(f"Your key is {KEY}")]
     run = lab.start("run", "toy", "--jobs", 1)
     printed = "".join(run.communicate())
-    assert "refused the key" in printed + "".join(everything_in(lab.root / "prereg"))
+    assert "refused the key" in "".join(everything_in(lab.root / "results/toy/logs"))
     player = "model=" + model(server.url, key_variable="MODEL_KEY", cache=cache)
     arena = ["--game", "leduc", "--agent", player, "--agent", "random", "--games", 8, "--jobs", 1]
     for command in (
