@@ -9,6 +9,7 @@ import builtins
 import io
 import json
 import random
+import signal
 import subprocess
 import sys
 import traceback
@@ -86,6 +87,12 @@ def in_process_trainers():
         # Waiting for the disk matters only in a power cut, and takes a third of a toy study's time.
         patch.setattr("os.fsync", lambda descriptor: None)
         yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def interruptible_children():
+    """A shell's background job ignores Ctrl-C, and would pass that on to its children."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -70,7 +70,7 @@ def run_command(line):
         if not REAL.is_dir():
             pytest.skip("../shared/real is absent")
         arguments[arguments.index(name)] = str(REAL / PUBLISHED[name])
-    done = CliRunner().invoke(main, arguments, catch_exceptions=False)
+    done = CliRunner(env={"COLUMNS": "100"}).invoke(main, arguments, catch_exceptions=False)
     assert done.exit_code == 0, done.output
     return done.stdout
 

@@ -40,6 +40,8 @@ def test_stable_baselines3_is_tuned_and_then_confirmed(lab):
     shutil.copytree(EXAMPLES / "stable-baselines3", lab.root, dirs_exist_ok=True)
     assert lab.check("tuned").warnings == ()
     smaller = "count = 6", "count = 2", "trials = 4", "trials = 2", "4_000", "400", "1_000", "200"
+    # The script trains for 500 steps more, which is a large share of this shorter run.
+    smaller += 'grid = "mean"', 'grid = "mean", tolerance = 800'
     lab.edit("prereg/tuned.toml", *smaller, "direction =", 'test = "paired-t"\ndirection =')
     lab.register("tuned")
     assert lab.run("tuned", jobs=2).done == 8

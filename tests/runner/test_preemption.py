@@ -165,7 +165,9 @@ def test_a_job_outlasts_preemption_and_the_time_limit_under_slurm(lab, slurm):
         until((lab.orders / f"waiting-{turn}").exists)
         subprocess.run(command, check=True)
         until(lambda: "PENDING" in ask("squeue", "-h", "-o", "%T"))
-        # A requeued job would otherwise wait two minutes.
+        # A requeued job would otherwise wait two minutes. If it started again at once, SLURM could
+        # take the end of its earlier script for the end of the new one.
+        time.sleep(3)
         subprocess.run(["scontrol", "update", "JobId=1_0", "StartTime=now"], check=True)
     until(lambda: not ask("squeue", "-h"))
     assert lab.ingest("toy").state == "finished" and lab.rows()["value"].tolist() == [4]
