@@ -5,6 +5,8 @@ import functools
 import gc
 import json
 import os
+import random
+import secrets
 import shutil
 import subprocess
 import sys
@@ -44,6 +46,35 @@ def pytest_collection_modifyitems(items):
         is_slow = item.name.rpartition(".")[2] in SLOW_EXAMPLES
         if is_slow or NEED_PROGRAMS.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+
+
+#: Stands in for the system's entropy, so that a test draws the same "fresh" seeds on every run.
+LUCK = random.Random()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def repeatable_draws():
+    real = secrets.token_bytes
+
+    def token_bytes(size=None):
+        # Seeds come from 32 bytes. Shorter tokens name files and attempts, and stay random.
+        return LUCK.randbytes(size) if size == 32 else real(size)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(secrets, "token_bytes", token_bytes)
+        patch.setattr(secrets, "SystemRandom", lambda: LUCK)
+        yield
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_fixture_setup(fixturedef):
+    """What a shared fixture draws must not depend on which test asks for it first."""
+    LUCK.seed(fixturedef.argname)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item):
+    LUCK.seed(item.name)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -173,7 +173,7 @@ import pathlib, random, sys
 
 arm, seed, out = sys.argv[1:]
 luck = random.Random(arm + seed)
-rows = [(i, r, int(luck.random() < {"old": 0.3, "new": 0.6}[arm])) for i in range(60) for r in "ab"]
+rows = [(i, r, int(luck.random() < {"old": 0.3, "new": 0.8}[arm])) for i in range(60) for r in "ab"]
 lines = ["item,repeat,correct", *(f"{i},{r},{c}" for i, r, c in rows)]
 if arm == "new":
     lines[1] = "0,a,nan"
