@@ -179,16 +179,18 @@ class Benchmark(Scored, Printed):
         if self.describes_runs:
             yield from self._of_runs(board)
         yield from self.other_tables()
-        yield from (Paragraph(note) for note in self.notes if note != self.reading)
+        yield from map(Paragraph, self.notes_to_print)
 
     def _of_runs(self, board: SuiteStatistics) -> Iterator[Block]:
+        """Yield the answer and the tables. Their methods are left to the report's captions."""
         yield Paragraph(phrases.sentences(words.summary(board), wording.diverged(self)))
-        yield tables.aggregates(board)
-        yield replace(tables.by_task(board), caption=words.by_task(board, mark="star"))
+        yield replace(tables.aggregates(board), caption=words.brief_aggregates(board))
+        yield replace(tables.by_task(board), caption=words.brief_by_task(board))
         if len(board.arms) > 1:
-            yield from (tables.improvement(board), tables.ranks(board))
+            yield replace(tables.improvement(board), caption=message("benchmark.brief_improvement"))
+            yield replace(tables.ranks(board), caption=message("benchmark.brief_ranks"))
         if board.run_counts[0] > 1:
-            yield tables.reliability(board)
+            yield replace(tables.reliability(board), caption=words.reliability(board, brief=True))
 
 
 def _stacked(bands: Mapping[str, Band]) -> pd.DataFrame:

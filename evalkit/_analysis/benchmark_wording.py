@@ -73,28 +73,43 @@ def aggregate_title(name: str) -> Message:
 
 
 def aggregates(board: SuiteStatistics) -> Message:
-    found, gap = board.aggregates.groupby("aggregate"), None
-    methods = found["method"].first()
+    methods, gap = board.aggregates.groupby("aggregate")["method"].first(), None
     if "optimality-gap" in methods:
         gamma = numerals.given(board.gamma, share=wording.is_share(board.scored, board.metric))
         gap = message(f"benchmark.gap_{'below' if board.sign > 0 else 'above'}", gamma=gamma)
-    # An aggregate holds for all runs only if every arm's does.
-    scopes = found["holds_for"].max()[list(board.aggregate_names)]
     return phrases.sentences(
         message("benchmark.aggregates", **_design(board)),
         gap,
         _intervals(board, methods["iqm"], board.aggregate_resamples),
-        *(
-            message(
-                f"benchmark.hold_for_{scope.replace('-', '_')}",
-                names=phrases.listed(phrases.term("aggregate", name) for name in names.index),
-                share=numerals.percent(unseen_share(board.run_counts[0], board.how.alpha)),
-                agents=board.agents,
-            )
-            for scope, names in scopes.groupby(scopes)
-            if board.run_counts[0] > 1
-        ),
+        *_aggregates_hold_for(board),
     )
+
+
+def brief_aggregates(board: SuiteStatistics) -> Message:
+    """The aggregates' caption in a terminal."""
+    level = numerals.level(board.how.alpha)
+    return phrases.sentences(
+        message("benchmark.brief_aggregates", **_design(board)),
+        message("benchmark.brief_intervals", level=level)
+        if board.run_counts[0] > 1
+        else message("benchmark.no_intervals"),
+        *_aggregates_hold_for(board),
+    )
+
+
+def _aggregates_hold_for(board: SuiteStatistics) -> list[Message]:
+    # An aggregate holds for all runs only if every arm's does.
+    scopes = board.aggregates.groupby("aggregate")["holds_for"].max()[list(board.aggregate_names)]
+    return [
+        message(
+            f"benchmark.hold_for_{scope.replace('-', '_')}",
+            names=phrases.listed(phrases.term("aggregate", name) for name in names.index),
+            share=numerals.percent(unseen_share(board.run_counts[0], board.how.alpha)),
+            agents=board.agents,
+        )
+        for scope, names in scopes.groupby(scopes)
+        if board.run_counts[0] > 1
+    ]
 
 
 def bands(board: SuiteStatistics, shown: Sequence[Band]) -> Message:
@@ -125,15 +140,23 @@ def ranks(board: SuiteStatistics) -> Message:
     )
 
 
-def reliability(board: SuiteStatistics) -> Message:
+def reliability(board: SuiteStatistics, *, brief: bool = False) -> Message:
     rule = message(f"benchmark.collapse_{'score' if board.sign > 0 else 'cost'}")
     if board.collapse is not None:
         side = "below" if board.sign > 0 else "above"
         rule = message(f"benchmark.collapse_{side}", score=numerals.given(board.collapse))
+    if brief:
+        return message("benchmark.brief_reliability", rule=rule)
     return message("benchmark.reliability", **_design(board), rule=rule)
 
 
-def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") -> Message:
+def brief_by_task(board: SuiteStatistics) -> Message:
+    """The caption of the table of tasks in a terminal."""
+    marks = message("benchmark.brief_marks") if len(board.arms) > 1 else None
+    return phrases.sentences(message("benchmark.brief_tasks"), marks)
+
+
+def by_task(board: SuiteStatistics, *, raw: bool = False) -> Message:
     scored, counts = board.scored, board.by_task["n"]
     if raw:
         about = replace(scored.metrics[board.metric], scale=None, references={})
@@ -151,7 +174,6 @@ def by_task(board: SuiteStatistics, *, raw: bool = False, mark: str = "bold") ->
         else None,
         message(
             "benchmark.not_shown_worse",
-            mark=message(f"benchmark.mark_{mark}"),
             alpha=numerals.given(board.how.alpha),
             tests=phrases.listed(phrases.term("test", name) for name in board.task_tests),
         )

@@ -180,12 +180,11 @@ class Findings(Scored, Printed):
             yield from self._answers(group)
         yield from (Paragraph(words) for words, _ in history.attempts(self.findings, self.study))
         yield from sweep_tables.tables(self).values()
-        yield from (Paragraph(note) for note in self.notes if note != self.reading)
-        if self.tuning:
-            yield Paragraph(message("report.section_tuning"), heading=True)
-            yield Paragraph(tuning.method(self, self.tuning))
-            yield replace(tuning.choices_table(self, self.tuning), caption="")
-            yield from (Paragraph(each, detail=True) for each in tuning.warnings(self.tuning))
+        yield from map(Paragraph, self.notes_to_print)
+        if self.tuning and self.tuning.arms:
+            yield Paragraph(message("design.chosen_by_tuning"))
+            lines = (*tuning.choices(self, self.tuning), *tuning.warnings(self.tuning))
+            yield from (Paragraph(line, detail=True) for line in lines)
         if self.study:
             if self.study.deviations:
                 yield Paragraph(message("report.section_deviations"), heading=True)

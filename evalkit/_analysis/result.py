@@ -70,6 +70,11 @@ class Scored:
         return rows.drop(columns="value").join(pd.concat(frames))
 
     @property
+    def notes_to_print(self) -> list[Message]:
+        """The notes that need action. The report and the JSON have the others too."""
+        return [note for note in self.notes if note != self.reading and not note.is_background]
+
+    @property
     def has_items(self) -> bool:
         return any(table.items for table in self.tables.values())
 

@@ -195,6 +195,19 @@ def choices_table(findings: Scored, tuning: TuningRecord) -> Table:
     return Table(head, rows, "lllr", caption=message("design.table_choices"))
 
 
+def choices(findings: Scored, tuning: TuningRecord) -> Iterator[Message]:
+    """Yield a line for each arm, with its chosen settings and its budget."""
+    for name, arm in tuning.arms.items():
+        for one in arm.selections:
+            chosen = one.settings[one.chosen]
+            yield message(
+                "design.choice",
+                who=on_task(wording.quoted_arm(findings, name), one.task),
+                settings=", ".join(f"{key} = {shown(chosen[key])}" for key in arm.space),
+                trials=arm.trials,
+            )
+
+
 def method(findings: Scored, tuning: TuningRecord) -> Message:
     """How the settings were chosen, fit for a paper."""
     per_task = any(one.task for arm in tuning.arms.values() for one in arm.selections)

@@ -28,7 +28,7 @@ from evalkit._readers.results import CURVE, RUN, Runs, describe_run, place_of
 from evalkit._stats.checks import finite, one_of
 from evalkit._stats.claims import Better
 from evalkit._stats.curves import OWN_CHOICE
-from evalkit._text import Message, message
+from evalkit._text import Message, background, message
 
 T = TypeVar("T")
 
@@ -109,7 +109,7 @@ def score(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Scored:
     if runs.step_unit and (counts := curves.groupby([*RUN, "measure"]).size()).max() > 1:
         span = message("report.span", low=counts.min(), high=counts.max())
         checkpoints = counts.max() if counts.nunique() == 1 else span
-        notes.append(message("stats.summarised", summary=metric.summary, count=checkpoints))
+        notes.append(background("stats.summarised", summary=metric.summary, count=checkpoints))
     return Scored(
         title="",
         arms=tuple(sorted(table.rows["arm"].unique())),
@@ -175,7 +175,7 @@ def require_common_scale(
 def _notes(table: ScoreTable) -> list[Message]:
     metric, notes = table.metric, []
     if metric.scale:
-        notes.append(message(_NAMED.get(metric.scale, "stats.normalised")))
+        notes.append(background(_NAMED.get(metric.scale, "stats.normalised")))
     if metric.shares_scale and table.rows["task"].nunique() > 1:
         notes.append(message("stats.shared_scale"))
     if metric.is_reversed:

@@ -23,7 +23,7 @@ from evalkit._store.files import file_digest
 from evalkit._store.rows import read_rows
 from evalkit._store.sealed import Damaged
 from evalkit._study.results import Results
-from evalkit._text import LANGUAGES, Message, message, phrases
+from evalkit._text import LANGUAGES, Message, background, message, phrases
 
 _WORDING = ("title", "scope", "notes", "follows", "other_questions")
 _NEVER = "~"  # sorts after any time
@@ -49,7 +49,7 @@ class Attempts:
             error = f"{self.error:.1%}"
             notes.append(message("study.error_over_attempts", total=self.total, error=error))
         if self.set_aside:
-            notes.append(message("study.attempts_set_aside", count=self.set_aside))
+            notes.append(background("study.attempts_set_aside", count=self.set_aside))
         return notes
 
 

@@ -226,7 +226,7 @@ def test_diverging_is_not_rewarded_and_an_older_study_says_that_this_was_correct
         as_released(lab, monkeypatch)
     finding = study(lab, "worst = -5", "worst = 9", fates=[("new", 0)], add=WORST)["H1"]
     assert (finding.status, finding.verdict) == ("confirmatory", "inconclusive")
-    assert ("evalkit has corrected" in said(finding)) == is_old
+    assert ("corrected after the study" in said(finding)) == is_old
 
 
 def test_spares_headline_both_estimates(lab):
@@ -309,4 +309,4 @@ def test_an_older_claim_of_lower_scores_still_claims_that(lab, monkeypatch):
     assert lab.run("toy", jobs=2).ok
     finding = lab.analyze("toy")["H1"]
     assert (finding.estimate, finding.verdict) == (0.5, "supported")
-    assert "evalkit has corrected" in said(finding)
+    assert "corrected after the study" in said(finding)
