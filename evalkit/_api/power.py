@@ -79,7 +79,9 @@ def power(
     sd_difference
         Or that of the paired difference.
     correlation
-        Between the arms on one seed. Without it, pairing is assumed not to help.
+        Between the arms on one seed. Without it, pairing is assumed not to help. With a
+        correlation r, a difference has the spread ``sd * sqrt(2 - 2r)``, and a contrast with
+        weights w has ``sd * sqrt(sum(w**2) * (1 - r))``.
     hypothesis
         Which of the pilot's hypotheses to size. By default, all.
     control, treatment

@@ -38,6 +38,10 @@ def compiled(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     The code is compiled again after an upgrade, or an edit to the function or to any function or
     constant that it uses. If the cache cannot be written, each process compiles for itself.
 
+    The cache is ``~/.cache/evalkit/jit`` on Linux, or ``evalkit/jit`` under ``NUMBA_CACHE_DIR`` if
+    that is set. It keeps the 2,000 most recently used entries, and is always safe to delete.
+    numba's own cache, for your other code, is left as it is.
+
     Parameters
     ----------
     function : callable, optional

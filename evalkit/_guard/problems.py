@@ -6,38 +6,40 @@ from typing import Literal
 from evalkit._guard.events import Loss
 
 Code = Literal[
-    "not-registered",
-    "plan-edited",
-    "lock-edited",
-    "file-changed",
-    "ledger-missing",
-    "ledger-edited",
-    "ledger-reordered",
-    "ledger-cut",
-    "attempt-deleted",
-    "seed-reused",
+    "not-registered",  # The plan has no ledger.
+    "plan-edited",  # The plan's file differs from what the ledger holds.
+    "lock-edited",  # The lock's file differs from what the ledger holds.
+    "file-changed",  # A pinned file's content is lost. From `run`: the working file differs.
+    "ledger-missing",  # The ledger is gone.
+    "ledger-edited",  # The hash chain is broken, or holds an unknown or malformed event.
+    "ledger-reordered",  # The ledger's entries are out of order.
+    "ledger-cut",  # The ledger lacks an entry that the results or a later lock refer to.
+    "attempt-deleted",  # An earlier study's ledger, a declaration of seeds or a receipt is gone.
+    "seed-reused",  # A confirmatory study's seed was not fresh.
+    # The next four say that the results' seeds are not the lock's, one for one.
     "seed-unreserved",
     "seed-dropped",
     "seed-duplicated",
     "seed-swapped",
-    "extra-arm",
-    "choice-differs",
-    "run-repeated",
+    "extra-arm",  # The results have an arm that the plan lacks.
+    "choice-differs",  # The logged choice of settings is not the one that the trials' rows give.
+    "run-repeated",  # A result is not from the first attempt to finish.
+    # The next three say that a run does not have the plan's checkpoints.
     "run-shorter",
     "run-longer",
     "rows-missing",
-    "grids-differ",
-    "results-edited",
-    "results-foreign",
-    "results-unlisted",
-    "weights-edited",
-    "timestamp-invalid",
-    "digest-differs",
-    "replay-differs",
-    "replay-failed",
-    "report-edited",
-    "archive-edited",
-    "lfs-pointer",
+    "grids-differ",  # The plan fixes no checkpoints, and the runs disagree on them.
+    "results-edited",  # A file of results was changed.
+    "results-foreign",  # A file of results came from another study.
+    "results-unlisted",  # A file of results is not in the ledger.
+    "weights-edited",  # A policy file is there, but is not the one written.
+    "timestamp-invalid",  # A time-stamp does not verify.
+    "digest-differs",  # The digest that was expected is not this record's.
+    "replay-differs",  # A replay on the same platform gave other numbers.
+    "replay-failed",  # No replay finished.
+    "report-edited",  # A file of the report is not the one written.
+    "archive-edited",  # A file of an archive is not the one exported, or not what the ledger gives.
+    "lfs-pointer",  # A file is still a Git LFS pointer.
 ]
 
 #: Problems that leave the stored numbers and the ledger as they were written.

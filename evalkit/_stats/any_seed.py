@@ -102,7 +102,8 @@ class AnySeed:
     """The test of the differences so far, in the order that they were run, of `planned` seeds.
 
     A p is the least alpha at which the study would have stopped by now. A side counts only while
-    the mean is still on it, so that a verdict never points away from its estimate.
+    the mean is still on it, so that a verdict never points away from its estimate. The
+    interval holds the differences that would not have stopped the study.
     """
 
     differences: Floats

@@ -2,6 +2,9 @@
 
 A column's statistic is T = Σ sᵢdᵢ / √Σ dᵢ², which rises with Student's t. Every column gets the
 same signs, so the largest T allows for whatever the columns share, such as one control.
+
+An interval always agrees with its verdict. It is widened to the null if its effect is not shown,
+and ends just short of the null if only stepping down showed it.
 """
 
 import math

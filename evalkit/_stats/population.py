@@ -1,4 +1,8 @@
-"""Scores for simulated studies: shaped like a pilot's, with a chosen true effect."""
+"""Scores for simulated studies: shaped like a pilot's, with a chosen true effect.
+
+Scores that often tie, such as successes, are reweighted to give the effect. Others are smoothed and
+shifted. Without a pilot, the scores are normal.
+"""
 
 import math
 from dataclasses import dataclass

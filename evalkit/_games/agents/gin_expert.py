@@ -1,4 +1,13 @@
-"""The fixed Gin Rummy expert of Kelidari, Haghi and Salmani (arXiv:2607.06854)."""
+"""The fixed Gin Rummy expert of Kelidari, Haghi and Salmani (arXiv:2607.06854).
+
+1. It picks up the discard only if keeping it strictly lowers its least deadwood, or if it cannot
+   draw.
+2. It goes gin if it can. Otherwise it knocks as soon as it may, with the lowest deadwood.
+3. Otherwise it discards to the lowest deadwood, with ties going to the card of most points.
+4. Remaining ties go to the lowest card: spades, hearts, diamonds, clubs, each from ace to king.
+
+It ignores its opponent, and the melds that it might yet make.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -253,7 +253,7 @@ def plot_ranks(
     language: str = "en",
     width: float | None = None,
 ) -> Figure:
-    """Draw how often each arm has each rank among those shown, over tasks and resamples.
+    """Draw each arm's rank by its mean, and the ranks that the data leave possible for it.
 
     Parameters
     ----------

@@ -3,7 +3,9 @@
 from typing import Any
 
 #: The settings of OpenSpiel 2.0.2's ``nfsp_leduc_pytorch.py``. It updates the target network every
-#: 19,200 steps, which is 300 updates.
+#: 19,200 steps, which is 300 updates. We have its settings and not its code. There, a game's end
+#: also counts as a step, exploration decays exponentially, the average policy learns from
+#: probabilities over the legal actions, and the first weights differ.
 _OPENSPIEL: dict[str, Any] = {
     "input": "information_state",
     "batch_norm": False,

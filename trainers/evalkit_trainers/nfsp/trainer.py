@@ -99,6 +99,7 @@ class NeuralTrainer(Trainer):
         return None
 
     def group_size(self, settings: Any, device: str) -> int:
+        """On a CPU the grouping changes no result. On a GPU it may, and that is untested."""
         return 1 if settings.backend == "kernel" else 10 if device == "cpu" else 64
 
     def start(self, task: TrainingProblem, run: Run) -> State:

@@ -46,7 +46,8 @@ def ask(player: Policy, view: View) -> NDArray[np.integer]:
 class Opponents:
     """Draws the opponents for each rollout, and keeps the pool of the learner's past versions.
 
-    Only one member of the pool plays in a rollout, so that its moves form one batch.
+    Only one member of the pool plays in a rollout, so that its moves form one batch. The pool
+    starts with the untrained network.
     """
 
     def __init__(self, actor: Network, run: Run) -> None:

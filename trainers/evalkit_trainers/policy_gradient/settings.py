@@ -149,6 +149,7 @@ class MMDSettings(PPOSettings):
     """The settings of magnetic mirror descent, in which `entropy` is the magnet's temperature."""
 
     opponents: str | Annotated[list[dict[str, Weight]], Field(min_length=1)] = "self"
+    #: Advantages are standardised, so this is in their standard deviations.
     entropy: Weight = 0.05
     #: If given, the temperature moves linearly from `entropy` to this over the run.
     final_entropy: Weight | None = None

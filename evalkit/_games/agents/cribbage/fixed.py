@@ -1,4 +1,7 @@
-"""The cribbage players ``greedy`` and ``expert``. Both are deterministic and ignore the score."""
+"""The cribbage players ``greedy`` and ``expert``. Both are deterministic and ignore the score.
+
+Ties go to the first throw, and in pegging to the highest card.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

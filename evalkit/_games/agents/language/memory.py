@@ -1,7 +1,7 @@
 """What a language model carries from one game to the next. Its weights never change.
 
-Each kind follows the loop of the method that it is named after. The prompts are ours, and
-docs/language-models.md says what else differs.
+Each kind follows the loop of the method that it is named after. The prompts are ours, and each
+class says what else differs.
 """
 
 import math
@@ -66,7 +66,11 @@ class Memory:
 
 
 class Playbook(Memory):
-    """A memory after CEL: an account of the game and a playbook, rewritten after each game."""
+    """A memory after CEL: an account of the game and a playbook, rewritten after each game.
+
+    We found no code for CEL. Unlike it, we give the rules and do not have them induced. There is no
+    look-ahead with a world model, and no fine-tuning.
+    """
 
     _account = _playbook = ""
 
@@ -97,6 +101,9 @@ class EvolvingPrompt(Memory):
 
     An upper confidence bound picks a parent, which is rewritten in the light of its own game, and
     the child is played next. After a win, the first guidance that won is played again.
+
+    Unlike in EvoTest, a game's score is 0, ½ or 1, only the prompt evolves, and the player's own
+    model does the rewriting.
     """
 
     #: The defaults of the authors' code.
@@ -144,6 +151,8 @@ class Principles(Memory):
 
     A principle too like an earlier one is not added. Each is scored by the games in which it was
     recalled; the best are recalled, and the worst are dropped.
+
+    Unlike in EvolveR, recall is by score and not by a query. There is no reinforcement learning.
     """
 
     #: As in the authors' code.
@@ -175,6 +184,9 @@ class LessonBank(Memory):
     """A memory after ReasoningBank, which keeps up to three lessons from every game.
 
     Lessons are never revised. A game recalls those of the earlier game that began most like it.
+
+    Unlike in ReasoningBank, the true outcome replaces the model's own judgement of a game, and
+    there are no extra tries at test time.
     """
 
     _MOST_LESSONS = 3

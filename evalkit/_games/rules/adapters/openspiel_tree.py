@@ -121,7 +121,8 @@ class OpenSpielTree(TreeGame):
 
     Some games' information strings forget the order of a seat's own moves, as Dark Hex's do. Each
     history of a seat's decisions then gets an information set of its own, so a best responder
-    never forgets.
+    never forgets. Those sets are named ``STRING #1``, ``STRING #2`` and so on, and a policy's
+    row for the string serves them all.
     """
 
     _first_draw = 0

@@ -161,6 +161,11 @@ class Board(Redealable, Valued):
         return self.rules.scores(distinct[:, :-1].copy(), distinct[:, -1].copy())[which.ravel()]
 
     def move_values(self, known: State, depth: int) -> MoveValues:
+        """Return ±1 for a forced win or loss, and otherwise 0.9 s / (|s| + `estimate_scale`).
+
+        Here s is the game's estimate after the search. A decision's values are exact if all are
+        forced, or if the search reached the end of the game.
+        """
         empty = (self.pieces(known) == NOBODY).sum(axis=1)
         to_the_end = empty <= self.endgame
         # Passes take up depth, and there is at most one for each move.
@@ -171,6 +176,11 @@ class Board(Redealable, Valued):
         return MoveValues(values, np.where(to_the_end | proven.all(axis=1), 0, depth))
 
     def greedy(self, known: State) -> NDArray[np.int64]:
+        """Return the move with the largest `gain`. A tie goes to the first in the order of `moves`.
+
+        That is the most central column and then the left one in Four in a Row, the first cell in
+        reading order in Othello, and the cell nearest the cat in CircleCat.
+        """
         return np.array([self.greediest(position)[0] for position in positions(known)], np.int64)
 
     def greediest(self, position: Position) -> list[int]:

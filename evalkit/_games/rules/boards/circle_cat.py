@@ -1,6 +1,9 @@
 """CircleCat: seat 0 walls one empty cell a turn, and seat 1, the cat, steps to a neighbour.
 
 The board is 9 × 9 hexagons. The cat wins on reaching the rim, and loses once it has no way there.
+Even rows are set to the right. The cat starts on e5, among 10 walls that the deal scatters inside
+the rim.
+
 A position is the walls inside, the walls on the rim, the cat's cell and the seat. The inner cells'
 bits lie so that a step in each direction is one shift: by 1, 8 or 9.
 """

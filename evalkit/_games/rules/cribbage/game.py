@@ -185,7 +185,8 @@ class Throwing(WithThrows):
     """One hand, in which each seat only throws, and both then peg greedily.
 
     A seat is paid its pegging and its hand, plus the crib if it deals and less the crib if not.
-    Whoever scores more, his heels apart, wins.
+    Whoever scores more, his heels apart, wins. A forfeit pays the ends of `payoff_range`, which no
+    real hand exceeds.
     """
 
     name = "cribbage-throw"

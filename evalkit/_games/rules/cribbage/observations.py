@@ -1,4 +1,27 @@
-"""What a learner is shown. Each encoding reads only what the seat to move can see."""
+"""What a learner is shown. Each encoding reads only what the seat to move can see.
+
+A hand is sorted by rank, aces first, and then by suit. The longest suit comes first, and of equally
+long suits the one with higher cards. So hands that differ only in their suits' names look the same.
+
+The throw has 103 numbers, in this order:
+
+- 6 × 17: for each card of the hand, its rank (13) and its suit's place in that order (4), one-hot.
+- 1: whether the seat deals.
+
+Pegging sees ranks alone, and has 190 numbers:
+
+- 4 × 13: for each play, from the lowest rank held, that rank, marked with how many of it are held.
+- 31: the count, one-hot.
+- 6 × 13: the ranks on the pile, latest first, one-hot.
+- 13: by rank, how many cards the opponent has played, in quarters.
+- 13: the same for the seat's own plays, its throw and the starter.
+- 1: whether the seat deals.
+- 1: the opponent's cards left, divided by 4.
+- 1: the highest card value that the opponent's goes rule out, divided by 10.
+
+The full game has the throw's numbers and then pegging's, one of them all zeros. The seat's score
+and the opponent's follow, each divided by 121.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

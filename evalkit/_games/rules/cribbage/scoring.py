@@ -1,4 +1,7 @@
-"""What cards are worth, in the show and in pegging. Sets of cards are masks."""
+"""What cards are worth, in the show and in pegging. Sets of cards are masks.
+
+OpenSpiel 2.0.2 scores alike, except that it gives the crib a flush of four.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

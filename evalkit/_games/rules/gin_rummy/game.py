@@ -33,6 +33,8 @@ class GinRummy(Redealable, Rewarding, Gridded):
     The observation's planes are the hand, the top discard, the other discards, and the cards that
     the opponent picked up and still holds. `conceal` also keeps which cards each seat discarded
     and passed over, though not in what order.
+
+    The one known difference from RLCard is that, after gin, RLCard may lay down another card.
     """
 
     name = "gin-rummy"
