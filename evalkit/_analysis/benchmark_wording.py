@@ -89,7 +89,7 @@ def brief_aggregates(board: SuiteStatistics) -> Message:
     """The aggregates' caption in a terminal."""
     level = numerals.level(board.how.alpha)
     return phrases.sentences(
-        message("benchmark.brief_aggregates", **_design(board)),
+        message("benchmark.brief_aggregates", **_design(board), way=_way(board)),
         message("benchmark.brief_intervals", level=level)
         if board.run_counts[0] > 1
         else message("benchmark.no_intervals"),

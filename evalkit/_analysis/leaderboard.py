@@ -31,10 +31,8 @@ def leaderboard(scored: Scored, metric: str) -> pd.DataFrame:
         error = effect.crossed.student.error
         rows.append((arm, len(matrix), effect.sides[0], error, *ends, holds_for))
     names = ["arm", "n", "mean", "standard_error", "low", "high", "holds_for"]
-    found, sign = (
-        pd.DataFrame(rows, columns=names),
-        -1 if table.metric.score_better == "lower" else 1,
-    )
+    found = pd.DataFrame(rows, columns=names)
+    sign = -1 if table.metric.assumed_better == "lower" else 1
     is_paired = table.named_seeds and all(m.index.equals(matrices[0].index) for m in matrices)
     claim = replace(claim, test="robust" if is_paired else "robust-unpaired")
     pairs = pairs_over_items([matrix.to_numpy() for matrix in matrices], claim, alpha)

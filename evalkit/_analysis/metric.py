@@ -18,6 +18,13 @@ from evalkit._text import Message, Text
 #: By task, the logged scores that count as 0 and as 1.
 References = Mapping[str, tuple[float, float]]
 
+#: The names of measures of which less is usually better.
+_COSTS = re.compile(
+    r"loss|error|regret|exploitab|nash_?conv|cost|perplexity|latency|violation"
+    r"|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])",
+    re.IGNORECASE,
+)
+
 #: The setting that each summary needs.
 SUMMARY_SETTINGS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
 
@@ -66,6 +73,12 @@ class Metric:
     def score_better(self) -> Better | None:
         """Which way a run's one number is good. Fewer steps to a threshold always are."""
         return "lower" if self.counts_steps else self.better
+
+    @property
+    def assumed_better(self) -> Better:
+        """`score_better`, or else what the measure's name suggests. No verdict rests on it."""
+        is_cost = self.scale in (None, "minmax") and _COSTS.search(self.measure)
+        return self.score_better or ("lower" if is_cost else "higher")
 
     @property
     def is_reversed(self) -> bool:

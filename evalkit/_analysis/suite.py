@@ -93,7 +93,7 @@ class SuiteStatistics:
 
     @property
     def sign(self) -> int:
-        return -1 if self.table.metric.score_better == "lower" else 1
+        return -1 if self.table.metric.assumed_better == "lower" else 1
 
     @cached_property
     def runs(self) -> dict[str, pd.DataFrame]:

@@ -63,7 +63,7 @@ class Sweep:
 
 def choose(table: ScoreTable, settings: Settings, alpha: float) -> Sweep:
     """Choose each arm's setting. For that, a run with no score counts as its task's worst."""
-    better = table.metric.score_better or "higher"
+    better = table.metric.assumed_better
     rows = table.with_worst_seen(better).rows
     rows = rows.assign(
         order=rows["seed"].map({seed: _hash(seed) for seed in rows["seed"].unique()})

@@ -21,6 +21,7 @@ from evalkit._api.scoring import (
     read_runs,
     record_seeds,
     require_common_scale,
+    require_direction,
     score,
     settled,
 )
@@ -90,7 +91,8 @@ def benchmark(
         of its 57 games, or ``"minmax"`` for those in the data. Scores are scaled to 0 and 1 there.
         ``"none"`` states that the tasks already share a scale.
     better
-        Whether ``"higher"`` or ``"lower"`` scores are good. By default, higher ones are.
+        Whether ``"higher"`` or ``"lower"`` scores are good. By default higher ones are, but a
+        measure that is named like a loss or a cost is asked about.
     summary, k, step, threshold, chosen_on, worst, bounds
         How a run becomes one number, as in `compare`.
     one_agent
@@ -196,7 +198,9 @@ def _prepared(
         )
     names = tuple(dict.fromkeys(runs.reading.arms) or sorted(runs.rows["arm"].unique()))
     _check_size(len(names), runs.rows["task"].nunique())
-    scored = _labelled(score(runs, arguments), dict(arguments["labels"] or {}))
+    scored = score(runs, arguments)
+    require_direction(*scored.metrics.values())
+    scored = _labelled(scored, dict(arguments["labels"] or {}))
     [(name, table)] = scored.tables.items()
     board = SuiteStatistics(
         replace(scored, arms=names, resampling=how),

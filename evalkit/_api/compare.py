@@ -26,6 +26,7 @@ from evalkit._api.scoring import (
     read_runs,
     record_seeds,
     require_common_scale,
+    require_direction,
     score,
     settled,
 )
@@ -225,6 +226,8 @@ def _prepared(
     runs, test = (runs, _welch(arguments)) if is_published else _paired(runs, arguments)
     scored = score(runs, arguments)
     [table] = scored.tables.values()
+    if arguments["aggregate"] in ("optimality-gap", "probability-of-improvement"):
+        require_direction(table.metric)
     tasks = table.rows["task"].unique().tolist()
     keys = ("direction", "smallest_effect", "aggregate", "interval", "one_sided", "over")
     comparisons: list[Comparison] = []

@@ -134,6 +134,15 @@ def _all_arms(read: Reader, arguments: Mapping[str, Any], runs: Runs) -> pd.Data
     return read_runs(read, merged(arguments, {"columns": {"arm": found}}), ()).rows
 
 
+def require_direction(metric: Metric) -> None:
+    """Ask which way is better, before a measure that is named like a cost is used to rank."""
+    if metric.score_better is None and metric.assumed_better == "lower":
+        raise Question(
+            f'The scores are of "{metric.measure}". Which way is better?',
+            [Answer(f"{way} is better", {"better": way}) for way in ("lower", "higher")],
+        )
+
+
 def require_common_scale(
     table: ScoreTable, sides: Sequence[Mapping[str, float]], answer: Callable[[ScoreTable], Any]
 ) -> None:
@@ -295,7 +304,7 @@ def _no_score(runs: Runs, run: pd.Series, table: ScoreTable, *, can_drop: bool) 
         return InputError(
             f"{where}, and no run of its task has a score. Name another with --measure."
         )
-    is_cost = metric.better == "lower" or metric.is_reversed
+    is_cost = metric.assumed_better == "lower" or metric.is_reversed
     worst = float(logged["value"].max() if is_cost else logged["value"].min())
     worst = float(logged["step"].max()) if metric.counts_steps else worst
     answers = [Answer("a failed run counts as the worst value that was logged", {"worst": worst})]

@@ -1,6 +1,5 @@
 """From the runs of a sweep to those of each arm's chosen setting, on the held-out seeds."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,13 +8,8 @@ import pandas as pd
 
 from evalkit._analysis import sweep_tables
 from evalkit._analysis.sweep import choose
-from evalkit._api.scoring import ScorableRuns, require_common_scale, score_table
-from evalkit._readers.questions import Answer, Question
+from evalkit._api.scoring import ScorableRuns, require_common_scale, require_direction, score_table
 from evalkit._readers.results import RUN
-
-_COSTS = (
-    r"loss|error|regret|exploitab|nash_?conv|cost|perplexity|(?<![a-z])(r?mse|mae|nll)(?![a-z])"
-)
 
 
 def with_settings_chosen(runs: ScorableRuns, arguments: Mapping[str, Any]) -> ScorableRuns:
@@ -23,11 +17,7 @@ def with_settings_chosen(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Sc
     if not runs.settings:
         return runs
     table, alpha = score_table(runs, arguments), arguments["alpha"]
-    if table.metric.score_better is None and re.search(_COSTS, table.metric.measure.lower()):
-        raise Question(
-            f'A setting is chosen by its "{table.metric.measure}". Which way is better?',
-            [Answer(f"{way} is better", {"better": way}) for way in ("lower", "higher")],
-        )
+    require_direction(table.metric)
     sweep = choose(table, runs.settings, alpha)
 
     def answer(scores: Any) -> object:

@@ -132,7 +132,7 @@ class Results:
         scores = self.scores(name, table).on_seeds(self.sample.seeds)
         if with_diverged and scores.rows["value"].isna().any():
             scores = replace(
-                scores.with_worst_seen(scores.metric.score_better or "higher"), metric=scores.metric
+                scores.with_worst_seen(scores.metric.assumed_better), metric=scores.metric
             )
         return replace(scores, rows=scores.rows.dropna(subset="value"))
 

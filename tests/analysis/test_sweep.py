@@ -122,3 +122,17 @@ def test_the_written_plan_needs_only_its_command():
     assert evalkit.run("again").ok
     found = evalkit.analyze("again")["H1"]
     assert (found.status, found.verdict) == ("confirmatory", "supported")
+
+
+def test_a_cost_is_never_ranked_as_if_more_were_better():
+    rows = long(small=np.eye(7), large=np.eye(7) + 1).query("lr == lr.min()").drop(columns="lr")
+    rows = rows.rename(columns={"score": "val_loss"})
+    arms = {"control": "large", "treatment": "small"}
+    with pytest.raises(evalkit.InputError, match="Which way is better"):
+        evalkit.benchmark(rows)
+    with pytest.raises(evalkit.InputError, match="Which way is better"):
+        evalkit.compare(rows, **arms, aggregate="probability-of-improvement")
+    assert evalkit.benchmark(rows, better="lower").ranks.loc["small", "rank"] == 1
+    found = evalkit.compare(rows, **arms)
+    assert found["H1"].estimate == -1
+    assert found.suite("val_loss").ranks.loc["small", "rank"] == 1
