@@ -16,8 +16,8 @@ from evalkit._text.escaping import latex_text
 
 _SIZE, _GAP = 8.0, 8.0  # points: the type, and the space between two columns
 _TYPE = r"\fontsize{8}{9.6}\selectfont\setlength{\tabcolsep}{4pt}"
-#: Points across a column of a two-column template (3.1 in), and across a one-column one (5.5 in).
-_COLUMN, _PAGE = 224.0, 397.0
+#: Points across the narrowest usual column (ACL's), and the narrowest page (the article class's).
+_COLUMN, _PAGE = 219.0, 345.0
 #: Lines that fit on a page beside a long caption.
 _MOST_LINES = 44
 #: LaTeX keeps only so many floats waiting for a page.

@@ -153,11 +153,11 @@ def written(findings, tmp_path_factory):
     return write_report(findings, tmp_path_factory.mktemp("report"))
 
 
-#: A 5.5-inch column as at NeurIPS and ICLR, and two of 3.25 inches as at ICML.
+#: The narrowest usual layouts: the plain article's column, and two columns as at ACL.
 TEMPLATES = {
-    "one": r"\documentclass{article}\usepackage[text={5.5in,9in}]{geometry}",
+    "one": r"\documentclass{article}",
     "two": r"\documentclass[twocolumn]{article}"
-    r"\usepackage[text={6.75in,9in},columnsep=0.25in]{geometry}",
+    r"\usepackage[text={16cm,9in},columnsep=0.6cm]{geometry}",
 }
 
 

@@ -270,6 +270,8 @@ def test_every_file_and_key_compiles_and_an_unknown_key_does_not(lab, typeset, t
     done = typeset(start + "\n".join(body), template)
     assert done.returncode == 0, done.stdout[-1500:]
     assert not re.findall("Float too large|multiply.defined", done.stdout)
+    done = typeset("\n".join(line for line in body if "tables/" in line), template)
+    assert done.returncode == 0 and "Overfull" not in done.stdout
     done = typeset(start + r"\evalkit{toy}{H9}{p_adjusted}", template)
     assert done.returncode and "There is no number {toy}{H9}{p_adjusted}" in done.stdout
 
