@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 from evalkit._errors import InputError
 from evalkit._plan.run_configs import is_inside
 from evalkit._plan.schema import TRACKED
+from evalkit._store.generated import WRITTEN, read_written
 from evalkit._store.git import git, git_names
 from evalkit._store.scratch import scratch_folder
 from evalkit._store.workspace import OWN_FOLDERS
@@ -111,8 +112,7 @@ class WorkingTree:
     def ignored(self, names: Iterable[str]) -> set[str]:
         """Return the files that git's rules ignore, even if it tracks them or has no repository."""
         names = set(names)
-        folders = {parent for name in names for parent in PurePosixPath(name).parents}
-        has_rules = any((self.root / folder / ".gitignore").exists() for folder in folders)
+        has_rules = any((self.root / folder / ".gitignore").exists() for folder in _folders(names))
         if not names or (self.tracked is None and not has_rules):
             return set()
         check, asked = ("check-ignore", "-z", "--stdin", "--no-index"), set(self._unlinked(names))
@@ -174,12 +174,27 @@ class WorkingTree:
                 target = path.resolve() if path.is_symlink() else path
                 if target.is_relative_to(root):
                     targets[name] = target.relative_to(root).as_posix()
-        ignored = self.ignored({*targets, *targets.values()})
+        ignored = self.ignored({*targets, *targets.values()}) | self._written_by_paper(targets)
         return sorted(
             name
             for name, target in targets.items()
             if self._may_hold(target) and ignored.isdisjoint((name, target))
         )
+
+    def _written_by_paper(self, names: Iterable[str]) -> set[str]:
+        """Return the files that `paper` wrote in the folders of `names`."""
+        return {
+            str(folder / name)
+            for folder in _folders(names)
+            if (written := read_written(self.root / folder)) is not None
+            for name in (*written, WRITTEN)
+        }
+
+
+def _folders(names: Iterable[str]) -> set[PurePosixPath]:
+    """Return the folders that hold these paths, at any depth."""
+    nearest = map(PurePosixPath, {name.rpartition("/")[0] for name in names})
+    return {folder for one in nearest for folder in (one, *one.parents)}
 
 
 def _is_exported(path: Path) -> bool:

@@ -1,16 +1,14 @@
 """The folder that `paper` writes to. It never replaces or removes a file of the author's."""
 
-import json
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._store.files import content_digest, file_digest, write_atomically, write_json
+from evalkit._store.files import content_digest, file_digest, write_atomically
+from evalkit._store.generated import WRITTEN, read_written, store_written
 from evalkit._text.printing import listed
 
-#: Holds the digest of each file that the last call wrote.
-_WRITTEN = "written.json"
 _HEADER = "% {name}, written by evalkit paper. Copy from it, but do not edit it.\n"
 
 
@@ -50,7 +48,7 @@ def update(out: Path, files: Mapping[str, bytes]) -> list[Path]:
     for name, content in files.items():
         if present.get(name) != digests[name]:
             write_atomically(out / name, content)
-    write_json(out / _WRITTEN, {"evalkit paper": digests})
+    store_written(out, digests)
     return [out / name for name in files]
 
 
@@ -61,12 +59,9 @@ def altered_figures(out: Path) -> list[Path]:
 
 
 def _written(out: Path) -> dict[str, str]:
-    if not (path := out / _WRITTEN).exists():
-        return {}
-    try:
-        return dict(json.loads(path.read_text(encoding="utf-8"))["evalkit paper"])
-    except (ValueError, LookupError, TypeError):
+    if (written := read_written(out)) is None and (out / WRITTEN).exists():
         raise InputError(
-            f"{path} is not the list of files that evalkit wrote. Move it elsewhere, or give "
-            "--out a folder of its own."
-        ) from None
+            f"{out / WRITTEN} is not the list of files that evalkit wrote. Move it elsewhere, or "
+            "give --out a folder of its own."
+        )
+    return written or {}
