@@ -146,12 +146,13 @@ def _ask(confirm: Callable[[str], bool] | None, cost: str) -> None:
 def _dry_run(proposal: Amendment, replay: bool) -> AmendmentResult:
     study, lines, replays = proposal.study, proposal.cost(), 0
     for old, cells in proposal.code_fixes() if replay else ():
-        if jobs := runs_to_try(study, old, cells)[0]:
+        jobs, total = runs_to_try(study, old, cells)
+        if jobs:
             replays, seconds = len(jobs), sum(seconds_of(study, job) for job in jobs)
             kept = proposal.keeping_runs(old, cells, None).cost()
             lines = [
-                f"The changed code is first tried on {replays:,} finished runs, from every arm, "
-                f"which takes about {duration(seconds)}.",
+                f"The changed code is first tried on {replays:,} of the {total:,} finished runs "
+                f"that it affects, which takes about {duration(seconds)}.",
                 " ".join(["\nIf the numbers are identical, the runs stand.", *kept]),
                 " ".join(["\nIf not:", *lines]),
             ]

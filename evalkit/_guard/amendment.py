@@ -84,7 +84,7 @@ class Amendment:
         """The runs that have a result now, and that this amendment would make run again."""
         study = self.study
         done = {(j.arm, j.task, j.seed) for j in study.lock.jobs if study.outcome(j.key)}
-        sample = study.sample(lock=self.lock.tuned(study.choices))
+        sample = study.sample(lock=self.lock.extended(study.lock.added).tuned(study.choices))
         pending = sample.pending_trials + sample.pending
         return [job for job in pending if (job.arm, job.task, job.seed) in done]
 
@@ -151,21 +151,21 @@ class Amendment:
             stands = ["Its tuning stands."] if is_tuned and not tuning else []
             return [
                 f"Its {done:,} finished runs are discarded, and it starts again on fresh seeds, "
-                "with its standing. The report gives the reason and that number.",
+                "with its status. The report gives the reason and that number.",
                 *tuning,
                 *stands,
             ]
         if self.rereads:
             return [
                 "It only changes how output is read, so the study keeps its seeds and its "
-                f"standing. The kept output of {self.rereads:,} run(s) is read by the next `run`."
+                f"status. The kept output of {self.rereads:,} run(s) is read by the next `run`."
             ]
         if self.is_fresh:
             what = "No result but the tuning's" if is_tuned else "No result"
-            return [f"{what} is on the record, so it keeps its standing, on fresh seeds.", *tuning]
+            return [f"{what} is on the record, so it keeps its status, on fresh seeds.", *tuning]
         if not self.has_begun:
             what = "Only the tuning" if is_tuned else "No run"
-            lines = [f"{what} had begun, so it keeps its standing.", *tuning]
+            lines = [f"{what} had begun, so it keeps its status.", *tuning]
             if self.lock.touches(self.study.lock):
                 lines.append("The seeds stay, so the report will say that a peek is not ruled out.")
             return lines
@@ -187,12 +187,13 @@ class Amendment:
             if was and hypothesis.tasks and not was.tasks and name not in self._changed:
                 lines.append(f"{name} stays on its registered tasks, {quoted(hypothesis.tasks)}.")
         if self.restored:
-            lines.append(f"As registered again, with its standing: {quoted(self.restored)}.")
+            lines.append(f"As registered again, with its status: {quoted(self.restored)}.")
         if not (self.exploratory or self.restored):
             lines.append("No further hypothesis is touched." if self._changed else _UNTOUCHED)
         if again := self.runs_again:
             arms = quoted(dict.fromkeys(job.arm for job in again))
-            lines.append(f"{len(again):,} runs are to be done again, of {arms}.")
+            among = f" {trials:,} of them are tuning runs." if trials else ""
+            lines.append(f"{len(again):,} runs are to be done again, of {arms}.{among}")
         return lines
 
     def record(self, reason: str, studies: Studies) -> None:

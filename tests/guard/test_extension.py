@@ -130,3 +130,13 @@ def test_abandoning_an_extension_leaves_the_first_verdict(extendable, has_run):
     else:
         lab.extend("toy", seeds=5, reason="as meant")
         assert lab.run("toy").ok and lab.analyze("toy")["H1"].n == 12
+
+
+def test_an_amendment_counts_the_added_runs_and_the_methods_give_the_first_alpha(extendable):
+    lab = extendable
+    lab.extend("toy", seeds=2, reason="a reviewer")
+    lab.run("toy")
+    assert "first stage was tested at α = 0.04" in str(lab.analyze("toy").study.stopping[0])
+    lab.edit("train.py", "import json", "import json, os")
+    tried = lab.amend("toy", dry_run=True)
+    assert tried.runs_again == 18 and "of the 18 finished runs" in tried.summary

@@ -76,7 +76,8 @@ class TwoStage(StoppingRule):
 
     def notes(self, seeds: int) -> Iterator[Message]:
         if seeds > self._planned:
-            yield message("stats.extended", planned=self._planned, added=seeds - self._planned)
+            added, level = seeds - self._planned, f"{self._first:g}"
+            yield message("stats.extended", planned=self._planned, added=added, level=level)
         else:
             yield message("stats.first_stage", level=f"{self._first:g}", alpha=f"{self._alpha:g}")
 
