@@ -14,6 +14,7 @@ from typing import Any
 from evalkit._analysis import scope_wording
 from evalkit._analysis.contrasts import LinearContrast
 from evalkit._analysis.factorial import simple_effects
+from evalkit._analysis.metric import Metric
 from evalkit._analysis.records import ArmSummary, Finding
 from evalkit._analysis.result import Scored
 from evalkit._stats.checks import ENOUGH_SEEDS
@@ -201,6 +202,13 @@ def effect_format(finding: Finding, of_shares: bool = False) -> numerals.Format:
 def in_points(findings: Scored, finding: Finding, number: Message | str) -> Message | str:
     """A difference as a table has it, with "pp" if it is one of shares."""
     return _amount(number, "pp" if compares_shares(findings, finding) else "")
+
+
+def quoted_estimate(finding: Finding, about: Metric) -> Message | str:
+    """The estimate of a finding that a note quotes, in the units that its own answer would have."""
+    of_shares = _is_probability(finding) or (about.is_share and not about.counts_steps)
+    estimate = effect_format(finding, of_shares)(finding.estimate)
+    return _amount(estimate, "percentage points" if of_shares else "")
 
 
 def question(findings: Scored, finding: Finding) -> Message:

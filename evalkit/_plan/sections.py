@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
+from evalkit._analysis.metric import Metric
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.hypotheses import MetricSpec
 from evalkit._plan.schema import Agent, Plan, RunConfig, RunKind, Series
@@ -65,6 +66,11 @@ class PlanSection(ABC):
     @abstractmethod
     def bounds(plan: Plan, series: Series) -> tuple[float, float] | None:
         """Return the lowest and highest value of a built-in series, if they are known."""
+
+    @staticmethod
+    @abstractmethod
+    def describe(series: Series, metric: Metric) -> Metric:
+        """Return the metric with what its built-in series knows, such as the opponent."""
 
     @staticmethod
     @abstractmethod

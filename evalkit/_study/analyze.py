@@ -25,7 +25,7 @@ from evalkit._study.exploration import Changes, as_flags, given, plan_exploratio
 from evalkit._study.extension import extension_of
 from evalkit._study.record import ingested, study_record
 from evalkit._study.related import Related
-from evalkit._study.results import Results
+from evalkit._study.results import Results, described_metric
 from evalkit._study.tuning import tuning_record
 from evalkit._text import Message, message
 
@@ -202,7 +202,7 @@ def _findings(
     is_confirmatory = any(finding.status == "confirmatory" for finding in findings)
     labels = {name: arm.label for name, arm in plan.arms.items()}
     extension = extension_of(plan)
-    described = {key: extension.describe(plan, plan.metric(key, t)) for key, t in metrics.items()}
+    described = {key: described_metric(plan, key, t) for key, t in metrics.items()}
     for key in metrics.keys() - {finding.metric for finding in findings}:
         cautions = extension.notes(results, metrics[key].measure, plan.arms)
         described[key] = replace(described[key], cautions=tuple(cautions))

@@ -22,9 +22,9 @@ from evalkit._guard.seeds import held, read_declarations
 from evalkit._guard.study import Study
 from evalkit._study.extension import extension_of
 from evalkit._study.related import Related
-from evalkit._study.results import Results
+from evalkit._study.results import Results, described_metric, quoted_figures
 from evalkit._study.tuning import fairness_notes
-from evalkit._text import Message, background, message, phrases
+from evalkit._text import Message, background, message, numerals, phrases
 from evalkit._text.printing import listed
 
 
@@ -79,8 +79,7 @@ def registered_findings(
             "study.as_registered",
             id=name,
             verdict=message(f"study.verdict_{was.verdict}"),
-            estimate=f"{was.estimate:.3g}",
-            p=f"{was.p_adjusted:.3g}",
+            **quoted_figures(study.frozen.design, was),
         )
         for name, was in original.items()
         if name in touched
@@ -274,7 +273,8 @@ def _notes(results: Results, found: Finding, explored: Explored | None = None) -
     plan, arms = results.plan, set(found.arms)
     diverged = [job for job in results.sample.diverged if job.arm in arms]
     if diverged and plan.failures.diverged == "worst" and not explored:
-        worst = f"{plan.metrics[found.metric].worst:g}"
+        about = described_metric(plan, found.metric)
+        worst = numerals.given(about.worst or 0, share=about.is_share and not about.counts_steps)
         yield background("study.counted_as_worst", count=len(diverged), worst=worst)
     if not explored:
         yield from results.lock.stopping.notes(len(results.sample.seeds))

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from evalkit._analysis.metric import Metric
 from evalkit._plan.schema import Plan
 from evalkit._registry import Registry
 from evalkit._study.results import Results
@@ -12,10 +11,6 @@ from evalkit._text import Message
 
 class StudyExtension:
     """The base adds nothing, which is right for a study with no game."""
-
-    def describe(self, plan: Plan, metric: Metric) -> Metric:
-        """Return the metric with what its built-in measure knows, such as the opponent."""
-        return metric
 
     def notes(self, results: Results, measure: str, arms: Iterable[str]) -> Iterator[Message]:
         """Yield what the reader of these arms' results on this measure must know."""

@@ -22,7 +22,7 @@ from evalkit._plan.difference import NOT_SET, differences
 from evalkit._store.files import file_digest
 from evalkit._store.rows import read_rows
 from evalkit._store.sealed import Damaged
-from evalkit._study.results import Results
+from evalkit._study.results import Results, quoted_figures
 from evalkit._text import LANGUAGES, Message, background, message, phrases
 
 _WORDING = ("title", "scope", "notes", "follows", "other_questions")
@@ -202,8 +202,7 @@ class Related:
                             "study.related_verdict",
                             id=one.id,
                             verdict=message(f"study.verdict_{one.verdict}"),
-                            estimate=f"{one.estimate:.3g}",
-                            p=f"{one.p_adjusted:.3g}",
+                            **quoted_figures(lock.design, one),
                         )
                         for one in found
                         if measure_names({lock.measure(one.id)}) & ours

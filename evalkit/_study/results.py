@@ -3,12 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from evalkit._analysis import wording
 from evalkit._analysis.comparisons import Comparison, test_family
 from evalkit._analysis.contrasts import LinearContrast
 from evalkit._analysis.items import Items, completed, reduce_items
@@ -21,14 +22,31 @@ from evalkit._guard.lock import Job, Lock
 from evalkit._guard.study import Study
 from evalkit._plan.factors import levels_in
 from evalkit._plan.hypotheses import Hypothesis, MetricSpec
+from evalkit._plan.schema import Plan
+from evalkit._plan.sections import game_section
 from evalkit._plan.stopping.rule import Look
 from evalkit._stats.claims import Better
 from evalkit._stats.range_bound import unseen_share
 from evalkit._store.receipts import ITEMS, deals_name
 from evalkit._store.rows import validated
 from evalkit._study.corrections import as_meant, corrected_since, registered_versions
-from evalkit._text import message
+from evalkit._text import message, numerals
 from evalkit._text.printing import listed
+
+
+def described_metric(plan: Plan, name: str, table: MetricSpec | None = None) -> Metric:
+    """Return a metric with what its built-in measure knows, such as whether it is a share."""
+    metric = plan.metric(name, table)
+    series = plan.series.get(metric.measure)
+    return game_section().describe(series, metric) if series and series.built_in else metric
+
+
+def quoted_figures(plan: Plan, finding: Finding) -> dict[str, Any]:
+    """Return the `estimate` and the adjusted `p` of a finding that a note quotes."""
+    return {
+        "estimate": wording.quoted_estimate(finding, described_metric(plan, finding.metric)),
+        "p": numerals.p_value(finding.p_adjusted, finding.alpha),
+    }
 
 
 class Results:
@@ -259,7 +277,7 @@ class Results:
         """Keep the verdict that the spare seeds give only if the planned `seeds` agree with it."""
         survives = _agree(with_spares, as_worst)
         code = "study.spare_survives" if survives else "study.spare_overturned"
-        notes = [message(code, estimate=f"{as_worst.estimate:.3g}", p=f"{as_worst.p_adjusted:.3g}")]
+        notes = [message(code, **quoted_figures(self.plan, as_worst))]
         if as_worst.obstacle == "worst":
             table = self.scores(as_worst.metric, self.plan.metrics[as_worst.metric])
             notes += worst_flatters(table.on_seeds(seeds).select("arm", as_worst.arms))

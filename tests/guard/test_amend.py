@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 import evalkit
@@ -133,3 +135,12 @@ def test_a_pilot_becomes_a_confirmatory_plan_with_fresh_seeds(lab):
     lab.run("confirm", jobs=2)
     findings = lab.analyze("confirm")
     assert (findings.status, findings["H1"].attempt) == ("confirmatory", 1)
+
+
+def test_a_share_as_first_registered_is_quoted_in_percentage_points(work):
+    work.finish('measure = "score"', 'measure = "score"\npercent = true', "= 200", "= 2")
+    points = 100 * work.finding().estimate
+    work.edit(PLAN, "percent = true", 'summary = "auc"')
+    work.amend("toy", reason="the area")
+    (quoted,) = re.findall(r"estimate (\S+) percentage points", str(work.analyze("toy").notes[0]))
+    assert float(quoted) == pytest.approx(points, abs=0.6)

@@ -1,10 +1,12 @@
 """Resolving a plan's game, players, built-in algorithms and measures, and ``[arena]``."""
 
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+from evalkit._analysis.metric import Metric
 from evalkit._errors import GuardError, InputError
 from evalkit._games.agents.players import is_code, parse_player, player_names, resolve_player
 from evalkit._games.agents.spec import PlayerSpec
@@ -178,6 +180,16 @@ class GameSection(PlanSection):
     def bounds(plan: Plan, series: Series) -> tuple[float, float] | None:
         measure, game = MEASURES[series.measure](), get_game(str(plan.game))
         return measure.bounds(game, measure.settings.model_validate(series.settings))
+
+    @staticmethod
+    def describe(series: Series, metric: Metric) -> Metric:
+        is_share = series.measure in MEASURES and MEASURES[series.measure].is_share
+        return replace(
+            metric,
+            opponent=series.settings.get("opponent"),
+            phase=series.settings.get("phase"),
+            is_share=metric.is_share or (is_share and metric.scale is None),
+        )
 
     @staticmethod
     def versions(plan: Plan) -> dict[str, int]:

@@ -1,18 +1,15 @@
 """Opponents, faults, round robins and move-level measures in a study's findings."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow.parquet as pq
 
-from evalkit._analysis.metric import Metric
 from evalkit._games.agents.players import RANDOM_CAUTION
-from evalkit._games.measures.measure import MEASURES, faults_series
+from evalkit._games.measures.measure import faults_series
 from evalkit._guard.events import Played
 from evalkit._guard.study import Study
-from evalkit._plan.schema import Plan
 from evalkit._store.receipts import deals_name
 from evalkit._study.extension import StudyExtension
 from evalkit._study.results import Results
@@ -21,17 +18,6 @@ from evalkit._text.phrases import term
 
 
 class GameStudy(StudyExtension):
-    def describe(self, plan: Plan, metric: Metric) -> Metric:
-        if (series := plan.series.get(metric.measure)) is None or not series.built_in:
-            return metric
-        is_share = series.measure in MEASURES and MEASURES[series.measure].is_share
-        return replace(
-            metric,
-            opponent=series.settings.get("opponent"),
-            phase=series.settings.get("phase"),
-            is_share=metric.is_share or (is_share and metric.scale is None),
-        )
-
     def notes(self, results: Results, measure: str, arms: Iterable[str]) -> Iterator[Message]:
         if (series := results.plan.series.get(measure)) is None or not series.built_in:
             return
