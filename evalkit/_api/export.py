@@ -18,8 +18,9 @@ from evalkit._guard.packing import Packing
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
+from evalkit._plan.pinned import digests
 from evalkit._report.write import write_report
-from evalkit._store.archive_index import EXPORTS, FILE_LIST, INDEX, earlier_indexes
+from evalkit._store.archive_index import EXPORTS, FILE_LIST, INDEX, WORDING, earlier_indexes
 from evalkit._store.files import digest, write_atomically, write_json
 from evalkit._store.scratch import scratch_folder, sweep
 from evalkit._store.sealed import Record
@@ -65,11 +66,7 @@ class Export(Printed):
         ]
         lines += ["It holds these numbers of files:"]
         lines += (f"  {count:>6,}  {what}" for what, count in self.packed.items())
-        lines += _files(
-            "Withheld, in each version that has this. A pinned file's hash stays, and --keep FILE "
-            "packs it. To pack a clean version, edit the file and run `evalkit amend`:",
-            self.withheld,
-        )
+        lines += _files("Withheld, so that a replay cannot use them:", self.withheld)
         lines += _files(
             "NOT ANONYMOUS. These files, and what quotes them, still have:", self.not_removed
         )
@@ -172,7 +169,7 @@ def export(
         packing.write(folder)
         reports = _write_reports(folder, exported, anonymous=anonymous)
         write_atomically(folder / PREREGISTRATION, text)
-        write_atomically(folder / README, contents.readme(names))
+        write_atomically(folder / README, contents.readme(folder, exported, VERSION))
         index = _write_index(folder, exported, related)
         for path, earlier in earlier_indexes(root).items():
             if earlier.digest != digest(index) and earlier.studies.keys() <= set(names):
@@ -185,6 +182,11 @@ def export(
     notes = ["The trainer's logs and output are left out. --logs adds them."]
     if logs:
         notes = ["The keys that evalkit knows of are removed from the logs. Read them for others."]
+    if anonymous and packing.withheld.keys() & {n for s in exported for n in digests(s.lock.files)}:
+        notes.append(
+            "If a match is harmless, --keep FILE packs that pinned file. To pack a clean version, "
+            "edit the file and run `evalkit amend`."
+        )
     if packing.not_removed:
         notes.append(
             "Hashes cover that text, so it must stay. If it is harmless, rename the archive."
@@ -255,6 +257,7 @@ def _write_index(folder: Path, exported: list[Study], related: list[Study]) -> R
         "asides": sorted(key for study in whole.values() for key in study.ledger.asides),
         "with_results": [study.name for study in others if has_rows(study, len(study.history))],
         "texts": {name: files[name] for name in (PREREGISTRATION, README)},
+        "wording": WORDING,
         "files": digest(files),
     }
     write_json(folder / FILE_LIST, files)

@@ -183,7 +183,9 @@ def _replaying(found: Verification, study: Study, count: int, record: bool) -> V
         if one.result == "different"
     ]
     if not any(one.has_run for one in again.values()):
-        why = "no replay ran to its end" if again else "the study has no finished run to replay"
+        why = "the study has no finished run to replay"
+        if again:
+            why = f"no replay ran to its end: {again[sample[0]].why}"
         problems.append(Problem("replay-failed", f"The audit passes, but {why}."))
     replays = {job.key: one.result for job, one in again.items()}
     if record and replays:

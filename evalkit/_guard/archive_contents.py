@@ -15,7 +15,6 @@ from evalkit._store.archive_index import FILE_LIST, INDEX
 from evalkit._store.sealed import seal
 from evalkit._store.upgrade import FORMATS
 from evalkit._store.workspace import OWN_FOLDERS
-from evalkit._version import VERSION
 
 Contents = dict[str, Path | bytes]
 
@@ -25,12 +24,14 @@ _TAKEN = {name.casefold() for name in (README, PREREGISTRATION, INDEX, FILE_LIST
 _README = """\
 # Pre-registered studies
 
-This archive was written by evalkit {version}. It holds the plans, the code, the results and the
+This archive was written by evalkit {version}. It holds the plans, the results and the
 reports of these studies:
 
 {studies}
 
-`preregistration.md` has the plans in words. {code}
+`preregistration.md` has the plans in words.
+
+{code}
 
 ## Checking it
 
@@ -54,14 +55,31 @@ runs again, so read the plans and the code before you use it.
 """
 
 
-def readme(names: Sequence[str]) -> str:
-    where = "in `code/`, in a folder for each study" if len(names) > 1 else "beside this file"
+def readme(root: Path, studies: Sequence[Study], version: str) -> str:
+    """Return the README of the archive whose other files are in `root`."""
+    names = [study.name for study in studies]
     return _README.format(
-        version=VERSION,
+        version=version,
         studies="\n".join(f"- `{name}`: open `reports/{name}/index.html`" for name in names),
-        code=f"The registered code is {where}.",
+        code="\n\n".join(_about_code(root, studies)),
         recompute="\n".join(f"    evalkit recompute ARCHIVE.zip/{name}" for name in names),
     )
+
+
+def _about_code(root: Path, studies: Sequence[Study]) -> Iterator[str]:
+    """Yield paragraphs on where the code is, and on what a replay may need that is not here."""
+    codes = [SealedCode(root, study.lock) for study in studies]
+    withheld = {name for code in codes for name in code.withheld}
+    if withheld:
+        yield "The authors withheld these registered files. Only their hashes are here:"
+        yield "\n".join(f"- `{name}`" for name in sorted(withheld))
+    if any(code.files.keys() - code.withheld for code in codes):
+        where = "in `code/`, in a folder for each study" if len(codes) > 1 else "beside this file"
+        yield f"The {'other registered files are' if withheld else 'registered code is'} {where}."
+    if data := sorted({name for study in studies for name in study.lock.data}):
+        yield f"The runs also read this data, which is not here: `{'`, `'.join(data)}`."
+    if withheld or data:
+        yield "A replay that needs what is not here cannot be made. All other checks can."
 
 
 def readable_path(study: Study, name: str, *, is_alone: bool) -> str:

@@ -25,11 +25,17 @@ from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
 from evalkit._plan.snapshot import is_hidden
-from evalkit._store.archive_index import EXPORTS, FILE_LIST, INDEX, ArchiveIndex, earlier_indexes
+from evalkit._store.archive_index import (
+    EXPORTS,
+    FILE_LIST,
+    INDEX,
+    WORDING,
+    ArchiveIndex,
+    earlier_indexes,
+)
 from evalkit._store.files import content_digest, digest, file_digest
 from evalkit._store.sealed import read_limited
 from evalkit._text import Message, message
-from evalkit._version import VERSION
 
 _SHORTEST_DIGEST = 12
 
@@ -159,14 +165,14 @@ class ArchiveAudit:
         assert self.index is not None
         texts = {PREREGISTRATION: preregistrations(exported)}
         if self.index.files:
-            texts[README] = readme(list(self.index.studies))
+            texts[README] = readme(self.studies.root, exported, self.index.evalkit)
         for name, text in texts.items():
             path = self.studies.root / name
             trusted = self._trusted.texts.get(name) if self._trusted else None
             if not path.is_file():
                 yield name, "is missing"
             elif file_digest(path) not in (trusted, content_digest(text.encode())):
-                if self.index.evalkit == VERSION:
+                if self.index.wording == WORDING:
                     yield name, "is not the text that the ledger gives"
                 else:
                     self.not_checked.append(message("guard.other_wording", file=name))

@@ -2,16 +2,17 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import tomlkit
 
 from evalkit._guard.events import Extended
 from evalkit._guard.seeds import held
 from evalkit._guard.study import Study
-from evalkit._plan.hypotheses import Hypothesis
+from evalkit._plan.hypotheses import Hypothesis, MetricSpec
 from evalkit._plan.schema import Plan, RunConfig
 from evalkit._plan.spaces import describe
+from evalkit._store.sealed import Record
 from evalkit._text import in_language
 
 _CLAIMS = {
@@ -82,11 +83,8 @@ def _preregistration(study: Study) -> str:
         },
         "Variables": {
             "Manipulated variables": list(_arms(plan)),
-            "Measured variables": [f"{key}: {_json(s.settings)}" for key, s in plan.series.items()],
-            "Indices": [
-                f"{name}: {m.summary} of {m.measure} {_json(m.summary_settings)} {m.units}"
-                for name, m in plan.metrics.items()
-            ],
+            "Measured variables": [_measured(plan, key) for key in plan.series],
+            "Indices": [_index(name, metric) for name, metric in plan.metrics.items()],
         },
         "Analysis Plan": {
             "Statistical models": [_model(plan, name) for name in plan.hypotheses],
@@ -133,10 +131,27 @@ def _seeds(study: Study) -> Iterator[str]:
     for time, seeds in by_date.items():
         when = "at registration" if time == study.registered else f"by an amendment on {time[:10]}"
         yield f"Seeds ({_ORIGINS[lock.seed_origin]}, {when}): {seeds}."
-    yield f"Spares: {lock.spares}."
+    if lock.spares:
+        yield f"Spares: {lock.spares}."
     for entry in study.events(Extended):
         fate = "" if entry is study.extension else ", and then abandoned"
         yield f"Added on {entry.time[:10]}, after the results were seen{fate}: {entry.seeds}."
+
+
+def _measured(plan: Plan, key: str) -> str:
+    series = plan.series[key]
+    if series.built_in:
+        settings = f", with {_json(series.settings)}" if series.settings else ""
+        return f"{key}: evalkit's measure {series.measure}, taken at each checkpoint{settings}."
+    when = "for each item" if plan.has_items else "at each checkpoint"
+    return f"{key}: logged by the authors' trainer {when}."
+
+
+def _index(name: str, metric: MetricSpec) -> str:
+    settings = f", with {_json(metric.summary_settings)}" if metric.summary_settings else ""
+    units = f", in {metric.units}" if metric.units else ""
+    better = f" {metric.better.capitalize()} is better." if metric.better else ""
+    return f'{name}: the summary "{metric.summary}" of {metric.measure}{settings}{units}.{better}'
 
 
 def _model(plan: Plan, name: str) -> str:
@@ -167,9 +182,9 @@ def _claim(name: str, h: Hypothesis) -> str:
 def _arms(plan: Plan) -> Iterator[str]:
     for arm, recipes in plan.recipes.items():
         space = plan.searches[arm].space if plan.searches and plan.trials(arm) else {}
-        tuned = "".join(f", but {name} tuned ({describe(one)})" for name, one in space.items())
+        tuned = "".join(f", with {name} tuned ({describe(one)})" for name, one in space.items())
         for task, config in recipes.items():
-            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(config)}{tuned}"
+            yield f"{arm}{f' on {task}' if task else ''}: {_made_by(config, space)}{tuned}"
 
 
 def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
@@ -182,12 +197,20 @@ def _tuning(plan: Plan, seeds: list[int]) -> Iterator[str]:
         )
 
 
-def _made_by(config: RunConfig) -> str:
-    if config.own:
-        return _json(config.own.model_dump(exclude_defaults=True))
-    return (
-        f"{config.algorithm} {_json(config.settings)}" if config.algorithm else str(config.player)
-    )
+def _made_by(config: RunConfig, tuned: Collection[str]) -> str:
+    """Describe a run config, without the `tuned` settings, which it has from the first trial."""
+    if not (config.own or config.algorithm):
+        return str(config.player)
+    settings = config.own.model_dump(exclude_defaults=True) if config.own else config.settings
+    return f"{config.algorithm or ''} {_json(_without(settings, tuned))}"
+
+
+def _without(table: Record, dotted: Collection[str], prefix: str = "") -> Record:
+    return {
+        key: _without(value, dotted, f"{prefix}{key}.") if isinstance(value, dict) else value
+        for key, value in table.items()
+        if f"{prefix}{key}" not in dotted
+    }
 
 
 def _json(value: object) -> str:

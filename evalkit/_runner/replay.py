@@ -7,7 +7,10 @@ from typing import Literal
 
 from evalkit._errors import EvalkitError
 from evalkit._guard.lock import Job, Lock
+from evalkit._guard.sealed_code import SealedCode
 from evalkit._guard.study import Study
+from evalkit._plan.pinned import digests
+from evalkit._plan.snapshot import data_paths
 from evalkit._runner.engines import run_once
 from evalkit._runner.progress import why_it_ended
 from evalkit._runner.retries import log_path
@@ -38,21 +41,34 @@ def replay(study: Study, lock: Lock, job: Job) -> ReplayOutcome:
     """
     then, counted = read_receipt(study.paths.receipt(job.key)), study.counted(job.key)
     assert counted is not None
+    code, own = SealedCode(study.paths.root, lock), lock.run_config(job).own
+    withheld = sorted(code.withheld & digests(lock.pins(lock.run_config(job))).keys())
+    without = f"the authors withheld {listed(withheld)}"
+    if own and set(withheld).intersection(own.command or ()):
+        return ReplayOutcome("not comparable", without, has_run=False)
+    if absent := [one for one in lock.data if not data_paths(study.paths.root, one)]:
+        why = f"it needs the plan's data, which is never published: {listed(absent)}"
+        return ReplayOutcome("not comparable", why, has_run=False)
     try:
         with scratch_folder("run") as scratch:
             device = then.platform.get("device", "cpu")
             (again,) = run_once(study, [job], then.batch, scratch, device, lock)
             why = why_it_ended(again, log_path(scratch / job.key, again), study)
     except EvalkitError as error:
-        return ReplayOutcome("not comparable", str(error).rstrip("."), has_run=False)
-    if again.outcome not in FINAL:
-        return ReplayOutcome("not comparable", f"{again.outcome}: {why.rstrip('.')}", has_run=False)
+        failure = str(error)
+    else:
+        failure = "" if again.outcome in FINAL else f"{again.outcome}: {why}"
+    if failure:
+        why = f"{without}, and without that it failed: {failure}" if withheld else failure
+        return ReplayOutcome("not comparable", why.rstrip("."), has_run=False)
     series = lock.design.series
     is_same = values_digest(again.rows, series) == values_digest(
         stored_rows(study, job.key), series
     )
     if is_same and again.outcome == counted.outcome:
         return ReplayOutcome("identical")
+    if withheld:
+        return ReplayOutcome("not comparable", f"the numbers differ, and {without}")
     if changes := _changes(study, lock, job, then, again):
         return ReplayOutcome("not comparable", f"the numbers differ, and so does {listed(changes)}")
     return ReplayOutcome("different", "the numbers differ, on the same platform and packages")

@@ -20,6 +20,8 @@ INDEX = "evalkit-archive.json"
 #: The hash of every other file, apart from the earlier indexes.
 FILE_LIST = "evalkit-files.json"
 EXPORTS = "prereg/exports"
+#: It rises whenever an archive's README or preregistration is worded differently.
+WORDING = 1
 
 
 class ArchiveIndex(Stored):
@@ -33,6 +35,7 @@ class ArchiveIndex(Stored):
     with_results: list[str] = Field(default_factory=list)
     #: The hashes of the README and the preregistration.
     texts: dict[str, str] = Field(default_factory=dict)
+    wording: int = 0
     #: The digest of the list of files, or None if the archive has no list.
     files: str | None
     #: These two are not stored. The first says whether a report must match its manifest.

@@ -210,6 +210,10 @@ def test_an_anonymous_archive_names_nobody_and_still_verifies(
     again = work.export("toy", anonymous=True, keep=["*.yaml"], withhold=["train.py"])
     assert again.ok and {"job.yaml", "paths.yaml"} <= contents(again.archive).keys()
     assert not holding(contents(again.archive), "import json, pathlib")
+    readme = contents(again.archive)["README.md"].decode()
+    assert "- `train.py`" in readme and "registered code is" not in readme
+    (problem,) = evalkit.verify(again.archive, replay=1).problems
+    assert "ran to its end: the authors withheld" in problem.message
 
 
 def test_an_anonymous_archive_of_an_older_format_says_what_its_ledger_keeps(work):
@@ -260,3 +264,23 @@ def test_a_plan_is_refused_if_git_does_not_track_its_own_script(work):
         work.register(work.write(*NO_FILES))
     work.git("add", "train.py")
     assert work.register(work.write(*NO_FILES)).seeds
+
+
+def test_a_replay_that_differs_without_a_withheld_file_accuses_nobody(work):
+    work.append("bonus.txt", "5")
+    work.edit("train.py", "noise = ", 'gain += pathlib.Path("bonus.txt").exists()\nnoise = ')
+    work.finish('["train.py"]', '["train.py", "bonus.txt"]')
+    exported = work.export("toy", withhold=["bonus.txt"])
+    found = evalkit.verify(exported.archive, replay=1)
+    assert found.ok and "the numbers differ, and the authors withheld bonus.txt" in str(found)
+    assert "score: logged by the authors' trainer" in Path(exported.preregistration).read_text()
+
+
+def test_what_paper_wrote_is_no_part_of_the_code(work):
+    work.commit()
+    work.finish(*NO_FILES)
+    work.paper("toy", out=work.root / "generated")
+    assert work.check(work.write(*NO_FILES, name="next")).warnings == ()
+    work.append("generated/mine.py", "")
+    work.commit()
+    assert work.amend("toy", dry_run=True).changes == ("generated/mine.py is new",)

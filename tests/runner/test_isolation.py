@@ -163,7 +163,7 @@ def test_data_is_never_sealed_and_a_finding_says_if_it_changed(lab):
     assert "their data does not" in str(found.reasons[-1])
     shutil.rmtree(lab.root / "conf")
     assert lab.verify("toy").ok
-    assert 'data "conf" is not in' in str(lab.verify("toy", replay=1))
+    assert "data, which is never published: conf" in str(lab.verify("toy", replay=1))
 
 
 def test_keep_code_changes_the_plan_alone_and_pinning_less_is_a_change_of_code(lab):
