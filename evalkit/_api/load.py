@@ -88,6 +88,10 @@ def load(
         Whether to ``"join"`` tasks such as dog_run and dog-run, or ``"keep"`` them apart.
     short_runs : str
         For runs that stop early: ``"drop"`` them, count them as ``"fail"``, or ``"cut"`` the rest.
+    restarts : str
+        Where a run's steps go back: the later values ``"replace"`` the earlier or ``"continue"``
+        them, or only the ``"first"`` count. ``"runs"`` starts a new run there, in a table with no
+        seeds, and ``"sort"`` says that the rows are only out of order.
     every : int
         Put the runs on one grid, with a checkpoint every so many steps.
     rule : str

@@ -12,7 +12,7 @@ from evalkit._cli.options import Pairs, command, report_option, together
 from evalkit._cli.topics import Topic, by_topic
 from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS
-from evalkit._readers.options import PAIRS, DecimalMark, Rule, ShortRuns, Spellings
+from evalkit._readers.options import PAIRS, DecimalMark, Restarts, Rule, ShortRuns, Spellings
 from evalkit._readers.vocabulary import ITEM_ROLES, ROLES
 from evalkit._stats import claims
 
@@ -155,6 +155,7 @@ reading_options = together(
     click.option(
         "--spellings", type=_one_of(Spellings), help="For tasks such as dog_run and dog-run."
     ),
+    click.option("--restarts", type=_one_of(Restarts), help="For steps that go back."),
     click.option("--short-runs", type=_one_of(ShortRuns), help="For runs that stop early."),
     *(
         click.option(
@@ -201,7 +202,7 @@ def reading_topics(start: str) -> tuple[Topic, ...]:
         ),
         Topic(
             "Runs that were logged at different steps",
-            "--every --rule --short-runs --step-scale",
+            "--every --rule --short-runs --restarts --step-scale",
             f"{start} --every 10000 --rule linear",
         ),
         Topic(

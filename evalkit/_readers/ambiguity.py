@@ -17,6 +17,7 @@ from evalkit._readers.nested import has_lists
 from evalkit._readers.numerals import is_number
 from evalkit._readers.options import Wanted, several
 from evalkit._readers.questions import Answer, Question, examples_of
+from evalkit._readers.restarts import one_part, parts_of, what_happened
 from evalkit._readers.results import RUN, describe_run, key_of, place_of
 from evalkit._readers.roles import called, leaf, matching
 from evalkit._readers.vocabulary import (
@@ -157,22 +158,43 @@ def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
         raise what_is(column, names, layout)
 
 
-def about_steps_going_back(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
-    """Ask about two curves under one seed, whose steps need not clash. `rows` are unsorted."""
-    if not layouts[0].unit or not (unused := _unused(layouts)):
-        return
-    rows = rows[rows["value"].notna()] if rows["value"].hasnans else rows
-    run = key_of(rows, [key for key in KEYS if key != "step"])
-    order = np.argsort(run, kind="stable")
-    same = np.diff(run[order]) == 0
-    back = same & (np.diff(rows["step"].to_numpy()[order]) < 0)
-    for column in unused if 0 < back.sum() < (same & ~back).sum() else ():
-        cells = _cells(rows, layouts, column).iloc[order]
-        if (
-            not _names_each_log(unused[column], column)
-            and (back == (same & (np.diff(cells.cat.codes) != 0))).all()
-        ):
-            raise what_is(column, [*cells.unique()], unused[column])
+def without_restarts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> pd.DataFrame | None:
+    """Ask about curves whose steps go back within a file, or return the rows as answered.
+
+    `rows` are sorted by `key`. Return None if no curve's steps go back.
+    """
+    step, row = rows["step"].to_numpy(), rows["row"].to_numpy()
+    if not (is_earlier := (row[1:] < row[:-1]) & (step[1:] > step[:-1])).any():
+        return None
+    curve = key_of(rows, [*(key for key in KEYS if key != "step"), "file"])
+    is_earlier &= curve[1:] == curve[:-1]
+    broken = rows.assign(curve=curve)[np.isin(curve, curve[1:][is_earlier])]
+    broken = broken.sort_values(["curve", "row"])
+    same = np.diff(broken["curve"]) == 0
+    back = same & (np.diff(broken["step"]) < 0)
+    if not 0 < back.sum() < (same & ~back).sum():
+        return None
+    for column, own in _unused(layouts).items():
+        cells = _cells(broken, layouts, column)
+        changes = same & (np.diff(cells.cat.codes) != 0)
+        if changes.any() and back[changes].all():
+            raise what_is(column, [*cells.unique()], own)
+    if 3 * back.sum() > same.sum():  # The rows are in no order.
+        return None
+    settled = []
+    for _, one in broken.groupby("curve"):
+        one, own = one.assign(part=parts_of(one["step"].tolist())), layouts[one["layout"].iloc[0]]
+        spans = one.groupby("part")["step"].agg(["min", "max"]).sort_values("min")
+        how = own.wanted.restarts
+        if (spans["min"].to_numpy()[1:] > spans["max"].to_numpy()[:-1]).all():
+            how = "sort"  # Parts that do not overlap are pieces of one curve.
+        elif how is None or how == "runs":
+            if len(one.drop_duplicates(["step", "value"])) > (one["part"] == 0).sum():
+                first = one[one["part"] > 0].iloc[0]
+                raise what_happened(place_of(first), one, has_seed="seed" in own.roles)
+            how = "sort"  # The later parts only say the same again.
+        settled.append(one_part(one, how))
+    return pd.concat([rows.drop(index=broken.index), *settled])[rows.columns]
 
 
 def about_repeats(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:

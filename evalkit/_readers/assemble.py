@@ -59,8 +59,9 @@ def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] =
         )
 
     ambiguity.about_name_parts(rows, layouts)
-    ambiguity.about_steps_going_back(rows, layouts)
     rows = _without_unlogged(_in_order(rows), layouts, identity, notes)
+    if (settled := ambiguity.without_restarts(rows, layouts)) is not None:
+        rows = _in_order(settled.reset_index(drop=True))
     ambiguity.about_repeats(rows, layouts)
     starts = np.flatnonzero(np.diff(key_of(rows, [*RUN, "measure"]), prepend=-1))
     ambiguity.about_settings(rows, layouts)
@@ -249,8 +250,11 @@ def _by_order(layout: Layout, keys: Mapping[str, Any]) -> NDArray[Any]:
     # A step that goes only part of the way back is a resumed run, or rows in another order.
     late = again & (keys["step"] > low + (high - low) / 5)
     ends = pd.Series(keys["step"]).groupby([groups, numbers]).transform("max")
-    if late.any() or ((ends == low) & (high > low)).any():
-        return np.zeros(len(groups), np.int64)  # `about_repeats` asks what tells them apart.
+    # Where an arm has several files, each of them may be one run.
+    has_files = groups.nunique() > len(np.unique(key_of(pd.DataFrame(keys), labels[1:])))
+    is_open = layout.wanted.restarts != "runs" and (has_files or layout.wanted.restarts)
+    if is_open or late.any() or ((ends == low) & (high > low)).any():
+        return np.zeros(len(groups), np.int64)  # `ambiguity` asks what tells them apart.
     return numbers.to_numpy()
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Mapping
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evalkit._readers.restarts import parts_of
+
 
 def mean_by(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """The mean value of each group. Unlike pandas' own, it keeps a NaN, which marks divergence."""
@@ -19,41 +21,34 @@ def long_rows(steps: ArrayLike, measures: Mapping[str, ArrayLike]) -> pd.DataFra
 
 
 class LoggedValues:
-    """One run's values in the order that they were logged, without those that a restart undid."""
+    """One run's values in the order that they were logged."""
 
     def __init__(self) -> None:
-        self._points: dict[str, list[tuple[float, float]]] = defaultdict(list)
-        self._seen: dict[str, set[float]] = defaultdict(set)
-        self._reopened: set[str] = set()
-        #: Where each measure's steps went back to, when nothing said that they would.
-        self.restarts: dict[str, float] = {}
+        self._points: dict[str, list[tuple[float, float, int]]] = defaultdict(list)
+        self._process = 0
 
     def reopen(self) -> None:
         """A new process takes over the log."""
-        self._reopened = set(self._points)
+        self._process += 1
 
     def purge(self, step: float, measures: Iterable[str] = ()) -> None:
         """Drop the values from `step` on."""
         for measure in measures or self._points:
             self._points[measure] = [point for point in self._points[measure] if point[0] < step]
-            self._seen[measure] = {earlier for earlier, _ in self._points[measure]}
 
     def add(self, measure: str, step: float, value: float) -> None:
-        points, is_first = self._points[measure], measure in self._reopened
-        self._reopened.discard(measure)
-        # Parallel workers log a little out of order, which is no restart.
-        if points and (step < points[-1][0] or (is_first and step == points[-1][0])):
-            is_far = len(points) >= 5 and step < points[len(points) // 2][0]
-            if is_first or is_far or step in self._seen[measure]:
-                self.restarts.setdefault(measure, step)
-                self.purge(step, [measure])
-        self._points[measure].append((step, value))
-        self._seen[measure].add(step)
+        self._points[measure].append((step, value, self._process))
 
     def rows(self) -> pd.DataFrame:
-        points = [(s, name, v) for name, points in self._points.items() for s, v in points]
-        return pd.DataFrame(points, columns=["step", "measure", "value"]).astype({"value": float})
+        """The rows of a `Log`."""
+        rows = []
+        for name, points in self._points.items():
+            reopened = {at for at in range(1, len(points)) if points[at][2] != points[at - 1][2]}
+            parts = parts_of([step for step, _, _ in points], reopened).tolist()
+            rows += [(s, name, v, part) for (s, v, _), part in zip(points, parts, strict=True)]
+        columns = ["step", "measure", "value", "part"]
+        return pd.DataFrame(rows, columns=columns).astype({"value": float})
 
     def latest(self) -> pd.DataFrame:
-        """The rows, with the last value where a step has several."""
-        return self.rows().drop_duplicates(["step", "measure"], keep="last")
+        """The rows, with the last value where a step has several in one part."""
+        return self.rows().drop_duplicates(["step", "measure", "part"], keep="last")

@@ -20,7 +20,8 @@ class Log:
     Parameters
     ----------
     rows
-        A DataFrame with the columns step, measure and value. NaN means that the run diverged.
+        A DataFrame with the columns step, measure and value. NaN means that the run diverged. If a
+        measure's steps may go back, a column `part` counts how often they have so far.
     unit
         What a step counts: ``"steps"`` or ``"episodes"``.
     settings
@@ -28,8 +29,6 @@ class Log:
         columns, and otherwise in its path.
     name
         The run's id, where one file holds several runs.
-    restarts
-        For each measure whose steps went back, the step that they went back to.
     episodes
         The measures whose steps number the episodes of one evaluation, which are averaged.
 
@@ -45,7 +44,6 @@ class Log:
     unit: str = "steps"
     settings: Mapping[str, Any] = field(default_factory=dict)
     name: str | None = None
-    restarts: Mapping[str, float] = field(default_factory=dict)
     episodes: Sequence[str] = ()
 
 

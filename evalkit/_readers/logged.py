@@ -13,12 +13,13 @@ from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Layout
 from evalkit._readers.measures import choose_measures
 from evalkit._readers.nested import flat
-from evalkit._readers.roles import leaf, matching
+from evalkit._readers.options import Restarts
+from evalkit._readers.restarts import one_part, what_happened
+from evalkit._readers.roles import called, leaf, matching
 from evalkit._readers.runs import on_axis, read_logs
 from evalkit._readers.stacking import layout_of
 from evalkit._readers.tables import RawTable
 from evalkit._readers.vocabulary import EXPERIENCE, ITEM_ROLES
-from evalkit._text import message
 
 
 def from_logs(found: Sequence[Found]) -> Layout:
@@ -54,7 +55,7 @@ def from_logs(found: Sequence[Found]) -> Layout:
         [
             _items(log, source, measures)
             if format.items
-            else _table(log, source, measures, axis, [] if axis else counters)
+            else _table(log, source, measures, axis, [] if axis else counters, wanted.restarts)
             for (_, log), source in zip(logs, sources, strict=True)
         ],
         [one.settings | flat(log.settings) for one, log in logs],
@@ -71,15 +72,6 @@ def from_logs(found: Sequence[Found]) -> Layout:
     layout.measures, layout.other_measures = measures, [m for m in values if m not in measures]
     layout.unit, layout.used = first.unit, layout.used | {*values, *asked[: -len(axes) or None]}
     layout.arms = [text for one in found for text in one.parts.values() if not text.isdigit()]
-    restarts = [
-        (source, log.restarts[measure])
-        for (_, log), source in zip(logs, sources, strict=True)
-        for measure in measures
-        if measure in log.restarts
-    ]
-    if restarts:
-        file, step = restarts[0]
-        layout.notes.append(message("reading.steps_go_back", file=file, step=step))
     return layout
 
 
@@ -102,13 +94,26 @@ def _items(log: Log, source: str, measures: Collection[str]) -> RawTable:
 
 
 def _table(
-    log: Log, source: str, measures: Collection[str], axis: str | None, counters: Sequence[str]
+    log: Log,
+    source: str,
+    measures: Collection[str],
+    axis: str | None,
+    counters: Sequence[str],
+    restarts: Restarts | None,
 ) -> RawTable:
     """Return the `measures`, with a blank for one that the run never logged.
 
     `axis` is a measure to count the steps by. Each of `counters` becomes a column.
     """
-    rows = on_axis(log.rows, axis, list(measures), source) if axis and len(log.rows) else log.rows
+    logged = log.rows
+    broken = logged.loc[logged["part"] > 0, "measure"].unique()
+    for name in called([*measures, *filter(None, [axis]), *counters], broken):
+        curve = logged[logged["measure"] == name]
+        if restarts in (None, "runs") and name not in counters:
+            raise what_happened(f'{source}, "{name}"', curve)
+        whole = one_part(curve, restarts or "replace").sort_values("step", kind="stable")
+        logged = pd.concat([logged[logged["measure"] != name], whole])
+    rows = on_axis(logged, axis, list(measures), source) if axis and len(logged) else logged
     rows = rows[rows["measure"].isin(list(measures))]
     absent = [measure for measure in measures if not (rows["measure"] == measure).any()]
     steps = np.append(rows["step"], np.zeros(len(absent), np.int64))
@@ -119,6 +124,6 @@ def _table(
         "value": np.ma.MaskedArray(np.append(rows["value"], [np.nan] * len(absent)), blank),
     }
     for name in counters:
-        own = log.rows[log.rows["measure"] == name]
+        own = logged[logged["measure"] == name]
         columns[name] = np.append(0.0, own["value"])[np.searchsorted(own["step"], steps, "right")]
     return RawTable(source, {}, np.zeros(len(steps), np.int64)).adding(columns)

@@ -12,12 +12,14 @@ T = TypeVar("T")
 DecimalMark = Literal["point", "comma"]
 Rule = Literal["exact", "last", "mean", "linear"]
 ShortRuns = Literal["drop", "fail", "cut"]
+Restarts = Literal["replace", "continue", "first", "runs", "sort"]
 Spellings = Literal["join", "keep"]
 Names = str | Sequence[str] | None
 _CHOICES = {
     "rule": Rule,
     "decimal": DecimalMark,
     "short_runs": ShortRuns,
+    "restarts": Restarts,
     "spellings": Spellings,
 }
 #: The options that are typed as NAME=VALUE, and those that gather names.
@@ -45,6 +47,7 @@ class Reading:
     format: str | None = None
     sheet: str | None = None
     decimal: DecimalMark | None = None
+    restarts: Restarts | None = None
     spellings: Spellings | None = None
     every: float | None = None
     rule: Rule | None = None

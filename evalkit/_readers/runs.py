@@ -12,7 +12,8 @@ import pandas as pd
 
 from evalkit._errors import InputError, quoted
 from evalkit._readers.formats import LOG_FORMATS, Log, LogFormat
-from evalkit._readers.roles import as_spelt
+from evalkit._readers.restarts import describe_restart, one_part
+from evalkit._readers.roles import as_spelt, called
 
 
 def read_run(
@@ -55,7 +56,24 @@ def read_run(
         raise InputError(f"{files[0]}: {problem}.")
     if (rows := runs[0].rows)["step"].dtype != np.int64:
         rows = rows.astype({"step": np.int64})
+    if "part" in rows:
+        rows = _as_planned(rows, [*measures, *filter(None, [axis])], may_repeat, files[0])
     return on_axis(rows, axis, measures, str(files[0])) if axis else rows
+
+
+def _as_planned(
+    rows: pd.DataFrame, needed: Sequence[str], may_repeat: bool, file: Path
+) -> pd.DataFrame:
+    """Return each curve as one part. Unless the trainer resumes, one of several has no meaning."""
+    broken = rows.loc[rows["part"] > 0, "measure"].unique()
+    curves = {name: rows[rows["measure"] == name] for name in broken}
+    for name in () if may_repeat else called(needed, broken) if needed else broken:
+        raise InputError(
+            f'{file}: in "{name}", {describe_restart(curves[name])}. Log one count of steps for '
+            "the whole run. If the trainer goes back to its checkpoints, set resume = true."
+        )
+    resumed = [one_part(curve, "replace") for curve in curves.values() if may_repeat]
+    return pd.concat([rows[~rows["measure"].isin(broken)], *resumed]).drop(columns="part")
 
 
 def log_files(folder: Path, name: str, path: str | None) -> list[Path]:
@@ -76,7 +94,7 @@ def _require_one(files: Sequence[Path]) -> None:
 
 
 def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str]) -> list[Log]:
-    """The runs that these files together record, each sorted by measure and step."""
+    """The runs that these files together record, each sorted by measure, part and step."""
     assert format.read is not None
     if not format.several_files:
         _require_one(files)
@@ -86,10 +104,11 @@ def read_logs(files: Sequence[Path], format: LogFormat, measures: Sequence[str])
     for log in format.read(files, measures):
         steps, names = log.rows["step"].to_numpy(), log.rows["measure"].astype(str).array
         steps = steps.astype(np.float64 if (steps % 1).any() else np.int64)
-        order = np.lexsort((steps, pd.factorize(names, sort=True)[0]))
+        parts = np.asarray(log.rows.get("part", np.zeros(len(steps))), np.int64)
+        order = np.lexsort((steps, parts, pd.factorize(names, sort=True)[0]))
         values = log.rows["value"].to_numpy(np.float64)
         columns = {"step": steps[order], "measure": names[order], "value": values[order]}
-        logs.append(replace(log, rows=pd.DataFrame(columns, copy=False)))
+        logs.append(replace(log, rows=pd.DataFrame(columns | {"part": parts[order]})))
     return logs
 
 

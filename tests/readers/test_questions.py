@@ -1,6 +1,7 @@
 """A choice that could change the answer is a question, and every command that it offers runs."""
 
 import json
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -459,3 +460,27 @@ def test_curves_of_different_lengths_in_nested_lists():
         arrays, control="old", treatment="new", columns=columns, short_runs="drop"
     )
     assert found["H1"].estimate == 2
+
+
+@pytest.mark.parametrize("shift", [0, 3])
+def test_a_tables_steps_that_start_again_are_asked_about(save, readings, shift):
+    for (arm, gain), seed in product({"old": 0, "new": 1}.items(), range(3)):
+        steps = [*range(10, 70, 10), *range(10 + shift, 40, 10)]
+        scores = np.array([*[gain] * 6, *[-2 * gain] * 3]) + seed
+        save(f"r/{arm}/seed{seed}/progress.csv", pd.DataFrame({"step": steps, "return": scores}))
+    _, results = readings(f"compare r {BOTH}")
+    answers = {"--restarts replace": -2, "--restarts continue": -2, "--restarts first": 1}
+    assert estimates(results) == answers | ({"--restarts sort": 1} if shift else {})
+    assert load("r", restarts="continue")["step"].max() == 90 + shift
+
+
+def test_files_with_no_seeds_may_each_be_one_run_in_two_phases(save, readings):
+    for arm, number in product(ARMS, range(3)):
+        phases = pd.DataFrame({"step": [*range(4)] * 2, "return": np.arange(8) + number})
+        save(f"r/{arm}/part{number}.csv", phases)
+    runs = {
+        flags: one["arms"][0]["runs"]
+        for flags, one in readings("load r --arm-column 'folder name'")[1].items()
+    }
+    assert (runs["--restarts runs"], runs["--restarts continue"]) == (6, 3)
+    assert load("r", arms=ARMS, restarts="continue")["step"].tolist() == [*range(8)] * 6

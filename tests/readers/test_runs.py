@@ -82,7 +82,10 @@ def test_tensorboard_scalars(tmp_path):
 
     write("PPO_1", (10, 1.0), (10, 2.0), (20, 9.0))
     write("PPO_1", (20, 3.0), (30, 4.0))
-    assert curve(read_run(tmp_path, "tensorboard"), "eval/return") == {10: 1.5, 20: 3, 30: 4}
+    resumed = read_run(tmp_path, "tensorboard", may_repeat=True)
+    assert curve(resumed, "eval/return") == {10: 1.5, 20: 3, 30: 4}
+    with pytest.raises(InputError, match="step 20 comes again"):
+        read_run(tmp_path, "tensorboard", measures=["eval/return"])
     write("PPO_2", (10, 7.0))
     with pytest.raises(InputError, match="different runs"):
         read_run(tmp_path, "tensorboard")

@@ -66,23 +66,27 @@ def test_stable_baselines_run_counter_is_no_seed(study, events, same):
         assert set(loaded["seed"]) == {1, 2, 3}
 
 
-def test_a_restart_drops_the_dead_runs_values(events):
-    def read(folder):
-        loaded = load(folder)
-        points = loaded[["step", "value"]].to_numpy().tolist()
-        return points, any("go back" in note for note in loaded.attrs["notes"])
+def test_steps_that_go_back_are_asked_about(events, readings):
+    def read(folder, **options):
+        return load(folder, **options)[["step", "value"]].to_numpy().tolist()
 
     dead = [(10, 1), (20, 2), (30, 9), (40, 9)]
-    events("purged/a/0", dead)
-    events("purged/a/0", [(35, 3)], time=2, purge_step=25)
-    assert read("purged") == ([[10, 1], [20, 2], [35, 3]], False)
-    events("again/a/0", dead)
-    events("again/a/0", [(30, 3)], time=2)
-    assert read("again") == ([[10, 1], [20, 2], [30, 3]], True)
-    events("reset/a/0", [*dead, (10, 5), (20, 6)])
-    assert read("reset") == ([[10, 5], [20, 6]], True)
-    events("workers/a/0", [(10, 1), (21, 3), (20, 2)])
-    assert read("workers") == ([[10, 1], [20, 2], [21, 3]], False)
+    events("purged/a/s0", dead)
+    events("purged/a/s0", [(35, 3)], time=2, purge_step=25)
+    assert read("purged") == [[10, 1], [20, 2], [35, 3]]
+    events("workers/a/s0", [(10, 1), (21, 3), (20, 2)])
+    assert read("workers") == [[10, 1], [20, 2], [21, 3]]
+    events("again/a/s0", dead)
+    events("again/a/s0", [(30, 3)], time=2)
+    assert "go back from 40 to 30" in readings("load again")[0]
+    assert read("again", restarts="replace") == [[10, 1], [20, 2], [30, 3]]
+    events("reset/a/s0", [*dead, (10, 5), (20, 6)])
+    assert [*readings("load reset")[1]] == [
+        f"--restarts {how}" for how in ("replace", "continue", "first")
+    ]
+    assert read("reset", restarts="replace") == [[10, 5], [20, 6]]
+    assert read("reset", restarts="continue") == [*map(list, dead), [50, 5], [60, 6]]
+    assert read("reset", restarts="first") == [*map(list, dead)]
 
 
 @pytest.mark.slow

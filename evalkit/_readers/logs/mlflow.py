@@ -49,7 +49,7 @@ def _mlflow(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
             "experiment": run.experiment,
             "status": run.status,
         }
-        yield Log(history.latest(), settings=settings, name=run.id, restarts=history.restarts)
+        yield Log(history.latest(), settings=settings, name=run.id)
 
 
 def _in_database(file: Path) -> Iterator[_Run]:

@@ -39,7 +39,7 @@ def _ray(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
             if isinstance(value, int | float) and (name not in _BOOKKEEPING or name in measures):
                 history.add(name, int(step), value)
     settings = {"config": read_object(files[0].with_name("params.json"))}
-    yield Log(history.latest(), settings=settings, restarts=history.restarts)
+    yield Log(history.latest(), settings=settings)
 
 
 RAY = LogFormat(

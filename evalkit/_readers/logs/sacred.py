@@ -44,7 +44,7 @@ def _sacred(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
         "experiment": experiment.get("name") if isinstance(experiment, dict) else None,
         "status": run.get("status"),
     }
-    yield Log(history.latest(), settings=settings, restarts=history.restarts)
+    yield Log(history.latest(), settings=settings)
 
 
 def _number(value: object) -> float:

@@ -15,7 +15,7 @@ _CLEANRL_EPISODES = "eval/episodic_return"
 
 
 def _tensorboard(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
-    """Values that one file gives for one step are averaged. A restart drops the dead run's."""
+    """Values that one file gives for one step are averaged. A purge drops the dead run's."""
     try:
         from tensorboard.backend.event_processing.event_file_loader import EventFileLoader
         from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
@@ -70,21 +70,23 @@ def _tensorboard(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log
     for tag in finals.keys() - logged:
         summary.add(tag, 0, finals[tag])
     keys = ["step", "measure"]
-    rows = pd.concat(mean_by(h.rows(), keys).assign(folder=f) for f, h in histories.items())
-    if len(clash := rows[rows.duplicated(keys, keep=False)]):
+    rows = pd.concat(
+        mean_by(h.rows(), ["part", *keys]).assign(folder=f) for f, h in histories.items()
+    )
+    steps = rows.drop_duplicates([*keys, "folder"])
+    if len(clash := steps[steps.duplicated(keys, keep=False)]):
         raise InputError(
             f'{quoted(clash["folder"].unique())} each log "{clash["measure"].iloc[0]}" at the same '
             "steps, so they are different runs. Name the one folder that holds this run's."
         )
-    restarts = {tag: step for one in histories.values() for tag, step in one.restarts.items()}
     # CleanRL logs the evaluation episodes of its final policy as if they were steps.
-    steps = rows.loc[rows["measure"] == _CLEANRL_EPISODES, "step"].tolist()
+    counts = steps.loc[steps["measure"] == _CLEANRL_EPISODES, "step"].tolist()
     episodes = (
         [_CLEANRL_EPISODES]
-        if has_cleanrls_table and steps and steps == [*range(len(steps))]
+        if has_cleanrls_table and counts and counts == [*range(len(counts))]
         else []
     )
-    yield Log(rows, settings={"hparams": hparams}, restarts=restarts, episodes=episodes)
+    yield Log(rows, settings={"hparams": hparams}, episodes=episodes)
 
 
 def _setting(value: object) -> object:

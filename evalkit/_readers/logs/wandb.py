@@ -49,7 +49,7 @@ def _wandb(files: Sequence[Path], measures: Sequence[str]) -> Iterator[Log]:
     for name in _numbers(summary).keys() - {name for row in rows for name in row}:
         history.add(name, 0, _numbers(summary)[name])
     config.pop("_wandb", None)
-    yield Log(history.latest(), settings=settings | {"config": config}, restarts=history.restarts)
+    yield Log(history.latest(), settings=settings | {"config": config})
 
 
 def _numbers(row: dict[str, Any]) -> dict[str, float]:
