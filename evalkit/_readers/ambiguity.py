@@ -60,20 +60,18 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
             [Answer("each log is a run of its own", {"columns": {"seed": LOG}})],
         )
     is_numeric, is_axis = all(map(is_number, values)), is_position(column)
-    # A setting called "seed" may be one that no run changed, and a bare number may be a batch's.
-    is_doubtful = roles.get("seed") in layout.settings or roles.get("seed", "").startswith(
-        "number in"
-    )
+    # A setting called "seed" may be one that no run changed.
+    is_doubtful = roles.get("seed") in layout.settings
     is_open = {
         "task": not is_axis or "seed" not in roles or is_position(roles["seed"]),
         "step": is_numeric,
         "game": is_numeric and ("seed" in roles or not is_axis),
-        "seed": "seed" not in roles
-        or is_position(roles["seed"])
-        or roles["seed"] == LOG
-        or (is_doubtful and is_axis),
+        "seed": not _has_seeds(layout) or (is_doubtful and is_axis),
         "arm": not (layout.wanted.arms or is_axis) and layout.reasons.get("arm") != "given",
     }
+    is_number_in_a_name = column.startswith("number in")
+    if is_number_in_a_name:
+        is_open = {"seed": True} | is_open | {"game": False, "arm": False}
     if "item" in roles:
         is_open = {"repeat": True} | is_open | {"game": False}
     elif not is_axis and len(values) >= _MANY_ITEMS and not is_hyperparameter(column):
@@ -84,7 +82,11 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
         for role in is_open
         if is_open[role] and (role not in roles or role in ("seed", "arm"))
     ]
-    if not is_axis and column != LOG and column not in layout.name_parts:
+    if is_number_in_a_name and is_open["seed"]:
+        answers.insert(
+            1, Answer("they only number the runs, so none are paired", {"ignore": column})
+        )
+    if is_number_in_a_name or not (is_axis or column in layout.name_parts):
         others = [c for c in layout.free if is_hyperparameter(c) and layout.table.varies(c)]
         swept = list(dict.fromkeys([column, *others]))
         sweep = Answer(f"{quoted(swept)}: the settings of a sweep", {"setting": swept})
@@ -93,7 +95,8 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
         elif len(values) < _MANY_ITEMS:
             answers.append(sweep)
     if not is_axis:
-        answers.append(Answer(f'"{column}" does not matter', {"ignore": column}))
+        if not any("ignore" in one.options for one in answers):
+            answers.append(Answer(f'"{column}" does not matter', {"ignore": column}))
         answers += [
             Answer(f'only where "{column}" is {v}', {"where": {column: v}}) for v in values[:2]
         ]
@@ -131,6 +134,11 @@ def _names_each_log(layout: Layout, column: str) -> bool:
     return column in layout.settings and len(layout.table.coded(column).categories) == count
 
 
+def _has_seeds(layout: Layout) -> bool:
+    column = layout.roles.get("seed", LOG)
+    return column != LOG and not is_position(column)
+
+
 def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
     """Ask about a part of a path, a key or an axis that varies within an arm and has no role."""
     parts = {c: layout for c, layout in _unused(layouts).items() if c in layout.name_parts}
@@ -146,6 +154,10 @@ def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
         if not own.groupby(group).nunique().max() > 1:
             continue
         names = [*own.unique()]
+        if column.startswith("number in") and not (_has_seeds(layout) or "item" in layout.roles):
+            # One arm's runs are paired with nothing, and no setting is likely to count from 0.
+            if rows["arm"].nunique() > 1 or {*names} != {*map(str, range(len(names)))}:
+                raise what_is(column, names, layout)
         if not is_position(column) and own.groupby(run).nunique().max() == 1:
             pairs = rows[["seed"]].assign(name=own).drop_duplicates().to_numpy()
             if layout.identity == "seed" and all(str(seed) in name for seed, name in pairs):
@@ -316,8 +328,9 @@ def about_runs(rows: pd.DataFrame, layouts: Sequence[Layout], identity: Identity
         raise Question(
             f"{source}: {why}, and none has a seed. Are they runs, or the points of a curve?",
             [
-                Answer("each score is a run", {"columns": {"seed": POSITION}}),
                 Answer("they are the points of a curve", {"columns": {"step": POSITION}}),
+                Answer("each score is a run", {"columns": {"seed": POSITION}}),
+                *([role_answer("game", POSITION)] if has_lists else []),
             ],
         )
 

@@ -16,7 +16,7 @@ from evalkit._readers.atari import is_atari
 from evalkit._readers.headers import lengthen, melt, score_columns, split_name_columns
 from evalkit._readers.layouts import LOG, Layout, Reason
 from evalkit._readers.measures import choose_measures, only_score
-from evalkit._readers.names import PATH, is_batch, only_count
+from evalkit._readers.names import PATH, is_batch
 from evalkit._readers.nested import (
     depth_of,
     has_lists,
@@ -345,25 +345,8 @@ def _find_runs_and_tasks(layout: Layout) -> None:
     """Give the roles that a part of a name has by convention, as in ARM/TASK/SEED."""
     table, roles = layout.table, layout.roles
     parts = {c: [*table.coded(c).categories] for c in layout.free if c in layout.name_parts}
-    is_of_arms = layout.is_wide or roles.get("arm", "") not in {
-        "",
-        *layout.name_parts,
-        *layout.settings,
-    }
     for column, names in parts.items():
-        # A table with arms of its own is a batch of runs, so the number in its name is no seed.
-        of_batches = is_of_arms and column == f"number in {PATH}"
-        is_steps = column == f"number in {HEADER}" and "step" not in roles
-        is_known = _are_tasks(layout, column)
-        if (
-            column.startswith("number in")
-            and not is_known
-            and only_count(names)
-            and not (of_batches or is_steps)
-        ):
-            if not layout.roles.keys() & {"seed", "item"}:
-                layout.give("seed", column, "only")
-        elif "task" not in layout.roles and "" not in names:
+        if "task" not in layout.roles and "" not in names:
             is_usual = (
                 (roles.get("arm"), column)
                 in (("folder name 3", "folder name 2"), ("folder name 2", "folder name"))
@@ -373,7 +356,7 @@ def _find_runs_and_tasks(layout: Layout) -> None:
                 ).endswith(PATH)
                 and not any(re.search(r"=|\d(\.|e-)\d", name) for name in names)
             )
-            if is_known or is_usual:
+            if is_usual or _are_tasks(layout, column):
                 layout.give("task", column, "format")
     is_curve = roles.keys() & {"step", "game"} and "item" not in roles
     if "seed" not in layout.roles and LOG in layout.settings and is_curve:

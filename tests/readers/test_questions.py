@@ -210,7 +210,11 @@ def test_several_lists_for_an_arm_are_asked_about(readings):
         np.save(name, [3.0, 1.0, 2.0])
     _, results = readings(f"compare . {BOTH}")
     sizes = {flags: one["findings"][0]["n"] for flags, one in results.items()}
-    assert sizes == {"--seed-column position": 6, "--step-column position": 2}
+    assert sizes == {
+        "--seed-column position": 6,
+        "--step-column position": 2,
+        "--game-column position": 2,
+    }
 
 
 @pytest.mark.parametrize("axis", ["epoch", "step"])
@@ -219,7 +223,7 @@ def test_different_budgets_are_asked_about(save, readings, axis):
         for seed in range(3):
             steps = np.arange(1, 9) * length
             log = pd.DataFrame({axis: range(1, 9), "interactions": steps, "ret": steps + seed})
-            save(f"runs/{arm}/{seed}/metrics.csv", log)
+            save(f"runs/{arm}/seed{seed}/metrics.csv", log)
     _, results = readings(f"compare runs {BOTH}")
     assert estimates(results) == {
         "--step-column interactions --short-runs cut": 0,
@@ -484,3 +488,15 @@ def test_files_with_no_seeds_may_each_be_one_run_in_two_phases(save, readings):
     }
     assert (runs["--restarts runs"], runs["--restarts continue"]) == (6, 3)
     assert load("r", arms=ARMS, restarts="continue")["step"].tolist() == [*range(8)] * 6
+
+
+@pytest.mark.parametrize("path", ["r/{}/{}/metrics.csv", "r/{}_{}.csv"])
+def test_a_bare_number_is_not_taken_for_a_seed(curves, save, readings, path):
+    for (arm, number), rows in curves.groupby(["arm", "seed"]):
+        save(path.format(arm, number + 1), rows[["step", "value"]])
+    _, results = readings(f"compare r {BOTH}")
+    [seeds], [jobs] = (
+        results[f"{flag} 'number in path'"]["findings"] for flag in ("--seed-column", "--ignore")
+    )
+    assert (seeds["n"], seeds["paired"], jobs["n"], jobs["paired"]) == (3, True, 3, False)
+    assert "'task': 'number in path'" in refusal("r", references="none")

@@ -13,6 +13,7 @@ from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.runs import read_run
 
 ARMS = ["old", "new"]
+NUMBERS = {"seed": "number in path"}
 
 
 def runs_of(study):
@@ -59,10 +60,10 @@ def test_stable_baselines_run_counter_is_no_seed(study, events, same):
         events(f"nested/{run['algo']}/{run['seed']}/PPO_1", points, "rollout/ep_rew_mean")
         events(f"own/{run['algo']}_{run['seed'] + 1}", points)
     same(load("seeded", arms=ARMS), curves)
-    same(load("nested", arms=ARMS), curves)
+    same(load("nested", arms=ARMS, columns=NUMBERS), curves)
     counted = evalkit.compare("counted", control="old", treatment="new")
     assert (counted["H1"].n, counted["H1"].paired) == (3, False)
-    for loaded in (load("own"), load("counted", pattern="{arm}_{seed}")):
+    for loaded in (load("own", columns=NUMBERS), load("counted", pattern="{arm}_{seed}")):
         assert set(loaded["seed"]) == {1, 2, 3}
 
 
@@ -151,7 +152,7 @@ def test_progress_files(study, save, same):
         training = log.drop(columns="eval/mean_reward").assign(**{"rollout/ep_rew_mean": 0})
         save(f"sb3/{arm}_{seed}/progress.csv", pd.concat([log, training]))
     same(load("spinup"), curves)
-    same(load("sb3", measure="eval/mean_reward"), curves)
+    same(load("sb3", measure="eval/mean_reward", columns=NUMBERS), curves)
 
 
 def test_a_monitors_true_and_false(save):
@@ -212,6 +213,6 @@ def test_a_package_adds_a_format(save, monkeypatch):
         "evalkit._registry.entry_points", lambda group: [point] * (group == point.group)
     )
     monkeypatch.setattr(LOG_FORMATS, "_paths", type(LOG_FORMATS)._paths.func(LOG_FORMATS))
-    save("runs/ours/7/a.scores", "10=0.5\n")
+    save("runs/ours/seed7/a.scores", "10=0.5\n")
     assert load("runs").to_numpy().tolist() == [["ours", 7, 10, "return", 0.5]]
     assert read_run(Path("runs"), "scores")["value"].tolist() == [0.5]
