@@ -78,6 +78,7 @@ def load(
         The columns of a file that has no header, as in ``"step,value"``.
     constant : dict
         Columns to add, each with one value, as in ``{"arm": "ours"}`` or ``{"n": 5}``.
+        ``{"step": "same"}`` sets scores that have no steps beside the other results' curves.
     rename : dict
         New names for arms, tasks and measures, as in ``{"PPO": "ppo"}``.
     step_scale : dict
@@ -86,6 +87,8 @@ def load(
         The sources or measures that the references have already normalised, and that they have not.
     spellings : str
         Whether to ``"join"`` tasks such as dog_run and dog-run, or ``"keep"`` them apart.
+    averages : str
+        Whether to ``"drop"`` or ``"keep"`` arms and tasks with names such as Gamer Median.
     short_runs : str
         For runs that stop early: ``"drop"`` them, count them as ``"fail"``, or ``"cut"`` the rest.
     restarts : str

@@ -310,6 +310,8 @@ def _no_score(runs: Runs, run: pd.Series, table: ScoreTable, *, can_drop: bool) 
     answers = [Answer("a failed run counts as the worst value that was logged", {"worst": worst})]
     if can_drop and what == "blank":
         answers.append(Answer("it was never run, so leave its seed out", {"drop_unpaired": True}))
+    elif what == "blank" and rows["blank"].all() and runs.reading.short_runs is None:
+        answers.append(Answer("it was never run, so leave it out", {"short_runs": "drop"}))
     if runs.reading.short_runs == "fail":
         where = "Some runs count as failed"
     return Question(

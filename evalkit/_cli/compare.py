@@ -12,7 +12,15 @@ from evalkit._cli.options import Pairs, command, report_option, together
 from evalkit._cli.topics import Topic, by_topic
 from evalkit._errors import InputError
 from evalkit._readers.formats import LOG_FORMATS
-from evalkit._readers.options import PAIRS, DecimalMark, Restarts, Rule, ShortRuns, Spellings
+from evalkit._readers.options import (
+    PAIRS,
+    Averages,
+    DecimalMark,
+    Restarts,
+    Rule,
+    ShortRuns,
+    Spellings,
+)
 from evalkit._readers.vocabulary import ITEM_ROLES, ROLES
 from evalkit._stats import claims
 
@@ -155,6 +163,7 @@ reading_options = together(
     click.option(
         "--spellings", type=_one_of(Spellings), help="For tasks such as dog_run and dog-run."
     ),
+    click.option("--averages", type=_one_of(Averages), help='For names such as "Gamer Median".'),
     click.option("--restarts", type=_one_of(Restarts), help="For steps that go back."),
     click.option("--short-runs", type=_one_of(ShortRuns), help="For runs that stop early."),
     *(
@@ -179,7 +188,7 @@ def scoring_topics(start: str) -> tuple[Topic, ...]:
         ),
         Topic(
             "Several tasks",
-            "--references --aggregate --over --one-agent --scaled --raw --spellings",
+            "--references --aggregate --over --one-agent --scaled --raw --spellings --averages",
             f"{start} --references atari",
         ),
     )

@@ -1,6 +1,7 @@
 """The questions that only the joined rows can raise: what is left unexplained by their roles."""
 
 import glob
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -11,6 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError, quoted
+from evalkit._readers.budgets import about_budgets, is_budget
 from evalkit._readers.layouts import LOG, Identity, Layout
 from evalkit._readers.names import is_stamp, only_count
 from evalkit._readers.nested import has_lists
@@ -32,16 +34,12 @@ from evalkit._readers.vocabulary import (
     is_index,
     is_plain_score,
     is_position,
-    named_for,
     sounds_normalised,
 )
-from evalkit._text import Message, message
 
 _GROUP = ["arm", "task", "measure"]
 #: In standard errors. Independent runs pass it about once in 30,000 times.
 _TOO_ALIKE = 4
-#: Arms whose budgets differ by more than this factor are asked about.
-_UNEQUAL_BUDGETS = 1.25
 #: A column with this many values may number the problems of an evaluation.
 _MANY_ITEMS = 20
 
@@ -154,10 +152,11 @@ def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
         if not own.groupby(group).nunique().max() > 1:
             continue
         names = [*own.unique()]
-        if column.startswith("number in") and not (_has_seeds(layout) or "item" in layout.roles):
-            # One arm's runs are paired with nothing, and no setting is likely to count from 0.
-            if rows["arm"].nunique() > 1 or {*names} != {*map(str, range(len(names)))}:
-                raise what_is(column, names, layout)
+        is_bare = column.startswith("number in") and "item" not in layout.roles
+        # One arm's runs are paired with nothing, and no setting is likely to count from 0.
+        only_counts = rows["arm"].nunique() == 1 and {*names} == {*map(str, range(len(names)))}
+        if is_bare and not (_has_seeds(layout) or only_counts):
+            raise what_is(column, names, layout)
         if not is_position(column) and own.groupby(run).nunique().max() == 1:
             pairs = rows[["seed"]].assign(name=own).drop_duplicates().to_numpy()
             if layout.identity == "seed" and all(str(seed) in name for seed, name in pairs):
@@ -368,11 +367,20 @@ def is_a_curve(values: pd.Series) -> bool:
 def drop_run_lengths(layout: Layout) -> None:
     """Take back the role of steps from a column that only says how long each run was."""
     table, roles = layout.table, layout.roles
-    if layout.reasons.get("step") != "name" or matching(STEP_NAMES, [roles["step"]]):
+    if layout.reasons.get("step") != "name":
         return
+    is_usual = bool(matching(STEP_NAMES, [roles["step"]]))
     if "seed" in roles:
         keys = {role: table.coded(roles[role]) for role in ("seed", *_GROUP) if role in roles}
-        is_length = not pd.DataFrame(keys).duplicated().any()
+        if math.prod(len(cells.categories) for cells in keys.values()) < len(table.lines):
+            return
+        runs = pd.DataFrame(keys)
+        is_length = not runs.duplicated().any()
+        if is_length and is_usual:  # One step that a task's runs share is a checkpoint.
+            steps = pd.Series(table.numbers(roles["step"]))
+            is_length = steps.groupby(key_of(runs, [*keys.keys() & {"task"}])).nunique().max() > 1
+    elif is_usual:
+        return
     else:
         steps = table.numbers(roles["step"])
         count, is_rising = len(np.unique(steps)), np.mean(np.diff(steps, prepend=-1) > 0) >= 0.7
@@ -422,46 +430,8 @@ def about_the_axis(rows: pd.DataFrame, starts: NDArray[np.intp], layouts: Sequen
                 for f in dict.fromkeys([ratio, 1.0])
             ),
         )
-    for column, layout in _unused(layouts).items():
-        if named_for("step", [column]) and not layout.table.has_numbers(column):
-            held = (
-                _cells(ends, layouts, column)
-                .astype(str)
-                .groupby(ends["arm"], observed=True)
-                .agg(frozenset)
-            )
-            if len(held := held[held != frozenset([""])].drop_duplicates()) > 1:
-                each = "; ".join(
-                    f'"{arm}" has {examples_of(sorted(own))}' for arm, own in held.items()
-                )
-                raise Question(
-                    f'{layout.table.source}: the arms differ in "{column}": {each}. A fair '
-                    "comparison needs the same for all.",
-                    [Answer("they are compared in spite of that", {"ignore": column})],
-                )
-        elif re.fullmatch(EXPERIENCE, leaf(column)) and layout.reasons.get("step") != "given":
-            _about_budgets(
-                ends,
-                pd.to_numeric(_cells(ends, layouts, column).astype(str), errors="coerce"),
-                column,
-                layout,
-            )
-
-
-def _about_budgets(ends: pd.DataFrame, spent: pd.Series, column: str, layout: Layout) -> None:
-    """An iteration may be 1,000 frames in one arm and 10,000 in another."""
-    means = spent.groupby([ends["task"], ends["arm"]], observed=True).mean()
-    for _, own in means.groupby(level=0, observed=True):
-        if own.max() > _UNEQUAL_BUDGETS * own.min() > 0:
-            raise Question(
-                f'{layout.table.source}: the arms had different budgets. By "{column}", '
-                f'"{own.idxmin()[1]}" ends at {own.min():,.0f} and "{own.idxmax()[1]}" at '
-                f"{own.max():,.0f}. Should they be compared at the same one?",
-                [
-                    role_answer("step", column),
-                    Answer("they are compared at different budgets", {"ignore": column}),
-                ],
-            )
+    budgets = [column for column, own in _unused(layouts).items() if is_budget(column, own)]
+    about_budgets(ends, {column: _cells(ends, layouts, column) for column in budgets})
 
 
 def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -> Any:
@@ -494,7 +464,7 @@ def one_measure(rows: pd.DataFrame, layouts: Sequence[Layout], wanted: Wanted) -
     )
 
 
-def one_spelling(rows: pd.DataFrame, wanted: Wanted, notes: list[Message]) -> Any:
+def one_spelling(rows: pd.DataFrame, wanted: Wanted) -> Any:
     """Return the column of tasks. Ask about names that differ only in case and punctuation."""
     spellings = defaultdict(list)
     for task in sorted(rows["task"].cat.categories):
@@ -513,6 +483,5 @@ def one_spelling(rows: pd.DataFrame, wanted: Wanted, notes: list[Message]) -> An
                 Answer("they are different tasks", {"spellings": "keep"}),
             ],
         )
-    notes.append(message("reading.spellings_joined", names="; ".join(map(" = ".join, twins))))
     first = {name: names[0] for names in spellings.values() for name in names}
     return rows["task"].astype(object).map(first).astype("category")

@@ -47,7 +47,7 @@ def gather(layouts: Sequence[Layout], wanted: Wanted, notes: Sequence[Message] =
     rows = pd.DataFrame(_joined(pieces), copy=False)
     del pieces
     rows["measure"] = ambiguity.one_measure(rows, layouts, wanted)
-    rows["task"] = ambiguity.one_spelling(rows, wanted, notes)
+    rows["task"] = ambiguity.one_spelling(rows, wanted)
     for label in _LABELS:
         if [*rows[label].cat.categories] != (names := sorted(rows[label].cat.categories)):
             rows[label] = rows[label].cat.set_categories(names)
@@ -318,13 +318,7 @@ def _without_unlogged(
         nobody = ~among(["task", "measure", "step"]).transform("any")
         unlogged = has_value & (nobody | (gaps > 2) | among(_POINT).transform("any"))
         unlogged |= ~has_value & (curves.cumcount(ascending=False) > 0)
-    elif identity == "position":
-        # The shorter columns of a wide table.
-        later = (
-            filled[::-1].groupby(key_of(rows, ["arm", "task", "measure", "file"])[::-1]).cummax()
-        )
-        unlogged = ~later[::-1] & _of_layout(rows, [layout.is_wide for layout in layouts])
-    elif all(layout.is_wide for layout in layouts):
+    elif identity != "position" and all(layout.is_wide for layout in layouts):
         # Arms that share no seed, side by side.
         unlogged = pd.Series(among(["seed", "task"]).transform("sum").max() < 2, index=rows.index)
         unlogged &= among(["seed", "task"]).transform("any")

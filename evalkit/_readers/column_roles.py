@@ -46,7 +46,6 @@ _SUMMARY_ROW = re.compile(
     r"((grand|overall)_)?(mean|average|avg|median|total|totals|sum|std|stdev|std\.?_?dev|sd|se|sem"
     r"|min|max|count|iqm|overall|平均值?|均值|合计|总计|标准差):?"
 )
-_AVERAGES = ("mean", "average", "avg", "overall", "total")
 #: As in "Mean HNS", "Gamer Median" and "locomotion-v2 total".
 _OVER_TASKS = re.compile(r"(?i)(?<![\w-])(mean|median|average|avg|total|overall|iqm)(?![\w-])")
 
@@ -129,8 +128,8 @@ def _give_named(layout: Layout) -> None:
 def _give_constants(layout: Layout) -> None:
     """Give the roles that the user stated one value for, where the table does not have them."""
     table, wanted = layout.table, layout.wanted
-    for role, value in (wanted.constant or {}).items():
-        if role in ROLES and role not in layout.roles and not named_for(role, layout.free):
+    for role, value in wanted.constant_roles.items():
+        if role not in layout.roles and not named_for(role, layout.free):
             is_wide = (
                 role == "arm" and HEADER in layout.free and matching(wanted.sought, layout.arms)
             )
@@ -192,7 +191,7 @@ def _give_by_name(layout: Layout, role: str) -> None:
     elif role == "measure":
         found = [] if table.called(layout.wanted.measures) else found
     elif role == "step":
-        # Where there are several, `ambiguity.about_budgets` checks that they agree.
+        # Where there are several, `about_budgets` checks that they agree.
         axes = [
             c
             for c in found
@@ -374,14 +373,17 @@ def _drop_summary_rows(layout: Layout) -> None:
     for column in sorted(c for c in labels - {roles.get("measure")} if table.may_have_words(c)):
         texts = table.coded(column)
         found = {t for t in texts.categories if _SUMMARY_ROW.fullmatch(folded(t))}
-        if column == roles.get("arm"):
+        if column not in (roles.get("seed"), roles.get("step")):
+            # An arm or a setting may well be called "max", but then it has more rows than one.
             found -= {*matching(layout.wanted.sought, found)}
-        elif column not in (roles.get("seed"), roles.get("step")):
-            # A task or a setting may well be called "max", but then it has more rows than one.
-            averages = _AVERAGES if column == roles.get("task") else ()
-            is_once = {t: len({*table.lines[texts == t]}) == 1 for t in found}
-            found = {t for t in found if is_once[t] or folded(t) in averages}
-            found |= {t for t in texts.categories if averages and _OVER_TASKS.search(t)}
+            unclear = {t for t in found if len({*table.lines[texts == t]}) > 1}
+            if column == roles.get("task"):  # "Average Speed" may be a task.
+                averages = {*filter(_OVER_TASKS.search, texts.categories)} - {*layout.wanted.tasks}
+                found = (found - unclear) | {*filter(_OVER_TASKS.fullmatch, averages)}
+                found |= _averages(layout, averages - found, "tasks")
+            else:
+                found -= unclear
+                found |= _averages(layout, unclear, "arms") if column == roles.get("arm") else set()
         if found:
             is_summary |= texts.isin(found)
             words += sorted(found)
@@ -396,6 +398,20 @@ def _drop_summary_rows(layout: Layout) -> None:
         place = table.where(is_summary.argmax())
         layout.notes.append(message("reading.summary_rows", words=quoted(words), place=place))
     layout.table = table.take(~is_summary)
+
+
+def _averages(layout: Layout, names: set[str], what: str) -> set[str]:
+    """Return these arms or tasks if the user says that they only sum up the others."""
+    if names and layout.wanted.averages is None:
+        raise Question(
+            f"{layout.table.source}: the {what} include {quoted(sorted(names)[:8])}. Do those rows "
+            f"only sum up the other {what}?",
+            [
+                Answer("they sum up the others, so leave them out", {"averages": "drop"}),
+                Answer(f"they are {what} like the others", {"averages": "keep"}),
+            ],
+        )
+    return names if layout.wanted.averages == "drop" else set()
 
 
 def _give_positions(layout: Layout) -> None:

@@ -9,7 +9,8 @@ import pandas as pd
 from evalkit._errors import InputError
 from evalkit._readers.curves import mean_by
 from evalkit._readers.questions import Answer, Question
-from evalkit._readers.results import NO_STEP, RUN, Runs, describe_run, place_of
+from evalkit._readers.results import NO_STEP, RUN, Choices, Runs, describe_run, place_of
+from evalkit._readers.vocabulary import SAME_STEP, named_for
 from evalkit._text import Message, message
 from evalkit._text.printing import listed
 
@@ -30,6 +31,11 @@ def on_one_grid(
     ends in NaN diverged there, and does not shorten the others.
     """
     reading, notes, window = runs.reading, [*runs.notes], None
+    if reading.short_runs == "drop" and runs.rows["blank"].any():
+        is_empty = runs.rows.groupby(RUN)["blank"].transform("all")
+        if is_empty.any():
+            notes.append(message("reading.short_drop", **_named(runs.rows[is_empty])))
+        runs = replace(runs, rows=runs.rows[~is_empty], notes=tuple(notes))
     if runs.step_unit is None:
         if reading.every is not None:
             raise InputError(
@@ -42,7 +48,7 @@ def on_one_grid(
         step is not None and (rows["step"] == step).groupby([rows[c] for c in _CURVE]).any().all()
     )
     if reading.every is None and (has_step or not runs.irregular):
-        rows = _on_shared_steps(rows, {"final": 1, "last": k}.get(summary), step, notes)
+        rows = _on_shared_steps(rows, {"final": 1, "last": k}.get(summary), step)
     else:
         rows, window = _in_windows(rows, reading.every, reading.rule, notes)
     if is_final.any():
@@ -54,6 +60,9 @@ def on_one_grid(
             )
         ends = rows.groupby("task")["step"].max()
         ends = ends if step is None else ends.clip(upper=step)
+        for made in (one for one in runs.choices if "step" not in one.roles):
+            if (made.reading.constant or {}).get("step") != SAME_STEP:
+                raise _which_step(made, _span([*ends]))
         rows = rows[
             (rows["step"] == rows["task"].map(ends))
             | (
@@ -62,19 +71,24 @@ def on_one_grid(
             )
         ]
         rows = pd.concat([rows, finals.assign(step=finals["task"].map(ends).fillna(0))])
-        notes.append(message("reading.no_steps", file=finals["file"].iloc[0], step=_span([*ends])))
     return replace(runs, rows=rows, irregular=False, notes=tuple(notes), window=window)
+
+
+def _which_step(made: Choices, ends: str) -> Question:
+    """Return the question of when scores with no steps were taken, beside curves that have them."""
+    counts = named_for("step", made.unused)
+    same = [Answer(f"they are from step {ends} too", {"constant": {"step": SAME_STEP}})]
+    return Question(
+        f"{made.files[0]} has no steps, and the other results are taken at step {ends}. Did its "
+        "runs have the same budget? If not, give their step, as in --constant step=100000.",
+        [*(Answer(f'"{c}" has the steps', {"columns": {"step": c}}) for c in counts), *same],
+    )
 
 
 def _with_short_runs_settled(
     rows: pd.DataFrame, runs: Runs, step: float | None, notes: list[Message]
 ) -> pd.DataFrame:
     """Apply `short_runs` to the runs that end before their task's others, or before `step`."""
-    if runs.reading.short_runs == "drop" and rows["blank"].any():
-        is_empty = rows.groupby(RUN)["blank"].transform("all")
-        if is_empty.any():
-            notes.append(message("reading.short_drop", **_named(rows[is_empty])))
-        rows = rows[~is_empty]
     curves = rows.groupby(_CURVE, sort=False)
     last = curves.tail(1)
     last = last[np.isfinite(last["value"])]
@@ -172,9 +186,7 @@ def _other_units(short: pd.DataFrame, rows: pd.DataFrame, factor: float) -> list
     ]
 
 
-def _on_shared_steps(
-    rows: pd.DataFrame, last: int | None, step: float | None, notes: list[Message]
-) -> pd.DataFrame:
+def _on_shared_steps(rows: pd.DataFrame, last: int | None, step: float | None) -> pd.DataFrame:
     """Keep the steps that a task's runs share. The summary uses `step`, the `last` few or all."""
     keys, curves = ["task", "measure"], rows.groupby(_CURVE, sort=False)
     from_end = curves.cumcount(ascending=False)
@@ -194,9 +206,6 @@ def _on_shared_steps(
         is_used = whole["step"] > whole.groupby(keys)["step"].transform("min")
     if (odd := whole[is_odd & is_used]).empty:
         left = pd.MultiIndex.from_frame(whole.loc[is_odd, [*keys, "step"]])
-        notes.append(
-            message("reading.unshared_steps", steps=listed(sorted({*whole.loc[is_odd, "step"]}), 5))
-        )
         is_left = pd.MultiIndex.from_frame(rows[[*keys, "step"]]).isin(left)
         return rows[~is_left | ((from_end == 0) & ~np.isfinite(rows["value"]))]
     one = odd.loc[odd["step"].idxmax()]

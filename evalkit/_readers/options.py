@@ -6,13 +6,14 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar, get_args
 
 from evalkit._errors import InputError, choices
-from evalkit._readers.vocabulary import ROLES
+from evalkit._readers.vocabulary import ROLES, SAME_STEP
 
 T = TypeVar("T")
 DecimalMark = Literal["point", "comma"]
 Rule = Literal["exact", "last", "mean", "linear"]
 ShortRuns = Literal["drop", "fail", "cut"]
 Restarts = Literal["replace", "continue", "first", "runs", "sort"]
+Averages = Literal["drop", "keep"]
 Spellings = Literal["join", "keep"]
 Names = str | Sequence[str] | None
 _CHOICES = {
@@ -20,6 +21,7 @@ _CHOICES = {
     "decimal": DecimalMark,
     "short_runs": ShortRuns,
     "restarts": Restarts,
+    "averages": Averages,
     "spellings": Spellings,
 }
 #: The options that are typed as NAME=VALUE, and those that gather names.
@@ -48,6 +50,7 @@ class Reading:
     sheet: str | None = None
     decimal: DecimalMark | None = None
     restarts: Restarts | None = None
+    averages: Averages | None = None
     spellings: Spellings | None = None
     every: float | None = None
     rule: Rule | None = None
@@ -77,6 +80,12 @@ class Reading:
     def given(self) -> dict[str, list[str]]:
         """The columns that the user named for each role. A table uses the last that it has."""
         return {role: several(names) for role, names in (self.columns or {}).items()}
+
+    @property
+    def constant_roles(self) -> dict[str, Any]:
+        """The one value that the user stated for a role, for tables that have no such column."""
+        stated = (self.constant or {}).items()
+        return {k: v for k, v in stated if k in ROLES and (k, v) != ("step", SAME_STEP)}
 
     @property
     def mentioned(self) -> list[str]:

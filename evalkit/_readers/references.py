@@ -14,7 +14,6 @@ from evalkit._readers.results import Runs
 from evalkit._readers.roles import Roles
 from evalkit._readers.saved import STUDY
 from evalkit._readers.vocabulary import sounds_normalised
-from evalkit._text import message
 
 _REFERENCES = Roles(
     {
@@ -90,8 +89,7 @@ def unscaled(runs: Runs, references: Mapping[str, tuple[float, float]]) -> Runs:
     rows = rows.assign(value=rows["value"].mask(is_scaled, low + rows["value"] * (high - low)))
     if "sd" in rows:
         rows["sd"] = rows["sd"].mask(is_scaled, rows["sd"] * spread)
-    note = message("reading.already_scaled", count=len(scaled), file=scaled[0])
-    return replace(runs, rows=rows, notes=(*runs.notes, note))
+    return replace(runs, rows=rows)
 
 
 def _like_the_others_scaled(rows: pd.DataFrame, scaled: pd.Series) -> list[str]:

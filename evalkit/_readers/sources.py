@@ -24,7 +24,7 @@ from evalkit._readers.roles import called, matching
 from evalkit._readers.saved import SHARED, STUDY, Input, is_saved_reading, read_saved
 from evalkit._readers.stacking import from_files
 from evalkit._readers.tables import from_frame
-from evalkit._readers.vocabulary import HEADER, POSITION, ROLES
+from evalkit._readers.vocabulary import HEADER, POSITION
 from evalkit._text import Message, Text, message
 
 _One: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Mapping[str, Any]
@@ -147,7 +147,7 @@ def _refuse_unused_options(wanted: Wanted, layouts: Sequence[Layout], where: str
     files = {
         n for x in layouts for file in x.table.files.categories for n in (file, Path(file).name)
     }
-    for role in (wanted.constant or {}).keys() & ROLES.keys():
+    for role in wanted.constant_roles:
         if not any(
             layout.roles.get(role) == role and role in layout.settings for layout in layouts
         ):

@@ -10,6 +10,8 @@ from evalkit._readers.roles import folded, leaf
 POSITION = "position"
 #: The column that holds a wide table's column names, once the table is made long.
 HEADER = "header"
+#: As a constant step, it says that scores were taken at the step that the other results are.
+SAME_STEP = "same"
 
 #: What people call the x axis, most usual first.
 STEP_NAMES = (
@@ -23,6 +25,12 @@ EXPERIENCE = (
     r"((time)?_?steps?|frames?|interact(ion)?s)(_(total|count|sampled|lifetime))*"
 )
 ITERATIONS = "xs|(training_)?iter(ation)?s?|epochs?|updates?"
+#: What a table of final scores may call the length of training, besides a count of experience.
+BUDGET = (
+    r"((total|num|n|max|train|training|env|grad|gradient)_?)*"
+    r"(budget|(time)?_?steps|frames|epochs?|episodes|iter(ation)?s?|updates|samples|tokens)"
+    r"(_(total|count|seen|trained|done|budget))*"
+)
 
 
 class Role(NamedTuple):
@@ -121,7 +129,9 @@ def is_plain_score(name: str) -> bool:
 def is_bookkeeping(name: str) -> bool:
     """Whether a name is that of something that is logged beside a score, and is not one."""
     is_setting = bool(re.match(r"(params?|config|tags)[./]", name))
-    has_role = any(named_for(role, [name]) for role in KEYS)
+    has_role = any(named_for(role, [name]) for role in KEYS) or bool(
+        re.fullmatch(BUDGET, leaf(name))
+    )
     return is_setting or has_role or bool(_BOOKKEEPING.search(folded(name)))
 
 

@@ -420,7 +420,13 @@ def test_arms_on_different_environments_are_not_compared(save):
 
 def test_averages_are_neither_tasks_nor_runs(study, save, same):
     totals = [study.query("task == 'hop'").assign(task=t) for t in ("Mean HNS", "gym-v2 total")]
-    same(load(pd.concat([study, *totals])), study)
+    table = pd.concat([study, *totals])
+    assert "averages='drop'" in refusal(table)
+    same(load(table, averages="drop"), study)
+    assert load(table, averages="keep")["task"].nunique() == 4
+    pooled = study.assign(arm=study["arm"].map({"new": "max", "old": "mean"}))
+    same(load(pooled, averages="keep"), pooled)
+    same(load(pooled, arms=["max", "mean"]), pooled)
     assert "a.csv:7: the last rows" in refusal(
         save("a.csv", "old,new\n1,2\n3,1\n2,6\n2,3\n,\n2,3\n")
     )
@@ -499,4 +505,39 @@ def test_a_bare_number_is_not_taken_for_a_seed(curves, save, readings, path):
         results[f"{flag} 'number in path'"]["findings"] for flag in ("--seed-column", "--ignore")
     )
     assert (seeds["n"], seeds["paired"], jobs["n"], jobs["paired"]) == (3, True, 3, False)
-    assert "'task': 'number in path'" in refusal("r", references="none")
+
+
+@pytest.mark.parametrize("column", ["total_steps", "n_epochs", "episodes", "budget", "max_steps"])
+def test_final_scores_with_different_budgets_are_asked_about(finals, save, readings, column):
+    save("a.csv", finals.assign(**{column: finals["arm"].map({"old": 1000, "new": 1200})}))
+    words, results = readings(f"compare a.csv {BOTH}")
+    assert '"old" ends at 1,000 and "new" at 1,200' in words
+    assert estimates(results) == {f"--ignore {column}": lead(finals)}
+    same = evalkit.compare(finals.assign(**{column: 1000}), control="old", treatment="new")
+    assert same["H1"].estimate == pytest.approx(lead(finals))
+
+
+def test_budgets_under_two_names_and_a_short_run_are_asked_about(finals, save):
+    old, new = (finals[finals["arm"] == arm] for arm in ARMS)
+    save("r/a.csv", old.assign(total_steps=1000))
+    save("r/b.csv", new.assign(num_timesteps=4000))
+    assert '"old" ends at 1,000 and "new" at 4,000' in refusal("r")
+    short = finals.assign(total_steps=np.where(finals["seed"] == 1, 100, 1000))
+    assert 'seed 1 of "new" ends at 100' in refusal(short)
+
+
+def test_final_scores_are_not_set_beside_curves_unasked(curves, save, readings):
+    save("new.csv", curves[curves["arm"] == "new"])
+    save("old.csv", curves.query("arm == 'old' and step == 100").drop(columns="step"))
+    _, results = readings(f"compare old.csv new.csv {BOTH}")
+    mixed = curves[curves["step"] == curves["arm"].map({"old": 100, "new": 300})]
+    assert estimates(results) == {"--constant step=same": lead(mixed)}
+    _, results = readings(f"compare old.csv new.csv {BOTH} --constant step=100")
+    assert estimates(results)["--short-runs cut"] == lead(curves[curves["step"] == 100])
+
+
+def test_a_blank_that_ends_a_column_may_be_a_run_that_diverged(save, readings):
+    save("a.csv", "old,new\n1,2\n3,5\n2,8\n2,\n")
+    _, results = readings(f"compare a.csv {BOTH}")
+    assert estimates(results) == {"--worst 1.0": 2, "--drop-unpaired": 3}
+    assert [*readings("benchmark a.csv")[1]] == ["--worst 1.0", "--short-runs drop"]

@@ -153,7 +153,7 @@ def test_a_missing_score_is_nan_and_has_its_line(curves, finals, save):
         assert load(save("a.csv", table))["value"].isna().tolist() == table["value"].isna().tolist()
         with pytest.raises(InputError, match=rf'a.csv:{len(table) + 1}: seed 2 of "old"'):
             evalkit.compare("a.csv", control="old", treatment="new")
-    assert len(load(save("a.csv", "old,new\n1,2\n,3\n4,5\n,6\n"))) == 7
+    assert len(load(save("a.csv", "old,new\n1,2\n,3\n4,5\n,6\n"), short_runs="drop")) == 6
 
 
 def test_the_last_window_is_kept_if_it_is_nearly_full():

@@ -130,6 +130,7 @@ def test_a_study_is_a_source(finished, save):
         [f"study:{name}", "paper.csv"],
         control="theirs",
         treatment=registered.treatment,
+        constant={"step": "same"},
         workspace=root,
     )
     ours = analysed.scores.query("metric == @registered.metric and arm == @registered.treatment")[
