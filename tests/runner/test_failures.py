@@ -34,7 +34,7 @@ def test_a_failed_attempt_is_logged_and_retried_on_the_same_seed(lab, fate, outc
 
 @pytest.mark.slow
 def test_an_unfinished_study_shows_progress_and_no_outcome(lab):
-    seeds = prepare(lab, {("new", 2): "crash", ("old", 6): "long"})
+    seeds = prepare(lab, {("new", 2): "crash", ("new", 6): "long"})
     result = lab.cli("run", "toy", "--jobs", 2)
     assert result.exit_code == 1
     assert "status 1 (no such environment)" in result.stdout
