@@ -66,7 +66,7 @@ class Export(Printed):
         ]
         lines += ["It holds these numbers of files:"]
         lines += (f"  {count:>6,}  {what}" for what, count in self.packed.items())
-        lines += _files("Withheld, so that a replay cannot use them:", self.withheld)
+        lines += _files("Withheld:", self.withheld)
         lines += _files(
             "NOT ANONYMOUS. These files, and what quotes them, still have:", self.not_removed
         )
@@ -181,7 +181,7 @@ def export(
     packed = {what: len(files) for what, files in packing.parts.items()} | {"reports": reports}
     notes = ["The trainer's logs and output are left out. --logs adds them."]
     if logs:
-        notes = ["The keys that evalkit knows of are removed from the logs. Read them for others."]
+        notes = ["What has the name or the form of a secret is removed from the logs. Read them."]
     if anonymous and packing.withheld.keys() & {n for s in exported for n in digests(s.lock.files)}:
         notes.append(
             "If a match is harmless, --keep FILE packs that pinned file. To pack a clean version, "

@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import Path
 
 from evalkit._guard.searchable import Unsearchable, folded, texts
+from evalkit._plan.credentials import REMOVED
 from evalkit._plan.file_checks import HOME_PATH
-from evalkit._plan.snapshot import data_paths
 from evalkit._store.git import git
 
 #: Names of accounts and hosts that tell nothing about anyone, and that are common words in code.
@@ -24,8 +24,6 @@ _EMAIL = (
     r"in|il|au|nz|ru|eu)\b"
 )
 _HASH = re.compile(rb"(?<![0-9A-Za-z])[0-9a-f]{7,40}(?![0-9A-Za-z])")
-_SECRET = re.compile("KEY|TOKEN|SECRET|PASSWORD|CREDENTIAL", re.IGNORECASE)
-REMOVED = b"REMOVED"
 
 
 class Identity:
@@ -113,14 +111,3 @@ def _telling(names: Iterable[str]) -> list[str]:
 def _word(text: str) -> str:
     """Return a pattern for `text` as a word, in any case and with any sign between its parts."""
     return rf"(?<![A-Za-z0-9])(?i:{'[ _.-]?'.join(map(re.escape, text.split()))})(?![A-Za-z0-9])"
-
-
-def secret_values(root: Path, data: Iterable[str]) -> list[bytes]:
-    """Return the values in the data's ``.env`` files, and those of variables named as secrets."""
-    values = {value for name, value in os.environ.items() if _SECRET.search(name)}
-    for name in (name for pattern in data for name in data_paths(root, pattern)):
-        if re.search(r"\.env\b", Path(name).name) and (root / name).is_file():
-            lines = (root / name).read_text("utf-8", "replace").splitlines()
-            values |= {line.split("=", 1)[-1].split(" #")[0].strip(" \"'") for line in lines}
-    # A short value, such as "1" or "cuda", is no secret, and is found in all sorts of text.
-    return sorted((os.fsencode(one) for one in values if len(one) >= 8), key=len, reverse=True)

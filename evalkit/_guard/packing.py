@@ -1,5 +1,6 @@
 """Choosing the files of an archive, and leaving out of an anonymous one what it can do without."""
 
+import mmap
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -11,10 +12,12 @@ import tomlkit
 
 from evalkit._errors import InputError, choices
 from evalkit._guard import archive_contents as contents
-from evalkit._guard.anonymity import REMOVED, Identity, secret_values
+from evalkit._guard.anonymity import Identity
 from evalkit._guard.archive_contents import Contents
 from evalkit._guard.sealed_code import WITHHELD
 from evalkit._guard.study import Study
+from evalkit._plan.credentials import holds_credentials, known_secrets, scrubbed
+from evalkit._plan.data import data_files
 from evalkit._plan.snapshot import is_within
 from evalkit._store.commits import commit_file, read_commit
 
@@ -68,13 +71,16 @@ class Packing:
     def add_logs(self, study: Study) -> None:
         """Add what the trainer printed and wrote. No hash covers it, so its text can be edited."""
         files: Contents = {}
-        secrets = secret_values(study.paths.root, study.lock.data)
+        root = study.paths.root
+        data = (root / name for one in study.lock.data for name, _ in data_files(root, one))
+        secrets = known_secrets(data)
         for name, path in contents.results(study, "logs", "output").items():
             with path.open("rb") as file:
                 is_text = b"\0" not in file.read(8_192)
-            text = path.read_bytes() if is_text else b""
-            for secret in secrets:
-                text = text.replace(secret, REMOVED)
+            if holds_credentials(name) or (not is_text and _holds(path, secrets)):
+                self.withheld[name] = "a secret"
+                continue
+            text = scrubbed(path.read_bytes(), secrets) if is_text else b""
             if self.identity:
                 name = self.identity.removed_from(os.fsencode(name)).decode(errors="replace")
                 text = self.identity.removed_from(text)
@@ -112,6 +118,11 @@ class Packing:
                     path.write_bytes(content)
                 else:
                     shutil.copyfile(content, path)
+
+
+def _holds(path: Path, secrets: Sequence[bytes]) -> bool:
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return any(content.find(secret) >= 0 for secret in secrets)
 
 
 def _matching(names: list[str], patterns: Collection[str]) -> set[str]:

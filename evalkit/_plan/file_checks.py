@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
+from evalkit._plan.credentials import holds_credentials
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import TRACKED, Plan
 from evalkit._plan.snapshot import WorkingTree, data_paths, is_hidden
@@ -27,7 +28,7 @@ def file_errors(plan: Plan, source: Source, root: Path, kept: Collection[str] = 
         elif pattern in tree.data:
             text = f'"{pattern}" is in "data" too. Leave it only there if it must stay private.'
             errors.add(_place_of(source, pattern), text)
-        elif Path(pattern).name == ".env" and pattern not in kept:
+        elif holds_credentials(pattern) and (root / pattern).is_file() and pattern not in kept:
             errors.add(
                 _place_of(source, pattern),
                 f'"{pattern}" is where secrets are kept, and "files" are published. Move it to '

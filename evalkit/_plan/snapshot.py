@@ -6,6 +6,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from evalkit._errors import InputError
+from evalkit._plan.credentials import holds_credentials
 from evalkit._plan.run_configs import is_inside
 from evalkit._plan.schema import TRACKED
 from evalkit._store.generated import WRITTEN, read_written
@@ -112,7 +113,9 @@ class WorkingTree:
     def ignored(self, names: Iterable[str]) -> set[str]:
         """Return the files that git's rules ignore, even if it tracks them or has no repository."""
         names = set(names)
-        has_rules = any((self.root / folder / ".gitignore").exists() for folder in _folders(names))
+        has_rules = any(
+            (self.root / folder / ".gitignore").exists() for folder in folders_of(names)
+        )
         if not names or (self.tracked is None and not has_rules):
             return set()
         check, asked = ("check-ignore", "-z", "--stdin", "--no-index"), set(self._unlinked(names))
@@ -179,19 +182,20 @@ class WorkingTree:
             name
             for name, target in targets.items()
             if self._may_hold(target) and ignored.isdisjoint((name, target))
+            if not (holds_credentials(name) or holds_credentials(target))
         )
 
     def _written_by_paper(self, names: Iterable[str]) -> set[str]:
         """Return the files that `paper` wrote in the folders of `names`."""
         return {
             str(folder / name)
-            for folder in _folders(names)
+            for folder in folders_of(names)
             if (written := read_written(self.root / folder)) is not None
             for name in (*written, WRITTEN)
         }
 
 
-def _folders(names: Iterable[str]) -> set[PurePosixPath]:
+def folders_of(names: Iterable[str]) -> set[PurePosixPath]:
     """Return the folders that hold these paths, at any depth."""
     nearest = map(PurePosixPath, {name.rpartition("/")[0] for name in names})
     return {folder for one in nearest for folder in (one, *one.parents)}

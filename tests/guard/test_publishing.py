@@ -284,3 +284,46 @@ def test_what_paper_wrote_is_no_part_of_the_code(work):
     work.append("generated/mine.py", "")
     work.commit()
     assert work.amend("toy", dry_run=True).changes == ("generated/mine.py is new",)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        (".env", "# was SECRET\nDB_PW=SECRET\nexport HF_TOKEN='SECRET'\nMAX_TOKENS=1\n"),
+        (".env.local", "DATABASE=postgres://ann:SECRET@db/runs\nRATE=1\n"),
+        ("site.yaml", "db:\n  password: SECRET\nrate: 1\n"),
+        ("secrets.json", '{"service": "SECRET"}'),
+    ],
+)
+def test_the_datas_fingerprint_covers_its_settings_and_no_secret(work, name, text):
+    def digest_with(content, study):
+        (work.root / name).write_text(content)
+        return work.small(NO_FILES[0], f'{NO_FILES[0]}\ndata = ["{name}"]', name=study).digest
+
+    first = digest_with(text, "toy")
+    assert digest_with(text.replace("SECRET", "hunter"), "other_secret") == first
+    assert work.run("toy").ok
+    if "1" in text:
+        assert digest_with(text.replace("1", "2"), "other_setting") != first
+        assert "no longer what was registered" in str(work.verify("toy"))
+
+
+def test_a_file_of_credentials_is_not_sealed_although_git_tracks_it(work):
+    work.append("secrets.yaml", SECRET)
+    work.commit()
+    work.small(*NO_FILES)
+    assert [list(one) for one in work.ledger()[0]["lock"]["files"].values()] == [["train.py"]]
+    with pytest.raises(evalkit.InputError, match='Move it to "data"'):
+        work.small('"train.py"]', '"train.py", "secrets.yaml"]', name="named")
+
+
+def test_logs_lose_secrets_of_other_machines_and_a_binary_file_with_one_is_left_out(work):
+    work.append("secrets.json", f'{{"service": "{SECRET}"}}')
+    work.finish(NO_FILES[0], f'{NO_FILES[0]}\ndata = ["secrets.json"]')
+    said = "{'WANDB_API_KEY': 'hunter'} --password=hunter https://ann:hunter@db/ sk-" + "hunter" * 4
+    next(work.root.glob("results/toy/logs/*")).write_text(f"{said} {SECRET} loss=0.5")
+    (next(work.root.glob("results/toy/output/*")) / "args.pkl").write_text(f"\0{SECRET}")
+    exported = work.export("toy", logs=True)
+    files = contents(exported.archive)
+    assert holding(files, "loss=0.5") and not (holding(files, "hunter") | holding(files, SECRET))
+    assert list(exported.withheld.values()) == ["a secret"]
