@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 from pathlib import Path
 
 from evalkit._guard.lock import Job, Lock
@@ -69,8 +70,11 @@ def engine(lock: Lock, *, jobs: int | None, scheduler: str | None) -> Iterator[E
 
 
 def make_batch(study: Study, lock: Lock, jobs: list[Job], folder: Path, device: str) -> Batch:
-    root = study.paths.root.resolve()
-    return Batch(lock, jobs, root, root, folder.resolve(), device)
+    root, cell = study.paths.root.resolve(), (jobs[0].arm, jobs[0].task)
+    # Once one such run has done without a file that is newer than the lock, the others must too.
+    has_result = any((job.arm, job.task) == cell and study.counted(job.key) for job in lock.jobs)
+    cutoff = datetime.fromisoformat(study.lock_times[-1]).timestamp() if has_result else None
+    return Batch(lock, jobs, root, root, folder.resolve(), device, must_predate=cutoff)
 
 
 def run_once(

@@ -1,14 +1,18 @@
-"""Telling from a failed run's log which of the workspace's files it lacked."""
+"""Which of the workspace's files a run lacked: those that it looked for, or that its log names."""
 
+import json
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from evalkit._guard.study import Study
+from evalkit._plan.credentials import holds_credentials
 from evalkit._plan.schema import TRACKED
-from evalkit._plan.snapshot import WorkingTree, is_hidden
+from evalkit._plan.snapshot import WorkingTree, is_hidden, is_source_or_configuration, is_within
 from evalkit._runner.working_folder import WorkingFolder
+from evalkit._store.workspace import OWN_FOLDERS
 from evalkit._text.printing import listed
 
 _NOT_FOUND = re.compile(
@@ -20,6 +24,27 @@ _QUOTED = re.compile(r"""'([^'\n]+)'|"([^"\n]+)"|‘([^’\n]+)’""")
 _PATH = re.compile(r"(?:[A-Za-z]:)?[\w~+@./\\-]*[./\\][\w~+@./\\-]*\w")
 #: How many of a log's last lines are searched, not counting the frames of Python's tracebacks.
 _LAST_LINES = 15
+#: Folders that hold records of other runs. Weights & Biases looks into its own on every start.
+_NEVER_INPUT = {*OWN_FOLDERS, "wandb"}
+
+
+def looked_for(folder: WorkingFolder, *, has_ended: bool) -> list[str]:
+    """Return the files that the run looked for and did not make, and that the workspace has.
+
+    Unless it `has_ended` well, only code and settings count, as it may yet write any other file.
+    """
+    found = set()
+    for line in folder.notes.read_bytes().split(b"\n")[:-1] if folder.notes.exists() else ():
+        name = Path(json.loads(line)).as_posix()
+        is_setting = is_source_or_configuration(name) or holds_credentials(name)
+        if name in folder.given or is_within(name, _NEVER_INPUT | folder.linked):
+            continue
+        if is_setting or (has_ended and not is_hidden(name) and "__pycache__" not in name):
+            with suppress(FileNotFoundError):
+                is_old = (folder.workspace / name).stat().st_mtime < folder.must_predate
+                if is_old and not os.path.lexists(folder.path / name):
+                    found.add(name)
+    return sorted(found)[:10]
 
 
 def missing_files(log: str, folder: WorkingFolder) -> list[str]:
@@ -61,7 +86,9 @@ def _candidates(text: str, folder: WorkingFolder) -> Iterator[str]:
 def advice(missing: list[str], study: Study) -> str:
     """Say how to give a study's runs the files that they lack."""
     tree, flag = WorkingTree(study.paths.root), ""
-    is_private = any(map(is_hidden, missing)) or tree.ignored(missing)
+    is_private = any(is_hidden(one) or holds_credentials(one) for one in missing) or tree.ignored(
+        missing
+    )
     # A study from before runs were isolated can declare data at no cost.
     if is_private or not study.locks[0].is_isolated:
         how = 'Name it in "data" under [train], which links it and never publishes it'
@@ -72,5 +99,6 @@ def advice(missing: list[str], study: Study) -> str:
         how = f'{seal}, or name it in "data" under [train] if it is large or private'
     return (
         f"It needs {listed(missing)}, which is in the workspace but was not registered. {how}. "
-        f'Then run `evalkit amend {study.name}{flag} --reason "..."`.'
+        f'Then run `evalkit amend {study.name}{flag} --reason "..."`. If runs should do without '
+        "it, move it out of the workspace instead."
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from evalkit._runner import watchdog
-from evalkit._runner.missing_files import missing_files
+from evalkit._runner.missing_files import looked_for, missing_files
 from evalkit._runner.working_folder import WorkingFolder
 from evalkit._store.receipts import Outcome
 from evalkit._text.escaping import one_line
@@ -19,6 +19,8 @@ from evalkit._text.escaping import one_line
 # Signals from a scheduler, a user or the out-of-memory killer. A shell reports them as 128 + n.
 _STOPPING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGKILL") if hasattr(signal, n)]
 _STOPPED = {code for number in _STOPPING for code in (-number, 128 + number)}
+#: How soon a long run is stopped if it carries on without a setting's file.
+_LOOK_SECONDS = 30.0
 
 
 class RunFailed(Exception):
@@ -84,16 +86,20 @@ class Launcher:
             except (OSError, ValueError) as error:
                 self.note(str(error))
                 raise self._crash("it could not be started") from None
-        deadline = time.monotonic() + (timeout or math.inf)
+        deadline, lacked = time.monotonic() + (timeout or math.inf), list[str]()
+        next_look = time.monotonic() + _LOOK_SECONDS
         with watchdog.watched(process.pid):
             try:
                 while (
                     process.poll() is None
-                    and not self.stop.is_set()
+                    and not (self.stop.is_set() or lacked)
                     and time.monotonic() < deadline
                 ):
                     with contextlib.suppress(subprocess.TimeoutExpired):
                         process.wait(0.1)
+                    if time.monotonic() > next_look:
+                        lacked = looked_for(self.folder, has_ended=False)
+                        next_look += _LOOK_SECONDS
             finally:
                 # A scheduler may have signalled a wrapper script, whose trainer is still saving.
                 if (status := process.poll()) is None or status in _STOPPED:
@@ -102,6 +108,10 @@ class Launcher:
         # A trainer that saves its state on SIGTERM often exits with 0.
         if self.stop.is_set() or status in _STOPPED:
             raise RunFailed("interrupted", "it was stopped or killed")
+        if status in (0, None) and (
+            lacked := lacked or looked_for(self.folder, has_ended=status == 0)
+        ):
+            raise RunFailed("crashed", "it looked for a file that only the workspace has", lacked)
         if status == 0:
             return
         if status is None:
@@ -121,7 +131,8 @@ class Launcher:
             file.write(f"\n{one_line(text)}\n")
 
     def _crash(self, reason: str) -> RunFailed:
-        return RunFailed("crashed", reason, missing_files(_tail(self.log), self.folder))
+        named = missing_files(_tail(self.log), self.folder)
+        return RunFailed("crashed", reason, named or looked_for(self.folder, has_ended=False))
 
 
 def _tail(log: Path, start: int = 0) -> str:

@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
@@ -42,6 +43,8 @@ class Batch:
     seconds: float | None = None
     #: The value of CUDA_VISIBLE_DEVICES for a trainer's subprocess.
     gpu: str | None = None
+    #: A workspace file from before this time fails a run that looks for it. None stands for now.
+    must_predate: float | None = None
 
     @property
     def config(self) -> RunConfig:
@@ -119,7 +122,8 @@ def trainer_for(config: RunConfig) -> BatchTrainer:
 def train_batch(batch: Batch, stop: threading.Event | None = None) -> None:
     """Train a batch in this process. Every kind of worker calls this."""
     code, names = SealedCode(batch.code, batch.lock), digests(batch.lock.pins(batch.config))
-    with working_folder(code, names, batch.workspace, batch.lock.data) as folder:
+    cutoff = batch.must_predate or time.time()
+    with working_folder(code, names, batch.workspace, batch.lock.data, cutoff) as folder:
         trainer_for(batch.config).train(batch, folder, stop or threading.Event())
 
 

@@ -9,13 +9,11 @@ import os
 import re
 import sys
 import time
-from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import islice
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from evalkit._errors import GuardError, InputError
 from evalkit._guard.amendment import can_restart
@@ -25,15 +23,14 @@ from evalkit._guard.problems import Problem
 from evalkit._guard.sealed_code import SealedCode
 from evalkit._plan.data import changed_data
 from evalkit._plan.pinned import changed_files
-from evalkit._plan.snapshot import data_paths, is_environment, is_within
+from evalkit._plan.snapshot import data_paths, is_environment
+from evalkit._runner.data_links import link, link_data
 from evalkit._runner.startup import sitecustomize
 from evalkit._runner.written_files import RESCUE, UNTOUCHED, keep_written
 from evalkit._store.scratch import scratch_folder
 from evalkit._text.printing import listed
 
 _STARTUP = Path(sitecustomize.__file__)
-#: This many links take a few hundredths of a second to make.
-_MOST_LINKS = 2_000
 _SHELL_SCRIPTS = (".sh", ".bash", ".sbatch")
 
 
@@ -48,9 +45,11 @@ def _installed() -> list[Path]:
 class WorkingFolder:
     path: Path
     workspace: Path
-    #: The files and the data's entries that it began with, and the workspace's paths that it opens.
+    #: The files and the data's folders that it began with, and the workspace's paths that it opens.
     given: frozenset[str]
     linked: frozenset[str]
+    #: A run that looks for a file of the workspace fails, if the file is from before this time.
+    must_predate: float
 
     def environment(self, writes_to: Iterable[Path]) -> dict[str, str]:
         """Return the environment of a process that works here, and that may use `writes_to`."""
@@ -61,6 +60,7 @@ class WorkingFolder:
             "folder": str(self.path),
             "allowed": [*map(os.path.realpath, [*installed, *allowed]), str(self.path.parents[1])],
             "began": time.time(),
+            "notes": str(self.notes),
         }
         (file := self.path.parents[1] / "boundary.json").write_text(json.dumps(boundary), "ascii")
         # Redirected here too, as ``python -S`` loads no sitecustomize.
@@ -102,15 +102,20 @@ class WorkingFolder:
 
     def for_script(self) -> "WorkingFolder":
         """Return this folder, prepared for a script that sets ``PYTHONPATH=.`` before Python."""
-        if (link := self.path / _STARTUP.name).exists() or os.name != "posix":
+        if (path := self.path / _STARTUP.name).exists() or os.name != "posix":
             return self
-        link.symlink_to(_STARTUP)
-        return replace(self, given=self.given | {link.name})
+        path.symlink_to(_STARTUP)
+        return replace(self, given=self.given | {path.name})
 
     @property
     def request(self) -> Path:
         """The file, outside the folder, through which `call` passes a request."""
         return self.path.parents[1] / "request.json"
+
+    @property
+    def notes(self) -> Path:
+        """The file in which Python notes the paths that it looked for here, and did not find."""
+        return self.path.parents[1] / "notes.jsonl"
 
     def call(self, module: str, request: str) -> list[str]:
         """Return the command that runs one of evalkit's modules on a file that holds `request`."""
@@ -131,7 +136,11 @@ class WorkingFolder:
 
 @contextmanager
 def working_folder(
-    code: SealedCode, names: Iterable[str], workspace: Path, data: Iterable[str]
+    code: SealedCode,
+    names: Iterable[str],
+    workspace: Path,
+    data: Iterable[str],
+    must_predate: float = 0,
 ) -> Iterator[WorkingFolder]:
     """Yield a new folder with these files of `code`, and links to the workspace's `data`."""
     with scratch_folder("run") as scratch:
@@ -141,59 +150,17 @@ def working_folder(
         for name in set(names) - code.withheld:
             (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(source := code.source(name), Path):
-                _link(path, source.absolute())
+                link(path, source.absolute())
                 linked.add(name)
             else:
                 path.write_bytes(source)
                 path.chmod(0o700)  # A pinned script may be the command.
                 os.utime(path, (UNTOUCHED, UNTOUCHED))
                 copied.add(name)
-        entries, opened = _link_data(folder, workspace, _existing_data(workspace, data))
-        yield WorkingFolder(
-            folder, workspace, frozenset(copied | entries), frozenset(opened | linked)
-        )
-
-
-def _link_data(folder: Path, workspace: Path, names: Iterable[str]) -> tuple[set[str], set[str]]:
-    """Link the data into `folder`. Return the entries made, and the data that they stand for.
-
-    From a linked folder, ``..`` is the working tree. So folders are made anew and their files are
-    linked, from the top down, for as long as that takes no more than `_MOST_LINKS` entries.
-    """
-    made, opened, room = set[str](), set[str](), _MOST_LINKS
-    waiting = deque(sorted(names))
-    while waiting:
-        name = waiting.popleft()
-        path, source = folder / name, workspace / name
-        if is_within(name, opened) and (
-            name in made or str(PurePosixPath(name).parent) not in made
-        ):
-            continue
-        if os.path.lexists(path):  # A pinned file, or a folder that holds one.
-            waiting += (f"{name}/{one.name}" for one in source.glob("*") if path.is_dir())
-            continue
-        if not is_within(name, opened):
-            opened.add(name)
-        made.add(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        is_plain = source.is_dir() and not (source.is_symlink() or is_environment(source))
-        children = list(islice(source.iterdir(), room + 1)) if is_plain else []
-        if is_plain and len(children) <= room:
-            path.mkdir()
-            room -= len(children)
-            waiting += (f"{name}/{child.name}" for child in children)
-        else:
-            _link(path, source)
-    return made, opened
-
-
-def _link(path: Path, target: Path) -> None:
-    try:
-        path.symlink_to(target, target_is_directory=target.is_dir())
-    except OSError as error:
-        raise InputError(
-            f"Cannot link to {target}: {error.strerror}. On Windows, turn on Developer Mode."
-        ) from None
+        data = list(_existing_data(workspace, data))
+        folders = link_data(folder, workspace, data)
+        given = frozenset(copied | folders)
+        yield WorkingFolder(folder, workspace, given, frozenset({*data, *linked}), must_predate)
 
 
 def _existing_data(workspace: Path, patterns: Iterable[str]) -> Iterator[str]:

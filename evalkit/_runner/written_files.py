@@ -1,12 +1,13 @@
 """Moving what a run wrote in its working folder to its output."""
 
 import json
+import os
 import shutil
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-from evalkit._plan.snapshot import is_environment
+from evalkit._plan.snapshot import folders_of, is_environment
 
 #: The modification time, in seconds, that each file of a snapshot gets. Any write changes it.
 UNTOUCHED = 1_000_000_000
@@ -22,19 +23,9 @@ def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
     `given` are the entries that the folder began with. Links take the places of what is moved, so
     that a later process of the same run still finds it.
     """
-    holders = {str(parent) for name in given for parent in PurePosixPath(name).parents}
-    waiting, moved = list(folder.iterdir()), _moved(out)
-    while waiting:
-        path = waiting.pop()
-        name = path.relative_to(folder).as_posix()
-        if path.is_symlink():
-            if name in given or path.readlink().is_relative_to(out):
-                continue
-        elif (name in holders or name in given) and path.is_dir():
-            waiting += path.iterdir()
-            continue
-        elif name in given and path.stat().st_mtime == UNTOUCHED:
-            continue
+    moved = _moved(out)
+    for name in _written(folder, out, given):
+        path = folder / name
         if path.name != "__pycache__" and not is_environment(path):
             places = [out / name, *(out / parent for parent in PurePosixPath(name).parents)]
             is_taken = places[0].exists() or any(place.is_file() for place in places)
@@ -47,6 +38,27 @@ def keep_written(folder: Path, out: Path, given: Collection[str]) -> None:
                 path.symlink_to(target)
     if moved:
         moves_file(out).write_text(json.dumps(moved), "ascii")
+
+
+def _written(folder: Path, out: Path, given: Collection[str]) -> list[str]:
+    """Return the new files and folders in `folder`, and the changed files."""
+    holders = {str(holder) for holder in folders_of(given)}
+    waiting, found = [""], []
+    while waiting:
+        with os.scandir(folder / (prefix := waiting.pop())) as entries:
+            for entry in entries:
+                name = prefix + entry.name
+                if entry.is_symlink():
+                    target = os.readlink(entry)  # noqa: PTH115
+                    # A link to data has the same path below the workspace as it has here.
+                    is_data = target.replace(os.sep, "/").endswith(f"/{name}")
+                    if not (is_data or name in given or Path(target).is_relative_to(out)):
+                        found.append(name)
+                elif (name in holders or name in given) and entry.is_dir():
+                    waiting.append(f"{name}/")
+                elif name not in given or entry.stat().st_mtime != UNTOUCHED:
+                    found.append(name)
+    return found
 
 
 def give_back(folder: Path, out: Path) -> None:

@@ -271,3 +271,64 @@ def test_a_tracked_file_that_is_hidden_or_ignored_is_left_out_and_named(lab):
     assert 'will not see them: ".hydra.yaml", "keys.yaml".' in warning
     (pinned,) = lab.ledger()[0]["lock"]["files"].values()
     assert list(pinned) == ["conf/bonus.yaml", "train.py"]
+
+
+OPTIONAL = {
+    "extra.yaml": "bonus = 1 + os.path.exists('extra.yaml')",
+    "start.pt": "bonus = 1 + pathlib.Path('start.pt').is_file()",
+    "conf/b.yaml": "bonus = len(list(pathlib.Path('conf').glob('*.yaml')))",
+    "conf/c.yaml": "import glob; bonus = len(glob.glob('conf/*.yaml'))",
+    "a.txt": "try: bonus = int(open('a.txt').read())\nexcept OSError: bonus = 1",
+    "local.py": "try: from local import bonus\nexcept ImportError: bonus = 1",
+}
+
+
+@pytest.mark.parametrize("name", OPTIONAL)
+def test_a_run_that_carries_on_without_a_file_of_the_workspace_does_not_count(lab, name):
+    text = "bonus = 2" if name == "local.py" else "2"
+    add = 'files = ["train.py", "conf/bonus.yaml"]'
+    study(lab, OPTIONAL[name], {name: text}, add).register("toy")
+    stopped = lab.run("toy")
+    assert stopped.done == 0 and f"It needs {name}, which" in stopped.failures[0]
+    lab.edit("prereg/toy.toml", '.yaml"]', f'.yaml", "{name}"]')
+    assert lab.amend("toy", reason="a file").exploratory == ()
+    assert lab.run("toy").ok and bonuses(lab) == {2}
+
+
+def test_a_long_run_is_stopped_as_soon_as_it_does_without_its_settings(lab, monkeypatch):
+    monkeypatch.setattr("evalkit._runner.processes._LOOK_SECONDS", 0.1)
+    read = "os.path.exists('conf/bonus.yaml'); __import__('time').sleep(600)"
+    study(lab, read).register("toy")
+    assert "It needs conf/bonus.yaml" in lab.run("toy").failures[0]
+
+
+def test_a_run_may_look_for_its_own_checkpoint_and_for_a_file_made_after_its_like_ran(lab):
+    read = "bonus = 1 + os.path.exists('last.pt') + os.path.exists('new.yaml')\n"
+    study(lab, read + "open('last.pt', 'w')", {"last.pt": ""}).register("toy")
+    assert lab.run("toy").ok and bonuses(lab) == {1}
+    put(lab, {"new.yaml": ""})
+    assert list(lab.verify("toy", replay=1).replays.values()) == ["identical"]
+
+
+def test_what_a_run_writes_in_large_data_is_its_output(lab):
+    files = {f"sets/many/{n}.txt": "2" for n in range(2_100)}
+    read = """
+open("sets/many/new.txt", "w"), open("sets/many/0.txt", "w")
+open("sets/many/1.txt", "a").write("3")
+bonus = float(os.popen("cd sets/link && cat 1.txt ../../conf/bonus.yaml").read())
+"""
+    study(lab, read, files, 'files = ["train.py", "conf"]\ndata = ["sets"]')
+    (lab.root / "sets/link").symlink_to("other")
+    put(lab, {"sets/other/1.txt": "2"})
+    (lab.root / "sets/other/circle").symlink_to("..")
+    lab.register("toy")
+    put(lab, {"conf/bonus.yaml": "9"})
+    assert lab.run_job("toy", 0, sealed=True).ok
+    lab.ingest("toy")
+    assert bonuses(lab) == {21} and "no longer what was registered" not in str(lab.verify("toy"))
+    kept = lab.root.glob("results/toy/**/sets/many/*")
+    assert {one.name: one.read_text() for one in kept} == {
+        "new.txt": "",
+        "0.txt": "",
+        "1.txt": "23",
+    }
