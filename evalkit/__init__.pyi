@@ -13,7 +13,6 @@ from ._api.verify import verify as verify
 from ._errors import EvalkitError as EvalkitError
 from ._errors import GuardError as GuardError
 from ._errors import InputError as InputError
-from ._games.agents.global_generators import global_seed as global_seed
 from ._games.agents.own.options import Agent as Agent
 from ._games.agents.players import load_player as load_player
 from ._games.agents.policy import Experience as Experience
@@ -48,6 +47,7 @@ from ._games.arena.play.training import play_games as play_games
 from ._games.arena.standings.standings import Standings as Standings
 from ._games.compiled import compiled as compiled
 from ._games.compiled_random import derive_key as derive_key
+from ._games.global_generators import global_seed as global_seed
 from ._games.measures.matches import MatchMeasure as MatchMeasure
 from ._games.measures.measure import Measure as Measure
 from ._games.measures.measure import Occasion as Occasion

@@ -1,5 +1,6 @@
 """Users' own agents, about which nothing may be assumed."""
 
+import random
 import threading
 from pathlib import Path
 
@@ -406,3 +407,44 @@ def test_exact_values_are_withdrawn_if_the_agent_plays_otherwise():
     found = arena(KUHN, {"mine": Decided(), "random": "random"}, games=200, out="games.parquet")
     assert (found.pairings[0].exact, found.pairings[0].aivat) == (None, None)
     assert list(found.exploitability) == ["random"] and evalkit.recompute("games.parquet").ok
+
+
+GENERATORS = {
+    "python": (random.seed, random.random),
+    "gauss": (random.seed, random.gauss),
+    "numpy": (np.random.seed, np.random.random),
+    "torch": (torch.manual_seed, lambda: torch.rand(1).item()),
+}
+
+
+@pytest.mark.parametrize("library", GENERATORS)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("when", ["reset", "move", "batch"])
+def test_an_agent_that_seeds_a_global_generator_seeds_only_its_own(library, order, when):
+    (seed, draw), own, others = GENERATORS[library], [], []
+
+    class Seeder:
+        def reset(self):
+            seed(3)
+            own.append([])
+
+        def __call__(self, observation, legal):
+            if when == "move":
+                seed(3)
+            own[-1].append(draw())
+            return legal.argmax()
+
+    class BatchSeeder(evalkit.Policy):
+        def act(self, view):
+            seed(3)
+            return view.legal.argmax(axis=1)
+
+    class Drawer(evalkit.Policy):
+        def act(self, view):
+            others.append(draw())
+            return view.legal.argmax(axis=1)
+
+    seeder = BatchSeeder() if when == "batch" else Seeder()
+    arena("othello6", [seeder, Drawer()][::order], games=4)
+    assert len(set(others)) == len(others) > 10
+    assert all(game[:5] == own[0][:5] for game in own)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from evalkit import InputError, Run, View, arena, get_game, recompute, replay
+from evalkit import InputError, Run, View, arena, exploit, get_game, recompute, replay
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.rules.game import NOBODY
 from evalkit._games.rules.registry import GAMES
@@ -102,6 +102,69 @@ def test_a_forfeit_is_refused_where_the_stakes_are_unknown(tmp_path, monkeypatch
         arena("pettingzoo:long_rps", [illegal, "random"], games=2, jobs=1)
     found = arena("pettingzoo:long_rps", [illegal, "random"], games=2, jobs=1, on_fault="random")
     assert found.pairings[0].faults[0].total == 30
+
+
+JACKPOT = """
+import numpy as np
+from pettingzoo.classic.rps.rps import raw_env
+
+class env(raw_env):
+    metadata = raw_env.metadata | {metadata}
+
+    def __init__(self):
+        super().__init__(max_cycles=1)
+
+    def reset(self, seed=None, options=None):
+        np.random.seed(0)
+        super().reset(seed, options)
+        self.stake = 50 if seed % 100 == 1 else 1
+
+    def step(self, action):
+        super().step(action)
+        self.rewards = {{agent: self.stake * paid for agent, paid in self.rewards.items()}}
+"""
+
+
+@pytest.fixture
+def jackpot(tmp_path, monkeypatch):
+    """One round of rock, paper, scissors that seeds NumPy, and in which a few deals pay 50."""
+    needs("pettingzoo:")
+
+    def named(module, **metadata):
+        (tmp_path / f"{module}.py").write_text(JACKPOT.format(metadata=metadata))
+        monkeypatch.syspath_prepend(tmp_path)
+        return f"pettingzoo:{module}"
+
+    return named
+
+
+def test_nothing_rests_on_a_range_that_was_not_stated(jackpot):
+    name, one_sided = jackpot("unstated"), [lambda o, legal: 1, lambda o, legal: 0]
+    for agents, options in (([illegal, "random"], {}), (one_sided, {"until": 0.1})):
+        with pytest.raises(InputError, match="payoff_range"):
+            arena(name, agents, games=10, **options)
+    with pytest.raises(InputError, match="payoff_range"):
+        exploit(name, "random", score="payoff")
+    mostly_paper = [lambda o, legal: [0.1, 0.9, 0], lambda o, legal: 0]
+    found = arena(name, mostly_paper, games=60, out="games.parquet")
+    assert found.pairings[0].interval == (-np.inf, np.inf) and "payoff_range" in str(found)
+    assert recompute("games.parquet").ok
+
+
+def test_a_stated_range_is_checked(jackpot):
+    with pytest.raises(InputError, match="50, outside its payoff_range of -1 to 1"):
+        arena(jackpot("understated", payoff_range=(-1, 1)), ["random"] * 2, games=600, jobs=1)
+
+
+def test_an_environment_that_seeds_numpy_does_not_fix_a_players_draws(jackpot):
+    drawn = set()
+
+    def noisy(observation, legal):
+        drawn.add(np.random.random())
+        return 0
+
+    arena(jackpot("seeding"), [noisy, "random"], games=20)
+    assert len(drawn) == 20
 
 
 def test_a_step_leaves_the_earlier_state_as_it_was():

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from evalkit._errors import EvalkitError, InputError, quoted
-from evalkit._games.agents.global_generators import global_generators, seed_global_generators
 from evalkit._games.agents.openspiel import OpenSpielPolicy, is_openspiel_policy
 from evalkit._games.agents.own.batched import BatchedAgent
 from evalkit._games.agents.own.bots import BotAgent, RLAgent, is_bot, is_rl_agent, own_seat
@@ -20,6 +19,7 @@ from evalkit._games.agents.rlcard import RLCardPolicy, rlcard_agents
 from evalkit._games.agents.stored import build_policy, load_policy
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
+from evalkit._games.global_generators import global_generators, seed_global_generators
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.single import check_tensor
 

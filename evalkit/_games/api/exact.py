@@ -8,7 +8,6 @@ import numpy as np
 
 from evalkit._errors import InputError
 from evalkit._games.agents.foreign import as_policy, is_builder, is_own_code
-from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.openspiel import LEDUC, PlaysBySuit, is_openspiel_policy, with_suits
 from evalkit._games.agents.own.batched import ignores_the_batch, trial_batch
 from evalkit._games.agents.own.network import is_network
@@ -28,6 +27,7 @@ from evalkit._games.agents.tabular.exact import (
 from evalkit._games.agents.tabular.table import TablePolicy, tree_game
 from evalkit._games.agents.tabular.tabulate import tabulate as tabulate_policy
 from evalkit._games.api.players import named_spec
+from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.tree import TreeGame
 from evalkit._text import numerals

@@ -11,13 +11,13 @@ from numpy.typing import NDArray
 from scipy.stats import binomtest
 
 from evalkit._errors import InputError
-from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.language.player import LanguageModel
 from evalkit._games.agents.policy import Policy, View
 from evalkit._games.api.players import named_player
 from evalkit._games.arena.play.entrant import make_entrant
 from evalkit._games.arena.play.faults import FaultRule, request_actions
 from evalkit._games.arena.play.loop import play
+from evalkit._games.global_generators import global_seed
 from evalkit._games.moves import questions
 from evalkit._games.rules.boards.board import Board
 from evalkit._games.rules.registry import get_game

@@ -176,7 +176,12 @@ def play_round_robin(
 def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:
     """Validate `until`, and return the stopping rule as the log's design records it."""
     bound = float(max(map(abs, game.payoff_range)))
-    if not 0 < lead < bound < math.inf:
+    if math.isinf(bound):
+        raise InputError(
+            f"until needs the range of payoffs, which {game.name} does not state. Set the "
+            'environment\'s metadata["payoff_range"], or drop until.'
+        )
+    if not 0 < lead < bound:
         raise InputError(
             f"until is {lead:g}. It is the smallest lead that would matter, in {game.units} a "
             f"game: give a number above 0 and below {bound:g}, the largest payoff of {game.name}."

@@ -15,12 +15,12 @@ from typing import Any
 
 from evalkit._errors import InputError
 from evalkit._games.agents.foreign import as_policy
-from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.players import load_player
 from evalkit._games.agents.policy import Policy
 from evalkit._games.agents.stored import save_policy
 from evalkit._games.agents.tabular.table import NotFinite, TablePolicy
 from evalkit._games.arena.play.entrant import known_tables
+from evalkit._games.global_generators import global_seed
 from evalkit._games.measures.measure import faults_series
 from evalkit._games.rules.game import Game
 from evalkit._games.training.measuring import MeasuredTrainer, Measurer

@@ -12,12 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.own.batched import BatchedAgent, ignores_the_batch, is_close, trial_batch
 from evalkit._games.agents.own.numbers import as_probabilities
 from evalkit._games.agents.own.options import Agent
 from evalkit._games.agents.own.sequential import Choice, SequentialAgent
 from evalkit._games.agents.policy import Policy
+from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.single import SingleGame
 

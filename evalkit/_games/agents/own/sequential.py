@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evalkit._errors import InputError
-from evalkit._games.agents.global_generators import global_generators, seed_global_generators
 from evalkit._games.agents.own.numbers import as_probabilities, sample
 from evalkit._games.agents.own.options import Agent
 from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.global_generators import global_generators, seed_global_generators
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.scalar_random import uniform_one
 from evalkit._games.rules.sequence_form import Floats

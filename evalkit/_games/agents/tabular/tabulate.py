@@ -8,11 +8,6 @@ from typing import Any
 import numpy as np
 
 from evalkit._errors import EvalkitError, InputError
-from evalkit._games.agents.global_generators import (
-    global_generators,
-    global_seed,
-    seed_global_generators,
-)
 from evalkit._games.agents.openspiel import OpenSpielPolicy, is_openspiel_form, openspiel_table
 from evalkit._games.agents.own.batched import is_close
 from evalkit._games.agents.own.numbers import TOLERANCE
@@ -21,6 +16,11 @@ from evalkit._games.agents.policy import ILLEGAL, BuiltInPlayer, Policy, StoredP
 from evalkit._games.agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._games.agents.stored import build_policy, load_policy
 from evalkit._games.agents.tabular.table import TablePolicy, tree_game
+from evalkit._games.global_generators import (
+    global_generators,
+    global_seed,
+    seed_global_generators,
+)
 from evalkit._games.rules.adapters.openspiel_tree import OpenSpielTree
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any
 
 from evalkit._games.agents.foreign import as_policy
-from evalkit._games.agents.global_generators import global_seed
 from evalkit._games.agents.own.batched import BatchedAgent
 from evalkit._games.agents.own.sequential import FunctionAgent, SequentialAgent, owner
 from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
@@ -21,6 +20,7 @@ from evalkit._games.agents.tabular.best_response import BestResponse
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.arena.play.faults import FaultRule, call_with_timeout
+from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats
 from evalkit._store.files import file_digest

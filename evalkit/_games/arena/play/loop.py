@@ -1,6 +1,7 @@
 """Playing games: many in lockstep, or one at a time if a player needs that."""
 
 import itertools
+import operator
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,17 +10,20 @@ from dataclasses import fields
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.agents.policy import Experience, Policy, View
+from evalkit._games.agents.policy import BuiltInPlayer, Experience, Policy, View
 from evalkit._games.agents.simple import random_actions
+from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.play.faults import KINDS, Fault, FaultRule, request_actions
 from evalkit._games.arena.play.played import (
     CHOICE_COUNTER,
     NO_MOVE,
+    Caller,
     PlayedGames,
     StepCallback,
     final_results,
 )
 from evalkit._games.arena.play.whole_games import play_whole_games, suits_whole_games
+from evalkit._games.global_generators import Stream
 from evalkit._games.rules.game import NOBODY, Game, State
 from evalkit._random import Keys, derive
 
@@ -37,20 +41,31 @@ def play(
     The draws that evalkit makes for a player depend on the deal, the seating and the move alone, so
     a game is the same in any batch.
     """
+    callers = _callers(players, deals)
     if not any(player.learns for player in players):
         loop = play_whole_games if suits_whole_games(players) else _play_in_lockstep
-        return loop(game, players, deals, seat_a, rule, watch)
+        return loop(game, players, callers, deals, seat_a, rule, watch)
     return _joined(
         [
-            _play_and_learn(game, players, deals, seat_a, rule, watch, row)
+            _play_and_learn(game, players, callers, deals, seat_a, rule, watch, row)
             for row in range(len(deals))
         ]
     )
 
 
+def _callers(players: Sequence[Policy], deals: Keys) -> tuple[Caller, Caller]:
+    """Give the second player global generators of its own, if both players may use them."""
+    if not len(deals) or any(
+        isinstance(one, BuiltInPlayer | TablePolicy | _Script) for one in players
+    ):
+        return operator.call, operator.call
+    return operator.call, Stream(int(derive(deals[:1], CHOICE_COUNTER - 2)[0])).call
+
+
 def _play_in_lockstep(
     game: Game,
     players: Sequence[Policy],
+    callers: Sequence[Caller],
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
@@ -58,8 +73,8 @@ def _play_in_lockstep(
 ) -> PlayedGames:
     """Play a batch of games in lockstep, one move of every unfinished game at a time."""
     games = len(deals)
-    for player in players:
-        player.begin(games)
+    for player, call in zip(players, callers, strict=True):
+        call(player.begin, games)
     luck = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64))
     state, slots = game.start(deals), np.arange(games)
     final = state.copy()
@@ -85,7 +100,7 @@ def _play_in_lockstep(
             own = slots[mine]
             view = View(game, _rows(state, mine), derive(luck[own], move), own, player.sees_hidden)
             started = time.perf_counter()
-            chosen = request_actions(player, view, rule.move_seconds)
+            chosen = callers[who](request_actions, player, view, rule.move_seconds)
             if player.slow:
                 seconds[own, who] += (time.perf_counter() - started) / len(own)
                 turns[own, who] += 1
@@ -127,6 +142,7 @@ def _rows(state: State, rows: NDArray[np.intp]) -> State:
 def _play_and_learn(
     game: Game,
     players: Sequence[Policy],
+    callers: Sequence[Caller],
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
@@ -141,12 +157,14 @@ def _play_and_learn(
         if watch:
             watch(move, slots + row, state, actions)
 
-    one = _play_in_lockstep(game, players, deals[row : row + 1], seat_a[row : row + 1], rule, note)
+    alone = slice(row, row + 1)
+    one = _play_in_lockstep(game, players, callers, deals[alone], seat_a[alone], rule, note)
     for who, player in enumerate(players):
         if player.learns:
             seat, outcome = int(seat_a[row]) ^ who, int(one.outcome[0]) * (1 - 2 * who)
             payoff, left = float(one.payoffs[0, who]), len(deals) - row - 1
-            player.learn(Experience(seat, one.actions[0].tolist(), movers, payoff, outcome, left))
+            experience = Experience(seat, one.actions[0].tolist(), movers, payoff, outcome, left)
+            callers[who](player.learn, experience)
     return one
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +17,9 @@ NO_MOVE = -1
 #: Called before each step with the move's number, which games are still on, their states, and
 #: the actions about to be taken.
 StepCallback = Callable[[int, NDArray[np.intp], State, NDArray[np.int64]], None]
+
+#: Calls a function of one player's, with these arguments, on that player's global generators.
+Caller = Callable[..., Any]
 
 # Games derive their chance events from low counters on the deal key. Players' random draws start
 # here, so that the two never collide.

@@ -27,6 +27,7 @@ from evalkit._games.arena.play.faults import (
 from evalkit._games.arena.play.played import (
     CHOICE_COUNTER,
     NO_MOVE,
+    Caller,
     PlayedGames,
     StepCallback,
     by_player,
@@ -61,6 +62,7 @@ def _is_direct(player: Policy) -> bool:
 def play_whole_games(
     game: Game,
     players: Sequence[Policy],
+    callers: Sequence[Caller],
     deals: Keys,
     seat_a: NDArray[np.int8],
     rule: FaultRule,
@@ -77,16 +79,18 @@ def play_whole_games(
         found = getattr(agent, name)
         return found if agent.folder == home else in_folder(agent, found)
 
-    starts = [method(agent, "new_game") for agent in own.values() if agent.hears_of_games]
-    ends = {who: method(agent, "end_game") for who, agent in own.items() if agent.hears_of_games}
+    told = [who for who, agent in own.items() if agent.hears_of_games]
+    starts = [partial(callers[who], method(own[who], "new_game")) for who in told]
+    ends = {who: partial(callers[who], method(own[who], "end_game")) for who in told}
     spent, turns = np.zeros((2, len(deals), 2))
     movers = []
     for who, player in enumerate(players):
-        player.begin(len(deals))
+        callers[who](player.begin, len(deals))
         if who in own:
             mover = _own_mover(player, method(own[who], "choose"), turn, rule.move_seconds)
         else:
             mover = _mover(player, turn, rule.move_seconds)
+        mover = partial(callers[who], mover)
         movers.append(_timed(mover, spent[:, who], turns[:, who]) if player.slow else mover)
 
     lucks = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64)).tolist()

@@ -157,6 +157,8 @@ def _warnings(
     for each in pairings:
         if tallies[each.a, each.b].is_repeated:
             yield message("arena.repeated", a=each.a, b=each.b, games=each.games)
+        elif by_deal and each.n > 1 and np.isinf(each.interval).any():
+            yield message("arena.no_range", a=each.a, b=each.b)
         elif by_deal and tallies[each.a, each.b].is_constant:
             yield message("arena.no_variation", a=each.a, b=each.b)
         elif by_deal and each.exact is not None and each.n >= 500:

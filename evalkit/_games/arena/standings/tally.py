@@ -270,6 +270,8 @@ class Tally:
             low, high = self._interval(mean, error, alpha)
             if not (limits and is_lopsided and limits[0] < limits[1]):
                 return low, high
+            if math.isinf(limits[1] - limits[0]):
+                return -math.inf, math.inf
             squares = error**2 * self.units * (self.units - 1)
             low, high = rough_interval(mean, squares, self.units, *limits, alpha)
             return min(low, mean), max(high, mean)

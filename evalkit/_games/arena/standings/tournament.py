@@ -50,8 +50,8 @@ class Tournament:
     def pairing(self, pair: Pair, alpha: float) -> Pairing:
         limits: Any = self.payoff_range
         largest = float(max(tally.largest for tally in self.tallies.values()))
-        # Some libraries state no range, and ours is then a guess.
-        if limits == "seen" or (limits and not largest <= max(map(abs, limits)) < np.inf):
+        # An older log may record a range that was a guess.
+        if limits == "seen" or (limits and largest > max(map(abs, limits))):
             limits = -largest, largest
         if not self.methods.keys().isdisjoint(pair):
             limits = None  # Its units are seeds.
@@ -72,6 +72,8 @@ def tournament(
 ) -> Tournament:
     """The tournament in a log that evalkit wrote."""
     design = header["design"]
+    # A team never wins or loses, so its outcomes do not show whether its scores are skewed.
+    is_unbounded = design.get("version", 1) > 1 and not design.get("cooperative")
     return Tournament(
         game=design["game"],
         units=header["units"],
@@ -81,7 +83,7 @@ def tournament(
         has_random=any(player["source"] == "random" for player in design["players"]),
         exact={(a, b): value for a, b, value in header["exact"]},
         exploitability=header["exploitability"],
-        payoff_range=header.get("payoff_range"),
+        payoff_range=header.get("payoff_range", (-np.inf, np.inf) if is_unbounded else None),
         sequential=sequential or {},
         version=design.get("version", 1),
         cooperative=design.get("cooperative", False),

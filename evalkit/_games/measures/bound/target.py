@@ -87,6 +87,11 @@ class Target:
         cls, game: Game, policy: Policy, score: Score, rule: FaultRule, seed: int, purpose: str
     ) -> "Target":
         require_fair(policy, "The agent")
+        if np.isinf(score_limit(game, score)):
+            raise InputError(
+                f"A bound on the payoff needs its range, which {game.name} does not state. Set the "
+                'environment\'s metadata["payoff_range"], or give the score "win".'
+            )
         try:
             table = _table(game, policy)
         except NotFinite:

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evalkit._errors import InputError, choices
+from evalkit._games.global_generators import Stream, seed_global_generators
 from evalkit._games.rules.adapters.batched import (
     BatchedGame,
     Environment,
@@ -25,21 +26,28 @@ from evalkit._games.rules.adapters.batched import (
 from evalkit._games.rules.adapters.rlcard import STAKES
 from evalkit._games.rules.game import NOBODY, Game
 
-_TRIAL_GAMES = 20
-
 
 class _PettingZooEnvironment(Environment):
     def __init__(self, env: Any) -> None:
         self._env = env
         # Hanabi hands its seed to OpenSpiel, as a signed 32-bit number.
         self._seeds = 2**31 if _is_hanabi(env) else 2**32
+        # An environment that seeds the global generators must not tie a player's draws to the deal.
+        self._stream = Stream(0)
 
     def deal(self, key: int) -> None:
+        self._stream.call(self._reset, key)
+
+    def take(self, action: int) -> None:
+        self._stream.call(self._step, action)
+
+    def _reset(self, key: int) -> None:
+        seed_global_generators(key)
         self._env.reset(seed=(key >> 32) % self._seeds)
         self._returns = dict.fromkeys(self._env.possible_agents, 0.0)
         self._arrive()
 
-    def take(self, action: int) -> None:
+    def _step(self, action: int) -> None:
         self._env.step(action + self._env.action_space(self._env.agent_selection).start)
         for agent, reward in self._env.rewards.items():
             self._returns[agent] += float(reward)
@@ -137,21 +145,10 @@ def _is_hanabi(env: Any) -> bool:
 
 
 def _largest_payoff(env: Any) -> float:
-    """Return the largest absolute payoff of an environment that does not state its range.
-
-    Outside PettingZoo's classic games it is taken to be 1, or infinity if random play exceeds 1.
-    """
+    """Return the largest absolute payoff of a classic game, or infinity for any other."""
     if (module := type(env.unwrapped).__module__).startswith("pettingzoo.classic."):
         return float(env.unwrapped.max_cycles) if module.endswith(".rps") else 1.0
-    trial, draws = _PettingZooEnvironment(env), np.random.default_rng(0)
-    for deal in range(_TRIAL_GAMES):
-        trial.deal(deal << 32)
-        for _ in range(BatchedGame.most_moves):
-            if trial.seat != NOBODY:
-                trial.take(int(draws.choice(trial.legal())))
-        if np.abs(trial.payoffs()).max() > 1:
-            return math.inf
-    return 1.0
+    return math.inf
 
 
 def _find_factory(member: str, pettingzoo: Any) -> Callable[[], Any]:
