@@ -448,3 +448,164 @@ def test_an_agent_that_seeds_a_global_generator_seeds_only_its_own(library, orde
     arena("othello6", [seeder, Drawer()][::order], games=4)
     assert len(set(others)) == len(others) > 10
     assert all(game[:5] == own[0][:5] for game in own)
+
+
+class Decaying:
+    """Bets with any card, until it has moved 100,000 times."""
+
+    calls = 0
+
+    def __call__(self, observation, legal):
+        self.calls += 1
+        return int(self.calls < 100_000)
+
+
+class DecayingModule(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("calls", torch.zeros(()))
+
+    def forward(self, x):
+        self.calls += 1
+        return torch.eye(2)[int(self.calls < 100_000)].expand(len(x), 2)
+
+
+class DecayingPolicy(evalkit.Policy):
+    calls = 0
+
+    def act(self, view):
+        self.calls += 1
+        return np.full(len(view), int(self.calls < 100_000))
+
+
+def decaying_function():
+    calls = 0
+
+    def act(observation, legal):
+        nonlocal calls
+        calls += 1
+        return int(calls < 100_000)
+
+    return act
+
+
+@pytest.mark.parametrize("make", [Decaying, DecayingModule, DecayingPolicy, decaying_function])
+def test_an_agent_that_will_change_later_has_no_exact_value(make):
+    with pytest.raises(InputError, match=r"(variable calls|state) keeps changing"):
+        exploitability(KUHN, make())
+    assert arena(KUHN, [make(), "random"], games=4).pairings[0].exact is None
+    assert exploitability(KUHN, Agent(make(), stateless=True)) == pytest.approx(1 / 3)
+
+
+def test_a_cache_or_an_idle_generator_is_no_change():
+    rng, seen = np.random.default_rng(0), {}
+
+    def act(observation, legal):
+        return seen.setdefault(observation.tobytes(), int(rng.random() < 2))
+
+    assert exploitability(KUHN, act) == pytest.approx(1 / 3)
+
+
+REMEMBERING = """
+from dataclasses import dataclass
+import torch
+import notes
+
+free = 0
+
+def checked(before, legal):
+    # Its own last move was two moves ago, unless a game has just begun.
+    assert legal.sum() >= 8 or before == legal.sum() + 2
+    return legal.argmax()
+
+def in_a_global(observation, legal):
+    global free
+    before, free = free, legal.sum()
+    return checked(before, legal)
+
+def enclosed(seen):
+    @torch.no_grad()
+    def act(observation, legal):
+        seen.append(legal.sum())
+        return checked(seen[-2], legal)
+    return act
+
+in_a_closure = enclosed([0])
+
+def in_a_default(observation, legal, seen=[0]):
+    seen.append(legal.sum())
+    return checked(seen[-2], legal)
+
+def in_a_module(observation, legal):
+    before, notes.free = notes.free, legal.sum()
+    return checked(before, legal)
+
+class Base:
+    seen = [0]
+    def note(self, legal):
+        self.seen.append(legal.sum())
+
+@dataclass
+class InAClass(Base):
+    back: int = 2
+    def __call__(self, observation, legal):
+        super().note(legal)
+        return checked(self.seen[-self.back], legal)
+
+def load(end):
+    global chosen
+    chosen = end
+    return lambda observation, legal: legal.nonzero()[0][chosen]
+"""
+
+
+@pytest.fixture
+def remembering():
+    Path("mine.py").write_text(REMEMBERING)
+    Path("notes.py").write_text("free = 0")
+
+
+@pytest.mark.parametrize(
+    "name", ["in_a_global", "in_a_closure", "in_a_default", "in_a_module", "InAClass"]
+)
+def test_a_memory_in_the_code_is_not_shared_with_a_twin(name, remembering):
+    agents = {"a": f"mine:{name}", "b": f"mine:{name}"}
+    assert actions(TIC_TAC_TOE, agents, games=2) == ["0 1 2 3 4 5 6"] * 2
+
+
+def test_nor_is_it_in_a_function_that_is_given_twice_or_is_its_own_partner():
+    seen = []
+
+    def act(observation, legal):
+        seen.append(legal.sum())
+        assert seen[-1] >= 8 or seen[-2] == seen[-1] + 2
+        return legal.argmax()
+
+    assert actions(TIC_TAC_TOE, [act, act], games=2) == ["0 1 2 3 4 5 6"] * 2
+
+    def count(observation, legal):
+        seen.append(0)
+        return 0
+
+    seen.clear()
+    arena("openspiel:tiny_hanabi", [count], games=10)
+    assert len(seen) == 10
+
+
+def test_agents_that_cannot_be_copied_may_share_a_constant():
+    Path("mine.py").write_text(
+        "import pyspiel\n"
+        "ENDS = [0, -1]\n"
+        "class Agent:\n"
+        "    def __init__(self, end):\n"
+        "        self.end, self.compiled = end, pyspiel.RandomRolloutEvaluator(1, 0)\n"
+        "    def __call__(self, observation, legal):\n"
+        "        return legal.nonzero()[0][ENDS[self.end]]\n"
+    )
+    played = actions(TIC_TAC_TOE, ["mine:Agent(end=0)", "mine:Agent(end=1)"], games=2)
+    assert played == ["0 8 1 7 2", "8 0 7 1 6"]
+
+
+def test_a_builder_does_not_overwrite_the_agent_that_it_built_before(remembering):
+    played = actions(TIC_TAC_TOE, ["mine:load(end=0)", "mine:load(end=-1)"], games=2)
+    assert played == ["0 8 1 7 2", "8 0 7 1 6"]

@@ -92,6 +92,57 @@ def test_games_of_other_weights_are_not_resumed(tmp_path, monkeypatch):
     assert Path("cut.parquet").read_bytes() == Path("whole.parquet").read_bytes()
 
 
+RARE = """
+import functools, glob, os
+import numpy as np
+import evalkit
+
+class Weights:
+    def __init__(self):
+        self.path = "weights"
+
+    @functools.cached_property
+    def end(self):
+        return int(open(self.path).read())
+
+    def __call__(self, observation, legal):
+        if os.path.exists("stop") and glob.glob(".cut*/*/1-*.arrow"):
+            raise KeyboardInterrupt
+        self.end
+        return legal.argmax()
+
+def eager():
+    agent = Weights()
+    agent.end = int(np.fromfile("weights", sep=" ")[0])
+    return agent
+
+class Learner(evalkit.Policy):
+    learns = True
+
+    def __init__(self):
+        self.agent = eager()
+
+    def act(self, view):
+        return np.array([self.agent(None, legal) for legal in view.legal])
+"""
+
+
+@pytest.mark.parametrize("name", ["Weights", "eager", "Learner"])
+@pytest.mark.parametrize("weights", ["0", "10"])
+def test_other_weights_are_noticed_even_if_they_repeat_the_saved_games(name, weights, caplog):
+    Path("rare.py").write_text(RARE)
+    Path("weights").write_text("0")
+    Path("stop").touch()
+    players = [f"rare:{name}", "random", "greedy", "search(depth=1)"]
+    with pytest.raises(KeyboardInterrupt):
+        arena("four-in-a-row", players, games=2, out="cut.parquet", jobs=1)
+    Path("stop").unlink()
+    if weights != "0":
+        Path("weights").write_text(weights)
+    arena("four-in-a-row", players, games=2, out="cut.parquet", jobs=1)
+    assert ("played again" in caplog.text) == (weights != "0") != ("Resuming" in caplog.text)
+
+
 @pytest.mark.slow
 def test_a_player_that_ends_its_process_stops_the_round_robin(tmp_path):
     home = os.getpid()

@@ -80,7 +80,7 @@ def tabulate(
     - a `Policy`, an `Agent`, a player's name as `arena` takes it, or ``"uniform"``.
 
     An agent that may have a memory is led through its game to each information set, several times
-    over. It is refused if its answers vary.
+    over. It is refused if its answers vary, or if its state keeps changing from game to game.
 
     `outputs` says what a module's or function's numbers are: ``"probabilities"``, ``"logits"``, or
     ``"values"`` of which the best is played. Probabilities and their logarithms are recognised

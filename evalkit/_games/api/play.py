@@ -9,10 +9,11 @@ from typing import Any, Self
 import numpy as np
 
 from evalkit._errors import EvalkitError, InputError, quoted
+from evalkit._games.agents.own.copies import copy_of
 from evalkit._games.agents.policy import Policy
 from evalkit._games.api.players import named_player
 from evalkit._games.arena.play import loop
-from evalkit._games.arena.play.entrant import Entrant, make_entrant
+from evalkit._games.arena.play.entrant import Entrant, make_entrants
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.moves.measure import SEATS, Seating, validate_seat
 from evalkit._games.moves.person.journal import Journal, OtherSeries, first_row
@@ -98,7 +99,9 @@ class Playing(Printed):
             _log.warning("%s began with --seat %s, and goes on so.", journal.path.name, seating)
         try:
             # Each participant's opponent has a memory and a random stream of its own.
-            policy = opponent.twin().build(self._board)
+            policy = opponent.build(self._board)
+            if opponent.keeps_state:
+                policy = copy_of(policy, self._board) or policy
         except EvalkitError as error:
             _log.error("%s cannot play: %s", name, error)
             raise ParticipantError(message("play.opponent_failed")) from None
@@ -183,7 +186,7 @@ def play(
     if move_seconds is not None and not 0 < move_seconds <= 1e6:
         raise InputError(f"move_seconds must be above 0, not {move_seconds}.")
     root = Path(workspace)
-    entrant = make_entrant(named_player(opponent, root), board, root, FaultRule())
+    (entrant,) = make_entrants([named_player(opponent, root)], board, root, FaultRule())
     (root / out).mkdir(parents=True, exist_ok=True)
     return Playing(
         board,

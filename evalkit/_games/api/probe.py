@@ -14,9 +14,10 @@ from evalkit._errors import InputError
 from evalkit._games.agents.language.player import LanguageModel
 from evalkit._games.agents.policy import Policy, View
 from evalkit._games.api.players import named_player
-from evalkit._games.arena.play.entrant import make_entrant
+from evalkit._games.arena.play.entrant import make_entrants
 from evalkit._games.arena.play.faults import FaultRule, request_actions
 from evalkit._games.arena.play.loop import play
+from evalkit._games.arena.play.twins import apart_from
 from evalkit._games.global_generators import global_seed
 from evalkit._games.moves import questions
 from evalkit._games.rules.boards.board import Board
@@ -146,10 +147,10 @@ def probe(
     if whole(questions, "questions") > MOST_QUESTIONS:
         raise InputError(f"The limit is {MOST_QUESTIONS} questions for each level.")
     root, alpha, seed = Path(workspace), probability(alpha, "alpha"), whole(seed, "seed", 0)
-    entrants = [
-        make_entrant(named_player(a, root), board, root, FaultRule()) for a in (agent, opponent)
-    ]
+    players = [named_player(one, root) for one in (agent, opponent)]
+    entrants = make_entrants(players, board, root, FaultRule())
     player, other = (entrant.build(board) for entrant in entrants)
+    other = apart_from(player, other, board, entrants[1].name, FaultRule())
     with global_seed(seed):
         levels = _levels(board, player, other, questions, whole(games, "games", 2), seed, alpha)
     return Probes(board.name, entrants[0].name, alpha, tuple(levels))

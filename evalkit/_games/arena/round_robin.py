@@ -19,13 +19,13 @@ from evalkit._games.agents.tabular.exact import exploitability_of, payoffs_of
 from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.log.format import Pair, read_header, schedule, writing_log
 from evalkit._games.arena.log.match import MatchLength
-from evalkit._games.arena.play.entrant import Entrant, as_played, make_entrant
+from evalkit._games.arena.play.entrant import Entrant, as_played, make_entrants
+from evalkit._games.arena.saved import unfinished
 from evalkit._games.arena.shards import (
     Shard,
     cut_into_shards,
     off_their_tables,
     played_shards,
-    unfinished,
 )
 from evalkit._games.arena.standings.deal_pairs import MOST_PLAYERS
 from evalkit._games.arena.standings.estimates import standings
@@ -197,7 +197,7 @@ def _entrants(
     # A large tree slows the user's own code down, and without chance leaves AIVAT little to do.
     has_code = any(isinstance(player, LivePlayer) or is_code(player.source) for player in players)
     games = 0 if has_code and not has_chance(game) else settings.games
-    return [make_entrant(player, game, root, settings, games) for player in players]
+    return make_entrants(players, game, root, settings, games)
 
 
 def _check_entrants(

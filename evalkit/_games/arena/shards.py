@@ -1,15 +1,12 @@
-"""The shards of a round robin: cutting pairings into them, playing them, and keeping them."""
+"""The shards of a round robin: cutting pairings into them, and playing them."""
 
-import inspect
 import json
 import logging
-import re
-import shutil
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
@@ -18,22 +15,20 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from evalkit._errors import EvalkitError, InputError
-from evalkit._games.agents.foreign import as_policy
-from evalkit._games.agents.openspiel import OpenSpielPolicy
-from evalkit._games.agents.own.sequential import SequentialAgent, owner
+from evalkit._errors import EvalkitError
+from evalkit._games.agents.own.files_read import files_read
 from evalkit._games.agents.policy import Policy
-from evalkit._games.agents.simple import Random
 from evalkit._games.arena.log.format import PURPOSE, SCHEMA, Match, Pair, schedule
 from evalkit._games.arena.log.match import MatchLength, play_match
 from evalkit._games.arena.play.aivat import aivat_values
-from evalkit._games.arena.play.entrant import Entrant, as_played, copy_of
+from evalkit._games.arena.play.entrant import Entrant, as_played
+from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.played import PlayedGames
+from evalkit._games.arena.play.twins import apart_from, twin, warmed_up
+from evalkit._games.arena.saved import is_by, read_rows, with_provenance, write_rows
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
 from evalkit._games.rules.sequence_form import Floats, sequence_form
-from evalkit._store.files import replacing
-from evalkit._store.locks import exclusive
 from evalkit._workers import map_tasks
 
 # The deals in a shard: when both players are tables, when one is asked for one move at a time, and
@@ -68,6 +63,11 @@ class Shard:
     @property
     def tabulated(self) -> bool:
         return self.a.tabulated and self.b.tabulated
+
+    @property
+    def users(self) -> list[Entrant]:
+        """Its players that are the user's own code."""
+        return [entrant for entrant in (self.a, self.b) if entrant.is_users]
 
     @property
     def is_local(self) -> bool:
@@ -124,56 +124,31 @@ class _Residents:
     """The players that keep a state, each built once so that its random stream never restarts."""
 
     def __init__(self) -> None:
+        #: By name, and whether it is the partner in self-play.
         self._policies: dict[tuple[str, bool], Policy] = {}
-
-    def players(self, shard: Shard, game: Game) -> tuple[Policy, Policy]:
-        a = self._policy(shard.a, game)
-        b = self._policy(shard.b, game)
-        if shard.b.keeps_state and (shard.a is shard.b or _is_same_agent(a, b)):
-            b = self._twin(shard, game, a)
-        return a, b
-
-    def _policy(self, entrant: Entrant, game: Game) -> Policy:
-        # A learner starts anew against each opponent.
-        if not entrant.keeps_state or entrant.learns:
-            return entrant.build(game)
-        if (key := (entrant.name, False)) not in self._policies:
-            self._policies[key] = entrant.build(game)
-        return self._policies[key]
-
-    def _twin(self, shard: Shard, game: Game, first: Policy) -> Policy:
-        """Return a second player of the same agent, with its own memory and random stream."""
-        if (key := (shard.b.name, True)) not in self._policies or shard.b.learns:
-            twin = shard.b.twin().build(game)
-            if isinstance(twin, SequentialAgent) and _is_same_agent(first, twin):
-                folder, options = twin.folder, replace(twin.options, agent=copy_of(twin.agent))
-                twin = as_policy(options, game, shard.b.name, {})
-                vars(twin)["folder"] = folder
-            is_function = inspect.isfunction(getattr(twin, "agent", None))
-            if _is_same_agent(first, twin) and not (
-                is_function or isinstance(twin, OpenSpielPolicy)
-            ):
-                raise InputError(
-                    f'"{shard.b.name}" would meet itself, and cannot be copied, so both seats '
-                    "would share its memory. Give two objects, a builder, or stateless=true."
-                )
-            if not twin.learns:
-                # Two copies of a generator would draw alike in every game, as if they conferred.
-                warm_up = replace(shard.match, purpose="warm-up", deals=3)
-                play_match(warm_up, game, (twin, Random(game, None)), shard.settings)
-            self._policies[key] = twin
-        return self._policies[key]
 
     def play(self, shard: Shard) -> pa.Table:
         with _one_shard_at_a_time:
-            game = as_played(get_game(shard.match.game), (shard.a, shard.b))
-            return _rows(shard, game, self.players(shard, game))
+            return _play_shard(shard, self._players)
 
+    def _players(self, shard: Shard, game: Game) -> tuple[Policy, Policy]:
+        a = self._policy(shard.a, game, shard.settings)
+        return a, self._policy(shard.b, game, shard.settings, a if shard.a is shard.b else None)
 
-def _is_same_agent(a: Policy, b: Policy) -> bool:
-    if isinstance(a, SequentialAgent) and isinstance(b, SequentialAgent):
-        return owner(a.agent) is owner(b.agent)
-    return a is b
+    def _policy(
+        self, entrant: Entrant, game: Game, rule: FaultRule, partner: Policy | None = None
+    ) -> Policy:
+        if not entrant.keeps_state:
+            return entrant.build(game)
+        # A learner starts anew against each opponent.
+        if (key := (entrant.name, partner is not None)) not in self._policies or entrant.learns:
+            policy, rounds = entrant.build(game), 2 * (entrant.twin or 0) + (partner is not None)
+            if entrant.twin is not None:
+                policy = twin(policy, game, entrant.name, entrant.is_same)
+            elif partner:
+                policy = apart_from(partner, policy, game, entrant.name, rule)
+            self._policies[key] = warmed_up(policy, game, rule, rounds)
+        return self._policies[key]
 
 
 def play_shard(shard: Shard) -> pa.Table:
@@ -182,9 +157,19 @@ def play_shard(shard: Shard) -> pa.Table:
         return _play_shard(shard)
 
 
-def _play_shard(shard: Shard) -> pa.Table:
+def _built(shard: Shard, game: Game) -> tuple[Policy, Policy]:
+    return shard.a.build(game), shard.b.build(game)
+
+
+def _play_shard(
+    shard: Shard, players: Callable[[Shard, Game], tuple[Policy, Policy]] = _built
+) -> pa.Table:
     game = as_played(get_game(shard.match.game), (shard.a, shard.b))
-    return _rows(shard, game, (shard.a.build(game), shard.b.build(game)))
+    if not shard.users:
+        return _rows(shard, game, players(shard, game))
+    with files_read() as files:
+        rows = _rows(shard, game, players(shard, game))
+    return with_provenance(rows, shard.users, files)
 
 
 def _rows(shard: Shard, game: Any, players: Any) -> pa.Table:
@@ -220,22 +205,6 @@ def off_their_tables(rows: pa.Table) -> list[str]:
     return json.loads((rows.schema.metadata or {}).get(_OFF_TABLE, "[]"))
 
 
-@contextmanager
-def unfinished(path: Path, stamp: str | None) -> Iterator[Path | None]:
-    """Lock and yield the folder in which the finished shards of the log `path` are saved.
-
-    The folder is deleted once the log is complete. `stamp` identifies the design and the players'
-    code. If it is None, shards could not be recognised again, and None is yielded.
-    """
-    folder = path.with_name(f".{path.name}.unfinished")
-    with exclusive(folder / "lock", busy=f"Another process is writing {path}. Wait for it to end."):
-        for scratch in path.parent.iterdir():  # what a killed run had written of the log
-            if re.fullmatch(rf"\.{re.escape(path.name)}\.\w+\.tmp", scratch.name):
-                scratch.unlink()
-        yield folder / stamp if stamp else None
-    shutil.rmtree(folder, ignore_errors=True)
-
-
 def played_shards(
     shards: Callable[[], Iterator[Shard]],
     saved: Path | None,
@@ -251,13 +220,16 @@ def played_shards(
     residents = _Residents()
     if files and not _can_resume([s for s in shards() if s.name in files], files, residents):
         _log.warning(
-            "A player does not repeat its saved games, as with new weights, a memory or a random "
-            "generator of its own. Its games are played again."
+            "The saved games of your own agents are played again, because one of them has changed, "
+            "cannot be checked for changes, or does not repeat its games."
         )
         for shard in shards():
-            if (shard.a.is_users or shard.b.is_users) and shard.name in files:
+            if shard.users and shard.name in files:
                 files.pop(shard.name).unlink()
         residents = _Residents()
+    if files:
+        kept = sum(2 * shard.match.deals for shard in shards() if shard.name in files)
+        _log.warning("Resuming from %s saved games. To start again, delete %s.", f"{kept:,}", saved)
     sent: deque[str] = deque()
 
     def remote() -> Iterator[Shard]:
@@ -275,40 +247,36 @@ def played_shards(
     with closing(fresh):
         for shard in shards():
             if shard.name in files:
-                yield shard.match, _read(files[shard.name])
+                yield shard.match, read_rows(files[shard.name])
                 continue
             rows = residents.play(shard) if shard.is_local else _receive(shard, fresh, sent)
             # Games between tables are played again in less time than they could be saved.
             if saved and not shard.tabulated:
-                file = saved / f"{shard.name}.arrow"
-                with replacing(file) as scratch, pa.ipc.new_file(scratch, rows.schema) as writer:
-                    writer.write_table(rows)
+                write_rows(saved / f"{shard.name}.arrow", rows)
             yield shard.match, rows
         deque(fresh, maxlen=0)  # Lets the workers end in good order.
 
 
 def _can_resume(done: Sequence[Shard], files: Mapping[str, Path], residents: _Residents) -> bool:
-    """Whether each of the user's own players, built anew, repeats its last saved shard."""
+    """Whether each of the user's own players is unchanged, and repeats its last saved shard."""
+    done = [shard for shard in done if shard.users]
     last = {
         entrant.name: shard.name
         for shard in done
-        for entrant in (shard.a, shard.b)
-        if entrant.is_users and not (shard.a.learns or shard.b.learns)
+        for entrant in shard.users
+        if not (shard.a.learns or shard.b.learns)
     }
 
     def repeats(shard: Shard) -> bool:
-        saved = _read(files[shard.name])["actions"].to_pylist()
+        saved = read_rows(files[shard.name])["actions"].to_pylist()
         if shard.a.one_at_a_time or shard.b.one_at_a_time:
             deals = min(shard.match.deals, _CHECKED_DEALS)
             shard = replace(shard, match=replace(shard.match, deals=deals))
         return residents.play(shard)["actions"].to_pylist() == saved[: 2 * shard.match.deals]
 
-    return all(repeats(shard) for shard in done if shard.name in last.values())
-
-
-def _read(file: Path) -> pa.Table:
-    with pa.OSFile(str(file)) as source:
-        return pa.ipc.open_file(source).read_all()
+    return all(is_by(files[shard.name], shard.users) for shard in done) and all(
+        repeats(shard) for shard in done if shard.name in last.values()
+    )
 
 
 def _receive(shard: Shard, fresh: Iterator[pa.Table], sent: deque[str]) -> pa.Table:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from evalkit._games.arena.log.format import Match, count_actions, split_actions
 from evalkit._games.arena.log.match import MatchLength, play_match
+from evalkit._games.arena.play.twins import apart_from
 from evalkit._games.measures.measure import Measure, Occasion
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.single import has_chance
@@ -75,7 +76,9 @@ class MatchMeasure(PlayedMeasure):
 
     def collect(self, occasion: Occasion, settings: MatchSettings) -> pa.Table:
         game, deals = occasion.game, settings.games // 2
-        players = occasion.policy, occasion.player(settings.opponent)
+        opponent = occasion.player(settings.opponent)
+        opponent = apart_from(occasion.policy, opponent, game, settings.opponent, settings)
+        players = occasion.policy, opponent
         step = max(game.batch_size // 2, 1)
         matches = (
             Match(

@@ -11,6 +11,7 @@ from evalkit._games.arena.log.format import Match
 from evalkit._games.arena.log.match import play_match
 from evalkit._games.arena.play.faults import FaultRule
 from evalkit._games.arena.play.played import CHOICE_COUNTER
+from evalkit._games.arena.play.twins import apart_from
 from evalkit._games.measures.matches import PlayedMeasure
 from evalkit._games.measures.measure import MEASURES, Occasion
 from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
@@ -105,6 +106,7 @@ class TrajectoryMeasure(PlayedMeasure):
         )
         player, opponent = occasion.policy, occasion.player(settings.opponent)
         if not isinstance(player, Person):
+            opponent = apart_from(player, opponent, occasion.game, settings.opponent, settings)
             return play_match(match, occasion.game, (player, opponent), settings)[0]
         keys, seats = match.seating()
         first_key = derive(derive(keys[:1], CHOICE_COUNTER + int(seats[0])), int(seats[0]))

@@ -30,7 +30,7 @@ class BatchedAgent(Policy):
     stateless, recurrent = True, False
 
     def __init__(self, function: BatchFunction, options: Agent) -> None:
-        self._function, self._options = function, options
+        self._function, self.options = function, options
 
     def act(self, view: View) -> NDArray[Any]:
         answers = self._ask(view)
@@ -46,14 +46,14 @@ class BatchedAgent(Policy):
         def function(observation: NDArray[np.float32], legal: NDArray[np.bool_]) -> Any:
             return self._function(observation[None], legal[None])[0]
 
-        return FunctionAgent(game, replace(self._options, agent=function))
+        return FunctionAgent(game, replace(self.options, agent=function))
 
     def _ask(self, view: View) -> NDArray[Any]:
-        observations = observe(view.game, view._state, self._options.tensor)
+        observations = observe(view.game, view._state, self.options.tensor)
         answers = np.asarray(self._function(observations, view.legal.copy()))
         if answers.ndim < 2:
             return answers
-        return as_probabilities(answers.astype(np.float64), view.legal, self._options.outputs)
+        return as_probabilities(answers.astype(np.float64), view.legal, self.options.outputs)
 
 
 def trial_batch(game: Game, tensor: Tensor) -> tuple[NDArray[np.float32], NDArray[np.bool_]]:

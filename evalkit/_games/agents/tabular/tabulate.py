@@ -15,6 +15,7 @@ from evalkit._games.agents.own.sequential import BySeat, Choice, SequentialAgent
 from evalkit._games.agents.policy import ILLEGAL, BuiltInPlayer, Policy, StoredPolicy, View
 from evalkit._games.agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._games.agents.stored import build_policy, load_policy
+from evalkit._games.agents.tabular.steady import steady_table
 from evalkit._games.agents.tabular.table import TablePolicy, tree_game
 from evalkit._games.global_generators import (
     global_generators,
@@ -67,11 +68,11 @@ def tabulate(game: str | Game, agent: Any, *, recurrent: bool = False) -> TableP
     if isinstance(agent, StoredPolicy):
         return tabulate(game, build_policy(game, agent))
     if agents := rlcard_agents(agent.agents if isinstance(agent, RLCardPolicy) else agent):
-        return _from_rlcard(game, agents)
+        return steady_table(agent, lambda: _from_rlcard(game, agents))
     if isinstance(agent, SequentialAgent):
-        return TablePolicy(game, _from_sequential(game, agent))
+        return steady_table(agent, lambda: TablePolicy(game, _from_sequential(game, agent)))
     if isinstance(agent, Policy):
-        return TablePolicy(game, _from_policy(game, agent, recurrent))
+        return steady_table(agent, lambda: TablePolicy(game, _from_policy(game, agent, recurrent)))
     if isinstance(agent, list | tuple) and len(agent) == 2:
         return TablePolicy(game, [_in_seat(game, agent[seat], seat) for seat in (0, 1)])
     if isinstance(agent, Mapping) or hasattr(agent, "iterrows"):
@@ -178,6 +179,7 @@ def _from_sequential(game: TreeGame, agent: SequentialAgent) -> Floats:
         repeats = 2 if visit(list(range(len(nodes)))) else _repeats(tree)
         for repeat in range(1, repeats):
             visit(_shuffled(len(nodes), repeat))
+        agent.new_game()
 
     try:
         with global_seed():

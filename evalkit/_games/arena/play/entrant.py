@@ -1,18 +1,20 @@
 """A player packed so that any worker can build it."""
 
-import copy
 import hashlib
 import inspect
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.own.batched import BatchedAgent
-from evalkit._games.agents.own.sequential import FunctionAgent, SequentialAgent, owner
+from evalkit._games.agents.own.copies import copy_of
+from evalkit._games.agents.own.files_read import Stamps, files_read
+from evalkit._games.agents.own.memory import memory_of
+from evalkit._games.agents.own.sequential import FunctionAgent, SequentialAgent
 from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._games.agents.policy import Policy, is_threadsafe
 from evalkit._games.agents.spec import LivePlayer, PlayerSpec
@@ -20,10 +22,11 @@ from evalkit._games.agents.tabular.best_response import BestResponse
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.arena.play.faults import FaultRule, call_with_timeout
+from evalkit._games.arena.play.twins import agent_in, variables_of
 from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats
-from evalkit._store.files import file_digest
+from evalkit._store.files import content_digest, file_digest
 
 _TABULATING_SECONDS = 30
 #: A larger tree takes too long to grow for the sake of exact values alone.
@@ -45,6 +48,11 @@ class Entrant:
     #: A fingerprint that changes with the player's own code. It is None for a live object, which
     #: cannot be recognised again.
     stamp: str | None = ""
+    #: The digest of all that the user's agent holds once it is built, such as its weights. It is
+    #: None if some of that is hidden.
+    memory: str | None = None
+    #: The files that it has read so far.
+    files: Stamps = field(default_factory=dict)
     #: A policy file's bytes.
     content: bytes | None = None
     #: `TablePolicy.tables`, where its probabilities are known.
@@ -59,6 +67,10 @@ class Entrant:
     #: Whether it is the user's own code, and may keep a memory or a random generator between games.
     #: It is then built once, and plays all its games in order in one process.
     keeps_state: bool = False
+    #: If it shares memory with another entrant, and so plays as a copy: its place among those.
+    twin: int | None = None
+    #: Whether another entrant is the very same object.
+    is_same: bool = False
 
     @property
     def name(self) -> str:
@@ -72,12 +84,6 @@ class Entrant:
     def table(self, game: Game) -> Floats | None:
         return None if self.tables is None else TablePolicy(game, self.tables).table
 
-    def twin(self) -> "Entrant":
-        """Return an entrant whose player shares no memory with this one's, if it can be copied."""
-        if not isinstance(self.player, LivePlayer):
-            return self
-        return replace(self, player=replace(self.player, agent=copy_of(self.player.agent)))
-
     def build(self, game: Game) -> Policy:
         if self.tabulated and self.tables is not None:
             return TablePolicy(game, self.tables)
@@ -90,14 +96,6 @@ class Entrant:
                 (Path(folder) / "policy.safetensors").write_bytes(self.content)
                 spec = replace(self.player, source="policy.safetensors")
                 return make_player(spec, game, Path(folder))
-
-
-def copy_of(agent: Any) -> Any:
-    """Return a deep copy of a user's agent, or the agent itself if its kind cannot be copied."""
-    try:
-        return copy.deepcopy(agent)
-    except Exception:  # Such as an object of a C++ library, or one that holds a connection.
-        return agent
 
 
 def identify(
@@ -121,33 +119,61 @@ def identify(
     return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
 
 
-def make_entrant(
-    player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, games: int = 0
-) -> Entrant:
-    """Return a player's `Entrant`.
+def make_entrants(
+    players: Sequence[PlayerSpec | LivePlayer],
+    game: Game,
+    root: Path,
+    rule: FaultRule,
+    games: int = 0,
+) -> list[Entrant]:
+    """Return each player's `Entrant`, for a round robin of `games` a pairing.
 
-    The player is built once here, so that one that cannot play is refused before any game.
+    Each is built once here, so that one that cannot play is refused before any game.
     """
     most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
-    policy, identity, stamp, content = identify(player, game, root)
-    ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
-    is_shown_everything = isinstance(policy, SequentialAgent) and policy.is_shown_everything
-    tables = None
-    # Under a time limit the user's code might hang here, where no rule applies.
-    if ours or (rule.move_seconds is None and not is_shown_everything):
-        with global_seed():
-            asked = policy
-            if isinstance(player, LivePlayer) and policy.whole_games and tree_or_none(game, most):
-                # The questions must leave nothing in the memory of the agent that will play.
-                asked = as_policy(copy_of(player.agent), game, player.name, {})
-            is_original = isinstance(player, LivePlayer) and _is_uncopied_object(asked, policy)
-            tables = None if is_original else known_tables(game, asked, most)
+    made = [_entrant(player, game, root, rule, most) for player in players]
+    agents = [agent_in(policy) if one.keeps_state else None for one, policy in made]
+    # Two objects that the caller has made share only what the caller wants them to.
+    variables = [
+        variables_of(policy) if one.keeps_state and one.stamp else set() for one, policy in made
+    ]
+    entrants = [entrant for entrant, _ in made]
+    for at, agent in enumerate(agents):
+        same = {to for to, other in enumerate(agents) if other is agent is not None}
+        sharing = sorted(same | {to for to, other in enumerate(variables) if other & variables[at]})
+        # The first is copied too if it has variables, which a later builder may overwrite.
+        if len(sharing) > 1 and (sharing[0] < at or variables[at]):
+            entrants[at] = replace(entrants[at], twin=sharing.index(at), is_same=len(same) > 1)
+    return entrants
+
+
+def _entrant(
+    player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, most: int
+) -> tuple[Entrant, Policy]:
+    is_named_code = isinstance(player, PlayerSpec) and is_code(player.source)
+    with files_read() as files:
+        policy, identity, stamp, content = identify(player, game, root)
+        memory = memory_of(policy) if is_named_code else None
+        ours = stamp == "" or type(policy) in (TablePolicy, BestResponse)
+        is_shown_everything = isinstance(policy, SequentialAgent) and policy.is_shown_everything
+        tables = None
+        # Under a time limit the user's code might hang here, where no rule applies.
+        if ours or (rule.move_seconds is None and not is_shown_everything):
+            with global_seed():
+                asked: Policy | None = policy
+                if policy.whole_games and tree_or_none(game, most):
+                    # The questions must leave nothing in the memory of the agent that will play.
+                    is_spare = is_named_code or not isinstance(policy, FunctionAgent)
+                    asked = copy_of(policy, game) or (policy if is_spare else None)
+                tables = known_tables(game, asked, most) if asked else None
     is_tabulated = tables is not None and (ours or isinstance(policy, BatchedAgent))
-    return Entrant(
+    entrant = Entrant(
         player=player,
         root=root.resolve(),
         identity={"name": player.name, **identity},
         stamp=stamp,
+        memory=memory.digest if memory and memory.is_complete else None,
+        files=files if is_named_code else {},
         content=content if tables is None else None,
         tables=tables,
         tabulated=is_tabulated,
@@ -158,14 +184,9 @@ def make_entrant(
         threadsafe=is_threadsafe(game, policy),
         keeps_state=not (ours or is_tabulated or policy.stateless),
     )
-
-
-def _is_uncopied_object(asked: Policy, playing: Policy) -> bool:
-    """Whether questions to `asked` would reach the memory of the callable object that plays."""
-    if not (isinstance(asked, FunctionAgent) and isinstance(playing, FunctionAgent)):
-        return False
-    is_same = owner(asked.agent) is owner(playing.agent)
-    return playing.whole_games and is_same and not inspect.isfunction(playing.agent)
+    if is_tabulated and is_named_code and tables is not None:
+        entrant = replace(entrant, memory=content_digest(tables.tobytes()))
+    return entrant, policy
 
 
 def _code_stamp(source: str, root: Path) -> str:
