@@ -13,11 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from evalkit._games.agents.own.memory import INERT, attributes, globals_of, is_users, memory_of
+from evalkit._games.agents.own.memory import INERT, attributes, globals_of, is_users, memory_of, reduction
 from evalkit._games.agents.own.sequential import owner
 from evalkit._games.agents.policy import Policy
 from evalkit._games.rules.game import Game
 
+#: What a class must have when it is made, if it is generic or a dataclass.
+_CLASS_PARTS = "__module__", "__orig_bases__", "__dataclass_fields__", "__dataclass_params__"
 #: An agent may hold a method of these, such as ``random.choice``.
 _GLOBAL_GENERATORS = owner(random.random), owner(np.random.random)
 
@@ -78,9 +80,10 @@ class _Writer(pickle.Pickler):
                 contents["cell_contents"] = value.cell_contents
             return CellType, (), contents, None, None, _set_attributes
         if isinstance(value, type):
-            made = value.__name__, value.__bases__, {"__module__": value.__module__}
-            special = {k: v for k, v in vars(value).items() if k.startswith("__dataclass")}
-            return type(value), made, attributes(value) | special, None, None, _set_attributes
+            special = {name: vars(value)[name] for name in _CLASS_PARTS if name in vars(value)}
+            self.kept[id(special)] = special
+            made = value.__name__, value.__bases__, special
+            return type(value), made, attributes(value), None, None, _set_attributes
         if isinstance(value, ModuleType):
             return _Module, (self._namespace(vars(value)),), attributes(value)
         if isinstance(value, MethodType):
@@ -138,7 +141,7 @@ def _is_shared(value: Any) -> bool:
         return not (is_plain and is_users(value))
     if isinstance(value, ModuleType):
         return not is_users(value)
-    return isinstance(value, (*INERT, Field)) or any(value is one for one in _GLOBAL_GENERATORS)
+    return isinstance(value, INERT) or any(value is one for one in _GLOBAL_GENERATORS)
 
 
 def _is_opaque(value: Any) -> bool:
@@ -146,7 +149,7 @@ def _is_opaque(value: Any) -> bool:
     if type(value).__module__ == "builtins" or isinstance(value, type):
         return False
     try:
-        return isinstance(value.__reduce_ex__(4), str)
+        return isinstance(reduction(value), str)
     except Exception:
         return True
 

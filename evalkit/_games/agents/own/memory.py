@@ -4,6 +4,7 @@ Pickle walks the attributes. It only names a function, a class or a module, so t
 opened up here, to find their global variables, closures and class attributes.
 """
 
+import copyreg
 import dis
 import hashlib
 import io
@@ -125,7 +126,7 @@ class _Reader(pickle.Pickler):
         if "__wrapped__" in own and not is_users(type(value)):  # A cached or compiled function.
             return own["__wrapped__"]
         self._count(own)
-        if isinstance(reduced := value.__reduce_ex__(4), str):
+        if isinstance(reduced := reduction(value), str):
             return reduced
         return *reduced[:3], *(list(items or ()) for items in reduced[3:5])
 
@@ -170,6 +171,12 @@ class _Reader(pickle.Pickler):
                 self.counts.append((name, float(value)))
             elif isinstance(value, list | dict | set):
                 self.counts.append((name, len(value)))
+
+
+def reduction(value: Any) -> Any:
+    """Return what pickle would save of an object."""
+    reducer = copyreg.dispatch_table.get(type(value))
+    return reducer(value) if reducer else value.__reduce_ex__(4)
 
 
 def is_users(code: FunctionType | type | ModuleType) -> bool:

@@ -85,17 +85,17 @@ def fault_code(policy: Policy, error: BaseException) -> int:
         raise error  # The set-up is wrong, not the move.
     if isinstance(error, TimeoutError):
         return TIMED_OUT
-    _warn_of_crash(policy, error)
+    warn_once(policy, error, "in a move, which counts as a fault")
     return CRASHED
 
 
-def _warn_of_crash(policy: Policy, error: BaseException) -> None:
+def warn_once(policy: Policy, error: BaseException, when: str) -> None:
     """Log a warning about a crash, once for each kind of policy and exception."""
     # The words stay out of the game log, as they may hold a key or a path.
     sort = (type(policy).__name__, type(error).__name__)
     if sort not in _warned:
         _warned.add(sort)
-        _log.warning("A player crashed, which counts as a fault: %s: %s", sort[1], error)
+        _log.warning("A player crashed %s: %s: %s", when, sort[1], error)
 
 
 def call_with_timeout(seconds: float | None, call: Callable[[], Any]) -> Any:

@@ -23,6 +23,7 @@ from evalkit._games.arena.play.faults import (
     call_with_timeout,
     fault_code,
     request_actions,
+    warn_once,
 )
 from evalkit._games.arena.play.played import (
     CHOICE_COUNTER,
@@ -128,8 +129,8 @@ def play_whole_games(
             for who, end in ends.items():
                 try:
                     end(turn, seat ^ who)
-                except Exception as error:  # It is reported, but the game is already decided.
-                    fault_code(players[who], error)
+                except Exception as error:
+                    warn_once(players[who], error, "after its game was over, which changes nothing")
             histories.append(actions)
             finals.append(turn.position())
 
