@@ -1,6 +1,8 @@
 """How often the arena's 95% intervals hold the exact value, and the games that AIVAT saves.
 
 python -m benchmarks.coverage_arena [REPEATS]
+
+The intervals between two methods, over training seeds, get a tenth as many repeats.
 """
 
 import sys
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from evalkit import head_to_head, tabulate
+from evalkit import TablePolicy, head_to_head, solve, tabulate
 from evalkit._games.agents.players import make_player, parse_player
 from evalkit._games.arena.log.format import PURPOSE, Match
 from evalkit._games.arena.log.walk import walk_match
@@ -23,6 +25,17 @@ CASES = [
     ("cfr", "cfr(iterations=10)", 2_000, True),
     ("cfr", "random", 2_000, False),
     ("always-raise", "random", 200, True),
+]
+#: The policies from which each method's training seeds are drawn, and the seeds of each side.
+POOL, SEEDS = 100, [(2, 2), (3, 3), (5, 5), (10, 10), (10, 3), (3, 10)]
+METHODS = [
+    ("alike", "alike"),
+    ("even", "even"),
+    ("even", "alike"),
+    ("uneven", "uneven"),
+    ("uneven", "alike"),
+    ("failing", "failing"),
+    ("failing", "alike"),
 ]
 
 
@@ -43,6 +56,43 @@ def coverage(a: str, b: str, games: int, b_known: bool, repeats: int) -> tuple[f
     return (*((low <= exact) & (exact <= high)).mean(axis=1), plain / reduced)
 
 
+def pool(kind: str, side: int) -> list[TablePolicy]:
+    """The policies that a method may train. In an "uneven" one, their quality is skewed."""
+    game, rng = get_game("leduc").as_tree(), np.random.default_rng(side)
+    solved, policies = solve(game, iterations=100).table, []
+    for number in range(POOL):
+        noise = rng.gamma(0.5, size=solved.shape) * game.tree.legal
+        noise /= noise.sum(axis=1, keepdims=True)
+        share = {
+            "alike": 0.2,
+            "even": rng.uniform(0.1, 0.5),
+            "uneven": min(rng.exponential(0.15), 1),
+            "failing": 0.1 if number % 10 else 1.0,
+        }[kind]
+        policies.append(TablePolicy(game, (1 - share) * solved + share * noise))
+    return policies
+
+
+def method_coverage(kinds: tuple[str, str], repeats: int, games: int = 2_000) -> list[float]:
+    """For each of `SEEDS`: how often the interval holds the mean over both methods' pools."""
+    game, rng = get_game("leduc"), np.random.default_rng(0)
+    first, second = (pool(kind, side) for side, kind in enumerate(kinds))
+    truth = np.mean([[head_to_head(game, a, b) for b in second] for a in first])
+    covered = np.zeros(len(SEEDS))
+    for repeat in range(repeats):
+        rows, columns = (rng.integers(POOL, size=most) for most in np.max(SEEDS, axis=0))
+        cells = [[Tally() for _ in columns] for _ in rows]
+        for number, (i, j) in enumerate(np.ndindex(len(rows), len(columns))):
+            match = Match("", game.name, repeat, PURPOSE, "a", "b", number * games, games // 2)
+            played = walk_match(match, game, first[rows[i]], second[columns[j]], None)
+            cells[i][j].add_deals(results(played))
+        for at, (ours, theirs) in enumerate(SEEDS):
+            tally = Tally.crossed([row[:theirs] for row in cells[:ours]])
+            low, high = tally.pairing("a", "b", 0.05, None).interval
+            covered[at] += low <= truth <= high
+    return (covered / repeats).tolist()
+
+
 if __name__ == "__main__":
     repeats = int(sys.argv[1]) if sys.argv[1:] else 10_000
     for a, b, games, b_known in CASES:
@@ -52,3 +102,7 @@ if __name__ == "__main__":
             f"knowing {'both' if b_known else a} {reduced:.2%}, worth {saving:.1f} times the games",
             flush=True,
         )
+    print("| methods | " + " | ".join(f"{a} × {b} seeds" for a, b in SEEDS) + " |")
+    for kinds in METHODS:
+        shares = (f"{share:.1%}" for share in method_coverage(kinds, repeats // 10))
+        print(f"| {', '.join(kinds)} | {' | '.join(shares)} |", flush=True)

@@ -44,7 +44,9 @@ def play(game: str, **options: Any) -> Any:
 @click.option("--baseline", default="greedy", help="greedy, random, or on boards look-ahead.")
 @click.option("--depth", type=int, help="Of the search that values moves.  [default: the game's]")
 @click.option("--margin", type=float, help="The loss that makes a trap.  [default: the game's]")
-@click.option("--window", default=3, show_default=True, help="Games in Early and in Final.")
+@click.option(
+    "--window", type=int, help="Games in Early and in Final.  [default: 3, or 4 if seats alternate]"
+)
 @click.option("--alpha", default=0.05, show_default=True, help="The false-positive rate.")
 @click.option("--column", "columns", multiple=True, metavar="OURS=THEIRS", help="May be repeated.")
 @click.option("--numbered-from", type=int, help="0 or 1, if moves are written as numbers.")

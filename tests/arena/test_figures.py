@@ -109,8 +109,26 @@ def test_an_agent_that_misstates_its_probabilities_is_noticed():
             legal = state["raw_legal_actions"]
             return "fold", {"probs": dict.fromkeys(legal, 1 / len(legal))}
 
-    notes = arena("leduc", [Liar(), "random"], games=1000).notes
-    assert "arena.far_from_exact" in [note.code for note in notes]
+    found = arena("leduc", [Liar(), "random"], games=1000)
+    assert "arena.far_from_exact" in [note.code for note in found.notes]
+    assert (found.pairings[0].exact, found.pairings[0].aivat, found.exploitability) == (
+        None,
+        None,
+        {},
+    )
+
+
+@pytest.mark.parametrize(
+    ("agents", "answer"),
+    [
+        (["random", "always-raise"], "always-raise beats random. Its mean payoff is +1."),
+        (["random", "random"], "Neither random nor random (2) was shown to be better."),
+        (["random", "cfr", "always-raise"], "cfr beats every other player"),
+        (["always-call"] * 3, "No player was shown to beat every other"),
+    ],
+)
+def test_the_answer_comes_first(agents, answer):
+    assert str(arena("leduc", agents, games=2000)).split("\n\n")[1].startswith(answer)
 
 
 def test_with_several_logs_the_seed_is_the_unit(tmp_path):

@@ -73,13 +73,15 @@ def test_it_goes_on_from_a_stop_and_from_half_the_budget(kind, tmp_path, monkeyp
         return evalkit.exploit("leduc", "always-call", **options, **more).to_dict()
 
     budget = 2_000 if kind == "table" else 32_000
-    whole, trained, train = exploit(budget), [], responses.RESPONSES[kind].train
+    trained, train = [], responses.RESPONSES[kind].train
 
     def counted(self, state, size):
         trained.append(size)
         return train(self, state, size)
 
-    exploit(budget // 2, out=tmp_path)
+    assert exploit(budget // 2, out=tmp_path)["alpha"] == 0.05
+    # The second bound in the folder spends a third of the first's alpha.
+    whole = exploit(budget, alpha=0.05 / 3)
     monkeypatch.setattr(responses.RESPONSES[kind], "train", counted)
     assert exploit(budget, out=tmp_path) == whole
     assert trained == [whole["responses"][0]["sizes"][-1]]

@@ -253,10 +253,10 @@ class StoredPolicy:
     Parameters
     ----------
     kind
-        Names the loader: ``"table"``, ``"network"``, or an ``evalkit.policies`` entry point. A
-        loader takes the game and this object, and returns a `Policy`.
+        Names the reader: ``"table"``, ``"network"``, or an ``evalkit.policies`` entry point. A
+        reader takes the game and this object, and returns a `Policy`.
     config
-        JSON values that the loader needs, such as the sizes of a network.
+        JSON values that the reader needs, such as the sizes of a network.
     arrays
         The numbers, by name.
 

@@ -15,10 +15,9 @@ from evalkit._analysis.scores import CURVE
 from evalkit._errors import InputError, quoted
 from evalkit._games.moves.decisions import MoveCriteria
 from evalkit._games.moves.move_log import MOST_GAMES, MoveLog, MoveLogOptions, open_log
-from evalkit._games.moves.phases import WINDOW
 from evalkit._games.moves.records import Trajectories
 from evalkit._games.moves.tables import blocks, by_cohort, cohort
-from evalkit._games.moves.trajectories import trajectories
+from evalkit._games.moves.trajectories import default_window, trajectories
 from evalkit._stats.checks import probability, whole
 from evalkit._text import LANGUAGES, Message, message, phrases
 from evalkit._text.printing import Block, Paragraph
@@ -34,7 +33,7 @@ def moves(
     baseline: str = "greedy",
     depth: int | None = None,
     margin: float | None = None,
-    window: int = WINDOW,
+    window: int | None = None,
     alpha: float = 0.05,
     columns: Mapping[str, str] | None = None,
     numbered_from: int | None = None,
@@ -53,8 +52,8 @@ def moves(
         How far the search that values the moves looks ahead. By default the game's own.
     margin : float, optional
         How much worse the baseline's move must be to make a trap. By default the game's own.
-    window : int
-        How many games the Early and the Final phase each have.
+    window : int, optional
+        How many games the Early and the Final phase each have: 3, or 4 where seats alternate.
     alpha : float
         The false-positive rate.
     columns : dict, optional
@@ -83,7 +82,8 @@ def moves(
     criteria = MoveCriteria.of(log.game, baseline, depth, margin)
     if objection := criteria.validate(log.game):
         raise InputError(objection)
-    window, alpha = whole(window, "window"), probability(alpha, "alpha")
+    window = default_window(log.histories) if window is None else whole(window, "window")
+    alpha = probability(alpha, "alpha")
     found = trajectories(
         log.game, log.histories, criteria, window=window, alpha=alpha, notes=log.notes
     )

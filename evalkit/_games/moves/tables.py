@@ -33,13 +33,27 @@ def by_cohort(changes: Sequence[Change]) -> dict[tuple[str, str], list[Change]]:
 
 def blocks(found: Trajectories) -> Iterator[Block]:
     """What a terminal and a notebook show."""
+    yield from map(Paragraph, _answers(found))
     yield Paragraph(message("report.mark_exploratory"), heading=True)
     yield Paragraph(message("stats.no_plan"), detail=True)
-    yield Paragraph(method(found))
+    yield from (table for _, table in (*change_tables(found), *sensitivity_tables(found)))
     if len((players := players_table(found)).rows) <= _MOST_PLAYERS:
         yield players
-    yield from (table for _, table in (*change_tables(found), *sensitivity_tables(found)))
-    yield from map(Paragraph, found.notes)
+    yield Paragraph(method(found))
+    yield from (Paragraph(note, lead="Note:") for note in found.notes)
+
+
+def _answers(found: Trajectories) -> Iterator[Message]:
+    """Say in which measures each cohort's gain holds."""
+    tested = by_cohort([change for change in found.changes if change.gain])
+    for key, changes in tested.items():
+        held = [short(change.measure) for change in changes if change.course == "holds"]
+        if held:
+            yield message("moves.improved", cohort=cohort(*key), measures=phrases.listed(held))
+        else:
+            yield message("moves.not_improved", cohort=cohort(*key))
+    if not tested:
+        yield message("moves.not_tested")
 
 
 def change_tables(found: Trajectories) -> Iterator[tuple[list[Change], Table]]:

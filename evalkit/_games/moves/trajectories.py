@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -15,7 +14,7 @@ from evalkit._analysis.scores import build_scores
 from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import History
 from evalkit._games.moves.measure import MoveMeasure, measures_of, sum_moves
-from evalkit._games.moves.phases import GameSums, fewest_games
+from evalkit._games.moves.phases import WINDOW, GameSums, fewest_games
 from evalkit._games.moves.records import Change, Trajectories, Trap
 from evalkit._games.rules.game import Valued
 from evalkit._stats.claims import Better, Claim, Correction
@@ -94,11 +93,7 @@ def trajectories(
         notes = [*notes, message("moves.too_few_games", least=least, players=listed(short))]
     if any(len(members) == 1 for members in cohorts.values()):
         notes = [*notes, message("moves.alone")]
-    seatings = (
-        GameSums(c.games.seat.astype(float), np.ones(len(c.games)))
-        for c in chain(*cohorts.values())
-    )
-    if any(seats.phase("gain", window) for seats in seatings):
+    if _seats_differ(histories, window):
         notes = [*notes, message("moves.seats_differ")]
     return Trajectories(
         game=game.name,
@@ -130,6 +125,20 @@ def trajectories(
         ),
         moves=pd.concat([_moves(c, judged[c], by_move[c]) for c in histories], ignore_index=True),
         notes=tuple(notes),
+    )
+
+
+def default_window(histories: Sequence[History]) -> int:
+    """Return the usual window, or the next if that keeps a seat's advantage out of the gain."""
+    return WINDOW + (_seats_differ(histories, WINDOW) and not _seats_differ(histories, WINDOW + 1))
+
+
+def _seats_differ(histories: Sequence[History], window: int) -> bool:
+    """Whether any player's Early and Final phases have different mixes of seats."""
+    return any(
+        GameSums(one.games.seat.astype(float), np.ones(len(one.games))).phase("gain", window)
+        for one in histories
+        if len(one.games) >= fewest_games(window)
     )
 
 

@@ -1,4 +1,4 @@
-"""Loads and measures the checkpoints of the user's own trainer, by the plan's ``player``.
+"""Loads and measures the checkpoints of the user's own trainer, by the plan's loader.
 
 The player is the user's code, so it is loaded in a subprocess, which is this module run as a
 script. It reads a request from a JSON file, and writes its result over that file.
@@ -106,12 +106,12 @@ def _measure(lock: Lock, job: Job, out: Path, folder: Path) -> dict[str, Any]:
 
 
 def _load(name: str, game: Game, offered: dict[str, Any]) -> Policy:
-    """Call the plan's ``player`` function with those of the `offered` arguments that it takes."""
+    """Call the plan's loader with those of the `offered` arguments that it takes."""
     function = import_object(name)
     wanted = inspect.signature(function).parameters
     takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in wanted.values())
     if not (takes_all or {"out", "step"} <= wanted.keys()):
-        raise InputError(f'"{name}" must take the arguments "out" and "step".')
+        raise InputError(f'The loader "{name}" must take the arguments "out" and "step".')
     with global_seed():
         found = function(**{k: v for k, v in offered.items() if takes_all or k in wanted})
     return load_player(game, found) if isinstance(found, str) else as_policy(found, game, name, {})

@@ -108,7 +108,7 @@ def _player(study: Study, job: Job) -> PlayerSpec:
 
 
 def _output(study: Study, job: Job, receipt: Receipt) -> str:
-    """Return the folder, within the workspace, that the plan's ``player`` loads a run from."""
+    """Return the folder, within the workspace, from which the plan's loader loads a run."""
     kept = study.paths.results / "output" / f"{job.key}.{receipt.number}"
     places = [kept, output_path(study.paths.incoming / job.key, receipt)]
     if (out := next(filter(Path.is_dir, places), None)) is None:

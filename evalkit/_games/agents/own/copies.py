@@ -7,13 +7,19 @@ import io
 import pickle
 import random
 from contextlib import suppress
-from dataclasses import Field
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from evalkit._games.agents.own.memory import INERT, attributes, globals_of, is_users, memory_of, reduction
+from evalkit._games.agents.own.memory import (
+    INERT,
+    attributes,
+    globals_of,
+    is_users,
+    memory_of,
+    reduction,
+)
 from evalkit._games.agents.own.sequential import owner
 from evalkit._games.agents.policy import Policy
 from evalkit._games.rules.game import Game
@@ -40,13 +46,13 @@ def with_own_variables(agent: Policy) -> Policy:
     """
     if not memory_of(agent).variables:
         return agent
-    writer = _Writer(file := io.BytesIO())
+    writer = _Pickler(file := io.BytesIO())
     writer.dump(agent)
     file.seek(0)
-    return _Loader(file, writer.kept).load()
+    return _Unpickler(file, writer.kept).load()
 
 
-class _Writer(pickle.Pickler):
+class _Pickler(pickle.Pickler):
     """Pickles the user's code by value. What is not to be copied is set aside in `kept`."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -109,7 +115,7 @@ class _Writer(pickle.Pickler):
         return self._namespaces.setdefault(id(variables), _Namespace(variables))
 
 
-class _Loader(pickle.Unpickler):
+class _Unpickler(pickle.Unpickler):
     def __init__(self, file: io.BytesIO, kept: dict[int, Any]) -> None:
         super().__init__(file)
         self._kept = kept

@@ -107,13 +107,13 @@ def call_with_timeout(seconds: float | None, call: Callable[[], Any]) -> Any:
         return call()
     outcome: dict[str, Any] = {}
 
-    def attempt() -> None:
+    def run() -> None:
         try:
             outcome["value"] = call()
         except BaseException as error:
             outcome["error"] = error
 
-    thread = threading.Thread(target=attempt, daemon=True)
+    thread = threading.Thread(target=run, daemon=True)
     thread.start()
     thread.join(seconds)
     if thread.is_alive():

@@ -29,6 +29,15 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
     pairings = [whole.pairing(pair, alpha) for pair in whole.tallies]
     adjusted = adjust([pairing.p for pairing in pairings], "holm", len(pairings))
     pairings = [replace(each, p_adjusted=p) for each, p in zip(pairings, adjusted, strict=True)]
+    refuted = [each for each in pairings if _is_far_from_exact(each, whole.tallies[each.a, each.b])]
+    if refuted and whole.version > 1:
+        doubted = {name for each in refuted for name in (each.a, each.b)}
+        known = {name: x for name, x in whole.exploitability.items() if name not in doubted}
+        whole = replace(whole, exploitability=known)
+        pairings = [
+            each if doubted.isdisjoint((each.a, each.b)) else replace(each, exact=None, aivat=None)
+            for each in pairings
+        ]
     found = Standings(
         game=whole.game,
         units=whole.units,
@@ -53,6 +62,7 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         *_fault_notes(seeds[0].players if whole.methods else found.players, every, on_fault),
         *_stopping_notes(pairings),
         *_warnings(pairings, whole.tallies, by_deal=found.unit == "deal"),
+        *(message("arena.far_from_exact", a=each.a, b=each.b) for each in refuted),
     ]
     if whole.methods:
         counts = ", ".join(f"{name}: {len(players)}" for name, players in whole.methods.items())
@@ -153,7 +163,7 @@ def _stopping_notes(pairings: Sequence[Pairing]) -> Iterator[Message]:
 def _warnings(
     pairings: Sequence[Pairing], tallies: Mapping[Pair, Tally], *, by_deal: bool
 ) -> Iterator[Message]:
-    """Yield a warning for each pairing that never varies, or that is far from its exact value."""
+    """Yield a warning for each pairing that never varies, or that has no interval."""
     for each in pairings:
         if tallies[each.a, each.b].is_repeated:
             yield message("arena.repeated", a=each.a, b=each.b, games=each.games)
@@ -161,8 +171,10 @@ def _warnings(
             yield message("arena.no_range", a=each.a, b=each.b)
         elif by_deal and tallies[each.a, each.b].is_constant:
             yield message("arena.no_variation", a=each.a, b=each.b)
-        elif by_deal and each.exact is not None and each.n >= 500:
-            # At the usual level this is six standard errors.
-            low, high = each.interval
-            if abs(each.payoff - each.exact) > 1.5 * (high - low) + 1e-9:
-                yield message("arena.far_from_exact", a=each.a, b=each.b)
+
+
+def _is_far_from_exact(pairing: Pairing, tally: Tally) -> bool:
+    if pairing.exact is None or pairing.n < 500 or tally.is_constant:
+        return False
+    low, high = pairing.interval  # At the usual level, the limit is six standard errors.
+    return abs(pairing.payoff - pairing.exact) > 1.5 * (high - low) + 1e-9

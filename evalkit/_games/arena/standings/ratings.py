@@ -11,7 +11,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from evalkit._errors import InputError, choices
-from evalkit._games.arena.standings import tables
+from evalkit._games.arena.standings import answers, tables
 from evalkit._games.arena.standings.records import Advantage, Rating
 from evalkit._games.arena.standings.tournament import Tournament, over_seeds
 from evalkit._stats.ratings import (
@@ -55,6 +55,7 @@ class RatingList(Printed):
 
     def _text(self) -> Iterator[Block]:
         yield Paragraph(f"{len(self.ratings):,} players, {self.games:,} games", heading=True)
+        yield Paragraph(answers.who_leads(self.ratings))
         yield tables.ratings_table(self.ratings, {}, self.alpha, self.anchor, self.advantage)
         yield from (Paragraph(note, lead="Note:") for note in self.notes)
 

@@ -117,7 +117,9 @@ def recompute_log(
             unchecked.append("Seats: with no column seat_a, each row's a is taken to be in seat 0.")
         unchecked += filter(None, [validate_log(log, rules, problems)])
         if reported and reported["alpha"] == alpha:
-            differing = [*differences(reported, found.to_dict(), tolerance)]
+            # A later release may word the notes otherwise.
+            figures = found.to_dict() | {"notes": reported.get("notes")}
+            differing = [*differences(reported, figures, tolerance)]
             problems.add("figure-differs", differing, list_all=True)
         else:
             unchecked.append("Reported figures: the file holds none at this level to compare with.")

@@ -7,13 +7,16 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evalkit._games.arena.standings import tables
+from evalkit._games.arena.standings import answers, tables
 from evalkit._games.arena.standings.records import Advantage, Pairing, Rating, Team
 from evalkit._text import Message
 from evalkit._text.printing import Block, Paragraph, Printed, plain
 
 #: Beyond this many players the cross-table is wider than a terminal.
 _CROSS_TABLE_PLAYERS = 10
+#: The notes that a table's caption already says, and those that answer the question of `until`.
+_IN_CAPTIONS = {"arena.deal_unit", "arena.seed_unit", "arena.cooperative"}
+_DECISIONS = {"arena.until_better", "arena.until_close", "arena.until_undecided"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -116,6 +119,8 @@ class Standings(Printed):
         if self.teams:
             yield tables.teams_table(self.teams, self.alpha, self.units)
         elif self.pairings:
+            yield Paragraph(answers.who_wins(self.pairings, self.players, self.units, self.alpha))
+            yield from (Paragraph(n, detail=True) for n in self.notes if n.code in _DECISIONS)
             yield tables.pairings_table(self.pairings, self.alpha, self.unit, self.units)
             if 2 < len(self.players) <= _CROSS_TABLE_PLAYERS:
                 yield tables.cross_table(self.pairings, self.players, self.alpha)
@@ -123,7 +128,8 @@ class Standings(Printed):
             yield tables.ratings_table(
                 self.ratings, self.exploitability, self.alpha, self.anchor, self.advantage
             )
-        yield from (Paragraph(note, lead="Note:") for note in self.notes)
+        shown = _IN_CAPTIONS | _DECISIONS
+        yield from (Paragraph(note, lead="Note:") for note in self.notes if note.code not in shown)
 
 
 def _flat(pairing: Pairing) -> dict[str, Any]:

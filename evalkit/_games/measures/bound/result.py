@@ -6,7 +6,7 @@ from typing import Any
 
 from evalkit._games.agents.policy import Policy
 from evalkit._games.measures.bound.search import Progress
-from evalkit._text import message, numerals
+from evalkit._text import Message, message, numerals
 from evalkit._text.printing import Block, Paragraph, Printed
 from evalkit._text.table import Table
 
@@ -59,35 +59,40 @@ class Exploitation(Printed):
                 f"NashConv: {self.nash_conv:z.6g} in payoff a game, exactly. The payoffs have no "
                 "constant sum, so there is no exact exploitability."
             )
+        if self.estimate is not None and self.lower_bound is not None:
+            yield self._bound(self.estimate, self.lower_bound)
+            yield self._progress()
         if self.losses:
             yield self._losses()
-        if self.estimate is None or self.lower_bound is None:
-            return
-        if self.not_exact:
-            yield Paragraph(f"There is no exact value. {self.not_exact}")
-        write = numerals.format_for([self.estimate, self.lower_bound, self.exact or 0])
-        level = numerals.level(self.alpha or 0)
-        if self.lower_bound > 0:
-            found = f"Exploitability is at least {write(self.lower_bound)} {self.units}."
+        if self.estimate is not None:
+            yield from (Paragraph(note, lead="Note:") for note in self._notes())
+
+    def _bound(self, estimate: float, lower_bound: float) -> Paragraph:
+        write = numerals.format_for([estimate, lower_bound, self.exact or 0])
+        if lower_bound > 0:
+            found = f"Exploitability is at least {write(lower_bound)} {self.units}."
         else:
             found = "No response was shown to win, so the lower bound on exploitability is 0."
-        yield Paragraph(
-            f'{found} The chosen response, "{self.response}", scored {write(self.estimate)} in '
-            f"{self.games:,} games on fresh deals. The bound is the low end of its {level} "
-            "interval."
+        return Paragraph(
+            f'{found} The chosen response, "{self.response}", scored {write(estimate)} in '
+            f"{self.games:,} games on fresh deals. The bound is the low end of its "
+            f"{numerals.level(self.alpha or 0)} interval."
         )
-        yield self._progress()
+
+    def _notes(self) -> Iterator[Message | str]:
+        if self.not_exact:
+            yield f"There is no exact value. {self.not_exact}"
         if self.improving:
-            yield Paragraph("A response was still improving, so a larger --budget may find more.")
+            yield "A response was still improving, so a larger --budget may find more."
         if self.faults:
-            yield Paragraph(
+            yield (
                 f"{self.faults:,} of the fresh games had an illegal move, a crash or a time-out. "
                 "They count, so the bound may come from those."
             )
         if self.left_out:
-            yield Paragraph('No network was trained, as torch is missing: pip install ".[train]"')
+            yield 'No network was trained, as torch is missing: pip install ".[train]"'
         if self.exact is None:
-            yield Paragraph(message("exploit.caution"), lead="Note:")
+            yield message("exploit.caution")
 
     def _losses(self) -> Table:
         write = numerals.format_for(row["loss"] for row in self.losses)
