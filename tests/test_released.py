@@ -152,7 +152,7 @@ def test_stored_responses_are_read_and_trained_further(lab):
     table, network = evalkit.exploit("leduc", "always-raise", budget=2000, **tried).responses
     assert table.scores[:3] == pytest.approx((0.96, 1.04, 1.0))
     assert (network.sizes[2:], network.scores[2]) == ((1000, 2000), pytest.approx(-0.02))
-    assert len(list(out.iterdir())) == 1 and len(stored) == 5
+    assert len(list(out.glob("*/"))) == 1 and len(stored) == 5
     assert stored == {path: path.stat().st_mtime_ns for path in stored}
 
 

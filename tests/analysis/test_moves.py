@@ -196,7 +196,8 @@ def test_an_arenas_log_is_scored_for_both_players(tmp_path):
     overall = found.trajectories.players.set_index(["group", "measure"])["all"]
     assert overall["greedy", "gvd"] == overall["greedy", "gta"] == 0
     assert overall["cfr", "gvd"] > 0 and overall["cfr", "gta"] > 0.99
-    assert "mix of seats" in str(found)
+    assert found.trajectories.window == 4 and "mix of seats" not in str(found)
+    assert "mix of seats" in str(evalkit.moves(tmp_path / "games.parquet", window=3))
     assert "mix of seats" not in str(evalkit.moves(tmp_path / "games.parquet", window=4))
     assert "Trap" in evalkit.report(found, out=tmp_path / "out").page.read_text()
 
