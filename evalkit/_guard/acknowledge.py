@@ -37,7 +37,7 @@ class Acknowledgements(Printed):
             cost = (
                 "Outcomes could have been hidden, so its findings are exploratory."
                 if one.costs_standing
-                else "It keeps its standing."
+                else "It keeps its status."
             )
             lines.append(f"Recorded in {one.study}, whose report will say so. {cost}")
             lines += (f"  {loss}" for loss in one.losses)

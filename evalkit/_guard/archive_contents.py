@@ -40,7 +40,7 @@ folder, install it with:
 
     python3 -m venv .venv && . .venv/bin/activate && pip install .
 
-Then give it this archive, still zipped, and the digest that the paper prints:
+Then give it this archive, still zipped, and the archive digest that the paper prints:
 
     evalkit verify ARCHIVE.zip --expect-digest DIGEST
 

@@ -70,7 +70,7 @@ class ArchiveAudit:
             )
         if self.index and self.index.digest.startswith(printed):
             self._trusted = self.index
-            self.evidence.append("The archive has the expected digest, which covers all its files.")
+            self.evidence.append("This is the expected archive digest, which covers all the files.")
             return
         for earlier in earlier_indexes(self.studies.root).values():
             if earlier.digest.startswith(printed):
@@ -82,7 +82,7 @@ class ArchiveAudit:
                 if self.index:
                     self.not_checked.append(message("guard.digest_of_one_study"))
                 return
-        text = f"{printed} is the digest of neither this record nor an earlier state of it."
+        text = f"{printed} is no archive digest, plan digest or ledger head of this record."
         self.problems.append(Problem("digest-differs", text))
 
     def _continues(self, earlier: ArchiveIndex) -> None:
@@ -113,7 +113,7 @@ class ArchiveAudit:
             self.not_checked.append(message("guard.digest_of_earlier_archive"))
         if not lacking:
             self.evidence.append(
-                "This continues the record that has the expected digest. Added since: "
+                "This continues the record with that archive digest. Added since: "
                 f"{'; '.join(added) or 'no run or amendment'}."
             )
 
@@ -181,18 +181,16 @@ class ArchiveAudit:
 def _recognised(study: Study, printed: str) -> str | None:
     """Say what `printed` is, if it is a digest of the study's plan or of one of its entries."""
     if study.lock.digest.startswith(printed):
-        return f"The plan of {study.name} has the expected digest."
+        return f"{study.name} has the expected plan digest."
     for amendment, lock in zip(study.events(Amended), study.locks, strict=False):
         if lock.digest.startswith(printed):
             later = [e for e in study.events(Amended) if e.index >= amendment.index]
-            return (
-                f"The plan of {study.name} had the expected digest. Added since: {_added(later)}."
-            )
+            return f"{study.name} had the expected plan digest. Added since: {_added(later)}."
     for entry in study.events(Event):
         if entry.hash.startswith(printed):
             if added := _added(study.history[entry.index + (not entry.aside) :]):
-                return f"{study.name} continues the record with that head. Added since: {added}."
-            return f"{study.name} has the expected head, which covers its plan and every result."
+                return f"{study.name} continues from that ledger head. Added since: {added}."
+            return f"{study.name} has the expected ledger head, which covers its plan and results."
     return None
 
 

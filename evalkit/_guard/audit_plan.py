@@ -18,7 +18,7 @@ def plan_problems(study: Study) -> Iterator[Problem]:
     paths, ledger = study.paths, study.paths.shown(study.paths.ledger)
     for lock in study.locks:
         if lock.computed_digest() != lock.digest:
-            yield Problem("ledger-edited", f"{ledger} holds a plan that does not give its digest.")
+            yield Problem("ledger-edited", f"{ledger} holds a plan with the wrong plan digest.")
         if lock.name != study.name:
             yield Problem(
                 "results-foreign",

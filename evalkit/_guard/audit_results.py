@@ -53,7 +53,7 @@ class ResultsAudit:
         if isinstance(head, Damaged):
             yield damage_problem(head)
         elif head is None and self._counted:
-            yield Problem("results-edited", f"{name}, the copy of the ledger's head, is missing.")
+            yield Problem("results-edited", f"{name}, the copy of the ledger head, is missing.")
         elif head and not self._study.ledger.reaches(head.index, head.entry):
             last = len(self._study.ledger.entries) - 1
             loss = lost_entries(self._study, head.index, head.entry)

@@ -34,7 +34,8 @@ def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
         yield (
             ("arms",),
             "Your own trainer reports its own numbers, so it cannot share a plan with built-in "
-            'trainers or players. Give it a "player", so that evalkit measures every arm alike.',
+            'trainers or players. Give it a loader, in "player", so that evalkit measures every '
+            "arm alike.",
         )
     elif is_mixed and logged:
         yield (
@@ -46,7 +47,7 @@ def _design_errors(plan: Plan) -> Iterator[tuple[tuple[str, ...], str]]:
         yield (
             ("arena",),
             "A round robin needs two or more arms that can play (built in, or your own trainer "
-            'with "player"), and no tasks.',
+            'with a loader in "player"), and no tasks.',
         )
     scaled = {name: task.reference for name, task in plan.tasks.items() if task}
     if any(scaled.values()):

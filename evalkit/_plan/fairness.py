@@ -19,6 +19,10 @@ from evalkit._text.printing import listed as first_few
 #: Fresh seeds are at least this far apart.
 SEED_SPACING = 10_000
 _MAX_T_NEEDS_FEWER = ' Or set correction = "max-t", which needs fewer.'
+_NO_SEED = (
+    "The command has no {seed}. A trainer that falls back on a seed of its own would repeat one "
+    "run, and the copies would count as independent. Pass {seed} to it."
+)
 
 
 def objections(plan: Plan, source: Source, registered: Plan | None = None) -> PlanErrors:
@@ -80,6 +84,9 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
                 f'{name} can never be shown "{claim.direction}" in the {claim.aggregate}: '
                 + margin_needs(claim),
             )
+    is_known = registered and registered.kind == plan.kind and _lacks_seed(registered)
+    if plan.kind == "confirmatory" and _lacks_seed(plan) and not is_known:
+        yield ("train", "command"), _NO_SEED
     for name in pooled_metrics(plan):
         # A study that registered such a metric on these tasks keeps it.
         is_kept = registered and name in pooled_metrics(registered)
@@ -90,6 +97,11 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
                 'decide. Give each task a reference, or give the metric references = "minmax". If '
                 'the tasks already share a scale, write references = "none".',
             )
+
+
+def _lacks_seed(plan: Plan) -> bool:
+    commands = (own for own in plan.own_trainers.values() if own.command)
+    return not all(uses(own, "seed") or uses(own, "seeds") for own in commands)
 
 
 def pooled_metrics(plan: Plan) -> list[str]:
@@ -162,9 +174,9 @@ def cautions(plan: Plan, source: Source, root: Path, tuned: Mapping[str, int]) -
         errors.add(place, text)
     for place, text, _ in command_mistakes(plan, source, root):
         errors.add(place, text)
-    for (arm, task), trainer in plan.own_trainers.items():
-        if trainer.command and not (uses(trainer, "seed") or uses(trainer, "seeds")):
-            errors.add(("train", "command"), "The command has no {seed}: no run is told its seed.")
+    if _lacks_seed(plan):
+        errors.add(("train", "command"), _NO_SEED)
+    for arm, task in plan.own_trainers:
         if plan.recipes[arm][task].length is None and not plan.has_items:
             errors.add(("train",), 'With no "steps", the plan does not fix how long a run is.')
     for place, text in (*_doubtful_verdicts(plan), *tuning_cautions(plan, tuned)):

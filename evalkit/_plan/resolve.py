@@ -105,9 +105,7 @@ class _Resolver:
                 errors.add(("tuning",), "No arm is tuned. Add a table such as [arms.NAME.tune].")
         kinds = {one.kind for by_task in configs.values() for one in by_task.values() if one}
         if kinds >= {"own", "own-with-player"}:
-            errors.add(
-                ("train",), 'Only some runs have a "player" to load them. Give it in [train].'
-            )
+            errors.add(("train",), 'Only some runs have a loader. Give "player" in [train].')
         parts: dict[str, Any] = {
             "seeds": self._seeds(),
             "arms": arms,
@@ -140,7 +138,7 @@ class _Resolver:
                 text = 'Add a table [hypotheses.H1], or set kind = "pilot".'
                 errors.add(("hypotheses",), f"The plan tests nothing. {text}")
             elif not data.get("metrics"):
-                errors.add(("metrics",), "The plan measures nothing. Add a table [metrics.final].")
+                errors.add(("metrics",), "The plan has no metric. Add a table [metrics.final].")
         errors.names(("primary",), data.get("primary"), list(parts["hypotheses"]), "hypothesis")
         # Parts that failed are None here, and are passed over: their errors are already noted.
         check_consistency(partial := Plan.model_construct(**parts, game=data.get("game")), errors)
@@ -227,7 +225,7 @@ class _Resolver:
             if arm and arm.player is not None:
                 self.section.use_player(arm.player, (*place, "player"))
                 for key in [*overrides, *(key for _, keys in cell.layers for key in keys)]:
-                    self.errors.add((*place, key), f'A player does not train: remove "{key}".')
+                    self.errors.add((*place, key), f'Fixed players do not train: remove "{key}".')
                 configs[name] = dict.fromkeys(layers, RunConfig(player=arm.player, grid=[0]))
             else:
                 own = self._settings((place, overrides), named, special)
@@ -277,7 +275,7 @@ class _Resolver:
                 elif "tune" in layer[1] or (other and other.player):
                     self.errors.add(
                         where,
-                        f'"{like}" is tuned or a player, so it has no settings to copy. '
+                        f'"{like}" is tuned or a fixed player, so it has no settings to copy. '
                         "After tuning, `evalkit init --from` writes them in.",
                     )
                 else:

@@ -95,7 +95,7 @@ class RunConfigResolver:
             return None
         grid = self._grid(own, layers)
         if own.player and "game" not in self._errors.source.data:
-            text = '"player" needs a game. Add one, such as game = "openspiel:kuhn_poker".'
+            text = 'A loader in "player" needs a game, such as game = "openspiel:kuhn_poker".'
             self._errors.add(_find(layers, ("player",)), text)
         if own.player and own.steps is None:
             text = 'The loader in "player" reads the checkpoints that the plan fixes. Give "steps".'

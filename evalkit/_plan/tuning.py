@@ -129,12 +129,3 @@ def tuning_cautions(plan: Plan, earlier: Mapping[str, int]) -> Iterator[tuple[Pl
             f"The tuning budgets are unequal: {shown}. More trials alone can make an arm look "
             "better, and the report will say so.",
         )
-    metric = plan.metrics[plan.tuning.metric]
-    is_scaled = plan.references or metric.references or metric.summary == "steps-to"
-    is_raw = not (is_scaled or plan.series[metric.measure].built_in)
-    if is_raw and len(plan.tasks) > 1 and not plan.tuning.per_task:
-        yield (
-            ("tuning", "metric"),
-            "Settings are chosen by raw scores averaged over tasks, so the task with the largest "
-            'scale chooses. Give the metric references = "minmax", or set per_task = true.',
-        )

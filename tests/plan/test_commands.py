@@ -52,3 +52,10 @@ def tables(kind, count):
 def test_a_plan_past_the_limits_is_refused_before_any_work(lab, add, says):
     result = lab.cli("check", lab.write(add=add))
     assert (result.exit_code, says in result.stderr) == (2, True)
+
+
+def test_a_confirmatory_command_must_be_told_its_seed(lab):
+    with pytest.raises(evalkit.InputError, match="The command has no"):
+        lab.register(lab.write('"{seed}"', '"1"'))
+    pilot = lab.write('"{seed}"', '"1"', "title =", 'kind = "pilot"\ntitle =')
+    assert "The command has no {seed}" in lab.register(pilot).warnings[0]
