@@ -190,3 +190,33 @@ def test_a_study_of_format_3_verifies_and_gives_the_findings_that_it_gave(lab):
         assert (found.verdict, found.diverged) == ("supported", 1)
     printed = [path.stem for path in lab.root.glob("prereg/exports/*")]
     assert [lab.verify("own.zip", expect_digest=one).ok for one in printed] == [True, True]
+
+
+@pytest.fixture
+def batches(lab):
+    """Two studies and their archive, which withholds a file, beside pilots that never ran."""
+    shutil.copytree(RELEASED / "format-3-batches", lab.root, dirs_exist_ok=True)
+    return lab
+
+
+def test_a_restarted_study_of_batches_with_data_verifies_and_replays(batches):
+    again = batches.recompute("batched")
+    assert (again.has_report, again.differences) == (True, ())
+    found = again.findings["H1"]
+    assert (found.status, found.verdict, found.attempt) == ("confirmatory", "supported", 2)
+    verified = batches.verify("batched", replay=1)
+    assert (verified.ok, list(verified.replays.values())) == (True, ["identical"])
+    assert "no longer what was registered" not in str(verified)
+
+
+def test_an_evaluation_of_items_whose_lock_has_a_baseline_verifies(batches):
+    again = batches.recompute("items")
+    assert (again.has_report, again.differences) == (True, ())
+    assert (again.findings["H1"].status, batches.verify("items").ok) == ("confirmatory", True)
+    assert batches.ledger("items")[0]["lock"]["baseline"]
+
+
+@pytest.mark.parametrize("archive", ["format-3/own.zip", "format-3-batches/both.zip"])
+def test_an_archive_verifies_without_its_digest(archive):
+    """If a change to the README or the preregistration fails this, raise `WORDING`."""
+    assert evalkit.verify(RELEASED / archive).ok

@@ -14,7 +14,7 @@ from evalkit._guard.audit import Audit, audit_in
 from evalkit._guard.audit_archive import file_list, has_rows
 from evalkit._guard.disclosure import disclose
 from evalkit._guard.osf import preregistrations
-from evalkit._guard.packing import Packing
+from evalkit._guard.packing import AS_ASKED, Packing
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
@@ -182,7 +182,8 @@ def export(
     notes = ["The trainer's logs and output are left out. --logs adds them."]
     if logs:
         notes = ["What has the name or the form of a secret is removed from the logs. Read them."]
-    if anonymous and packing.withheld.keys() & {n for s in exported for n in digests(s.lock.files)}:
+    pinned = (name for study in exported for name in digests(study.lock.files))
+    if any(packing.withheld.get(name, AS_ASKED) != AS_ASKED for name in pinned):
         notes.append(
             "If a match is harmless, --keep FILE packs that pinned file. To pack a clean version, "
             "edit the file and run `evalkit amend`."

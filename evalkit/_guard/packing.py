@@ -21,6 +21,8 @@ from evalkit._plan.data import data_files
 from evalkit._plan.snapshot import is_within
 from evalkit._store.commits import commit_file, read_commit
 
+AS_ASKED = "as you asked"
+
 
 @dataclass
 class Packing:
@@ -102,7 +104,7 @@ class Packing:
         for name, sealed, copies in versions:
             found = "".join(self._found("", copy) for copy in list(copies.values())[-1:])
             if name in chosen or (found and name not in kept):
-                reasons[sealed] = found or "as you asked"
+                reasons[sealed] = AS_ASKED if name in chosen else found
         code = self.parts.setdefault("registered code", {})
         for name, sealed, copies in versions:
             if sealed in reasons:

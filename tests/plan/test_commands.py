@@ -55,7 +55,7 @@ def test_a_plan_past_the_limits_is_refused_before_any_work(lab, add, says):
 
 
 def test_a_confirmatory_command_must_be_told_its_seed(lab):
-    with pytest.raises(evalkit.InputError, match="The command has no"):
+    with pytest.raises(evalkit.GuardError, match="The command has no"):
         lab.register(lab.write('"{seed}"', '"1"'))
     pilot = lab.write('"{seed}"', '"1"', "title =", 'kind = "pilot"\ntitle =')
     assert "The command has no {seed}" in lab.register(pilot).warnings[0]
