@@ -16,7 +16,6 @@ from evalkit._games.measures.matches import PlayedMeasure
 from evalkit._games.measures.measure import MEASURES, Occasion
 from evalkit._games.moves.decisions import Decisions, Floats, MoveCriteria, evaluate_moves
 from evalkit._games.moves.histories import Games
-from evalkit._games.moves.person.player import Person
 from evalkit._games.moves.phases import WINDOW, GameSums, Phase, fewest_games
 from evalkit._games.rules.game import Game, Valued
 from evalkit._random import derive
@@ -104,6 +103,8 @@ class TrajectoryMeasure(PlayedMeasure):
             deals=settings.games,
             seats=SEATS[settings.seat],
         )
+        from evalkit._games.moves.person.player import Person  # It loads the compiler.
+
         player, opponent = occasion.policy, occasion.player(settings.opponent)
         if not isinstance(player, Person):
             opponent = apart_from(player, opponent, occasion.game, settings.opponent, settings)
