@@ -198,8 +198,7 @@ def _steps(layout: Layout) -> NDArray[Any]:
 def _joined(pieces: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """Return each key's arrays, end to end. A piece that lacks a key has NaN for it."""
     if len(pieces) == 1:
-        # The result must not share memory with Arrow, which lends it read-only, or with a caller.
-        return {k: v.copy() if k in ("seed", "step", "value") else v for k, v in pieces[0].items()}
+        return dict(pieces[0])
     joined = {}
     for key in dict.fromkeys(key for piece in pieces for key in piece):
         parts = [p[key] if key in p else np.full(len(p["row"]), np.nan) for p in pieces]
@@ -284,13 +283,15 @@ def _in_order(rows: pd.DataFrame) -> pd.DataFrame:
     """Sort the rows by their keys, and add the `key` that they are sorted by."""
     key = key_of(rows, KEYS)
     rows["key"] = key
+    # The result must not share memory with Arrow, which lends it read-only, or with a caller.
+    shown = ("seed", "step", "value")
     if (key[1:] >= key[:-1]).all():
-        return rows
+        return rows.assign(**{name: rows[name].to_numpy(copy=True) for name in shown})
     order = np.argsort(key, kind="stable")
     columns = {name: rows.pop(name).values for name in [*rows]}
     for name, cells in columns.items():
         codes = getattr(cells, "codes", cells)
-        if name in ("value", "row", "key") or not codes.min() == codes.max():  # noqa: SIM201
+        if name in (*shown, "row", "key") or not codes.min() == codes.max():  # noqa: SIM201
             columns[name] = cells[order]
     return pd.DataFrame(columns, copy=False)
 

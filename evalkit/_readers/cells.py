@@ -43,7 +43,7 @@ class TextCells:
 
     @cached_property
     def mask(self) -> NDArray[np.bool_]:
-        return pc.binary_length(self.strings).to_numpy() == 0
+        return self._offsets[1:] == self._offsets[:-1]
 
     @property
     def data(self) -> NDArray[np.object_]:
@@ -64,15 +64,21 @@ class TextCells:
         return coded_texts(encoded.indices.to_numpy(), encoded.dictionary.to_pylist())
 
     @property
+    def _offsets(self) -> NDArray[np.int32]:
+        """Where each cell starts among the array's bytes, and where the last one ends."""
+        offsets = np.frombuffer(self.strings.buffers()[1], np.int32)
+        return offsets[self.strings.offset :][: len(self) + 1]
+
+    @property
     def _bytes(self) -> NDArray[np.uint8]:
         """All the cells' UTF-8, end to end. Searching it is much quicker than cell by cell."""
-        _, offsets, content = self.strings.buffers()
-        start, end = np.frombuffer(offsets, np.int32)[self.strings.offset :][[0, len(self)]]
-        return np.frombuffer(content, np.uint8)[start:end]
+        start, end = self._offsets[[0, -1]]
+        return np.frombuffer(self.strings.buffers()[2], np.uint8)[start:end]
 
     def has(self, character: str) -> bool:
         """Whether any cell holds this ASCII character."""
-        return ord(character) in self._bytes
+        cells, size = self._bytes, 1 << 18  # A piece at a time, which stays in the cache.
+        return any(ord(character) in cells[at : at + size] for at in range(0, len(cells), size))
 
     def stripped(self) -> "TextCells":
         # As signed bytes, all that could be white space is at most a space: non-ASCII is negative.
@@ -80,10 +86,13 @@ class TextCells:
             return self
         return TextCells(pc.utf8_trim_whitespace(self.strings))
 
-    @property
+    @cached_property
     def has_words(self) -> bool:
         """Whether any cell has a letter, other than the "e" of a number's exponent."""
-        return bool((self._bytes[self._bytes > ord("9")] | 0x20 != ord("e")).any())
+        if self._bytes.max(initial=0) <= ord("9"):
+            return False
+        parts = (self._bytes[:4096], self._bytes)  # The first cells usually tell.
+        return any((part[part > ord("9")] | 0x20 != ord("e")).any() for part in parts)
 
     def parsed(self, kind: pa.DataType) -> NDArray[Any] | None:
         """Return the filled cells as numbers of this type, or None if any is not plainly one."""
@@ -142,7 +151,7 @@ def coded_texts(codes: NDArray[Any], cells: Sequence[Any]) -> pd.Categorical:
     """Return the text of `cells[code]` for each code, with equal texts in one category."""
     merged, names = pd.factorize(np.array([clean(str(cell)) for cell in cells], dtype=object))
     small = merged.astype(np.min_scalar_type(-len(names) - 1))
-    return without_unused(pd.Categorical.from_codes(small[codes], pd.Index(names, dtype=object)))
+    return pd.Categorical.from_codes(small[codes], pd.Index(names, dtype=object))
 
 
 def without_unused(texts: pd.Categorical) -> pd.Categorical:
@@ -163,7 +172,7 @@ class Grid:
 
     columns: list[Cells]
     #: How many cells each row had before padding.
-    widths: NDArray[np.int64]
+    widths: NDArray[np.integer]
     #: The line on which each row starts.
     lines: NDArray[np.int64]
 

@@ -99,7 +99,7 @@ def _rows(path: Path, wanted: Wanted, header: list[str], is_one_run: bool) -> Ra
     # pandas writes a lone NaN as two quotation marks.
     text = re.sub(r"(?m)^#.*", "", read_text(path).replace('""\n', "nan\n"))
     is_single = not re.search(r"[\t;|]|\S +\S" + ("" if wanted.mark == "," else "|,"), text)
-    grid, separator = parse_delimited("sep=\t\n" + text if is_single else text, path)
+    grid, separator = parse_delimited(("sep=\t\n" + text if is_single else text).encode(), path)
     width = max(at + 1 for at, cells in enumerate(grid.columns) if cells.count())
     rows = [(line - is_single, cells[:width]) for line, cells in grid.rows()]
     if width > 1 and not header:

@@ -16,7 +16,7 @@ from evalkit._readers.delimited import (
     SAMPLE_ROWS,
     first_bytes,
     parse_delimited,
-    read_text,
+    read_utf8,
     suffix_of,
 )
 from evalkit._readers.numerals import is_number
@@ -44,8 +44,8 @@ def open_table(path: Path, *, expect: Collection[str] = (), sheet: str | None = 
 def _text_table(path: Path, expect: Collection[str]) -> RawTable:
     start = first_bytes(path, 4096).replace(b"\0", b"").decode("ascii", "ignore")
     limit = delimited.MOST_BYTES if is_json(start, path) else delimited.MOST_TABLE_BYTES
-    if is_json(text := read_text(path, limit), path):
-        return from_records(json_records(text, path), str(path))
+    if is_json((text := read_utf8(path, limit))[:4096].decode(errors="ignore"), path):
+        return from_records(json_records(text.decode(), path), str(path))
     grid, separator = parse_delimited(text, path)
     return replace(from_grid(grid, str(path), expect), separator=separator)
 

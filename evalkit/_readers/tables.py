@@ -154,7 +154,7 @@ class RawTable:
             except TypeError:  # Lists and objects cannot be hashed.
                 codes, distinct = pd.factorize(np.array([*map(str, cells.data)], dtype=object))
             codes[self.blank(column)] = len(distinct)
-            self.codings[column] = cells, coded_texts(codes, [*distinct, ""])
+            self.codings[column] = cells, without_unused(coded_texts(codes, [*distinct, ""]))
         return self.codings[column][1]
 
     def texts(self, column: str) -> NDArray[np.object_]:
@@ -183,10 +183,12 @@ class RawTable:
         cells = self.columns[column]
         if not isinstance(cells, TextCells) and cells.dtype.kind in "biuf":
             return np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
-        values = np.full(len(self.lines), np.nan)
         parsed = None
         if isinstance(cells, TextCells) and self.mark(column) == ".":
             parsed = cells.parsed(pa.float64())
+        if parsed is not None and len(parsed) == len(cells):
+            return parsed
+        values = np.full(len(self.lines), np.nan)
         values[~self.blank(column)] = np.asarray(
             self._plain(column) if parsed is None else parsed, np.float64
         )
@@ -350,9 +352,12 @@ def from_grid(grid: Grid, source: str, expect: Collection[str] = ()) -> RawTable
         )
     parts = [_in_order(body[rows], header, names, source) for header, rows in sections]
     columns = [concatenated(one) for one in zip(*parts, strict=True)] if repeats else parts[0]
-    table = from_columns(names, columns, np.delete(body.lines, list(repeats)), source)
+    lines = np.delete(body.lines, list(repeats)) if repeats else body.lines
+    table = from_columns(names, columns, lines, source)
+    if repeats or not len(lines) or lines[-1] - lines[0] < len(lines):
+        return table
     gaps = np.flatnonzero(np.diff(body.lines) > 1) + 1
-    if len(gaps) == 1 and not repeats and len(body) - gaps[0] <= min(3, gaps[0] / 2):
+    if len(gaps) == 1 and len(body) - gaps[0] <= min(3, gaps[0] / 2):
         return replace(table, footers=(f"{source}:{body.lines[gaps[0]]}",))
     return table
 

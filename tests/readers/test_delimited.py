@@ -30,10 +30,10 @@ def test_rows_and_their_lines_are_those_of_the_csv_module(separator):
         if rows[-1][1]:
             unclosed += 1
             with pytest.raises(InputError, match=f"a.csv:{rows[-1][0]}: a quotation mark"):
-                parse_delimited(stated, Path("a.csv"))
+                parse_delimited(stated.encode(), Path("a.csv"))
             continue
         stripped = [(line, [cell.strip() for cell in cells]) for line, cells in rows]
-        found = parse_delimited(stated, Path("a.csv"))[0].rows()
+        found = parse_delimited(stated.encode(), Path("a.csv"))[0].rows()
         assert found == [row for row in stripped if any(row[1])], text
     assert 0 < unclosed < 100
 
@@ -55,6 +55,14 @@ def test_a_late_oddity_reads_alike_at_any_size(tmp_path, rows, late, name, value
     assert table.texts("name")[[0, -1]].tolist() == ["007", name]
     assert table.numbers("value")[[0, -1]].tolist() == [200, value]
     assert table.lines[[0, -1]].tolist() == [3, 3 + rows + lines_down]
+
+
+@pytest.mark.parametrize("late", ["b,2", "\nb,2,,", "é" * 600 + ",2", '"b' + "\n" * 600 + 'c",2'])
+def test_a_text_reads_alike_in_one_block_and_in_many(monkeypatch, late):
+    text = "title\nname,value\n" + "é,1\n" * 500 + late + "\nc,3" * 500
+    whole = parse_delimited(text.encode(), Path("a.csv"))[0].rows()
+    monkeypatch.setattr("evalkit._readers.delimited._PIECE", 16)
+    assert parse_delimited(text.encode(), Path("a.csv"))[0].rows() == whole and len(whole) == 1003
 
 
 @pytest.mark.parametrize("cell", ["0x10", "nan(1)", "1_0"])

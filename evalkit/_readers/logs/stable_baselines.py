@@ -60,7 +60,7 @@ def _monitor(file: Path) -> tuple[dict[str, Any], RawTable]:
             f'{file}:1: a monitor log starts with #{{"t_start": …}} and then the header r,l,t. '
             "Without them, this may be only the end of a run."
         )
-    grid, _ = parse_delimited("\n" + rest, file)
+    grid, _ = parse_delimited(f"\n{rest}".encode(), file)
     return header, from_grid(grid, str(file), expect="rlt")
 
 
