@@ -19,7 +19,7 @@ from evalkit._readers.nested import has_lists
 from evalkit._readers.numerals import is_number
 from evalkit._readers.options import Wanted, several
 from evalkit._readers.questions import Answer, Question, examples_of
-from evalkit._readers.restarts import one_part, parts_of, what_happened
+from evalkit._readers.restarts import one_part, overlaps, parts_of, what_happened
 from evalkit._readers.results import RUN, describe_run, key_of, place_of
 from evalkit._readers.roles import called, leaf, matching
 from evalkit._readers.vocabulary import (
@@ -195,10 +195,9 @@ def without_restarts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> pd.DataFr
     settled = []
     for _, one in broken.groupby("curve"):
         one, own = one.assign(part=parts_of(one["step"].tolist())), layouts[one["layout"].iloc[0]]
-        spans = one.groupby("part")["step"].agg(["min", "max"]).sort_values("min")
         how = own.wanted.restarts
-        if (spans["min"].to_numpy()[1:] > spans["max"].to_numpy()[:-1]).all():
-            how = "sort"  # Parts that do not overlap are pieces of one curve.
+        if not overlaps(one):
+            how = "sort"
         elif how is None or how == "runs":
             if len(one.drop_duplicates(["step", "value"])) > (one["part"] == 0).sum():
                 first = one[one["part"] > 0].iloc[0]

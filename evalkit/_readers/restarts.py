@@ -34,6 +34,12 @@ def parts_of(steps: Sequence[float], reopened: Collection[int] = ()) -> NDArray[
     return parts.cumsum()
 
 
+def overlaps(curve: pd.DataFrame) -> bool:
+    """Whether some parts cover the same steps. If none do, they are only out of order."""
+    spans = curve.groupby("part")["step"].agg(["min", "max"]).sort_values("min")
+    return bool((spans["min"].to_numpy()[1:] <= spans["max"].to_numpy()[:-1]).any())
+
+
 def one_part(curve: pd.DataFrame, how: Restarts) -> pd.DataFrame:
     """Return a curve's rows as one part. They have a `step` and a `part`, in the order logged."""
     parts = [own for _, own in curve.groupby("part")]

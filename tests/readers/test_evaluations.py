@@ -99,6 +99,22 @@ def test_a_published_log_of_inspect(tmp_path):
     assert (found["mean"], found["standard_error"]) == pytest.approx((0.8, 0.1333), abs=1e-4)
 
 
+def test_logs_that_were_saved_again_or_joined(save):
+    sample = {"doc": {}, "filter": "none", "metrics": ["acc"]}
+    rows = [sample | {"doc_id": n, "doc_hash": str(n), "acc": n % 2} for n in range(4)]
+    lines = [json.dumps(row, sort_keys=True) for row in rows]
+    file = save("m/samples_toy_2026-01-21T03-44-18.jsonl", "\ufeff" + "\n".join(lines))
+    assert evalkit.load(file)["value"].tolist() == [0, 1, 0, 1]
+    save(file, "\n".join([*lines, json.dumps(rows[0] | {"acc": 1})]))
+    with pytest.raises(evalkit.InputError, match="jsonl:5: document 0 comes again"):
+        evalkit.load(file)
+    run = {"task": "toy", "task_version": 0, "model": "m", "dataset": {}}
+    samples = [{"id": 1, "epoch": 1, "input": "q", "scores": {"match": {"value": "C"}}}]
+    log = {"version": 2, "status": "success", "eval": run, "samples": samples}
+    loaded = evalkit.load(save("log.json", json.dumps(log, sort_keys=True)))
+    assert loaded[["arm", "measure", "value"]].to_numpy().tolist() == [["m", "match", 1]]
+
+
 @pytest.mark.parametrize("content", [b"", b"PK\x05\x06" + bytes(18), b"text"])
 def test_a_broken_log_is_named(tmp_path, content):
     (file := tmp_path / "cut.eval").write_bytes(content)

@@ -113,3 +113,13 @@ def test_errors_are_named(tmp_path, files, path, words):
         (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=words):
         read_run(tmp_path, "table", path)
+
+
+def test_a_table_whose_counter_was_reset_is_not_read_as_one_curve(tmp_path):
+    steps = [10, 20, 30, 40, 50, 60, 25, 45, 65]
+    lines = (f"{step},{number}\n" for number, step in enumerate(steps))
+    (tmp_path / "metrics.csv").write_text("step,x\n" + "".join(lines))
+    with pytest.raises(InputError, match="go back from 60 to 25"):
+        read_run(tmp_path, "table", measures=["x"])
+    resumed = read_run(tmp_path, "table", may_repeat=True)
+    assert curve(resumed, "x") == {10: 0, 20: 1, 25: 6, 45: 7, 65: 8}

@@ -30,6 +30,8 @@ else:
 _GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
 _WORDS = {"yes": 1.0, "true": 1.0, "no": 0.0, "false": 0.0}
 _MOST_SAMPLE_BYTES = 1 << 29
+#: How many bytes of a file are searched for the keys that mark a format.
+_START = 1 << 20
 _SAMPLES_NAME = re.compile(r"samples_(?P<task>.+)_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(\.gz)?")
 
 
@@ -114,16 +116,23 @@ def _lm_eval(files: Sequence[Path], asked: Sequence[str]) -> Iterator[Log]:
     for line, sample in json_records(read_text(file), file):
         try:
             row = documents.setdefault(sample["doc_id"], _fields(sample["doc"], asked))
-            row |= {"item": sample["doc_hash"][:16], "id": str(sample["doc_id"])}
+            keys = {"item": sample["doc_hash"][:16], "id": str(sample["doc_id"])}
             suffix = "" if sample["filter"] == "none" else f",{sample['filter']}"
             # A corpus's perplexity or BLEU has no score for one item, and is logged as a list.
             numbers = [key for key in sample["metrics"] if not isinstance(sample[key], list)]
-            row.setdefault("scores", {}).update({k + suffix: _grade(sample[k]) for k in numbers})
+            scores = {k + suffix: _grade(sample[k]) for k in numbers}
         except (KeyError, TypeError) as error:
             raise InputError(
                 f"{file}:{line}: this sample lacks {error}. Write the log with --log_samples, in "
                 "lm-evaluation-harness 0.4.6 or later."
             ) from None
+        earlier = row.setdefault("scores", {})
+        if any(repr(earlier[key]) != repr(scores[key]) for key in earlier.keys() & scores):
+            raise InputError(
+                f"{file}:{line}: document {keys['id']} comes again with another score, as when two "
+                "evaluations are joined. Keep each in a file of its own."
+            )
+        row |= keys | {"scores": earlier | scores}
     names = _distinct({id: documents[id]["item"] for id in sorted(documents)})
     settings: dict[str, Any] = {"task": name["task"], "model": file.absolute().parent.name}
     if (summary := file.with_name(f"results_{name['time']}.json")).is_file():
@@ -158,8 +167,17 @@ def _log(rows: list[dict[str, Any]], settings: Mapping[str, Any]) -> Log:
 
 
 def _is_inspect(file: Path) -> bool:
-    opening = rb'\s*\{\s*"version"\s*:\s*\d+\s*,\s*"status"\s*:\s*"\w+"\s*,\s*"eval"'
-    return file.suffix.lower() == ".eval" or bool(re.match(opening, first_bytes(file, 200)))
+    """A log may have been saved again, with its keys sorted."""
+    if file.suffix.lower() == ".eval":
+        return True
+    start = first_bytes(file, _START)
+    return b'"task_version"' in start and bool(re.search(rb'"eval"\s*:\s*\{', start))
+
+
+def _is_lm_eval(file: Path) -> bool:
+    start = first_bytes(file, _START)
+    is_named = _SAMPLES_NAME.fullmatch(file.name) and b'"doc_id"' in start
+    return bool(is_named) or start.startswith(b'{"doc_id":')
 
 
 INSPECT = LogFormat(
@@ -172,7 +190,7 @@ INSPECT = LogFormat(
 )
 LM_EVAL = LogFormat(
     patterns=("samples_*.jsonl",),
-    recognises=lambda file: first_bytes(file, 10) == b'{"doc_id":',
+    recognises=_is_lm_eval,
     read=_lm_eval,
     one_run=False,
     grid="exact",

@@ -15,6 +15,7 @@ from evalkit._readers.formats import Log
 from evalkit._readers.layouts import Layout
 from evalkit._readers.nested import depth_of, has_lists, is_level, with_objects_spread
 from evalkit._readers.options import Wanted
+from evalkit._readers.restarts import overlaps, parts_of
 from evalkit._readers.roles import Roles
 from evalkit._readers.tables import RawTable
 from evalkit._readers.vocabulary import (
@@ -119,8 +120,13 @@ def _by_column(
     rows = pd.DataFrame(parts, copy=False)
     if (np.diff(steps) > 0).all():  # No step can be there twice.
         return Log(rows, step_unit(axis))
-    rows = rows.drop_duplicates(["step", "measure"] if may_repeat else None, keep="last")
-    if len(again := rows[rows.duplicated(["step", "measure"])]):
+    rows = rows.assign(part=0) if may_repeat else rows.drop_duplicates().assign(part=0)
+    for _, curve in rows.groupby("measure"):
+        if overlaps(curve := curve.assign(part=parts_of(curve["step"].tolist()))):
+            rows.loc[curve.index, "part"] = curve["part"]
+    keys = ["step", "measure", "part"]
+    rows = rows.drop_duplicates(keys, keep="last") if may_repeat else rows
+    if len(again := rows[rows.duplicated(keys)]):
         raise InputError(
             f'{table.where(lines[again.index[0]])}: "{again["measure"].iloc[0]}" has another '
             f"value at step {again['step'].iloc[0]}. Write each step once, and a file for each run."
