@@ -52,9 +52,12 @@ def without_secrets(path: Path) -> bytes | None:
         return b""
     if not _ENVIRONMENT_FILE.fullmatch(path.name):
         return scrubbed(path.read_bytes())
+    variables = _VARIABLE.findall(path.read_bytes())
+    if not (variables or path.name.startswith(".")):
+        return None  # Such as "maze.env", which is an environment of another kind.
     settings = (
         b"%s=%s" % (name, _unquoted(value))
-        for name, value in _VARIABLE.findall(path.read_bytes())
+        for name, value in variables
         if not (_SECRET_VARIABLE.search(name) or _ACCOUNT_VARIABLE.search(name))
     )
     return scrubbed(b"\n".join(settings))

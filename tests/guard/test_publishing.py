@@ -293,6 +293,7 @@ def test_what_paper_wrote_is_no_part_of_the_code(work):
         (".env.local", "DATABASE=postgres://ann:SECRET@db/runs\nRATE=1\n"),
         ("site.yaml", "db:\n  password: SECRET\nrate: 1\n"),
         ("secrets.json", '{"service": "SECRET"}'),
+        ("maze.env", "#..1#"),
     ],
 )
 def test_the_datas_fingerprint_covers_its_settings_and_no_secret(work, name, text):
