@@ -73,6 +73,24 @@ def seed_global_generators(key: int) -> None:
         torch.default_generator.manual_seed(key)
 
 
+def use_detector() -> Callable[[], bool]:
+    """Return a quick test of whether any global generator has been drawn from or seeded since."""
+    numpy: Any = get_bit_generator()
+    size = np.dtype([("key", np.uint32, 624), ("pos", np.intc)]).itemsize
+    if not isinstance(numpy, np.random.MT19937):
+        return lambda: True
+    numpy_state = memoryview((ctypes.c_char * size).from_address(numpy.ctypes.state_address))
+
+    def states() -> tuple[object, ...]:
+        torch = sys.modules.get("torch")
+        torch_state = torch and torch.default_generator.get_state().numpy().tobytes()
+        is_same = get_bit_generator() is numpy
+        return is_same, _PYTHON_STATE.tobytes(), numpy_state.tobytes(), torch_state
+
+    before = states()
+    return lambda: states() != before
+
+
 class Stream:
     """A second state of the global generators, which is in place only during `call`.
 

@@ -1,5 +1,6 @@
 """Users' own agents, about which nothing may be assumed."""
 
+import itertools
 import random
 import threading
 from pathlib import Path
@@ -609,3 +610,21 @@ def test_agents_that_cannot_be_copied_may_share_a_constant():
 def test_a_builder_does_not_overwrite_the_agent_that_it_built_before(remembering):
     played = actions(TIC_TAC_TOE, ["mine:load(end=0)", "mine:load(end=-1)"], games=2)
     assert played == ["0 8 1 7 2", "8 0 7 1 6"]
+
+
+@pytest.mark.parametrize("library", GENERATORS)
+def test_so_does_one_that_begins_to_seed_late(library):
+    (seed, draw), drawn, moves = GENERATORS[library], [], itertools.count()
+
+    def seeder(observation, legal):
+        if next(moves) > 700:
+            seed(3)
+        return legal.argmax()
+
+    def drawer(observation, legal):
+        if next(moves) > 800:
+            drawn.append(draw())
+        return legal.argmax()
+
+    arena(TIC_TAC_TOE, [drawer, seeder], games=200)
+    assert len(set(drawn)) == len(drawn) > 100

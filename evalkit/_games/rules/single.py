@@ -42,6 +42,8 @@ class SingleGame:
         self.game = game
         #: The key from which the players' draws in this game are derived, and the moves so far.
         self.luck = self.moves = 0
+        #: Which of the prepared games it is.
+        self.number = 0
         self._observers = _Observers(game)
 
     @property
@@ -228,10 +230,10 @@ class SingleSpielGame(SingleGame):
         state = self._spiel
         state.apply_action(action)
         self._actions.append(action)
-        self.seat = state.current_player()
-        if self.seat < 0:
-            self.seat, self._draws = pass_chance(state, self._deal, self._draws)
-        self.legal = state.legal_actions()
+        seat = state.current_player()
+        if seat < 0:
+            seat, self._draws = pass_chance(state, self._deal, self._draws)
+        self.seat, self.legal = seat, [] if seat == NOBODY else state.legal_actions()
 
     def position(self) -> Any:
         return self._deal, self._actions
@@ -279,7 +281,7 @@ class _Observers(dict[Tensor, tuple[Callable[[Any, int], None], NDArray[np.float
             return lambda state, seat: None, np.empty(0, np.float32)
         observer = make_observation(spiel, None if name == "observation" else INFO_STATE_OBS_TYPE)
         shape = getattr(spiel, f"{name}_tensor_shape")()
-        self[tensor] = observer.set_from, observer.tensor.reshape(shape)
+        self[tensor] = observer._observation.set_from, observer.tensor.reshape(shape)
         return self[tensor]
 
 

@@ -1,6 +1,7 @@
 """The loop that plays each game to its end before the next, for agents that may have a memory."""
 
 import math
+import operator
 import time
 from bisect import bisect_right
 from collections import defaultdict
@@ -33,6 +34,7 @@ from evalkit._games.arena.play.played import (
     StepCallback,
     by_player,
 )
+from evalkit._games.global_generators import seed_global_generators, use_detector
 from evalkit._games.rules.adapters.batched import BatchedGame, too_long
 from evalkit._games.rules.adapters.openspiel import OpenSpielGame
 from evalkit._games.rules.game import NOBODY, Game
@@ -42,8 +44,11 @@ from evalkit._games.rules.tree import TreeGame
 from evalkit._random import Keys, derive
 from evalkit._user_code import importing_from
 
-#: Asks a player to move in the game of that number. It returns a legal action or a fault's code.
-Mover = Callable[[int], int]
+#: Asks a player to move. A `SequentialAgent`'s returns or raises whatever the agent does, and any
+#: other returns a legal action or a fault's code.
+Mover = Callable[[SingleGame], int]
+
+_WATCHED_GAMES = 32
 
 
 def suits_whole_games(players: Sequence[Policy]) -> bool:
@@ -88,11 +93,15 @@ def play_whole_games(
     for who, player in enumerate(players):
         callers[who](player.begin, len(deals))
         if who in own:
-            mover = _own_mover(player, method(own[who], "choose"), turn, rule.move_seconds)
+            mover = _limited(method(own[who], "choose"), rule.move_seconds)
         else:
             mover = _mover(player, turn, rule.move_seconds)
-        mover = partial(callers[who], mover)
         movers.append(_timed(mover, spent[:, who], turns[:, who]) if player.slow else mover)
+    together = movers
+    if is_isolated := callers[1] is not operator.call:
+        apart: list[Mover] = [movers[0], partial(callers[1], movers[1])]
+        movers = apart
+        is_used, is_second_used = use_detector(), callers[1](use_detector)
 
     lucks = derive(deals, CHOICE_COUNTER + seat_a.astype(np.int64)).tolist()
     longest = game.most_moves if isinstance(game, BatchedGame) else math.inf
@@ -101,15 +110,29 @@ def play_whole_games(
     histories, finals, endings = [], [], []
     with importing_from(home) if home else nullcontext():
         for number, seat in enumerate(seat_a.tolist()):
+            # Changing generators costs as much as a quick move, so it is left out while neither
+            # player uses them.
+            if is_isolated and number == _WATCHED_GAMES:
+                movers = apart if is_used() or callers[1](is_second_used) else together
+            elif is_isolated and movers is together and is_used():
+                movers = apart
+                seed_global_generators(lucks[number])
             turn.deal(number)
-            turn.luck, turn.moves = lucks[number], 0
+            turn.number, turn.luck, turn.moves = number, lucks[number], 0
             for start in starts:
                 start()
             actions: list[int] = []
             while turn.seat != NOBODY:
-                action = movers[turn.seat ^ seat](number)
+                who = turn.seat ^ seat
+                try:
+                    if (action := movers[who](turn)) not in turn.legal and who in own:
+                        action = ILLEGAL
+                except (Exception, SystemExit) as error:
+                    if who not in own:
+                        raise
+                    action = fault_code(players[who], error)
                 if action < 0:
-                    who, forfeit = turn.seat ^ seat, rule.on_fault == "forfeit"
+                    forfeit = rule.on_fault == "forfeit"
                     faults[number].append(
                         Fault(turn.moves, "b" if who else "a", KINDS[action], forfeit)
                     )
@@ -151,29 +174,20 @@ def _single_game(game: Game, needs_states: bool) -> SingleGame:
     return SingleGame(game)
 
 
-def _own_mover(
-    agent: Policy, choose: Callable[[SingleGame], int], turn: SingleGame, seconds: float | None
-) -> Mover:
-    def move(number: int) -> int:
-        try:
-            action = call_with_timeout(seconds, partial(choose, turn)) if seconds else choose(turn)
-        except (Exception, SystemExit) as error:
-            return fault_code(agent, error)
-        return action if action in turn.legal else ILLEGAL
-
-    return move
+def _limited(mover: Mover, seconds: float | None) -> Mover:
+    return (lambda turn: call_with_timeout(seconds, partial(mover, turn))) if seconds else mover
 
 
 def _mover(player: Policy, turn: SingleGame, seconds: float | None) -> Mover:
     if type(player) is Random:
-        return lambda number: _random_action(turn, turn.key)
+        return lambda turn: _random_action(turn, turn.key)
     if type(player).act is TablePolicy.act and isinstance(turn, SingleTreeGame):
         assert isinstance(player, TablePolicy)
         thresholds = cache(lambda infoset: player.thresholds[:, infoset].tolist())
-        return lambda number: bisect_right(thresholds(turn.infoset), uniform_one(turn.key))
+        return lambda _: bisect_right(thresholds(turn.infoset), uniform_one(turn.key))
 
-    def move(number: int) -> int:
-        keys, slots = np.array([turn.key], np.uint64), np.array([number])
+    def move(turn: SingleGame) -> int:
+        keys, slots = np.array([turn.key], np.uint64), np.array([turn.number])
         view = View(turn.game, turn.state(), keys, slots, player.sees_hidden)
         return int(request_actions(player, view, seconds)[0])
 
@@ -183,12 +197,13 @@ def _mover(player: Policy, turn: SingleGame, seconds: float | None) -> Mover:
 def _timed(mover: Mover, spent: NDArray[np.float64], turns: NDArray[np.float64]) -> Mover:
     """Wrap a mover so that it adds up its seconds and its moves in each game."""
 
-    def move(number: int) -> int:
+    def move(turn: SingleGame) -> int:
         started = time.perf_counter()
-        action = mover(number)
-        spent[number] += time.perf_counter() - started
-        turns[number] += 1
-        return action
+        try:
+            return mover(turn)
+        finally:
+            spent[turn.number] += time.perf_counter() - started
+            turns[turn.number] += 1
 
     return move
 

@@ -102,8 +102,9 @@ class BatchedGame(Game):
         """Return the states of games after their actions, without playing them."""
         state = np.zeros(len(deals), self._layout)
         state["deal"], state["moves"] = np.array(deals, np.uint64), list(map(len, actions))
-        is_made = np.arange(self.most_moves) < state["moves"][:, None]
-        state["actions"][is_made] = list(chain.from_iterable(actions))
+        longest = state["moves"].max(initial=0)
+        is_made = np.arange(longest) < state["moves"][:, None]
+        state["actions"][:, :longest][is_made] = list(chain.from_iterable(actions))
         return state
 
     def payoffs(self, state: State) -> NDArray[np.float64]:
