@@ -60,6 +60,11 @@ def test_the_tutorial_runs_as_it_is_written(lab, monkeypatch):
         if language == "sh":
             for line in block.splitlines():
                 assert (done := lab.cli(*shlex.split(line)[1:])).exit_code == 0, done.output
+        elif language == "latex":
+            Path("main.tex").write_text(block)
+            if shutil.which("pdflatex"):
+                subprocess.run(["pdflatex", "-halt-on-error", "main"], check=True, input=b"")
+                assert "Overfull" not in Path("main.log").read_text(errors="replace")
         elif named := re.match(r"# (In )?(prereg/\S+)", block):
             start = Path(named[2]).read_text().partition("[hypotheses.H1]")[0] if named[1] else ""
             Path(named[2]).write_text(start + block)
