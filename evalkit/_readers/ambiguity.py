@@ -368,22 +368,20 @@ def drop_run_lengths(layout: Layout) -> None:
     table, roles = layout.table, layout.roles
     if layout.reasons.get("step") != "name":
         return
-    is_usual = bool(matching(STEP_NAMES, [roles["step"]]))
+    keys = {role: table.coded(roles[role]) for role in ("seed", *_GROUP) if role in roles}
+    if "seed" in roles and math.prod(len(k.categories) for k in keys.values()) < len(table.lines):
+        return  # A run has several rows.
+    steps = pd.Series(table.numbers(roles["step"]))
+    rows = pd.DataFrame(keys, steps.index)
+    is_usual = matching(STEP_NAMES, [roles["step"]])
     if "seed" in roles:
-        keys = {role: table.coded(roles[role]) for role in ("seed", *_GROUP) if role in roles}
-        if math.prod(len(cells.categories) for cells in keys.values()) < len(table.lines):
-            return
-        runs = pd.DataFrame(keys)
-        is_length = not runs.duplicated().any()
-        if is_length and is_usual:  # One step that a task's runs share is a checkpoint.
-            steps = pd.Series(table.numbers(roles["step"]))
-            is_length = steps.groupby(key_of(runs, [*keys.keys() & {"task"}])).nunique().max() > 1
-    elif is_usual:
-        return
+        is_length = not rows.duplicated().any()
     else:
-        steps = table.numbers(roles["step"])
-        count, is_rising = len(np.unique(steps)), np.mean(np.diff(steps, prepend=-1) > 0) >= 0.7
-        is_length = count == 1 or (count > 0.8 * len(steps) and not is_rising)
+        is_length = steps.groupby(key_of(rows, [*keys])).nunique().max() == 1
+        is_rising = np.mean(np.diff(steps, prepend=-1) > 0) >= 0.7
+        is_length |= not (is_usual or is_rising) and steps.nunique() > 0.8 * len(steps)
+    if is_length and is_usual:  # One step that a task's runs share is a checkpoint.
+        is_length = steps.groupby(key_of(rows, [*keys.keys() & {"task"}])).nunique().max() > 1
     if is_length:
         del roles["step"]
 

@@ -230,7 +230,14 @@ def _without_counter(folder: str, file: Path) -> str:
 def _split_paths(found: Sequence[Found]) -> None:
     """Give each its path's parts, but for those that are the same in all or repeat another."""
     arms = list(dict.fromkeys(arm for one in found for arm in one.wanted.sought))
-    split = split_names([one.name for one in found], PATH, arms)
+    names = [one.name for one in found]
+    # A part that was named as the arms' stays whole, whichever arms are sought.
+    split = [
+        plain if plain.keys() & {*one.wanted.given.get("arm", ())} else searched
+        for one, plain, searched in zip(
+            found, split_names(names, PATH, ()), split_names(names, PATH, arms), strict=True
+        )
+    ]
     for column in ("file name", "folder name"):
         split = with_halves(split, column)
     mentioned = [name for one in found for name in one.wanted.mentioned]

@@ -541,3 +541,19 @@ def test_a_blank_that_ends_a_column_may_be_a_run_that_diverged(save, readings):
     _, results = readings(f"compare a.csv {BOTH}")
     assert estimates(results) == {"--worst 1.0": 2, "--drop-unpaired": 3}
     assert [*readings("benchmark a.csv")[1]] == ["--worst 1.0", "--short-runs drop"]
+
+
+@pytest.mark.parametrize("column", ["total_steps", "steps"])
+def test_budgets_are_asked_about_with_no_seeds_too(finals, save, readings, column):
+    table = finals.assign(**{column: finals["arm"].map({"old": 1000, "new": 2000})})
+    _, results = readings(f"compare {save('a.csv', table.drop(columns='seed'))} {BOTH}")
+    assert estimates(results) == {f"--ignore {column}": lead(finals)}
+
+
+def test_a_saved_folder_of_arms_is_compared_with_another_file(curves, save):
+    for (arm, seed), rows in curves.groupby(["arm", "seed"]):
+        save(f"r/{arm}/seed{seed}/metrics.csv", rows[["step", "value"]])
+    load("r", save="r.toml")
+    save("other.csv", curves[curves["arm"] == "old"].assign(arm="theirs"))
+    found = evalkit.compare(["r.toml", "other.csv"], control="theirs", treatment="new")
+    assert found["H1"].estimate == pytest.approx(lead(curves[curves["step"] == 300]))
