@@ -181,7 +181,7 @@ class Findings(Scored, Printed):
         yield from (Paragraph(words) for words, _ in history.attempts(self.findings, self.study))
         yield from sweep_tables.tables(self).values()
         yield from map(Paragraph, self.notes_to_print)
-        if self.tuning and self.tuning.arms:
+        if self.tuning:
             yield Paragraph(message("design.chosen_by_tuning"))
             lines = (*tuning.choices(self, self.tuning), *tuning.warnings(self.tuning))
             yield from (Paragraph(line, detail=True) for line in lines)

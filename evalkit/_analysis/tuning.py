@@ -206,6 +206,9 @@ def choices(findings: Scored, tuning: TuningRecord) -> Iterator[Message]:
                 settings=", ".join(f"{key} = {shown(chosen[key])}" for key in arm.space),
                 trials=arm.trials,
             )
+    for name, search in tuning.inherited.items():
+        who = wording.quoted_arm(findings, name)
+        yield message("design.earlier_choice", who=who, study=search.study, trials=search.trials)
 
 
 def method(findings: Scored, tuning: TuningRecord) -> Message:

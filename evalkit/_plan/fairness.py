@@ -101,7 +101,8 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
 
 def _lacks_seed(plan: Plan) -> bool:
     commands = (own for own in plan.own_trainers.values() if own.command)
-    return not all(uses(own, "seed") or uses(own, "seeds") for own in commands)
+    is_told = all(uses(own, "seed") or uses(own, "seeds") for own in commands)
+    return plan.seeds.size > 1 and not is_told
 
 
 def pooled_metrics(plan: Plan) -> list[str]:

@@ -192,6 +192,7 @@ hypotheses.H1 = {{ metric = "solved", treatment = "new", control = "old", direct
 def test_a_plan_registers_an_evaluation_and_keeps_its_items(lab):
     (lab.root / "evaluate.py").write_text(EVALUATION)
     assert "cannot reach" not in str(lab.check(lab.write(plan=PLAN)))
+    assert "no {seed}" not in str(lab.check(lab.write('"{seed}"', '"0"', plan=PLAN)))
     lab.register(lab.write(plan=PLAN))
     assert lab.run("toy").ok
     found = lab.analyze("toy")["H1"]
