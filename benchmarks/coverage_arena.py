@@ -74,10 +74,13 @@ def pool(kind: str, side: int) -> list[TablePolicy]:
 
 
 def method_coverage(kinds: tuple[str, str], repeats: int, games: int = 2_000) -> list[float]:
-    """For each of `SEEDS`: how often the interval holds the mean over both methods' pools."""
+    """For each of `SEEDS`: how often the interval holds the mean over both methods' pools.
+
+    As the interval claims, a seed beyond the range of those drawn counts as the nearest of them.
+    """
     game, rng = get_game("leduc"), np.random.default_rng(0)
     first, second = (pool(kind, side) for side, kind in enumerate(kinds))
-    truth = np.mean([[head_to_head(game, a, b) for b in second] for a in first])
+    exact = np.array([[head_to_head(game, a, b) for b in second] for a in first])
     covered = np.zeros(len(SEEDS))
     for repeat in range(repeats):
         rows, columns = (rng.integers(POOL, size=most) for most in np.max(SEEDS, axis=0))
@@ -89,6 +92,9 @@ def method_coverage(kinds: tuple[str, str], repeats: int, games: int = 2_000) ->
         for at, (ours, theirs) in enumerate(SEEDS):
             tally = Tally.crossed([row[:theirs] for row in cells[:ours]])
             low, high = tally.pairing("a", "b", 0.05, None).interval
+            truth = -exact.mean()
+            for means, drawn in ((exact.mean(1), rows[:ours]), (exact.mean(0), columns[:theirs])):
+                truth += means.clip(means[drawn].min(), means[drawn].max()).mean()
             covered[at] += low <= truth <= high
     return (covered / repeats).tolist()
 

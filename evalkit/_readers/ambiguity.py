@@ -153,9 +153,7 @@ def about_name_parts(rows: pd.DataFrame, layouts: Sequence[Layout]) -> None:
             continue
         names = [*own.unique()]
         is_bare = column.startswith("number in") and "item" not in layout.roles
-        # One arm's runs are paired with nothing, and no setting is likely to count from 0.
-        only_counts = rows["arm"].nunique() == 1 and {*names} == {*map(str, range(len(names)))}
-        if is_bare and not (_has_seeds(layout) or only_counts):
+        if is_bare and not _has_seeds(layout):
             raise what_is(column, names, layout)
         if not is_position(column) and own.groupby(run).nunique().max() == 1:
             pairs = rows[["seed"]].assign(name=own).drop_duplicates().to_numpy()

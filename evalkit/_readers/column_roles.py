@@ -345,7 +345,9 @@ def _find_runs_and_tasks(layout: Layout) -> None:
     table, roles = layout.table, layout.roles
     parts = {c: [*table.coded(c).categories] for c in layout.free if c in layout.name_parts}
     for column, names in parts.items():
-        if "task" not in layout.roles and "" not in names:
+        if _are_seeds(layout, column, names):
+            layout.give("seed", column, "only")
+        elif "task" not in layout.roles and "" not in names:
             is_usual = (
                 (roles.get("arm"), column)
                 in (("folder name 3", "folder name 2"), ("folder name 2", "folder name"))
@@ -360,6 +362,23 @@ def _find_runs_and_tasks(layout: Layout) -> None:
     is_curve = roles.keys() & {"step", "game"} and "item" not in roles
     if "seed" not in layout.roles and LOG in layout.settings and is_curve:
         layout.give("seed", LOG, "only")
+
+
+def _are_seeds(layout: Layout, column: str, names: list[str]) -> bool:
+    """Whether a bare number in a name counts 0, 1, 2, … or 1, 2, 3, … and can only be a seed."""
+    roles, counting = layout.roles, [*map(str, range(len(names) + 1))]
+    if not column.startswith("number in") or roles.keys() & {"seed", "item"}:
+        return False
+    # A table with arms of its own is a batch of runs, so the number in its name is no seed.
+    has_arms = layout.is_wide or roles.get("arm", "") not in {
+        "",
+        *layout.name_parts,
+        *layout.settings,
+    }
+    is_batch_number = has_arms and column == f"number in {PATH}"
+    may_be_steps = column == f"number in {HEADER}" and "step" not in roles
+    counts = {*names} in ({*counting[:-1]}, {*counting[1:]})
+    return counts and not (is_batch_number or may_be_steps or _are_tasks(layout, column))
 
 
 def _drop_summary_rows(layout: Layout) -> None:

@@ -60,7 +60,8 @@ def on_one_grid(
             )
         ends = rows.groupby("task")["step"].max()
         ends = ends if step is None else ends.clip(upper=step)
-        for made in (one for one in runs.choices if "step" not in one.roles):
+        # A published mean comes with its own statement of what Welch's method assumes.
+        for made in (one for one in runs.choices if not one.roles.keys() & {"step", "sd", "se"}):
             if (made.reading.constant or {}).get("step") != SAME_STEP:
                 raise _which_step(made, _span([*ends]))
         rows = rows[

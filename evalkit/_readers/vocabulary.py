@@ -76,7 +76,6 @@ ROLES = {
 KEYS = ("arm", "seed", "task", "measure", "step", "game", "item", "repeat")
 #: The roles that a table has only if it has items. They are settled before the others.
 ITEM_ROLES = ("item", "repeat", "cluster")
-SUMMARY_ROLES = ("sd", "se", "n")
 
 _PLAIN_SCORE = (
     r"((mean|avg|average|episode|episodic|ep)_?)*"

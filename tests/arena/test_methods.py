@@ -99,3 +99,27 @@ def test_logs_of_methods_teams_and_repeats_recompute_and_a_sitting_goes_on(lab):
     with lab.play("four-in-a-row", games=2, opponent="greedy") as playing:
         shown = playing._server.reply({"pseudonym": "scripted"})
     assert sum(piece >= 0 for piece in shown["pieces"]) == 4
+
+
+def test_a_seed_that_failed_widens_a_methods_interval_beyond_students():
+    found = arena(
+        "leduc", {"m": solved(1, *range(20, 34)), "x": "cfr"}, games=2000, out="g.parquet"
+    )
+    seeds = pd.read_parquet("g.parquet").groupby("a")["payoff_a"].mean().to_numpy()
+    weights = np.random.default_rng(0).dirichlet(np.ones(16), 200_000)
+    low = np.quantile(weights @ [*seeds, seeds.min()], 0.025)
+    assert found["m", "x"].interval[0] == pytest.approx(low, abs=0.005)
+    assert low < stats.ttest_1samp(seeds, 0).confidence_interval().low - 0.02
+    assert "up to 18% of its seeds could do worse" in " ".join(str(found).split())
+
+
+def test_a_log_of_other_weights_under_the_same_name_is_kept(tmp_path):
+    for choose in (min, min, max):
+
+        def agent(observation, legal, choose=choose):
+            return choose(np.flatnonzero(legal))
+
+        arena("leduc", {"mine": agent, "random": "random"}, games=20, out="games.parquet")
+    kept = sorted(path.name for path in tmp_path.glob("*.parquet"))
+    assert kept == ["games-earlier-1.parquet", "games.parquet"]
+    assert not pd.read_parquet(kept[0]).equals(pd.read_parquet(kept[1]))

@@ -497,9 +497,9 @@ def test_files_with_no_seeds_may_each_be_one_run_in_two_phases(save, readings):
 
 
 @pytest.mark.parametrize("path", ["r/{}/{}/metrics.csv", "r/{}_{}.csv"])
-def test_a_bare_number_is_not_taken_for_a_seed(curves, save, readings, path):
+def test_a_bare_number_that_does_not_count_up_is_not_taken_for_a_seed(curves, save, readings, path):
     for (arm, number), rows in curves.groupby(["arm", "seed"]):
-        save(path.format(arm, number + 1), rows[["step", "value"]])
+        save(path.format(arm, 2**number), rows[["step", "value"]])
     _, results = readings(f"compare r {BOTH}")
     [seeds], [jobs] = (
         results[f"{flag} 'number in path'"]["findings"] for flag in ("--seed-column", "--ignore")

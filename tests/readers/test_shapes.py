@@ -60,7 +60,7 @@ def test_a_column_for_each_run(curves, save, same):
 def test_runs_as_numbered_columns(curves, save, same):
     for arm, rows in curves.groupby("arm"):
         save(f"r/{arm}.csv", rows.pivot(index="step", columns="seed", values="value"), index=True)
-    same(load("r", columns={"seed": "number in header"}), curves)
+    same(load("r"), curves)
     same(load("r", arms=ARMS, ignore="number in header"), curves)
 
 

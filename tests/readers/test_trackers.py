@@ -13,7 +13,6 @@ from evalkit._readers.formats import LOG_FORMATS
 from evalkit._readers.runs import read_run
 
 ARMS = ["old", "new"]
-NUMBERS = {"seed": "number in path"}
 
 
 def runs_of(study):
@@ -60,10 +59,10 @@ def test_stable_baselines_run_counter_is_no_seed(study, events, same):
         events(f"nested/{run['algo']}/{run['seed']}/PPO_1", points, "rollout/ep_rew_mean")
         events(f"own/{run['algo']}_{run['seed'] + 1}", points)
     same(load("seeded", arms=ARMS), curves)
-    same(load("nested", arms=ARMS, columns=NUMBERS), curves)
+    same(load("nested", arms=ARMS), curves)
     counted = evalkit.compare("counted", control="old", treatment="new")
     assert (counted["H1"].n, counted["H1"].paired) == (3, False)
-    for loaded in (load("own", columns=NUMBERS), load("counted", pattern="{arm}_{seed}")):
+    for loaded in (load("own"), load("counted", pattern="{arm}_{seed}")):
         assert set(loaded["seed"]) == {1, 2, 3}
 
 
@@ -152,7 +151,7 @@ def test_progress_files(study, save, same):
         training = log.drop(columns="eval/mean_reward").assign(**{"rollout/ep_rew_mean": 0})
         save(f"sb3/{arm}_{seed}/progress.csv", pd.concat([log, training]))
     same(load("spinup"), curves)
-    same(load("sb3", measure="eval/mean_reward", columns=NUMBERS), curves)
+    same(load("sb3", measure="eval/mean_reward"), curves)
 
 
 def test_a_monitors_true_and_false(save):

@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -115,8 +116,7 @@ def play_round_robin(
             quoted(local),
         )
     stamps = [entrant.stamp for entrant in entrants]
-    if path.exists() and not overwrite:
-        _check_replaceable(path, header)
+    earlier = _replaceable(path, header) if path.exists() and not overwrite else {}
     if scheduler is None and all(entrant.tabulated for entrant in entrants):
         jobs = 1  # Their games take less time to play than to send between processes.
     # A process holds 300 MiB of libraries, which threads share.
@@ -169,7 +169,10 @@ def play_round_robin(
         found = standings([tournament(header, tallies, sequential)], alpha)
         if written:
             written.result()
-        log.finish({**header, "reported": found.to_dict()})
+        reported = found.to_dict()
+        log.finish({**header, "reported": reported})
+        if earlier and study == digest(design) and _payoffs(earlier) != _payoffs(reported):
+            _keep_aside(path)
     return found
 
 
@@ -221,8 +224,8 @@ def _check_entrants(
         raise InputError(f"Two players are called {quoted(twice)}. Name them apart: NAME=PLAYER.")
 
 
-def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
-    """Refuse to overwrite `path` unless it is empty or the log of this same round robin."""
+def _replaceable(path: Path, header: dict[str, Any]) -> dict[str, Any]:
+    """Return the results in `path`. Refuse it unless it is empty or this same round robin's log."""
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'games.parquet'}.")
     try:
@@ -235,6 +238,18 @@ def _check_replaceable(path: Path, header: dict[str, Any]) -> None:
             f"{path} exists, and is not the log of this round robin. Choose another name, or "
             "replace it with --overwrite."
         )
+    return earlier.get("reported", {})
+
+
+def _payoffs(reported: Mapping[str, Any]) -> list[float]:
+    return [pairing["payoff"] for pairing in reported["pairings"]]
+
+
+def _keep_aside(path: Path) -> None:
+    """Rename a log whose players had the same names and played otherwise, as with older weights."""
+    names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
+    kept = path.rename(next(name for name in names if not name.exists()))
+    _log.warning("%s held other games of players with these names. It is now %s.", path, kept)
 
 
 def _exact(game: Game, entrants: Sequence[Entrant], pairs: Sequence[Pair]) -> dict[str, Any]:

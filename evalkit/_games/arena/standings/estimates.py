@@ -13,9 +13,10 @@ from evalkit._games.arena.standings.standings import Standings
 from evalkit._games.arena.standings.tally import Tally
 from evalkit._games.arena.standings.tournament import Tournament, by_method, cross_play, over_seeds
 from evalkit._stats.checks import Floats
+from evalkit._stats.range_bound import unseen_share
 from evalkit._stats.ratings import cycles, nash_mixture
 from evalkit._stats.verdicts import adjust
-from evalkit._text import Message, message
+from evalkit._text import Message, message, numerals
 
 
 def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
@@ -71,6 +72,9 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         notes.append(message("arena.seed_unit", seeds=len(seeds)))
     else:
         notes.append(message("arena.deal_unit"))
+    if sizes := [len(side) for tally in whole.tallies.values() for side in tally.sides]:
+        share = numerals.percent(unseen_share(min(sizes), alpha))
+        notes.append(message("arena.seed_scope", share=share))
     return replace(found, notes=tuple(notes))
 
 

@@ -15,7 +15,9 @@ from evalkit._games.arena.log.format import count_actions, decode_faults, split_
 from evalkit._games.arena.play.faults import KINDS
 from evalkit._games.arena.standings.records import Aivat, Faults, Interval, Pairing, Record
 from evalkit._stats.bounded import rough_interval
+from evalkit._stats.inference import Hull, TestResult
 from evalkit._stats.proportions import wilson
+from evalkit._stats.range_bound import Term, of_means
 from evalkit._stats.student import Student
 
 Floats = NDArray[np.float64]
@@ -78,6 +80,8 @@ class Tally:
         #: For each independent cluster (a block of deals, or a seed) and each seat of a: a's score,
         #: counting a draw as half a win, and the number of games.
         self.clusters = np.zeros((0, 2, 2))
+        #: Where the units are training seeds: each side's seeds × quantities, for the range bound.
+        self.sides: list[Floats] = []
         #: Up to two of the different ways in which a unit went. None stands for any that differ.
         self._courses: set[object] = set()
 
@@ -125,13 +129,14 @@ class Tally:
     def crossed(cls, cells: Sequence[Sequence["Tally"]]) -> "Tally":
         """Combine the pairings of each seed of one method with each seed of another.
 
-        The variance of their mean is that of the rows' means plus that of the columns' means, which
-        errs on the safe side (Owen 2007). The units are the seeds of the side that has fewer.
+        The variance of their mean is at most that of the rows' means plus that of the columns'
+        means (Owen 2007). The units are the seeds of the side that has fewer.
         """
         whole = cls._of_totals([cell for row in cells for cell in row])
         means = np.array([[cell.mean for cell in row] for row in cells])
         sides = [side for side in (means.mean(axis=1), means.mean(axis=0)) if len(side) > 1]
         whole.units, whole.mean = min(map(len, sides)), means.mean(axis=(0, 1))
+        whole.sides = sides
         for side in sides:
             whole.products += np.cov(side.T) / len(side) * whole.units * (whole.units - 1)
         return whole
@@ -177,7 +182,7 @@ class Tally:
         if not self.is_repeated:
             return self
         once = copy.copy(self)
-        once.units, once.products = 1, np.zeros_like(self.products)
+        once.units, once.products, once.sides = 1, np.zeros_like(self.products), []
         if len(self.clusters):
             once.clusters = np.zeros_like(self.clusters)
             once.clusters[0] = self.clusters.sum(axis=0) / (self.games / 2)
@@ -208,7 +213,7 @@ class Tally:
         """
         both = np.array([0.5, 0.5])
         moves, *seconds = (float(total / count) if count else None for total, count in self.totals)
-        p = self._student(*self._estimate(both, {_PAYOFF_A: 1, _PAYOFF_B: -1})).tails(0).two_sided
+        p = self._test(both, {_PAYOFF_A: 1, _PAYOFF_B: -1}).tails(0).two_sided
         first, second = (
             Faults(**dict(zip(KINDS.values(), row, strict=True))) for row in self.faults.tolist()
         )
@@ -232,7 +237,7 @@ class Tally:
 
     def _estimate(self, seats: Floats, quantities: Mapping[int, float]) -> tuple[float, float]:
         """The mean of a weighted sum of quantities, and its standard error."""
-        weights = np.outer(seats, [quantities.get(each, 0) for each in _QUANTITIES]).ravel()
+        weights = _weights(seats, quantities)
         mean, size = float(weights @ self.mean), float(abs(weights) @ abs(self.mean))
         mean = 0.0 if abs(mean) <= 1e-13 * size else mean
         if self.units < 2:
@@ -244,8 +249,17 @@ class Tally:
     def _student(self, mean: float, error: float) -> Student:
         return Student(mean, error, self.units - 1)
 
-    def _interval(self, mean: float, error: float, alpha: float) -> Interval:
-        low, high = self._student(mean, error).interval(alpha)
+    def _test(self, seats: Floats, quantities: Mapping[int, float]) -> TestResult:
+        """Return the t test of a sum of quantities. Over seeds, the range bound must agree."""
+        mean, error = self._estimate(seats, quantities)
+        if not (self.sides and error):
+            return self._student(mean, error)
+        first, *others = (side @ _weights(seats, quantities) for side in self.sides)
+        terms = [Term(first, 1), *(Term(other - mean, 1) for other in others)]
+        return Hull([self._student(mean, error), of_means(terms, None, seed=0)])
+
+    def _interval(self, seats: Floats, quantity: int, alpha: float) -> Interval:
+        low, high = self._test(seats, {quantity: 1}).interval(alpha)
         return low, high
 
     def _rate(self, mean: float, error: float, alpha: float) -> tuple[float, Interval]:
@@ -266,10 +280,9 @@ class Tally:
         rare = 1 - max(win[0], loss[0], draw[0])
         is_lopsided = rare < _RARE_SHARE and rare * games < _RARE_GAMES and self.units > 1
 
-        def interval(mean: float, error: float) -> Interval:
-            low, high = self._interval(mean, error, alpha)
+        def interval(side: int, mean: float, error: float) -> Interval:
             if not (limits and is_lopsided and limits[0] < limits[1]):
-                return low, high
+                return self._interval(seats, side, alpha)
             if math.isinf(limits[1] - limits[0]):
                 return -math.inf, math.inf
             squares = error**2 * self.units * (self.units - 1)
@@ -279,9 +292,9 @@ class Tally:
         return Record(
             games=games,
             payoff=own[0],
-            interval=interval(*own),
+            interval=interval(_PAYOFF_A, *own),
             opponent_payoff=other[0],
-            opponent_interval=interval(*other),
+            opponent_interval=interval(_PAYOFF_B, *other),
             win_rate=win[0],
             win_interval=win[1],
             draw_rate=draw[0],
@@ -295,4 +308,9 @@ class Tally:
         plain = self._estimate(seats, {_PAYOFF_A: 1})[1]
         error = 0.0 if error < 1e-9 * plain else error
         saving = 1.0 if plain == error else (plain / error) ** 2 if error else math.inf
-        return Aivat(payoff=mean, interval=self._interval(mean, error, alpha), saving=saving)
+        interval = self._interval(seats, _AIVAT, alpha) if error else (mean, mean)
+        return Aivat(payoff=mean, interval=interval, saving=saving)
+
+
+def _weights(seats: Floats, quantities: Mapping[int, float]) -> Floats:
+    return np.outer(seats, [quantities.get(each, 0) for each in _QUANTITIES]).ravel()

@@ -98,6 +98,9 @@ def over_seeds(seeds: Sequence[Tournament]) -> Tournament:
     for seed in seeds:
         for pair, tally in tallies.items():
             tally.add_seed(seed.tallies[pair])
+    if seeds[0].version > 1:
+        for pair, tally in tallies.items():
+            tally.sides = [np.array([seed.tallies[pair].mean for seed in seeds])]
     return replace(
         seeds[0],
         tallies=tallies,
