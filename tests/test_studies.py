@@ -21,7 +21,9 @@ def test_a_remark_that_all_of_many_findings_share_is_printed_once():
     found = evalkit.analyze("scale-by-rate", workspace=CHECKOUT)
     said = " ".join(str(found).split())
     assert said.count("No arm of this comparison was tuned") == 1
-    assert "No arm of this comparison was tuned" in said.partition("Of each of these 3 findings")[2]
+    assert (
+        "No arm of this comparison was tuned" in said.partition("For each of these 3 findings")[2]
+    )
     assert said.count("could do worse") == 1
 
 

@@ -32,10 +32,11 @@ def by_task(board: SuiteStatistics, raw: pd.DataFrame | None = None) -> Table:
         write = wording.score_format(board.scored, board.metric, of_task["mean"], extra=0)
         cells: dict[str, Cell] = dict.fromkeys(board.arms, "–")
         top = (board.sign * board.by_task["mean"][of_task.index]).max()
-        is_tested = len(of_task) > 1 and task not in board.undecidable_tasks
+        is_ranked = len(of_task) > 1 and board.can_rank
+        is_tested = is_ranked and task not in board.undecidable_tasks
         for run in of_task.itertuples():
             text = _bracketed((run.mean, run.low, run.high), write)
-            if len(of_task) > 1 and board.sign * board.by_task["mean"][run.Index] == top:
+            if is_ranked and board.sign * board.by_task["mean"][run.Index] == top:
                 cells[run.arm] = Bold.of(text)
             else:
                 cells[run.arm] = f"{text} †" if run.best and is_tested else text

@@ -177,7 +177,7 @@ def by_task(board: SuiteStatistics, *, raw: bool = False) -> Message:
             alpha=numerals.given(board.how.alpha),
             tests=phrases.listed(phrases.term("test", name) for name in board.task_tests),
         )
-        if len(board.arms) > 1
+        if len(board.arms) > 1 and board.can_rank
         else None,
     )
 

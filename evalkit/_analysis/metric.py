@@ -18,12 +18,13 @@ from evalkit._text import Message, Text
 #: By task, the logged scores that count as 0 and as 1.
 References = Mapping[str, tuple[float, float]]
 
-#: The names of measures of which less is usually better.
+#: The names of measures of which less is usually better, and of which more is.
 _COSTS = re.compile(
-    r"loss|error|regret|exploitab|nash_?conv|cost|perplexity|latency|violation"
+    r"loss|error|err(?![a-z])|regret|exploitab|nash_?conv|cost|perplexity|latency|violation"
     r"|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])",
     re.IGNORECASE,
 )
+_GAINS = re.compile(r"return|rew|score|success|acc|win|payoff|correct|solved", re.IGNORECASE)
 
 #: The setting that each summary needs.
 SUMMARY_SETTINGS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
@@ -79,6 +80,12 @@ class Metric:
         """`score_better`, or else what the measure's name suggests. No verdict rests on it."""
         is_cost = self.scale in (None, "minmax") and _COSTS.search(self.measure)
         return self.score_better or ("lower" if is_cost else "higher")
+
+    @property
+    def has_direction(self) -> bool:
+        """Whether anything says which way is better: `better`, references, or the name."""
+        is_named = _COSTS.search(self.measure) or _GAINS.search(self.measure)
+        return bool(self.score_better or self.scale not in (None, "minmax") or is_named)
 
     @property
     def is_reversed(self) -> bool:

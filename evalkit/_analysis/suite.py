@@ -3,7 +3,7 @@
 import itertools
 import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -78,6 +78,8 @@ class SuiteStatistics:
     collapse: float | None = None
     #: The test between two arms on a task. By default, that of `compare`.
     test: str | None = None
+    #: Whether the user asked for this ranking, and so knows what `gamma` and "better" default to.
+    is_benchmark: bool = False
 
     def __post_init__(self) -> None:
         if self.table.metric.scale == "minmax" and (self.sign, self.gamma) == (-1, 1):
@@ -94,6 +96,11 @@ class SuiteStatistics:
     @property
     def sign(self) -> int:
         return -1 if self.table.metric.assumed_better == "lower" else 1
+
+    @property
+    def can_rank(self) -> bool:
+        """Whether any arm may be called better than another."""
+        return self.is_benchmark or self.table.metric.has_direction
 
     @cached_property
     def runs(self) -> dict[str, pd.DataFrame]:
@@ -156,8 +163,10 @@ class SuiteStatistics:
 
     @property
     def aggregate_names(self) -> Sequence[str]:
-        """Steps to a threshold have no optimum to fall short of."""
-        return AGGREGATES[:3] if self.table.metric.counts_steps else AGGREGATES
+        """Steps to a threshold, and a cost on its own scale, have no optimum to fall short of."""
+        metric = self.table.metric
+        has_optimum = self.is_benchmark or (self.can_rank and (self.sign > 0 or metric.scale))
+        return AGGREGATES if has_optimum and not metric.counts_steps else AGGREGATES[:3]
 
     def _limits(self, tasks: Sequence[str]) -> tuple[float, float] | None:
         """Return the known limits of a seed's mean over these tasks, if there are any."""
@@ -278,12 +287,20 @@ class SuiteStatistics:
                 fell = suite.collapsed(matrix - zero, largest, sign=self.sign)
             else:
                 fell = self.sign * matrix < self.sign * self.collapse
+            fell = fell | self._diverged(arm)
             share = float(aggregates.batch_mean(np.where(np.isnan(matrix), np.nan, fell)))
             worst = suite.worst_tenth(matrix, sign=self.sign)
             runs = int((~np.isnan(matrix)).sum())
             rows.append((arm, suite.spread(matrix), worst, share, int(fell.sum()), runs))
         names = ["arm", "spread", "worst_tenth", "collapsed", "collapsed_runs", "runs"]
         return pd.DataFrame(rows, columns=names)
+
+    def _diverged(self, arm: str) -> np.ndarray:
+        """Return which of the runs in the arm's matrix diverged."""
+        rows, shared = self.table.rows, self._shared(arm)
+        flags = replace(self.table, rows=rows.assign(value=rows["diverged"].astype(float)))
+        found = flags.matrix(arm).reindex_like(shared).to_numpy() == 1
+        return found.any(axis=0, keepdims=True) if self.has_copies else found
 
     @cached_property
     def by_task(self) -> pd.DataFrame:

@@ -208,6 +208,7 @@ def _prepared(
         gamma=float(finite(gamma, "gamma", (0,))),
         collapse=None if collapse is None else float(finite(collapse, "collapse", (0,))),
         test=test,
+        is_benchmark=True,
     )
     if not board.tasks:
         raise InputError(

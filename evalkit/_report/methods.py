@@ -88,8 +88,19 @@ def versions(study: StudyRecord) -> dict[str, list[tuple[Message, str]]]:
 def _scoring(results: Sequence[Findings | Benchmark]) -> Iterator[Message]:
     """Say over which checkpoints the runs were scored, and how their scores were scaled."""
     yield from (result.window for result in results if result.window)
-    scales = (about.scale for result in results for about in result.metrics.values())
-    yield from (message(f"report.methods_scale_{s}") for s in dict.fromkeys(scales) if s)
+    by_scale: dict[str | None, dict[str, Message]] = {}
+    for result in results:
+        for name, about in result.metrics.items():
+            words = wording.metric(result, name)
+            by_scale.setdefault(about.scale, {})[str(words)] = words
+    for scale in filter(None, by_scale):
+        said, names = message(f"report.methods_scale_{scale}"), by_scale[scale].values()
+        is_of_all = len(by_scale) == 1
+        yield (
+            said
+            if is_of_all
+            else message("report.of_findings", ids=phrases.listed(names), text=said)
+        )
 
 
 def _design(findings: Findings, study: StudyRecord) -> Iterator[Message]:

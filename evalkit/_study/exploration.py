@@ -163,9 +163,8 @@ def _metric(
         measure = _among(asked.get("measure"), sorted(set(results.curves["measure"])), "measures")
         twin = next((m for m in results.plan.metrics.values() if m.measure == measure), None)
         fields |= {"measure": measure, "worst": None, "chosen_on": None, "bounds": None}
-        fields |= (
-            twin.model_dump(include={"better", "units"}) if twin else {"better": None, "units": ""}
-        )
+        meaning = {"better": None, "units": "", "percent": None}
+        fields |= {key: getattr(twin, key) for key in meaning} if twin else meaning
     implied = {"checkpoint": "at", "k": "last", "threshold": "steps-to"}
     summary = asked.get("summary") or next((implied[key] for key in implied if key in asked), None)
     if summary and summary != fields.get("summary"):
@@ -185,7 +184,13 @@ def _metric(
         return name, metric
     for _, text in metric_errors(metric):
         raise InputError(f"Cannot explore that: {text}")
-    settings = {"better": asked.get("better"), **metric.summary_settings}
+    # Metrics with one name must be the same, so it has whatever the plan's metrics differ in.
+    settings = {
+        key: getattr(metric, key)
+        for key in ("references", "worst", "repeats", "one_agent", "bounds")
+        if len({str(getattr(one, key)) for one in results.plan.metrics.values()}) > 1
+    }
+    settings |= {"better": asked.get("better"), **metric.summary_settings}
     details = "".join(f", {key} {value}" for key, value in settings.items() if value is not None)
     return f"{metric.measure} ({metric.summary}{details})", metric.model_copy(
         update={"label": None}

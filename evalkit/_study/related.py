@@ -42,12 +42,16 @@ class Attempts:
     set_aside: int
     #: The names of those that came before this one, earliest first.
     earlier: tuple[str, ...]
+    #: Whether `total` counts a study more than once, as it was restarted.
+    has_restarts: bool
 
     def notes(self) -> list[Message]:
         notes = []
         if self.total > 1:
             error = f"{self.error:.1%}"
-            notes.append(message("study.error_over_attempts", total=self.total, error=error))
+            said = message("study.error_over_attempts", total=self.total, error=error)
+            again = message("study.restarts_count")
+            notes.append(phrases.sentences(said, again) if self.has_restarts else said)
         if self.set_aside:
             notes.append(background("study.attempts_set_aside", count=self.set_aside))
         return notes
@@ -130,7 +134,8 @@ class Related:
         levels += [own] * (len(unknown) + _restarts(study) + (study.kind == "confirmatory"))
         error = 1 - math.prod(1 - level for level in levels)
         earlier = (*lost_before, *(other.name for other in before))
-        return Attempts(number, len(levels), error, set_aside, earlier)
+        has_restarts = any(map(_restarts, (study, *counted)))
+        return Attempts(number, len(levels), error, set_aside, earlier, has_restarts)
 
     def _had_run(self, lost: LostStudy) -> bool:
         losses = (loss for entry in self._study.events(Acknowledged) for loss in entry.losses)

@@ -215,3 +215,35 @@ def test_games_that_were_forfeited_count_and_the_finding_says_so(lab):
     assert finding.estimate == pytest.approx(games["payoff_a"].mean())
     forfeits = (games["payoff_a"] == -7).sum()
     assert f"In {forfeits} of the games that measured “mine”" in " ".join(map(str, finding.notes))
+
+
+@pytest.fixture
+def two_scales(lab):
+    """A study on two tasks, whose first metric is raw and whose second is under minmax."""
+    (lab.root / "train.py").write_text((lab.root / "train.py").read_text().replace("loss", "gap"))
+    raw, scaled = (f'references = "{name}"\n' for name in ("none", "minmax"))
+    edits = ['better = "higher"\nworst = -5\n', f'better = "higher"\n{raw}']
+    edits += ['"auc"\nworst = -5\n', f'"auc"\n{scaled}']
+    lab.register(lab.write(*edits, add="[tasks.a]\n[tasks.b]\n"))
+    lab.sabotage({f"new {lab.ledger()[0]['lock']['seeds'][0]}": "nan"})
+    assert lab.run("toy").ok
+    return lab
+
+
+def test_each_explored_hypothesis_keeps_its_own_scale(two_scales):
+    alone = two_scales.explore("toy", hypothesis="H1", checkpoint=10)
+    first, second = two_scales.explore("toy", checkpoint=10).findings
+    assert first.estimate == alone.findings[0].estimate != second.estimate
+
+
+def test_arms_are_not_ranked_on_a_measure_with_no_known_direction(two_scales):
+    unknown = two_scales.explore("toy", hypothesis="H2", measure="gap")
+    with pytest.raises(evalkit.InputError, match="which way is better"):
+        evalkit.plot_ranks(unknown, metric=unknown.findings[0].metric)
+    known = two_scales.explore("toy", hypothesis="H2", measure="gap", better="lower")
+    assert known.suite(known.findings[0].metric).can_rank
+
+
+def test_a_diverged_run_has_collapsed(two_scales):
+    reliability = two_scales.analyze("toy").suite("final").reliability.set_index("arm")
+    assert reliability["collapsed_runs"].to_dict() == {"old": 0, "new": 2}

@@ -66,6 +66,10 @@ class Reliability(Kind):
     def name(self) -> str:
         return f"reliability-{self.board.metric}"
 
+    @property
+    def ranks_runs(self) -> bool:
+        return True
+
     def obstacle(self) -> Message | None:
         alone = super().obstacle() is None and self.board.run_counts[0] < 2
         return message("benchmark.one_run") if alone else super().obstacle()

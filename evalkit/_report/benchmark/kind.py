@@ -42,7 +42,14 @@ class Kind(ABC):
 
     def obstacle(self) -> Message | None:
         """Why it cannot be drawn from these results."""
+        if self.ranks_runs and not self.board.can_rank:
+            return message("benchmark.no_direction")
         return None if self.board.tasks else message("benchmark.no_shared_task")
+
+    @property
+    def ranks_runs(self) -> bool:
+        """Whether it calls one run or arm better than another."""
+        return False
 
     @abstractmethod
     def caption(self) -> Message:

@@ -25,6 +25,10 @@ class _OfSeveralArms(Kind):
     def wide(self) -> bool:
         return len(self.look.arms) > _IN_ROWS
 
+    @property
+    def ranks_runs(self) -> bool:
+        return True
+
     def obstacle(self) -> Message | None:
         return message("benchmark.one_arm") if len(self.look.arms) < 2 else super().obstacle()
 

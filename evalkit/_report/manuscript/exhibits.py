@@ -6,6 +6,7 @@ from functools import partial
 
 from evalkit._analysis import wording
 from evalkit._analysis.across_studies import Mean, OverPaper, PaperStudy, Pool, PoolRow
+from evalkit._analysis.records import Finding
 from evalkit._analysis.table import adjusted_p, table_of
 from evalkit._report.canvas import Canvas, height
 from evalkit._report.charts import parts
@@ -32,6 +33,11 @@ def findings_tables(studies: Sequence[PaperStudy]) -> Iterator[tuple[str, Table]
             yield f"findings-{status}", table.only(kept)
 
 
+def _corrected_from(finding: Finding) -> float:
+    """Return the p that is corrected: with diverged runs, the largest of the ways to count them."""
+    return max(finding.p, finding.uncorrected[0]) if finding.diverged else finding.p
+
+
 def verdicts_table(corrected: Sequence[OverPaper]) -> Table:
     """Tabulate each confirmatory verdict under its study's correction, and under the paper's."""
     heads = ("study", "id", "alpha", "p", "p_study", "verdict_study", "p_paper", "verdict_paper")
@@ -42,7 +48,7 @@ def verdicts_table(corrected: Sequence[OverPaper]) -> Table:
                 one.study.name,
                 one.finding.id,
                 wording.alpha(one.finding),
-                numerals.p_value(one.finding.p, one.finding.alpha),
+                numerals.p_value(_corrected_from(one.finding), one.finding.alpha),
                 adjusted_p(one.finding),
                 wording.scoped_verdict(one.finding),
                 numerals.p_value(one.p_adjusted, one.finding.alpha),
