@@ -93,7 +93,7 @@ def test_latex_specials_are_escaped(awkward):
     assert (
         r"{[}a\_b] \& 50\% \$x\textasciicircum{}2\$ \#1 \{\textbackslash{}it y\} "
         r"\textasciitilde{}\textbar{}\textless{}b\textgreater{}"
-    ) in awkward["en/arms-final.tex"]
+    ) in awkward["en/arms-final.tex"].replace(r"\allowbreak{}", "")
 
 
 @pytest.mark.slow
