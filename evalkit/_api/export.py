@@ -4,24 +4,25 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from zipfile import ZipFile
 
 from evalkit._errors import InputError
 from evalkit._guard import archive_contents as contents
 from evalkit._guard.anonymity import Identity
-from evalkit._guard.archive import files_in, write_zip
+from evalkit._guard.archive import as_exported, files_in, write_zip
 from evalkit._guard.archive_contents import PREREGISTRATION, README
 from evalkit._guard.audit import Audit, audit_in
 from evalkit._guard.audit_archive import file_list, has_rows
 from evalkit._guard.disclosure import disclose
 from evalkit._guard.osf import preregistrations
-from evalkit._guard.packing import AS_ASKED, Packing
+from evalkit._guard.packing import Packing
 from evalkit._guard.sealed_code import seal_if_writable
 from evalkit._guard.studies import Studies
 from evalkit._guard.study import Study
-from evalkit._plan.pinned import digests
 from evalkit._report.write import write_report
 from evalkit._store.archive_index import EXPORTS, FILE_LIST, INDEX, WORDING, earlier_indexes
-from evalkit._store.files import digest, write_atomically, write_json
+from evalkit._store.files import content_digest, digest, write_atomically, write_json
+from evalkit._store.generated import refuse_to_replace, theirs
 from evalkit._store.scratch import scratch_folder, sweep
 from evalkit._store.sealed import Record
 from evalkit._store.upgrade import FORMATS
@@ -125,7 +126,7 @@ def export(
     withhold
         Pinned files to leave out, as paths, folders or globs. Their hashes stay.
     keep
-        Pinned files to pack although `anonymous` finds something in them.
+        Pinned files to pack although they seem to hold a credential or to identify you.
     search
         More words for `anonymous` to look for, such as the name of your institute.
 
@@ -147,8 +148,8 @@ def export(
     names = list(dict.fromkeys(find_study(root, one).name for one in (*_each(name), *more)))
     if not names or (len(names) > 1 and not out):
         raise InputError("Name one study, or several and their archive: --out FILE.zip")
-    if (keep or search) and not anonymous:
-        raise InputError("--keep and --search go with --anonymous.")
+    if search and not anonymous:
+        raise InputError("--search goes with --anonymous.")
     target = Path(out) if out else root / f"{names[0]}.zip"
     if target.suffix != ".zip":
         raise InputError(f"{target} must end in .zip.")
@@ -164,6 +165,8 @@ def export(
     if packing.not_removed:  # It must not lie where a script or a person expects the supplement.
         target = target.with_suffix(".NOT-ANONYMOUS.zip")
     text = preregistrations(exported)
+    markdown = target.with_suffix(".preregistration.md")
+    _require_replaceable(root, target, markdown, text)
     sweep("work")
     with scratch_folder("work") as folder:
         packing.write(folder)
@@ -175,18 +178,20 @@ def export(
             if earlier.digest != digest(index) and earlier.studies.keys() <= set(names):
                 write_atomically(folder / EXPORTS / path.name, path.read_bytes())
         write_zip(folder, target, executable=packing.parts["registered code"])
-    write_atomically(markdown := target.with_suffix(".preregistration.md"), text)
+    write_atomically(markdown, text)
     with suppress(OSError):  # someone else's workspace, opened read-only
         write_json(root / EXPORTS / f"{digest(index)[:16]}.json", index)
     packed = {what: len(files) for what, files in packing.parts.items()} | {"reports": reports}
     notes = ["The trainer's logs and output are left out. --logs adds them."]
     if logs:
         notes = ["What has the name or the form of a secret is removed from the logs. Read them."]
-    pinned = (name for study in exported for name in digests(study.lock.files))
-    if any(packing.withheld.get(name, AS_ASKED) != AS_ASKED for name in pinned):
+    if packing.lacks_code:
         notes.append(
-            "If a match is harmless, --keep FILE packs that pinned file. To pack a clean version, "
-            "edit the file and run `evalkit amend`."
+            "If a match is harmless, --keep FILE packs that pinned file. Otherwise the registered "
+            "version stays withheld, and the archive verifies without it. A clean version can be "
+            "added only by an amendment, which registers every other edit too, and makes findings "
+            "exploratory unless replayed runs give the same numbers. So edit the file, and go on "
+            "only if `evalkit amend NAME --dry-run` lists no other change."
         )
     if packing.not_removed:
         notes.append(
@@ -204,6 +209,18 @@ def export(
         not_removed=packing.not_removed,
         notes=tuple(notes),
     )
+
+
+def _require_replaceable(root: Path, target: Path, markdown: Path, text: str) -> None:
+    """Raise unless the archive and the preregistration are absent, or are as they were exported."""
+    last = as_exported(target)
+    indexes = [*earlier_indexes(root).values(), *([last] if last else [])]
+    before = {(markdown.name, index.texts.get(PREREGISTRATION, "")) for index in indexes}
+    if last and not last.texts:  # Until format 3, an index had no hash of the preregistration.
+        with suppress(KeyError), ZipFile(target) as archive:
+            before.add((markdown.name, content_digest(archive.read(PREREGISTRATION))))
+    edited = theirs(markdown.parent, {markdown.name: text.encode()}, before)
+    refuse_to_replace([target, *edited] if target.exists() and not last else edited)
 
 
 def _each(given: str | Path | Sequence[str | Path]) -> list[str]:

@@ -183,10 +183,10 @@ def _replaying(found: Verification, study: Study, count: int, record: bool) -> V
         if one.result == "different"
     ]
     if not any(one.has_run for one in again.values()):
-        why = "the study has no finished run to replay"
+        why = "The study has no finished run to replay"
         if again:
-            why = f"no replay ran to its end: {again[sample[0]].why}"
-        problems.append(Problem("replay-failed", f"The audit passes, but {why}."))
+            why = f"No replay ran to its end: {again[sample[0]].why}"
+        problems.append(Problem("replay-failed", f"{why}."))
     replays = {job.key: one.result for job, one in again.items()}
     if record and replays:
         study.append(Replayed(runs=replays))

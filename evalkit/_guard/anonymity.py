@@ -9,6 +9,7 @@ from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from evalkit._guard.personal_names import is_ordinary, name_pattern
 from evalkit._guard.searchable import Unsearchable, folded, texts
 from evalkit._plan.credentials import REMOVED
 from evalkit._plan.file_checks import HOME_PATH
@@ -33,7 +34,9 @@ class Identity:
     """
 
     def __init__(self, root: Path, more: Iterable[str] = ()) -> None:
-        own = _spellings(_lines(root, "config", "user.name"))
+        own = _spellings(
+            _lines(root, "config", "user.name") or _lines(root, "log", "-1", "--format=%an")
+        )
         people = own | _spellings(_lines(root, "log", "--all", "--format=%an%n%cn"))
         addresses = _lines(root, "config", "user.email")
         addresses += _lines(root, "log", "--all", "--format=%ae%n%ce")
@@ -46,16 +49,16 @@ class Identity:
         # Of host:owner/project.git, the owner and the project.
         projects = ["/".join(re.split("[:/]", url.removesuffix(".git"))[-2:]) for url in remotes]
         owners = {project.partition("/")[0] for project in projects}
-        surnames = (re.escape(part) for name in sorted(own) for part in _telling(name.split()))
+        words = {word for name in own for word in re.split(r"[\s,.-]+", name)}
         patterns = {
             "the path": [rf"{re.escape(str(root.resolve()))}\b", HOME_PATH.pattern],
             "the e-mail address": [*map(_word, filter(lambda one: "@" in one, addresses)), _EMAIL],
-            "the remote": [*map(_word, [*remotes, *projects, *_telling(owners)])],
+            "the remote": [*map(_word, [*remotes, *projects]), *map(_name, _telling(owners))],
             "the name": [
-                *map(_word, _telling({*people, *accounts})),
-                *(rf"(?<![A-Za-z]){part}(?![a-z])" for part in surnames),
+                *map(_name, _telling({*people, *accounts})),
+                *map(name_pattern, _telling(words)),
             ],
-            "the host": [*map(_word, _telling({platform.node(), platform.node().split(".")[0]}))],
+            "the host": [*map(_name, _telling({platform.node(), platform.node().split(".")[0]}))],
             "the text": [_word(text) for text in sorted(_spellings(more)) if text.strip()],
         }
         self._patterns = {
@@ -106,6 +109,10 @@ def _telling(names: Iterable[str]) -> list[str]:
     """Keep the names that are unlikely to be ordinary words of a program, longest first."""
     kept = (n for n in names if (len(n) > 3 or not n.isascii()) and n.casefold() not in _GENERIC)
     return sorted(kept, key=lambda name: (-len(name), name))
+
+
+def _name(text: str) -> str:
+    return name_pattern(text) if is_ordinary(text) else _word(text)
 
 
 def _word(text: str) -> str:

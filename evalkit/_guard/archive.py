@@ -4,17 +4,18 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from evalkit._errors import InputError, choices, quoted
-from evalkit._store.archive_index import INDEX, parse_index
-from evalkit._store.files import replacing
+from evalkit._store.archive_index import EXPORTS, FILE_LIST, INDEX, ArchiveIndex, parse_index
+from evalkit._store.files import content_digest, digest, replacing
 from evalkit._store.scratch import scratch_folder, sweep
 from evalkit._store.sealed import Damaged
 
 MOST_BYTES = 16 << 30
 MOST_FILES = 2_000_000
+_UNREADABLE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, Damaged)
 
 
 def files_in(folder: Path) -> dict[str, Path]:
@@ -30,6 +31,17 @@ def write_zip(folder: Path, target: Path, executable: Container[str]) -> None:
             entry.compress_type, entry.external_attr = zipfile.ZIP_DEFLATED, (0o100000 | mode) << 16
             with path.open("rb") as source, archive.open(entry, "w", force_zip64=True) as file:
                 shutil.copyfileobj(source, file)
+
+
+def as_exported(path: Path) -> ArchiveIndex | None:
+    """Return the index of an archive that is as `export` wrote it, or None for any other file."""
+    with suppress(OSError, *_UNREADABLE), zipfile.ZipFile(path) as archive:
+        index = parse_index(archive.read(INDEX), str(path))
+        names = (name for name in archive.namelist() if name not in (INDEX, FILE_LIST))
+        files = {n: content_digest(archive.read(n)) for n in names if not n.startswith(EXPORTS)}
+        if index.files in (None, digest(files)):
+            return index
+    return None
 
 
 def _file(workspace: Path, name: str | Path) -> Path | None:
@@ -97,7 +109,7 @@ def _unpack(path: Path, folder: Path) -> list[str]:
             return names
     except InputError:
         raise
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, RuntimeError, Damaged) as error:
+    except _UNREADABLE as error:
         raise InputError(
             f"{path} is damaged, or is not from `evalkit export` ({error}). To check a zipped "
             "workspace, unzip it and pass the folder as --workspace."

@@ -76,6 +76,8 @@ class Verification(Printed):
 
     def describe_problems(self) -> str:
         lines = [f"{self.name} does not verify."]
+        if {problem.code for problem in self.problems} == {"replay-failed"}:
+            lines = [f"{self.name} passes the audit, but the replay could not be made."]
         for problem in self.problems[:_MOST_SHOWN]:
             lines.append(f"  [{problem.code}] " + problem.message.replace("\n", "\n      "))
         if len(self.problems) > _MOST_SHOWN:

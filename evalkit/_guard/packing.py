@@ -1,6 +1,5 @@
 """Choosing the files of an archive, and leaving out of an anonymous one what it can do without."""
 
-import mmap
 import os
 import shutil
 from collections.abc import Collection, Mapping, Sequence
@@ -14,12 +13,14 @@ from evalkit._errors import InputError, choices
 from evalkit._guard import archive_contents as contents
 from evalkit._guard.anonymity import Identity
 from evalkit._guard.archive_contents import Contents
-from evalkit._guard.sealed_code import WITHHELD
+from evalkit._guard.logged_secrets import occurring, secrets_in_logs
+from evalkit._guard.sealed_code import WITHHELD, unsealed
 from evalkit._guard.study import Study
-from evalkit._plan.credentials import holds_credentials, known_secrets, scrubbed
-from evalkit._plan.data import data_files
+from evalkit._plan.credentials import credentials_in, holds_credentials, scrubbed
+from evalkit._plan.pinned import digests
 from evalkit._plan.snapshot import is_within
 from evalkit._store.commits import commit_file, read_commit
+from evalkit._text.printing import listed
 
 AS_ASKED = "as you asked"
 
@@ -34,6 +35,8 @@ class Packing:
     #: The files that were left out, and those that still identify the author, each with why.
     withheld: dict[str, str] = field(default_factory=dict)
     not_removed: dict[str, str] = field(default_factory=dict)
+    #: Whether a file that a study pins now was withheld for what was found in it.
+    lacks_code: bool = False
 
     def _found(self, name: str, content: Path | bytes) -> str:
         return ", ".join(self.identity.found_in(name, content)) if self.identity else ""
@@ -73,13 +76,12 @@ class Packing:
     def add_logs(self, study: Study) -> None:
         """Add what the trainer printed and wrote. No hash covers it, so its text can be edited."""
         files: Contents = {}
-        root = study.paths.root
-        data = (root / name for one in study.lock.data for name, _ in data_files(root, one))
-        secrets = known_secrets(data)
-        for name, path in contents.results(study, "logs", "output").items():
+        written = contents.results(study, "logs", "output")
+        secrets = secrets_in_logs(study, written.values())
+        for name, path in written.items():
             with path.open("rb") as file:
                 is_text = b"\0" not in file.read(8_192)
-            if holds_credentials(name) or (not is_text and _holds(path, secrets)):
+            if holds_credentials(name) or (not is_text and occurring(path, secrets)):
                 self.withheld[name] = "a secret"
                 continue
             text = scrubbed(path.read_bytes(), secrets) if is_text else b""
@@ -102,15 +104,28 @@ class Packing:
         chosen, kept = (_matching(names, patterns) for patterns in (withhold, keep))
         reasons = {}
         for name, sealed, copies in versions:
-            found = "".join(self._found("", copy) for copy in list(copies.values())[-1:])
-            if name in chosen or (found and name not in kept):
-                reasons[sealed] = AS_ASKED if name in chosen else found
+            if name in chosen:
+                reasons[sealed] = AS_ASKED
+            elif copies and name not in kept:
+                *_, copy = copies.values()
+                if found := self._found_in_code(name, copy):
+                    reasons[sealed] = found
+        current = {one for study in studies for one in digests(study.lock.files).items()}
         code = self.parts.setdefault("registered code", {})
         for name, sealed, copies in versions:
-            if sealed in reasons:
-                self.withheld[name] = reasons[sealed]
+            if why := reasons.get(sealed):
+                is_current = name in chosen or (name, Path(sealed).name) in current
+                self.withheld[name if is_current else f"{name}, as it was before an amendment"] = (
+                    why
+                )
+                self.lacks_code |= is_current and why != AS_ASKED
                 copies = {f"{sealed}{WITHHELD}": b""}
             code.update(copies)
+
+    def _found_in_code(self, name: str, content: Path | bytes) -> str:
+        secrets = credentials_in(name, unsealed(content) if isinstance(content, bytes) else content)
+        found = [f"a credential ({listed(secrets)})" if secrets else "", self._found("", content)]
+        return ", ".join(filter(None, found))
 
     def write(self, folder: Path) -> None:
         for files in self.parts.values():
@@ -120,11 +135,6 @@ class Packing:
                     path.write_bytes(content)
                 else:
                     shutil.copyfile(content, path)
-
-
-def _holds(path: Path, secrets: Sequence[bytes]) -> bool:
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        return any(content.find(secret) >= 0 for secret in secrets)
 
 
 def _matching(names: list[str], patterns: Collection[str]) -> set[str]:

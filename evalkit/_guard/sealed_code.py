@@ -38,6 +38,11 @@ def too_large(root: Path, pins: Pins, kept: Lock | None) -> list[str]:
     return sorted(large)
 
 
+def unsealed(stored: bytes) -> bytes:
+    """Return a file's content, given that or its sealed copy."""
+    return stored.removeprefix(_HEADER)
+
+
 class SealedCode:
     """The files that one lock pins, with the content that they had when it was made."""
 

@@ -34,9 +34,16 @@ def fingerprint(root: Path, pattern: str) -> str:
 def _digest_of(root: Path, names: Iterable[str]) -> str:
     def of_file(path: Path) -> str:
         settings = without_secrets(path)
-        return file_digest(path) if settings is None else content_digest(settings)
+        return file_digest(path) if settings is None else content_digest(settings.text)
 
     return digest({name: of_file(root / name) for name in names})
+
+
+def left_out_of_fingerprint(root: Path, pattern: str) -> Iterator[tuple[str, list[str]]]:
+    """Yield each file of one entry of ``data`` that has secrets, with their names."""
+    for name, _ in data_files(root, pattern):
+        if (settings := without_secrets(root / name)) and settings.secrets:
+            yield name, settings.secrets
 
 
 def changed_data(root: Path, registered: Mapping[str, str]) -> list[str]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from evalkit._plan.credentials import holds_credentials
+from evalkit._plan.credentials import credentials_in, holds_credentials
+from evalkit._plan.data import left_out_of_fingerprint
 from evalkit._plan.errors import PlanErrors
 from evalkit._plan.schema import TRACKED, Plan
 from evalkit._plan.snapshot import WorkingTree, data_paths, is_hidden
@@ -60,6 +61,27 @@ def file_cautions(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Plac
             f"Hidden or ignored by git, and yet copied to prereg/sealed/ and published: "
             f'{_quoted(private)}. A file that holds a secret belongs in "data".',
         )
+    if exposed := [
+        f'"{name}" ({listed(found)})'
+        for name in sorted(pinned)
+        if (found := credentials_in(name, root / name))
+    ]:
+        yield (
+            place,
+            f"A credential seems to be written in {listed(exposed)}. Move it to a file that "
+            '"data" names. `register` copies pinned files to prereg/sealed/, so replace a key '
+            "that is there already before you share that folder. `export` withholds such a file.",
+        )
+    if unwatched := [
+        f'{listed(secrets, 40)} in "{name}"'
+        for pattern in plan.data or ()
+        for name, secrets in left_out_of_fingerprint(root, pattern)
+    ]:
+        yield (
+            ("train", "data"),
+            f"Taken for secrets, so a change to them will go unnoticed: {listed(unwatched, 12)}. "
+            "If one affects the results, rename it or make it a parameter.",
+        )
     runs_code = plan.own_trainers or any(":" in agent.player for agent in plan.players.values())
     if runs_code and (left_out := tree.left_out(pinned)):
         if TRACKED not in plan.pinned:
@@ -76,12 +98,15 @@ def file_cautions(plan: Plan, source: Source, root: Path) -> Iterator[tuple[Plac
     if runs_code and (passed_over := tree.passed_over(pinned)):
         yield (
             place,
-            f"Hidden or ignored by git, so runs will not see them: {_quoted(passed_over)}. If they "
-            'need one, name it in "data", or give its exact path in "files" to publish it.',
+            f"Hidden, private or ignored by git, so runs will not see them: "
+            f'{_quoted(passed_over)}. If they need one, name it in "data", which links it and '
+            "never publishes it.",
         )
     for where, value in walk(source.data):
         if not isinstance(value, dict) and (home := HOME_PATH.search(str(value))):
             yield where, f"The ledger keeps the plan for good, and so this path: {home[0]}."
+        if not isinstance(value, dict) and credentials_in("", f"{where[-1]} = {value!r}".encode()):
+            yield where, "The ledger keeps the plan for good, and this seems to hold a credential."
 
 
 def _quoted(names: list[str]) -> str:

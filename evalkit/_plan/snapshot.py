@@ -1,6 +1,7 @@
 """Which of the workspace's files a plan's ``files`` and ``data`` stand for."""
 
 import os
+import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -28,6 +29,11 @@ _TOOLS = (
     ".idea/",
     ".devcontainer",
     ".circleci/",
+)
+#: What tools and earlier runs leave behind, which no trainer reads either.
+_LEFTOVER = re.compile(
+    r"(.*/)?(__pycache__|node_modules|build|dist|htmlcov|wandb|.*\.egg-info)/.*|"
+    r".*(\.(py[co]|log|out|err|aux|bbl|blg|fls|fdb_latexmk|synctex\.gz|toc|pdf|bak)|~)"
 )
 
 
@@ -94,14 +100,27 @@ class WorkingTree:
         return self._publishable(name for name in wanted if name not in pinned)
 
     def passed_over(self, pinned: Collection[str]) -> list[str]:
-        """Return the tracked source and configuration files that are hidden or ignored."""
-        names = [
+        """Return the files and folders that runs may need, but are hidden, private or ignored."""
+        if self.tracked is None:
+            names, ignored = [path.name for path in self.root.iterdir()], []
+        else:
+            others = ("ls-files", "-z", "--exclude-standard")
+            names = git_names(self.root, *others, "-co") or []
+            ignored = git_names(self.root, *others, "-oi", "--directory") or []
+        code = list(filter(is_source_or_configuration, self.tracked or ()))
+        found = {*filter(is_hidden, code), *self.ignored(code)}
+        found.update(name for name in (*names, *ignored) if holds_credentials(name))
+        found.update(name for name in ignored if not (is_hidden(name) or _LEFTOVER.fullmatch(name)))
+        given = {*pinned, *map(str, folders_of({*pinned, *self.data}))}
+        return sorted(
             name
-            for name in self.tracked or ()
-            if is_source_or_configuration(name) and name not in pinned
-            if not (name.startswith(_TOOLS) or is_within(name, {*OWN_FOLDERS, *self.data}))
-        ]
-        return sorted({*filter(is_hidden, names), *self.ignored(names)})
+            for name in found
+            if not (name.startswith(_TOOLS) or name.endswith((".example", ".sample", ".template")))
+            if not (
+                name.rstrip("/") in given or is_within(name.rstrip("/"), {*OWN_FOLDERS, *self.data})
+            )
+            if not (is_environment(self.root / name) or _is_exported(self.root / name))
+        )
 
     @cached_property
     def tracked(self) -> list[str] | None:

@@ -1,7 +1,5 @@
 """The files for a paper: tables, the methods paragraph and figures."""
 
-import glob
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -11,29 +9,9 @@ from evalkit._analysis.findings import Findings
 from evalkit._report import fonts, methods
 from evalkit._report.figures import for_paper
 from evalkit._report.items import Chart, ReportTable, slug
-from evalkit._text import LANGUAGES, phrases
+from evalkit._text import phrases
 from evalkit._text.escaping import latex_text, markdown_text
 from evalkit._text.table import Table, csv
-
-
-def written(folder: Path) -> set[str]:
-    """The paths that an earlier report may have written in `folder`, and none of the user's own.
-
-    A table is known by its CSV, LaTeX and Markdown files together, and a figure by its caption.
-    """
-    files = {"scores.csv"}
-    for language in LANGUAGES:
-        files |= {f"{language}/{name}" for name in ("methods.tex", "methods.md", "captions.md")}
-        for table in folder.glob(f"{language}/*.tex"):
-            names = {f"{table.stem}.csv", *(f"{language}/{table.stem}.{e}" for e in ("tex", "md"))}
-            if all((folder / name).is_file() for name in names):
-                parts = folder.glob(f"{language}/{glob.escape(table.stem)}.tabular*.tex")
-                files |= names | {f"{language}/{part.name}" for part in parts}
-        if (captions := folder / language / "captions.md").is_file():
-            text = captions.read_text(encoding="utf-8", errors="replace")
-            for name in re.findall(r"^- `([\w.-]+)`", text, re.MULTILINE):
-                files |= {f"{language}/{name}.{format}" for format in ("svg", "pdf", "png")}
-    return files
 
 
 def texts(

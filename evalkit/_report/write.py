@@ -4,7 +4,7 @@ import errno
 import os
 import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,16 +25,26 @@ from evalkit._report.items import Chart, Omission, ReportTable
 from evalkit._report.languages import check_language
 from evalkit._report.links import Links
 from evalkit._report.page import report_page
-from evalkit._store.files import digest, replacing, write_atomically, write_json
-from evalkit._store.manifest import write_manifest
+from evalkit._store.files import (
+    content_digest,
+    digest,
+    json_text,
+    replacing,
+    write_atomically,
+    write_json,
+)
+from evalkit._store.generated import keep_aside, theirs, write_generated
+from evalkit._store.manifest import MANIFEST, listed_files, write_manifest
 from evalkit._store.workspace import merge_by_union
 from evalkit._study.analyze import audited_study, findings_for_report
 from evalkit._text import LANGUAGES
-from evalkit._text.printing import Printed
+from evalkit._text.printing import Printed, listed
 from evalkit._text.table import csv
 
 #: Holds the digest of the path that a report of `compare` or `moves` was made from.
 _SOURCE = ".source"
+#: The digests of the files of a report that has no study, and so no manifest.
+_WRITTEN = ".written.json"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -138,8 +148,10 @@ def report(
         return _elsewhere(partial(write, found), folder)
     written = write(found, folder, links=Links.of(workspace))
     merge_by_union(reports, "/index.html")
-    write_atomically(reports / "index.html", index_page(audited.studies, reports))
-    return replace(written, files=(*written.files, reports / "index.html"))
+    index = reports / "index.html"
+    kept = _kept([index] if index.is_file() and b"evalkit" not in index.read_bytes() else [])
+    write_atomically(index, index_page(audited.studies, reports))
+    return replace(written, files=(*written.files, index), notes=(*written.notes, *kept))
 
 
 def _elsewhere(write: Callable[[Path], Report], folder: Path) -> Report:
@@ -182,20 +194,37 @@ def write_report(
     left_out = (x for x in shown if isinstance(x, Omission) and x.place.startswith("benchmark"))
     notes += dict.fromkeys(str(omission.why) for omission in left_out)
 
-    # Nor may any file of an exhibit or a language that this report no longer has.
-    for stale in paper.written(folder / "paper") - {*texts, *pictures}:
-        (folder / "paper" / stale).unlink(missing_ok=True)
+    content = {"index.html": page, "findings.json": json_text(findings.to_dict())}
+    content |= {f"paper/{name}": text for name, text in texts.items()}
+    study = findings.study if isinstance(findings, Findings) else None
+    if isinstance(findings, Findings) and study:
+        content[ANSWERS] = json_text(answers(findings))
+    files = {name: text.encode() for name, text in content.items()}
+    files |= {f"paper/{name}": picture for name, picture in pictures.items()}
+
+    in_manifest = listed_files(folder / MANIFEST)
+    before = in_manifest | listed_files(folder / _WRITTEN)
+    others = theirs(folder, files, before)
+    if study and (folder / MANIFEST).is_file() and not in_manifest:
+        others.append(folder / MANIFEST)
+    notes += _kept(others)
+    write_generated(folder, files, before)
     for other in set(LANGUAGES) - set(languages):
         with suppress(OSError):  # It stays if it holds files of the user's own.
             (folder / "paper" / other).rmdir()
-    files = [*_update(folder / "paper", texts), *_update(folder / "paper", pictures)]
-    write_json(folder / "findings.json", findings.to_dict())
-    files = [*_update(folder, {"index.html": page}), folder / "findings.json", *files]
-    if isinstance(findings, Findings) and (study := findings.study):
-        write_json(folder / ANSWERS, answers(findings))
-        files.append(folder / ANSWERS)
-        files.append(write_manifest(folder, files, study.digest, study.ledger_head))
-    return Report(page=files[0], files=tuple(files), notes=tuple(notes))
+    paths = [folder / name for name in files]
+    if study:
+        paths.append(write_manifest(folder, paths, study.digest, study.ledger_head))
+    else:
+        write_json(folder / _WRITTEN, {name: content_digest(one) for name, one in files.items()})
+    return Report(page=paths[0], files=tuple(paths), notes=tuple(notes))
+
+
+def _kept(paths: list[Path]) -> list[str]:
+    """Keep aside the files that a report would replace, and return a note that says so."""
+    if not (kept := keep_aside(paths)):
+        return []
+    return [f"What was edited, or was not written by evalkit, is kept as {listed(kept)}."]
 
 
 def write_frame(frame: pd.DataFrame, path: Path) -> None:
@@ -205,12 +234,6 @@ def write_frame(frame: pd.DataFrame, path: Path) -> None:
         return
     with replacing(path) as scratch:
         frame.to_parquet(scratch, index=False)
-
-
-def _update(folder: Path, files: Mapping[str, str | bytes]) -> list[Path]:
-    for name, content in files.items():
-        write_atomically(folder / name, content)
-    return [folder / name for name in files]
 
 
 def _writable(folder: Path) -> bool:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from evalkit._guard.study import Study
 from evalkit._plan.credentials import holds_credentials
-from evalkit._plan.schema import TRACKED
+from evalkit._plan.schema import TRACKED, Plan
 from evalkit._plan.snapshot import WorkingTree, is_hidden, is_source_or_configuration, is_within
 from evalkit._runner.working_folder import WorkingFolder
 from evalkit._store.workspace import OWN_FOLDERS
@@ -85,20 +85,27 @@ def _candidates(text: str, folder: WorkingFolder) -> Iterator[str]:
 
 def advice(missing: list[str], study: Study) -> str:
     """Say how to give a study's runs the files that they lack."""
-    tree, flag = WorkingTree(study.paths.root), ""
-    is_private = any(is_hidden(one) or holds_credentials(one) for one in missing) or tree.ignored(
-        missing
-    )
+    root = study.paths.root
     # A study from before runs were isolated can declare data at no cost.
-    if is_private or not study.locks[0].is_isolated:
-        how = 'Name it in "data" under [train], which links it and never publishes it'
-        flag = " --keep-code"
-    else:
-        is_tracking = TRACKED in study.plan.pinned and tree.tracked is not None
+    as_data = is_private(missing, root) or not study.locks[0].is_isolated
+    return (
+        f"{how_to_supply(missing, root, study.plan, as_data=as_data)} Then run `evalkit amend "
+        f'{study.name}{" --keep-code" if as_data else ""} --reason "..."`. If runs should do '
+        "without it, move it out of the workspace instead."
+    )
+
+
+def is_private(names: list[str], root: Path) -> bool:
+    """Whether one of these files is hidden, ignored or for credentials, and so is not sealed."""
+    is_named_so = any(is_hidden(name) or holds_credentials(name) for name in names)
+    return is_named_so or bool(WorkingTree(root).ignored(names))
+
+
+def how_to_supply(missing: list[str], root: Path, plan: Plan, *, as_data: bool) -> str:
+    """Say where the plan should name the files that its runs lack."""
+    how = 'Name it in "data" under [train], which links it and never publishes it'
+    if not as_data:
+        is_tracking = TRACKED in plan.pinned and WorkingTree(root).tracked is not None
         seal = "Add it to git" if is_tracking else 'List it in "files", with the rest of the code'
         how = f'{seal}, or name it in "data" under [train] if it is large or private'
-    return (
-        f"It needs {listed(missing)}, which is in the workspace but was not registered. {how}. "
-        f'Then run `evalkit amend {study.name}{flag} --reason "..."`. If runs should do without '
-        "it, move it out of the workspace instead."
-    )
+    return f"It needs {listed(missing)}, which is in the workspace but was not registered. {how}."

@@ -7,10 +7,12 @@ from typing import Any
 
 from evalkit._errors import GuardError
 from evalkit._guard.events import Ended, Started
+from evalkit._guard.logged_secrets import files_of_secrets, remember
 from evalkit._guard.shape import shape_problems
 from evalkit._guard.study import Attempt, Study
 from evalkit._guard.traces import Trace, leave_trace
-from evalkit._runner.retries import altered_files, log_path
+from evalkit._plan.credentials import known_secrets
+from evalkit._runner.retries import altered_files, log_path, output_path
 from evalkit._store.files import digest, file_digest, replacing, write_json
 from evalkit._store.git_rules import keep_results
 from evalkit._store.receipts import FINAL, Receipt
@@ -25,6 +27,9 @@ class Recorder:
     def __init__(self, study: Study) -> None:
         self._study, self._paths, self._jobs = study, study.paths, study.all_jobs
         self._has_git_rules = False
+        # A key may be replaced while a run that has printed it is still training.
+        self._files_of_secrets = files_of_secrets(study)
+        self._secrets = known_secrets(self._files_of_secrets)
 
     def check(self, folder: Path, receipt: Receipt) -> None:
         """Raise unless the receipt is of one of this study's runs, with its files as written."""
@@ -124,6 +129,10 @@ class Recorder:
         number = attempt.started.attempt
         if (log := log_path(folder, receipt)).is_file() and log.stat().st_size:
             _copy(log, self._paths.log(receipt.run, number))
+        self._secrets |= known_secrets(filter(Path.is_file, self._files_of_secrets))
+        remember(self._paths.results / "logs", [log], self._secrets)
+        written = output_path(folder, receipt).rglob("*")
+        remember(self._paths.results / "output", written, self._secrets)
         more: Record = {"ended": receipt.ended, "seconds": receipt.seconds}
         more |= receipt.model_dump(
             include={"missing", "changed_data", "unread", "log_end"}, exclude_defaults=True

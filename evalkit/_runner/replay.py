@@ -69,6 +69,10 @@ def replay(study: Study, lock: Lock, job: Job) -> ReplayOutcome:
         return ReplayOutcome("identical")
     if withheld:
         return ReplayOutcome("not comparable", f"the numbers differ, and {without}")
+    if data := sorted({*counted.changed_data, *again.changed_data}):
+        when = "is no longer" if again.changed_data else "in the stored run was not"
+        why = f"the numbers differ, and the data {when} what was registered: {listed(data)}"
+        return ReplayOutcome("not comparable", why)
     if changes := _changes(study, lock, job, then, again):
         return ReplayOutcome("not comparable", f"the numbers differ, and so does {listed(changes)}")
     return ReplayOutcome("different", "the numbers differ, on the same platform and packages")

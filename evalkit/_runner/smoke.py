@@ -17,6 +17,7 @@ from evalkit._plan.resolve import resolve
 from evalkit._plan.schema import Failures, Plan, RunConfig, Seeds
 from evalkit._plan.source import read_source
 from evalkit._runner.engines import engine
+from evalkit._runner.missing_files import how_to_supply, is_private
 from evalkit._runner.own_output import read_curves, require_measures
 from evalkit._runner.processes import last_line
 from evalkit._runner.retries import close_receipts, log_path, output_path
@@ -114,7 +115,9 @@ def smoke(
         receipt.write(receipt.path(folder / job.key))
     with engine(lock, jobs=1, scheduler=None) as worker:
         worker.submit(Batch(lock, jobs, root, root, folder)).result()
-    verdicts = {job: _verdict(lock, job, folder / job.key, folder / jobs[0].key) for job in jobs}
+    verdicts = {
+        job: _verdict(root, lock, job, folder / job.key, folder / jobs[0].key) for job in jobs
+    }
     job = min(jobs, key=lambda job: verdicts[job][0])
     ok, result = verdicts[job]
     if not ok and config.length != design.recipes[arm][task].length:
@@ -170,7 +173,7 @@ def _only(plan: Plan, arm: str, task: str, config: RunConfig) -> Plan:
     )
 
 
-def _verdict(lock: Lock, job: Job, folder: Path, leader: Path) -> tuple[bool, str]:
+def _verdict(root: Path, lock: Lock, job: Job, folder: Path, leader: Path) -> tuple[bool, str]:
     """Return whether a run went well, and why. `leader` is the folder that its process wrote to."""
     receipt = close_receipts(folder)[-1]
     if receipt.outcome == "finished":
@@ -178,8 +181,8 @@ def _verdict(lock: Lock, job: Job, folder: Path, leader: Path) -> tuple[bool, st
     if receipt.outcome == "diverged":
         return False, f"It diverged: {receipt.reason}."
     why = f"It failed: {receipt.reason}{last_line(log_path(folder, receipt))}."
-    if receipt.missing:
-        why += f' It needs {listed(receipt.missing)}. Add that to git, to "files" or to "data".'
+    if missing := receipt.missing:
+        why += " " + how_to_supply(missing, root, lock.design, as_data=is_private(missing, root))
     if receipt.outcome != "timeout":
         return False, why
     stopped = "It was still running when its time was up"

@@ -1,5 +1,6 @@
 """The digests of a report's files, so that `verify` can tell if one was edited."""
 
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -34,6 +35,13 @@ def read_manifest(folder: Path, shown: str) -> Manifest | None:
     return (
         read_sealed(Manifest, path, "manifest", f"{shown}/{MANIFEST}") if path.is_file() else None
     )
+
+
+def listed_files(path: Path) -> set[tuple[str, str]]:
+    """Return the names and digests in a report's list, from both sides of a merge conflict."""
+    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    found = set(re.findall(r'"([^"\n]+)": "([0-9a-f]{64})"', text))
+    return found if "findings.json" in dict(found) else set()  # Other tools write manifests too.
 
 
 def report_changes(folder: Path, shown: str, *, exact: bool) -> Iterator[str]:

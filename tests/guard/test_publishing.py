@@ -78,7 +78,8 @@ def test_an_ignored_file_is_sealed_only_by_its_exact_name_and_with_a_warning(wor
     work.append("keys.json", SECRET)
     if has_repository:
         work.commit()
-    assert work.small('["train.py"]', '["*"]').warnings == ()
+    unseen = work.small('["train.py"]', '["*"]').warnings
+    assert ['will not see them: "keys.json"' in one for one in unseen] == [True] * has_repository
     assert list(work.ledger()[0]["lock"]["files"]["*"]) == ["train.py"]
     (warning,) = work.small('["train.py"]', '["train.py", "keys.json"]', name="named").warnings
     assert 'published: "keys.json"' in warning

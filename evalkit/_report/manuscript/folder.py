@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from evalkit._errors import InputError
-from evalkit._store.files import content_digest, file_digest, write_atomically
-from evalkit._store.generated import WRITTEN, read_written, store_written
-from evalkit._text.printing import listed
+from evalkit._store.files import content_digest, file_digest
+from evalkit._store.generated import (
+    WRITTEN,
+    read_written,
+    refuse_to_replace,
+    store_written,
+    theirs,
+    write_generated,
+)
 
 _HEADER = "% {name}, written by evalkit paper. Copy from it, but do not edit it.\n"
 
@@ -25,30 +31,10 @@ def generated_name(text: str) -> str | None:
 
 def update(out: Path, files: Mapping[str, bytes]) -> list[Path]:
     """Write the files, and remove those of the last call that are no longer among them."""
-    before = _written(out)
-    digests = {name: content_digest(content) for name, content in files.items()}
-    present = {
-        name: file_digest(out / name)
-        for name in (*files, *before)
-        if (out / name).is_file() and (out / name).resolve().is_relative_to(out.resolve())
-    }
-    theirs = [
-        out / name
-        for name in files
-        if name in present and present[name] not in (before.get(name), digests[name])
-    ]
-    if theirs:
-        raise InputError(
-            f"evalkit did not write {listed(theirs)} as it is now, and would replace it. Nothing "
-            "was written. Move it elsewhere, or give --out a folder of its own."
-        )
-    for name in before.keys() - files.keys():
-        if present.get(name) == before[name]:
-            (out / name).unlink()
-    for name, content in files.items():
-        if present.get(name) != digests[name]:
-            write_atomically(out / name, content)
-    store_written(out, digests)
+    before = _written(out).items()
+    refuse_to_replace(theirs(out, files, before))
+    write_generated(out, files, before)
+    store_written(out, {name: content_digest(content) for name, content in files.items()})
     return [out / name for name in files]
 
 
