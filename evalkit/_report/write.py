@@ -149,7 +149,8 @@ def report(
     written = write(found, folder, links=Links.of(workspace))
     merge_by_union(reports, "/index.html")
     index = reports / "index.html"
-    kept = _kept([index] if index.is_file() and b"evalkit" not in index.read_bytes() else [])
+    is_theirs = index.is_file() and b'class="brand">evalkit' not in index.read_bytes()
+    kept = _kept([index] if is_theirs else [])
     write_atomically(index, index_page(audited.studies, reports))
     return replace(written, files=(*written.files, index), notes=(*written.notes, *kept))
 
@@ -204,7 +205,11 @@ def write_report(
 
     in_manifest = listed_files(folder / MANIFEST)
     before = in_manifest | listed_files(folder / _WRITTEN)
-    others = theirs(folder, files, before)
+    # A file that this report no longer has must go even if edited, or a paper would still show it.
+    inside = (
+        name for name, _ in before if (folder / name).resolve().is_relative_to(folder.resolve())
+    )
+    others = theirs(folder, dict.fromkeys(sorted(inside), b"") | files, before)
     if study and (folder / MANIFEST).is_file() and not in_manifest:
         others.append(folder / MANIFEST)
     notes += _kept(others)

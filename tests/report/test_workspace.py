@@ -113,14 +113,15 @@ def test_a_read_only_workspace_is_reported_elsewhere(workspace, tmp_path, monkey
 
 @pytest.mark.slow
 def test_a_report_after_an_amendment_leaves_no_confirmatory_file_behind(finished):
-    paper = finished.report("toy").page.with_name("paper")
+    paper = finished.report("toy", figures=True, language="en").page.with_name("paper")
     (paper / "en/mine.tex").write_text("The author's own.")
-    (paper / "en/captions.md").write_text("- `effects-confirmatory`: Effects.\n")
-    (paper / "en/effects-confirmatory.pdf").write_text("An earlier figure.")
+    assert (paper / "en/effects-confirmatory.pdf").exists()
+    (paper / "en/findings-confirmatory.tex").write_text("Edited.")
     finished.edit("prereg/toy.toml", "[seeds]", "[analysis]\nalpha = 0.1\n\n[seeds]")
     finished.amend("toy", reason="A looser level.")
-    finished.report("toy")
-    assert not list(paper.rglob("*confirmatory*"))
+    finished.report("toy", language="en")
+    left = [path.name for path in paper.rglob("*confirmatory*")]
+    assert left == ["findings-confirmatory.kept-1.tex"]
     assert (paper / "findings-exploratory.csv").exists() and (paper / "en/mine.tex").exists()
     with zipfile.ZipFile(finished.export("toy").archive) as archive:
         assert not [name for name in archive.namelist() if "confirmatory" in name]
