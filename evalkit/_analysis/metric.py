@@ -21,13 +21,25 @@ References = Mapping[str, tuple[float, float]]
 #: The names of measures of which less is usually better, and of which more is.
 _COSTS = re.compile(
     r"loss|error|err(?![a-z])|regret|exploitab|nash_?conv|cost|perplexity|latency|violation"
-    r"|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])",
-    re.IGNORECASE,
+    r"|(?<![a-z])(r?mse|mae|nll|ppl|wer|fid)(?![a-z])"
 )
-_GAINS = re.compile(r"return|rew|score|success|acc|win|payoff|correct|solved", re.IGNORECASE)
+_GAINS = re.compile(
+    r"return|reward|score|success|accura|payoff|correct|solved|perform|normali[sz]ed|exact_?match"
+    r"|(?<![a-z])((ep)?(ret|rew)|acc|wins?|winrate|elo|hns|f1|bleu|auc|pass)(?![a-z])"
+    r"|^(values?|result|ys|mean)$"
+    r"|^(match|includes|pattern|answer|exact|choice|math|model_graded_\w+)$"  # Inspect's scorers
+)
 
 #: The setting that each summary needs.
 SUMMARY_SETTINGS = {"last": "k", "at": "step", "steps-to": "threshold", "best": "chosen_on"}
+
+
+def suggested_better(measure: str) -> Better | None:
+    """Return which way a measure's name suggests is better, if it suggests anything."""
+    name = measure.lower()
+    if _COSTS.search(name):
+        return "lower"
+    return "higher" if _GAINS.search(name) else None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,6 +55,8 @@ class Metric:
     units: str = ""
     #: Which way its curves are good, after any scaling. `score_better` is that of its scores.
     better: Better | None = None
+    #: Which way the measure ``chosen_on`` is good, as logged. By default, the same as this one.
+    chosen_better: Better | None = field(default=None, repr=False)
     label: Text | None = None
     opponent: str | None = None
     #: The part of a series that a move-level measure covers, such as "early" or "gain".
@@ -78,14 +92,23 @@ class Metric:
     @property
     def assumed_better(self) -> Better:
         """`score_better`, or else what the measure's name suggests. No verdict rests on it."""
-        is_cost = self.scale in (None, "minmax") and _COSTS.search(self.measure)
-        return self.score_better or ("lower" if is_cost else "higher")
+        suggested = suggested_better(self.measure) if self.scale in (None, "minmax") else None
+        return self.score_better or suggested or "higher"
 
     @property
     def has_direction(self) -> bool:
         """Whether anything says which way is better: `better`, references, or the name."""
-        is_named = _COSTS.search(self.measure) or _GAINS.search(self.measure)
-        return bool(self.score_better or self.scale not in (None, "minmax") or is_named)
+        has_references = self.scale not in (None, "minmax")
+        return bool(self.score_better or has_references or suggested_better(self.measure))
+
+    @property
+    def choice_is_doubtful(self) -> bool:
+        """Whether the measure that picks the best checkpoint may be good the other way round."""
+        if self.summary != "best" or self.chosen_better or not self.better:
+            return False
+        suggested = suggested_better(self.summary_settings.get("chosen_on", ""))
+        as_logged = "lower" if self.is_reversed else self.better
+        return suggested != as_logged and bool(suggested or suggested_better(self.measure))
 
     @property
     def is_reversed(self) -> bool:

@@ -198,7 +198,10 @@ def build_scores(
     guide = None
     if metric.summary == "best":
         guide = curves[curves["measure"] == metric.summary_settings.get("chosen_on")]
-        guide = normalise(guide, metric.references)
+        if metric.chosen_better is None:
+            guide = normalise(guide, metric.references)
+        elif metric.chosen_better != metric.better:
+            guide = guide.assign(value=-guide["value"])
     scores, varied = _summarise(
         normalise(rows, metric.references), guide, metric, same_steps, fixed_arms
     )

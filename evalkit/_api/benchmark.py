@@ -57,6 +57,7 @@ def benchmark(
     step: int | None = None,
     threshold: float | None = None,
     chosen_on: str | None = None,
+    chosen_better: Better | None = None,
     worst: float | None = None,
     bounds: tuple[float, float] | None = None,
     one_agent: bool = False,
@@ -91,9 +92,9 @@ def benchmark(
         of its 57 games, or ``"minmax"`` for those in the data. Scores are scaled to 0 and 1 there.
         ``"none"`` states that the tasks already share a scale.
     better
-        Whether ``"higher"`` or ``"lower"`` scores are good. By default higher ones are, but a
-        measure that is named like a loss or a cost is asked about.
-    summary, k, step, threshold, chosen_on, worst, bounds
+        Whether ``"higher"`` or ``"lower"`` scores are good. It is asked for, unless the
+        measure has references or is named like a return, a score or an accuracy.
+    summary, k, step, threshold, chosen_on, chosen_better, worst, bounds
         How a run becomes one number, as in `compare`.
     one_agent
         Whether each seed is one trained agent, scored on every task. Otherwise each run is one.

@@ -73,6 +73,7 @@ def compare(
     step: int | None = None,
     threshold: float | None = None,
     chosen_on: str | None = None,
+    chosen_better: Better | None = None,
     references: GivenReferences | None = None,
     drop_unpaired: bool = False,
     worst: float | None = None,
@@ -121,8 +122,9 @@ def compare(
         ``"holm"``, ``"benjamini-hochberg"``, ``"max-t"`` or ``"none"``.
     summary, k, step, threshold
         How a run's curve becomes one number, as in `summarise`.
-    chosen_on
-        For the summary ``"best"``: the measure that chooses the checkpoint.
+    chosen_on, chosen_better
+        For the summary ``"best"``: the measure that chooses the checkpoint, and whether it is best
+        where ``"higher"`` or ``"lower"``. That is asked for if its name and `better` disagree.
     references
         Each task's low and high score, a file of them, ``"atari"`` for the random and human scores
         of its 57 games, or ``"minmax"`` for the lowest and highest in the data. Scores are

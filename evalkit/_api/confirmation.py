@@ -151,6 +151,7 @@ def _metric(findings: Findings, *, has_tasks: bool) -> dict[str, Any]:
     scale = "minmax" if metric.scale == "minmax" else None if metric.scale else "none"
     optional = {
         "better": "lower" if metric.is_reversed else metric.better,
+        "chosen_better": metric.chosen_better,
         "bounds": metric.bounds and list(metric.bounds),
         "references": scale if has_tasks or scale == "minmax" else None,
         "repeats": metric.repeats,

@@ -86,6 +86,11 @@ def score_table(runs: ScorableRuns, arguments: Mapping[str, Any]) -> ScoreTable:
     bounds and repeats.
     """
     metric = _metric(runs, arguments)
+    if metric.better is None and metric.summary in ("best", "steps-to"):
+        raise _which_way(f'The curves are of "{metric.measure}"', "better")
+    if metric.choice_is_doubtful:
+        chooser = metric.summary_settings["chosen_on"]
+        raise _which_way(f'The checkpoint is chosen on "{chooser}"', "chosen_better")
     try:
         if runs.scale is not None and metric.scale == "minmax":
             metric = build_scores(runs.scale, metric, same_steps="arm").metric
@@ -135,12 +140,16 @@ def _all_arms(read: Reader, arguments: Mapping[str, Any], runs: Runs) -> pd.Data
 
 
 def require_direction(metric: Metric) -> None:
-    """Ask which way is better, before a measure that is named like a cost is used to rank."""
-    if metric.score_better is None and metric.assumed_better == "lower":
-        raise Question(
-            f'The scores are of "{metric.measure}". Which way is better?',
-            [Answer(f"{way} is better", {"better": way}) for way in ("lower", "higher")],
-        )
+    """Ask which way is better, unless the user has said, or the name plainly says "higher"."""
+    if metric.score_better is None and not (
+        metric.has_direction and metric.assumed_better == "higher"
+    ):
+        raise _which_way(f'The scores are of "{metric.measure}"', "better")
+
+
+def _which_way(about: str, option: str) -> Question:
+    answers = [Answer(f"{way} is better", {option: way}) for way in ("lower", "higher")]
+    return Question(f"{about}. Which way is better?", answers)
 
 
 def require_common_scale(
@@ -244,8 +253,9 @@ def _metric(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Metric:
             settings[key] = arguments[key]
     if runs.step_unit is None and summary != "final":
         raise InputError("These results have no steps. If a column has them, give --step-column.")
-    if better is not None:
-        one_of(better, Better, "better")
+    for key in ("better", "chosen_better"):
+        if arguments[key] is not None:
+            one_of(arguments[key], Better, key)
     name = arguments.get("measure") or runs.rows["measure"].iloc[0]
     if summary == "best" and settings.get("chosen_on", name) == name:
         raise InputError(f"{name}: {OWN_CHOICE}")
@@ -255,6 +265,7 @@ def _metric(runs: ScorableRuns, arguments: Mapping[str, Any]) -> Metric:
         summary=str(summary),
         summary_settings=settings,
         better=better,
+        chosen_better=arguments["chosen_better"],
         bounds=checked_bounds(arguments.get("bounds")),
         worst=None if worst is None else float(finite(worst, "worst", (0,))),
     )
@@ -304,6 +315,7 @@ def _no_score(runs: Runs, run: pd.Series, table: ScoreTable, *, can_drop: bool) 
         return InputError(
             f"{where}, and no run of its task has a score. Name another with --measure."
         )
+    require_direction(metric)
     is_cost = metric.assumed_better == "lower" or metric.is_reversed
     worst = float(logged["value"].max() if is_cost else logged["value"].min())
     worst = float(logged["step"].max()) if metric.counts_steps else worst

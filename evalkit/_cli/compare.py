@@ -85,6 +85,9 @@ run_options = together(
     click.option("--threshold", type=float, help='The value that "steps-to" waits for.'),
     click.option("--chosen-on", help='The other measure that picks the checkpoint for "best".'),
     click.option(
+        "--chosen-better", type=_one_of(claims.Better), help="Which way that measure is good."
+    ),
+    click.option(
         "--references",
         metavar="FILE|atari|minmax|none",
         help="Each task's low and high score: from a table, Atari's random and human ones, or the "
@@ -183,7 +186,7 @@ def scoring_topics(start: str) -> tuple[Topic, ...]:
     return (
         Topic(
             "How a run becomes one score",
-            "--summary --k --step --threshold --chosen-on --worst --drop-unpaired",
+            "--summary --k --step --threshold --chosen-on --chosen-better --worst --drop-unpaired",
             f"{start} --summary last --k 5",
         ),
         Topic(

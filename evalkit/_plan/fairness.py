@@ -87,6 +87,15 @@ def _unsupported_claims(plan: Plan, registered: Plan | None) -> Iterator[tuple[P
     is_known = registered and registered.kind == plan.kind and _lacks_seed(registered)
     if plan.kind == "confirmatory" and _lacks_seed(plan) and not is_known:
         yield ("train", "command"), _NO_SEED
+    for name, metric in plan.metrics.items():
+        is_kept = registered and registered.metrics.get(name) == metric
+        is_logged = metric.chosen_on and not plan.series[metric.measure].built_in
+        if is_logged and not is_kept and metric.logged().choice_is_doubtful:
+            yield (
+                ("metrics", name, "chosen_on"),
+                f'{name} takes the checkpoint where "{metric.chosen_on}" is best. Say which way '
+                'that is, with chosen_better = "lower" or "higher".',
+            )
     for name in pooled_metrics(plan):
         # A study that registered such a metric on these tasks keeps it.
         is_kept = registered and name in pooled_metrics(registered)

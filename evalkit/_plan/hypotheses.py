@@ -23,7 +23,7 @@ from evalkit._stats.claims import (
 class MetricSpec(Growing):
     """A ``[metrics.NAME]`` table, as it is written and stored. `resolved` gives its meaning."""
 
-    later = ("bounds", "references", "percent", "one_agent", "repeats")
+    later = ("bounds", "references", "percent", "one_agent", "repeats", "chosen_better")
 
     measure: str
     summary: Summary = "final"
@@ -32,6 +32,8 @@ class MetricSpec(Growing):
     threshold: float | None = None
     #: The measure on which the best checkpoint is chosen.
     chosen_on: str | None = None
+    #: Which way that measure is good, if not the same way as this one.
+    chosen_better: Literal["higher", "lower"] | None = None
     better: Literal["higher", "lower"] | None = None
     units: str = ""
     label: Text | None = None
@@ -58,6 +60,7 @@ class MetricSpec(Growing):
             summary_settings=self.summary_settings,
             units=self.units,
             better=self.better,
+            chosen_better=self.chosen_better,
             label=self.label,
             bounds=(self.bounds[0], self.bounds[1]) if self.bounds else of_passes,
             worst=self.worst,

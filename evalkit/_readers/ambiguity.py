@@ -84,7 +84,8 @@ def what_is(column: str, cells: Sequence[str], layout: Layout, why: str = "") ->
         answers.insert(
             1, Answer("they only number the runs, so none are paired", {"ignore": column})
         )
-    if is_number_in_a_name or not (is_axis or column in layout.name_parts):
+    has_numbers = all(re.search(r"\d", value) for value in values)  # As in lr0.001.
+    if not is_axis and (has_numbers or column not in layout.name_parts):
         others = [c for c in layout.free if is_hyperparameter(c) and layout.table.varies(c)]
         swept = list(dict.fromkeys([column, *others]))
         sweep = Answer(f"{quoted(swept)}: the settings of a sweep", {"setting": swept})

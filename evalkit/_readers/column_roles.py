@@ -5,7 +5,8 @@ could have it. Any other choice is a `Question`.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from evalkit._readers.ambiguity import is_a_curve, role_answer
 from evalkit._readers.atari import is_atari
 from evalkit._readers.headers import lengthen, melt, score_columns, split_name_columns
 from evalkit._readers.layouts import LOG, Layout, Reason
-from evalkit._readers.measures import choose_measures, only_score
+from evalkit._readers.measures import choose_measures, only_score, which_score
 from evalkit._readers.names import PATH, is_batch
 from evalkit._readers.nested import (
     depth_of,
@@ -36,6 +37,7 @@ from evalkit._readers.vocabulary import (
     ROLES,
     STEP_NAMES,
     is_bookkeeping,
+    is_plain_score,
     is_score,
     named_for,
     sounds_like_a_task,
@@ -322,6 +324,11 @@ def _find_scores(layout: Layout) -> bool:
                 otherwise=[role_answer("task", HEADER, offered)] if as_tasks else [],
             )
             layout.reasons["value"] = "given" if named else "only"
+            score = next(iter(layout.measures))
+            # A constant "test_reward" may be a result, but a constant "reward_scale" is a setting.
+            is_doubtful = not (named or table.varies(score) or _names_a_result(score))
+            if is_doubtful and any(map(table.varies, offered)):
+                raise which_score(list(offered), offered, table.source)
             return True
         # Beside a column of measures' names, "value" is a long table's, and "raw_score" is ours.
         usual = [c for c in offered if c in named] or table.matching(["value", "raw_score"])
@@ -334,10 +341,29 @@ def _find_scores(layout: Layout) -> bool:
         name: values[np.flatnonzero(cells == name)[-5:]].tolist() for name in cells.categories
     }
     layout.measures = choose_measures(offered, wanted, table.source)
+    _keep_every_task(layout, cells.isin(list(layout.measures)), offered)
     layout.other_measures = [name for name in offered if name not in layout.measures]
     layout.used |= {*offered}
     layout.table = table.take(cells.isin(list(layout.measures)))
     return True
+
+
+def _names_a_result(column: str) -> bool:
+    """Whether the last word of a column's name is that of a score, as in "test_return"."""
+    return is_plain_score(column) or is_score(re.split(r"[\W_]+", column.strip())[-1])
+
+
+def _keep_every_task(layout: Layout, is_kept: Any, offered: Mapping[str, Any]) -> None:
+    """Ask before a measure that the user did not name leaves out the tasks that lack it."""
+    if layout.wanted.measure or "task" not in layout.roles:
+        return
+    tasks = layout.table.names(layout.roles["task"])
+    if lost := sorted({*tasks.unique()} - {*tasks[is_kept].unique()}):
+        raise Question(
+            f"{layout.table.source}: {quoted(lost[:5])} did not log {quoted(layout.measures)}. "
+            "Which measure is meant? Only the tasks that have it are used.",
+            [Answer(f'the score is "{name}"', {"measure": name}) for name in offered],
+        )
 
 
 def _find_runs_and_tasks(layout: Layout) -> None:

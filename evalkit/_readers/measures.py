@@ -58,6 +58,16 @@ def only_score(
     if len(offered) == 1 or (len(possible) == 1 and is_score(possible[0])):
         return next(iter(possible or offered))
     names = possible if any(map(is_score, possible)) else list(offered)
+    raise which_score(names, offered, source, otherwise)
+
+
+def which_score(
+    names: list[str],
+    offered: Mapping[str, Sequence[Any]],
+    source: str,
+    otherwise: Sequence[Answer] = (),
+) -> Question:
+    """Return the question of which of these `names` is the score."""
     names.sort(key=lambda name: (is_bookkeeping(name), not is_score(name)))
     room = MOST_ANSWERS - len(otherwise)
     more = f" Besides these there are {quoted(names[room:40])}." if names[room:] else ""
@@ -65,4 +75,4 @@ def only_score(
         Answer(f'the score is "{name}"', {"columns": {"value": name}}, examples_of(offered[name]))
         for name in names[:room]
     ]
-    raise Question(f"{source}: which is the score?{more}", [*answers, *otherwise])
+    return Question(f"{source}: which is the score?{more}", [*answers, *otherwise])

@@ -85,6 +85,8 @@ def settle(attempt: Callable[[dict[str, Any]], T], options: Mapping[str, Any]) -
     except Question as raised:
         first = raised.with_traceback(None)
     errors: list[InputError] = []
+    #: By the answer that it followed.
+    refusals: dict[str, str] = {}
     #: By their answers: each question, those that gave a reading, and those it always follows.
     asked: dict[str, tuple[Question, list[Answer], list[Answer]]] = {}
 
@@ -104,6 +106,7 @@ def settle(attempt: Callable[[dict[str, Any]], T], options: Mapping[str, Any]) -
                 own = readings(further, answers, share) if len(answers) < _MOST_QUESTIONS else []
             except InputError as error:
                 errors.append(error.with_traceback(None))
+                refusals[repr(answer.options)] = str(error)
                 own = []
             found += own
             useful += [answer] if own else []
@@ -121,7 +124,14 @@ def settle(attempt: Callable[[dict[str, Any]], T], options: Mapping[str, Any]) -
         if answers := [
             one for one in question.answers if one.options in [u.options for u in useful]
         ]:
-            questions.append(Question(condition + question.text, answers))
+            # The one answer that gives a result need not be the true one.
+            others = [one for one in question.answers if len(answers) == 1 and one not in answers]
+            why_not = [
+                f" (If {one.meaning}, there is no result: {refusals[repr(one.options)]})"
+                for one in others
+                if repr(one.options) in refusals
+            ]
+            questions.append(Question(condition + question.text + "".join(why_not[:1]), answers))
     raise OpenQuestions(questions, found, options)
 
 

@@ -59,7 +59,7 @@ ROLES = {
     "game": Role("the episodes or games of a run, to average", ("game|deal",)),
     "item": Role(
         "the questions or problems of an evaluation",
-        ("(item|question|problem|instance|doc|prompt)_id|item|doc_hash",),
+        ("(item|question|problem|instance|doc|prompt)_id|qid|item|doc_hash",),
     ),
     "repeat": Role("the repeats of an item", ("repeat|repetition|rep|trial|attempt",)),
     "cluster": Role("the sources that several items share", ("cluster(_id)?",)),

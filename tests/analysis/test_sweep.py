@@ -136,3 +136,39 @@ def test_a_cost_is_never_ranked_as_if_more_were_better():
     found = evalkit.compare(rows, **arms)
     assert found["H1"].estimate == -1
     assert found.suite("val_loss").ranks.loc["small", "rank"] == 1
+
+
+def test_a_checkpoint_is_chosen_in_its_own_measures_direction(lab):
+    rows = pd.DataFrame(
+        [
+            (arm, seed, step, top - abs(step - 2) + seed / 100, abs(step - 2))
+            for arm, top in (("old", 5), ("new", 7))
+            for seed in range(7)
+            for step in (1, 2, 3)
+        ],
+        columns=["arm", "seed", "step", "test_acc", "val_loss"],
+    )
+    asked = {"measure": "test_acc", "summary": "best", "chosen_on": "val_loss", "better": "higher"}
+    with pytest.raises(evalkit.InputError, match="chosen_better='lower'"):
+        evalkit.compare(rows, control="old", treatment="new", **asked)
+    found = evalkit.compare(rows, control="old", treatment="new", **asked, chosen_better="lower")
+    assert found["H1"].treatment_estimate == pytest.approx(7.03)
+
+    best = ['summary = "auc"', 'summary = "best"\nchosen_on = "loss"\nbetter = "higher"']
+    with pytest.raises(evalkit.EvalkitError, match="chosen_better"):
+        lab.register(lab.write(*best))
+    lab.register(lab.write(best[0], f'{best[1]}\nchosen_better = "lower"'))
+    assert lab.run("toy").ok
+    curves = lab.rows().query("arm == 'new'").pivot_table("value", ["seed", "step"], "measure")
+    chosen = curves.loc[curves.groupby("seed")["loss"].idxmin(), "score"]
+    assert lab.analyze("toy")["H2"].treatment_estimate == pytest.approx(chosen.mean())
+
+
+def test_a_measure_of_unknown_direction_is_asked_about_before_a_worst_score_is_offered():
+    rows = long(old=np.eye(7)[:1] + 1, new=np.eye(7)[:1] + 2).drop(columns="lr")
+    rows = rows.rename(columns={"score": "makespan"})
+    with pytest.raises(evalkit.InputError, match="Which way is better"):
+        evalkit.benchmark(rows)
+    rows.loc[1, "makespan"] = np.nan
+    with pytest.raises(evalkit.InputError, match=r"better='lower', worst=3\.0"):
+        evalkit.compare(rows, control="old", treatment="new")

@@ -557,3 +557,16 @@ def test_a_saved_folder_of_arms_is_compared_with_another_file(curves, save):
     save("other.csv", curves[curves["arm"] == "old"].assign(arm="theirs"))
     found = evalkit.compare(["r.toml", "other.csv"], control="theirs", treatment="new")
     assert found["H1"].estimate == pytest.approx(lead(curves[curves["step"] == 300]))
+
+
+def test_a_constant_setting_is_not_the_score(save):
+    rows = [(arm, seed, 1, seed + len(arm)) for arm in ARMS for seed in range(3)]
+    save("r.csv", pd.DataFrame(rows, columns=["arm", "seed", "reward_scale", "final_loss"]))
+    assert 'the score is "final_loss"' in refusal("r.csv")
+
+
+def test_a_task_with_another_measure_is_not_dropped_unasked(save):
+    pairs = [("cls", "accuracy"), ("lm", "loss")]
+    rows = [(arm, seed, *pair, seed / 4) for arm in ARMS for seed in range(3) for pair in pairs]
+    save("r.csv", pd.DataFrame(rows, columns=["arm", "seed", "task", "metric", "value"]))
+    assert '"lm" did not log "accuracy"' in refusal("r.csv")
