@@ -127,7 +127,7 @@ def command(function: Callable[..., Any]) -> CommandWithTopics:
         except (EvalkitError, OSError) as error:
             context.exit(_complain(error, as_json))
         except KeyboardInterrupt:
-            click.echo("Stopped. Nothing is lost: the same command goes on from here.", err=True)
+            click.echo("Stopped. The same command goes on from any work that was saved.", err=True)
             context.exit(130)
         click.echo(_as_json(result.to_dict()) if as_json else printable(result))
         context.exit(0 if getattr(result, "ok", True) else 1)

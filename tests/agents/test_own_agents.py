@@ -54,14 +54,19 @@ def test_an_agents_own_random_stream_never_restarts_whatever_the_jobs():
     assert played == expected == actions(HEX, UNIFORM, games=600, jobs=2)
 
 
-def test_nor_does_it_restart_after_an_interruption(monkeypatch):
+def test_nor_does_it_restart_after_an_interruption(monkeypatch, caplog):
     Path("seeded.py").write_text(SEEDED)
     whole, play = actions(HEX, UNIFORM, games=300), shards.play_match
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            shards, "play_match", lambda m, *rest: 1 / 0 if m.first > 50 else play(m, *rest)
-        )
+
+    def stopping(match, *rest):
+        if match.first > 50:
+            raise KeyboardInterrupt
+        return play(match, *rest)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shards, "play_match", stopping)
         actions(HEX, UNIFORM, games=300)
+    assert 'will be played again, as the state of "a"' in caplog.text
     assert actions(HEX, UNIFORM, games=300) == whole
 
 
@@ -180,8 +185,6 @@ class ReturnsItsMemory(Recurrent):
 
 
 class KeepsItsMemory(Recurrent):
-    hidden = None
-
     def reset(self):
         self.hidden = None
 
@@ -204,7 +207,7 @@ def test_a_recurrent_module_remembers_its_own_game_and_no_other(kind):
 
 def test_what_depends_on_the_batch_or_on_earlier_games_has_no_exact_value():
     class Forgetless(KeepsItsMemory):
-        reset = None
+        reset = hidden = None
 
     class Positional(evalkit.Policy):
         def act(self, view):

@@ -19,7 +19,7 @@ from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import as_game
 from evalkit._registry import Registry, import_object
 from evalkit._text import message
-from evalkit._user_code import call_from, import_file, importing_from
+from evalkit._user_code import Imports, call_from, import_file, importing_from, imports_of
 
 PLAYERS: Registry[type[BuiltInPlayer]] = Registry(
     "player",
@@ -70,7 +70,7 @@ def parse_player(text: str) -> PlayerSpec:
     except (SyntaxError, ValueError):
         raise InputError(
             f'Cannot read the settings in "{text}". Write them like cfr(iterations=100), with '
-            "quotes around any text that is more than one word."
+            "quotes around a path or any other text that is not just letters: load(path='a.json')."
         ) from None
     return PlayerSpec(name, called["source"], settings)
 
@@ -176,29 +176,30 @@ def make_player(spec: PlayerSpec, game: Game, root: Path) -> Policy:
     if (player := built_in(spec.source, game)) is not None:
         return player(game, _settings(player, spec, game))
     if is_code(spec.source):
-        with loaded(spec.source, root) as (code, folder):
+        with loaded(spec, root) as (code, imports):
             policy = as_policy(code, game, spec.source, spec.settings)
         if isinstance(policy, SequentialAgent):
-            policy.folder = folder
+            policy.imports = imports
         for name in ("act", "probabilities", "begin", "learn"):
             if getattr(method := getattr(policy, name), "func", None) is not call_from:
-                vars(policy)[name] = partial(call_from, folder, method)
+                vars(policy)[name] = partial(call_from, imports, method)
         return policy
     return load_policy(policy_path(spec, root), game)
 
 
 @contextmanager
-def loaded(source: str, root: Path) -> Iterator[tuple[Any, Path]]:
-    """Import ``module:function`` or ``path/to/file.py:function``, and yield it with its folder.
+def loaded(spec: PlayerSpec, root: Path) -> Iterator[tuple[Any, Imports]]:
+    """Import a player's function or object, and yield it with the player's own modules.
 
-    Inside the block, imports look in that folder first.
+    Those are active inside the block.
     """
-    place = source.rpartition(":")[0]
+    place = spec.source.rpartition(":")[0]
     is_file = place.endswith(".py")
     folder = ((root / place).parent if is_file else root).resolve()
-    with importing_from(folder, renew=True):
+    imports = imports_of(folder, "" if is_file else place.partition(".")[0], repr(spec))
+    with importing_from(imports):
         load = (lambda _: import_file(root / place)) if is_file else import_module
-        yield import_object(source, load), folder
+        yield import_object(spec.source, load), imports
 
 
 def policy_path(spec: PlayerSpec, root: Path) -> Path:

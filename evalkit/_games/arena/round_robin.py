@@ -4,7 +4,7 @@ import logging
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -138,6 +138,7 @@ def play_round_robin(
         writing_log(path) as log,
         closing(played_shards(shards, saved, jobs, scheduler, on_threads)) as played,
         ThreadPoolExecutor(1) as writer_thread,
+        _saying_what_is_lost(entrants),
     ):
         written = None
         strayed: set[str] = set()
@@ -174,6 +175,20 @@ def play_round_robin(
         if earlier and study == digest(design) and _payoffs(earlier) != _payoffs(reported):
             _keep_aside(path)
     return found
+
+
+@contextmanager
+def _saying_what_is_lost(entrants: Sequence[Entrant]) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        if names := [one.name for one in entrants if one.is_users and one.memory is None]:
+            _log.warning(
+                "The games of your own agents will be played again, as the state of %s, such as a "
+                "random generator, cannot be saved.",
+                quoted(names),
+            )
+        raise
 
 
 def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:

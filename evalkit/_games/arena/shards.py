@@ -142,9 +142,9 @@ class _Residents:
             return entrant.build(game)
         # A learner starts anew against each opponent.
         if (key := (entrant.name, partner is not None)) not in self._policies or entrant.learns:
-            policy, rounds = entrant.build(game), 2 * (entrant.twin or 0) + (partner is not None)
-            if entrant.twin is not None:
-                policy = twin(policy, game, entrant.name, entrant.is_same)
+            policy, rounds = entrant.build(game), 2 * entrant.alike + (partner is not None)
+            if entrant.is_twin:
+                policy = twin(policy, game, entrant.name, is_same=True)
             elif partner:
                 policy = apart_from(partner, policy, game, entrant.name, rule)
             self._policies[key] = warmed_up(policy, game, rule, rounds)
@@ -221,7 +221,7 @@ def played_shards(
     if files and not _can_resume([s for s in shards() if s.name in files], files, residents):
         _log.warning(
             "The saved games of your own agents are played again, because one of them has changed, "
-            "cannot be checked for changes, or does not repeat its games."
+            "cannot be checked for changes, or has a random generator or a memory to bring back."
         )
         for shard in shards():
             if shard.users and shard.name in files:

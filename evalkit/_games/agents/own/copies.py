@@ -5,14 +5,12 @@ import copy
 import inspect
 import io
 import pickle
-import random
 from contextlib import suppress
 from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-import numpy as np
-
 from evalkit._games.agents.own.memory import (
+    GLOBAL_GENERATORS,
     INERT,
     attributes,
     globals_of,
@@ -20,20 +18,17 @@ from evalkit._games.agents.own.memory import (
     memory_of,
     reduction,
 )
-from evalkit._games.agents.own.sequential import owner
 from evalkit._games.agents.policy import Policy
 from evalkit._games.rules.game import Game
 
 #: What a class must have when it is made, if it is generic or a dataclass.
 _CLASS_PARTS = "__module__", "__orig_bases__", "__dataclass_fields__", "__dataclass_params__"
-#: An agent may hold a method of these, such as ``random.choice``.
-_GLOBAL_GENERATORS = owner(random.random), owner(np.random.random)
 
 
 def copy_of(policy: Policy, game: Game) -> Policy | None:
     """Return a copy of a player, or None if its kind cannot be copied."""
     try:
-        shared = [game, getattr(policy, "game", game), *_GLOBAL_GENERATORS]
+        shared = [game, getattr(policy, "game", game), *GLOBAL_GENERATORS]
         return with_own_variables(copy.deepcopy(policy, {id(part): part for part in shared}))
     except Exception:  # Such as an object of a C++ library, or one that holds a connection.
         return None
@@ -147,7 +142,7 @@ def _is_shared(value: Any) -> bool:
         return not (is_plain and is_users(value))
     if isinstance(value, ModuleType):
         return not is_users(value)
-    return isinstance(value, INERT) or any(value is one for one in _GLOBAL_GENERATORS)
+    return isinstance(value, INERT) or any(value is one for one in GLOBAL_GENERATORS)
 
 
 def _is_opaque(value: Any) -> bool:

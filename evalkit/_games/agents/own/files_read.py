@@ -9,7 +9,7 @@ from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any
 
-from evalkit._games.agents.own.memory import is_in_a_library
+from evalkit._libraries import is_in_a_library
 
 #: By path: a file's size and the time of its last change.
 Stamps = dict[str, list[int]]

@@ -11,9 +11,7 @@ import io
 import logging
 import pickle
 import random
-import site
 import sys
-import sysconfig
 import threading
 from collections.abc import Mapping
 from contextlib import suppress
@@ -26,14 +24,20 @@ from typing import Any
 import numpy as np
 
 from evalkit._games.rules.game import Game
+from evalkit._libraries import ALWAYS_LIBRARIES, is_in_a_library
+from evalkit._user_code import Imports
 
-_LIBRARIES = (
-    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
-    *site.getsitepackages(),
-    site.getusersitepackages(),
-)
+#: An agent may hold a method of these, such as ``random.choice``.
+GLOBAL_GENERATORS = vars(random)["_inst"], vars(np.random.mtrand)["_rand"]
 #: What holds nothing that an agent's moves could depend on.
-INERT = (Game, logging.Logger, io.TextIOBase, type(threading.Lock()), type(threading.RLock()))
+INERT = (
+    Game,
+    Imports,
+    logging.Logger,
+    io.TextIOBase,
+    type(threading.Lock()),
+    type(threading.RLock()),
+)
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState, np.random.BitGenerator)
 _CONSTANTS = (int, float, str, bytes, tuple, frozenset, range, Path, type(None))
 _CODE = (FunctionType, type, ModuleType, staticmethod, classmethod, property)
@@ -43,13 +47,14 @@ _HEAP_TYPE = 1 << 9
 
 @dataclass(frozen=True)
 class Memory:
-    """What an agent holds at one moment. The state of a random generator is left out."""
+    """What an agent holds at one moment. Its digest leaves out its random generators."""
 
     #: Changes with its code, its weights or anything that it remembers, in any process.
     digest: str
     #: Whether nothing is hidden from the digest, as in a compiled library or behind a connection.
     is_complete: bool
-    has_generator: bool
+    #: The state of each random generator of its own.
+    generators: frozenset[bytes]
     #: The variables of its code that can change: their owners, by each owner's id and the name.
     variables: Mapping[tuple[int, str], object]
     #: By name, its numbers and the lengths of its containers.
@@ -69,7 +74,7 @@ def memory_of(agent: Any) -> Memory:
     return Memory(
         reader.hash.hexdigest(),
         reader.is_complete,
-        reader.has_generator,
+        frozenset(reader.generators),
         reader.variables,
         tuple(reader.counts),
     )
@@ -79,7 +84,8 @@ class _Reader(pickle.Pickler):
     """Pickles into a hash. Nothing is read back, so an object is just a name and a state."""
 
     def __init__(self) -> None:
-        self.hash, self.is_complete, self.has_generator = hashlib.sha256(), True, False
+        self.hash, self.is_complete = hashlib.sha256(), True
+        self.generators: set[bytes] = set()
         self.variables: dict[tuple[int, str], object] = {}
         self.counts: list[tuple[str, float]] = []
         super().__init__(SimpleNamespace(write=self.hash.update), protocol=4)
@@ -95,10 +101,15 @@ class _Reader(pickle.Pickler):
 
     def _state(self, value: Any) -> Any:
         torch = sys.modules.get("torch")
-        if isinstance(value, INERT):
+        if isinstance(value, (*INERT, random.SystemRandom)) or id(value) in map(
+            id, GLOBAL_GENERATORS
+        ):
             return None
-        if isinstance(value, _GENERATORS) or (torch and isinstance(value, torch.Generator)):
-            self.has_generator = True
+        if isinstance(value, _GENERATORS):
+            self.generators.add(pickle.dumps(reduction(value)[1:]))
+            return None
+        if torch and isinstance(value, torch.Generator):
+            self.generators.add(value.get_state().numpy().tobytes())
             return None
         if torch and isinstance(value, torch.Tensor):
             flat = value.detach().cpu().contiguous().view(-1)
@@ -182,21 +193,19 @@ def reduction(value: Any) -> Any:
 def is_users(code: FunctionType | type | ModuleType) -> bool:
     """Whether a function, a class or a module is the user's own, and not a library's."""
     if isinstance(code, type):
-        # The modules of the user's folder are in `sys.modules` only while their code runs.
+        # A player's own modules are in `sys.modules` only while their code runs.
         module = sys.modules.get(code.__module__)
         return bool(code.__flags__ & _HEAP_TYPE) and (module is None or is_users(module))
     names = code.__globals__ if isinstance(code, FunctionType) else vars(code)
     name, file = str(names.get("__name__")), names.get("__file__")
-    return name == "__main__" or not (is_ours(name) or not file or is_in_a_library(str(file)))
+    is_library = (
+        name.partition(".")[0] in ALWAYS_LIBRARIES or not file or is_in_a_library(str(file))
+    )
+    return name == "__main__" or not is_library
 
 
 def is_ours(module: str) -> bool:
     return module.partition(".")[0] in ("evalkit", "evalkit_trainers")
-
-
-@cache
-def is_in_a_library(file: str) -> bool:
-    return any(map(Path(file).is_relative_to, _LIBRARIES))
 
 
 def attributes(owner: type | ModuleType) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from evalkit._errors import InputError
 from evalkit._games.agents.own.batched import BatchedAgent, ignores_the_batch, is_close, trial_batch
 from evalkit._games.agents.own.numbers import as_probabilities
 from evalkit._games.agents.own.options import Agent
-from evalkit._games.agents.own.sequential import Choice, SequentialAgent
+from evalkit._games.agents.own.sequential import Choice, SequentialAgent, reset
 from evalkit._games.agents.policy import Policy
 from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
@@ -89,11 +89,13 @@ class _Network:
         #: What the module returned as its hidden state, which its next call is given.
         self.memory: Any = None
         errors = []
+        reset(module)
         for self._is_flat, self._is_mask_float in product((False, True), repeat=2):
             try:
                 self(observations, legal)
             except Exception as error:
                 errors.append(error)
+                reset(module)
             else:
                 self.memory = None
                 return

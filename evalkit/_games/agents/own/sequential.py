@@ -4,7 +4,6 @@ import operator
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from evalkit._games.rules.game import Game
 from evalkit._games.rules.scalar_random import uniform_one
 from evalkit._games.rules.sequence_form import Floats
 from evalkit._games.rules.single import SingleGame
-from evalkit._user_code import call_from
+from evalkit._user_code import Imports, call_from
 
 #: An action, or a probability for each action.
 Choice = int | Floats
@@ -33,8 +32,8 @@ class SequentialAgent(Policy):
     one_at_a_time, recurrent = True, False
     #: Whether it is handed the whole state, hidden cards included, and may use all of it.
     is_shown_everything = False
-    #: The folder of the agent's code, in which its imports are looked for.
-    folder: Path | None = None
+    #: The agent's own modules, if it was named and not given as an object.
+    imports: Imports | None = None
 
     def __init__(self, game: Game, options: Agent) -> None:
         self.game, self.agent, self.options = game, options.agent, options
@@ -187,6 +186,6 @@ def as_action(said: Any) -> int:
         return ILLEGAL
 
 
-def in_folder(agent: SequentialAgent, method: Callable[..., Any]) -> Callable[..., Any]:
-    """Wrap one of an agent's methods so that imports during a call look in its folder first."""
-    return method if agent.folder is None else partial(call_from, agent.folder, method)
+def with_imports(agent: SequentialAgent, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap one of an agent's methods so that imports during a call find its own modules."""
+    return method if agent.imports is None else partial(call_from, agent.imports, method)

@@ -11,7 +11,7 @@ from evalkit._errors import EvalkitError, InputError
 from evalkit._games.agents.openspiel import OpenSpielPolicy, is_openspiel_form, openspiel_table
 from evalkit._games.agents.own.batched import is_close
 from evalkit._games.agents.own.numbers import TOLERANCE
-from evalkit._games.agents.own.sequential import BySeat, Choice, SequentialAgent, in_folder
+from evalkit._games.agents.own.sequential import BySeat, Choice, SequentialAgent, with_imports
 from evalkit._games.agents.policy import ILLEGAL, BuiltInPlayer, Policy, StoredPolicy, View
 from evalkit._games.agents.rlcard import RLCardPolicy, ask, rlcard_agents
 from evalkit._games.agents.stored import build_policy, load_policy
@@ -183,7 +183,7 @@ def _from_sequential(game: TreeGame, agent: SequentialAgent) -> Floats:
 
     try:
         with global_seed():
-            in_folder(agent, visit_all)()
+            with_imports(agent, visit_all)()
     except EvalkitError:
         raise
     except Exception as error:

@@ -9,11 +9,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from evalkit._errors import InputError
 from evalkit._games.agents.foreign import as_policy
 from evalkit._games.agents.own.batched import BatchedAgent
 from evalkit._games.agents.own.copies import copy_of
 from evalkit._games.agents.own.files_read import Stamps, files_read
-from evalkit._games.agents.own.memory import memory_of
+from evalkit._games.agents.own.memory import Memory, memory_of
 from evalkit._games.agents.own.sequential import FunctionAgent, SequentialAgent
 from evalkit._games.agents.players import is_code, loaded, make_player, policy_path, resolve_player
 from evalkit._games.agents.policy import Policy, is_threadsafe
@@ -22,7 +23,7 @@ from evalkit._games.agents.tabular.best_response import BestResponse
 from evalkit._games.agents.tabular.table import TablePolicy, tree_or_none
 from evalkit._games.agents.tabular.tabulate import tabulate
 from evalkit._games.arena.play.faults import FaultRule, call_with_timeout
-from evalkit._games.arena.play.twins import agent_in, variables_of
+from evalkit._games.arena.play.twins import agent_in
 from evalkit._games.global_generators import global_seed
 from evalkit._games.rules.game import Game
 from evalkit._games.rules.sequence_form import Floats
@@ -49,7 +50,7 @@ class Entrant:
     #: cannot be recognised again.
     stamp: str | None = ""
     #: The digest of all that the user's agent holds once it is built, such as its weights. It is
-    #: None if some of that is hidden.
+    #: None if some of that is hidden, or if it has a random stream, which must not restart.
     memory: str | None = None
     #: The files that it has read so far.
     files: Stamps = field(default_factory=dict)
@@ -67,10 +68,10 @@ class Entrant:
     #: Whether it is the user's own code, and may keep a memory or a random generator between games.
     #: It is then built once, and plays all its games in order in one process.
     keeps_state: bool = False
-    #: If it shares memory with another entrant, and so plays as a copy: its place among those.
-    twin: int | None = None
-    #: Whether another entrant is the very same object.
-    is_same: bool = False
+    #: Whether an earlier entrant is the very same object, so that this one plays as a copy.
+    is_twin: bool = False
+    #: How many earlier entrants would draw the same random numbers as this one.
+    alike: int = 0
 
     @property
     def name(self) -> str:
@@ -113,7 +114,7 @@ def identify(
         if version is not None:
             return policy, identity, "", None
         if is_code(player.source):
-            return policy, identity, _code_stamp(player.source, root), None
+            return policy, identity, _code_stamp(player, root), None
     # Its folder is left out, so that a moved workspace writes the same log.
     content = policy_path(player, root).read_bytes()
     return policy, {"source": "<file>", "sha256": hashlib.sha256(content).hexdigest()}, "", content
@@ -131,25 +132,38 @@ def make_entrants(
     Each is built once here, so that one that cannot play is refused before any game.
     """
     most = min(max(_NODES_A_GAME * games, _SMALL_TREE), _MOST_NODES)
-    made = [_entrant(player, game, root, rule, most) for player in players]
-    agents = [agent_in(policy) if one.keeps_state else None for one, policy in made]
-    # Two objects that the caller has made share only what the caller wants them to.
-    variables = [
-        variables_of(policy) if one.keeps_state and one.stamp else set() for one, policy in made
-    ]
-    entrants = [entrant for entrant, _ in made]
-    for at, agent in enumerate(agents):
-        same = {to for to, other in enumerate(agents) if other is agent is not None}
-        sharing = sorted(same | {to for to, other in enumerate(variables) if other & variables[at]})
-        # The first is copied too if it has variables, which a later builder may overwrite.
-        if len(sharing) > 1 and (sharing[0] < at or variables[at]):
-            entrants[at] = replace(entrants[at], twin=sharing.index(at), is_same=len(same) > 1)
+    entrants: list[Entrant] = []
+    agents: list[object] = []
+    streams: list[frozenset[bytes]] = []
+    in_script: list[tuple[str, Policy, str]] = []
+    for player in players:
+        entrant, policy, memory = _entrant(player, game, root, rule, most)
+        _check_unchanged(in_script, player.name)
+        if entrant.identity["source"].startswith("__main__:"):
+            in_script.append((player.name, policy, memory_of(policy).digest))
+        agent = agent_in(policy) if entrant.keeps_state else None
+        generators = memory.generators if memory and entrant.keeps_state else frozenset()
+        is_same = [other is agent is not None for other in agents]
+        alike = sum(same or bool(generators & s) for same, s in zip(is_same, streams, strict=True))
+        entrants.append(replace(entrant, is_twin=any(is_same), alike=alike))
+        agents.append(agent)
+        streams.append(generators)
     return entrants
+
+
+def _check_unchanged(in_script: Iterable[tuple[str, Policy, str]], later: str) -> None:
+    """Refuse players of the running script, which cannot be imported again, that share a model."""
+    for name, policy, digest in in_script:
+        if memory_of(policy).digest != digest:
+            raise InputError(
+                f'Building "{later}" changed "{name}", as they share the variables of __main__. '
+                "Move their code to a module, which is imported separately for each player."
+            )
 
 
 def _entrant(
     player: PlayerSpec | LivePlayer, game: Game, root: Path, rule: FaultRule, most: int
-) -> tuple[Entrant, Policy]:
+) -> tuple[Entrant, Policy, Memory | None]:
     is_named_code = isinstance(player, PlayerSpec) and is_code(player.source)
     with files_read() as files:
         policy, identity, stamp, content = identify(player, game, root)
@@ -167,12 +181,15 @@ def _entrant(
                     asked = copy_of(policy, game) or (policy if is_spare else None)
                 tables = known_tables(game, asked, most) if asked else None
     is_tabulated = tables is not None and (ours or isinstance(policy, BatchedAgent))
+    keeps_state = not (ours or is_tabulated or policy.stateless)
+    # A learner starts anew against each opponent, so its stream restarts there in any case.
+    has_stream = memory and memory.generators and keeps_state and not policy.learns
     entrant = Entrant(
         player=player,
         root=root.resolve(),
         identity={"name": player.name, **identity},
         stamp=stamp,
-        memory=memory.digest if memory and memory.is_complete else None,
+        memory=memory.digest if memory and memory.is_complete and not has_stream else None,
         files=files if is_named_code else {},
         content=content if tables is None else None,
         tables=tables,
@@ -182,18 +199,18 @@ def _entrant(
         sees_hidden=policy.sees_hidden or is_shown_everything,
         one_at_a_time=policy.one_at_a_time,
         threadsafe=is_threadsafe(game, policy),
-        keeps_state=not (ours or is_tabulated or policy.stateless),
+        keeps_state=keeps_state,
     )
     if is_tabulated and is_named_code and tables is not None:
         entrant = replace(entrant, memory=content_digest(tables.tobytes()))
-    return entrant, policy
+    return entrant, policy, memory
 
 
-def _code_stamp(source: str, root: Path) -> str:
-    with loaded(source, root) as (found, _):
+def _code_stamp(player: PlayerSpec, root: Path) -> str:
+    with loaded(player, root) as (found, _):
         module = inspect.getmodule(found) or inspect.getmodule(type(found))
     file = getattr(module, "__file__", None)
-    return file_digest(Path(file)) if file else source
+    return file_digest(Path(file)) if file else player.source
 
 
 def known_tables(game: Game, policy: Policy, most: int = _MOST_NODES) -> Floats | None:

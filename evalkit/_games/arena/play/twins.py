@@ -59,7 +59,7 @@ def warmed_up(policy: Policy, game: Game, rule: FaultRule, rounds: int) -> Polic
     """Play games that do not count, as two copies of a generator would otherwise draw alike."""
     if not rounds or policy.learns:
         return policy
-    if (memory := memory_of(policy)).has_generator or not memory.is_complete:
+    if (memory := memory_of(policy)).generators or not memory.is_complete:
         deals = deal_keys(0, "warm-up", count=rounds * _WARM_UP_GAMES)
         seats = (np.arange(len(deals)) % 2).astype(np.int8)
         lenient = FaultRule(on_fault="random", move_seconds=rule.move_seconds)

@@ -13,8 +13,8 @@ from itertools import chain
 import numpy as np
 from numpy.typing import NDArray
 
-from evalkit._games.agents.own.sequential import SequentialAgent, in_folder
-from evalkit._games.agents.policy import ILLEGAL, Policy, View
+from evalkit._games.agents.own.sequential import SequentialAgent, with_imports
+from evalkit._games.agents.policy import ILLEGAL, BuiltInPlayer, Policy, View
 from evalkit._games.agents.simple import Random
 from evalkit._games.agents.tabular.table import TablePolicy
 from evalkit._games.arena.play.faults import (
@@ -78,12 +78,17 @@ def play_whole_games(
     turn = _single_game(game, needs_states=watch is not None or not all(map(_is_direct, players)))
     turn.prepare(deals)
     own = {who: one for who, one in enumerate(players) if isinstance(one, SequentialAgent)}
-    # Changing folders takes longer than most moves, so one folder stays active throughout.
-    home = next((agent.folder for agent in own.values() if agent.folder), None)
+    # Changing imports takes longer than most moves, so one player's stay active throughout, unless
+    # the other may be the caller's own object.
+    home = next((agent.imports for agent in own.values() if agent.imports), None)
+    if not all(
+        isinstance(p, BuiltInPlayer | TablePolicy) or vars(p).get("imports") for p in players
+    ):
+        home = None
 
     def method(agent: SequentialAgent, name: str) -> Callable[..., int]:
         found = getattr(agent, name)
-        return found if agent.folder == home else in_folder(agent, found)
+        return found if agent.imports is home else with_imports(agent, found)
 
     told = [who for who, agent in own.items() if agent.hears_of_games]
     starts = [partial(callers[who], method(own[who], "new_game")) for who in told]
