@@ -290,7 +290,8 @@ def test_openspiels_search_bots_beat_random_play():
         game, pyspiel.RandomRolloutEvaluator(1, 0), 2, 200, 10, True, 0, False
     )
     for bot in (python, compiled):
-        (pairing,) = arena(game, [bot, "random"], games=20).pairings
+        (pairing,) = (found := arena(game, [bot, "random"], games=20)).pairings
+        assert "could see" not in str(found)
         assert pairing.payoff > 0.4 and pairing.faults[0].total == 0
 
 
@@ -319,6 +320,15 @@ def test_a_bot_that_looks_at_hidden_cards_has_no_exact_value():
 
     with pytest.raises(InputError, match="no exact value"):
         exploitability(KUHN, Cheat())
+    found = arena(KUHN, [Cheat(), "random"], games=20, out="games.parquet")
+    assert "Cheat could see what the game hides" in str(found).split("Note:")[0]
+    assert "Cheat could see" in str(evalkit.ratings("games.parquet"))
+    assert evalkit.recompute("games.parquet").ok
+
+
+def test_an_agents_faults_come_before_its_bound():
+    text = str(evalkit.exploit(KUHN, lambda _, legal: 1 / 0, responses=["random"], games=40))
+    assert text.index("of the 40 fresh games had") < text.index("Exploitability is at least")
 
 
 def test_rl_agents_play_as_in_their_own_environment():

@@ -13,6 +13,7 @@ from scipy import optimize, special
 import evalkit
 from evalkit._stats.ratings import ELO, Results, Seeds, bradley_terry
 
+WHITE = {"player": "white"}
 WRITTEN = {1: "1-0", 0.5: "1/2-1/2", 0: "0-1"}
 
 
@@ -51,7 +52,7 @@ def test_few_games_give_the_maximum_of_the_penalised_likelihood():
         return -(y @ np.log(p) + (1 - y) @ np.log(1 - p) + penalty)
 
     fitted = ELO * optimize.minimize(loss, np.zeros(6)).x
-    found = evalkit.ratings(saved(games), anchor="0=1500")
+    found = evalkit.ratings(saved(games), columns=WHITE, anchor="0=1500")
     assert [r.rating - 1500 for r in by_number(found)] == pytest.approx([0, *fitted[:-1]], abs=0.05)
     assert found.advantage.rating == pytest.approx(fitted[-1], abs=0.05)
     assert found["0"].interval == pytest.approx((1500, 1500))
@@ -60,7 +61,7 @@ def test_few_games_give_the_maximum_of_the_penalised_likelihood():
 def test_many_games_give_statsmodels_logistic_regression_and_its_intervals():
     games = league(np.array([0, 100, -150, 30]), rounds=500, advantage=40)
     peer = sm.Logit(games["result"], design_of(games)).fit(disp=False)
-    found = evalkit.ratings(saved(games), anchor={"0": 0})
+    found = evalkit.ratings(saved(games), columns=WHITE, anchor={"0": 0})
     ours = [each.interval for each in [*by_number(found)[1:], found.advantage]]
     assert np.array(ours) == pytest.approx(ELO * peer.conf_int().to_numpy(), abs=0.5)
     assert [found[name].rank_interval for name in "12"] == [(1, 1), (4, 4)]
@@ -68,9 +69,11 @@ def test_many_games_give_statsmodels_logistic_regression_and_its_intervals():
 
 def test_games_that_share_a_deal_are_no_more_evidence_than_one():
     games = league(np.array([0, 100, -50]), rounds=200)
-    once = evalkit.ratings(saved(games))["1"].interval
+    once = evalkit.ratings(saved(games), columns=WHITE)["1"].interval
     twice = pd.concat([games.assign(pair=games.index)] * 2)
-    assert evalkit.ratings(saved(twice))["1"].interval == pytest.approx(once, abs=0.5)
+    assert evalkit.ratings(saved(twice), columns=WHITE)["1"].interval == pytest.approx(
+        once, abs=0.5
+    )
 
 
 @pytest.mark.parametrize(("players", "leagues"), [(5, 120), (20, 30)])
@@ -117,14 +120,15 @@ def test_every_way_to_write_the_results_gives_the_same_ratings():
     winner = white.where(result == 1, black.where(result == 0, "draw"))
     Path("games.pgn").write_text(pgn(games))
     forms = [
-        games.assign(result=result.map({1: "Win", 0.5: "draw", 0: "loss"})),
+        games.assign(result=result.map({1: "White", 0.5: "draw", 0: "black"})),
         games.assign(result=result.map(WRITTEN)),
-        games.assign(result=6 * result - 3),
         games.drop(columns="result").assign(winner=winner),
         pd.DataFrame({"player": black, "opponent": white, "result": 1 - result, "colour": "black"}),
         pd.DataFrame({"white": white, "black": black, "score": 7 + result, "opponent_score": 7.5}),
     ]
-    expected = evalkit.ratings(saved(games)).to_frame()[["player", "rating", "games"]]
+    expected = evalkit.ratings(saved(games), columns=WHITE).to_frame()[
+        ["player", "rating", "games"]
+    ]
     for log in ["games.pgn", *(saved(form, f"{at}.csv") for at, form in enumerate(forms))]:
         pd.testing.assert_frame_equal(evalkit.ratings(log).to_frame()[expected.columns], expected)
 
@@ -154,7 +158,7 @@ def test_repeated_and_mirrored_games_count_once():
 
 def test_an_unbeaten_player_has_no_upper_limit_and_the_others_keep_theirs():
     games = league(np.array([5000, 0, 0, 0, 0]), rounds=5)
-    found = evalkit.ratings(saved(games))
+    found = evalkit.ratings(saved(games), columns=WHITE)
     assert [np.isfinite(each.interval).tolist() for each in found.ratings] == [[True, False]] + [
         [True, True]
     ] * 4
@@ -204,10 +208,10 @@ def test_the_arena_and_its_log_give_the_same_ratings_and_files_for_a_paper(lab):
 
 def test_one_opening_for_all_games_narrows_nothing():
     games = league(np.array([200, 0, -200]), rounds=50)
-    plain = evalkit.ratings(saved(games))["0"].interval
-    assert evalkit.ratings(saved(games.assign(opening="start")))["0"].interval == pytest.approx(
-        plain, abs=5
-    )
+    plain = evalkit.ratings(saved(games), columns=WHITE)["0"].interval
+    assert evalkit.ratings(saved(games.assign(opening="start")), columns=WHITE)[
+        "0"
+    ].interval == pytest.approx(plain, abs=5)
 
 
 def test_counts_draws_ids_colours_and_copies_change_what_a_row_means():
@@ -232,3 +236,35 @@ def test_counts_draws_ids_colours_and_copies_change_what_a_row_means():
     for form in forms:
         found = evalkit.ratings([saved(form), saved(form, "copy.csv")])
         assert [(each.games, each.score) for each in by_number(found)] == expected
+        assert "arena.log_copy" in [note.code for note in found.notes]
+
+
+@pytest.mark.parametrize("sides", [("black", "white"), ("white", "black"), ("home", "away")])
+@pytest.mark.parametrize(("win", "loss"), [(1, -1), (1, 0), (3.5, -2), ("Win", "loss")])
+def test_whose_win_it_is_must_be_said_if_the_columns_are_sides(sides, win, loss):
+    rows = [("ann", "bob", win), ("bob", "ann", loss), ("ann", "bob", loss)]
+    log = saved(pd.DataFrame(rows, columns=[*sides, "result"]))
+    with pytest.raises(evalkit.InputError, match="whose result"):
+        evalkit.ratings(log)
+    for (player, opponent), best in [(sides, "ann"), (sides[::-1], "bob")]:
+        found = evalkit.ratings(log, columns={"player": player, "opponent": opponent})
+        assert found.ratings[0].player == best
+
+
+def test_logs_on_the_same_deals_keep_every_game_but_those_of_a_repeated_pairing():
+    def play(out, agents):
+        evalkit.arena("openspiel:kuhn_poker", agents, games=600, jobs=1, out=out)
+        return out
+
+    def bettor(seed):
+        rng = np.random.default_rng(seed)
+        return lambda observation, legal: int(rng.random() < 0.9)
+
+    logs = [play(f"{seed}.parquet", {"a": bettor(seed), "r": "random"}) for seed in range(3)]
+    pooled, one = evalkit.ratings(logs), evalkit.ratings(logs[0])
+    assert pooled.games == 1800
+    assert pooled["a"].score == pytest.approx((pd.read_parquet(logs)["outcome"] > 0).mean())
+    assert np.ptp(pooled["a"].interval) > 0.7 * np.ptp(one["a"].interval)
+    wider = play("wider.parquet", {"a": bettor(0), "r": "random", "b": bettor(9)})
+    found = evalkit.ratings([logs[0], wider])
+    assert found.games == 1800 and "arena.log_same_pairings" in [n.code for n in found.notes]

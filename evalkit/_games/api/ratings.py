@@ -26,6 +26,7 @@ from evalkit._games.arena.standings.ratings import (
     tournament_results,
 )
 from evalkit._games.arena.standings.recompute import read_tournament
+from evalkit._games.arena.standings.tally import Tally
 from evalkit._games.arena.standings.tournament import Tournament
 from evalkit._readers.files import sniff
 from evalkit._stats.checks import probability
@@ -87,8 +88,13 @@ def ratings(
     if not given or not all(isinstance(log, str | PathLike) for log in given):
         raise InputError("ratings takes the path of a log of games, or a list of such paths.")
     is_own = {root / log: _is_own_log(root / log) for log in given}
-    # A copy of a log holds no further games.
-    paths = list({file_digest(path): path for path in is_own}.values())
+    notes: list[Message] = []
+    originals: dict[str, Path] = {}
+    for path in (root / log for log in given):
+        if (content := file_digest(path)) in originals:
+            notes.append(message("arena.log_copy", source=path.name, other=originals[content].name))
+        originals.setdefault(content, path)
+    paths = list(originals.values())
     own = {path: LogFile(path) for path in paths if is_own[path]}
     tournaments = [_competitive(log, fixed) for log in own.values()]
     headers: list[Any] = [log.header for log in own.values()]
@@ -98,18 +104,28 @@ def ratings(
     if is_one_study and len({header["design"]["seed"] for header in headers}) == len(own):
         found = rate_tournaments(tournaments, alpha)
     if found is None:
-        frames = [_as_frame(*pair) for pair in zip(tournaments, headers, strict=True)]
-        frames = [pd.concat(frames).drop_duplicates()] if frames else []
-        notes: list[Message] = []
+        frames = []
+        played: set[tuple[object, ...]] = set()
+        for (path, log), whole in zip(own.items(), tournaments, strict=True):
+            # Logs of one game and seed share their deals.
+            deals = f"{whole.game} {(log.header or {})['design']['seed']}"
+            keys = {pair: (deals, pair, *_figures(one)) for pair, one in whole.tallies.items()}
+            new = {pair: one for pair, one in whole.tallies.items() if keys[pair] not in played}
+            played.update(keys.values())
+            if games := sum(one.games for pair, one in whole.tallies.items() if pair not in new):
+                notes.append(message("arena.log_same_pairings", source=path.name, games=games))
+            frames.append(_as_frame(replace(whole, tallies=new)).assign(source=deals))
         for number, path in enumerate(path for path in paths if path not in own):
             logged = read_results(path, columns or {}, player_first=player_first)
             frames.append(logged.games.assign(games=1.0, source=f"log {number}"))
             notes += logged.notes
         found = _rate_connected(pd.concat(frames), alpha, fixed)
-        found = replace(found, notes=(*found.notes, *notes))
     elif len(own) > 1:
-        found = replace(found, notes=(*found.notes, message("arena.seed_unit", seeds=len(own))))
-    found = replace(found, ratings=tuple(sorted(found.ratings, key=lambda each: -each.rating)))
+        notes.append(message("arena.seed_unit", seeds=len(own)))
+    seeing = dict.fromkeys(name for whole in tournaments for name in whole.sees_hidden)
+    notes += [message("arena.sees_hidden", player=name) for name in seeing]
+    ranked = tuple(sorted(found.ratings, key=lambda each: -each.rating))
+    found = replace(found, ratings=ranked, notes=(*found.notes, *notes))
     if report is not None:
         from evalkit._games.report.standalone import write_ratings
 
@@ -137,15 +153,17 @@ def _competitive(log: LogFile, anchor: Anchor | None) -> Tournament:
     return replace(whole, version=2, anchor=anchor)
 
 
-def _as_frame(whole: Tournament, header: Mapping[str, Any]) -> pd.DataFrame:
+def _figures(tally: Tally) -> list[bytes]:
+    """Return what is alike for two tallies of the very same games."""
+    return [part.tobytes() for part in (tally.clusters, tally.mean, tally.totals[0])]
+
+
+def _as_frame(whole: Tournament) -> pd.DataFrame:
     """Return a round robin's results by name. The seeds of a method are separate players here."""
     players = np.array(whole.players, object)
     results = tournament_results([replace(whole, methods={})], whole.players)[0]
     names = {"player": players[results.player], "opponent": players[results.opponent]}
-    # Logs of one game and seed share their deals.
-    return pd.DataFrame(results._asdict() | names).assign(
-        source=f"{whole.game} {header['design']['seed']}"
-    )
+    return pd.DataFrame(results._asdict() | names)
 
 
 def _rate_connected(games: pd.DataFrame, alpha: float, anchor: Anchor | None) -> RatingList:

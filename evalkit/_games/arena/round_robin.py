@@ -108,6 +108,8 @@ def play_round_robin(
         header["anchor"] = anchor
     if settings.version > 1:
         header["chance"] = has_chance(get_game(game))
+    if (seeing := [one.name for one in entrants if one.sees_hidden]) and _hides(get_game(game)):
+        header["sees_hidden"] = seeing
     local = [entrant.name for entrant in entrants if entrant.keeps_state]
     if local and (scheduler or (jobs or 1) > 1):
         _log.warning(
@@ -189,6 +191,13 @@ def _saying_what_is_lost(entrants: Sequence[Entrant]) -> Iterator[None]:
                 quoted(names),
             )
         raise
+
+
+def _hides(game: Game) -> bool:
+    """Whether a game may hide something from a player."""
+    if (spiel := getattr(game, "spiel", None)) is None:
+        return has_chance(game)
+    return spiel.get_type().information.name != "PERFECT_INFORMATION"
 
 
 def _stopping(game: Game, settings: ArenaSettings, lead: float, alpha: float) -> dict[str, float]:

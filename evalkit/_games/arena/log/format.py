@@ -330,6 +330,7 @@ class _LogHeader(BaseModel):
     exact: list[tuple[str, str, float]]
     exploitability: dict[str, float]
     anchor: tuple[str, float] | None = None
+    sees_hidden: list[str] = []
     reported: _Reported
 
 

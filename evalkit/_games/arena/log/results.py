@@ -18,23 +18,14 @@ from evalkit._readers.tables import RawTable
 from evalkit._text import Message, message
 
 _FIRST_MOVERS = ("white", "first", "first_player", "home", "home_team")
+_SECOND_MOVERS = ("black", "second", "second_player", "away", "away_team")
 _NAMES = {
     "player": (
         *("player", *_FIRST_MOVERS, "a", "player_a", "player1", "player_1", "p1"),
         *("agent", "agent_a", "agent1", "model_a"),
     ),
     "opponent": (
-        *(
-            "opponent",
-            "black",
-            "second",
-            "second_player",
-            "away",
-            "away_team",
-            "b",
-            "player_b",
-            "player2",
-        ),
+        *("opponent", *_SECOND_MOVERS, "b", "player_b", "player2"),
         *("player_2", "p2", "agent_b", "agent2", "model_b"),
     ),
     "result": (
@@ -133,7 +124,11 @@ def _from_table(
         columns = required.assign(list(table.columns), given, str(path))
         games = pd.DataFrame({role: table.labels(columns[role]) for role in ("player", "opponent")})
         games["score"] = _scores(table, columns, games, notes)
-        games["first"] = int(player_first or folded(columns["player"]) in _FIRST_MOVERS)
+        if "player" not in given:
+            _check_whose_result(table, columns, games)
+        games["first"] = -int(folded(columns["opponent"]) in _FIRST_MOVERS)
+        if player_first or folded(columns["player"]) in _FIRST_MOVERS:
+            games["first"] = 1
         if "seat" in columns:
             games["first"] = _seats(table, columns["seat"])
             # A result such as 1-0 is the first mover's, whoever the row is about.
@@ -164,6 +159,35 @@ def _from_table(
     notes.append(message("arena.log_counts", source=path.name, column=columns["count"]))
     games = games.loc[games.index.repeat(counts)].reset_index(drop=True)
     return games if "pair" in columns else games.assign(cluster=games.index)
+
+
+def _check_whose_result(table: RawTable, columns: Mapping[str, str], games: pd.DataFrame) -> None:
+    """Ask whose win a result such as 1 is, if the players' columns are two sides of equal rank."""
+    player, opponent, result = (columns[role] for role in ("player", "opponent", "result"))
+    side = folded(player).partition("_")[0]
+    if folded(player) not in _FIRST_MOVERS or side in folded(result).split("_"):
+        return
+    if _compares_scores(columns) and table.has_numbers(result):
+        return
+    texts, order = table.texts(result), list(table.columns)
+    names_a_player = (texts[:, None] == games[["player", "opponent"]].to_numpy()).any(axis=1)
+    names_a_player &= folded(result) == "winner" or not table.has_numbers(result)
+    # 1-0 is a win for the first mover, and the order of the columns must agree on who that is.
+    is_in_order = order.index(player) < order.index(opponent)
+    for text in sorted(set(texts[~names_a_player & games["score"].isin((0, 1)).to_numpy()])):
+        is_written = written_score(text) is not None
+        if not (folded(text) in (folded(player), folded(opponent)) or (is_written and is_in_order)):
+            raise InputError(
+                f'{table.source}: the column "{result}" has "{text}", which does not say whose '
+                f'result it is. If it is that of "{player}", add --column "player={player}". If it '
+                f'is that of "{opponent}", add --column "player={opponent}" --column '
+                f'"opponent={player}".'
+            )
+
+
+def _compares_scores(columns: Mapping[str, str]) -> bool:
+    is_verdict = folded(columns["result"]) in ("result", "outcome", "win", "won")
+    return "opponent_score" in columns and not is_verdict
 
 
 def check_spelling(names: Iterable[str]) -> None:
@@ -210,7 +234,7 @@ def _numeric_scores(
 ) -> NDArray[np.float64]:
     column, source = columns["result"], Path(table.source).name
     values = table.numbers(column)
-    if "opponent_score" in columns and folded(column) not in ("result", "outcome", "win", "won"):
+    if _compares_scores(columns):
         return (np.sign(values - table.numbers(columns["opponent_score"])) + 1) / 2
     # In evalkit's own logs an outcome of 0 is a draw, even if nobody lost.
     if (values < 0).any() or (folded(column) == "outcome" and "opponent_score" in columns):

@@ -65,6 +65,7 @@ def standings(seeds: Sequence[Tournament], alpha: float) -> Standings:
         *_warnings(pairings, whole.tallies, by_deal=found.unit == "deal"),
         *(message("arena.far_from_exact", a=each.a, b=each.b) for each in refuted),
     ]
+    notes += [message("arena.sees_hidden", player=name) for name in whole.sees_hidden]
     if whole.methods:
         counts = ", ".join(f"{name}: {len(players)}" for name, players in whole.methods.items())
         notes.append(message("arena.method_unit", counts=counts))

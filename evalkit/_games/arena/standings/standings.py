@@ -16,7 +16,8 @@ from evalkit._text.printing import Block, Paragraph, Printed, plain
 _CROSS_TABLE_PLAYERS = 10
 #: The notes that a table's caption already says, and those that answer the question of `until`.
 _IN_CAPTIONS = {"arena.deal_unit", "arena.seed_unit", "arena.cooperative"}
-_DECISIONS = {"arena.until_better", "arena.until_close", "arena.until_undecided"}
+#: The notes that belong with the answer.
+_LEADING = {"arena.sees_hidden", "arena.until_better", "arena.until_close", "arena.until_undecided"}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -120,7 +121,7 @@ class Standings(Printed):
             yield tables.teams_table(self.teams, self.alpha, self.units)
         elif self.pairings:
             yield Paragraph(answers.who_wins(self.pairings, self.players, self.units, self.alpha))
-            yield from (Paragraph(n, detail=True) for n in self.notes if n.code in _DECISIONS)
+            yield from (Paragraph(n, detail=True) for n in self.notes if n.code in _LEADING)
             yield tables.pairings_table(self.pairings, self.alpha, self.unit, self.units)
             if 2 < len(self.players) <= _CROSS_TABLE_PLAYERS:
                 yield tables.cross_table(self.pairings, self.players, self.alpha)
@@ -128,7 +129,7 @@ class Standings(Printed):
             yield tables.ratings_table(
                 self.ratings, self.exploitability, self.alpha, self.anchor, self.advantage
             )
-        shown = _IN_CAPTIONS | _DECISIONS
+        shown = _IN_CAPTIONS | _LEADING
         yield from (Paragraph(note, lead="Note:") for note in self.notes if note.code not in shown)
 
 

@@ -39,6 +39,8 @@ class Tournament:
     #: The players who are the training seeds of each method.
     methods: Mapping[str, Sequence[str]] = field(default_factory=dict)
     anchor: tuple[str, float] | None = None
+    #: The players who were shown what the game hides.
+    sees_hidden: Sequence[str] = ()
 
     @property
     def entrants(self) -> dict[str, Sequence[str]]:
@@ -89,6 +91,7 @@ def tournament(
         cooperative=design.get("cooperative", False),
         methods=design.get("methods", {}),
         anchor=header.get("anchor"),
+        sees_hidden=header.get("sees_hidden", ()),
     )
 
 

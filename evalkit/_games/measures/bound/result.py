@@ -1,6 +1,6 @@
 """What `exploit` returns, and how it is worded. A small bound is never called safe."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
@@ -60,6 +60,12 @@ class Exploitation(Printed):
                 "constant sum, so there is no exact exploitability."
             )
         if self.estimate is not None and self.lower_bound is not None:
+            if self.faults:
+                yield Paragraph(
+                    f"{self.faults:,} of the {self.games:,} fresh games had an illegal move, a "
+                    "crash or a time-out. They count, so the bound below may come from those, and "
+                    "not from how the agent plays."
+                )
             yield self._bound(self.estimate, self.lower_bound)
             yield self._progress()
         if self.losses:
@@ -84,11 +90,6 @@ class Exploitation(Printed):
             yield f"There is no exact value. {self.not_exact}"
         if self.improving:
             yield "A response was still improving, so a larger --budget may find more."
-        if self.faults:
-            yield (
-                f"{self.faults:,} of the fresh games had an illegal move, a crash or a time-out. "
-                "They count, so the bound may come from those."
-            )
         if self.left_out:
             yield 'No network was trained, as torch is missing: pip install ".[train]"'
         if self.exact is None:
@@ -117,13 +118,19 @@ class Exploitation(Printed):
                 one.name,
                 f"{one.sizes[-1]:,} {one.unit}" if one.unit else "",
                 "  ".join(map(write, one.scores)),
-                ""
-                if one.gain is None
-                else f"{'yes' if one.improving else 'not clearly'}: {write(one.gain)} ± "
-                + write(one.gain_error or 0).lstrip("+"),
+                _last_gain(one, write),
             )
             for one in self.responses
         ]
-        caption = "On the deals for choosing. The ± is the standard error of the last gain."
+        caption = "On the deals for choosing. A gain is the last doubling's, ± its standard error."
         head = ("Response", "Size", "Score at each doubling", "Still improving")
         return Table(head, rows, "lrrl", caption)
+
+
+def _last_gain(progress: Progress, write: Callable[[float], str]) -> str:
+    if progress.gain is None:
+        return ""
+    if not (progress.gain or progress.gain_error):
+        return "no, its score did not change"
+    error = write(progress.gain_error or 0).lstrip("+")
+    return f"{'yes' if progress.improving else 'not shown'} (gain {write(progress.gain)} ± {error})"
