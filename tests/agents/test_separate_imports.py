@@ -101,3 +101,10 @@ def test_two_imports_of_a_seeded_generator_do_not_draw_alike():
     )
     found = arena("openspiel:matrix_rps", ["a=mine:act", "b=mine:act"], games=200)
     assert found.pairings[0].draw_rate < 0.5
+
+
+def test_a_module_that_cannot_be_imported_twice_is_explained():
+    Path("skill.py").write_text(f"open('imported', 'x').close()\n{SHARING}")
+    assert arena(KUHN, ["skill:load(p=1)", "random"], games=20).pairings[0].games == 20
+    with pytest.raises(InputError, match="each player imports your modules afresh"):
+        check("skill:load")

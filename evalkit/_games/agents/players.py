@@ -53,6 +53,8 @@ _CODE = re.compile(r"(.+\.py|[\w.]+):[\w.]+")
 _NAMED = re.compile(r"(?P<name>[^=()]+)=(?P<rest>.+)", re.DOTALL)
 _CALLED = re.compile(r"(?P<source>[^\s()]+)\((?P<settings>.*)\)", re.DOTALL)
 _WORDS = {"true": True, "false": False}
+#: The modules that some player has imported, each with its folder.
+_imported: set[tuple[Path, str]] = set()
 
 
 def parse_player(text: str) -> PlayerSpec:
@@ -199,7 +201,17 @@ def loaded(spec: PlayerSpec, root: Path) -> Iterator[tuple[Any, Imports]]:
     imports = imports_of(folder, "" if is_file else place.partition(".")[0], repr(spec))
     with importing_from(imports):
         load = (lambda _: import_file(root / place)) if is_file else import_module
-        yield import_object(spec.source, load), imports
+        try:
+            found = import_object(spec.source, load)
+        except InputError as error:
+            if (folder, place) not in _imported or isinstance(error.__cause__, AttributeError):
+                raise
+            raise InputError(
+                f"{error}. It was imported once already, and each player imports your modules "
+                "afresh. Make what they do at import, such as registering a name, safe to repeat."
+            ) from error
+        _imported.add((folder, place))
+        yield found, imports
 
 
 def policy_path(spec: PlayerSpec, root: Path) -> Path:

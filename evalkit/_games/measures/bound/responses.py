@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from evalkit._errors import InputError
 from evalkit._games.agents.players import built_in, load_player
 from evalkit._games.agents.policy import Policy, StoredPolicy
 from evalkit._games.agents.search.playouts import PLAYOUTS
@@ -106,7 +107,13 @@ class NetworkResponse(Response):
                 root=Path(folder),
                 players={"target": target.policy},
             )
-            *_, last = trainer.train(target.game, [run], "cpu")
+            try:
+                *_, last = trainer.train(target.game, [run], "cpu")
+            except InputError as error:
+                raise InputError(
+                    f"No network could be trained with the agent as its opponent. {error} Put that "
+                    'right, or choose responses other than "network".'
+                ) from error
         if not isinstance(last, Checkpoint):
             return state
         config = np.frombuffer(json.dumps(last.policy.config).encode(), np.uint8)
