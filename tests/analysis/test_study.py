@@ -111,11 +111,10 @@ def test_a_study_that_no_longer_verifies_can_be_explored_while_its_data_are_whol
 
 
 def test_the_best_checkpoint_is_chosen_on_another_column(lab):
-    lab.register(
-        lab.write('summary = "auc"', 'summary = "best"\nchosen_on = "loss"\nbetter = "higher"')
-    )
+    best = 'summary = "best"\nchosen_on = "loss"\nchosen_better = "lower"\nbetter = "higher"'
+    lab.register(lab.write('summary = "auc"', best))
     lab.run("toy", jobs=2)
-    runs, chosen = table(lab), table(lab, measure="loss").idxmax(axis=1)
+    runs, chosen = table(lab), table(lab, measure="loss").idxmin(axis=1)
     best = pd.Series({run: runs.loc[run, step] for run, step in chosen.items()})
     assert lab.analyze("toy")["H2"].estimate == pytest.approx(
         best["new"].mean() - best["old"].mean()

@@ -157,11 +157,6 @@ def test_a_checkpoint_is_chosen_in_its_own_measures_direction(lab):
     best = ['summary = "auc"', 'summary = "best"\nchosen_on = "loss"\nbetter = "higher"']
     with pytest.raises(evalkit.EvalkitError, match="chosen_better"):
         lab.register(lab.write(*best))
-    lab.register(lab.write(best[0], f'{best[1]}\nchosen_better = "lower"'))
-    assert lab.run("toy").ok
-    curves = lab.rows().query("arm == 'new'").pivot_table("value", ["seed", "step"], "measure")
-    chosen = curves.loc[curves.groupby("seed")["loss"].idxmin(), "score"]
-    assert lab.analyze("toy")["H2"].treatment_estimate == pytest.approx(chosen.mean())
 
 
 def test_a_measure_of_unknown_direction_is_asked_about_before_a_worst_score_is_offered():
