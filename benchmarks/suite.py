@@ -27,8 +27,6 @@ PEER_SHARE = 0.02
 _PEER = """
 import itertools, json, sys, time
 import numpy as np
-
-from benchmarks.harness import NO_WORKSPACE
 from rliable import library, metrics as m
 
 share, resamples, shape = json.loads(sys.argv[1])
