@@ -69,6 +69,7 @@ class Bidding(Kuhn):
     """More actions than a byte holds, and a deal that ends the game."""
 
     action_names, observation_shape = tuple(f"bid {n}" for n in range(200)), (1,)
+    payoff_range = (-199.0, 199.0)
 
     def deals(self):
         return [Bid(0), Bid(-1)]
