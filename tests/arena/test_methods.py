@@ -121,5 +121,5 @@ def test_a_log_of_other_weights_under_the_same_name_is_kept(tmp_path):
 
         arena("leduc", {"mine": agent, "random": "random"}, games=20, out="games.parquet")
     kept = sorted(path.name for path in tmp_path.glob("*.parquet"))
-    assert kept == ["games-earlier-1.parquet", "games.parquet"]
+    assert kept == ["games.kept-1.parquet", "games.parquet"]
     assert not pd.read_parquet(kept[0]).equals(pd.read_parquet(kept[1]))

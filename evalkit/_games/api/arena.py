@@ -8,11 +8,10 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import ValidationError
-
 from evalkit._errors import InputError
 from evalkit._games.agents.spec import LivePlayer
 from evalkit._games.api.players import entrants
+from evalkit._games.api.settings import from_arguments
 from evalkit._games.arena.round_robin import VERSION, ArenaSettings, play_round_robin
 from evalkit._games.arena.standings.ratings import parse_anchor
 from evalkit._games.arena.standings.standings import Standings
@@ -95,17 +94,13 @@ def arena(
     'cfr'
     """
     name = game if isinstance(game, str) else as_game(game).name
-    try:
-        settings = ArenaSettings(
-            games=whole(games, "games", 2),
-            on_fault=on_fault,
-            move_seconds=move_seconds,
-            version=VERSION,
-        )
-    except ValidationError as error:
-        first = error.errors()[0]
-        reason = first["msg"].removeprefix("Value error, ")
-        raise InputError(f"{first['loc'][0]} cannot be {first['input']!r}: {reason}.") from None
+    settings = from_arguments(
+        ArenaSettings,
+        games=whole(games, "games", 2),
+        on_fault=on_fault,
+        move_seconds=move_seconds,
+        version=VERSION,
+    )
     if (seed := whole(seed, "seed", 0)) >= 2**63:
         raise InputError(f"seed must be below 2**63, not {seed}.")
     players, methods = entrants(agents, Path(workspace))

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from itertools import count
 from pathlib import Path
 from typing import Any, Literal
 
@@ -39,6 +38,7 @@ from evalkit._games.rules.game import Game
 from evalkit._games.rules.registry import get_game
 from evalkit._games.rules.single import has_chance
 from evalkit._store.files import digest
+from evalkit._store.generated import keep_aside
 
 #: The version of the analysis that new round robins get.
 VERSION: Literal[2] = 2
@@ -175,7 +175,9 @@ def play_round_robin(
         reported = found.to_dict()
         log.finish({**header, "reported": reported})
         if earlier and study == digest(design) and _payoffs(earlier) != _payoffs(reported):
-            _keep_aside(path)
+            # The players have the same names and played otherwise, as with newer weights.
+            [kept] = keep_aside([path])
+            _log.warning("%s held other games of these players. It is now %s.", path, kept)
     return found
 
 
@@ -267,13 +269,6 @@ def _replaceable(path: Path, header: dict[str, Any]) -> dict[str, Any]:
 
 def _payoffs(reported: Mapping[str, Any]) -> list[float]:
     return [pairing["payoff"] for pairing in reported["pairings"]]
-
-
-def _keep_aside(path: Path) -> None:
-    """Rename a log whose players had the same names and played otherwise, as with older weights."""
-    names = (path.with_stem(f"{path.stem}-earlier-{number}") for number in count(1))
-    kept = path.rename(next(name for name in names if not name.exists()))
-    _log.warning("%s held other games of players with these names. It is now %s.", path, kept)
 
 
 def _exact(game: Game, entrants: Sequence[Entrant], pairs: Sequence[Pair]) -> dict[str, Any]:
